@@ -1,0 +1,37 @@
+# Every target sets up what it needs: uv in .tools, then the pinned environment in .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint pins
+
+demo: $(READY)
+	$(BIN)/leaseguard demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/cfn-lint template.yaml
+
+# The layer gets the versions that the tests ran with.
+pins: $(UV)
+	$(UV) pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 \
+	  pyproject.toml --extra local --group dev -o requirements-dev.txt
+	$(UV) pip compile --quiet --no-header --no-annotate --generate-hashes --python-version 3.13 \
+	  --python-platform aarch64-manylinux_2_34 --group layer -c requirements-dev.txt \
+	  -o layers/core/requirements.txt
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv==0.14.0
+
+$(READY): $(UV) pyproject.toml requirements-dev.txt
+	$(UV) venv --quiet --allow-existing --no-project --python '>=3.11' .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements-dev.txt -e .
+	touch $@

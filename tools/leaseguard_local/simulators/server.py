@@ -1,0 +1,133 @@
+"""What every simulator shares: a loopback HTTP server, a request log, and faults to switch on."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+from urllib.parse import parse_qsl, urlsplit
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: dict[str, str]  # names in lower case
+    body: bytes
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int = 200
+    body: Any = None  # bytes go out as they are, None as nothing, anything else as JSON
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Fault:
+    """Trouble for requests whose "METHOD /path" matches `pattern`."""
+
+    pattern: str
+    answer: Response | None = None  # sent in place of the real answer
+    drop: bool = False  # the connection closes with no answer
+    after_effect: bool = False  # the request is carried out all the same
+    delay_seconds: float = 0
+    before: Callable[[], object] | None = None  # runs first, to stage an interleaving
+    skip: int = 0  # matching requests to let through first
+    times: int | None = None  # None: until cleared
+
+    def strikes(self, request: Request) -> bool:
+        if self.times == 0 or not re.search(self.pattern, str(request)):
+            return False
+        if self.skip:
+            self.skip -= 1
+            return False
+        if self.times is not None:
+            self.times -= 1
+        return True
+
+
+class Simulator:
+    """Serves `answer` on 127.0.0.1 while it is entered as a context manager."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.faults: list[Fault] = []
+        self.requests: list[Request] = []
+
+    def answer(self, request: Request) -> Response:
+        raise NotImplementedError
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        self._server = _Server(self)
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def serve(self, request: Request) -> Response | None:
+        """The answer as the faults leave it; None drops the connection."""
+        with self.lock:
+            self.requests.append(request)
+            fault = next((f for f in self.faults if f.strikes(request)), Fault(""))
+        if fault.before:
+            fault.before()
+        time.sleep(fault.delay_seconds)
+        spoiled = fault.drop or fault.answer is not None
+        if spoiled and not fault.after_effect:
+            return fault.answer
+        with self.lock:
+            response = self.answer(request)
+        return fault.answer if spoiled else response
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.simulator = simulator
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def _exchange(self) -> None:
+        url = urlsplit(self.path)
+        response = self.server.simulator.serve(
+            Request(
+                method=self.command,
+                path=url.path,
+                query=dict(parse_qsl(url.query, keep_blank_values=True)),
+                headers={name.lower(): value for name, value in self.headers.items()},
+                body=self.rfile.read(int(self.headers.get("content-length", 0))),
+            )
+        )
+        if response is None:
+            return
+        body = b"" if response.body is None else response.body
+        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"content-type": "application/json", "content-length": str(len(payload))}
+        self.send_response(response.status)
+        for name, value in (headers | {k.lower(): v for k, v in response.headers.items()}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _exchange  # noqa: N815
+
+    def log_message(self, *_: object) -> None:
+        """The request log takes the place of lines on stderr."""
