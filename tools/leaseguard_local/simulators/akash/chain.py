@@ -1,0 +1,66 @@
+"""The chain that all nodes share. It produces blocks only when asked, and only eventful ones."""
+
+import heapq
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .clock import BlockClock
+from .deployments import Deployment, settle
+from .state import State
+
+PROVIDER_CHECK_SECONDS = 600
+
+
+class Chain:
+    def __init__(self, chain_id: str, block_seconds: float, height: int) -> None:
+        self.lock = threading.RLock()
+        self.id = chain_id
+        self.clock = BlockClock(height, block_seconds)
+        self.providers_settle = True
+        self._height = height
+        self._history = State()
+        self._withdrawals: list[tuple[int, tuple[str, int]]] = []  # a heap, by height
+
+    def catch_up(self) -> int:
+        """The height now, which never falls."""
+        with self.lock:
+            height = self.clock.height_now()
+            if height > self._height:
+                self._settle_exhausted(height)
+                self._height = height
+            return self._height
+
+    def state_at(self, height: int) -> State:
+        return self._history.at(height, self.clock.time_of(height))
+
+    @contextmanager
+    def latest(self, *, backdate: bool = False) -> Iterator[State]:
+        """The newest block's state. Changes join that block, unless an exception undoes them."""
+        with self.lock:
+            state = self.state_at(self.catch_up())
+            yield state
+            self.commit(state, backdate=backdate)
+
+    def commit(self, state: State, *, backdate: bool = False) -> None:
+        state.commit(backdate=backdate)
+        for deployment in state.deployments.changes.values():
+            if deployment and (due := self._withdrawal_due(deployment)):
+                heapq.heappush(self._withdrawals, (due, deployment.key))
+
+    def _withdrawal_due(self, deployment: Deployment) -> int | None:
+        dry_at = deployment.runs_dry_at()
+        # No provider watches a payment whose lease has closed.
+        if dry_at is None or not any(lease.live for lease in deployment.leases):
+            return None
+        return dry_at - 1 + math.ceil(PROVIDER_CHECK_SECONDS / self.clock.block_seconds)
+
+    def _settle_exhausted(self, until: int) -> None:
+        while self.providers_settle and self._withdrawals and self._withdrawals[0][0] <= until:
+            due, key = heapq.heappop(self._withdrawals)
+            state = self.state_at(max(due, self._height + 1))
+            deployment = state.deployment(*key)
+            if self._withdrawal_due(deployment) == due:  # else it was topped up or closed since
+                state.save(settle(deployment, state.height))
+                self.commit(state)

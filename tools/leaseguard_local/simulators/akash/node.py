@@ -1,0 +1,122 @@
+"""One node's REST API onto the chain, and the ways in which a node falls short."""
+
+import re
+from collections.abc import Callable
+
+from ..server import Request, Response, Simulator
+from . import listings, shapes
+from .chain import Chain
+from .errors import INVALID_ARGUMENT, NOT_FOUND, UNIMPLEMENTED, UNKNOWN, QueryFailed
+from .parameters import address, number
+from .shapes import Json
+from .state import State
+
+HEIGHT_HEADER = "x-cosmos-block-height"
+
+
+class Node(Simulator):
+    def __init__(self, chain: Chain) -> None:
+        super().__init__()
+        self.lock = chain.lock
+        self.lag_blocks = 0
+        self.earliest_height = 1
+        self.max_page: int | None = None
+        self.syncing = False  # a node can be behind without knowing it
+        self._chain = chain
+        # Handlers take the state read, the request and the path's groups.
+        self._routes: dict[str, Callable[..., Json]] = {
+            "GET /akash/deployment/v1beta4/deployments/list": self._deployments,
+            "GET /akash/deployment/v1beta4/deployments/info": _deployment,
+            "GET /akash/market/v1beta5/leases/list": self._leases,
+            "GET /cosmos/base/tendermint/v1beta1/blocks/([^/]+)": self._block,
+            "GET /cosmos/base/tendermint/v1beta1/syncing": lambda *_: {"syncing": self.syncing},
+            "GET /cosmos/base/node/v1beta1/status": self._status,
+            "GET /cosmos/bank/v1beta1/balances/([^/]+)": _balances,
+            "GET /cosmos/bank/v1beta1/balances/([^/]+)/by_denom": _balance,
+        }
+
+    def answer(self, request: Request) -> Response:
+        try:
+            for pattern, handler in self._routes.items():
+                if match := re.fullmatch(pattern, str(request)):
+                    state = self._state_for(request)
+                    body = handler(state, request, *match.groups())
+                    return Response(body=body, headers={HEIGHT_HEADER: str(state.height)})
+            raise QueryFailed(UNIMPLEMENTED, "Not Implemented")
+        except QueryFailed as failure:
+            return failure.response
+
+    def _tip(self) -> int:
+        return self._chain.catch_up() - self.lag_blocks
+
+    def _state_for(self, request: Request) -> State:
+        tip = self._tip()
+        height = number(request.headers.get(HEIGHT_HEADER)) or tip
+        if height > tip:
+            raise QueryFailed(
+                UNKNOWN,
+                "codespace sdk code 26: invalid height: "
+                "cannot query with height in the future; please provide a valid height",
+            )
+        if height < self.earliest_height:
+            raise QueryFailed(
+                UNKNOWN,
+                f"codespace sdk code 38: not found: failed to load state at height {height}; "
+                f"version does not exist (latest height: {tip})",
+            )
+        return self._chain.state_at(height)
+
+    def _deployments(self, state: State, request: Request) -> Json:
+        return listings.list_deployments(state, request.query, self.max_page)
+
+    def _leases(self, state: State, request: Request) -> Json:
+        return listings.list_leases(state, request.query, self.max_page)
+
+    def _block(self, _state: State, _request: Request, which: str) -> Json:
+        """Blocks come from the consensus engine, which knows nothing of a pinned height."""
+        tip = self._tip()
+        height = tip if which == "latest" else number(which)
+        if height > tip:
+            raise QueryFailed(
+                INVALID_ARGUMENT, "requested block height is bigger then the chain length"
+            )
+        if height < self.earliest_height:
+            raise QueryFailed(
+                UNKNOWN,
+                f"height {height} is not available, lowest height is {self.earliest_height}",
+            )
+        return shapes.block(self._chain.id, height, self._chain.clock.time_of(height))
+
+    def _status(self, state: State, _: Request) -> Json:
+        return {
+            "earliest_store_height": str(self.earliest_height),
+            "height": str(state.height),
+            "timestamp": shapes.timestamp(state.time),
+            "app_hash": shapes.made_up_hash("app", state.height),
+            "validator_hash": shapes.made_up_hash("validators", 0),
+        }
+
+
+def _deployment(state: State, request: Request) -> Json:
+    key = address(request.query.get("id.owner")), number(request.query.get("id.dseq"))
+    deployment = state.deployments.get(key)
+    if deployment is None:
+        raise QueryFailed(NOT_FOUND, "codespace deployment code 4: Deployment not found")
+    return shapes.deployment_entry(deployment)
+
+
+def _balances(state: State, _: Request, holder: str) -> Json:
+    address(holder)
+    coins = [
+        shapes.coin(denom, amount)
+        for owner, denom in state.wallets.sorted_keys
+        if owner == holder and (amount := state.balance(owner, denom))
+    ]
+    return {"balances": coins, "pagination": {"next_key": None, "total": str(len(coins))}}
+
+
+def _balance(state: State, request: Request, holder: str) -> Json:
+    denom = request.query.get("denom")
+    if not denom:
+        raise QueryFailed(INVALID_ARGUMENT, "invalid denom: ")
+    return {"balance": shapes.coin(denom, state.balance(address(holder), denom))}
