@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from .clock import BlockClock
 from .deployments import Deployment, settle
+from .mempool import Mempool
 from .state import State
 
 PROVIDER_CHECK_SECONDS = 600
@@ -19,6 +20,7 @@ class Chain:
         self.id = chain_id
         self.clock = BlockClock(height, block_seconds)
         self.providers_settle = True
+        self.mempool = Mempool()
         self._height = height
         self._history = State()
         self._withdrawals: list[tuple[int, tuple[str, int]]] = []  # a heap, by height
@@ -28,7 +30,10 @@ class Chain:
         with self.lock:
             height = self.clock.height_now()
             if height > self._height:
+                # All that waits was sent before the next block, since a broadcast catches up first.
+                self.commit(self.mempool.fill_block(self.state_at(self._height + 1)))
                 self._settle_exhausted(height)
+                self.mempool.recheck(self.state_at(height))
                 self._height = height
             return self._height
 

@@ -23,17 +23,12 @@ _DESCRIPTIONS = {
     ("deployment", 3): "Deployment exists",
     ("deployment", 4): "Deployment not found",
     ("deployment", 5): "Deployment closed",
-    ("deployment", 20): "Deposit invalid",
     ("escrow", 2): "account closed",
     ("escrow", 3): "account not found",
     ("escrow", 4): "account overdrawn",
-    ("escrow", 12): "invalid ID",
     ("escrow", 15): "unauthorized deposit scope",
     ("escrow", 16): "invalid deposit",
     ("market", 10): "lease not active",
-    ("market", 12): "bid not open",
-    ("market", 18): "invalid bid: bid not found",
-    ("market", 28): "deposit invalid",
 }
 
 UNKNOWN, INVALID_ARGUMENT, NOT_FOUND, UNIMPLEMENTED, INTERNAL = 2, 3, 5, 12, 13

@@ -12,7 +12,7 @@ from itertools import islice
 from . import shapes
 from .deployments import Deployment
 from .errors import INVALID_ARGUMENT, QueryFailed
-from .parameters import address, number
+from .parameters import number
 from .shapes import Json
 from .state import State
 
@@ -76,7 +76,7 @@ def _scan(query: dict[str, str], states: tuple[str, ...]) -> _Scan:
         return _decode_key(key)
     if state and state not in states:
         raise QueryFailed(INVALID_ARGUMENT, "invalid state value")
-    return _Scan(owner and address(owner), state, None)
+    return _Scan(owner, state, None)  # a mistyped owner is not refused: it owns nothing
 
 
 def _decode_key(key: str) -> _Scan:

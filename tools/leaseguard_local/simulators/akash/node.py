@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 from ..server import Request, Response, Simulator
-from . import listings, shapes
+from . import account_routes, listings, shapes, tx_routes
 from .chain import Chain
 from .errors import INVALID_ARGUMENT, NOT_FOUND, UNIMPLEMENTED, UNKNOWN, QueryFailed
 from .parameters import address, number
@@ -22,6 +23,8 @@ class Node(Simulator):
         self.earliest_height = 1
         self.max_page: int | None = None
         self.syncing = False  # a node can be behind without knowing it
+        self.tx_index = True
+        self.minimum_gas_price = Decimal("0.025")  # uakt
         self._chain = chain
         # Handlers take the state read, the request and the path's groups.
         self._routes: dict[str, Callable[..., Json]] = {
@@ -31,8 +34,11 @@ class Node(Simulator):
             "GET /cosmos/base/tendermint/v1beta1/blocks/([^/]+)": self._block,
             "GET /cosmos/base/tendermint/v1beta1/syncing": lambda *_: {"syncing": self.syncing},
             "GET /cosmos/base/node/v1beta1/status": self._status,
-            "GET /cosmos/bank/v1beta1/balances/([^/]+)": _balances,
-            "GET /cosmos/bank/v1beta1/balances/([^/]+)/by_denom": _balance,
+            "GET /cosmos/base/node/v1beta1/config": self._config,
+            "POST /cosmos/tx/v1beta1/simulate": self._simulate,
+            "POST /cosmos/tx/v1beta1/txs": self._broadcast,
+            "GET /cosmos/tx/v1beta1/txs/([^/]+)": self._transaction,
+            **account_routes.ROUTES,
         }
 
     def answer(self, request: Request) -> Response:
@@ -96,6 +102,28 @@ class Node(Simulator):
             "validator_hash": shapes.made_up_hash("validators", 0),
         }
 
+    def _config(self, _state: State, _request: Request) -> Json:
+        return {
+            "minimum_gas_price": f"{self.minimum_gas_price:.18f}uakt"
+            if self.minimum_gas_price
+            else "",
+            "pruning_keep_recent": "100",
+            "pruning_interval": "10",
+            "halt_height": "0",
+        }
+
+    def _simulate(self, _: State, request: Request) -> Json:
+        return tx_routes.simulate(self._chain, request)
+
+    def _broadcast(self, _: State, request: Request) -> Json:
+        return tx_routes.broadcast(self._chain, request, Decimal(str(self.minimum_gas_price)))
+
+    def _transaction(self, _state: State, _request: Request, tx_hash: str) -> Json:
+        landed = self._chain.mempool.by_hash.get(tx_hash.upper()) if self.tx_index else None
+        if landed is None or not self.earliest_height <= landed.height <= self._tip():
+            raise QueryFailed(NOT_FOUND, f"tx not found: {tx_hash}")
+        return tx_routes.describe(self._chain, landed)
+
 
 def _deployment(state: State, request: Request) -> Json:
     key = address(request.query.get("id.owner")), number(request.query.get("id.dseq"))
@@ -103,20 +131,3 @@ def _deployment(state: State, request: Request) -> Json:
     if deployment is None:
         raise QueryFailed(NOT_FOUND, "codespace deployment code 4: Deployment not found")
     return shapes.deployment_entry(deployment)
-
-
-def _balances(state: State, _: Request, holder: str) -> Json:
-    address(holder)
-    coins = [
-        shapes.coin(denom, amount)
-        for owner, denom in state.wallets.sorted_keys
-        if owner == holder and (amount := state.balance(owner, denom))
-    ]
-    return {"balances": coins, "pagination": {"next_key": None, "total": str(len(coins))}}
-
-
-def _balance(state: State, request: Request, holder: str) -> Json:
-    denom = request.query.get("denom")
-    if not denom:
-        raise QueryFailed(INVALID_ARGUMENT, "invalid denom: ")
-    return {"balance": shapes.coin(denom, state.balance(address(holder), denom))}

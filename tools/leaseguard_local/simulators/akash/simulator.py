@@ -11,9 +11,11 @@ from decimal import Decimal
 from itertools import count
 
 from . import deployments
+from .account_controls import AccountControls
 from .addresses import OWNER, PROVIDER
 from .amounts import Amount, decimal_text, scaled
 from .chain import Chain
+from .console import Console
 from .deployments import Deployment, Deposit, Lease, Reclamation
 from .errors import rejected
 from .node import Node
@@ -22,7 +24,7 @@ from .state import State
 UNSTABLE = "lease_closed_reason_unstable"
 
 
-class AkashSimulator(Node):
+class AkashSimulator(AccountControls):
     def __init__(
         self, *, chain_id: str = "akashnet-2", block_seconds: float = 6.0, height: int = 28_400_000
     ) -> None:
@@ -33,6 +35,10 @@ class AkashSimulator(Node):
     def node(self) -> Node:
         """Another node of this chain, to be entered like any simulator."""
         return Node(self._chain)
+
+    def console(self, api_key: str = "console-key", owner: str = OWNER) -> Console:
+        """Console with `owner` as its managed wallet, to be entered like any simulator."""
+        return Console(self._chain, api_key, owner)
 
     @property
     def height(self) -> int:
@@ -51,16 +57,6 @@ class AkashSimulator(Node):
     def providers_settle(self, value: bool) -> None:
         with self._chain.latest():  # the blocks so far ran under the old setting
             self._chain.providers_settle = value
-
-    def set_wallet(self, amount: int, denom: str = "uact", *, owner: str = OWNER) -> None:
-        """A wallet's first balance has always been there, so a lagging node shows it too."""
-        with self._chain.latest(backdate=True) as state:
-            state.open_account(owner)
-            state.wallets[owner, denom] = amount
-
-    def wallet(self, denom: str = "uact", *, owner: str = OWNER) -> int:
-        with self._chain.latest() as state:
-            return state.balance(owner, denom)
 
     def deploy(
         self,

@@ -1,0 +1,90 @@
+"""The controls for what a transaction needs: wallets, accounts, grants and the mempool.
+
+The first value given to a wallet, an account or a grant has always been there, so a lagging node
+shows it too. Later values start in the newest block.
+"""
+
+import time
+from typing import Literal
+
+from .addresses import OWNER
+from .errors import Rejected, rejected
+from .mempool import Landed
+from .node import Node
+from .state import Account, Grant
+
+GrantKind = Literal["close", "deposit", "fees"]
+
+
+class AccountControls(Node):
+    def set_wallet(self, amount: int, denom: str = "uact", *, owner: str = OWNER) -> None:
+        with self._chain.latest(backdate=True) as state:
+            state.open_account(owner)
+            state.wallets[owner, denom] = amount
+
+    def wallet(self, denom: str = "uact", *, owner: str = OWNER) -> int:
+        with self._chain.latest() as state:
+            return state.balance(owner, denom)
+
+    def set_account(self, address: str, *, number: int, sequence: int = 0) -> None:
+        with self._chain.latest(backdate=True) as state:
+            state.accounts[address] = Account(number, sequence)
+
+    def grant_close(
+        self, grantee: str, *, expires_in: float | None = None, owner: str = OWNER
+    ) -> None:
+        self._grant(owner, grantee, "close", None, expires_in)
+
+    def grant_deposit(
+        self, grantee: str, limit: int, *, expires_in: float | None = None, owner: str = OWNER
+    ) -> None:
+        self._grant(owner, grantee, "deposit", limit, expires_in)
+
+    def grant_fees(
+        self,
+        grantee: str,
+        limit: int | None = None,
+        *,
+        expires_in: float | None = None,
+        owner: str = OWNER,
+    ) -> None:
+        """The fees come out of the owner's uakt, of which there is none until `set_wallet`."""
+        self._grant(owner, grantee, "fees", limit, expires_in)
+
+    def revoke(self, grantee: str, kind: GrantKind, *, owner: str = OWNER) -> None:
+        with self._chain.latest() as state:
+            if state.grants.get((owner, grantee, kind)) is None:
+                raise rejected("authz", 2)
+            state.grants[owner, grantee, kind] = None
+
+    @property
+    def mempool_stalled(self) -> bool:
+        return self._chain.mempool.stalled
+
+    @mempool_stalled.setter
+    def mempool_stalled(self, value: bool) -> None:
+        with self._chain.latest():  # the blocks so far ran under the old setting
+            self._chain.mempool.stalled = value
+
+    def fail_next_in_block(self, codespace: str, code: int, log: str) -> None:
+        """The next transaction to land fails so, after it has spent its fee and sequence."""
+        with self._chain.latest():
+            self._chain.mempool.staged_failures.append(Rejected(codespace, code, log))
+
+    @property
+    def transactions(self) -> list[Landed]:
+        with self._chain.latest():
+            return list(self._chain.mempool.landed)
+
+    def _grant(
+        self,
+        granter: str,
+        grantee: str,
+        kind: GrantKind,
+        limit: int | None,
+        expires_in: float | None,
+    ) -> None:
+        expires = None if expires_in is None else time.time() + expires_in
+        with self._chain.latest(backdate=True) as state:
+            state.open_account(grantee)
+            state.grants[granter, grantee, kind] = Grant(limit, expires)
