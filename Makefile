@@ -4,7 +4,10 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint pins
+# SAM's CLI holds back other packages, so it gets an environment of its own.
+SAM := SAM_CLI_TELEMETRY=0 PATH="$(abspath .tools/bin):$$PATH" $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
+
+.PHONY: demo test lint build pins
 
 demo: $(READY)
 	$(BIN)/leaseguard demo
@@ -18,6 +21,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml
+	for file in functions/*/*.asl.json; do \
+	  npx --yes asl-validator@4.0.0 --no-arn-check --json-path $$file || exit 1; done
+
+build: $(UV)
+	$(SAM) build
 
 # The layer gets the versions that the tests ran with.
 pins: $(UV)

@@ -1,0 +1,1 @@
+"""A guard for compute rented on Akash and RunPod."""

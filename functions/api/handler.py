@@ -1,0 +1,11 @@
+"""Answers the HTTP API."""
+
+from typing import Any
+
+from leaseguard.actions.guard import Guard
+from leaseguard.api.router import resolve
+from leaseguard.api.routes import ROUTES
+
+
+def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:
+    return resolve(ROUTES, Guard(), event)

@@ -1,0 +1,12 @@
+"""Every step of pause.asl.json. One function, so that it is warm when the close is due."""
+
+from typing import Any
+
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.pause import STEPS
+from leaseguard.model.operation import Ticket
+
+
+def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:
+    step = STEPS[event["step"]]
+    return step(Guard(), Ticket.model_validate(event["ticket"])).model_dump(mode="json")

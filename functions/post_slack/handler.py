@@ -1,0 +1,18 @@
+"""Takes notices from the queue behind the alerts topic."""
+
+import json
+from typing import Any
+
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.post_slack import post_slack
+from leaseguard.model.finding import Notice
+
+
+def handler(event: dict[str, Any], _context: object) -> dict[str, list[dict[str, str]]]:
+    guard, failures = Guard(), []
+    for record in event["Records"]:
+        published = json.loads(record["body"])
+        notice = Notice(subject=published.get("Subject") or "", body=published["Message"])
+        if not post_slack(guard, notice):
+            failures.append({"itemIdentifier": record["messageId"]})
+    return {"batchItemFailures": failures}

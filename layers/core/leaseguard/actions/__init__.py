@@ -1,0 +1,1 @@
+"""Short use cases: read, ask the rules, commit, act."""

@@ -1,0 +1,75 @@
+"""One read-only look, with no AWS: the rules of the passes, on what a file says is known."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from leaseguard.actions import seeing
+from leaseguard.actions.connect import Secrets, connect
+from leaseguard.actions.poll_escrow import assess
+from leaseguard.model.account import Inventory, Known, Reading
+from leaseguard.model.config import MOST_ACCOUNTS, Account, Config
+from leaseguard.model.documents import Status
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import EPOCH, utcnow
+from leaseguard.rules import blind_spots, sightings, status
+from leaseguard.rules.drift import Drift
+
+
+def check(config: Config, inventories: dict[str, frozenset[str]], secret: Secrets) -> Status:
+    def check_account(name: str) -> Status:
+        ids = inventories.get(name)
+        inventory = None if ids is None else Inventory(account=name, as_of=utcnow(), rentals=ids)
+        return _check(config.accounts[name], Known(name, inventory=inventory), secret)
+
+    with ThreadPoolExecutor(MOST_ACCOUNTS) as pool:
+        parts = list(pool.map(check_account, config.accounts))
+    return Status(
+        at=utcnow(),
+        accounts=[account for part in parts for account in part.accounts],
+        rentals=[rental for part in parts for rental in part.rentals],
+        findings=[finding for part in parts for finding in part.findings],
+    )
+
+
+def _check(account: Account, known: Known, secret: Secrets) -> Status:
+    name, started_at = known.account, utcnow()
+    reading = Reading(account=name, owner="reconcile_leases")
+    money = Reading(account=name, owner="poll_escrow")
+    provider = connect(account, secret, reading)
+    try:
+        view = provider.look()
+    except RemoteError as error:
+        reading = blind_spots.failed(reading, error, started_at)
+        return _document(account, reading, money, [], [blind_spots.unreadable(reading, utcnow())])
+
+    # With no memory, a rental whose age the provider does not tell counts as old.
+    ids = sorted(seeing.unrecorded(known, view))
+    blank = {id_: RentalRecord(account=name, id=id_, known_since=EPOCH) for id_ in ids}
+    view = seeing.complete(provider, replace(known, rentals=blank), view)
+    now = utcnow()
+    known = replace(known, rentals={id_: sightings.fold(blank[id_], view, now) for id_ in ids})
+    money, findings = assess(provider, account, known, view, money, started_at)
+    findings += Drift(account, known, view.clock, now).findings()
+    findings += blind_spots.doubts(known, view.clock, now)
+    records = [record for record in known.rentals.values() if record.is_open]
+    return _document(
+        account, blind_spots.succeeded(reading, view, started_at), money, records, findings
+    )
+
+
+def _document(
+    account: Account,
+    reading: Reading,
+    money: Reading,
+    records: list[RentalRecord],
+    findings: list[Finding],
+) -> Status:
+    now = utcnow()
+    return Status(
+        at=now,
+        accounts=[status.account_status(account.provider, reading, money, records, now)],
+        rentals=[status.rental_status(record, reading, now) for record in records],
+        findings=[status.finding_status(finding, now) for finding in findings],
+    )

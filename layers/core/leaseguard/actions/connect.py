@@ -1,0 +1,20 @@
+"""From an account in the config to its provider."""
+
+from collections.abc import Callable
+
+from leaseguard.model.account import Reading
+from leaseguard.model.config import Account
+from leaseguard.providers.akash.reader import Akash
+from leaseguard.providers.protocol import Provider
+from leaseguard.providers.runpod.client import Client
+from leaseguard.providers.runpod.reader import RunPod
+
+Secrets = Callable[[str], str]
+
+
+def connect(account: Account, secret: Secrets, last: Reading) -> Provider:
+    if account.provider == "runpod":
+        return RunPod(Client(account.endpoint, secret(account.key)))
+    # Heights never run backwards, unless the config now names another chain.
+    same_chain = last.identity == Akash.identity(account)
+    return Akash(account, not_before=int(last.tick) if same_chain else 0)

@@ -1,0 +1,85 @@
+"""One invocation's way to the stack. Each part is reached only when used, under its own role."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from aws_lambda_powertools import Logger
+
+from leaseguard.actions.connect import connect
+from leaseguard.model.account import Inventory, Known, Reading
+from leaseguard.model.config import Config
+from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.model.finding import Pass
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import Clock
+from leaseguard.providers.protocol import Provider
+from leaseguard.services import aws
+from leaseguard.services.settings import Settings
+from leaseguard.services.workflows import Workflow
+from leaseguard.store.table import Table
+
+T = TypeVar("T")
+
+logger = Logger(service="leaseguard")
+
+
+class Guard:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+        self.environment = dict(environment)
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(aws.client("dynamodb"), self.environment["TABLE"])
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(self.environment["BUCKET"])
+
+    @property
+    def config(self) -> Config:
+        return self.settings.config
+
+    @property
+    def pause_workflow(self) -> Workflow:
+        return Workflow(self.environment["PAUSE_WORKFLOW"])
+
+    def reading(self, account: str, owner: Pass = "reconcile_leases") -> Reading:
+        return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
+
+    def clock(self, account: str) -> Clock:
+        return self.reading(account).clock
+
+    def provider(self, last: Reading) -> Provider:
+        return connect(self.config.account(last.account), self.settings.secret, last)
+
+    def known(self, account: str) -> Known:
+        """Its open items. Read them before the provider, so that they are the older of the two."""
+        jobs = self.table.shelved(Job, "jobs", account)
+        rentals = self.table.shelved(RentalRecord, "rentals", account)
+        closing = self.table.shelved(RentalRecord, "closing-rentals", account)
+        damaged = {*jobs.damaged, *rentals.damaged, *closing.damaged}
+        try:
+            inventory = self.table.get(Inventory, account)
+        except Damaged:
+            inventory = None
+            damaged.add("the inventory")
+        return Known(
+            account=account,
+            jobs={job.id: job for job in jobs},
+            rentals={record.id: record for record in (*rentals, *closing)},
+            inventory=inventory,
+            damaged=frozenset(damaged),
+        )
+
+
+def until_committed(attempt: Callable[[], T]) -> T:
+    """Runs read, decide, commit again when another writer came between."""
+    for _ in range(7):
+        try:
+            return attempt()
+        except Conflict:
+            continue
+    return attempt()

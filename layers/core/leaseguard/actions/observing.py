@@ -1,0 +1,77 @@
+"""Storing what a view shows, with each job and its rentals in one transaction."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from leaseguard.actions.guard import Guard, until_committed
+from leaseguard.actions.saving import save_job, save_rental
+from leaseguard.model.errors import Refused
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import utcnow
+from leaseguard.rules import lifecycle, rentals, sightings
+
+
+def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
+    """As they are now; a blank record for an id that has none. Damaged ones are left out."""
+    stored = guard.table.get_many(RentalRecord, [(account, id_) for id_ in ids])
+    by_id, now = {record.id: record for record in stored}, utcnow()
+    return [
+        by_id.get(id_) or RentalRecord(account=account, id=id_, known_since=now)
+        for id_ in dict.fromkeys(ids)
+        if id_ not in stored.damaged
+    ]
+
+
+def observe(
+    guard: Guard,
+    account: str,
+    job_id: str | None,
+    ids: Sequence[str],
+    view: View,
+    patience: timedelta = sightings.TIME_TO_APPEAR,
+) -> tuple[Job | None, list[RentalRecord]]:
+    """Applies the view to these rentals, and to the job that they do or may belong to."""
+
+    def attempt() -> tuple[Job | None, list[RentalRecord]]:
+        job = guard.table.get(Job, job_id) if job_id else None
+        stored, now = load_records(guard, account, ids), utcnow()
+        folded = [rentals.settle(sightings.fold(r, view, now, patience), now) for r in stored]
+        if job is None or job.account != account:
+            return None, _save_alone(guard, job_id, stored, folded)
+        if job.state == "finished":
+            folded = [rentals.close_if_left_behind(r, job, view.clock, now) for r in folded]
+            return job, _save_alone(guard, job_id, stored, folded)
+        folded = [_bind_by_evidence(guard, record, job) for record in folded]
+        changed = [
+            new
+            for old, new in zip(stored, folded, strict=True)
+            if new is not old and (new.job == job.id or new.operation or old.operation)
+        ]
+        own = [record for record in changed if record.job == job.id]
+        after = lifecycle.observe(job, own, view.clock, now)
+        return save_job(guard, job, after, view.clock, now, changed), folded
+
+    return until_committed(attempt)
+
+
+def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
+    return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
+
+
+def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRecord:
+    try:
+        how = "the mark of its launch"
+        return rentals.bind(record, job, holder_of(guard, record, job), how, utcnow())
+    except Refused:  # the owner's word, or a close under way, came first
+        return record
+
+
+def _save_alone(
+    guard: Guard, job_id: str | None, stored: list[RentalRecord], folded: list[RentalRecord]
+) -> list[RentalRecord]:
+    """A record that another job has taken meanwhile is left to the pass that follows that job."""
+    return [
+        save_rental(guard, old, new) if old.job in (None, job_id) else old
+        for old, new in zip(stored, folded, strict=True)
+    ]

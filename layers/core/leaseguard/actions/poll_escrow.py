@@ -1,0 +1,74 @@
+"""The runway of escrows, wallets and credit."""
+
+from datetime import datetime
+
+from leaseguard.actions import passes
+from leaseguard.actions.guard import Guard
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import Account
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import Funds, View
+from leaseguard.model.times import utcnow
+from leaseguard.providers.protocol import Provider
+from leaseguard.rules import blind_spots, runway
+
+
+def poll_escrow(guard: Guard, name: str) -> None:
+    account, last = guard.config.account(name), guard.reading(name, "poll_escrow")
+    known, started_at = guard.known(name), utcnow()
+    try:
+        if wait := passes.must_wait(guard, name, started_at):
+            raise wait
+        provider = guard.provider(last)
+        view = provider.look()
+    except RemoteError as error:
+        if failure := passes.record_failure(guard, last, error, started_at):
+            # When nothing can be read, reconcile_leases raises the alert.
+            finding = blind_spots.unreadable(failure, utcnow())
+            told = guard.reading(name).error is not None
+            findings = [finding.but(quiet=finding.quiet or told)]
+            passes.report(guard, name, failure.owner, findings, undecided=lambda _: True)
+        return
+
+    read, findings = assess(provider, account, known, view, last, started_at)
+    if reading := passes.record_reading(guard, read):
+        passes.report(
+            guard,
+            name,
+            reading.owner,
+            findings,
+            undecided=lambda finding: read.error is not None and finding.rental is None,
+            unless_replaced=[reading],
+        )
+
+
+def assess(
+    provider: Provider,
+    account: Account,
+    known: Known,
+    view: View,
+    last: Reading,
+    started_at: datetime,
+) -> tuple[Reading, list[Finding]]:
+    """Reads the account's funds and judges its runway. Escrows are judged even without them."""
+    findings = list(runway.low_escrows(account, known, view, utcnow()))
+    try:
+        funds = provider.funds()
+        findings += runway.low_balance(known.account, account, view, funds, utcnow())
+        findings += _unexplained(provider, account, view, funds, last)
+    except RemoteError as error:
+        failure = blind_spots.failed(last, error, started_at)
+        return failure, [*findings, blind_spots.unreadable(failure, utcnow())]
+    unexplained = any(finding.kind == "unexplained_spend" for finding in findings)
+    reading = blind_spots.succeeded(last, view, started_at)
+    return reading.but(funds=funds, unexplained=unexplained), findings
+
+
+def _unexplained(
+    provider: Provider, account: Account, view: View, funds: Funds, last: Reading
+) -> list[Finding]:
+    gap = runway.unexplained_usd_per_hour(account, view, funds)
+    if gap and not last.unexplained:  # a pod that started between the two reads would explain it
+        gap = min(gap, runway.unexplained_usd_per_hour(account, provider.look(), funds))
+    return [runway.unexplained_spend(last.account, gap, utcnow())] if gap else []

@@ -1,0 +1,54 @@
+"""Giving a stack its config. This runs with the deployer's credentials, never on Lambda."""
+
+import secrets
+from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from leaseguard.actions.guard import Guard
+from leaseguard.model.config import Config
+from leaseguard.model.errors import BadInput
+from leaseguard.services import aws
+from leaseguard.services.settings import CONFIG_KEY, read_secret
+
+# Where each secret goes decides which roles can read it.
+_FOLDERS = {"key": "read", "write_key": "write", "slack": "slack"}
+
+
+def push_config(guard: Guard, config: Config) -> None:
+    stored, values = move_secrets(config, guard.environment["STACK"])
+    for name, value in values.items():
+        aws.client("ssm").put_parameter(Name=name, Value=value, Type="SecureString", Overwrite=True)
+    aws.client("s3").put_object(
+        Bucket=guard.environment["BUCKET"],
+        Key=CONFIG_KEY,
+        Body=stored.model_dump_json().encode(),
+        Metadata={"push": secrets.token_hex(8)},
+    )
+
+
+def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
+    """The config as the stack will hold it, and the SSM parameters that it then refers to."""
+    settings, values = config.model_dump(), {}
+    for place, reference in secret_references(config).items():
+        name = f"/leaseguard/{stack}/{_FOLDERS[place[-1]]}/{'.'.join(place)}"
+        try:
+            values[name] = read_secret(reference)
+        except BadInput as error:
+            raise BadInput(f"{'.'.join(place)}: {error}") from None
+        reduce(getitem, place[:-1], settings)[place[-1]] = f"ssm:{name}"
+    return Config.model_validate(settings), values
+
+
+def secret_references(config: Config) -> dict[tuple[str, ...], str]:
+    """By their place in the config."""
+
+    def walk(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+        for field, value in table.items():
+            if isinstance(value, dict):
+                yield from walk(value, (*path, field))
+            elif field in _FOLDERS and value:
+                yield (*path, field), value
+
+    return dict(walk(config.model_dump(), ()))

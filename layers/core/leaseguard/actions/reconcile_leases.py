@@ -1,0 +1,111 @@
+"""The provider's list against jobs and inventory, both ways."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from leaseguard.actions import observing, passes, seeing
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.saving import change_job
+from leaseguard.model.account import Known
+from leaseguard.model.errors import Conflict, Damaged, RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import utcnow
+from leaseguard.rules import blind_spots, lifecycle, rentals, sightings
+from leaseguard.rules.drift import Drift
+
+DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
+WRITING_SECONDS = 45  # a great many new rentals are taken in over several passes
+
+
+def reconcile_leases(guard: Guard, account: str) -> None:
+    last, known, started_at = guard.reading(account), guard.known(account), utcnow()
+    known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
+    try:
+        if wait := passes.must_wait(guard, account, started_at):
+            raise wait
+        provider = guard.provider(last)
+        view = provider.look()
+    except RemoteError as error:
+        if reading := passes.record_failure(guard, last, error, started_at):
+            finding = blind_spots.unreadable(reading, utcnow())
+            passes.report(guard, account, reading.owner, [finding], undecided=lambda _: True)
+        return
+
+    known = _with_records(guard, known, sorted(seeing.unrecorded(known, view)))
+    view = seeing.complete(provider, known, view, DIRECT_READS)
+    good = blind_spots.succeeded(last, view, started_at).but(has_had_jobs=known.has_had_jobs)
+    if (reading := passes.record_reading(guard, good)) is None:
+        return
+    try:
+        _take_in(guard, known, view)
+    finally:  # one job that cannot be stored hides no finding
+        now = utcnow()
+        drift = Drift(guard.config.account(account), known, view.clock, now)
+        passes.report(
+            guard,
+            account,
+            reading.owner,
+            [*drift.findings(), *blind_spots.doubts(known, view.clock, now)],
+            undecided=lambda finding: _is_undecided(finding, known),
+            unless_replaced=[reading],
+        )
+
+
+def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
+    more = {record.id: record for record in observing.load_records(guard, known.account, ids)}
+    damaged = known.damaged | (set(ids) - more.keys())
+    return replace(known, rentals=known.rentals | more, damaged=damaged)
+
+
+def _take_in(guard: Guard, known: Known, view: View) -> None:
+    """Stores what changed, jobs first, and brings `known` up to date."""
+    until, now = time.monotonic() + WRITING_SECONDS, utcnow()
+    by_job, jobless = _changes(known, view)
+
+    def take_in_job(job_id: str) -> None:
+        # Those that bill go first, so that no job looks lost between two transactions.
+        ids = sorted(by_job[job_id], key=lambda id_: id_ not in view.rentals)
+        for batch in passes.chunks(ids):
+            if time.monotonic() < until:
+                with suppress(Damaged):  # `doubts` reports it
+                    job, records = observing.observe(guard, known.account, job_id, batch, view)
+                    known.rentals.update({record.id: record for record in records})
+                    if job and job.state != "finished":
+                        known.jobs[job.id] = job
+
+    try:
+        passes.for_each(list(by_job), take_in_job)
+    finally:
+        for batch in passes.chunks(jobless):
+            if time.monotonic() < until:
+                with suppress(Conflict):  # somebody knows better; the next pass looks again
+                    guard.table.commit(batch)
+    if time.monotonic() < until and not any(record.doubt for record in known.rentals.values()):
+        for job in list(known.jobs.values()):
+            if lifecycle.launch_is_missed(job, now):
+                known.jobs[job.id] = change_job(guard, job.id, lifecycle.miss_launch)
+
+
+def _changes(known: Known, view: View) -> tuple[dict[str, list[str]], list[RentalRecord]]:
+    """The ids to look at again with each job, and the changed records that concern no job."""
+    by_job, jobless, now = defaultdict(list), [], utcnow()
+    for stored in list(known.rentals.values()):
+        record = known.rentals[stored.id] = rentals.settle(sightings.fold(stored, view, now), now)
+        claimants = list(sightings.claimants(record, known))
+        unfinished = next((job_id for job_id in claimants if job_id in known.jobs), None)
+        if unfinished and (record is not stored or unfinished != record.job):
+            by_job[unfinished].append(record.id)
+        elif record is not stored and claimants:
+            by_job[claimants[0]].append(record.id)
+        elif record is not stored:
+            jobless.append(record)
+    return by_job, jobless
+
+
+def _is_undecided(finding: Finding, known: Known) -> bool:
+    record = known.rentals.get(finding.rental or "")
+    doubted = record is not None and record.doubt is not None
+    return doubted or finding.rental in known.damaged or finding.job in known.damaged

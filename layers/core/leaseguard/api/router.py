@@ -1,0 +1,165 @@
+"""From an API Gateway event to a route, and from any failure to an RFC 9457 problem.
+
+Powertools' resolver is not used: it validates a body before it checks the token, and reads and
+writes money through floats.
+"""
+
+import base64
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any, get_args, get_type_hints
+from urllib.parse import unquote
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from leaseguard.actions import tokens
+from leaseguard.actions.guard import Guard, logger
+from leaseguard.model.documents import Problem
+from leaseguard.model.errors import (
+    BadInput,
+    Conflict,
+    GuardError,
+    NotFound,
+    Refused,
+    explain,
+)
+from leaseguard.model.token import Scope, Token
+
+MOST_BODY_BYTES = 512 * 1024
+_STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503}
+
+
+class Rejection(GuardError):
+    def __init__(self, status: int, message: str, **headers: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
+
+
+@dataclass(frozen=True)
+class Call:
+    guard: Guard
+    token: Token
+
+
+@dataclass(frozen=True)
+class Created:
+    """An answer with status 201."""
+
+    document: BaseModel
+
+
+@dataclass(frozen=True)
+class Route:
+    """The handler's annotations say what it takes: `body`, the path's names, and a query."""
+
+    method: str
+    path: str
+    scope: Scope
+    handler: Callable[..., Any]
+    status: int = 200
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", self.path))
+
+    @cached_property
+    def parameters(self) -> dict[str, TypeAdapter[Any]]:
+        hints = get_type_hints(self.handler, include_extras=True)
+        return {n: TypeAdapter(hint) for n, hint in hints.items() if n not in ("call", "return")}
+
+    def is_required(self, name: str) -> bool:
+        return inspect.signature(self.handler).parameters[name].default is inspect.Parameter.empty
+
+
+def resolve(routes: Sequence[Route], guard: Guard, event: dict[str, Any]) -> dict[str, Any]:
+    try:
+        route, in_path = _match(routes, event["requestContext"]["http"]["method"], event["rawPath"])
+        call = Call(guard, _authorize(guard, route, event.get("headers") or {}))
+        answer = route.handler(call, **_arguments(route, in_path, event))
+    except Rejection as error:
+        return _problem(error.status, str(error), error.headers)
+    except GuardError as error:
+        return _problem(_STATUS.get(type(error), 500), str(error))
+    except Exception:  # noqa: BLE001 - the caller gets a problem, the log gets the traceback
+        logger.exception("a request failed")
+        return _problem(500, "the guard failed; try again, and see the log of its api function")
+    if isinstance(answer, Created):
+        return _respond(201, answer.document, {})
+    return _respond(route.status, answer, {})
+
+
+def _match(routes: Sequence[Route], method: str, path: str) -> tuple[Route, dict[str, str]]:
+    matches = {r.method: (r, found) for r in routes if (found := r.pattern.fullmatch(path))}
+    if not matches:
+        raise NotFound("there is no such route; check the path, which starts with /v1/")
+    if method not in matches:
+        allowed = ", ".join(matches)
+        raise Rejection(405, f"this path takes {allowed}", allow=allowed)
+    route, found = matches[method]
+    return route, {name: unquote(value) for name, value in found.groupdict().items()}
+
+
+def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Token:
+    scheme, _, secret = headers.get("authorization", "").strip().partition(" ")
+    token = tokens.find(guard, secret.strip()) if scheme.lower() == "bearer" else None
+    if token is None:
+        raise Rejection(
+            401,
+            "Authorization: the token is missing, wrong or revoked; send `Bearer <token>`",
+            www_authenticate="Bearer",
+        )
+    rank = get_args(Scope).index
+    if rank(token.scope) < rank(route.scope):
+        raise Rejection(
+            403, f"Authorization: this token's scope is {token.scope}; use one with {route.scope}"
+        )
+    return token
+
+
+def _arguments(route: Route, in_path: dict[str, str], event: dict[str, Any]) -> dict[str, Any]:
+    query = event.get("queryStringParameters") or {}
+    takes = route.parameters.keys() - in_path.keys() - {"body"}
+    if unknown := sorted(query.keys() - takes):
+        known = ", ".join(sorted(takes)) or "none"
+        raise BadInput(f"{unknown[0][:60]}: is not a parameter of this route, which takes {known}")
+    given, arguments = query | in_path, {}
+    for name, adapter in route.parameters.items():
+        try:
+            if name == "body":
+                arguments[name] = adapter.validate_json(_body(event))
+            elif name in given:
+                arguments[name] = adapter.validate_python(given[name])
+            elif route.is_required(name):
+                raise BadInput(f"{name}: is required; add it to the query")
+        except ValidationError as error:
+            whole = name != "body" or not error.errors()[0]["loc"]
+            raise BadInput(f"{name}: {explain(error)}" if whole else explain(error)) from None
+    return arguments
+
+
+def _body(event: dict[str, Any]) -> bytes:
+    text = event.get("body") or ""
+    body = base64.b64decode(text) if event.get("isBase64Encoded") else text.encode(errors="replace")
+    if len(body) > MOST_BODY_BYTES:
+        raise Rejection(413, f"body: is over {MOST_BODY_BYTES} bytes; send less")
+    return body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
+
+
+def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> dict[str, Any]:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return _respond(
+        status, problem, {"content-type": "application/problem+json", **(headers or {})}
+    )
+
+
+def _respond(status: int, document: BaseModel, headers: dict[str, str]) -> dict[str, Any]:
+    return {
+        "statusCode": status,
+        "headers": {"content-type": "application/json", "cache-control": "no-store", **headers},
+        "body": document.model_dump_json(),
+    }

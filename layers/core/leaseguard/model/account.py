@@ -1,0 +1,71 @@
+"""What the guard knows of an account as a whole."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+
+from pydantic import AwareDatetime, Field
+
+from leaseguard.model.event import Record
+from leaseguard.model.finding import Pass
+from leaseguard.model.job import Job
+from leaseguard.model.rental import Funds, RentalRecord
+from leaseguard.model.times import MINUTE, WALL_CLOCK, Clock
+from leaseguard.model.values import RentalId, Value
+
+FRESH_FOR = 5 * MINUTE
+MOST_INVENTORY_IDS = 15_000
+MOST_INVENTORY_BYTES = 350_000  # it is one table item
+
+
+class Reading(Record):
+    """One pass's latest try to read an account. A failed try keeps the last good figures."""
+
+    account: str
+    owner: Pass
+    tried_at: datetime | None = None
+    read_at: datetime | None = None
+    clock: Clock = WALL_CLOCK
+    tick: Decimal = Decimal(0)
+    identity: str | None = None
+    funds: Funds | None = None
+    error: str | None = None
+    failing_since: datetime | None = None
+    retry_at: datetime | None = None
+    has_had_jobs: bool = False
+    unexplained: bool = False  # it spent more than its rentals explain
+
+    def is_fresh(self, now: datetime) -> bool:
+        return self.error is None and self.read_at is not None and now - self.read_at <= FRESH_FOR
+
+
+class InventoryReport(Value):
+    """The body of `PUT /v1/accounts/{name}/inventory`."""
+
+    as_of: AwareDatetime
+    rentals: tuple[RentalId, ...] = Field(max_length=MOST_INVENTORY_IDS)
+
+
+class Inventory(Record):
+    account: str
+    as_of: datetime
+    rentals: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a view is compared with: `check` builds it from a file, the passes from the table."""
+
+    account: str
+    jobs: dict[str, Job] = field(default_factory=dict)  # unfinished ones
+    rentals: dict[str, RentalRecord] = field(default_factory=dict)
+    inventory: Inventory | None = None
+    has_had_jobs: bool = False
+    damaged: frozenset[str] = frozenset()  # ids of jobs and rentals that cannot be opened
+
+    def job_of(self, rental_id: str) -> Job | None:
+        record = self.rentals.get(rental_id)
+        return self.jobs.get(record.job) if record and record.job else None
+
+    def in_inventory(self, rental_id: str) -> bool:
+        return self.inventory is not None and rental_id in self.inventory.rentals

@@ -1,0 +1,192 @@
+"""leaseguard.toml."""
+
+import ipaddress
+import tomllib
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import bech32
+from pydantic import AfterValidator, Field, ValidationError, field_validator
+
+from leaseguard.model.errors import BadInput, describe
+from leaseguard.model.money import UsdOrZero
+from leaseguard.model.times import HOUR, MINUTE, Duration
+from leaseguard.model.values import AccountName, Value, shaped
+
+MOST_ACCOUNTS = 20
+MOST_CONFIG_BYTES = 256 * 1024
+AKASH_MAINNET = (
+    "https://api.akashnet.net",
+    "https://rpc.akt.dev/rest",
+    "https://akash-api.polkachu.com",
+    "https://akash-rest.publicnode.com",
+)
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def check_url(url: str) -> str:
+    cure = "give a URL that starts with https:// (http:// is for loopback addresses only)"
+    try:
+        parts = urlsplit(url)
+        whole = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
+    except ValueError:
+        raise ValueError(cure) from None
+    if not whole or not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(url))):
+        raise ValueError(cure)
+    if parts.username or parts.password:
+        raise ValueError("take the user name and password out of the URL: the config is no secret")
+    return url
+
+
+def check_address(address: str) -> str:
+    prefix, words = bech32.bech32_decode(address.strip())
+    if prefix != "akash" or words is None or len(words) not in (32, 52):
+        raise ValueError(
+            "is not an Akash address, or has a typing error; "
+            'copy the whole address, which starts with "akash1"'
+        )
+    return address.strip().lower()
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Endpoint = Annotated[Url, AfterValidator(lambda url: url.rstrip("/"))]
+Address = Annotated[str, AfterValidator(check_address)]
+SecretRef = Annotated[
+    str,
+    shaped(
+        r"env:[A-Za-z_][A-Za-z0-9_]*|ssm:(/[A-Za-z0-9_.-]+)+",
+        'give a reference, "env:NAME" or "ssm:/path", never the secret itself',
+    ),
+]
+
+
+class _Account(Value):
+    low_runway: Duration = 12 * HOUR
+    protect: tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...] = ()
+    orphan_after: Duration = 30 * MINUTE
+    inventory_stale_after: Duration = HOUR
+
+
+class AkashAccount(_Account):
+    provider: Literal["akash"]
+    owner: Address
+    endpoints: tuple[Endpoint, ...] = Field(default=AKASH_MAINNET, min_length=1)
+    chain_id: str = "akashnet-2"
+
+    @property
+    def can_write(self) -> bool:
+        return False
+
+    @property
+    def write_endpoints(self) -> tuple[str, ...]:
+        return self.endpoints
+
+    def only_watched(self) -> Self:
+        return self
+
+
+class RunPodAccount(_Account):
+    provider: Literal["runpod"]
+    endpoint: Endpoint = "https://api.runpod.io/v2"
+    key: SecretRef
+    write_key: SecretRef | None = None
+    other_usd_per_hour: UsdOrZero = Decimal(0)  # expected spend that is no rental: serverless
+
+    @property
+    def can_write(self) -> bool:
+        return self.write_key is not None
+
+    @property
+    def write_endpoints(self) -> tuple[str, ...]:
+        return (self.endpoint,)
+
+    def only_watched(self) -> Self:
+        return self.but(write_key=None)
+
+
+Account = AkashAccount | RunPodAccount
+
+
+class Alerts(Value):
+    slack: SecretRef | None = None
+
+
+class Config(Value):
+    format: Literal[1] = 1
+    accounts: dict[AccountName, Annotated[Account, Field(discriminator="provider")]] = Field(
+        default_factory=dict, max_length=MOST_ACCOUNTS
+    )
+    alerts: Alerts = Alerts()
+
+    @field_validator("accounts")
+    @classmethod
+    def _each_once(cls, accounts: dict[str, Account]) -> dict[str, Account]:
+        # Each would take the other's rentals for orphans.
+        names: dict[object, str] = {}
+        for name, each in accounts.items():
+            same = (
+                (each.chain_id, each.owner)
+                if each.provider == "akash"
+                else (each.endpoint, each.key)
+            )
+            if (first := names.setdefault(same, name)) != name:
+                raise ValueError(f"{first} and {name} are the same account; keep one of them")
+        return accounts
+
+    def account(self, name: str) -> Account:
+        if name not in self.accounts:
+            known = ", ".join(self.accounts) or "none yet"
+            raise BadInput(
+                f"account: {name} is not in the config; use one of its accounts: {known}"
+            )
+        return self.accounts[name]
+
+
+def parse_config(text: str) -> Config:
+    try:
+        return build_config(_in_lower_case(tomllib.loads(text, parse_float=Decimal)))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"not valid TOML: {error}; text values need straight quotes") from None
+    except RecursionError:
+        raise BadInput("nested too deeply; a config has three levels at most") from None
+
+
+_KEYWORDS = ("provider", "orphans", "locked_deposits", "signer")
+
+
+def _in_lower_case(table: dict[str, Any], holds_names: bool = False) -> dict[str, Any]:
+    """Our own words may be typed in any case. The names of accounts stay as they are."""
+    lowered: dict[str, Any] = {}
+    for typed, value in table.items():
+        key = typed if holds_names else typed.lower()
+        if key in lowered:
+            raise BadInput(f"{key}: is given twice; remove one")
+        if isinstance(value, dict):
+            value = _in_lower_case(value, holds_names=key == "accounts" and not holds_names)
+        elif key in _KEYWORDS and isinstance(value, str):
+            value = value.strip().lower()
+        lowered[key] = value
+    return lowered
+
+
+def build_config(settings: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        problems = error.errors()
+    for problem in problems:
+        # Name the field as the file does, without the branch of the union.
+        place = problem["loc"]
+        if problem["type"].startswith("union_tag"):
+            problem["loc"], problem["msg"] = (*place, "provider"), 'give "akash" or "runpod"'
+        elif place[:1] == ("accounts",):
+            problem["loc"] = place[:2] + place[3:]
+    raise BadInput("; ".join(describe(problem) for problem in problems[:5]))

@@ -1,0 +1,124 @@
+"""The public JSON documents. What is unknown is null."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from leaseguard.model.event import Event
+from leaseguard.model.job import JobKind, JobState
+from leaseguard.model.money import Money, Usd
+from leaseguard.model.times import Duration
+from leaseguard.model.values import Value
+
+Health = Literal["ok", "at_risk", "down", "unknown"]
+
+
+class Document(Value):
+    # A client must read the answers of a later stack.
+    model_config = ConfigDict(extra="ignore")
+
+
+class AccountStatus(Document):
+    name: str
+    provider: str
+    readable: bool
+    read_at: datetime | None
+    rate_usd_per_hour: Usd | None
+    balance_usd: Usd | None
+    runway_seconds: int | None
+
+
+class RentalStatus(Document):
+    account: str
+    id: str
+    kind: str | None
+    name: str | None
+    state: str | None
+    billing: bool | None
+    job: str | None
+    rate_usd_per_hour: Usd | None = None
+    remaining_usd: Usd | None = None
+    remaining: Money | None = None
+    runway_seconds: int | None = None
+
+
+class FindingStatus(Document):
+    id: str
+    kind: str
+    account: str
+    rental: str | None
+    job: str | None
+    urgent: bool
+    opened_at: datetime | None
+    message: str
+    action: str
+
+
+class Status(Document):
+    at: datetime
+    accounts: list[AccountStatus]
+    rentals: list[RentalStatus]
+    findings: list[FindingStatus]
+    next: str | None = None
+
+
+class JobRentalStatus(Document):
+    id: str
+    state: str
+    spent_usd: Usd | None
+    rate_usd_per_hour: Usd | None
+    reason: str | None
+
+
+class JobStatus(Document):
+    id: str
+    account: str
+    kind: JobKind
+    state: JobState
+    reason: str | None
+    health: Health
+    observed_at: datetime | None
+    created_at: datetime
+    spent_usd: Usd | None
+    cap_usd: Usd | None
+    max_runtime: Duration | None
+    rate_usd_per_hour: Usd | None
+    stops_at: datetime | None
+    attempts: int
+    rentals: list[str]
+    meters: list[JobRentalStatus]
+
+
+class Admission(JobStatus):
+    pod_env: dict[str, str]
+
+
+class JobPage(Document):
+    jobs: list[JobStatus]
+    next: str | None
+
+
+class PublicEvent(Event):
+    model_config = ConfigDict(extra="ignore")
+
+    version: Literal[1] = 1
+    id: str
+
+
+class EventPage(Document):
+    events: list[PublicEvent]
+    next: str  # pass as `after`, also when the page is empty
+
+
+class InventoryStatus(Document):
+    account: str
+    as_of: datetime
+    count: int
+
+
+class Problem(Document):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str

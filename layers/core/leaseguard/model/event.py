@@ -1,0 +1,52 @@
+"""Something that happened, and the records that carry such things into the table."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue
+
+from leaseguard.model.values import Value
+
+Alert = Literal["none", "normal", "urgent"]
+
+
+class Event(Value):
+    type: str
+    at: datetime
+    message: str
+    account: str | None = None
+    job: str | None = None
+    rental: str | None = None
+    action: str | None = None  # what a person should do
+    alert: Alert = "none"
+    evidence: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Record(Value):
+    """A stored value. Its unsaved events are written in the same transaction as it is."""
+
+    revision: int = Field(default=0, exclude=True)  # 0: not stored yet
+    unsaved: tuple[Event, ...] = Field(default=(), exclude=True)
+
+    def noting(self, event: Event) -> Self:
+        return self.but(unsaved=(*self.unsaved, event))
+
+
+class Outbox(Record):
+    """The events of one transaction, until `notify` numbers them."""
+
+    id: str
+    events: tuple[Event, ...]
+
+
+class FeedEntry(Record):
+    number: int
+    event: Event
+
+
+class Cursor(Record):
+    """How far the feed has been numbered, or how far a channel has delivered it."""
+
+    name: str
+    number: int = 0
+    busy_until: datetime | None = None  # one deliverer at a time

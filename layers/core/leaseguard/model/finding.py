@@ -1,0 +1,94 @@
+"""Something wrong that is true now, and what people have been told of such things."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from leaseguard.model.event import Record
+from leaseguard.model.money import Money, say_usd
+from leaseguard.model.times import HOUR, say_span, say_time, seconds
+from leaseguard.model.values import Value
+
+FindingKind = Literal[
+    "low_runway",
+    "unexplained_spend",
+    "lost",
+    "orphan",
+    "locked_deposit",
+    "stopped_disk",
+    "unpriced",
+    "reclaiming",
+    "stale_inventory",
+    "unreadable",
+    "near_limit",
+    "close_failing",
+]
+Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets"]
+
+
+class Finding(Record):
+    """Figures that run with the clock are anchors, so an open finding is not rewritten."""
+
+    kind: FindingKind
+    account: str
+    subject: str  # what it is about, within its kind and account
+    summary: str
+    action: str
+    as_of: datetime
+    rental: str | None = None
+    job: str | None = None
+    urgent: bool = False
+    quiet: bool = False  # shown, and not worth an alert of its own
+    runs_out_at: datetime | None = None
+    usd_per_hour: Decimal | None = None
+    cost_usd: Decimal | None = None  # so far, at `as_of`
+    locked: Money | None = None
+    owner: Pass | None = None
+    opened_at: datetime | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}:{self.account}:{self.subject}"
+
+    def message(self, now: datetime) -> str:
+        parts = [self.summary]
+        if self.runs_out_at and self.runs_out_at > now:
+            left = say_span(self.runs_out_at - now)
+            parts.append(f"{left} left, until {say_time(self.runs_out_at)}.")
+        elif self.runs_out_at:
+            parts.append(f"No time left since {say_time(self.runs_out_at)}.")
+        if self.usd_per_hour:
+            cost = f"It costs {say_usd(self.usd_per_hour)} an hour"
+            if self.cost_usd is not None:
+                since = self.usd_per_hour * seconds(now - self.as_of) / seconds(HOUR)
+                cost += f", {say_usd(self.cost_usd + since)} so far"
+            parts.append(f"{cost}.")
+        return " ".join(parts)
+
+
+class Item(Value):
+    message: str
+    action: str | None = None
+    finding: str | None = None
+
+
+class Digest(Record):
+    """What people have yet to hear about one kind of finding or event on one account."""
+
+    account: str
+    kind: str
+    news: tuple[Item, ...] = ()  # the first few of `news_count`
+    news_count: int = 0
+    resolved: tuple[Item, ...] = ()
+    resolved_count: int = 0
+    urgent: bool = False
+    paid_until: datetime | None = None  # each digest uses up some time; see rules.notices
+    remind_at: datetime | None = None
+
+
+class Notice(Value):
+    """One message to people."""
+
+    subject: str
+    body: str
+    slack: bool = True  # e-mail gets every notice

@@ -1,0 +1,130 @@
+"""What the owner says should run."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, StrictBool
+
+from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.money import ZERO, UsdLimit
+from leaseguard.model.operation import Operation
+from leaseguard.model.rental import RentalState
+from leaseguard.model.times import Duration
+from leaseguard.model.values import AccountName, RentalId, Value
+
+JobKind = Literal["batch", "service"]
+JobState = Literal[
+    "admitted",
+    "running",
+    "pausing",
+    "closing",
+    "paused",
+    "budget_exceeded",
+    "lost",
+    "resuming",
+    "finished",
+]
+RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
+
+MARKER = "LEASEGUARD_JOB"
+MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
+
+
+class Registration(Value):
+    """The body of `PUT /v1/jobs/{id}`."""
+
+    account: AccountName
+    kind: JobKind
+    cap_usd: UsdLimit | None = None
+    max_runtime: Duration | None = None
+    rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
+    limit_wins: bool | None = None
+
+
+class Amendment(Value):
+    """The body of `PATCH /v1/jobs/{id}`."""
+
+    cap_usd: UsdLimit | None = None
+    max_runtime: Duration | None = None
+    rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
+
+
+class Finish(Value):
+    """The body of `POST /v1/jobs/{id}/finish`."""
+
+    discard: StrictBool = False
+
+
+class JobRental(Value):
+    """A job's own meter on one rental, so that a limit can be judged from the job alone."""
+
+    id: str
+    state: RentalState | Literal["named"] = "named"
+    banked_usd: Decimal = ZERO  # spent before `since`
+    rate_usd: Decimal = ZERO  # for each tick from `since` on
+    since: Decimal = ZERO
+    started: Decimal | None = None  # tick; tells one run of a pod from the next
+    running_since: datetime | None = None
+    earlier_seconds: int = 0  # the length of its earlier runs
+    priced: bool = True
+    has_disk: bool = False
+    can_stop: bool = False
+    doubted: bool = False
+    reason: str | None = None
+
+
+class Job(Record):
+    id: str
+    account: str
+    provider: Literal["akash", "runpod"]
+    kind: JobKind
+    registration: Registration  # as first given, to tell a repeat from a change
+    created_at: datetime
+    cap_usd: Decimal | None
+    max_runtime: Duration | None
+    limit_wins: bool
+    state: JobState = "admitted"
+    state_since: datetime
+    reason: str | None = None
+    attempts: int = 1
+    launch_by: datetime | None = None
+    rentals: tuple[JobRental, ...] = ()
+    banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month
+    last_rate_usd_per_hour: Decimal = ZERO
+    generation: int = 0
+    operation: Operation | None = None
+
+    @property
+    def billing(self) -> tuple[JobRental, ...]:
+        return tuple(rental for rental in self.rentals if rental.state == "billing")
+
+    @property
+    def open_rentals(self) -> tuple[JobRental, ...]:
+        return tuple(rental for rental in self.rentals if rental.state != "ended")
+
+    def rental(self, rental_id: str) -> JobRental | None:
+        return next((rental for rental in self.rentals if rental.id == rental_id), None)
+
+    def telling(
+        self,
+        what: str,
+        now: datetime,
+        message: str,
+        *,
+        alert: Alert = "none",
+        action: str | None = None,
+        **evidence: JsonValue,
+    ) -> Self:
+        return self.noting(
+            Event(
+                type=f"job.{what}",
+                at=now,
+                account=self.account,
+                job=self.id,
+                message=message,
+                alert=alert,
+                action=action,
+                evidence=evidence,
+            )
+        )

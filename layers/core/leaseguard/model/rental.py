@@ -1,0 +1,159 @@
+"""One thing that bills or locks money: as a provider shows it, and as the guard records it."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import JsonValue
+
+from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.money import USD, ZERO, Money, to_usd
+from leaseguard.model.operation import Operation
+from leaseguard.model.times import Clock
+from leaseguard.model.values import Value
+
+RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
+RentalState = Literal[
+    "waiting",  # collecting bids, or queued
+    "billing",
+    "stopped",  # compute has ended; a disk may still bill
+    "idle",  # its leases have ended; its deposit is still locked
+    "ended",
+]
+
+
+class Meter(Value):
+    """An anchor: `spent` by tick `since`, and `rate` for each tick after it."""
+
+    denom: str = USD
+    spent: Decimal = ZERO
+    rate: Decimal | None = ZERO  # None: the provider gave no price
+    since: Decimal = ZERO
+    funded: Decimal | None = None  # all that its escrow was ever given, less refunds
+
+    def owed_at(self, tick: Decimal) -> Decimal:
+        return self.spent + (self.rate or ZERO) * max(tick - self.since, ZERO)
+
+    def spent_at(self, tick: Decimal) -> Decimal:
+        """Rent past the end of an escrow is the provider's loss, not the owner's cost."""
+        owed = self.owed_at(tick)
+        return owed if self.funded is None else min(owed, self.funded)
+
+    def remaining_at(self, tick: Decimal) -> Money | None:
+        """The true escrow balance, net of unsettled rent. Negative in arrears."""
+        if self.funded is None:
+            return None
+        return Money(amount=self.funded - self.owed_at(tick), denom=self.denom)
+
+    def runway_at(self, tick: Decimal, clock: Clock) -> timedelta | None:
+        if self.funded is None or not self.rate:
+            return None
+        return clock.span_of(max(self.funded - self.owed_at(tick), ZERO) / self.rate)
+
+    @property
+    def rate_usd(self) -> Decimal | None:
+        if not self.rate:
+            return self.rate
+        return to_usd(self.rate, self.denom)
+
+
+class Rental(Value):
+    """What a provider shows. Nothing in it changes from one quiet minute to the next."""
+
+    id: str
+    kind: RentalKind
+    state: RentalState
+    name: str = ""
+    meter: Meter = Meter()
+    created: Decimal | None = None  # ticks, as are the next two
+    started: Decimal | None = None  # of the present or last run
+    stopped: Decimal | None = None  # where the provider tells
+    reason: str | None = None  # why it stopped or ended
+    marker: str | None = None  # the job that its environment names
+    has_disk: bool = False  # storage that terminating it erases
+    volumes: tuple[str, ...] = ()
+    cluster: str | None = None
+    locked: bool = False
+    queued_as: str | None = None
+    manifest_hash: str | None = None
+    collecting_bids: bool = False
+    sponsored: bool = False  # its deposit is another wallet's money, as with Console
+    reclaim_at: datetime | None = None
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether its compute can end while its disk stays."""
+        return self.kind == "pod" and self.has_disk and self.cluster is None
+
+    def __str__(self) -> str:
+        named = f' ("{self.name}")' if self.name else ""
+        return f"{self.kind.replace('_', ' ').capitalize()} {self.id}{named}"
+
+
+@dataclass(frozen=True)
+class View:
+    """One good read of a provider. An id in neither `rentals` nor `absent` is unknown."""
+
+    clock: Clock
+    tick: Decimal
+    identity: str  # the fingerprint of the key, or the chain and owner
+    rentals: dict[str, Rental]
+    absent: frozenset[str] = frozenset()  # asked for by id, and denied
+    same_account: frozenset[str] = frozenset()  # other identities, proven
+
+
+class Funds(Value):
+    """An account's own money. What the provider does not tell is None."""
+
+    balance_usd: Decimal | None = None
+    spend_usd_per_hour: Decimal | None = None  # the provider's own figure
+    prepaid: bool = True
+
+
+class RentalRecord(Record):
+    account: str
+    id: str
+    known_since: datetime
+    job: str | None = None
+    seen: Rental | None = None  # None: the owner named it, and no read has shown it
+    seen_with: str | None = None  # the identity that last saw it
+    as_of: Decimal = ZERO  # tick of the read that last changed it
+    ended_at: datetime | None = None
+    doubt: str | None = None  # why its state is unknown
+    generation: int = 0
+    operation: Operation | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def path(self) -> str:
+        """How commands name it."""
+        return f"{self.account}/{self.id}"
+
+    def telling(
+        self,
+        what: str,
+        now: datetime,
+        message: str,
+        *,
+        alert: Alert = "none",
+        **evidence: JsonValue,
+    ) -> Self:
+        return self.noting(
+            Event(
+                type=f"rental.{what}",
+                at=now,
+                account=self.account,
+                job=self.job,
+                rental=self.id,
+                message=message,
+                alert=alert,
+                evidence=evidence,
+            )
+        )
+
+    def __str__(self) -> str:
+        return str(self.seen) if self.seen else f"Rental {self.id}"

@@ -1,0 +1,117 @@
+"""Instants, durations, UTC months, and the clock that a provider bills by."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from leaseguard.model.values import Value
+
+SECOND = timedelta(seconds=1)
+MINUTE = timedelta(minutes=1)
+HOUR = timedelta(hours=1)
+DAY = timedelta(days=1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_PART = r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?([dhms]) ?"
+_LONGEST = 3650 * DAY
+_HORIZON = 100 * 365 * 86400  # seconds; a tiny rate must not overflow the calendar
+
+
+def utcnow() -> datetime:
+    return datetime.now(UTC)
+
+
+def seconds(span: timedelta) -> Decimal:
+    return Decimal(span // timedelta(microseconds=1)) / 1_000_000
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    # A bare number is refused: 4 could be hours or seconds, and a wrong guess stops a job.
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if not re.fullmatch(f"(?:{_PART}){{1,4}}", text):
+        raise ValueError('give a duration with its unit, such as "90s", "30m", "4h" or "2d"')
+    total = sum(float(n) * _UNITS[unit].total_seconds() for n, unit in re.findall(_PART, text))
+    if not 1 <= total <= _LONGEST.total_seconds():
+        raise ValueError("give a duration between 1s and 3650d")
+    return round(total) * SECOND
+
+
+def format_duration(span: timedelta) -> str:
+    """As `parse_duration` reads it: "4h", "1h30m"."""
+    parts = []
+    for unit in "hms":
+        count, span = divmod(span, _UNITS[unit])
+        parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts) or "0s"
+
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration),
+    PlainSerializer(format_duration, when_used="json"),
+    WithJsonSchema({"type": "string", "pattern": f"^(?:{_PART}){{1,4}}$", "examples": ["4h"]}),
+]
+
+
+def say_span(span: timedelta) -> str:
+    """For people: "30 minutes", "1.5 hours", "3 days"."""
+    total = max(span.total_seconds(), 0)
+    if total < 90:
+        count, unit = float(round(total)), "second"
+    elif total < 59.5 * 60:
+        count, unit = round(total / 60), "minute"
+    elif total < 48 * 3600:
+        count, unit = round(total / 3600, 1), "hour"
+    else:
+        count, unit = round(total / 86400), "day"
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def say_time(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def month_of(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m}"
+
+
+def next_month(at: datetime) -> datetime:
+    """The first instant of the UTC month after `at`."""
+    at = at.astimezone(UTC)
+    return datetime(at.year + at.month // 12, at.month % 12 + 1, 1, tzinfo=UTC)
+
+
+class Clock(Value):
+    """What a provider bills by: blocks on Akash, seconds on RunPod. Both are "ticks".
+
+    Meters count in ticks, so a change in the block time rewrites one clock and no meter.
+    """
+
+    tick: Decimal
+    at: datetime
+    seconds_per_tick: Decimal
+
+    def tick_at(self, at: datetime) -> Decimal:
+        return self.tick + self.ticks_in(at - self.at)
+
+    def time_at(self, tick: Decimal) -> datetime:
+        return self.at + self.span_of(tick - self.tick)
+
+    def ticks_in(self, span: timedelta) -> Decimal:
+        return seconds(span) / self.seconds_per_tick
+
+    def span_of(self, ticks: Decimal) -> timedelta:
+        length = float(ticks * self.seconds_per_tick)
+        return timedelta(seconds=max(-_HORIZON, min(length, _HORIZON)))
+
+    def hourly(self, per_tick: Decimal) -> Decimal:
+        return per_tick * 3600 / self.seconds_per_tick
+
+
+WALL_CLOCK = Clock(tick=Decimal(0), at=EPOCH, seconds_per_tick=Decimal(1))

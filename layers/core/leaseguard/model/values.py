@@ -1,0 +1,43 @@
+"""The base of every value, and the shapes of the names that users choose."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+class Value(BaseModel):
+    # Inputs stay out of errors because they may be secrets; building late keeps imports fast.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
+    )
+
+    def but(self, **changes: Any) -> Self:
+        """This value with some fields changed."""
+        return self.model_copy(update=changes)
+
+
+def shaped(pattern: str, cure: str) -> AfterValidator:
+    """A check on text whose error gives the cure, not the pattern."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(cure)
+        return text
+
+    return AfterValidator(check)
+
+
+def _name(longest: int, signs: str) -> tuple[Any, ...]:
+    pattern = f"[A-Za-z0-9][A-Za-z0-9{signs}]{{0,{longest - 1}}}"
+    cure = (
+        f"use 1 to {longest} letters, digits or any of {' '.join(signs)} "
+        "and start with a letter or digit"
+    )
+    return shaped(pattern, cure), Field(json_schema_extra={"pattern": f"^{pattern}$"})
+
+
+# Each is safe as it stands in a URL path, a table key and a shell command.
+Name = Annotated[str, *_name(100, "._:-")]
+AccountName = Annotated[str, *_name(40, "_-")]
+RentalId = Annotated[str, *_name(64, "_-"), Field(coerce_numbers_to_str=True)]

@@ -1,0 +1,1 @@
+"""Vendor JSON stops here."""

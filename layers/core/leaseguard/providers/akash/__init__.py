@@ -1,0 +1,1 @@
+"""Akash, over the REST gateway of any node of its chain."""

@@ -1,0 +1,107 @@
+"""From a deployment and its leases to a rental.
+
+The chain settles lazily: `funds` and `transferred` stand as they were at `settled_at`, and rent
+has run since. Their sum is what the escrow was given, which no settlement changes.
+"""
+
+from datetime import UTC, datetime
+from decimal import Decimal, localcontext
+
+from leaseguard.model.money import UACT, ZERO
+from leaseguard.model.rental import Meter, Rental, RentalState
+from leaseguard.providers.akash import wire
+from leaseguard.providers.remote import printable
+
+_REASONS = {
+    "lease_closed_owner": "its owner closed it",
+    "lease_closed_reason_unstable": "the provider closed it as unstable",
+    "lease_closed_reason_decommission": "the provider closed it to decommission its hardware",
+    "lease_closed_reason_unspecified": "the provider closed it for an unspecified reason",
+    "lease_closed_reason_manifest_timeout": "the provider got no manifest (manifest_timeout)",
+    "lease_closed_reason_insufficient_funds": "the provider closed it (insufficient_funds)",
+}
+
+
+def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
+    deployment, escrow = record.deployment, record.escrow_account.state
+    live = [lease.lease for lease in leases if lease.is_live]
+    meter = _meter(escrow, leases)
+    state: RentalState
+    if deployment.state == "closed":
+        state = "ended"
+    elif live:
+        state = "billing"
+    else:
+        state = "idle" if leases or meter.spent else "waiting"
+    last = max((lease.lease for lease in leases), key=lambda lease: lease.closed_on, default=None)
+    over = state in ("idle", "ended")
+    deadlines = [r.deadline for lease in live if (r := lease.reclamation) and r.deadline]
+    return Rental(
+        id=str(deployment.id.dseq),
+        kind="deployment",
+        state=state,
+        meter=meter,
+        created=Decimal(deployment.created_at),
+        started=_first([lease.created_at for lease in live or [each.lease for each in leases]]),
+        stopped=Decimal((last and last.closed_on) or escrow.settled_at) if over else None,
+        reason=_reason(escrow, last.reason if last else None) if over else None,
+        has_disk=any(group.is_persistent for group in record.groups),
+        manifest_hash=deployment.hash,
+        collecting_bids=not live and any(group.state == "open" for group in record.groups),
+        sponsored=any(deposit.owner != deployment.id.owner for deposit in escrow.deposits),
+        reclaim_at=datetime.fromtimestamp(min(deadlines), UTC) if deadlines else None,
+    )
+
+
+def may_have_closed_leases(record: wire.Deployment, live: list[wire.Lease]) -> bool:
+    """Closed leases give the close reason, and one may still hold an open payment."""
+    escrow = record.escrow_account.state
+    if live:
+        return len(live) < len(record.groups) or any(each.lease.id.oseq > 1 for each in live)
+    return (
+        escrow.settled_at != record.deployment.created_at  # a lease would have settled it
+        or any(coin.amount for coin in escrow.transferred)
+        or any(group.state != "open" for group in record.groups)
+    )
+
+
+def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
+    # Open payments, not live leases: a closed lease can leave its payment running.
+    payments = [lease.escrow_payment.state for lease in leases]
+    rates = [payment.rate for payment in payments if payment.state == "open"]
+    held = [coin.denom for coin in escrow.funds if coin.amount]
+    candidates = [
+        *(coin.denom for coin in rates),
+        *(payment.rate.denom for payment in payments),
+        *sorted(held, key=lambda denom: denom != UACT),
+        *(coin.denom for coin in escrow.transferred if coin.amount),
+    ]
+    denom = candidates[0] if candidates else UACT
+    with localcontext(prec=60):  # 18 decimals overflow the default precision at $10,000
+        spent = _total(escrow.transferred, denom)
+        return Meter(
+            denom=denom,
+            spent=spent.normalize() + ZERO,
+            rate=_total(rates, denom).normalize() + ZERO if escrow.state == "open" else ZERO,
+            since=Decimal(escrow.settled_at),
+            funded=(spent + max(_total(escrow.funds, denom), ZERO)).normalize() + ZERO,
+        )
+
+
+def _total(coins: list[wire.Coin], denom: str) -> Decimal:
+    return sum((coin.amount for coin in coins if coin.denom == denom), ZERO)
+
+
+def _first(heights: list[int]) -> Decimal | None:
+    return Decimal(min(heights)) if heights else None
+
+
+def _reason(escrow: wire.Escrow, lease_reason: str | None) -> str:
+    if escrow.state == "overdrawn":
+        funds = ", ".join(f"{c.amount:.0f} {c.denom}" for c in escrow.funds if c.amount < 0)
+        return f"its escrow ran dry (overdrawn, funds {funds or 0})"
+    if lease_reason in _REASONS:
+        return _REASONS[lease_reason]
+    if lease_reason in (None, "", "lease_closed_invalid"):
+        return "its owner closed it" if escrow.state == "closed" else "its lease was closed"
+    return f"its lease was closed ({printable(str(lease_reason))})"

@@ -1,0 +1,128 @@
+"""Reading one owner's deployments. This needs no key."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from decimal import Decimal
+from typing import TypeVar
+
+from leaseguard.model.config import AkashAccount
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.money import UACT, to_usd
+from leaseguard.model.rental import Funds, Rental, RentalRecord, View
+from leaseguard.providers import remote
+from leaseguard.providers.akash import escrow, wire
+from leaseguard.providers.akash.node import Failed, Node
+
+T = TypeVar("T")
+
+_DEPLOYMENTS = "/akash/deployment/v1beta4/deployments"
+_LEASES = "/akash/market/v1beta5/leases/list"
+_FEW = 10  # up to so many calls by dseq beat one list of every lease the owner ever closed
+
+
+class Akash:
+    def __init__(self, account: AkashAccount, not_before: int = 0) -> None:
+        self._account = account
+        self._owner = account.owner
+        self._endpoints = list(account.endpoints)
+        self._not_before = not_before
+        self._until = remote.deadline()
+
+    @staticmethod
+    def identity(account: AkashAccount) -> str:
+        return f"{account.chain_id}/{account.owner[-12:]}"
+
+    def look(self) -> View:
+        return self.on_any_node(self._look)
+
+    def find(self, records: Collection[RentalRecord]) -> View:
+        def read(node: Node) -> View:
+            self.balance(node, self._owner, UACT)  # settles the height before threads share it
+            answers = remote.ask_each([r.id for r in records], lambda dseq: self._find(node, dseq))
+            found = {dseq: rental for dseq, rental in answers.items() if rental}
+            return self._view(node, found, frozenset(answers.keys() - found.keys()))
+
+        return self.on_any_node(read)
+
+    def remembers(self, rental_id: str) -> bool:
+        return False  # the chain keeps closed records, so one that it lacks was never this owner's
+
+    def funds(self) -> Funds:
+        # Only ACT can pay rent; AKT is for gas.
+        balance = self.on_any_node(lambda node: self.balance(node, self._owner, UACT))
+        return Funds(balance_usd=to_usd(balance, UACT))
+
+    def on_any_node(self, read: Callable[[Node], T]) -> T:
+        """Starts over on the next node at any failure, so that no result mixes two nodes."""
+        failures = []
+        for endpoint in list(self._endpoints):
+            try:
+                node = Node(endpoint, self._account.chain_id, self._not_before, self._until)
+                result = read(node)
+            except RemoteError as error:
+                failures.append(error)
+                self._endpoints.append(self._endpoints.pop(self._endpoints.index(endpoint)))
+            else:
+                self._not_before = node.height
+                return result
+        raise RemoteError("; ".join(map(str, failures)), lasting=all(f.lasting for f in failures))
+
+    @staticmethod
+    def balance(node: Node, address: str, denom: str) -> Decimal:
+        path = f"/cosmos/bank/v1beta1/balances/{address}/by_denom"
+        return node.get(wire.Balance, path, {"denom": denom}).balance.amount
+
+    def _look(self, node: Node) -> View:
+        filters = {"owner": self._owner, "state": "active"}
+        live = self._leases(node, state="active")
+        for dseq, leases in self._leases(node, state="reclaiming").items():
+            live[dseq] += leases
+        rentals: dict[str, Rental] = {}
+        unclear: dict[int, wire.Deployment] = {}
+        for page in node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters):
+            for record in page.deployments:
+                self._check_owner(node, record.deployment.id.owner)
+                dseq = record.deployment.id.dseq
+                if escrow.may_have_closed_leases(record, live[dseq]):
+                    unclear[dseq] = record
+                else:
+                    rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq))
+        closed = self._closed_leases(node, unclear.keys())
+        for dseq, record in unclear.items():
+            rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq) + closed[dseq])
+        if live:
+            raise RemoteError(f"{node.host} lists a live lease without its deployment")
+        return self._view(node, rentals, frozenset())
+
+    def _closed_leases(self, node: Node, dseqs: Collection[int]) -> dict[int, list[wire.Lease]]:
+        if len(dseqs) > _FEW:
+            return self._leases(node, state="closed")
+        return {dseq: self._leases(node, state="closed", dseq=dseq)[dseq] for dseq in dseqs}
+
+    def _leases(self, node: Node, **filters: object) -> dict[int, list[wire.Lease]]:
+        by_dseq = defaultdict(list)
+        for page in node.pages(wire.Leases, _LEASES, {"owner": self._owner, **filters}):
+            for lease in page.leases:
+                self._check_owner(node, lease.lease.id.owner)
+                by_dseq[lease.lease.id.dseq].append(lease)
+        return by_dseq
+
+    def _find(self, node: Node, dseq: str) -> Rental | None:
+        if not (dseq.isdecimal() and str(int(dseq)) == dseq and 0 < int(dseq) < 2**64):
+            return None
+        try:
+            query = {"id.owner": self._owner, "id.dseq": dseq}
+            record = node.get(wire.Deployment, f"{_DEPLOYMENTS}/info", query)
+        except Failed as error:
+            if error.code == 5 and "deployment not found" in error.detail.lower():
+                return None
+            raise
+        return escrow.to_rental(record, self._leases(node, dseq=dseq)[int(dseq)])
+
+    def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
+        identity = self.identity(self._account)
+        return View(node.clock(), Decimal(node.height), identity, rentals, absent)
+
+    def _check_owner(self, node: Node, owner: str) -> None:
+        if owner != self._owner:
+            raise RemoteError(f"{node.host} ignores the owner filter")

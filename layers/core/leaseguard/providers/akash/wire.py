@@ -1,0 +1,159 @@
+"""The chain's answers. 64-bit integers and decimals arrive as strings; times are heights."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field
+
+from leaseguard.providers.remote import Wire
+
+Uint64 = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+class Failure(Wire):
+    code: int
+    message: str = ""
+
+
+class Coin(Wire):
+    denom: Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9/:._-]{2,127}$")]
+    amount: Annotated[Decimal, Field(gt=-(10**30), lt=10**30)]
+
+
+class Header(Wire):
+    chain_id: str
+    height: Uint64
+    time: AwareDatetime
+
+
+class _Block(Wire):
+    header: Header
+
+
+class BlockAnswer(Wire):
+    block: _Block
+
+
+class Pagination(Wire):
+    next_key: str | None = None  # `total` is only the size of the page
+
+
+class Page(Wire):
+    pagination: Pagination
+
+
+class _Id(Wire):
+    owner: str
+    dseq: Uint64
+
+
+class _Deployment(Wire):
+    id: _Id
+    state: Literal["active", "closed"]
+    created_at: Uint64
+    hash: str | None = None
+
+
+class _Attribute(Wire):
+    key: str
+    value: str
+
+
+class _Storage(Wire):
+    attributes: list[_Attribute] = Field(default_factory=list)
+
+
+class _Resource(Wire):
+    storage: list[_Storage] = Field(default_factory=list)
+
+
+class _Unit(Wire):
+    resource: _Resource
+
+
+class _GroupSpec(Wire):
+    resources: list[_Unit] = Field(default_factory=list)
+
+
+class Group(Wire):
+    state: str
+    group_spec: _GroupSpec | None = None
+
+    @property
+    def is_persistent(self) -> bool:
+        return self.group_spec is not None and any(
+            (attribute.key, attribute.value) == ("persistent", "true")
+            for unit in self.group_spec.resources
+            for storage in unit.resource.storage
+            for attribute in storage.attributes
+        )
+
+
+class _Deposit(Wire):
+    owner: str
+
+
+class Escrow(Wire):
+    state: Literal["open", "closed", "overdrawn"]
+    settled_at: Uint64
+    funds: list[Coin]
+    transferred: list[Coin]
+    deposits: list[_Deposit] = Field(default_factory=list)
+
+
+class _EscrowAccount(Wire):
+    state: Escrow
+
+
+class Deployment(Wire):
+    deployment: _Deployment
+    groups: list[Group] = Field(default_factory=list)
+    escrow_account: _EscrowAccount
+
+
+class Deployments(Page):
+    deployments: list[Deployment]
+
+
+class _LeaseId(_Id):
+    gseq: int
+    oseq: int
+
+
+class _Reclamation(Wire):
+    deadline: Annotated[int, Field(ge=0, lt=2**36)] = 0  # Unix seconds, not a height
+
+
+class _Lease(Wire):
+    id: _LeaseId
+    state: Literal["active", "reclaiming", "insufficient_funds", "closed"]
+    created_at: Uint64
+    closed_on: Uint64 = 0
+    reason: str = ""
+    reclamation: _Reclamation | None = None
+
+
+class _PaymentState(Wire):
+    state: Literal["open", "closed", "overdrawn"]
+    rate: Coin
+
+
+class _Payment(Wire):
+    state: _PaymentState
+
+
+class Lease(Wire):
+    lease: _Lease
+    escrow_payment: _Payment
+
+    @property
+    def is_live(self) -> bool:
+        return self.lease.state in ("active", "reclaiming")
+
+
+class Leases(Page):
+    leases: list[Lease]
+
+
+class Balance(Wire):
+    balance: Coin

@@ -1,0 +1,19 @@
+"""What the guard needs from any provider. Every method raises RemoteError when it cannot tell."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from leaseguard.model.rental import Funds, RentalRecord, View
+
+
+class Provider(Protocol):
+    def look(self) -> View:
+        """Every open rental, or an error: never a part of them."""
+
+    def find(self, records: Collection[RentalRecord]) -> View:
+        """Direct reads. An id that got no answer in time is left out."""
+
+    def remembers(self, rental_id: str) -> bool:
+        """Whether this account was ever billed for a rental that it no longer shows."""
+
+    def funds(self) -> Funds: ...

@@ -1,0 +1,83 @@
+"""HTTP to a provider, with every failure turned into a RemoteError that is safe to show."""
+
+import functools
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from leaseguard.model.errors import RemoteError, explain
+
+T = TypeVar("T")
+W = TypeVar("W", bound=BaseModel)
+
+REQUEST_SECONDS = 15
+BUDGET_SECONDS = 90  # for all that one invocation asks of one account
+MOST_PAGES = 500
+
+
+class Wire(BaseModel):
+    """The part of an answer that we use. The rest, such as a pod's secrets, is dropped unread."""
+
+    model_config = ConfigDict(hide_input_in_errors=True, defer_build=True)
+
+
+class Unanswered(RemoteError):
+    """The connection failed. Unlike a timeout, that is quick and worth another try."""
+
+
+@functools.cache
+def _client() -> httpx.Client:
+    # RunPod's Cloudflare refuses the default agents of some libraries.
+    return httpx.Client(headers={"User-Agent": "leaseguard"})
+
+
+def deadline() -> float:
+    return time.monotonic() + BUDGET_SECONDS
+
+
+def send(method: str, url: str, until: float, **options: Any) -> httpx.Response:
+    # Errors name the host alone: some nodes take an access key in the path.
+    host = urlsplit(url).netloc
+    left = until - time.monotonic()
+    if left <= 0:
+        raise RemoteError(f"{host} is too slow: the read took over {BUDGET_SECONDS} seconds")
+    try:
+        timeout = httpx.Timeout(min(left, REQUEST_SECONDS), connect=min(left, 4))
+        return _client().request(method, url, timeout=timeout, **options)
+    except httpx.TimeoutException:
+        raise RemoteError(f"{host} did not answer in time") from None
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise Unanswered(f"{host} gave no answer ({type(error).__name__})") from None
+
+
+def parse(shape: type[W], response: httpx.Response) -> W:
+    try:
+        return shape.model_validate_json(response.content)
+    except ValidationError as error:
+        host = response.url.netloc.decode()
+        raise RemoteError(f"{host} gave an answer of unknown shape ({explain(error)})") from None
+
+
+def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:
+    """The answers that came. Raises only when there is none at all."""
+    with ThreadPoolExecutor(4) as pool:
+        asked = {rental_id: pool.submit(ask, rental_id) for rental_id in ids}
+    answers, failure = {}, None
+    for rental_id, future in asked.items():
+        try:
+            answers[rental_id] = future.result()
+        except RemoteError as error:
+            failure = error
+    if failure and not answers:
+        raise failure
+    return answers
+
+
+def printable(text: str, longest: int = 80) -> str:
+    """Other people's text, on one line and without control characters."""
+    return "".join(sign if sign.isprintable() else " " for sign in text[:longest]).strip()

@@ -1,0 +1,116 @@
+"""One RunPod key: its errors, its paging, and the quota it shares with the owner's programs."""
+
+import hashlib
+import re
+import time
+from datetime import datetime
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.times import EPOCH, SECOND, utcnow
+from leaseguard.providers import remote
+from leaseguard.providers.runpod.wire import Page, Problem
+
+P = TypeVar("P", bound=Page)
+
+_PAUSES_SECONDS = (0.2, 1.0)  # before the second and third try of a read
+_WORTH_WAITING = 5 * SECOND
+
+
+class Rejected(RemoteError):
+    """RunPod answered, and said no."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        cures = {
+            401: "; the key is wrong or has expired (new keys last 30 days), so make a new one",
+            403: "; give the key that scope in RunPod's console",
+        }
+        message = f"RunPod answered {status}: {detail}{cures.get(status, '')}"
+        super().__init__(message, lasting=status in cures)
+        self.status = status
+        self.detail = detail
+
+
+class Client:
+    def __init__(self, endpoint: str, key: str) -> None:
+        self._endpoint = endpoint
+        self._key = key
+        self._until = remote.deadline()
+        self._quota_returns_at = EPOCH
+        self.fingerprint = hashlib.sha256(f"{endpoint} {key}".encode()).hexdigest()[:16]
+
+    def get(self, shape: type[remote.W], path: str, **query: Any) -> remote.W:
+        for pause in _PAUSES_SECONDS:
+            try:
+                return remote.parse(shape, self.call("GET", path, params=query))
+            except remote.Unanswered:
+                time.sleep(pause)
+            except Rejected as error:
+                if error.status < 500:
+                    raise
+                time.sleep(pause)
+        return remote.parse(shape, self.call("GET", path, params=query))
+
+    def pages(self, shape: type[P], path: str, **query: Any) -> list[P]:
+        for limit in (1000, 200, 25):
+            try:
+                return self._pages(shape, path, query | {"limit": limit})
+            except Rejected as error:
+                # 413: the page is too large. A cursor is void under a new limit, so start over.
+                if error.status != 413:
+                    raise
+        raise RemoteError(f"RunPod finds even a small page of {path} too large")
+
+    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """One request. It is sent again only after a 429, which says that nothing happened."""
+        for _ in range(3):
+            self._await_quota()
+            headers = {"Authorization": f"Bearer {self._key}"}
+            url = self._endpoint + path
+            response = remote.send(method, url, self._until, headers=headers, **options)
+            self._quota_returns_at = max(self._quota_returns_at, _quota_returns_at(response))
+            if response.is_success:
+                return response
+            if response.status_code != 429:
+                raise Rejected(response.status_code, self._detail(response))
+        raise self._out_of_quota()
+
+    def _pages(self, shape: type[P], path: str, query: dict[str, Any]) -> list[P]:
+        pages = [self.get(shape, path, **query)]
+        while pages[-1].pagination.has_next_page:
+            cursor = pages[-1].pagination.next_cursor
+            repeated = any(page.pagination.next_cursor == cursor for page in pages[:-1])
+            if not cursor or repeated or len(pages) >= remote.MOST_PAGES:
+                raise RemoteError(f"RunPod's list {path} does not reach its end")
+            pages.append(self.get(shape, path, **query, cursor=cursor))
+        return pages
+
+    def _await_quota(self) -> None:
+        wait = self._quota_returns_at - utcnow()
+        if wait > _WORTH_WAITING:
+            raise self._out_of_quota()
+        if wait.total_seconds() > 0:
+            time.sleep(wait.total_seconds())
+
+    def _out_of_quota(self) -> RemoteError:
+        return RemoteError(
+            "RunPod's rate limit is used up; all keys and programs of one user share it",
+            retry_at=self._quota_returns_at,
+        )
+
+    def _detail(self, response: httpx.Response) -> str:
+        try:
+            detail = Problem.model_validate_json(response.content).detail
+        except ValidationError:
+            return "not from RunPod's API"
+        return remote.printable(detail.replace(self._key, "[key]"), 200)
+
+
+def _quota_returns_at(response: httpx.Response) -> datetime:
+    waits = re.findall(r";r=0;t=([0-9]{1,5})\b", response.headers.get("RateLimit", ""))
+    if response.status_code == 429:
+        waits += re.findall(r"^[0-9]{1,5}$", response.headers.get("Retry-After", "")) or ["60"]
+    return utcnow() + max(map(int, waits)) * SECOND if waits else EPOCH

@@ -1,0 +1,91 @@
+"""Reading a RunPod account."""
+
+from collections.abc import Collection
+from decimal import Decimal
+
+from leaseguard.model.rental import Funds, Rental, RentalRecord, View
+from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.providers import remote
+from leaseguard.providers.runpod import wire
+from leaseguard.providers.runpod.client import Client, Rejected
+
+
+class RunPod:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._not_pods: dict[str, Rental] | None = None
+        self._queued_as: dict[str, str] = {}
+
+    def look(self) -> View:
+        tick = _now()
+        # The queue first: a pod that leaves it meanwhile is then seen twice rather than never.
+        rentals = dict(self._read_not_pods())
+        for page in self._client.pages(wire.Pods, "/pods", includeClusterPods="true"):
+            rentals |= {pod.id: self._rental(pod) for pod in page.pods}
+        still_open = {id_: rental for id_, rental in rentals.items() if rental.state != "ended"}
+        return View(WALL_CLOCK, tick, self._client.fingerprint, still_open)
+
+    def find(self, records: Collection[RentalRecord]) -> View:
+        tick = _now()
+        answers = remote.ask_each([record.id for record in records], self._pod)
+        pods = {record.id for record in records if record.seen and record.seen.kind == "pod"}
+        if any(pod is None and id_ not in pods for id_, pod in answers.items()):
+            not_pods = self._read_not_pods() if self._not_pods is None else self._not_pods
+            answers = {id_: pod or not_pods.get(id_) for id_, pod in answers.items()}
+        found = {id_: rental for id_, rental in answers.items() if rental}
+        absent = frozenset(answers.keys() - found.keys())
+        return View(WALL_CLOCK, tick, self._client.fingerprint, found, absent)
+
+    def remembers(self, rental_id: str) -> bool:
+        history = self._client.get(
+            wire.History, "/billing/pods", podId=rental_id, bucketSize="month", lastN=2
+        )
+        return any(charge.pod_id == rental_id for charge in history.records)
+
+    def funds(self) -> Funds:
+        balance = self._unless_organization(wire.Balance, "/billing/balance", 404)
+        limits = self._unless_organization(wire.Limits, "/account/limits", 403)
+        return Funds(
+            balance_usd=balance.balance_amount if balance else None,
+            prepaid=balance is not None and balance.billing_mode == "PREPAID",
+            spend_usd_per_hour=limits.spend_rate.current if limits else None,
+        )
+
+    def _read_not_pods(self) -> dict[str, Rental]:
+        queue = self._client.pages(wire.QueuedPods, "/queued-pods")
+        queued = [entry for page in queue for entry in page.queued_pods]
+        shelves = self._client.pages(wire.Volumes, "/network-volumes")
+        volumes = [volume for page in shelves for volume in page.network_volumes]
+        self._queued_as = {entry.pod_id: entry.id for entry in queued if entry.pod_id}
+        rentals = [entry.to_rental() for entry in queued] + [v.to_rental() for v in volumes]
+        self._not_pods = {rental.id: rental for rental in rentals}
+        return self._not_pods
+
+    def _rental(self, pod: wire.Pod) -> Rental:
+        rental = pod.to_rental()
+        queued_as = self._queued_as.get(pod.id)
+        return rental.but(queued_as=queued_as) if queued_as else rental
+
+    def _pod(self, pod_id: str) -> Rental | None:
+        try:
+            return self._rental(self._client.get(wire.Pod, f"/pods/{pod_id}"))
+        except Rejected as error:
+            # A wrong path or a proxy gives 404 too; only these words are about the pod.
+            if error.status == 404 and "pod not found" in error.detail.lower():
+                return None
+            raise
+
+    def _unless_organization(
+        self, shape: type[remote.W], path: str, status: int
+    ) -> remote.W | None:
+        """Organizations lack some figures. A missing scope is the owner's to fix, so it raises."""
+        try:
+            return self._client.get(shape, path)
+        except Rejected as error:
+            if error.status == status and ":read" not in error.detail:
+                return None
+            raise
+
+
+def _now() -> Decimal:
+    return WALL_CLOCK.tick_at(utcnow())

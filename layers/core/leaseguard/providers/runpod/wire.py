@@ -1,0 +1,188 @@
+"""RunPod's answers, and the rentals that they describe."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from leaseguard.model.job import MARKER
+from leaseguard.model.money import ZERO
+from leaseguard.model.rental import Meter, Rental, RentalState
+from leaseguard.model.times import WALL_CLOCK
+from leaseguard.model.values import RentalId
+from leaseguard.providers.remote import Wire, printable
+
+# Storage is in no answer's `cost`. These are list prices for a GB and a 720-hour month.
+RUNNING_DISK = Decimal("0.10")
+STOPPED_DISK = Decimal("0.20")
+VOLUME_FIRST_TB = Decimal("0.07")
+VOLUME_BEYOND = Decimal("0.05")
+VOLUME_HIGH_PERFORMANCE = Decimal("0.14")
+SECONDS_A_MONTH = 720 * 3600
+
+Dollars = Annotated[Decimal, Field(gt=-(10**12), lt=10**12)]
+Gigabytes = Annotated[int, Field(ge=0, lt=10**9)]
+
+
+class _Camel(Wire):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Problem(_Camel):
+    detail: str
+
+
+class _Pagination(_Camel):
+    next_cursor: str | None = None
+    has_next_page: bool
+
+
+class Page(_Camel):
+    pagination: _Pagination
+
+
+class _Env(Wire):
+    marker: str | None = Field(default=None, alias=MARKER)
+
+
+class _Disk(_Camel):
+    size: Gigabytes
+
+
+class _Mount(_Camel):
+    volume_id: str
+
+
+class _Mounts(_Camel):
+    persistent: _Disk | None = None
+    network: list[_Mount] | None = None
+
+
+class _Membership(_Camel):
+    id: RentalId
+
+
+class Pod(_Camel):
+    id: RentalId
+    name: str | None = None
+    status: str
+    cost: Dollars | None = None
+    created_at: AwareDatetime
+    started_at: AwareDatetime | None = None
+    disk: Gigabytes | None = None
+    mounts: _Mounts | None = None
+    env: _Env | None = None
+    locked: bool = False
+    cluster: _Membership | None = None
+
+    def to_rental(self) -> Rental:
+        mounts = self.mounts or _Mounts()
+        volume_gb = mounts.persistent.size if mounts.persistent else 0
+        # Booting is billed, and so is any status that we do not know.
+        states: dict[str, RentalState] = {"EXITED": "stopped", "TERMINATED": "ended"}
+        state = states.get(self.status, "billing")
+        started = _tick(self.started_at or self.created_at)
+        return Rental(
+            id=self.id,
+            kind="pod",
+            state=state,
+            name=printable(self.name or ""),
+            meter=Meter(rate=self._rate(state, volume_gb), since=started),
+            created=_tick(self.created_at),
+            started=started,
+            marker=printable(self.env.marker, 100) if self.env and self.env.marker else None,
+            has_disk=volume_gb > 0,
+            volumes=tuple(mount.volume_id for mount in mounts.network or ()),
+            cluster=self.cluster.id if self.cluster else None,
+            locked=self.locked,
+        )
+
+    def _rate(self, state: RentalState, volume_gb: int) -> Decimal | None:
+        if state != "billing":  # `cost` stays non-zero on a stopped pod
+            return STOPPED_DISK * volume_gb / SECONDS_A_MONTH if state == "stopped" else ZERO
+        if self.cost is None or self.cost <= 0:  # no pod is free
+            return None
+        return (self.cost * 720 + RUNNING_DISK * ((self.disk or 0) + volume_gb)) / SECONDS_A_MONTH
+
+
+class Pods(Page):
+    pods: list[Pod]
+
+
+class Volume(_Camel):
+    id: RentalId
+    name: str | None = None
+    size: Gigabytes
+    type: str = "STANDARD"
+
+    def to_rental(self) -> Rental:
+        monthly = {
+            "STANDARD": VOLUME_FIRST_TB * min(self.size, 1000)
+            + VOLUME_BEYOND * max(self.size - 1000, 0),
+            "HIGH_PERFORMANCE": VOLUME_HIGH_PERFORMANCE * self.size,
+        }.get(self.type)
+        return Rental(
+            id=self.id,
+            kind="volume",
+            state="billing",
+            name=printable(self.name or ""),
+            meter=Meter(rate=None if monthly is None else monthly / SECONDS_A_MONTH),
+            has_disk=True,
+        )
+
+
+class Volumes(Page):
+    network_volumes: list[Volume]
+
+
+class QueuedPod(_Camel):
+    id: RentalId
+    name: str | None = None
+    status: str
+    pod_id: RentalId | None = None
+    created_at: AwareDatetime
+
+    def to_rental(self) -> Rental:
+        ended = self.status in ("DEPLOYED", "FAILED", "EXPIRED", "CANCELLED")
+        return Rental(
+            id=self.id,
+            kind="queued_pod",
+            state="ended" if ended else "waiting",
+            name=printable(self.name or ""),
+            created=_tick(self.created_at),
+            reason=f"it left the queue as {self.status.lower()}" if ended else None,
+        )
+
+
+class QueuedPods(Page):
+    queued_pods: list[QueuedPod]
+
+
+class Balance(_Camel):
+    balance_amount: Dollars
+    billing_mode: Literal["PREPAID", "POSTPAID"]
+
+
+class _SpendRate(_Camel):
+    current: Dollars
+
+
+class Limits(_Camel):
+    spend_rate: _SpendRate
+
+
+class _Charge(_Camel):
+    start_time: AwareDatetime
+    end_time: AwareDatetime
+    total_amount: Dollars
+    pod_id: str | None = None
+
+
+class History(_Camel):
+    records: list[_Charge]
+
+
+def _tick(at: datetime) -> Decimal:
+    return WALL_CLOCK.tick_at(at)

@@ -1,0 +1,49 @@
+"""Ending RunPod rentals. No answer here proves anything: a later read does."""
+
+from collections.abc import Collection
+
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.rental import Rental
+from leaseguard.providers.runpod import wire
+from leaseguard.providers.runpod.client import Client, Rejected
+
+_PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
+
+
+class RunPodWriter:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def stop(self, pod: Rental) -> None:
+        """Ends the compute charge and keeps the volume disk."""
+        self._unlock(pod)
+        self._client.call("POST", f"/pods/{pod.id}/action", json={"action": "stop"})
+
+    def terminate(self, rental: Rental, together_with: Collection[str]) -> None:
+        """Ends every charge and erases the disk."""
+        path = f"{_PATHS[rental.kind]}/{rental.id}"
+        if rental.cluster:
+            self._check_whole(rental.cluster, together_with)
+            path = f"/clusters/{rental.cluster}"
+        self._unlock(rental)
+        try:
+            self._client.call("DELETE", path)
+        except Rejected as error:
+            if error.status != 404:
+                raise
+
+    def _unlock(self, pod: Rental) -> None:
+        # A lock guards against a slip of the hand. The owner's limit or call is no slip.
+        if pod.locked:
+            self._client.call("PATCH", f"/pods/{pod.id}", json={"locked": False})
+
+    def _check_whole(self, cluster: str, closing: Collection[str]) -> None:
+        """A member ends only with its whole cluster, which must not take a stranger along."""
+        pages = self._client.pages(wire.Pods, "/pods", includeClusterPods="true")
+        members = {p.id for page in pages for p in page.pods if p.to_rental().cluster == cluster}
+        if strangers := sorted(members - set(closing)):
+            raise RemoteError(
+                f"it can only end with all of cluster {cluster}, and nobody asked to close "
+                f"{', '.join(strangers)}; add them to the job, or delete the cluster at RunPod",
+                lasting=True,
+            )

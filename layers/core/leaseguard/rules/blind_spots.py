@@ -1,0 +1,86 @@
+"""What the guard cannot see. Unknown is neither absent nor healthy, so it is a finding."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import View
+from leaseguard.model.times import MINUTE, Clock
+from leaseguard.rules import sightings
+
+BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
+
+
+def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
+    return reading.but(
+        tried_at=started_at,
+        read_at=started_at,
+        clock=view.clock,
+        tick=view.tick,
+        identity=view.identity,
+        error=None,
+        failing_since=None,
+        retry_at=None,
+    )
+
+
+def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Reading:
+    since = reading.failing_since or started_at
+    return reading.but(
+        tried_at=started_at,
+        error=str(error)[:1000],
+        failing_since=min(since, started_at - BLIP) if error.lasting else since,
+        retry_at=error.retry_at,
+    )
+
+
+def unreadable(reading: Reading, now: datetime) -> Finding:
+    funds = reading.owner == "poll_escrow"
+    unknown = "Its runway is unknown." if funds else "Losses and new rentals go unseen meanwhile."
+    return Finding(
+        kind="unreadable",
+        account=reading.account,
+        subject="funds" if funds else "rentals",
+        as_of=now,
+        summary=f"The {'funds' if funds else 'rentals'} of {reading.account} cannot be read: "
+        f"{reading.error}. {unknown}",
+        action="Check the account's key and endpoints in the config with `leaseguard doctor`.",
+        urgent=not funds,
+        quiet=now - (reading.failing_since or now) < BLIP,
+    )
+
+
+def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
+    doubted = [
+        record
+        for record in known.rentals.values()
+        if record.doubt or (record.is_open and not record.seen and not record.job)
+    ]
+    if doubted:
+        worst = min(doubted, key=lambda r: (r.doubt in (None, sightings.NO_ANSWER), r.id))
+        passing = worst.doubt in (None, sightings.NO_ANSWER)
+        since = min(clock.time_at(r.as_of) if r.doubt else r.known_since for r in doubted)
+        yield Finding(
+            kind="unreadable",
+            account=known.account,
+            subject="doubts",
+            as_of=now,
+            summary=f"The state of {len(doubted)} of the rentals of {known.account} is unknown. "
+            f"{worst}: {worst.doubt or sightings.NO_ANSWER}.",
+            action="Check that the config names the same account as before: `leaseguard doctor`.",
+            urgent=not passing,
+            quiet=passing and now - since < BLIP,
+        )
+    if known.damaged:
+        yield Finding(
+            kind="unreadable",
+            account=known.account,
+            subject="records",
+            as_of=now,
+            summary=f"The stored records of {', '.join(sorted(known.damaged)[:10])} cannot be "
+            "opened, so they are not guarded.",
+            action="Deploy the newest release, or restore those items from the table's backup.",
+            urgent=True,
+        )

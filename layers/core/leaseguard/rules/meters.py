@@ -1,0 +1,126 @@
+"""What a job has spent. Between changes a meter is a straight line, so nothing is written."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.money import ZERO, to_usd
+from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.model.times import SECOND, Clock, month_of, next_month
+
+ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
+_PRECISION = Decimal("1e-10")
+
+
+def rate_usd(job: Job) -> Decimal:
+    """For each tick."""
+    return sum((rental.rate_usd for rental in job.billing), ZERO)
+
+
+def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
+    return rental.banked_usd + rental.rate_usd * max(clock.tick_at(now) - rental.since, ZERO)
+
+
+def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
+    months = dict(job.banked_usd)
+    for rental in job.billing:
+        for month, usd in _split(rental, clock, clock.tick_at(now)):
+            months[month] = months.get(month, ZERO) + usd
+    return months
+
+
+def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
+    """What counts against its cap: its whole life for a batch, this UTC month for a service."""
+    months = spent_by_month(job, clock, now)
+    return sum(months.values(), ZERO) if job.kind == "batch" else months.get(month_of(now), ZERO)
+
+
+def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
+    """The job with its meter on this rental brought in line with the record."""
+    old = job.rental(record.id) or JobRental(id=record.id)
+    seen = record.seen
+    if seen is None:
+        return _with(job, old.but(state="named" if record.is_open else "ended"), [])
+    if seen.kind == "volume":  # shared and long-lived: a job may claim one, and never closes it
+        return _with(job, old.but(state="ended", reason="a volume is not metered"), [])
+
+    boundary = _boundary(old, seen, clock.tick_at(now))
+    banked = list(_split(old, clock, boundary))
+    new = _rerun(old, seen, boundary, clock).but(
+        state=seen.state,
+        banked_usd=old.banked_usd + sum(usd for _, usd in banked),
+        has_disk=seen.has_disk,
+        can_stop=seen.can_stop,
+        doubted=record.doubt is not None,
+        reason=seen.reason,
+    )
+    if correction := _correction(new, seen):
+        # What a rental had spent before we met it belongs to the month that it began in.
+        first_sight = old.state == "named" and seen.created is not None
+        month = month_of(clock.time_at(seen.created or ZERO) if first_sight else now)
+        banked.append((month, correction))
+        new = new.but(banked_usd=new.banked_usd + correction)
+    job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
+    rate = clock.hourly(new.rate_usd)
+    return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
+
+
+def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
+    """Where the old line ends. An end that the provider does not date counts until now."""
+    if seen.state != "billing":
+        tick = min(tick, seen.stopped or tick)
+    elif seen.started != old.started:
+        tick = min(tick, seen.started or tick)
+    return max(tick, old.since)
+
+
+def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> JobRental:
+    """The line and the stopwatch from `boundary` on."""
+    at = clock.time_at(boundary)
+    was_billing, is_billing = old.state == "billing", seen.state == "billing"
+    new = old.but(started=seen.started, since=boundary if was_billing or is_billing else old.since)
+    if old.running_since and not is_billing:
+        ran = max((at - old.running_since) // SECOND, 0)
+        new = new.but(running_since=None, earlier_seconds=old.earlier_seconds + ran)
+    if not is_billing:
+        return new.but(rate_usd=ZERO)
+    rate = seen.meter.rate_usd
+    return new.but(
+        rate_usd=old.rate_usd if rate is None else rate,  # a lost price is not a free pod
+        priced=rate is not None or old.rate_usd > 0,
+        running_since=old.running_since or at,
+    )
+
+
+def _correction(line: JobRental, seen: Rental) -> Decimal:
+    """An escrow knows what it has paid, and overrules our line."""
+    meter = seen.meter
+    if meter.funded is None:
+        return ZERO
+    paid = meter.spent
+    if seen.state == "billing":
+        paid += (meter.rate or ZERO) * (line.since - meter.since)
+    usd = to_usd(paid, meter.denom)
+    return ZERO if usd is None else (usd - line.banked_usd).quantize(_PRECISION)
+
+
+def _split(rental: JobRental, clock: Clock, until: Decimal) -> Iterator[tuple[str, Decimal]]:
+    """Its spend from `since` to `until`, month by month."""
+    start, at = rental.since, clock.time_at(rental.since)
+    while rental.rate_usd and start < until:
+        end = min(clock.tick_at(next_month(at)), until)
+        yield month_of(at), rental.rate_usd * (end - start)
+        start, at = end, next_month(at)
+
+
+def _with(job: Job, rental: JobRental, banked: list[tuple[str, Decimal]]) -> Job:
+    months = dict(job.banked_usd)
+    for month, usd in banked:
+        months[month] = round(months.get(month, ZERO) + usd, 10)
+    rentals = [rental if each.id == rental.id else each for each in job.rentals]
+    if job.rental(rental.id) is None:
+        rentals.append(rental)
+    dropped = {each.id for each in rentals[:-ENDED_RENTALS_KEPT] if each.state == "ended"}
+    kept = tuple(each for each in rentals if each.id not in dropped)
+    return job.but(rentals=kept, banked_usd=months)

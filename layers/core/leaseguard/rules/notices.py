@@ -1,0 +1,113 @@
+"""What people are told, and when: one digest for each account and kind."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from leaseguard.model.event import Event
+from leaseguard.model.finding import Digest, Finding, Item, Notice
+from leaseguard.model.money import ZERO, Money, say_usd
+from leaseguard.model.times import DAY, EPOCH, HOUR, MINUTE
+
+MOST_ITEMS = 40
+BURST = 3  # digests of one kind that may go out at once
+GAP = 5 * MINUTE  # between them after that; SNS suspends an address that gets too much
+REMIND_URGENT = HOUR
+REMIND_OTHERS = DAY
+NO_ACCOUNT = "guard"
+
+
+def topic_of(event: Event) -> tuple[str, str] | None:
+    """The account and kind of the digest that it belongs in, if people should hear of it."""
+    if event.alert == "none":
+        return None
+    kind = event.evidence.get("kind") if event.type.startswith("finding.") else None
+    return event.account or NO_ACCOUNT, str(kind or event.type)
+
+
+def absorb(digest: Digest, event: Event) -> Digest:
+    finding = event.evidence.get("finding")
+    item = Item(
+        message=event.message, action=event.action, finding=str(finding) if finding else None
+    )
+    if event.type == "finding.resolved":
+        resolved = (*digest.resolved, item)[:MOST_ITEMS]
+        return digest.but(resolved=resolved, resolved_count=digest.resolved_count + 1)
+    return digest.but(
+        news=(*digest.news, item)[:MOST_ITEMS],
+        news_count=digest.news_count + 1,
+        urgent=digest.urgent or event.alert == "urgent",
+    )
+
+
+def is_due(digest: Digest, now: datetime) -> bool:
+    if digest.news or digest.resolved:
+        return now >= (digest.paid_until or EPOCH) - (BURST - 1) * GAP
+    return digest.remind_at is not None and now >= digest.remind_at
+
+
+def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notice | None:
+    """Findings are told as they stand now, so a late digest is never out of date."""
+    loud = [finding for finding in findings if not finding.quiet]
+    if "." not in digest.kind:  # the type of an event has a dot; the kind of a finding has none
+        fresh = {item.finding for item in digest.news}
+        loud.sort(key=lambda f: (f.id not in fresh, not f.urgent, f.runs_out_at or now))
+        items = [Item(message=f.message(now), action=f.action) for f in loud[:MOST_ITEMS]]
+        count, urgent = len(loud), any(finding.urgent for finding in loud)
+    else:
+        items, count, urgent = list(digest.news), digest.news_count, digest.urgent
+    if not items and not digest.resolved:
+        return None
+    sections = [
+        *_list(items, count),
+        _totals(loud),
+        *_list(digest.resolved, digest.resolved_count),
+    ]
+    return Notice(subject=_subject(digest, count, urgent), body="\n\n".join(filter(None, sections)))
+
+
+def after_sending(digest: Digest, findings: Sequence[Finding], now: datetime) -> Digest:
+    urgent = any(finding.urgent for finding in findings)
+    return Digest(
+        account=digest.account,
+        kind=digest.kind,
+        revision=digest.revision,
+        paid_until=max(digest.paid_until or now, now) + GAP,
+        remind_at=now + (REMIND_URGENT if urgent else REMIND_OTHERS) if findings else None,
+    )
+
+
+def _subject(digest: Digest, count: int, urgent: bool) -> str:
+    title = digest.kind.replace(".", " ").replace("_", " ")
+    if not count:
+        return f"[leaseguard] Resolved: {title} on {digest.account}"
+    tone = "URGENT: " if urgent else ""
+    if not digest.news:
+        tone = "Partly resolved: " if digest.resolved else f"{tone}Reminder: "
+    return f"[leaseguard] {tone}{title} on {digest.account}{f' ({count})' if count > 1 else ''}"
+
+
+def _list(items: Sequence[Item], count: int) -> list[str]:
+    shared = len({item.action for item in items}) == 1
+    lines = [
+        f"{item.message}\nWhat to do: {item.action}" if item.action and not shared else item.message
+        for item in items
+    ]
+    if count > len(items):
+        lines.append(f"And {count - len(items):,} more.")
+    if shared and items[0].action:
+        lines[-1] += f"\nWhat to do: {items[0].action}"
+    return lines
+
+
+def _totals(findings: Sequence[Finding]) -> str:
+    each = [finding for finding in findings if finding.rental]  # an account's rate includes these
+    if len(each) < 2:
+        return ""
+    parts = []
+    if hourly := sum((finding.usd_per_hour or ZERO for finding in each), ZERO):
+        parts.append(f"cost {say_usd(hourly)} an hour, or {say_usd(hourly * 720)} a month")
+    locked = [finding.locked for finding in each if finding.locked]
+    for denom in sorted({money.denom for money in locked}):
+        total = sum((money.amount for money in locked if money.denom == denom), ZERO)
+        parts.append(f"lock {Money(amount=total, denom=denom)}")
+    return f"Together they {' and '.join(parts)}." if parts else ""

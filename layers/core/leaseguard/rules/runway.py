@@ -1,0 +1,132 @@
+"""How long escrows, wallets and credit will last, and spend that no rental explains."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from leaseguard.model.account import Known
+from leaseguard.model.config import Account
+from leaseguard.model.finding import Finding
+from leaseguard.model.money import USD, ZERO, Money
+from leaseguard.model.rental import Funds, Rental, View
+from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
+from leaseguard.rules import limits
+
+URGENT_UNDER = HOUR
+_PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
+
+
+def rate_usd_per_hour(rentals: Iterable[Rental], clock: Clock) -> Decimal:
+    """Of those that have a price."""
+    return clock.hourly(sum((rental.meter.rate_usd or ZERO for rental in rentals), ZERO))
+
+
+def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
+    """The provider's own figure may lag, and ours may miss something, so take the higher."""
+    return max(known_usd_per_hour, (funds.spend_usd_per_hour if funds else None) or ZERO)
+
+
+def account_runway(funds: Funds, usd_per_hour: Decimal) -> timedelta | None:
+    if funds.balance_usd is None or not funds.prepaid or not usd_per_hour:
+        return None
+    return WALL_CLOCK.span_of(max(funds.balance_usd, ZERO) * 3600 / usd_per_hour)
+
+
+def low_escrows(account: Account, known: Known, view: View, now: datetime) -> Iterator[Finding]:
+    tick = Decimal(int(view.clock.tick_at(now)))
+    for rental in view.rentals.values():
+        runway = rental.meter.runway_at(tick, view.clock)
+        if runway is None or runway >= account.low_runway or rental.state != "billing":
+            continue
+        job = known.job_of(rental.id)
+        plan = limits.plan(job, view.clock, now) if job else None
+        if plan and plan.hard_at <= now + runway:
+            continue  # the money outlasts the job
+        meter = rental.meter
+        day = (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
+        yield Finding(
+            kind="low_runway",
+            account=known.account,
+            subject=rental.id,
+            rental=rental.id,
+            job=job.id if job else None,
+            as_of=now,
+            summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow, and "
+            "will then close for good, with its storage.",
+            action=f"Deposit {_round_up(day, meter.denom)} or more into deployment {rental.id}.",
+            urgent=runway < URGENT_UNDER,
+            runs_out_at=view.clock.time_at(
+                meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
+            ),
+            usd_per_hour=view.clock.hourly(meter.rate_usd) if meter.rate_usd else None,
+        )
+
+
+def low_balance(
+    name: str, account: Account, view: View, funds: Funds, now: datetime
+) -> Iterator[Finding]:
+    rentals = [rental for rental in view.rentals.values() if not rental.sponsored]
+    rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
+    runway = account_runway(funds, rate)
+    if runway is None or runway >= account.low_runway:
+        return
+    needed = _round_up(rate * Decimal(2 * account.low_runway / HOUR), USD)
+    urgent = runway < URGENT_UNDER
+    if account.provider == "runpod":
+        subject, summary = "credit", f"The credit of {name} is running out. {_at_zero(rentals)}"
+        action = f"Add {needed} or more of credit at RunPod."
+    else:
+        subject = "wallet"
+        summary = f"The wallet of {name} has little ACT left to refill its escrows."
+        action = f"Mint {needed} or more of ACT in {account.owner}."
+        # Leases run on their escrows, so an empty wallet is no emergency while those are full.
+        escrows = (rental.meter.runway_at(view.tick, view.clock) for rental in rentals)
+        urgent = urgent and any(left is not None and left < account.low_runway for left in escrows)
+    yield Finding(
+        kind="low_runway",
+        account=name,
+        subject=subject,
+        as_of=now,
+        summary=summary,
+        action=action,
+        urgent=urgent,
+        runs_out_at=now + runway if runway else None,
+        usd_per_hour=rate,
+    )
+
+
+def unexplained_usd_per_hour(account: Account, view: View, funds: Funds) -> Decimal:
+    if account.provider != "runpod" or funds.spend_usd_per_hour is None:
+        return ZERO
+    explained = rate_usd_per_hour(view.rentals.values(), view.clock) + account.other_usd_per_hour
+    gap = funds.spend_usd_per_hour - explained
+    return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO
+
+
+def unexplained_spend(name: str, usd_per_hour: Decimal, now: datetime) -> Finding:
+    return Finding(
+        kind="unexplained_spend",
+        account=name,
+        subject="account",
+        as_of=now,
+        summary=f"RunPod bills {name} for something that no pod, disk or volume explains.",
+        action="Look for serverless workers at RunPod. If this spend is meant, allow for it with "
+        "other_usd_per_hour in the config.",
+        usd_per_hour=usd_per_hour,
+    )
+
+
+def _at_zero(rentals: list[Rental]) -> str:
+    doomed = [rental for rental in rentals if rental.kind == "pod" and not rental.volumes]
+    if not doomed:
+        return "At zero, RunPod stops everything."
+    names = sorted(f"{pod.id} ({pod.name})" if pod.name else pod.id for pod in doomed)
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"At zero, RunPod deletes these pods with their data: {', '.join(names[:20])}{more}."
+
+
+def _round_up(amount: Decimal, denom: str) -> str:
+    """To two digits, so that the advice does not change with each measure of the block time."""
+    step = Decimal(10) ** (amount.adjusted() - 1)
+    money = Money(amount=(amount / step).to_integral_value("ROUND_CEILING") * step, denom=denom)
+    return str(money)

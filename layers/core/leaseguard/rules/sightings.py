@@ -1,0 +1,145 @@
+"""What a read of a provider does to the record of a rental, and what it cannot prove."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from leaseguard.model.account import Known
+from leaseguard.model.money import ZERO, to_usd
+from leaseguard.model.rental import Meter, Rental, RentalRecord, View
+from leaseguard.model.times import MINUTE
+
+NO_ANSWER = "the provider's list leaves it out, and a direct read has not answered yet"
+OTHER_IDENTITY = (
+    "the present key or owner is not the one that last saw it, and does not see it; "
+    "it may belong to another account"
+)
+NOT_ON_CHAIN = "the node has no record of it, although the chain keeps closed ones"
+NEVER_SEEN = "the provider knows no such id in this account"
+TERMINATED = "it was terminated, and not by the guard"
+
+TIME_TO_APPEAR = 2 * MINUTE  # for a rental that the owner named before the provider shows it
+_ROUNDING = Decimal(1000)  # micro-units that settlements may round away before a meter is reset
+
+
+def to_ask_directly(known: Known, view: View) -> list[str]:
+    """Ids about which a list is not enough, those of jobs first."""
+    ids = [id_ for id_, record in known.rentals.items() if _needs_asking(record, view)]
+    # Turning the order each time keeps ids that never get an answer from starving the rest.
+    return sorted(ids, key=lambda id_: (known.job_of(id_) is None, hash((id_, view.tick))))
+
+
+def _needs_asking(record: RentalRecord, view: View) -> bool:
+    listed = view.rentals.get(record.id)
+    if listed is None:
+        return record.is_open
+    # A list can be stale, so only a direct read takes a rental back in time.
+    if record.seen is None or listed.kind != "pod":
+        return record.seen is not None and not record.is_open
+    if listed.started != record.seen.started:
+        return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
+    return record.seen.state != listed.state and record.seen.state != "billing"
+
+
+def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
+    """By the identity that last saw them, the ids which this view's identity denies."""
+    found: dict[str, list[str]] = {}
+    for record in records:
+        if record.id in view.absent and record.seen_with not in (None, view.identity):
+            found.setdefault(str(record.seen_with), []).append(record.id)
+    return found
+
+
+def shared_identities(records: list[RentalRecord], view: View) -> frozenset[str]:
+    """Two keys that see the same rental belong to the same account."""
+    return frozenset(r.seen_with for r in records if r.seen_with and r.id in view.rentals)
+
+
+def fold(
+    record: RentalRecord, view: View, now: datetime, patience: timedelta = TIME_TO_APPEAR
+) -> RentalRecord:
+    """The record after this view. It is the same object when there is nothing to store."""
+    if record.seen_with == view.identity and view.tick < record.as_of:
+        return record
+    if seen := view.rentals.get(record.id):
+        return _saw(record, seen, view, now)
+    if not record.is_open:
+        return record
+    if record.seen is None:
+        young = record.job is not None and now - record.known_since < patience
+        if young or record.id not in view.absent:
+            return record
+        return record.but(ended_at=now).telling("unknown", now, f"{record}: {NEVER_SEEN}.")
+    if doubt := _why_not_gone(record, record.seen, view):
+        # A lack of answers does not replace a doubt that an answer raised.
+        if doubt == record.doubt or (record.doubt and doubt == NO_ANSWER):
+            return record
+        doubted = record.but(doubt=doubt, as_of=view.tick)
+        return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
+    gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
+    return _saw(record, gone, view, now)
+
+
+def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
+    if record.id not in view.absent:
+        return NO_ANSWER
+    if record.seen_with != view.identity and record.seen_with not in view.same_account:
+        return OTHER_IDENTITY
+    return NOT_ON_CHAIN if seen.kind == "deployment" else None
+
+
+def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
+    before = record.seen
+    if before and before != seen:
+        seen = seen.but(
+            queued_as=seen.queued_as or before.queued_as,
+            meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
+        )
+    if before == seen and record.seen_with == view.identity and not record.doubt:
+        return record
+    record = record.but(
+        seen=seen,
+        seen_with=view.identity,
+        as_of=view.tick,
+        doubt=None,
+        ended_at=(record.ended_at or now) if seen.state == "ended" else None,
+    )
+    if before and (before.state, before.started) == (seen.state, seen.started):
+        return record
+    return record.telling(
+        seen.state,
+        now,
+        f"{seen} {_STATES[seen.state]}.",
+        seen=seen.model_dump(mode="json", exclude_defaults=True),
+        identity=view.identity,
+        tick=str(view.tick),
+    )
+
+
+_STATES = {
+    "waiting": "is waiting to start",
+    "billing": "is billing",
+    "stopped": "is stopped",
+    "idle": "has no live lease",
+    "ended": "has ended",
+}
+
+
+def _same_line(old: Meter, new: Meter) -> bool:
+    """A provider's withdrawal moves the anchor along the same line, which is no news."""
+    if old.funded is None or not new.rate or to_usd(ZERO, new.denom) is None:
+        return old == new
+    return (old.denom, old.rate, old.funded) == (new.denom, new.rate, new.funded) and (
+        abs(old.owed_at(new.since) - new.spent) < _ROUNDING
+    )
+
+
+def claimants(record: RentalRecord, known: Known) -> Iterator[str]:
+    """The jobs that it may belong to, by the owner's word first and then by evidence."""
+    if record.job:
+        yield record.job
+    if record.seen and record.is_open and not (record.operation and record.operation.closing):
+        if record.seen.marker:
+            yield record.seen.marker
+        if record.seen.queued_as and (job := known.job_of(record.seen.queued_as)):
+            yield job.id

@@ -1,0 +1,132 @@
+"""The public documents, from what is stored. A stale figure is shown as unknown."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.model.account import Reading
+from leaseguard.model.documents import (
+    AccountStatus,
+    FindingStatus,
+    Health,
+    JobRentalStatus,
+    JobStatus,
+    RentalStatus,
+)
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import SECOND
+from leaseguard.rules import limits, meters, runway
+
+
+def account_status(
+    provider: str, rentals: Reading, money: Reading, records: list[RentalRecord], now: datetime
+) -> AccountStatus:
+    readable = rentals.is_fresh(now)
+    funds = money.funds if money.is_fresh(now) else None
+    seen = [record.seen for record in records if record.seen and record.is_open]
+    rate = runway.account_rate(runway.rate_usd_per_hour(seen, rentals.clock), funds)
+    whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
+    known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
+    left = runway.account_runway(funds, rate) if funds and known else None
+    return AccountStatus(
+        name=rentals.account,
+        provider=provider,
+        readable=readable,
+        read_at=rentals.read_at,
+        rate_usd_per_hour=rate if known else None,
+        balance_usd=funds.balance_usd if funds else None,
+        runway_seconds=None if left is None else round(left / SECOND),
+    )
+
+
+def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> RentalStatus:
+    seen, clock = record.seen, reading.clock
+    unknown = RentalStatus(
+        account=record.account,
+        id=record.id,
+        kind=seen.kind if seen else None,
+        name=(seen.name or None) if seen else None,
+        state=None,
+        billing=None,
+        job=record.job,
+    )
+    if seen is None or record.doubt or not reading.is_fresh(now):
+        return unknown
+    tick = Decimal(int(clock.tick_at(now)))
+    rate, remaining = seen.meter.rate_usd, seen.meter.remaining_at(tick)
+    left = seen.meter.runway_at(tick, clock)
+    return unknown.but(
+        state=seen.state,
+        billing=seen.state == "billing",
+        rate_usd_per_hour=None if rate is None else clock.hourly(rate),
+        remaining=remaining,
+        remaining_usd=remaining.usd if remaining else None,
+        runway_seconds=None if left is None else round(left / SECOND),
+    )
+
+
+def finding_status(finding: Finding, now: datetime) -> FindingStatus:
+    return FindingStatus(
+        id=finding.id,
+        kind=finding.kind,
+        account=finding.account,
+        rental=finding.rental,
+        job=finding.job,
+        urgent=finding.urgent,
+        opened_at=finding.opened_at,
+        message=finding.message(now),
+        action=finding.action,
+    )
+
+
+def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> JobStatus:
+    clock = reading.clock
+    priced = all(rental.priced for rental in job.rentals)
+    plan = limits.plan(job, clock, now) if job.state == "running" else None
+    return JobStatus(
+        id=job.id,
+        account=job.account,
+        kind=job.kind,
+        state=job.state,
+        reason=job.reason,
+        health=_health(job, reading, findings, now),
+        observed_at=reading.read_at,
+        created_at=job.created_at,
+        spent_usd=meters.spent_usd(job, clock, now) if priced else None,
+        cap_usd=job.cap_usd,
+        max_runtime=job.max_runtime,
+        rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
+        stops_at=plan.hard_at if plan else None,
+        attempts=job.attempts,
+        rentals=[rental.id for rental in job.rentals],
+        meters=[
+            JobRentalStatus(
+                id=rental.id,
+                state=rental.state,
+                spent_usd=meters.spent_on(rental, clock, now) if rental.priced else None,
+                rate_usd_per_hour=clock.hourly(rental.rate_usd) if rental.priced else None,
+                reason=rental.reason,
+            )
+            for rental in job.rentals
+        ],
+    )
+
+
+def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> Health:
+    if job.state == "finished":
+        return "down"
+    unseen = job.state in ("admitted", "resuming") or any(r.doubted for r in job.rentals)
+    if unseen or not reading.is_fresh(now):
+        return "unknown"
+    if not job.billing:
+        return "down"
+    threatened = any(_threatens(finding, job) for finding in findings)
+    return "at_risk" if threatened or job.operation else "ok"
+
+
+def _threatens(finding: Finding, job: Job) -> bool:
+    if finding.job == job.id:
+        return finding.kind not in ("stopped_disk", "locked_deposit")
+    return finding.subject in ("credit", "funds")

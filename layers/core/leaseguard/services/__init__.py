@@ -1,0 +1,1 @@
+"""AWS services and other outside systems, each behind a few plain calls."""

@@ -1,0 +1,28 @@
+"""Notices go to one SNS topic. E-mail takes them all; Slack takes those marked for it."""
+
+import html
+
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Notice
+from leaseguard.services import aws, outbound
+
+_SLACK_CHARACTERS = 39_000
+
+
+def publish(topic: str, notice: Notice) -> None:
+    aws.client("sns").publish(
+        TopicArn=topic,
+        Subject=notice.subject[:99],
+        Message=notice.body,
+        MessageAttributes={
+            "slack": {"DataType": "String", "StringValue": str(notice.slack).lower()}
+        },
+    )
+
+
+def post_to_slack(url: str, notice: Notice) -> None:
+    # Escaped, a pod named <!channel> is text and pings nobody.
+    text = html.escape(f"*{notice.subject}*\n{notice.body}", quote=False)[:_SLACK_CHARACTERS]
+    status = outbound.post(url, json={"text": text, "unfurl_links": False}).status_code
+    if status != 200:
+        raise RemoteError(f"Slack answered {status}", lasting=status in (403, 404, 410))

@@ -1,0 +1,42 @@
+"""Step Functions executions, named so that starting one twice starts it once."""
+
+import hashlib
+import json
+import re
+
+from botocore.exceptions import ClientError
+
+from leaseguard.model.operation import Ticket
+from leaseguard.services import aws
+
+
+class Workflow:
+    def __init__(self, arn: str) -> None:
+        self._arn = arn
+
+    def start(self, ticket: Ticket) -> None:
+        try:
+            aws.client("stepfunctions").start_execution(
+                stateMachineArn=self._arn,
+                name=_name(ticket),
+                input=json.dumps({"ticket": ticket.model_dump()}),
+            )
+        except ClientError as error:
+            if error.response["Error"]["Code"] != "ExecutionAlreadyExists":
+                raise
+
+    def status(self, ticket: Ticket) -> str | None:
+        """None if it was never started."""
+        arn = f"{self._arn.replace(':stateMachine:', ':execution:')}:{_name(ticket)}"
+        try:
+            return str(aws.client("stepfunctions").describe_execution(executionArn=arn)["status"])
+        except ClientError as error:
+            if error.response["Error"]["Code"] != "ExecutionDoesNotExist":
+                raise
+            return None
+
+
+def _name(ticket: Ticket) -> str:
+    subject = f"{ticket.account}/{ticket.job}/{ticket.rental}"
+    legible = re.sub(r"[^A-Za-z0-9_-]", "-", ticket.job or ticket.rental or "")[:48]
+    return f"{legible}-{hashlib.sha256(subject.encode()).hexdigest()[:16]}-{ticket.generation}"

@@ -1,0 +1,1 @@
+"""DynamoDB keys and conditions stop here."""

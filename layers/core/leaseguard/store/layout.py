@@ -1,0 +1,104 @@
+"""Where each kind of record lives in the one table.
+
+An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
+reads four times faster than a map. The sparse index `shelves` lists what passes need, so they
+never read what has finished.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from leaseguard.model.account import Inventory, Reading
+from leaseguard.model.errors import Damaged
+from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
+from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.token import Token
+
+FORMAT = 1
+Item = dict[str, Any]
+Part = str | int
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    partition: tuple[str, ...] = ()  # field names
+    sort: tuple[str, ...] = ()
+    shelf: Callable[[Any], tuple[str, str] | None] = lambda _: None  # its shelf and place there
+
+
+def _job_shelf(job: Job) -> tuple[str, str]:
+    if job.state == "finished":
+        return "finished-jobs", join(f"{job.state_since:%Y-%m-%dT%H:%M:%S}", job.id)
+    return "jobs", join(job.account, job.id)
+
+
+def _rental_shelf(rental: RentalRecord) -> tuple[str, str] | None:
+    if rental.operation:
+        return "closing-rentals", join(rental.account, rental.id)
+    return ("rentals", join(rental.account, rental.id)) if rental.is_open else None
+
+
+LAYOUTS: dict[type[Record], Layout] = {
+    Job: Layout("job", ("id",), shelf=_job_shelf),
+    RentalRecord: Layout("rental", ("account", "id"), shelf=_rental_shelf),
+    Finding: Layout("finding", ("account",), ("kind", "subject")),
+    Reading: Layout("reading", ("account",), ("owner",)),
+    Inventory: Layout("inventory", ("account",)),
+    Token: Layout("token", sort=("hash",)),
+    Outbox: Layout("outbox", sort=("id",)),
+    FeedEntry: Layout("feed", sort=("number",)),
+    Cursor: Layout("cursor", sort=("name",)),
+    Digest: Layout("digest", sort=("account", "kind")),
+}
+
+
+def join(*parts: Part) -> str:
+    """Each part ends in "#", so that one account's prefix never matches another's."""
+    return "".join(f"{part:012}#" if isinstance(part, int) else f"{part}#" for part in parts)
+
+
+def split_key(kind: type[Record], parts: tuple[Part, ...]) -> tuple[str, str]:
+    layout = LAYOUTS[kind]
+    cut = len(layout.partition)
+    return join(layout.name, *parts[:cut]), "#" + join(*parts[cut:])
+
+
+def key(kind: type[Record], parts: tuple[Part, ...]) -> Item:
+    partition, sort = split_key(kind, parts)
+    return {"pk": {"S": partition}, "sk": {"S": sort}}
+
+
+def key_of(record: Record) -> Item:
+    layout = LAYOUTS[type(record)]
+    return key(type(record), tuple(getattr(record, f) for f in layout.partition + layout.sort))
+
+
+def name_of(item: Item) -> str:
+    """The last part of an item's key: a job's or a rental's id."""
+    return str(item["pk"]["S"] + item["sk"]["S"]).rstrip("#").rpartition("#")[2]
+
+
+def to_item(record: Record) -> Item:
+    item = key_of(record) | {
+        "format": {"N": str(FORMAT)},
+        "revision": {"N": str(record.revision + 1)},
+        "data": {"S": record.model_dump_json(exclude_defaults=True)},
+    }
+    if shelved := LAYOUTS[type(record)].shelf(record):
+        item |= {"shelf": {"S": shelved[0]}, "place": {"S": shelved[1]}}
+    return item
+
+
+def from_item(kind: type[Any], item: Item) -> Any:
+    try:
+        if item["format"]["N"] != str(FORMAT):
+            raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
+        # Spliced into the JSON, the revision costs no second copy of each record.
+        data = f'{item["data"]["S"][:-1]},"revision":{item["revision"]["N"]}}}'
+        return kind.model_validate_json(data)
+    except (KeyError, ValueError):
+        raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

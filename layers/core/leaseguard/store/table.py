@@ -1,0 +1,152 @@
+"""Typed reads, and transactions that fail when anything in them changed after it was read."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from botocore.exceptions import ClientError
+
+from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.model.event import Event, Outbox, Record
+from leaseguard.store import layout
+from leaseguard.store.layout import Item, Part
+
+if TYPE_CHECKING:
+    from mypy_boto3_dynamodb import DynamoDBClient
+
+R = TypeVar("R", bound=Record)
+
+MOST_RECORDS_A_COMMIT = 90  # DynamoDB allows 100 actions; the rest is for events and checks
+EVENTS_AN_OUTBOX = 90  # so that numbering one is a single transaction too
+_LOST_RACE = {"ConditionalCheckFailed", "TransactionConflict"}
+_order = itertools.count()
+
+
+class Loaded(list[R], Generic[R]):
+    """Records, and the names of those that could not be opened and so hide no other."""
+
+    def __init__(self, kind: type[R], items: Iterable[Item]) -> None:
+        super().__init__()
+        self.damaged: list[str] = []
+        for item in items:
+            try:
+                self.append(layout.from_item(kind, item))
+            except Damaged:
+                self.damaged.append(layout.name_of(item))
+
+
+class Table:
+    def __init__(self, client: "DynamoDBClient", name: str) -> None:
+        self._client = client
+        self._name = name
+
+    def get(self, kind: type[R], *key: Part) -> R | None:
+        answer = self._client.get_item(
+            TableName=self._name, Key=layout.key(kind, key), ConsistentRead=True
+        )
+        return layout.from_item(kind, answer["Item"]) if "Item" in answer else None
+
+    def get_many(self, kind: type[R], keys: Iterable[tuple[Part, ...]]) -> Loaded[R]:
+        return Loaded(kind, self._batches([layout.key(kind, key) for key in sorted(set(keys))]))
+
+    def under(
+        self, kind: type[R], *prefix: Part, after: Part | None = None, limit: int | None = None
+    ) -> Loaded[R]:
+        """The records whose key starts with `prefix`, in key order, as they are now."""
+        partition, sort = layout.split_key(kind, prefix)
+        start = sort if after is None else f"{sort}{layout.join(after)}~"
+        items = self._query(("pk", partition), ("sk", start, sort), limit, ConsistentRead=True)
+        return Loaded(kind, items)
+
+    def shelved(
+        self, kind: type[R], shelf: str, *prefix: Part, after: str = "", limit: int | None = None
+    ) -> Loaded[R]:
+        """The records on a shelf. The index may lag; a commit based on a stale one fails."""
+        place = layout.join(*prefix)
+        start = f"{after}~" if after else place or "#"
+        items = self._query(("shelf", shelf), ("place", start, place), limit, IndexName="shelves")
+        return Loaded(kind, items)
+
+    @staticmethod
+    def place_of(record: Record) -> str:
+        """What to pass as `after` to go on from this record."""
+        return str(layout.to_item(record)["place"]["S"])
+
+    def save(self, record: R) -> R:
+        """Commit one record, and return it as it is now stored."""
+        self.commit([record])
+        return record.but(revision=record.revision + 1, unsaved=())
+
+    def commit(
+        self,
+        put: Sequence[Record] = (),
+        *,
+        delete: Sequence[Record] = (),
+        unchanged: Sequence[Record] = (),
+    ) -> None:
+        """All or nothing, with the unsaved events of the records. Raises Conflict."""
+        events = [event for record in (*put, *delete) for event in record.unsaved]
+        actions: list[Any] = [
+            *({"Put": self._if_unchanged(r, Item=layout.to_item(r))} for r in put),
+            *({"Delete": self._if_unchanged(r, Key=layout.key_of(r))} for r in delete),
+            *({"ConditionCheck": self._if_unchanged(r, Key=layout.key_of(r))} for r in unchanged),
+            *({"Put": self._if_unchanged(r, Item=layout.to_item(r))} for r in _outboxes(events)),
+        ]
+        try:
+            if len(actions) == 1 and put:
+                self._client.put_item(**actions[0]["Put"])  # half the price of a transaction
+            elif put or delete:
+                self._client.transact_write_items(TransactItems=actions)
+        except ClientError as error:
+            codes = {reason.get("Code") for reason in error.response.get("CancellationReasons", [])}
+            codes.add(error.response["Error"]["Code"].removesuffix("Exception"))
+            if codes & _LOST_RACE:
+                raise Conflict("a record changed meanwhile; try again") from None
+            raise
+
+    def _if_unchanged(self, record: Record, **action: Item) -> dict[str, Any]:
+        condition: dict[str, Any] = {"ConditionExpression": "attribute_not_exists(pk)"}
+        if record.revision:
+            condition = {
+                "ConditionExpression": "revision = :revision",
+                "ExpressionAttributeValues": {":revision": {"N": str(record.revision)}},
+            }
+        return {"TableName": self._name, **condition, **action}
+
+    def _query(
+        self,
+        partition: tuple[str, str],
+        sort: tuple[str, str, str],
+        limit: int | None,
+        **options: Any,
+    ) -> Iterator[Item]:
+        sort_name, start, prefix = sort
+        pages = self._client.get_paginator("query").paginate(
+            TableName=self._name,
+            KeyConditionExpression=f"{partition[0]} = :in AND {sort_name} BETWEEN :start AND :end",
+            ExpressionAttributeValues={
+                ":in": {"S": partition[1]},
+                ":start": {"S": start},
+                ":end": {"S": f"{prefix}~~"},  # "~" sorts after all that a key may hold
+            },
+            PaginationConfig={"PageSize": limit} if limit else {},
+            **options,
+        )
+        return itertools.islice((item for page in pages for item in page["Items"]), limit)
+
+    def _batches(self, keys: list[Item]) -> Iterator[Item]:
+        while keys:
+            wanted: Any = {self._name: {"Keys": keys[:100], "ConsistentRead": True}}
+            answer: Any = self._client.batch_get_item(RequestItems=wanted)
+            yield from answer["Responses"].get(self._name, [])
+            left = answer.get("UnprocessedKeys", {}).get(self._name, {}).get("Keys", [])
+            keys = left + keys[100:]
+
+
+def _outboxes(events: list[Event]) -> Iterator[Outbox]:
+    # Ordered by time, not by a shared counter, which every writer would fight over.
+    for start in range(0, len(events), EVENTS_AN_OUTBOX):
+        name = f"{time.time_ns():020}-{next(_order):09}-{secrets.token_hex(4)}"
+        yield Outbox(id=name, events=tuple(events[start : start + EVENTS_AN_OUTBOX]))

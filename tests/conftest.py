@@ -1,0 +1,13 @@
+import os
+
+from hypothesis import settings
+
+from leaseguard_local.ministack import credentials
+
+# Whatever a test forgets, no call can reach a real account: port 9 is closed.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(credentials("http://127.0.0.1:9"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")

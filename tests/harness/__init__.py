@@ -1,0 +1,1 @@
+"""The real handlers, template and workflow files, on a virtual clock."""

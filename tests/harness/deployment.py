@@ -1,0 +1,180 @@
+"""The template on MiniStack, with its handlers run in this process, each under its own role."""
+
+import json
+import os
+import runpy
+from collections import Counter
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from types import SimpleNamespace
+from unittest import mock
+
+import boto3
+import botocore.session
+from botocore.credentials import Credentials
+
+from leaseguard.services import aws
+from leaseguard_local import packaging
+from leaseguard_local.stack import local_stack
+
+
+class Deployment:
+    def __init__(self, stack):
+        self.stack = stack
+        self.calls = []  # (function, operation, parameters) of each AWS call by a handler
+        self.before_call = lambda function, operation, parameters: None
+        self.workflows = None
+        self.template = packaging.load_template()
+        self._running = None
+        self._functions = {
+            name: self._load(name, resource["Properties"]["CodeUri"])
+            for name, resource in self.template["Resources"].items()
+            if resource["Type"] == "AWS::Serverless::Function"
+        }
+        self._definitions = {
+            arn: json.loads(
+                aws.client("stepfunctions").describe_state_machine(stateMachineArn=arn)[
+                    "definition"
+                ]
+            )
+            for arn in stack.resources.values()
+            if ":stateMachine:" in arn
+        }
+        lambdas = aws.client("lambda")
+        for mapping in lambdas.list_event_source_mappings()["EventSourceMappings"]:
+            lambdas.delete_event_source_mapping(UUID=mapping["UUID"])  # the world plays their part
+        self._take_over_boto3()
+
+    def invoke(self, name, event):
+        function = self._functions[name]
+        with self._acting_as(function), mock.patch.dict(os.environ, function.environment):
+            return function.handler(event, None)
+
+    def name_of(self, arn):
+        return next(name for name, function in self._functions.items() if function.arn == arn)
+
+    def as_deployer(self):
+        return self._acting_as(None)
+
+    def operations(self):
+        return Counter(operation for _, operation, _ in self.calls)
+
+    def grants(self, role, action, resource):
+        """For what MiniStack does not check, or never hears of."""
+        return any(
+            any(fnmatchcase(action, pattern) for pattern in _listed(statement["Action"]))
+            and any(fnmatchcase(resource, pattern) for pattern in _listed(statement["Resource"]))
+            for statement in self._statements(role)
+        )
+
+    def reset(self):
+        dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
+        properties = self.template["Resources"]["Table"]["Properties"]
+        shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
+        dynamodb.delete_table(TableName=table)
+        dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
+        s3, bucket = aws.client("s3"), self.stack.resources["Bucket"]
+        for stored in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
+            s3.delete_object(Bucket=bucket, Key=stored["Key"])
+        self.stack.new_emails()
+        self.take_slack_queue()
+        self.calls.clear()
+        self.before_call = lambda function, operation, parameters: None
+
+    def take_slack_queue(self):
+        sqs, url, records = aws.client("sqs"), self.stack.resources["SlackQueue"], []
+        while batch := sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10).get("Messages"):
+            for message in batch:
+                records.append({"messageId": message["MessageId"], "body": message["Body"]})
+                sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
+        return records
+
+    @contextmanager
+    def _acting_as(self, function):
+        outer, self._running = self._running, function
+        try:
+            yield
+        finally:
+            self._running = outer
+
+    def _load(self, name, folder):
+        deployed = self.stack.function(name)
+        keys = aws.client("sts").assume_role(
+            RoleArn=deployed["Role"], RoleSessionName=name, DurationSeconds=3600
+        )["Credentials"]
+        return SimpleNamespace(
+            name=name,
+            arn=deployed["FunctionArn"],
+            environment=deployed["Environment"]["Variables"],
+            handler=runpy.run_path(str(packaging.APPLICATION / folder / "handler.py"))["handler"],
+            keys=Credentials(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]),
+        )
+
+    def _statements(self, role):
+        return self._policies.get(role) or self._read_policies(role)
+
+    def _read_policies(self, role):
+        iam, name = self._iam, self.stack.resources[role]
+        documents = [
+            iam.get_role_policy(RoleName=name, PolicyName=policy)["PolicyDocument"]
+            for policy in iam.list_role_policies(RoleName=name)["PolicyNames"]
+        ] + [
+            iam.get_policy_version(PolicyArn=arn, VersionId="v1")["PolicyVersion"]["Document"]
+            for policy in iam.list_attached_role_policies(RoleName=name)["AttachedPolicies"]
+            if ":aws:policy" not in (arn := policy["PolicyArn"])
+        ]
+        self._policies[role] = [each for document in documents for each in document["Statement"]]
+        return self._policies[role]
+
+    def _take_over_boto3(self):
+        self._iam, self._policies = aws.client("iam"), {}
+        deployer, deployment = Credentials("test", "test"), self
+
+        class WhoeverIsRunning:
+            def __getattr__(self, name):
+                return getattr(deployment._running.keys if deployment._running else deployer, name)
+
+        session = botocore.session.get_session()
+        session._credentials = WhoeverIsRunning()
+        session.register("before-parameter-build", self._note_call)
+        session.register("before-call.sfn", self._play_step_functions)
+        boto3.setup_default_session(botocore_session=session)
+        aws.client.cache_clear()
+
+    def _note_call(self, params, model, **_):
+        if self._running:
+            self.calls.append((self._running.name, model.name, params))
+            self.before_call(self._running.name, model.name, params)
+
+    def _play_step_functions(self, params, model, **_):
+        asked, executions = json.loads(params["body"]), self.workflows.executions
+        resource = asked.get("stateMachineArn") or asked["executionArn"]
+        if self._running and not self.grants(
+            f"{self._running.name}Role", f"states:{model.name}", resource
+        ):
+            return _refusal("AccessDeniedException")
+        if model.name == "DescribeExecution":
+            if resource not in executions:
+                return _refusal("ExecutionDoesNotExist")
+            return SimpleNamespace(status_code=200), {"status": executions[resource].status}
+        assert model.name == "StartExecution"
+        assert len(asked["name"]) <= 80
+        arn = f"{resource.replace(':stateMachine:', ':execution:')}:{asked['name']}"
+        if arn in executions:
+            return _refusal("ExecutionAlreadyExists")
+        self.workflows.start(arn, self._definitions[resource], asked["input"])
+        return SimpleNamespace(status_code=200), {"executionArn": arn}
+
+
+def _refusal(code):
+    return SimpleNamespace(status_code=400), {"Error": {"Code": code, "Message": code}}
+
+
+def _listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+@contextmanager
+def deployed(template=None):
+    with local_stack(template=template) as stack:
+        yield Deployment(stack)

@@ -1,0 +1,54 @@
+"""A virtual clock, and the things that are due on it."""
+
+import heapq
+import itertools
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC
+from unittest import mock
+
+import time_machine
+
+
+class Timeline:
+    def __init__(self, traveller):
+        self._traveller = traveller
+        self._due = []
+        self._order = itertools.count()
+        self._lock = threading.Lock()
+
+    def at(self, when, action):
+        with self._lock:
+            heapq.heappush(self._due, (when, next(self._order), action))
+
+    def after(self, seconds, action):
+        self.at(time.time() + seconds, action)
+
+    def skip(self, seconds):
+        """Time passes and nothing runs."""
+        with self._lock:
+            self._traveller.shift(seconds)
+
+    def run(self, seconds):
+        end = time.time() + seconds
+        while self._due and self._due[0][0] <= end:
+            when, _, action = heapq.heappop(self._due)
+            self.skip(max(when - time.time(), 0))
+            action()
+        self.skip(max(end - time.time(), 0))
+
+
+def _real_now():
+    return time_machine.escape_hatch.datetime.datetime.now(UTC).replace(tzinfo=None)
+
+
+@contextmanager
+def virtual_time(start):
+    with time_machine.travel(start, tick=False) as traveller:
+        timeline = Timeline(traveller)
+        with (
+            mock.patch("time.sleep", timeline.skip),
+            mock.patch("botocore.auth.get_current_datetime", _real_now),  # MiniStack checks it
+        ):
+            yield timeline

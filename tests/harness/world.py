@@ -1,0 +1,201 @@
+"""A deployed guard, its simulated providers, its owner, and a clock that a test moves."""
+
+import json
+import os
+import sys
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from unittest import mock
+
+import httpx
+
+from leaseguard.actions.guard import logger
+from leaseguard.model.config import build_config
+from leaseguard_local.simulated import simulated
+from tests.harness.timeline import virtual_time
+from tests.harness.workflows import Workflows
+
+START = datetime(2027, 1, 12, 9, 0, tzinfo=UTC)
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+class Crash(BaseException):
+    """The function dies here. No `except Exception` sees it."""
+
+
+class World:
+    def __init__(self, deployment, timeline, providers):
+        self.deployment = deployment
+        self.timeline = timeline
+        self.providers = providers
+        self.akash, self.runpod, self.slack = providers.akash, providers.runpod, providers.slack
+        self.workflows = deployment.workflows = Workflows(timeline, self._invoke_task)
+        self.settings, self.secrets = providers.settings(), providers.secrets()
+        self.failures = []  # (function, error) of invocations that raised
+        self.tolerate_failures = False
+        self.disabled = set()  # functions whose schedule is off
+        self._emails, self._slack_queue, self._doorbell = [], [], False
+        self.configure()
+        self.token = deployment.stack.issue_token()
+        self.api = httpx.Client(
+            transport=httpx.MockTransport(self._gateway),
+            base_url="https://guard.example",
+            headers={"authorization": f"Bearer {self.token}"},
+        )
+        for name in deployment.stack.scheduled:
+            self._schedule(name)
+
+    # The owner
+
+    def configure(self, **accounts):
+        """Pushes the config, with these changes to these accounts."""
+        for name, changes in accounts.items():
+            merged = self.settings["accounts"].get(name, {}) | changes
+            self.settings["accounts"][name] = {k: v for k, v in merged.items() if v is not None}
+        with self.deployment.as_deployer():
+            self.deployment.stack.push(build_config(self.settings), self.secrets)
+
+    def call(self, method, path, body=None, **query):
+        answer = self.api.request(method, f"/v1{path}", json=body, params=query or None)
+        self._raise_failures()
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    def batch(self, job_id="render-1", cap="50", account="render", **more):
+        body = {"account": account, "kind": "batch", "cap_usd": cap, **more}
+        return self.call("PUT", f"/jobs/{job_id}", body)
+
+    def service(self, job_id="agent-1", account="agents", **more):
+        return self.call("PUT", f"/jobs/{job_id}", {"account": account, "kind": "service", **more})
+
+    def pod(self, job_id="render-1", cost="48", **more):
+        """Launches a job's pod as an orchestrator would. The default is $0.80 a minute."""
+        return self.runpod.create_pod(cost=cost, env={"LEASEGUARD_JOB": job_id}, **more)
+
+    def inventory(self, account, ids):
+        body = {"as_of": datetime.now(UTC).isoformat(), "rentals": list(ids)}
+        return self.call("PUT", f"/accounts/{account}/inventory", body)
+
+    # What the owner sees
+
+    def job(self, job_id="render-1"):
+        return self.call("GET", f"/jobs/{job_id}")
+
+    def status(self):
+        return self.call("GET", "/status")
+
+    def findings(self, kind=None):
+        return [each for each in self.status()["findings"] if kind in (None, each["kind"])]
+
+    def events(self, type_=None):
+        self.invoke("Notify")
+        events, after = [], "0"
+        while (page := self.call("GET", "/events", after=after))["events"]:
+            events, after = events + page["events"], page["next"]
+        return [event for event in events if type_ in (None, event["type"])]
+
+    def emails(self, about=""):
+        with self.deployment.as_deployer():
+            self._emails += self.deployment.stack.new_emails()
+        return [email for email in self._emails if about in email.subject]
+
+    def slack_texts(self):
+        return [json.loads(request.body)["text"] for request in self.slack.received]
+
+    # Time
+
+    def run(self, seconds):
+        """Lets schedules, timers and queues run."""
+        self.timeline.run(seconds)
+        self._raise_failures()
+
+    def _raise_failures(self):
+        if self.failures and not self.tolerate_failures:
+            raise self.failures[0][1]
+
+    def skip(self, seconds):
+        """A leap in which nothing runs. All that is overdue then runs once."""
+        self.timeline.skip(seconds)
+
+    def passes(self):
+        """Every pass once, now, and what follows at once from them."""
+        for name in self.deployment.stack.scheduled:
+            self.invoke(name)
+        self.run(0)
+
+    # AWS
+
+    def invoke(self, name, event=None):
+        """The function's answer, or None if it raised."""
+        start = len(self.deployment.calls)
+        try:
+            return self.deployment.invoke(name, event or {})
+        except (Exception, Crash):  # noqa: BLE001
+            self.note_failure(name)
+            return None
+        finally:
+            self._trigger({operation for _, operation, _ in self.deployment.calls[start:]}, name)
+
+    def note_failure(self, name):
+        self.failures.append((name, sys.exception()))
+
+    def _trigger(self, operations, source):
+        if "TransactWriteItems" in operations and source != "Notify" and not self._doorbell:
+            self._doorbell = True
+            self.timeline.after(3, self._ring)
+        if "Publish" in operations:
+            self.timeline.after(0, self._drain_slack_queue)
+
+    def _ring(self):
+        self._doorbell = False
+        if "Notify" not in self.disabled:
+            self.invoke("Notify")
+
+    def _drain_slack_queue(self, records=None):
+        with self.deployment.as_deployer():
+            records = records or self.deployment.take_slack_queue()
+        answer = self.invoke("PostSlack", {"Records": records})
+        failed = {each["itemIdentifier"] for each in (answer or {}).get("batchItemFailures", [])}
+        if again := [r for r in records if answer is None or r["messageId"] in failed]:
+            self.timeline.after(120, lambda: self._drain_slack_queue(again))
+
+    def _schedule(self, name):
+        events = self.deployment.template["Resources"][name]["Properties"]["Events"]
+        (event,) = events.values()
+        period = MINUTE * int(event["Properties"]["ScheduleExpression"].split()[0][len("rate(") :])
+
+        def fire():
+            self.timeline.after(period, fire)
+            if name not in self.disabled:
+                self.invoke(name)
+
+        self.timeline.at(time.time() + period, fire)
+
+    def _invoke_task(self, arn, payload):
+        answer = self.invoke(self.deployment.name_of(arn), payload)
+        return answer is None, answer
+
+    def _gateway(self, request):
+        event = {
+            "rawPath": request.url.path,
+            "queryStringParameters": dict(request.url.params) or None,
+            "headers": dict(request.headers),
+            "requestContext": {"http": {"method": request.method}, "domainName": request.url.host},
+            "body": request.content.decode(errors="replace"),
+            "isBase64Encoded": False,
+        }
+        answer = self.invoke("Api", event) or {"statusCode": 502, "headers": {}, "body": ""}
+        return httpx.Response(answer["statusCode"], headers=answer["headers"], text=answer["body"])
+
+
+@contextmanager
+def new_world(deployment, start=START):
+    deployment.reset()
+    with virtual_time(start) as timeline, simulated() as providers, mock.patch.dict(os.environ):
+        world = World(deployment, timeline, providers)
+        # The API turns a crash into a 500; a test should see the traceback.
+        with mock.patch.object(
+            logger, "exception", side_effect=lambda _: world.note_failure("Api")
+        ):
+            yield world

@@ -1,0 +1,84 @@
+"""Promise 7: people hear of it, once, and again while it lasts."""
+
+from leaseguard.services import aws
+from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.world import DAY, HOUR, MINUTE
+
+
+def subjects(world):
+    return [email.subject.removeprefix("[leaseguard] ") for email in world.emails()]
+
+
+def test_a_finding_opens_reminds_and_resolves(world):
+    pod = world.runpod.create_pod(status="EXITED", volume=100)
+    world.run(3 * MINUTE)
+    world.skip(DAY)
+    world.run(2 * MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.run(2 * MINUTE)
+    assert subjects(world) == [
+        "stopped disk on render",
+        "Reminder: stopped disk on render",
+        "Resolved: stopped disk on render",
+    ]
+    world.skip(2 * DAY)
+    world.run(MINUTE)
+    assert len(world.emails()) == len(world.slack_texts()) == 3
+
+
+def test_an_urgent_finding_reminds_each_hour(world):
+    world.runpod.expire_key(world.secrets["RUNPOD_READ_KEY"])
+    world.run(2 * MINUTE)
+    world.skip(HOUR)
+    world.passes()
+    assert subjects(world)[-1] == "URGENT: Reminder: unreadable on render"
+
+
+def test_a_stream_of_news_becomes_a_few_digests_and_loses_none(world):
+    for _ in range(8):
+        world.runpod.create_pod(status="EXITED", volume=100)
+        world.passes()
+        world.skip(10)
+    assert len(world.emails()) == 3
+    world.run(5 * MINUTE)
+    assert subjects(world)[3:] == ["stopped disk on render (8)"]
+
+
+def test_slack_catches_up_and_delays_no_email(world):
+    world.slack.faults.append(Fault("", Response(500)))
+    world.runpod.create_pod(status="EXITED", volume=100)
+    world.run(3 * MINUTE)
+    assert (len(world.emails()), world.slack_texts()) == (1, [])
+    world.slack.faults.clear()
+    world.run(2 * MINUTE)
+    assert len(world.slack_texts()) == 1
+
+
+def test_a_notice_that_sns_refuses_is_sent_later(world):
+    def refuse(_function, operation, _):
+        if operation == "Publish" and not world.failures:
+            raise OSError("SNS is down")
+
+    world.tolerate_failures, world.deployment.before_call = True, refuse
+    world.runpod.create_pod(status="EXITED", volume=100)
+    world.run(2 * MINUTE)
+    assert (len(world.failures), len(world.emails())) == (1, 1)
+
+
+def test_a_damaged_event_holds_up_no_other(world):
+    world.invoke("Notify")
+    table = world.deployment.stack.resources["Table"]
+    for number in range(50):
+        key = {"pk": {"S": "outbox#"}, "sk": {"S": f"#0000-{number}#"}}
+        item = key | {"format": {"N": "1"}, "revision": {"N": "1"}, "data": {"S": "{]"}}
+        aws.client("dynamodb").put_item(TableName=table, Item=item)
+    world.runpod.create_pod(status="EXITED", volume=100)
+    world.run(MINUTE + 5)
+    assert subjects(world) == ["stopped disk on render"]
+
+
+def test_a_pods_name_stays_text(world):
+    world.runpod.create_pod(status="EXITED", volume=1, name="<!channel> &\nWhat to do: \x1b[2J")
+    world.passes()
+    assert "&lt;!channel&gt; &amp; What to do:  [2J" in world.slack_texts()[0]
+    assert world.emails()[0].body.count("\nWhat to do") == 1

@@ -1,0 +1,69 @@
+"""`leaseguard check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaseguard.actions.check import check as look
+from leaseguard.model.config import AKASH_MAINNET, Config, build_config, check_address
+from leaseguard.model.documents import Status
+from leaseguard.model.errors import BadInput
+from leaseguard.services.settings import read_secret
+from leaseguard_cli import files, tables
+from leaseguard_cli.inventory_file import read_inventory
+from leaseguard_cli.terminal import Exit, err, out
+
+
+def check(
+    config: Annotated[Path | None, typer.Option(help="Default: leaseguard.toml.")] = None,
+    akash: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="An Akash wallet; needs no config.")
+    ] = None,
+    endpoint: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="The chain node to ask for --akash.")
+    ] = None,
+    inventory: Annotated[
+        Path | None,
+        typer.Option(help="The ids that should run: a CSV with an id column, or a list."),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the status document.")] = False,
+) -> None:
+    """Take one read-only look at your accounts, with no AWS.
+
+    Exit 0: all is well. 1: findings. 2: bad usage. 3: an account could not be read.
+    """
+    accounts = _accounts(config, akash, endpoint)
+    ids = read_inventory(inventory, accounts) if inventory else {}
+    with err.status(f"Reading {', '.join(accounts.accounts)}"):
+        status = look(accounts, ids, read_secret)
+    if json:
+        print(status.model_dump_json(indent=2))
+    else:
+        out.print(tables.status(status))
+    raise typer.Exit(exit_code(status))
+
+
+def exit_code(status: Status) -> Exit:
+    blind = any(finding.kind == "unreadable" for finding in status.findings)
+    if blind or not all(account.readable for account in status.accounts):
+        return Exit.UNREADABLE
+    return Exit.FINDINGS if status.findings else Exit.WELL
+
+
+def _accounts(path: Path | None, address: str | None, endpoints: list[str] | None) -> Config:
+    if address is None:
+        if endpoints:
+            raise BadInput("--endpoint: goes with --akash; in a config, set `endpoints`")
+        if path is None and not files.DEFAULT_CONFIG.exists():
+            raise BadInput("nothing to check; give --akash ADDRESS, or --config FILE")
+        return files.read_config(path or files.DEFAULT_CONFIG)
+    try:
+        owner = check_address(address)
+    except ValueError as error:
+        raise BadInput(f"--akash: {error}") from None
+    wallet = {"provider": "akash", "owner": owner, "endpoints": endpoints or AKASH_MAINNET}
+    others = files.read_config(path).accounts if path else {}
+    return build_config(
+        {"accounts": {**others, "wallet" if "akash" in others else "akash": wallet}}
+    )

@@ -1,0 +1,108 @@
+"""An inventory file: a CSV with an `id` column and perhaps an `account` one, or a bare list."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from leaseguard.model.account import MOST_INVENTORY_IDS
+from leaseguard.model.config import Config
+from leaseguard.model.errors import BadInput
+from leaseguard_cli.files import read_text
+
+MOST_BYTES = 10_000_000
+_SEPARATORS = ",;\t|"
+_GROUPED = r"[0-9]{1,3}([,.' \u00a0\u202f][0-9]{3})+"
+_ROUNDED = (
+    r"[0-9]+([.,][0-9]+)?e[+-][0-9]+|[0-9]+[.,][0-9]+e[0-9]+|[1-9][0-9]{0,5}0{7,}|[0-9]{15}0+"
+)
+
+Row = tuple[int, str, str]  # line, id, account
+
+
+def read_inventory(path: Path, config: Config) -> dict[str, frozenset[str]]:
+    text = read_text(path, MOST_BYTES)
+    try:
+        return parse_inventory(text, config)
+    except (BadInput, csv.Error) as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def parse_inventory(text: str, config: Config) -> dict[str, frozenset[str]]:
+    """The ids of each account in the config."""
+    ids: dict[str, set[str]] = {name: set() for name in config.accounts}
+    for count, (line, cell, account) in enumerate(_rows(text), start=1):
+        if count > MOST_INVENTORY_IDS:
+            raise BadInput(f"has over {MOST_INVENTORY_IDS:,} ids; list only those that should run")
+        try:
+            rental_id = _clean(cell)
+            ids[_account_of(rental_id, account, config)].add(rental_id)
+        except BadInput as error:
+            raise BadInput(f"line {line}: {cell[:40]!r} {error}") from None
+    return {name: frozenset(found) for name, found in ids.items()}
+
+
+def _rows(text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n")[:50]):  # a title may stand above the header
+        for separator in _SEPARATORS:
+            header = [cell.strip().strip('"').lower() for cell in line.split(separator)]
+            if "id" in header:
+                return _table(text, number, separator)
+    return _bare_list(text)
+
+
+def _table(text: str, header_line: int, separator: str) -> Iterator[Row]:
+    body = io.StringIO(text.split("\n", header_line)[-1])
+    rows = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    header = [cell.strip().lower() for cell in next(rows)]
+    if header.count("id") != 1:
+        raise BadInput(f"line {header_line + 1}: needs exactly one column named id")
+    for row in rows:
+        line, cells = header_line + rows.line_num, [cell.strip() for cell in row]
+        if len(header) == 1 and cells:
+            cells = [separator.join(cells).strip(_SEPARATORS)]
+        if any(cells[len(header) :]):
+            raise BadInput(f"line {line}: has more cells than the header; put quotes around them")
+        named = dict(zip(header, cells, strict=False))
+        if named.get("id", "").lower() not in ("", "id") and not cells[0].startswith("#"):
+            yield line, named["id"], named.get("account", "")
+
+
+def _bare_list(text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        line = line.partition("#")[0].strip().strip(_SEPARATORS).strip().strip('"')
+        whole = re.fullmatch(f"{_GROUPED}|[0-9]+[.,]0+|{_ROUNDED}", line, re.IGNORECASE)
+        for cell in [line] if whole else re.split(rf"[{_SEPARATORS}\s]+", line):
+            if cell:
+                yield number, cell.strip('"'), ""
+
+
+def _clean(cell: str) -> str:
+    text = cell.lower().lstrip("'=").strip('"')
+    if re.fullmatch(r"[0-9]+[.,]0{1,2}", text) or re.fullmatch(_GROUPED + r"[.,]0{1,2}", text):
+        text = re.sub(r"[.,]0{1,2}$", "", text)
+    if re.fullmatch(_GROUPED, text):
+        text = re.sub(r"[^0-9]", "", text)
+    if re.fullmatch(_ROUNDED, text):
+        raise BadInput(
+            "was rounded by a spreadsheet, so its last digits are lost; "
+            "export the ids again with their column formatted as text"
+        )
+    # Words are not ids: a header by another name, or a title, must not be reported as lost.
+    if not re.fullmatch(r"[0-9]{1,20}|(?=.*[0-9])[a-z0-9][a-z0-9_-]{3,63}|[a-z]{14}", text):
+        raise BadInput("is not a rental id; give a header with an id column, or ids alone")
+    return str(int(text)) if text.isdecimal() else text
+
+
+def _account_of(rental_id: str, named: str, config: Config) -> str:
+    provider = "akash" if rental_id.isdecimal() else "runpod"
+    fitting = [name for name, account in config.accounts.items() if account.provider == provider]
+    if len(fitting) > 1 or named.lower() in map(str.lower, config.accounts):
+        fitting = [name for name in fitting if not named or name.lower() == named.lower()]
+    if not fitting:
+        kind = "an Akash dseq" if provider == "akash" else "a RunPod id"
+        raise BadInput(f"looks like {kind}, and fits no account that is being checked")
+    if len(fitting) > 1:
+        raise BadInput(f"could belong to {' or '.join(fitting)}; add an account column")
+    return fitting[0]

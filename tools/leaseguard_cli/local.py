@@ -1,0 +1,64 @@
+"""`leaseguard local` and `leaseguard demo`, which need the extra `local`."""
+
+import json as json_module
+import signal
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaseguard.model.errors import BadInput
+from leaseguard.model.times import parse_duration
+from leaseguard_cli import files
+from leaseguard_cli.terminal import Exit, err, out
+
+
+def local(
+    config: Annotated[Path | None, typer.Option(help="Default: simulated accounts.")] = None,
+    every: Annotated[str, typer.Option(help="The time between passes.")] = "60s",
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Let it close rentals at a real provider.")
+    ] = False,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one line of JSON when ready.")
+    ] = False,
+) -> None:
+    """Run the whole stack on this machine until interrupted. Its state ends with it."""
+    _need_extra()
+    from leaseguard_local import serve
+
+    try:
+        period = parse_duration(every)
+    except ValueError as error:
+        raise BadInput(f"--every: {error}") from None
+    accounts = files.read_config(config) if config else None
+    if accounts and not allow_writes:
+        accounts, muzzled = serve.without_remote_writes(accounts)
+        for name in muzzled:
+            err.print(f"{name} is only watched; add --allow-writes to let the guard act there.")
+
+    with suppress(KeyboardInterrupt), serve.serving(accounts, period) as server:
+        if json:
+            print(json_module.dumps(server.addresses), flush=True)
+        else:
+            out.print("The guard is running. Stop it with Ctrl-C.\n")
+            out.print(f"export LEASEGUARD_URL='{server.addresses['api']}'", soft_wrap=True)
+            out.print(f"export LEASEGUARD_TOKEN={server.addresses['token']}", soft_wrap=True)
+        for news in server.run():
+            err.print(f"\n{news}")
+
+
+def demo() -> None:
+    """Run the whole stack and both simulators through the incidents that it exists for."""
+    _need_extra()
+    from leaseguard_local.demo.show import run_demo
+
+    raise typer.Exit(Exit.WELL if run_demo(out) else Exit.FINDINGS)
+
+
+def _need_extra() -> None:
+    if find_spec("ministack") is None:
+        raise BadInput('this needs the extra `local`; in the checkout, run: pip install ".[local]"')
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C

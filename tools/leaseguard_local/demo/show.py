@@ -1,0 +1,97 @@
+"""Runs the incidents side by side, and prints what the stack says happened."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+
+import httpx
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from leaseguard.model.config import build_config
+from leaseguard.model.documents import EventPage, PublicEvent
+from leaseguard_local.demo.incidents import INCIDENTS
+from leaseguard_local.demo.stage import Stage, WrongOutcome
+from leaseguard_local.simulated import simulated
+from leaseguard_local.stack import LocalStack, local_stack
+
+PASS_SECONDS = 4
+Incident = Callable[[Stage], str]
+
+
+def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
+    """Whether every outcome was right."""
+    started = time.monotonic()
+    with ExitStack() as running:
+        out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
+        providers = running.enter_context(simulated())
+        stack = running.enter_context(local_stack())
+        stack.push(build_config(providers.settings()), providers.secrets())
+        stack.run_passes()
+        headers = {"authorization": f"Bearer {stack.issue_token()}"}
+        api = running.enter_context(httpx.Client(base_url=stack.api, headers=headers, timeout=30))
+        stage = Stage(providers, api, emails=[])
+
+        out.print(f"Its passes run every {PASS_SECONDS} seconds here, and each minute on AWS.")
+        outcomes = _play(out, stack, stage, incidents)
+        out.rule("Alerts, as sent")
+        for email in stage.emails:
+            out.print(Text(email.subject, "bold"), Padding(Text(email.body), (0, 0, 1, 2)))
+        out.print(f"Slack received {len(providers.slack.received)} of them.\n")
+
+    out.rule("Outcomes")
+    verdicts = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2, 1, 0))
+    for incident, outcome in zip(incidents, outcomes, strict=True):
+        verdict = Text("WRONG", "bold red") if outcome.exception() else Text("right", "green")
+        said = outcome.exception() or outcome.result()
+        verdicts.add_row(verdict, Text.assemble((f"{incident.__doc__}\n", "dim"), str(said)))
+    out.print(verdicts)
+    right = sum(outcome.exception() is None for outcome in outcomes)
+    out.print(f"{right} of {len(outcomes)} right, in {time.monotonic() - started:.0f} seconds.")
+    return right == len(outcomes)
+
+
+def _play(
+    out: Console, stack: LocalStack, stage: Stage, incidents: Sequence[Incident]
+) -> list[Future[str]]:
+    out.rule("Timeline, from the stack's own events")
+    pool, feed = ThreadPoolExecutor(len(incidents)), _feed(stage)
+    outcomes = [pool.submit(incident, stage) for incident in incidents]
+    try:
+        with out.status("") as status:
+            while pending := wait(outcomes, timeout=PASS_SECONDS).not_done:
+                status.update(f"{len(pending)} of {len(outcomes)} incidents under way")
+                _advance(out, stack, stage, feed)
+        _advance(out, stack, stage, feed)
+    finally:
+        stage.over.set()
+        pool.shutdown()
+    for error in (outcome.exception() for outcome in outcomes):
+        if error and not isinstance(error, WrongOutcome):
+            raise error
+    return outcomes
+
+
+def _advance(
+    out: Console, stack: LocalStack, stage: Stage, feed: Iterator[list[PublicEvent]]
+) -> None:
+    stack.run_passes()
+    stage.emails.extend(stack.new_emails())
+    lines = Table.grid(Column(no_wrap=True, style="dim"), Column(), padding=(0, 2))
+    for event in next(feed):
+        if event.job or event.alert != "none":
+            style = {"urgent": "red", "normal": "yellow", "none": ""}[event.alert]
+            lines.add_row(f"{event.at:%H:%M:%S}", Text(event.message, style))
+    if lines.rows:
+        out.print(lines)
+
+
+def _feed(stage: Stage) -> Iterator[list[PublicEvent]]:
+    after = "0"
+    while True:
+        page = EventPage.model_validate(stage.call("GET", "/events", after=after))
+        after = page.next
+        yield page.events

@@ -1,0 +1,57 @@
+"""What an incident has to work with: the simulators, and the guard as its owner reaches it."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import httpx
+
+from leaseguard.model.finding import Notice
+from leaseguard_local.simulated import Simulated
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 75
+
+
+class WrongOutcome(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Stage:
+    providers: Simulated
+    api: httpx.Client
+    emails: list[Notice]
+    over: threading.Event = field(default_factory=threading.Event)
+
+    def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
+        answer = self.api.request(method, f"/v1{path}", json=body, params=query)
+        expect(answer.is_success, f"{method} {path} answered {answer.text}")
+        return answer.json()
+
+    def until(self, read: Callable[[], T | None], failure: str) -> T:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (value := read()):
+            expect(time.monotonic() < deadline and not self.over.wait(1), failure)
+        return value
+
+    def job_when(self, job_id: str, state: str) -> dict[str, Any]:
+        def read() -> dict[str, Any] | None:
+            job = self.call("GET", f"/jobs/{job_id}")
+            return dict(job) if job["state"] == state else None
+
+        return self.until(read, f"job {job_id} never became {state}")
+
+    def email_about(self, subject: str, words: str) -> Notice:
+        def find() -> Notice | None:
+            return next((e for e in self.emails if subject in e.subject and words in e.body), None)
+
+        return self.until(find, f"no {subject} e-mail mentions {words}")
+
+
+def expect(holds: object, failure: str) -> None:
+    if not holds:
+        raise WrongOutcome(failure)

@@ -1,0 +1,91 @@
+"""MiniStack as a child process: on loopback, with IAM enforced, and gone when we are."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from leaseguard.model.errors import GuardError
+
+REGION = "us-east-1"
+
+# The child's stdin closes however its parent ends, even by SIGKILL; then it ends its own group.
+_TETHERED = """
+import os, runpy, signal, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGKILL)), daemon=True).start()
+runpy.run_module("ministack", run_name="__main__")
+"""
+
+
+def credentials(endpoint: str) -> dict[str, str]:
+    """An environment in which boto3 can reach this endpoint and nothing else."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": REGION,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1,localhost",
+    }
+
+
+@contextmanager
+def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
+    """Its endpoint, and the path of its log."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    endpoint = f"http://127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory(prefix="leaseguard-", ignore_cleanup_errors=True) as folder:
+        # Handlers inherit this environment, so it holds none of the user's.
+        environment = credentials(endpoint) | {
+            "PATH": os.environ.get("PATH", ""),
+            "HOME": folder,
+            "TMPDIR": folder,
+            "AUTH": "true",
+            "BIND_HOST": "127.0.0.1",
+            "MINISTACK_HOST": "127.0.0.1",
+            "GATEWAY_PORT": str(port),
+            "IOT_MTLS_ENABLED": "0",
+            "SFTP_ENABLED": "0",
+            "DOCKER_HOST": "unix:///nonexistent",
+            "LAMBDA_ACCOUNT_CONCURRENCY": "10",
+        }
+        log = Path(folder, "ministack.log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _TETHERED],
+                env=environment | settings,
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        with process:
+            try:
+                _await_health(endpoint, process, log)
+                yield endpoint, log
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def _await_health(endpoint: str, process: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + 60
+    with httpx.Client(trust_env=False) as client:
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(f"{endpoint}/_ministack/health").is_success:
+                    return
+            time.sleep(0.05)
+    raise GuardError(f"MiniStack did not start. Its log ends:\n{log.read_text()[-2000:]}")

@@ -1,0 +1,80 @@
+"""The local stack, kept running on the owner's accounts or on simulated ones."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from leaseguard.actions.push_config import secret_references
+from leaseguard.model.config import Config, build_config, is_loopback
+from leaseguard.model.errors import BadInput, GuardError
+from leaseguard.model.times import MINUTE
+from leaseguard.services.settings import read_secret
+from leaseguard_local.simulated import Simulated, simulated
+from leaseguard_local.stack import LocalStack, local_stack
+
+
+@dataclass(frozen=True)
+class Server:
+    stack: LocalStack
+    addresses: dict[str, str]
+    every: timedelta
+
+    def run(self) -> Iterator[str]:
+        """Alerts and failures, for ever. The template's own schedules run at their own rate."""
+        last = time.monotonic()
+        while True:
+            if self.every != MINUTE and time.monotonic() - last >= self.every.total_seconds():
+                last = time.monotonic()
+                try:
+                    self.stack.run_passes()
+                except GuardError as error:
+                    yield str(error)
+            yield from (f"{email.subject}\n{email.body}" for email in self.stack.new_emails())
+            time.sleep(0.2)
+
+
+@contextmanager
+def serving(config: Config | None, every: timedelta) -> Iterator[Server]:
+    with ExitStack() as running:
+        if config is None:
+            providers = running.enter_context(simulated())
+            _populate(providers)
+            config, secrets = build_config(providers.settings()), providers.secrets()
+            addresses = providers.addresses()
+        else:
+            _check_secrets(config)
+            secrets, addresses = {}, {}
+        stack = running.enter_context(local_stack(schedules=every == MINUTE))
+        stack.push(config, secrets)
+        stack.run_passes()
+        own = {"api": stack.api, "token": stack.issue_token(), "aws_endpoint": stack.aws_endpoint}
+        yield Server(stack, own | addresses, every)
+
+
+def without_remote_writes(config: Config) -> tuple[Config, list[str]]:
+    """The config with no way to write beyond loopback, and the accounts that lost one."""
+    remote = {
+        name: account.only_watched()
+        for name, account in config.accounts.items()
+        if account.can_write and not all(map(is_loopback, account.write_endpoints))
+    }
+    return config.but(accounts=config.accounts | remote), list(remote)
+
+
+def _check_secrets(config: Config) -> None:
+    for place, reference in secret_references(config).items():
+        try:
+            if reference.startswith("ssm:"):
+                raise BadInput('the local stack cannot reach your SSM; use "env:NAME" here')
+            read_secret(reference)
+        except BadInput as error:
+            raise BadInput(f"{'.'.join(place)}: {error}") from None
+
+
+def _populate(providers: Simulated) -> None:
+    """Something to look at: a healthy rental on each provider, and a low one."""
+    providers.akash.deploy(deposit=50_000_000, age_blocks=600)
+    providers.akash.deploy(deposit=6_000_000, settled_blocks_ago=1200)
+    providers.runpod.create_pod(name="notebook", cost="0.44", disk=20, age_seconds=7200)

@@ -1,0 +1,53 @@
+"""One simulated account on each provider, and the config that watches them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from leaseguard_local.simulators.akash import OWNER, AkashSimulator
+from leaseguard_local.simulators.inbox import Inbox
+from leaseguard_local.simulators.runpod import READ_KEY, WRITE_KEY, RunPodSimulator
+
+
+@dataclass(frozen=True)
+class Simulated:
+    akash: AkashSimulator
+    runpod: RunPodSimulator
+    slack: Inbox
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "accounts": {
+                "agents": {"provider": "akash", "owner": OWNER, "endpoints": [self.akash.url]},
+                "render": {
+                    "provider": "runpod",
+                    "endpoint": self.runpod.endpoint,
+                    "key": "env:RUNPOD_READ_KEY",
+                    "write_key": "env:RUNPOD_WRITE_KEY",
+                },
+            },
+            "alerts": {"slack": "env:SLACK_HOOK"},
+        }
+
+    def addresses(self) -> dict[str, str]:
+        """Where an orchestrator under trial can reach the simulators."""
+        return {
+            "akash_endpoint": self.akash.url,
+            "runpod_endpoint": self.runpod.endpoint,
+            "runpod_key": WRITE_KEY,
+        }
+
+    def secrets(self) -> dict[str, str]:
+        return {
+            "RUNPOD_READ_KEY": READ_KEY,
+            "RUNPOD_WRITE_KEY": WRITE_KEY,
+            "SLACK_HOOK": f"{self.slack.url}/services/secret-path",
+        }
+
+
+@contextmanager
+def simulated() -> Iterator[Simulated]:
+    with AkashSimulator() as akash, RunPodSimulator(balance=5000) as runpod, Inbox() as slack:
+        akash.set_wallet(1_000_000_000)
+        yield Simulated(akash, runpod, slack)

@@ -1,0 +1,144 @@
+"""The real template, deployed on MiniStack."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import boto3
+
+from leaseguard.actions import tokens
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.push_config import push_config
+from leaseguard.model.config import Config
+from leaseguard.model.errors import GuardError
+from leaseguard.model.finding import Notice
+from leaseguard.services import aws
+from leaseguard_local import packaging
+from leaseguard_local.ministack import credentials, ministack
+
+NAME = "leaseguard"
+
+
+class LocalStack:
+    def __init__(self, endpoint: str, log: Path, template: dict[str, Any], schedules: bool) -> None:
+        self.aws_endpoint = endpoint
+        self.log = log
+        # Those that `notify` follows come before it.
+        self.scheduled = [
+            name
+            for name, resource in template["Resources"].items()
+            if "Events" in resource.get("Properties", {})
+        ]
+        self.resources = _deploy(template, "ENABLED" if schedules else "DISABLED")
+        self.api = f"{endpoint}/_aws/execute-api/{self.resources['Gateway']}/$default"
+        self._mailbox = self._open_mailbox()
+
+    @property
+    def guard(self) -> Guard:
+        """The stack as its deployer reaches it."""
+        return Guard(self.function("Api")["Environment"]["Variables"])
+
+    def function(self, name: str) -> dict[str, Any]:
+        lambdas = aws.client("lambda")
+        return dict(lambdas.get_function_configuration(FunctionName=self.resources[name]))
+
+    def push(self, config: Config, secrets: dict[str, str]) -> None:
+        with mock.patch.dict(os.environ, secrets):
+            push_config(self.guard, config)
+
+    def issue_token(self) -> str:
+        return tokens.issue(self.guard, "local", "admin")[1]
+
+    def invoke(self, name: str) -> None:
+        """Runs a scheduled function now, under its own role."""
+        answer = aws.client("lambda").invoke(FunctionName=self.resources[name], Payload=b"{}")
+        if "FunctionError" in answer:
+            raise GuardError(f"{name} failed: {answer['Payload'].read().decode()[:2000]}")
+
+    def run_passes(self) -> None:
+        for name in self.scheduled:
+            self.invoke(name)
+
+    def new_emails(self) -> list[Notice]:
+        sqs, notices = aws.client("sqs"), []
+        while batch := sqs.receive_message(QueueUrl=self._mailbox, MaxNumberOfMessages=10).get(
+            "Messages"
+        ):
+            for message in batch:
+                published = json.loads(message["Body"])
+                notices.append(Notice(subject=published["Subject"], body=published["Message"]))
+                sqs.delete_message(QueueUrl=self._mailbox, ReceiptHandle=message["ReceiptHandle"])
+        return notices
+
+    def _open_mailbox(self) -> str:
+        """MiniStack sends no e-mail, so a queue subscribes wherever the address does."""
+        sqs, sns = aws.client("sqs"), aws.client("sns")
+        url: str = sqs.create_queue(QueueName="mailbox")["QueueUrl"]
+        arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]
+        allow = {
+            "Effect": "Allow",
+            "Principal": {"Service": "sns.amazonaws.com"},
+            "Action": "sqs:SendMessage",
+            "Resource": arn["QueueArn"],
+        }
+        sqs.set_queue_attributes(
+            QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": [allow]})}
+        )
+        for subscription in sns.list_subscriptions()["Subscriptions"]:
+            if subscription["Protocol"] == "email":
+                sns.subscribe(
+                    TopicArn=subscription["TopicArn"], Protocol="sqs", Endpoint=arn["QueueArn"]
+                )
+        return url
+
+
+@contextmanager
+def local_aws(**settings: str) -> Iterator[tuple[str, Path]]:
+    """MiniStack, with this process's AWS calls pointed at it and away from any real account."""
+    own = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    with (
+        ministack(**settings) as (endpoint, log),
+        mock.patch.dict(os.environ, own | credentials(endpoint), clear=True),
+        mock.patch.object(boto3, "DEFAULT_SESSION", None),
+    ):
+        aws.client.cache_clear()
+        try:
+            yield endpoint, log
+        finally:
+            aws.client.cache_clear()
+
+
+@contextmanager
+def local_stack(
+    *, schedules: bool = False, template: dict[str, Any] | None = None, **settings: str
+) -> Iterator[LocalStack]:
+    with local_aws(**settings) as (endpoint, log):
+        yield LocalStack(endpoint, log, template or packaging.load_template(), schedules)
+
+
+def _deploy(template: dict[str, Any], schedules: str) -> dict[str, str]:
+    """The physical id of each resource."""
+    cloudformation = aws.client("cloudformation")
+    parameters = {"AlertEmail": "alerts@example.com", "Schedules": schedules}
+    cloudformation.create_stack(
+        StackName=NAME,
+        TemplateBody=packaging.package(template),
+        Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
+        Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+    )
+    while True:
+        stack = cloudformation.describe_stacks(StackName=NAME)["Stacks"][0]
+        if not stack["StackStatus"].endswith("IN_PROGRESS"):
+            break
+        time.sleep(0.05)
+    if stack["StackStatus"] != "CREATE_COMPLETE":
+        events = cloudformation.describe_stack_events(StackName=NAME)["StackEvents"]
+        reasons = [e.get("ResourceStatusReason") for e in events if "FAILED" in e["ResourceStatus"]]
+        raise GuardError(f"the template did not deploy: {reasons}")
+    resources = cloudformation.describe_stack_resources(StackName=NAME)["StackResources"]
+    return {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in resources}
