@@ -8,11 +8,19 @@ Parameters:
     Description: Where alerts go. AWS sends a link that must be followed within two days.
     AllowedPattern: "[^@\\s]+@[^@\\s]+"
     ConstraintDescription: must be an e-mail address
+  AkashSigner:
+    Type: String
+    Description: Whether to create the KMS key ($1 a month) that closes and tops up for your own Akash wallet.
+    AllowedValues: ["true", "false"]
+    Default: "false"
   Schedules:
     Type: String
     Description: DISABLED stops every scheduled pass, and with them all guarding.
     AllowedValues: [ENABLED, DISABLED]
     Default: ENABLED
+
+Conditions:
+  HasSigner: !Equals [!Ref AkashSigner, "true"]
 
 Globals:
   Function:
@@ -29,6 +37,7 @@ Globals:
         STACK: !Ref AWS::StackName
         TABLE: !Ref Table
         BUCKET: !Ref Bucket
+        SIGNING_KEY: !If [HasSigner, !GetAtt SigningKey.Arn, ""]
         # Spelt out, because the workflow and its steps refer to each other.
         PAUSE_WORKFLOW: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-pause
 
@@ -87,6 +96,24 @@ Resources:
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
 
+  SigningKey:
+    Type: AWS::KMS::Key
+    Condition: HasSigner
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: !Sub Signs for ${AWS::StackName} on Akash, under its owners' grants
+      KeySpec: ECC_SECG_P256K1
+      KeyUsage: SIGN_VERIFY
+      KeyPolicy:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LeaveItToIam
+            Effect: Allow
+            Principal: {AWS: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:root"}
+            Action: kms:*
+            Resource: "*"
+
   # Permissions. Each function has a role of its own, made of those that it needs.
 
   ReadConfig:
@@ -135,6 +162,15 @@ Resources:
             Action: ssm:GetParameter
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/write/*
 
+  SignTransactions:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasSigner
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [kms:GetPublicKey, kms:Sign], Resource: !GetAtt SigningKey.Arn}
+
   StartWorkflows:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -152,7 +188,12 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/poll_escrow
-      Policies: [!Ref ReadConfig, !Ref UseTable, !Ref ReadProviders]
+      Policies:
+        - !Ref ReadConfig
+        - !Ref UseTable
+        - !Ref ReadProviders
+        - !Ref StartWorkflows
+        - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         EachMinute:
@@ -200,6 +241,7 @@ Resources:
         - !Ref UseTable
         - !Ref ReadProviders
         - !Ref WriteProviders
+        - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
         - !Ref StartWorkflows
 
   PauseWorkflow:
@@ -381,3 +423,6 @@ Outputs:
     Value: !Ref Bucket
   AlertsTopic:
     Value: !Ref Alerts
+  SigningKeyArn:
+    Condition: HasSigner
+    Value: !GetAtt SigningKey.Arn

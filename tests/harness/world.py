@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -34,8 +34,11 @@ class World:
         self.settings, self.secrets = providers.settings(), providers.secrets()
         self.failures = []  # (function, error) of invocations that raised
         self.tolerate_failures = False
+        self.cleanup = ExitStack()
         self.disabled = set()  # functions whose schedule is off
         self._emails, self._slack_queue, self._doorbell = [], [], False
+        self.address = deployment.stack.akash_address
+        providers.grant(self.address)
         self.configure()
         self.token = deployment.stack.issue_token()
         self.api = httpx.Client(
@@ -55,6 +58,13 @@ class World:
             self.settings["accounts"][name] = {k: v for k, v in merged.items() if v is not None}
         with self.deployment.as_deployer():
             self.deployment.stack.push(build_config(self.settings), self.secrets)
+
+    def use_console(self):
+        """Makes the Akash account one of Console's wallets."""
+        self.console = self.cleanup.enter_context(self.akash.console())
+        self.secrets["CONSOLE_KEY"] = self.console.api_key
+        console = {"console_key": "env:CONSOLE_KEY", "console_endpoint": self.console.url}
+        self.configure(agents={"signer": None, **console})
 
     def call(self, method, path, body=None, **query):
         answer = self.api.request(method, f"/v1{path}", json=body, params=query or None)
@@ -195,7 +205,8 @@ def new_world(deployment, start=START):
     with virtual_time(start) as timeline, simulated() as providers, mock.patch.dict(os.environ):
         world = World(deployment, timeline, providers)
         # The API turns a crash into a 500; a test should see the traceback.
-        with mock.patch.object(
-            logger, "exception", side_effect=lambda _: world.note_failure("Api")
+        with (
+            world.cleanup,
+            mock.patch.object(logger, "exception", side_effect=lambda _: world.note_failure("Api")),
         ):
             yield world

@@ -38,7 +38,7 @@ def test_a_quiet_pass_writes_no_rental_job_or_finding_and_makes_no_call_for_each
     world.run(MINUTE)
     assert written(world) == {"reading"}
     assert len(world.runpod.requests) == 8
-    assert len(world.akash.requests) <= 14
+    assert len(world.akash.requests) <= 22
 
 
 def test_an_older_read_never_overwrites_a_newer(world):

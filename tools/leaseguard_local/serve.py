@@ -37,16 +37,17 @@ class Server:
 
 @contextmanager
 def serving(config: Config | None, every: timedelta) -> Iterator[Server]:
+    if config:
+        _check_secrets(config)
     with ExitStack() as running:
+        stack = running.enter_context(local_stack(schedules=every == MINUTE))
+        secrets, addresses = {}, {"akash_grantee": stack.akash_address}
         if config is None:
             providers = running.enter_context(simulated())
+            providers.grant(stack.akash_address)
             _populate(providers)
             config, secrets = build_config(providers.settings()), providers.secrets()
-            addresses = providers.addresses()
-        else:
-            _check_secrets(config)
-            secrets, addresses = {}, {}
-        stack = running.enter_context(local_stack(schedules=every == MINUTE))
+            addresses |= providers.addresses()
         stack.push(config, secrets)
         stack.run_passes()
         own = {"api": stack.api, "token": stack.issue_token(), "aws_endpoint": stack.aws_endpoint}

@@ -19,7 +19,12 @@ class Simulated:
     def settings(self) -> dict[str, Any]:
         return {
             "accounts": {
-                "agents": {"provider": "akash", "owner": OWNER, "endpoints": [self.akash.url]},
+                "agents": {
+                    "provider": "akash",
+                    "owner": OWNER,
+                    "endpoints": [self.akash.url],
+                    "signer": "kms",
+                },
                 "render": {
                     "provider": "runpod",
                     "endpoint": self.runpod.endpoint,
@@ -29,6 +34,12 @@ class Simulated:
             },
             "alerts": {"slack": "env:SLACK_HOOK"},
         }
+
+    def grant(self, address: str) -> None:
+        """What the owner does once, for the stack's key."""
+        self.akash.grant_close(address)
+        self.akash.grant_deposit(address, 100_000_000_000)
+        self.akash.set_wallet(10_000_000, "uakt", owner=address)
 
     def addresses(self) -> dict[str, str]:
         """Where an orchestrator under trial can reach the simulators."""

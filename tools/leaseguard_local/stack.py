@@ -17,6 +17,7 @@ from leaseguard.actions.push_config import push_config
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
 from leaseguard.model.finding import Notice
+from leaseguard.providers.akash.transactions import address_of
 from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.ministack import credentials, ministack
@@ -42,6 +43,10 @@ class LocalStack:
     def guard(self) -> Guard:
         """The stack as its deployer reaches it."""
         return Guard(self.function("Api")["Environment"]["Variables"])
+
+    @property
+    def akash_address(self) -> str:
+        return address_of(self.guard.signing_key.public_key)
 
     def function(self, name: str) -> dict[str, Any]:
         lambdas = aws.client("lambda")
@@ -124,7 +129,7 @@ def local_stack(
 def _deploy(template: dict[str, Any], schedules: str) -> dict[str, str]:
     """The physical id of each resource."""
     cloudformation = aws.client("cloudformation")
-    parameters = {"AlertEmail": "alerts@example.com", "Schedules": schedules}
+    parameters = {"AlertEmail": "alerts@example.com", "AkashSigner": "true", "Schedules": schedules}
     cloudformation.create_stack(
         StackName=NAME,
         TemplateBody=packaging.package(template),

@@ -29,6 +29,7 @@ def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
         out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
         providers = running.enter_context(simulated())
         stack = running.enter_context(local_stack())
+        providers.grant(stack.akash_address)
         stack.push(build_config(providers.settings()), providers.secrets())
         stack.run_passes()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}

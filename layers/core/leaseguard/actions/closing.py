@@ -1,16 +1,22 @@
 """Asking a provider to close rentals. Only the pause workflow comes here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+from leaseguard.actions import transactions
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import RunPodAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.providers.akash.console import Console
+from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.writer import RunPodWriter
 from leaseguard.rules import lifecycle
+
+T = TypeVar("T")
 
 
 def send_closes(guard: Guard, name: str, records: Sequence[RentalRecord], how: Operation) -> None:
@@ -19,8 +25,18 @@ def send_closes(guard: Guard, name: str, records: Sequence[RentalRecord], how: O
     seen = [record.seen for record in records if record.seen]
     if not account.can_write:
         raise RemoteError(f"account {name} is only watched, so the guard cannot close it")
+    if guard.hold().on:
+        raise RemoteError("the hold is on; lift it with `leaseguard hold off`")
     if account.provider == "runpod":
         _close_on_runpod(guard, account, seen, how)
+        return
+    # A dseq means something only under its owner, and the config may now name another.
+    ours = [record for record in records if record.seen_with == Akash.identity(account)]
+    if account.console_key:
+        console = Console(account.console_endpoint, guard.settings.secret(account.console_key))
+        _each(console.close, [record.id for record in ours])
+    elif ours:
+        transactions.send_closes(guard, name, account, ours)
 
 
 def _close_on_runpod(
@@ -34,8 +50,11 @@ def _close_on_runpod(
         else:
             writer.terminate(rental, together_with=how.closing)
 
-    one_for_each_cluster = {rental.cluster or rental.id: rental for rental in rentals}
+    _each(close, {rental.cluster or rental.id: rental for rental in rentals}.values())
+
+
+def _each(send: Callable[[T], None], subjects: Iterable[T]) -> None:
     with ThreadPoolExecutor(16) as pool:
-        sent = [pool.submit(close, rental) for rental in one_for_each_cluster.values()]
+        sent = [pool.submit(send, subject) for subject in subjects]
     for outcome in sent:
         outcome.result()

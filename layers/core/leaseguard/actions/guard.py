@@ -1,6 +1,8 @@
 """One invocation's way to the stack. Each part is reached only when used, under its own role."""
 
 import os
+import random
+import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -10,6 +12,7 @@ from aws_lambda_powertools import Logger
 from leaseguard.actions.connect import connect
 from leaseguard.model.account import Inventory, Known, Reading
 from leaseguard.model.config import Config
+from leaseguard.model.controls import Hold
 from leaseguard.model.errors import Conflict, Damaged
 from leaseguard.model.finding import Pass
 from leaseguard.model.job import Job
@@ -18,6 +21,7 @@ from leaseguard.model.times import Clock
 from leaseguard.providers.protocol import Provider
 from leaseguard.services import aws
 from leaseguard.services.settings import Settings
+from leaseguard.services.signing_key import SigningKey
 from leaseguard.services.workflows import Workflow
 from leaseguard.store.table import Table
 
@@ -45,6 +49,13 @@ class Guard:
     @property
     def pause_workflow(self) -> Workflow:
         return Workflow(self.environment["PAUSE_WORKFLOW"])
+
+    @property
+    def signing_key(self) -> SigningKey:
+        return SigningKey(self.environment["SIGNING_KEY"])
+
+    def hold(self) -> Hold:
+        return self.table.get(Hold) or Hold()
 
     def reading(self, account: str, owner: Pass = "reconcile_leases") -> Reading:
         return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
@@ -77,9 +88,9 @@ class Guard:
 
 def until_committed(attempt: Callable[[], T]) -> T:
     """Runs read, decide, commit again when another writer came between."""
-    for _ in range(7):
+    for tries in range(15):
         try:
             return attempt()
         except Conflict:
-            continue
+            time.sleep(random.uniform(0, 0.02 * tries**2 / 4))  # so that rivals drift apart
     return attempt()

@@ -5,19 +5,18 @@ from leaseguard.model.account import MOST_INVENTORY_BYTES, Inventory, InventoryR
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.times import EPOCH, MINUTE, say_time, utcnow
+from leaseguard.rules import requests
 
 _CLOCK_SKEW = 5 * MINUTE
 
 
 def replace_inventory(guard: Guard, account: str, report: InventoryReport) -> Inventory:
-    provider, now = guard.config.account(account).provider, utcnow()
-    ids = frozenset(report.rentals)
+    ids, now = frozenset(report.rentals), utcnow()
     if not EPOCH < report.as_of <= now + _CLOCK_SKEW:
         raise BadInput("as_of: give the time at which you read your database, with its UTC offset")
     if sum(len(id_) + 3 for id_ in ids) > MOST_INVENTORY_BYTES:
         raise BadInput(f"rentals: the ids take over {MOST_INVENTORY_BYTES} bytes; send fewer")
-    if provider == "akash" and (wrong := sorted(id_ for id_ in ids if not id_.isdecimal())):
-        raise BadInput(f"rentals: {wrong[0]} is not a dseq; on Akash, send dseqs alone")
+    requests.check_rental_ids(report.rentals, guard.config.account(account))
 
     def attempt() -> Inventory:
         old = guard.table.get(Inventory, account)

@@ -17,10 +17,11 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
     def attempt() -> tuple[Job, bool]:
         before, now = guard.table.get(Job, job_id), utcnow()
         if before is None:
-            job, ids = requests.admit(job_id, asked, account, now), asked.rentals
+            job = requests.admit(job_id, asked, account, now)
+            news = Amendment(rentals=asked.rentals, expect=asked.expect)
         else:
-            job, ids = before, requests.news_in_repeat(before, asked).rentals
-        return _save_with_rentals(guard, before, job, ids, now), before is None
+            job, news = before, requests.news_in_repeat(before, asked)
+        return _save_with_rentals(guard, before, job, news, now), before is None
 
     return until_committed(attempt)
 
@@ -29,7 +30,7 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     def attempt() -> Job:
         before, now = load_job(guard, job_id), utcnow()
         job = requests.amend(before, asked, guard.config.account(before.account), now)
-        return _save_with_rentals(guard, before, job, asked.rentals, now)
+        return _save_with_rentals(guard, before, job, asked, now)
 
     return until_committed(attempt)
 
@@ -55,15 +56,18 @@ def pod_env(job: Job) -> dict[str, str]:
 
 
 def _save_with_rentals(
-    guard: Guard, before: Job | None, job: Job, ids: tuple[str, ...], now: datetime
+    guard: Guard, before: Job | None, job: Job, news: Amendment, now: datetime
 ) -> Job:
+    account = guard.config.account(job.account)
+    requests.check_rental_ids(news.named, account)
     records = [
         rentals.bind(record, job, observing.holder_of(guard, record, job), "its owner's word", now)
-        for record in observing.load_records(guard, job.account, ids)
+        for record in observing.load_records(guard, job.account, news.named)
         if record.job != job.id
     ]
     clock = guard.clock(job.account)
     if records:
         requests.check_unfinished(job)
         job = lifecycle.observe(job, records, clock, now)
+    job = requests.expect(job, news.expect, account, now)
     return save_job(guard, before, job, clock, now, records)

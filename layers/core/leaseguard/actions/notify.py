@@ -113,10 +113,11 @@ def _due_digests(guard: Guard) -> list[Digest]:
 
 
 def _send(guard: Guard, digest: Digest) -> None:
+    now = utcnow()  # before the read, so that all found by then was in the notice
     findings = guard.table.under(Finding, digest.account, digest.kind)
     if notice := notices.compose(digest, findings, utcnow()):
         alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
-    guard.table.save(notices.after_sending(digest, findings, utcnow()))
+    guard.table.save(notices.after_sending(digest, findings, now))
 
 
 CHANNELS: dict[str, tuple[Callable[[Guard, Cursor], bool], Callable[[Guard, Cursor], None]]] = {

@@ -50,7 +50,8 @@ def observe(
         ]
         own = [record for record in changed if record.job == job.id]
         after = lifecycle.observe(job, own, view.clock, now)
-        return save_job(guard, job, after, view.clock, now, changed), folded
+        saved = save_job(guard, job, after, view.clock, now, changed)
+        return saved, [record.stored() if record in changed else record for record in folded]
 
     return until_committed(attempt)
 

@@ -83,11 +83,12 @@ def report(
     true_now: Iterable[Finding],
     *,
     undecided: Callable[[Finding], bool],
+    overtaken: Callable[[Finding], bool] = lambda _: False,
     unless_replaced: Sequence[Record] = (),
 ) -> None:
     """Brings this pass's stored findings in line with what is true now."""
     stored = guard.table.under(Finding, account)
-    put, delete = findings.compare(owner, stored, true_now, utcnow(), undecided)
+    put, delete = findings.compare(owner, stored, true_now, utcnow(), undecided, overtaken)
     # A conflict means that an overlapping pass has spoken, and the next one will again.
     for batch in chunks(put):
         with suppress(Conflict):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal
 
-from leaseguard.actions import observing, passes, seeing
+from leaseguard.actions import leaks, observing, passes, seeing, transactions
 from leaseguard.actions.closing import send_closes
 from leaseguard.actions.guard import Guard, until_committed
-from leaseguard.actions.saving import change_job, save_rental
+from leaseguard.actions.saving import change_job, save_rental, ticket_for
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Operation, Ticket
@@ -16,6 +16,7 @@ from leaseguard.model.times import MINUTE, SECOND, Clock, utcnow
 from leaseguard.model.values import Value
 from leaseguard.rules import lifecycle
 
+_HELD_FOR = 20 * SECOND
 _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 
 
@@ -41,7 +42,19 @@ def recheck(guard: Guard, ticket: Ticket) -> Next:
 
 
 def claim(guard: Guard, ticket: Ticket) -> Next:
-    operation = _operation(_change(guard, ticket, lifecycle.claim), ticket)
+    if guard.hold().on:  # before the point of no return, so that a limit can still be raised
+        return _next("wait", utcnow() + _HELD_FOR)
+
+    def attempt() -> Job | RentalRecord | None:
+        subject = _change(guard, ticket, lifecycle.claim)
+        is_leak = isinstance(subject, RentalRecord) and _operation(subject, ticket)
+        return (
+            leaks.claim(guard, subject)
+            if isinstance(subject, RentalRecord) and is_leak
+            else subject
+        )
+
+    operation = _operation(until_committed(attempt), ticket)
     if operation is None:
         return _next("done")
     return _next("close") if operation.closing_since else _next("wait", operation.due_at)
@@ -92,6 +105,13 @@ def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
         records = observing.load_records(guard, subject.account, ids)
         view = seeing.vouch(provider, provider.find(records), records)
         observing.observe(guard, subject.account, job_id, ids, view, patience=timedelta(0))
+    account = guard.config.account(subject.account)
+    if (
+        account.provider == "akash"
+        and account.signer
+        and not _left(_load(guard, ticket_for(subject)))
+    ):
+        transactions.settle(guard, account)  # frees the key, and records the result code
 
 
 def _backoff(operation: Operation) -> timedelta:
@@ -99,7 +119,9 @@ def _backoff(operation: Operation) -> timedelta:
     return min((utcnow() - (operation.closing_since or utcnow())) / 4, MINUTE)
 
 
-def _left(subject: Job | RentalRecord) -> list[str]:
+def _left(subject: Job | RentalRecord | None) -> list[str]:
+    if subject is None or subject.operation is None:
+        return []
     if isinstance(subject, Job):
         return [rental.id for rental in lifecycle.left_to_close(subject)]
     return [subject.id]
@@ -120,7 +142,7 @@ def _change(
     guard: Guard, ticket: Ticket, decide: Callable[[Job, Clock, datetime], Job]
 ) -> Job | RentalRecord | None:
     if ticket.job is None:
-        return _load(guard, ticket)  # a rental's close is claimed when it is asked for
+        return _load(guard, ticket)
     return change_job(
         guard,
         ticket.job,

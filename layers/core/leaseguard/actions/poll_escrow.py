@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from leaseguard.actions import passes
+from leaseguard.actions import passes, top_ups
 from leaseguard.actions.guard import Guard
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.config import Account
@@ -31,14 +31,29 @@ def poll_escrow(guard: Guard, name: str) -> None:
             passes.report(guard, name, failure.owner, findings, undecided=lambda _: True)
         return
 
+    upkeep = top_ups.Upkeep(view, [])
+    if account.provider == "akash" and account.signer:
+        upkeep = top_ups.keep_funded(guard, account, known, view)
+    view = upkeep.view
     read, findings = assess(provider, account, known, view, last, started_at)
+
+    def undecided(finding: Finding) -> bool:
+        if finding.kind in ("shortfall", "top_up_failing", "grant", "low_gas"):
+            return not upkeep.complete
+        return read.error is not None and finding.rental is None
+
+    def overtaken(finding: Finding) -> bool:
+        rental = view.rentals.get(finding.rental or "")
+        return finding.rental is not None and (rental is None or rental.state != "billing")
+
     if reading := passes.record_reading(guard, read):
         passes.report(
             guard,
             name,
             reading.owner,
-            findings,
-            undecided=lambda finding: read.error is not None and finding.rental is None,
+            findings + upkeep.findings,
+            undecided=undecided,
+            overtaken=overtaken,
             unless_replaced=[reading],
         )
 

@@ -13,7 +13,7 @@ from leaseguard.services import aws
 from leaseguard.services.settings import CONFIG_KEY, read_secret
 
 # Where each secret goes decides which roles can read it.
-_FOLDERS = {"key": "read", "write_key": "write", "slack": "slack"}
+_FOLDERS = {"key": "read", "write_key": "write", "console_key": "write", "slack": "slack"}
 
 
 def push_config(guard: Guard, config: Config) -> None:

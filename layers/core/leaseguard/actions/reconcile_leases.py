@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
-from leaseguard.actions import observing, passes, seeing
+from leaseguard.actions import leaks, observing, passes, seeing
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known
@@ -13,7 +13,7 @@ from leaseguard.model.errors import Conflict, Damaged, RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import utcnow
-from leaseguard.rules import blind_spots, lifecycle, rentals, sightings
+from leaseguard.rules import blind_spots, launches, lifecycle, rentals, sightings
 from leaseguard.rules.drift import Drift
 
 DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
@@ -44,14 +44,17 @@ def reconcile_leases(guard: Guard, account: str) -> None:
     finally:  # one job that cannot be stored hides no finding
         now = utcnow()
         drift = Drift(guard.config.account(account), known, view.clock, now)
+        findings = leaks.give_notice(guard, drift, list(drift.findings()))
         passes.report(
             guard,
             account,
             reading.owner,
-            [*drift.findings(), *blind_spots.doubts(known, view.clock, now)],
+            [*findings, *blind_spots.doubts(known, view.clock, now)],
             undecided=lambda finding: _is_undecided(finding, known),
             unless_replaced=[reading],
         )
+    if any(finding.will_close for finding in findings):
+        leaks.close_when_due(guard, drift)
 
 
 def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
@@ -63,7 +66,8 @@ def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
 def _take_in(guard: Guard, known: Known, view: View) -> None:
     """Stores what changed, jobs first, and brings `known` up to date."""
     until, now = time.monotonic() + WRITING_SECONDS, utcnow()
-    by_job, jobless = _changes(known, view)
+    expected = launches.matches(known, view, guard.config.account(known.account).orphan_after)
+    by_job, jobless = _changes(known, view, expected)
 
     def take_in_job(job_id: str) -> None:
         # Those that bill go first, so that no job looks lost between two transactions.
@@ -83,18 +87,21 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
             if time.monotonic() < until:
                 with suppress(Conflict):  # somebody knows better; the next pass looks again
                     guard.table.commit(batch)
+                    known.rentals.update({record.id: record.stored() for record in batch})
     if time.monotonic() < until and not any(record.doubt for record in known.rentals.values()):
         for job in list(known.jobs.values()):
             if lifecycle.launch_is_missed(job, now):
                 known.jobs[job.id] = change_job(guard, job.id, lifecycle.miss_launch)
 
 
-def _changes(known: Known, view: View) -> tuple[dict[str, list[str]], list[RentalRecord]]:
+def _changes(
+    known: Known, view: View, expected: dict[str, str]
+) -> tuple[dict[str, list[str]], list[RentalRecord]]:
     """The ids to look at again with each job, and the changed records that concern no job."""
     by_job, jobless, now = defaultdict(list), [], utcnow()
     for stored in list(known.rentals.values()):
         record = known.rentals[stored.id] = rentals.settle(sightings.fold(stored, view, now), now)
-        claimants = list(sightings.claimants(record, known))
+        claimants = [*sightings.claimants(record, known), *filter(None, [expected.get(record.id)])]
         unfinished = next((job_id for job_id in claimants if job_id in known.jobs), None)
         if unfinished and (record is not stored or unfinished != record.job):
             by_job[unfinished].append(record.id)

@@ -43,7 +43,7 @@ def save_job(
     # A crash here leaves an operation with no workflow, which the next tick starts.
     if job.operation and (before is None or job.generation != before.generation):
         guard.pause_workflow.start(ticket_for(job))
-    return job.but(revision=job.revision + 1, unsaved=())
+    return job.stored()
 
 
 def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> RentalRecord:

@@ -6,11 +6,12 @@ from datetime import datetime
 from leaseguard.actions import passes
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job, save_rental, ticket_for
+from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, lifecycle
+from leaseguard.rules import budgets, controls, lifecycle
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
@@ -29,13 +30,22 @@ def tick_budgets(guard: Guard, account: str) -> None:
             *(budgets.rental_close_failing(record, clock, now) for record in closing),
         ]
         damaged = {*jobs.damaged, *closing.damaged}
+        running = {job.id for job in jobs if job.state == "running"}
         passes.report(
             guard,
             account,
             "tick_budgets",
             filter(None, findings),
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
+            overtaken=lambda finding: finding.kind == "near_limit" and finding.job not in running,
         )
+
+
+def tick_stack(guard: Guard) -> None:
+    """What concerns no single account."""
+    passes.measure(guard, "AccountsWatched", len(guard.config.accounts))
+    findings = [controls.hold_finding(guard.hold(), utcnow())]
+    passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
 
 
 def _drive_job(guard: Guard, job: Job, clock: Clock, now: datetime) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from leaseguard.actions.guard import Guard
+from leaseguard.model.config import STACK
 from leaseguard.model.documents import (
     EventPage,
     FindingStatus,
@@ -36,6 +37,7 @@ def status_page(guard: Guard, after: str | None = None) -> Status:
         ]
         accounts.append(status.account_status(account.provider, reading, money, records, now))
         rows += [(f"r{r.path}", status.rental_status(r, reading, now)) for r in records]
+    for name in (*guard.config.accounts, STACK):
         findings = guard.table.under(Finding, name)
         rows += [(f"f{f.id}", status.finding_status(f, now)) for f in findings]
     start = _decode(after)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
-from typing import Any, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 from urllib.parse import unquote
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from leaseguard.actions import tokens
 from leaseguard.actions.guard import Guard, logger
@@ -28,6 +28,9 @@ from leaseguard.model.errors import (
     explain,
 )
 from leaseguard.model.token import Scope, Token
+
+Cursor = Annotated[str, Field(max_length=600)]
+Limit = Annotated[int, Field(ge=1, le=500)]
 
 MOST_BODY_BYTES = 512 * 1024
 _STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503}
@@ -44,6 +47,11 @@ class Rejection(GuardError):
 class Call:
     guard: Guard
     token: Token
+
+    @property
+    def caller(self) -> str:
+        """For the audit trail."""
+        return f"token {self.token.id} ({self.token.name})"
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import bech32
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from leaseguard.model.errors import BadInput, describe
-from leaseguard.model.money import UsdOrZero
+from leaseguard.model.money import UsdLimit, UsdOrZero
 from leaseguard.model.times import HOUR, MINUTE, Duration
-from leaseguard.model.values import AccountName, Value, shaped
+from leaseguard.model.values import AccountName, Name, Value, shaped
 
+STACK = "guard"  # stands for the account in what concerns the whole stack
 MOST_ACCOUNTS = 20
 MOST_CONFIG_BYTES = 256 * 1024
 AKASH_MAINNET = (
@@ -73,23 +74,58 @@ class _Account(Value):
     protect: tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...] = ()
     orphan_after: Duration = 30 * MINUTE
     inventory_stale_after: Duration = HOUR
+    orphans: Literal["report", "close"] = "report"
+
+
+class TopUp(Value):
+    below: Duration = 24 * HOUR
+    to: Duration = 48 * HOUR
+    reserve_usd: UsdOrZero = Decimal(5)
+    daily_limit_usd: UsdLimit = Decimal(100)
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.to <= self.below:
+            raise ValueError("`to` must be longer than `below`")
+        return self
 
 
 class AkashAccount(_Account):
     provider: Literal["akash"]
     owner: Address
     endpoints: tuple[Endpoint, ...] = Field(default=AKASH_MAINNET, min_length=1)
-    chain_id: str = "akashnet-2"
+    chain_id: Name = "akashnet-2"
+    locked_deposits: Literal["report", "close"] = "report"
+    signer: Literal["kms"] | None = None
+    console_key: SecretRef | None = None
+    console_endpoint: Endpoint = "https://console-api.akash.network"
+    top_up: TopUp | None = None
 
     @property
     def can_write(self) -> bool:
-        return False
+        return bool(self.signer or self.console_key)
 
     @property
     def write_endpoints(self) -> tuple[str, ...]:
-        return self.endpoints
+        return self.endpoints if self.signer else (self.console_endpoint,)
 
     def only_watched(self) -> Self:
+        rules = {"orphans": "report", "locked_deposits": "report", "top_up": None}
+        return self.but(signer=None, console_key=None, **rules)
+
+    @model_validator(mode="after")
+    def _can_do_what_it_asks(self) -> Self:
+        if self.signer and self.console_key:
+            raise ValueError(
+                "give signer for your own wallet or console_key for Console's, not both"
+            )
+        if self.top_up and self.console_key:
+            raise ValueError("top_up: Console funds its own deployments; remove top_up")
+        if self.top_up and not self.signer:
+            raise ValueError('top_up: needs a key to sign with; add signer = "kms"')
+        for rule in ("orphans", "locked_deposits"):
+            if getattr(self, rule) == "close" and not self.can_write:
+                raise ValueError(f'{rule}: "close" needs a way to close; add signer or console_key')
         return self
 
 
@@ -109,7 +145,13 @@ class RunPodAccount(_Account):
         return (self.endpoint,)
 
     def only_watched(self) -> Self:
-        return self.but(write_key=None)
+        return self.but(write_key=None, orphans="report")
+
+    @model_validator(mode="after")
+    def _can_do_what_it_asks(self) -> Self:
+        if self.orphans == "close" and not self.can_write:
+            raise ValueError('orphans: "close" needs a way to close; add write_key')
+        return self
 
 
 Account = AkashAccount | RunPodAccount
@@ -129,6 +171,8 @@ class Config(Value):
     @field_validator("accounts")
     @classmethod
     def _each_once(cls, accounts: dict[str, Account]) -> dict[str, Account]:
+        if STACK in accounts:
+            raise ValueError(f"the name {STACK} stands for the stack itself; choose another")
         # Each would take the other's rentals for orphans.
         names: dict[object, str] = {}
         for name, each in accounts.items():

@@ -37,6 +37,9 @@ class RentalStatus(Document):
     state: str | None
     billing: bool | None
     job: str | None
+    protected: str | None  # the note
+    has_disk: bool | None
+    closing: bool
     rate_usd_per_hour: Usd | None = None
     remaining_usd: Usd | None = None
     remaining: Money | None = None
@@ -51,6 +54,7 @@ class FindingStatus(Document):
     job: str | None
     urgent: bool
     opened_at: datetime | None
+    snoozed_until: datetime | None
     message: str
     action: str
 
@@ -122,3 +126,15 @@ class Problem(Document):
     title: str
     status: int
     detail: str
+
+
+class BrakeStatus(Document):
+    account: str
+    on: bool
+    released_at: datetime | None
+
+
+class HoldStatus(Document):
+    on: bool
+    since: datetime | None
+    note: str | None

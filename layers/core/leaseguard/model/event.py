@@ -28,6 +28,10 @@ class Record(Value):
     revision: int = Field(default=0, exclude=True)  # 0: not stored yet
     unsaved: tuple[Event, ...] = Field(default=(), exclude=True)
 
+    def stored(self) -> Self:
+        """This record as it is once committed."""
+        return self.but(revision=self.revision + 1, unsaved=())
+
     def noting(self, event: Event) -> Self:
         return self.but(unsaved=(*self.unsaved, event))
 

@@ -22,6 +22,12 @@ FindingKind = Literal[
     "unreadable",
     "near_limit",
     "close_failing",
+    "shortfall",
+    "top_up_failing",
+    "grant",
+    "low_gas",
+    "brake",
+    "hold",
 ]
 Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets"]
 
@@ -45,6 +51,10 @@ class Finding(Record):
     locked: Money | None = None
     owner: Pass | None = None
     opened_at: datetime | None = None
+    snoozed_until: datetime | None = None
+    will_close: bool = False  # a rule will close its rental, after a notice
+    noticed_at: datetime | None = None
+    told_at: datetime | None = None  # when that notice went out
 
     @property
     def id(self) -> str:
@@ -70,6 +80,7 @@ class Item(Value):
     message: str
     action: str | None = None
     finding: str | None = None
+    overtaken: bool = False  # it ended because what it warned of happened
 
 
 class Digest(Record):
@@ -83,6 +94,7 @@ class Digest(Record):
     resolved_count: int = 0
     urgent: bool = False
     paid_until: datetime | None = None  # each digest uses up some time; see rules.notices
+    sent_at: datetime | None = None
     remind_at: datetime | None = None
 
 

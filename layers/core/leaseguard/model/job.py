@@ -1,10 +1,11 @@
 """What the owner says should run."""
 
+import base64
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, StrictBool
+from pydantic import AfterValidator, Field, JsonValue, StrictBool, model_validator
 
 from leaseguard.model.event import Alert, Event, Record
 from leaseguard.model.money import ZERO, UsdLimit
@@ -31,6 +32,35 @@ MARKER = "LEASEGUARD_JOB"
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
 
 
+def _check_hash(text: str) -> str:
+    """In base64, as the chain writes it."""
+    try:
+        digest = bytes.fromhex(text) if len(text) == 64 else base64.b64decode(text, validate=True)
+    except ValueError:
+        digest = b""
+    if len(digest) != 32:
+        raise ValueError("give the manifest's SHA-256, in hex or base64")
+    return base64.b64encode(digest).decode()
+
+
+class Expect(Value):
+    """How to know an Akash deployment, in case its deploy call never answers."""
+
+    dseq: RentalId | None = None
+    manifest_hash: Annotated[str, AfterValidator(_check_hash)] | None = None
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if (self.dseq is None) == (self.manifest_hash is None):
+            raise ValueError("give either dseq or manifest_hash")
+        return self
+
+
+class Expected(Value):
+    manifest_hash: str
+    since: datetime
+
+
 class Registration(Value):
     """The body of `PUT /v1/jobs/{id}`."""
 
@@ -39,7 +69,8 @@ class Registration(Value):
     cap_usd: UsdLimit | None = None
     max_runtime: Duration | None = None
     rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
-    limit_wins: bool | None = None
+    expect: Expect | None = None
+    limit_wins: StrictBool | None = None
 
 
 class Amendment(Value):
@@ -48,6 +79,13 @@ class Amendment(Value):
     cap_usd: UsdLimit | None = None
     max_runtime: Duration | None = None
     rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
+    expect: Expect | None = None
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """An expected dseq is a rental that may not exist yet."""
+        dseq = self.expect and self.expect.dseq
+        return (*self.rentals, dseq) if dseq else self.rentals
 
 
 class Finish(Value):
@@ -67,6 +105,8 @@ class JobRental(Value):
     started: Decimal | None = None  # tick; tells one run of a pod from the next
     running_since: datetime | None = None
     earlier_seconds: int = 0  # the length of its earlier runs
+    funded_usd: Decimal = ZERO
+    refund_usd: Decimal | None = None
     priced: bool = True
     has_disk: bool = False
     can_stop: bool = False
@@ -89,8 +129,11 @@ class Job(Record):
     reason: str | None = None
     attempts: int = 1
     launch_by: datetime | None = None
+    expected: Expected | None = None
     rentals: tuple[JobRental, ...] = ()
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month
+    deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
+    refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     last_rate_usd_per_hour: Decimal = ZERO
     generation: int = 0
     operation: Operation | None = None

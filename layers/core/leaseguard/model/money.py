@@ -54,3 +54,9 @@ class Money(Value):
 
     def __str__(self) -> str:
         return f"{self.amount:.0f} {self.denom}" if self.usd is None else say_usd(self.usd)
+
+
+def say_rounded_up(amount: Decimal, denom: str) -> str:
+    """To two digits, so that advice does not change from one minute to the next."""
+    step = Decimal(10) ** (amount.adjusted() - 1)
+    return str(Money(amount=(amount / step).to_integral_value("ROUND_CEILING") * step, denom=denom))

@@ -5,7 +5,8 @@ from typing import Literal
 
 from leaseguard.model.values import Value
 
-Cause = Literal["cap", "runtime", "finish"]
+Leak = Literal["orphan", "locked_deposit"]
+Cause = Literal["cap", "runtime", "finish", "asked"] | Leak
 
 
 class Operation(Value):

@@ -121,6 +121,8 @@ class RentalRecord(Record):
     as_of: Decimal = ZERO  # tick of the read that last changed it
     ended_at: datetime | None = None
     doubt: str | None = None  # why its state is unknown
+    protected: str | None = None  # a person's note of what it is
+    refund: Money | None = None
     generation: int = 0
     operation: Operation | None = None
 

@@ -41,3 +41,7 @@ def _name(longest: int, signs: str) -> tuple[Any, ...]:
 Name = Annotated[str, *_name(100, "._:-")]
 AccountName = Annotated[str, *_name(40, "_-")]
 RentalId = Annotated[str, *_name(64, "_-"), Field(coerce_numbers_to_str=True)]
+FindingId = Annotated[str, *_name(200, "._:-")]
+Note = Annotated[
+    str, shaped(r"[^\x00-\x1f\x7f-\x9f]{1,200}", "give 1 to 200 characters on one line")
+]

@@ -30,6 +30,17 @@ class Unanswered(RemoteError):
     """The connection failed. Unlike a timeout, that is quick and worth another try."""
 
 
+class Rejected(RemoteError):
+    """The provider answered, and said no."""
+
+    def __init__(self, provider: str, status: int, detail: str, cure: str = "") -> None:
+        super().__init__(
+            f"{provider} answered {status}: {detail}{cure}", lasting=status in (401, 403)
+        )
+        self.status = status
+        self.detail = detail
+
+
 @functools.cache
 def _client() -> httpx.Client:
     # RunPod's Cloudflare refuses the default agents of some libraries.

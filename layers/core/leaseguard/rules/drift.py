@@ -44,7 +44,7 @@ class Drift:
 
     def is_protected(self, record: RentalRecord) -> bool:
         name = record.seen.name if record.seen else ""
-        return any(
+        return record.protected is not None or any(
             entry == record.id or (name and fnmatchcase(name, entry))
             for entry in self.account.protect
         )
@@ -57,7 +57,7 @@ class Drift:
             or record.job in known.damaged
             or known.in_inventory(record.id)
             or (queued_as and known.in_inventory(queued_as))
-            or record.id in self._mounted
+            or record.id in self.mounted
             or self.is_protected(record)
         )
 
@@ -84,7 +84,7 @@ class Drift:
         return self.now - self.clock.time_at(seen.stopped or seen.created or ZERO)
 
     @cached_property
-    def _mounted(self) -> set[str]:
+    def mounted(self) -> set[str]:
         pods = [r.seen for r in self.known.rentals.values() if r.seen and r.is_open]
         return {volume for pod in pods for volume in pod.volumes}
 

@@ -18,6 +18,7 @@ def compare(
     true_now: Iterable[Finding],
     now: datetime,
     undecided: Callable[[Finding], bool],
+    overtaken: Callable[[Finding], bool],
 ) -> tuple[list[Finding], list[Finding]]:
     """What to put and what to delete. One that this pass could not judge stays open."""
     before = {finding.id: finding for finding in stored if finding.owner == owner}
@@ -25,13 +26,23 @@ def compare(
     for finding in true_now:
         old = before.pop(finding.id, None)
         if old is None:
-            put.append(_telling("opened", finding.but(owner=owner, opened_at=now), now))
+            noticed_at = now if finding.will_close else None
+            new = finding.but(owner=owner, opened_at=now, noticed_at=noticed_at)
+            put.append(_telling("opened", new, now))
         elif _differs(old, finding, now):
-            new = finding.but(owner=owner, opened_at=old.opened_at, revision=old.revision)
-            worse = (old.quiet and not new.quiet) or (new.urgent and not old.urgent)
-            put.append(_telling("escalated", new, now) if worse else new)
+            put.append(_update(old, finding, now))
     gone = [finding for finding in before.values() if not undecided(finding)]
-    return put, [_telling("resolved", finding, now) for finding in gone]
+    return put, [_resolving(finding, overtaken(finding), now) for finding in gone]
+
+
+def _update(old: Finding, new: Finding, now: datetime) -> Finding:
+    new = new.but(owner=old.owner, opened_at=old.opened_at, revision=old.revision)
+    if new.will_close:
+        new = new.but(noticed_at=old.noticed_at or now, told_at=old.told_at)
+    louder = old.quiet and not new.quiet
+    if louder or new.urgent > old.urgent or new.will_close > old.will_close:
+        return _telling("escalated", new, now)  # which also ends a snooze
+    return new.but(snoozed_until=old.snoozed_until)
 
 
 def _differs(old: Finding, new: Finding, now: datetime) -> bool:
@@ -49,9 +60,26 @@ def _differs(old: Finding, new: Finding, now: datetime) -> bool:
     return abs(was - rate) > rate / Decimal(_DRIFT)
 
 
+def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
+    """A warning that ends because the worst has happened must not read as an all-clear."""
+    (event,) = _telling("resolved", finding, now).unsaved
+    message = f"No longer true: {finding.summary}"
+    if overtaken:
+        subject = f"Deployment {finding.rental}" if finding.rental else f"Job {finding.job}"
+        message = f"{subject} has stopped running, so this warning has lapsed: {finding.summary}"
+    told_otherwise = overtaken and finding.job is not None  # as lost, or stopped at its limit
+    return finding.noting(
+        event.but(
+            message=message,
+            action=None,
+            alert="none" if finding.quiet or told_otherwise else "normal",
+            evidence=event.evidence | {"overtaken": overtaken},
+        )
+    )
+
+
 def _telling(what: str, finding: Finding, now: datetime) -> Finding:
-    resolved = what == "resolved"
-    alert: Alert = "urgent" if finding.urgent and not resolved else "normal"
+    alert: Alert = "urgent" if finding.urgent else "normal"
     return finding.noting(
         Event(
             type=f"finding.{what}",
@@ -59,8 +87,8 @@ def _telling(what: str, finding: Finding, now: datetime) -> Finding:
             account=finding.account,
             job=finding.job,
             rental=finding.rental,
-            message=f"No longer true: {finding.summary}" if resolved else finding.message(now),
-            action=None if resolved else finding.action,
+            message=finding.message(now),
+            action=finding.action,
             alert="none" if finding.quiet else alert,
             evidence={"finding": finding.id, "kind": finding.kind},
         )

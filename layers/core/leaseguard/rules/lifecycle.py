@@ -21,6 +21,8 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     """The job after these changes to its rentals."""
     before = job
     for record in records:
+        if job.expected and job.rental(record.id) is None:
+            job = job.but(expected=None)  # the launch is accounted for
         job = meters.follow(job, record, clock, now)
     if job.state == "closing":
         job = settle(job, clock, now)

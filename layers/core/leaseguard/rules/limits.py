@@ -21,6 +21,7 @@ class Plan:
     limit: Literal["cap", "runtime"]
     limit_at: datetime  # when it is reached
     hard_at: datetime  # when closing starts
+    fund_until: datetime | None  # no top-up reaches past it
 
 
 def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
@@ -33,7 +34,7 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     if not reached:
         return None
     limit_at, limit = min(reached)
-    return Plan(limit, limit_at, hard_at=limit_at - LEAD[job.provider])
+    return Plan(limit, limit_at, hard_at=limit_at - LEAD[job.provider], fund_until=limit_at)
 
 
 def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:

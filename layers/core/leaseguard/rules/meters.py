@@ -1,6 +1,6 @@
 """What a job has spent. Between changes a meter is a straight line, so nothing is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 
@@ -23,11 +23,10 @@ def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
 
 
 def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
-    months = dict(job.banked_usd)
-    for rental in job.billing:
-        for month, usd in _split(rental, clock, clock.tick_at(now)):
-            months[month] = months.get(month, ZERO) + usd
-    return months
+    tick = clock.tick_at(now)
+    return _add(
+        job.banked_usd, (part for each in job.billing for part in _split(each, clock, tick))
+    )
 
 
 def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
@@ -61,6 +60,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         month = month_of(clock.time_at(seen.created or ZERO) if first_sight else now)
         banked.append((month, correction))
         new = new.but(banked_usd=new.banked_usd + correction)
+    job, new = _follow_escrow(job, new, record, seen, month_of(now))
     job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
     rate = clock.hourly(new.rate_usd)
     return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
@@ -105,6 +105,27 @@ def _correction(line: JobRental, seen: Rental) -> Decimal:
     return ZERO if usd is None else (usd - line.banked_usd).quantize(_PRECISION)
 
 
+def _follow_escrow(
+    job: Job, line: JobRental, record: RentalRecord, seen: Rental, month: str
+) -> tuple[Job, JobRental]:
+    """Deposits and refunds, for the month's report. Neither is spend."""
+    funded = to_usd(seen.meter.funded or ZERO, seen.meter.denom) or ZERO
+    if funded > line.funded_usd:
+        job = job.but(deposited_usd=_add(job.deposited_usd, [(month, funded - line.funded_usd)]))
+        line = line.but(funded_usd=funded)
+    if record.refund and record.refund.usd and line.refund_usd is None:
+        job = job.but(refunded_usd=_add(job.refunded_usd, [(month, record.refund.usd)]))
+        line = line.but(refund_usd=record.refund.usd)
+    return job, line
+
+
+def _add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
+    months = dict(months)
+    for month, usd in more:
+        months[month] = round(months.get(month, ZERO) + usd, 10)
+    return months
+
+
 def _split(rental: JobRental, clock: Clock, until: Decimal) -> Iterator[tuple[str, Decimal]]:
     """Its spend from `since` to `until`, month by month."""
     start, at = rental.since, clock.time_at(rental.since)
@@ -115,12 +136,9 @@ def _split(rental: JobRental, clock: Clock, until: Decimal) -> Iterator[tuple[st
 
 
 def _with(job: Job, rental: JobRental, banked: list[tuple[str, Decimal]]) -> Job:
-    months = dict(job.banked_usd)
-    for month, usd in banked:
-        months[month] = round(months.get(month, ZERO) + usd, 10)
     rentals = [rental if each.id == rental.id else each for each in job.rentals]
     if job.rental(rental.id) is None:
         rentals.append(rental)
     dropped = {each.id for each in rentals[:-ENDED_RENTALS_KEPT] if each.state == "ended"}
     kept = tuple(each for each in rentals if each.id not in dropped)
-    return job.but(rentals=kept, banked_usd=months)
+    return job.but(rentals=kept, banked_usd=_add(job.banked_usd, banked))

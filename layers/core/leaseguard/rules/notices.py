@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from leaseguard.model.config import STACK
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Digest, Finding, Item, Notice
 from leaseguard.model.money import ZERO, Money, say_usd
@@ -13,7 +14,6 @@ BURST = 3  # digests of one kind that may go out at once
 GAP = 5 * MINUTE  # between them after that; SNS suspends an address that gets too much
 REMIND_URGENT = HOUR
 REMIND_OTHERS = DAY
-NO_ACCOUNT = "guard"
 
 
 def topic_of(event: Event) -> tuple[str, str] | None:
@@ -21,7 +21,7 @@ def topic_of(event: Event) -> tuple[str, str] | None:
     if event.alert == "none":
         return None
     kind = event.evidence.get("kind") if event.type.startswith("finding.") else None
-    return event.account or NO_ACCOUNT, str(kind or event.type)
+    return event.account or STACK, str(kind or event.type)
 
 
 def absorb(digest: Digest, event: Event) -> Digest:
@@ -30,6 +30,7 @@ def absorb(digest: Digest, event: Event) -> Digest:
         message=event.message, action=event.action, finding=str(finding) if finding else None
     )
     if event.type == "finding.resolved":
+        item = item.but(overtaken=bool(event.evidence.get("overtaken")))
         resolved = (*digest.resolved, item)[:MOST_ITEMS]
         return digest.but(resolved=resolved, resolved_count=digest.resolved_count + 1)
     return digest.but(
@@ -47,7 +48,7 @@ def is_due(digest: Digest, now: datetime) -> bool:
 
 def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notice | None:
     """Findings are told as they stand now, so a late digest is never out of date."""
-    loud = [finding for finding in findings if not finding.quiet]
+    loud = [finding for finding in findings if not finding.quiet and _wakes_at(finding, now) <= now]
     if "." not in digest.kind:  # the type of an event has a dot; the kind of a finding has none
         fresh = {item.finding for item in digest.news}
         loud.sort(key=lambda f: (f.id not in fresh, not f.urgent, f.runs_out_at or now))
@@ -66,20 +67,29 @@ def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notic
 
 
 def after_sending(digest: Digest, findings: Sequence[Finding], now: datetime) -> Digest:
-    urgent = any(finding.urgent for finding in findings)
+    reminders = (
+        max(now + (REMIND_URGENT if finding.urgent else REMIND_OTHERS), _wakes_at(finding, now))
+        for finding in findings
+    )
     return Digest(
         account=digest.account,
         kind=digest.kind,
         revision=digest.revision,
+        sent_at=now,
         paid_until=max(digest.paid_until or now, now) + GAP,
-        remind_at=now + (REMIND_URGENT if urgent else REMIND_OTHERS) if findings else None,
+        remind_at=min(reminders, default=None),
     )
+
+
+def _wakes_at(finding: Finding, now: datetime) -> datetime:
+    return finding.snoozed_until or now
 
 
 def _subject(digest: Digest, count: int, urgent: bool) -> str:
     title = digest.kind.replace(".", " ").replace("_", " ")
     if not count:
-        return f"[leaseguard] Resolved: {title} on {digest.account}"
+        word = "Lapsed" if any(item.overtaken for item in digest.resolved) else "Resolved"
+        return f"[leaseguard] {word}: {title} on {digest.account}"
     tone = "URGENT: " if urgent else ""
     if not digest.news:
         tone = "Partly resolved: " if digest.resolved else f"{tone}Reminder: "

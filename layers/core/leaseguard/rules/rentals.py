@@ -1,10 +1,13 @@
 """Whom a rental belongs to, and the closing of one that has no job to do it."""
 
 from datetime import datetime
+from typing import Any
 
+from leaseguard.model.account import Inventory
 from leaseguard.model.errors import Refused
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Cause, Operation
+from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.rules import lifecycle
@@ -18,25 +21,58 @@ def bind(
         return record
     if holder and holder.state != "finished":
         raise Refused(f"rentals: {record.id} belongs to job {holder.id}; finish that job first")
-    if record.operation:
+    if record.operation and record.operation.closing:
         raise Refused(f"rentals: {record.id} is being closed; start a new rental")
-    bound = record.but(job=job.id)
+    bound = record.but(job=job.id, operation=None)
     return bound.telling("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
 
 
 def close(
     record: RentalRecord, cause: Cause, why: str, now: datetime, *, discard: bool = False
 ) -> RentalRecord:
-    operation = Operation(
-        cause=cause, due_at=now, discard=discard, closing=(record.id,), closing_since=now
+    """On the owner's word, which needs no recheck."""
+    operation = Operation(cause=cause, due_at=now, discard=discard)
+    return _claim(record.but(generation=record.generation + 1), operation, why, now)
+
+
+def schedule_close(record: RentalRecord, leak: Leak, now: datetime) -> RentalRecord:
+    """By a rule. The workflow judges it again before the point of no return."""
+    return record.but(
+        operation=Operation(cause=leak, due_at=now), generation=record.generation + 1
+    ).telling("due", now, f"The notice on {record.id} has run out.", cause=leak)
+
+
+def spare(record: RentalRecord, why: str, now: datetime) -> RentalRecord:
+    return record.but(operation=None).telling("spared", now, f"{record} is left open: {why}.")
+
+
+def claim_leak(
+    record: RentalRecord, finding: Finding, inventory: Inventory | None, now: datetime
+) -> RentalRecord:
+    leak: Leak = "orphan" if finding.kind == "orphan" else "locked_deposit"
+    return _claim(
+        record,
+        Operation(cause=leak, due_at=now),
+        f"the config says to close each {leak.replace('_', ' ')}",
+        now,
+        finding=finding.message(now),
+        people_told_at=finding.told_at.isoformat() if finding.told_at else None,
+        inventory_as_of=inventory.as_of.isoformat() if inventory else None,
     )
-    return record.but(operation=operation, generation=record.generation + 1).telling(
+
+
+def _claim(
+    record: RentalRecord, operation: Operation, why: str, now: datetime, **evidence: Any
+) -> RentalRecord:
+    claimed = record.but(operation=operation.but(closing=(record.id,), closing_since=now))
+    return claimed.telling(
         "closing",
         now,
         f"{record} is being closed: {why}.",
-        cause=cause,
-        discard=discard,
+        cause=operation.cause,
+        discard=operation.discard,
         seen=record.seen.model_dump(mode="json", exclude_defaults=True) if record.seen else None,
+        **evidence,
     )
 
 
@@ -58,5 +94,16 @@ def settle(record: RentalRecord, now: datetime) -> RentalRecord:
         return record
     if record.is_open and not (seen and lifecycle.is_closed(seen.state, seen.can_stop, operation)):
         return record
+    record = record.but(operation=None)
+    if not operation.closing:  # it ended by itself
+        return record
     kept = " Its disk was kept." if record.is_open else ""
-    return record.but(operation=None).telling("closed", now, f"{record} is closed.{kept}")
+    refunded = f" {record.refund} was refunded." if record.refund else ""
+    return record.telling(
+        "closed",
+        now,
+        f"{record} is closed.{kept}{refunded}",
+        alert="normal" if operation.cause in ("orphan", "locked_deposit") else "none",
+        cause=operation.cause,
+        refund=record.refund.model_dump(mode="json") if record.refund else None,
+    )

@@ -1,11 +1,12 @@
 """What the owner's calls do to a job, or why they are refused."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 from leaseguard.model.config import Account
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Amendment, Finish, Job, Registration
+from leaseguard.model.job import Amendment, Expect, Expected, Finish, Job, Registration
 from leaseguard.model.money import ZERO, format_usd, say_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock, format_duration
@@ -41,7 +42,7 @@ def news_in_repeat(job: Job, asked: Registration) -> Amendment:
     differing = [
         field
         for field in Registration.model_fields
-        if field != "rentals" and getattr(asked, field) != getattr(first, field)
+        if field not in ("rentals", "expect") and getattr(asked, field) != getattr(first, field)
     ]
     if differing:
         raise Refused(
@@ -61,6 +62,27 @@ def amend(job: Job, asked: Amendment, account: Account, now: datetime) -> Job:
     _check_enforceable(amended, account)
     message = f"Job {job.id} now has {_say_limits(amended)}."
     return amended.telling("amended", now, message, before=dict(_limits(job)), **_limits(amended))
+
+
+def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:
+    if asked is None:
+        return job
+    if account.provider != "akash":
+        raise BadInput("expect: is for Akash; on RunPod, give the pod its pod_env")
+    known = job.expected
+    current = known.manifest_hash if known and now - known.since < account.orphan_after else None
+    if asked.manifest_hash in (None, current):
+        return job
+    check_open(job)
+    expected = Expected(manifest_hash=str(asked.manifest_hash), since=now)
+    message = f"Job {job.id} expects a deployment of manifest {asked.manifest_hash}."
+    return job.but(expected=expected).telling("expects", now, message)
+
+
+def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
+    wrong = [id_ for id_ in ids if not re.fullmatch(r"[1-9][0-9]{0,19}", id_)]
+    if account.provider == "akash" and wrong:
+        raise BadInput(f"rentals: {wrong[0]} is not a dseq; on Akash, send dseqs alone")
 
 
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from leaseguard.model.account import Known
 from leaseguard.model.config import Account
 from leaseguard.model.finding import Finding
-from leaseguard.model.money import USD, ZERO, Money
+from leaseguard.model.money import USD, ZERO, say_rounded_up
 from leaseguard.model.rental import Funds, Rental, View
 from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
 from leaseguard.rules import limits
@@ -43,7 +43,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
         if plan and plan.hard_at <= now + runway:
             continue  # the money outlasts the job
         meter = rental.meter
-        day = (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
+        enough = (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
         yield Finding(
             kind="low_runway",
             account=known.account,
@@ -53,7 +53,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             as_of=now,
             summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow, and "
             "will then close for good, with its storage.",
-            action=f"Deposit {_round_up(day, meter.denom)} or more into deployment {rental.id}.",
+            action=f"Deposit {say_rounded_up(enough, meter.denom)} or more into {rental.id}.",
             urgent=runway < URGENT_UNDER,
             runs_out_at=view.clock.time_at(
                 meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
@@ -68,9 +68,10 @@ def low_balance(
     rentals = [rental for rental in view.rentals.values() if not rental.sponsored]
     rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
     runway = account_runway(funds, rate)
-    if runway is None or runway >= account.low_runway:
+    managed = account.provider == "akash" and account.console_key  # its credit is with Console
+    if managed or runway is None or runway >= account.low_runway:
         return
-    needed = _round_up(rate * Decimal(2 * account.low_runway / HOUR), USD)
+    needed = say_rounded_up(rate * Decimal(2 * account.low_runway / HOUR), USD)
     urgent = runway < URGENT_UNDER
     if account.provider == "runpod":
         subject, summary = "credit", f"The credit of {name} is running out. {_at_zero(rentals)}"
@@ -123,10 +124,3 @@ def _at_zero(rentals: list[Rental]) -> str:
     names = sorted(f"{pod.id} ({pod.name})" if pod.name else pod.id for pod in doomed)
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return f"At zero, RunPod deletes these pods with their data: {', '.join(names[:20])}{more}."
-
-
-def _round_up(amount: Decimal, denom: str) -> str:
-    """To two digits, so that the advice does not change with each measure of the block time."""
-    step = Decimal(10) ** (amount.adjusted() - 1)
-    money = Money(amount=(amount / step).to_integral_value("ROUND_CEILING") * step, denom=denom)
-    return str(money)

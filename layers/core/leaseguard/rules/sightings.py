@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.model.account import Known
-from leaseguard.model.money import ZERO, to_usd
+from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.rental import Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
 
@@ -106,14 +106,24 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     )
     if before and (before.state, before.started) == (seen.state, seen.started):
         return record
+    record = record.but(refund=_refund(before, seen))
+    refunded = f" {record.refund} was refunded." if record.refund else ""
     return record.telling(
         seen.state,
         now,
-        f"{seen} {_STATES[seen.state]}.",
+        f"{seen} {_STATES[seen.state]}.{refunded}",
         seen=seen.model_dump(mode="json", exclude_defaults=True),
         identity=view.identity,
         tick=str(view.tick),
     )
+
+
+def _refund(before: Rental | None, seen: Rental) -> Money | None:
+    """What the escrow held at the last read, less the rent that it has paid since."""
+    if seen.state != "ended" or before is None or before.meter.funded is None:
+        return None
+    amount = before.meter.funded - seen.meter.spent
+    return Money(amount=amount, denom=before.meter.denom) if amount >= 1 else None
 
 
 _STATES = {

@@ -51,6 +51,9 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         state=None,
         billing=None,
         job=record.job,
+        protected=record.protected,
+        has_disk=seen.has_disk if seen else None,
+        closing=record.operation is not None,
     )
     if seen is None or record.doubt or not reading.is_fresh(now):
         return unknown
@@ -76,6 +79,7 @@ def finding_status(finding: Finding, now: datetime) -> FindingStatus:
         job=finding.job,
         urgent=finding.urgent,
         opened_at=finding.opened_at,
+        snoozed_until=finding.snoozed_until,
         message=finding.message(now),
         action=finding.action,
     )

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from leaseguard.model.account import Inventory, Reading
+from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.errors import Damaged
 from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.token import Token
+from leaseguard.model.transaction import CloseRequest, Ledger, Signer
 
 FORMAT = 1
 Item = dict[str, Any]
@@ -48,6 +50,11 @@ LAYOUTS: dict[type[Record], Layout] = {
     Finding: Layout("finding", ("account",), ("kind", "subject")),
     Reading: Layout("reading", ("account",), ("owner",)),
     Inventory: Layout("inventory", ("account",)),
+    Brake: Layout("brake", ("account",)),
+    Hold: Layout("hold"),
+    Signer: Layout("signer", ("chain_id",)),
+    Ledger: Layout("ledger", ("account",)),
+    CloseRequest: Layout("close", ("account",), ("dseq",)),
     Token: Layout("token", sort=("hash",)),
     Outbox: Layout("outbox", sort=("id",)),
     FeedEntry: Layout("feed", sort=("number",)),
@@ -98,7 +105,8 @@ def from_item(kind: type[Any], item: Item) -> Any:
         if item["format"]["N"] != str(FORMAT):
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
         # Spliced into the JSON, the revision costs no second copy of each record.
-        data = f'{item["data"]["S"][:-1]},"revision":{item["revision"]["N"]}}}'
+        fields = item["data"]["S"][1:]
+        data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'
         return kind.model_validate_json(data)
     except (KeyError, ValueError):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

@@ -77,7 +77,7 @@ class Table:
     def save(self, record: R) -> R:
         """Commit one record, and return it as it is now stored."""
         self.commit([record])
-        return record.but(revision=record.revision + 1, unsaved=())
+        return record.stored()
 
     def commit(
         self,

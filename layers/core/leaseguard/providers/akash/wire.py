@@ -157,3 +157,60 @@ class Leases(Page):
 
 class Balance(Wire):
     balance: Coin
+
+
+class _AccountInfo(Wire):
+    account_number: Uint64
+    sequence: Uint64
+
+
+class AccountAnswer(Wire):
+    info: _AccountInfo
+
+
+class _Authorization(Wire):
+    type: str = Field(alias="@type")
+    msg: str | None = None
+    scopes: list[str] = Field(default_factory=list)
+    spend_limits: list[Coin] = Field(default_factory=list)
+
+
+class AuthzGrant(Wire):
+    authorization: _Authorization
+    expiration: AwareDatetime | None = None
+
+
+class AuthzGrants(Wire):
+    grants: list[AuthzGrant]
+
+
+class _Allowance(Wire):
+    spend_limit: list[Coin] = Field(default_factory=list)
+    expiration: AwareDatetime | None = None
+
+
+class _FeeGrant(Wire):
+    allowance: _Allowance
+
+
+class FeeGrantAnswer(Wire):
+    allowance: _FeeGrant
+
+
+class _GasInfo(Wire):
+    gas_used: Uint64
+
+
+class Simulation(Wire):
+    gas_info: _GasInfo
+
+
+class _TxResponse(Wire):
+    code: int
+    codespace: str = ""
+    raw_log: str = ""
+    height: Uint64 = 0
+
+
+class TxAnswer(Wire):
+    tx_response: _TxResponse

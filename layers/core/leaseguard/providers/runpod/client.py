@@ -12,26 +12,17 @@ from pydantic import ValidationError
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import EPOCH, SECOND, utcnow
 from leaseguard.providers import remote
+from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.wire import Page, Problem
 
 P = TypeVar("P", bound=Page)
 
 _PAUSES_SECONDS = (0.2, 1.0)  # before the second and third try of a read
 _WORTH_WAITING = 5 * SECOND
-
-
-class Rejected(RemoteError):
-    """RunPod answered, and said no."""
-
-    def __init__(self, status: int, detail: str) -> None:
-        cures = {
-            401: "; the key is wrong or has expired (new keys last 30 days), so make a new one",
-            403: "; give the key that scope in RunPod's console",
-        }
-        message = f"RunPod answered {status}: {detail}{cures.get(status, '')}"
-        super().__init__(message, lasting=status in cures)
-        self.status = status
-        self.detail = detail
+_CURES = {
+    401: "; the key is wrong or has expired (new keys last 30 days), so make a new one",
+    403: "; give the key that scope in RunPod's console",
+}
 
 
 class Client:
@@ -75,7 +66,8 @@ class Client:
             if response.is_success:
                 return response
             if response.status_code != 429:
-                raise Rejected(response.status_code, self._detail(response))
+                status = response.status_code
+                raise Rejected("RunPod", status, self._detail(response), _CURES.get(status, ""))
         raise self._out_of_quota()
 
     def _pages(self, shape: type[P], path: str, query: dict[str, Any]) -> list[P]:

@@ -6,8 +6,9 @@ from decimal import Decimal
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.times import WALL_CLOCK, utcnow
 from leaseguard.providers import remote
+from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
-from leaseguard.providers.runpod.client import Client, Rejected
+from leaseguard.providers.runpod.client import Client
 
 
 class RunPod:

@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import Rental
+from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
-from leaseguard.providers.runpod.client import Client, Rejected
+from leaseguard.providers.runpod.client import Client
 
 _PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
 

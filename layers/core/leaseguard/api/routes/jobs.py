@@ -1,27 +1,15 @@
-"""Every route of the API."""
-
-from typing import Annotated
-
-from pydantic import Field
+"""What an orchestrator does with its jobs."""
 
 from leaseguard.actions import jobs, views
-from leaseguard.actions.inventory import replace_inventory
 from leaseguard.actions.saving import load_job
-from leaseguard.api.router import Call, Created, Route
-from leaseguard.model.account import InventoryReport
+from leaseguard.api.router import Call, Created, Cursor, Limit, Route
 from leaseguard.model.documents import (
     Admission,
-    EventPage,
-    InventoryStatus,
     JobPage,
     JobStatus,
-    Status,
 )
 from leaseguard.model.job import Amendment, Finish, Job, JobState, Registration
 from leaseguard.model.values import AccountName, Name
-
-Cursor = Annotated[str, Field(max_length=600)]
-Limit = Annotated[int, Field(ge=1, le=500)]
 
 
 def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Created:
@@ -61,24 +49,6 @@ def list_jobs(
     return views.job_page(call.guard, account, state, after, limit)
 
 
-def put_inventory(call: Call, account: AccountName, body: InventoryReport) -> InventoryStatus:
-    """Say which rentals your own database believes are running."""
-    inventory = replace_inventory(call.guard, account, body)
-    return InventoryStatus(account=account, as_of=inventory.as_of, count=len(inventory.rentals))
-
-
-def get_status(call: Call, after: Cursor | None = None) -> Status:
-    """Accounts, rentals and open findings. Follow `next` until it is null."""
-    return views.status_page(call.guard, after)
-
-
-def list_events(
-    call: Call, after: Annotated[int, Field(ge=0, lt=10**12)] = 0, limit: Limit = 500
-) -> EventPage:
-    """The audit trail, oldest first. Pass `next` as `after` to go on."""
-    return views.event_page(call.guard, after, limit)
-
-
 def _status(call: Call, job: Job) -> JobStatus:
     return views.job_statuses(call.guard, [job])[0]
 
@@ -94,7 +64,4 @@ ROUTES = [
     Route("PATCH", "/v1/jobs/{job_id}", "jobs", amend_job),
     Route("POST", "/v1/jobs/{job_id}/attempts", "jobs", begin_attempt),
     Route("POST", "/v1/jobs/{job_id}/finish", "jobs", finish_job, 202),
-    Route("PUT", "/v1/accounts/{account}/inventory", "jobs", put_inventory),
-    Route("GET", "/v1/status", "read", get_status),
-    Route("GET", "/v1/events", "read", list_events),
 ]

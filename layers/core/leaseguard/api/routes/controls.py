@@ -1,0 +1,72 @@
+"""What a person may do."""
+
+from leaseguard.actions import controls
+from leaseguard.api.router import Call, Route
+from leaseguard.model.controls import CloseOrder, Hold, HoldRequest, Protection, Snooze
+from leaseguard.model.documents import BrakeStatus, FindingStatus, HoldStatus, RentalStatus
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import utcnow
+from leaseguard.model.values import AccountName, FindingId, RentalId
+from leaseguard.rules import status
+
+
+def protect_rental(
+    call: Call, account: AccountName, rental_id: RentalId, body: Protection
+) -> RentalStatus:
+    """Mark a rental as yours, with a note of what it is. No rule will close it."""
+    return _rental(call, controls.protect(call.guard, account, rental_id, body.note, call.caller))
+
+
+def unprotect_rental(call: Call, account: AccountName, rental_id: RentalId) -> RentalStatus:
+    """Take a rental's protection away."""
+    return _rental(call, controls.protect(call.guard, account, rental_id, None, call.caller))
+
+
+def close_rental(
+    call: Call, account: AccountName, rental_id: RentalId, body: CloseOrder
+) -> RentalStatus:
+    """Close one rental, or with `discard` release a stopped disk."""
+    record = controls.close_rental(call.guard, account, rental_id, body.discard, call.caller)
+    return _rental(call, record)
+
+
+def snooze_finding(call: Call, finding_id: FindingId, body: Snooze) -> FindingStatus:
+    """Stop reminders of a finding for a while, unless it gets worse."""
+    finding = controls.snooze(call.guard, finding_id, body.duration, call.caller)
+    return status.finding_status(finding, utcnow())
+
+
+def release_brake(call: Call, account: AccountName) -> BrakeStatus:
+    """Let the rules close the leaks that are findings now."""
+    brake = controls.release_brake(call.guard, account, call.caller)
+    return BrakeStatus(account=account, on=brake.since is not None, released_at=brake.released_at)
+
+
+def get_hold(call: Call) -> HoldStatus:
+    """Whether every write to a provider is held."""
+    return _hold(call.guard.hold())
+
+
+def switch_hold(call: Call, body: HoldRequest) -> HoldStatus:
+    """Hold every write to a provider, or let them go on."""
+    return _hold(controls.switch_hold(call.guard, body, call.caller))
+
+
+def _rental(call: Call, record: RentalRecord) -> RentalStatus:
+    return status.rental_status(record, call.guard.reading(record.account), utcnow())
+
+
+def _hold(hold: Hold) -> HoldStatus:
+    return HoldStatus(on=hold.on, since=hold.since, note=hold.note or None)
+
+
+_RENTAL = "/v1/accounts/{account}/rentals/{rental_id}"
+ROUTES = [
+    Route("PUT", f"{_RENTAL}/protection", "admin", protect_rental),
+    Route("DELETE", f"{_RENTAL}/protection", "admin", unprotect_rental),
+    Route("POST", f"{_RENTAL}/close", "admin", close_rental, 202),
+    Route("POST", "/v1/findings/{finding_id}/snooze", "admin", snooze_finding),
+    Route("DELETE", "/v1/accounts/{account}/brake", "admin", release_brake),
+    Route("GET", "/v1/hold", "read", get_hold),
+    Route("PUT", "/v1/hold", "admin", switch_hold),
+]

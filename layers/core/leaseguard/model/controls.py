@@ -1,0 +1,48 @@
+"""The levers that people have on the guard."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field, StrictBool
+
+from leaseguard.model.event import Record
+from leaseguard.model.times import DAY, Duration
+from leaseguard.model.values import Note, Value
+
+
+class Hold(Record):
+    """While it is on, the guard writes nothing to any provider."""
+
+    since: datetime | None = None
+    note: str = ""
+
+    @property
+    def on(self) -> bool:
+        return self.since is not None
+
+
+class Brake(Record):
+    """While it is on, no rule closes anything on its account. Limits and calls still do."""
+
+    account: str
+    since: datetime | None = None
+    reason: str = ""
+    released_at: datetime | None = None  # a person has seen the leaks found before then
+    recent_closes: tuple[datetime, ...] = ()
+
+
+class HoldRequest(Value):
+    on: StrictBool
+    note: Note | None = None
+
+
+class Protection(Value):
+    note: Note
+
+
+class CloseOrder(Value):
+    discard: StrictBool = False
+
+
+class Snooze(Value):
+    duration: Annotated[Duration, Field(alias="for")] = DAY

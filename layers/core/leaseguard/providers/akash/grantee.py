@@ -1,0 +1,203 @@
+"""The stack's key on the chain, acting for one owner under that owner's grants."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from math import ceil
+
+from leaseguard.model.config import AkashAccount
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.money import UACT, UAKT
+from leaseguard.model.times import utcnow
+from leaseguard.model.transaction import Grant, Grants, Intent, Outcome, Transaction
+from leaseguard.providers import remote
+from leaseguard.providers.akash import transactions, wire
+from leaseguard.providers.akash.node import Failed, Node
+from leaseguard.providers.akash.reader import Akash
+
+GAS_PRICE_UAKT = Decimal("0.025")  # ours, not the node's, which could name any price
+GAS_MARGIN = Decimal("1.5")
+MOST_GAS_A_MESSAGE = 2_000_000  # a node's simulation must not be able to drain the gas money
+LIFE_IN_BLOCKS = 10
+_NOT_FOUND = 5
+_IN_MEMPOOL = 19
+_TXS = "/cosmos/tx/v1beta1/txs"
+
+
+@dataclass(frozen=True)
+class Draft:
+    transaction: Transaction | None  # of the intents that would succeed
+    refused: dict[str, str]  # why the others would not, by dseq
+
+
+class Grantee:
+    def __init__(self, account: AkashAccount, public_key: bytes, not_before: int = 0) -> None:
+        self._account = account
+        self._public_key = public_key
+        self._chain = Akash(account, not_before)
+        self.address = transactions.address_of(public_key)
+
+    def grants(self) -> Grants:
+        return self._chain.on_any_node(self._grants)
+
+    def draft(self, name: str, intents: Sequence[Intent], sign: transactions.Sign) -> Draft:
+        """Simulates and signs. Nothing is sent."""
+        return self._chain.on_any_node(lambda node: self._draft(node, name, list(intents), sign))
+
+    def broadcast(self, transaction: Transaction) -> str | None:
+        """Why a node turned it away. HTTP 200 says nothing, and code 0 only that it is queued."""
+        body = {"tx_bytes": transaction.signed, "mode": "BROADCAST_MODE_SYNC"}
+        response = self._chain.on_any_node(lambda node: node.call("POST", _TXS, json=body))
+        answer = remote.parse(wire.TxAnswer, response)
+        return None if answer.tx_response.code == _IN_MEMPOOL else _error(answer)
+
+    def outcome(self, transaction: Transaction) -> Outcome | None:
+        """None while it may still land."""
+        return self._chain.on_any_node(lambda node: self._outcome(node, transaction))
+
+    def _outcome(self, node: Node, transaction: Transaction) -> Outcome | None:
+        # The sequence decides, not the hash: a node need not index transactions at all.
+        if self._own_account(node).info.sequence <= transaction.sequence:
+            if node.height < transaction.timeout_height:
+                return None
+            error = transaction.rejection or "it was in no block before its timeout"
+            return Outcome(result="expired", height=node.height, error=error)
+        try:
+            answer = remote.parse(wire.TxAnswer, node.call("GET", f"{_TXS}/{transaction.hash}"))
+        except Failed:
+            return Outcome(result="landed", height=node.height)
+        failure = _error(answer)
+        return Outcome(
+            result="failed" if failure else "succeeded", height=node.height, error=failure
+        )
+
+    def _draft(
+        self, node: Node, name: str, intents: list[Intent], sign: transactions.Sign
+    ) -> Draft:
+        own = self._own_account(node).info
+        envelope = transactions.Envelope(
+            chain_id=self._account.chain_id,
+            public_key=self._public_key,
+            account_number=own.account_number,
+            sequence=own.sequence,
+        )
+        refused: dict[str, str] = {}
+        while intents:
+            # One failing message undoes them all, so it is found here and left out.
+            try:
+                gas = self._simulate(node, envelope, intents)
+                break
+            except Failed as error:
+                culprit = re.search(r"message index: ([0-9]+)", error.detail)
+                if not culprit or int(culprit[1]) >= len(intents):
+                    raise
+                why = error.detail[culprit.end() :].strip(": ")
+                refused[intents.pop(int(culprit[1])).dseq] = why
+        else:
+            return Draft(None, refused)
+
+        fee, granted = ceil(gas * GAS_PRICE_UAKT), self._fee_grant(node)
+        owner_pays = granted is not None and (granted.left is None or granted.left >= fee)
+        timeout_height = max(int(node.clock().tick_at(utcnow())), node.height) + LIFE_IN_BLOCKS
+        signed = replace(
+            envelope,
+            gas_limit=gas,
+            fee_uakt=fee,
+            fee_granter=self._account.owner if owner_pays else "",
+            timeout_height=timeout_height,
+        ).seal(self._messages(intents), sign)
+        transaction = Transaction(
+            account=name,
+            intents=tuple(intents),
+            hash=transactions.hash_of(signed),
+            signed=base64.b64encode(signed).decode(),
+            sequence=own.sequence,
+            timeout_height=timeout_height,
+        )
+        return Draft(transaction, refused)
+
+    def _simulate(self, node: Node, envelope: transactions.Envelope, intents: list[Intent]) -> int:
+        # With a false signature, the node cannot broadcast what it was only asked to try.
+        unsigned = envelope.seal(self._messages(intents), lambda _: (0, 0))
+        body = {"tx_bytes": base64.b64encode(unsigned).decode()}
+        answer = node.call("POST", "/cosmos/tx/v1beta1/simulate", json=body)
+        gas = ceil(remote.parse(wire.Simulation, answer).gas_info.gas_used * GAS_MARGIN)
+        if gas > MOST_GAS_A_MESSAGE * len(intents):
+            raise RemoteError(f"{node.host} asks for an absurd amount of gas")
+        return gas
+
+    def _messages(self, intents: list[Intent]) -> list[transactions.Message]:
+        """Each in a MsgExec of its own, so that an error names it.
+
+        Deposits go in the owner's name. Sent directly, one could draw on another owner's grant.
+        """
+        owner = self._account.owner
+        return [
+            transactions.under_grant(
+                self.address,
+                transactions.deposit(owner, owner, intent.dseq, intent.uact)
+                if intent.uact
+                else transactions.close(owner, intent.dseq),
+            )
+            for intent in intents
+        ]
+
+    def _own_account(self, node: Node) -> wire.AccountAnswer:
+        try:
+            return node.get(wire.AccountAnswer, f"/cosmos/auth/v1beta1/account_info/{self.address}")
+        except Failed as error:
+            if error.code != _NOT_FOUND:
+                raise
+            cure = "give it the grants that `leaseguard akash grants` prints"
+            raise RemoteError(
+                f"the chain does not know the guard's key; {cure}", lasting=True
+            ) from None
+
+    def _grants(self, node: Node) -> Grants:
+        query = {"granter": self._account.owner, "grantee": self.address}
+        close = deposit = None
+        for grant in node.get(wire.AuthzGrants, "/cosmos/authz/v1beta1/grants", query).grants:
+            what, expires_at = grant.authorization, grant.expiration
+            if expires_at and expires_at <= utcnow():
+                continue
+            if what.msg == transactions.CLOSE:
+                close = Grant(expires_at=expires_at)
+            elif what.msg == transactions.DEPOSIT:
+                deposit = Grant(expires_at=expires_at)
+            elif what.type.endswith(".DepositAuthorization") and "deployment" in what.scopes:
+                deposit = Grant(expires_at=expires_at, left=_amount(what.spend_limits, UACT))
+        return Grants(
+            address=self.address,
+            close=close,
+            deposit=deposit,
+            fees=self._fee_grant(node),
+            gas_uakt=int(Akash.balance(node, self.address, UAKT)),
+        )
+
+    def _fee_grant(self, node: Node) -> Grant | None:
+        path = f"/cosmos/feegrant/v1beta1/allowance/{self._account.owner}/{self.address}"
+        try:
+            allowance = node.get(wire.FeeGrantAnswer, path).allowance.allowance
+        except Failed as error:
+            if "not found" not in error.detail:
+                raise
+            return None
+        if allowance.expiration and allowance.expiration <= utcnow():
+            return None
+        # An allowance is worth no more than its granter holds.
+        left = int(Akash.balance(node, self._account.owner, UAKT))
+        if allowance.spend_limit:
+            left = min(left, _amount(allowance.spend_limit, UAKT))
+        return Grant(expires_at=allowance.expiration, left=left)
+
+
+def _amount(coins: list[wire.Coin], denom: str) -> int:
+    return int(sum(coin.amount for coin in coins if coin.denom == denom))
+
+
+def _error(answer: wire.TxAnswer) -> str | None:
+    result = answer.tx_response
+    log = remote.printable(f"{result.codespace} code {result.code}: {result.raw_log}", 200)
+    return log if result.code else None

@@ -1,0 +1,111 @@
+"""What a person's call does to a rental, a finding, the brake or the hold."""
+
+from datetime import datetime, timedelta
+
+from leaseguard.model.config import STACK
+from leaseguard.model.controls import Brake, Hold, HoldRequest
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.event import Event
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import DAY, say_time
+from leaseguard.rules import rentals
+from leaseguard.rules.drift import Drift
+
+LONGEST_SNOOZE = 30 * DAY
+
+
+def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> RentalRecord:
+    if record.protected == note:
+        return record
+    if note is None:
+        message = f"{record} is no longer protected."
+        return record.but(protected=None).telling("unprotected", now, message, by=by)
+    if record.operation and record.operation.closing:
+        raise Refused(f"{record.id} is past the point of no return, and is being closed")
+    protected = record.but(protected=note, operation=None)
+    return protected.telling("protected", now, f"{record} is protected: {note}", by=by)
+
+
+def close(record: RentalRecord, drift: Drift, discard: bool, by: str) -> RentalRecord:
+    seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
+    if not record.is_open or (current and current.closing and current.discard >= discard):
+        return record
+    if not drift.account.can_write:
+        raise Refused(f"account {record.account} is only watched; close it at the provider")
+    if seen is None or record.doubt:
+        raise Refused(f"the state of {record.id} is unknown; wait for a pass that can read it")
+    if drift.is_protected(record):
+        raise Refused(f"{record.id} is protected; take its protection away first")
+    if job and (seen.state == "billing" or job.state == "resuming"):
+        raise Refused(f"{record.id} belongs to job {job.id}; pause or finish that job")
+    if record.id in drift.mounted:
+        raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
+    erases = seen.state == "stopped" or (seen.state == "billing" and not seen.can_stop)
+    if seen.has_disk and erases and not discard:
+        raise Refused(f'discard: closing {record.id} erases its storage; send {{"discard": true}}')
+    return rentals.close(record, "asked", f"{by} asked for it", drift.now, discard=discard)
+
+
+def snooze(finding: Finding, duration: timedelta, by: str, now: datetime) -> Finding:
+    if duration > LONGEST_SNOOZE:
+        raise BadInput("for: give 30d at most")
+    if finding.kind == "hold":
+        raise Refused("the hold cannot be snoozed, since no limit is kept while it is on; lift it")
+    until = now + duration
+    return finding.but(snoozed_until=until).noting(
+        Event(
+            type="finding.snoozed",
+            at=now,
+            account=finding.account,
+            job=finding.job,
+            rental=finding.rental,
+            message=f"Finding {finding.id} is snoozed until {say_time(until)}.",
+            evidence={"finding": finding.id, "kind": finding.kind, "by": by},
+        )
+    )
+
+
+def release(brake: Brake, by: str, now: datetime) -> Brake:
+    if brake.since is None:
+        return brake
+    message = f"The brake of {brake.account} was released by {by}."
+    return brake.but(since=None, reason="", released_at=now, recent_closes=()).noting(
+        Event(
+            type="brake.released",
+            at=now,
+            account=brake.account,
+            message=message,
+            evidence={"by": by},
+        )
+    )
+
+
+def switch(hold: Hold, asked: HoldRequest, by: str, now: datetime) -> Hold:
+    if hold.on == asked.on:
+        return hold
+    word, note = "on" if asked.on else "off", asked.note or ""
+    return hold.but(since=now if asked.on else None, note=note).noting(
+        Event(
+            type=f"hold.{word}",
+            at=now,
+            message=f"The hold was switched {word} by {by}.",
+            evidence={"by": by, "note": note},
+        )
+    )
+
+
+def hold_finding(hold: Hold, now: datetime) -> Finding | None:
+    if hold.since is None:
+        return None
+    note = f" ({hold.note})" if hold.note else ""
+    return Finding(
+        kind="hold",
+        account=STACK,
+        subject="stack",
+        as_of=now,
+        summary=f"The hold has been on since {say_time(hold.since)}{note}. The guard closes, "
+        "funds and launches nothing, so no limit is kept.",
+        action="Lift it with `leaseguard hold off`.",
+        urgent=True,
+    )

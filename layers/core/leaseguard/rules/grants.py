@@ -1,0 +1,56 @@
+"""Whether the stack's key will be able to act when it must."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.model.config import AkashAccount
+from leaseguard.model.finding import Finding
+from leaseguard.model.money import MICRO, say_usd
+from leaseguard.model.times import DAY
+from leaseguard.model.transaction import Grants
+
+EXPIRY_WARNING = 7 * DAY
+DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
+LOW_GAS_UAKT = 200_000  # some tens of transactions
+_CURE = "Run the commands that `leaseguard akash grants` prints."
+
+
+def findings(
+    name: str, account: AkashAccount, grants: Grants, usd_per_hour: Decimal, now: datetime
+) -> Iterator[Finding]:
+    about = Finding(kind="grant", account=name, subject="", summary="", action=_CURE, as_of=now)
+    needed = {"close": grants.close} | ({"deposit": grants.deposit} if account.top_up else {})
+    if grants.fees and grants.gas_uakt < LOW_GAS_UAKT:
+        needed["fees"] = grants.fees
+    for subject, grant in needed.items():
+        which = f"The guard's {subject} grant on {name}"
+        left_usd = grant.left * MICRO if grant and grant.left is not None else None
+        if grant is None:
+            summary = f"{which} is missing, spent or expired, so it cannot {subject} there."
+            yield about.but(subject=subject, summary=summary, urgent=True)
+        elif (
+            subject == "deposit"
+            and left_usd is not None
+            and left_usd < max(usd_per_hour * 24 * DAYS_OF_RENT, Decimal(1))
+        ):
+            summary = f"{which} is nearly spent: {say_usd(left_usd)} is left."
+            yield about.but(subject=subject, summary=summary)
+        elif grant.expires_at and grant.expires_at - now < EXPIRY_WARNING:
+            urgent = grant.expires_at - now < DAY
+            yield about.but(
+                subject=subject,
+                summary=f"{which} is expiring.",
+                runs_out_at=grant.expires_at,
+                urgent=urgent,
+            )
+
+    gas = max(grants.gas_uakt, (grants.fees.left or 0) if grants.fees else 0)
+    if gas < LOW_GAS_UAKT:
+        yield about.but(
+            kind="low_gas",
+            subject="gas",
+            summary=f"The guard has only {gas} uakt for gas; without it, it cannot act on {name}.",
+            action=f"Send 1 AKT to {grants.address}.",
+            urgent=gas < LOW_GAS_UAKT / 10,
+        )

@@ -1,0 +1,174 @@
+"""Which escrows get how much. All amounts are uact."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from math import ceil, floor
+
+from leaseguard.model.account import Known
+from leaseguard.model.config import AkashAccount, TopUp
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up
+from leaseguard.model.rental import Rental, RentalRecord, View
+from leaseguard.model.times import MINUTE
+from leaseguard.model.transaction import Grants, Intent, Ledger
+from leaseguard.rules import lifecycle, limits, sightings
+from leaseguard.rules.drift import Drift
+
+WORTH_THE_GAS = 10 * MINUTE  # when money is short, a smaller share is not sent
+
+
+@dataclass(frozen=True)
+class Need:
+    dseq: str
+    job: str | None
+    rate: Decimal  # for each block
+    remaining: Decimal  # negative in arrears
+    funded: Decimal
+    wanted: int
+
+    def share(self, blocks: Decimal) -> int:
+        """What brings its runway up to so many blocks."""
+        return min(max(floor(self.rate * blocks - self.remaining), 0), self.wanted)
+
+
+@dataclass(frozen=True)
+class Means:
+    """What may be spent now, by each of the three things that bound it."""
+
+    wallet: int
+    today: int
+    grant: int | None
+
+    @property
+    def total(self) -> int:
+        return max(min(n for n in (self.wallet, self.today, self.grant) if n is not None), 0)
+
+
+def means(rule: TopUp, wallet_usd: Decimal, ledger: Ledger, grants: Grants, now: datetime) -> Means:
+    return Means(
+        wallet=floor((wallet_usd - rule.reserve_usd) / MICRO),
+        today=floor(rule.daily_limit_usd / MICRO) - ledger.uact_on(now.date()),
+        grant=grants.deposit.left if grants.deposit else 0,
+    )
+
+
+def needs(
+    account: AkashAccount, rule: TopUp, known: Known, view: View, now: datetime
+) -> list[Need]:
+    """The claimed, billing escrows that are under `below`, the emptiest first."""
+    drift, clock = Drift(account, known, view.clock, now), view.clock
+    tick = Decimal(int(clock.tick_at(now)))
+    found = []
+    for rental in view.rentals.values():
+        meter, record = rental.meter, _record(known, rental, now)
+        if rental.state != "billing" or meter.denom != UACT or not (meter.rate and meter.funded):
+            continue
+        remaining = meter.funded - meter.owed_at(tick)
+        if remaining >= meter.rate * clock.ticks_in(rule.below):
+            continue
+        # A job that cannot be opened claims its rental, but its limit is unknown.
+        if record.operation or record.job in known.damaged or not drift.is_claimed(record):
+            continue
+        wanted = ceil(meter.rate * clock.ticks_in(rule.to) - remaining)
+        job = known.job_of(rental.id)
+        if job and (allowed := _allowed_by(job, rental, known, view, now)) is not None:
+            wanted = min(wanted, allowed)
+        if wanted > 0:
+            job_id = job.id if job else None
+            found.append(Need(rental.id, job_id, meter.rate, remaining, meter.funded, wanted))
+    return sorted(found, key=lambda need: need.remaining / need.rate)
+
+
+def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetime) -> int | None:
+    """Never past a hard limit, so that the escrow ends the job even with the guard dead."""
+    stored = [known.rentals[each.id] for each in job.open_rentals if each.id in known.rentals]
+    seen = [sightings.fold(record, view, now) for record in stored if record.id in view.rentals]
+    job = lifecycle.observe(job, seen, view.clock, now)  # reconcile_leases may not have yet
+    if job.state == "closing" or job.rental(rental.id) is None:
+        return 0
+    plan = limits.plan(job, view.clock, now)
+    if plan is None or plan.fund_until is None:
+        return None
+    meter = rental.meter
+    allowed = meter.owed_at(view.clock.tick_at(plan.fund_until)) - (meter.funded or ZERO)
+    # What its other escrows already hold counts against the cap as well.
+    if job.kind == "batch" and (room := limits.room_usd(job, view.clock, now)) is not None:
+        escrows = (view.rentals[each.id].meter for each in job.billing if each.id in view.rentals)
+        held = [each.remaining_at(view.clock.tick_at(now)) for each in escrows]
+        spare = room / MICRO - sum((money.amount for money in held if money), ZERO)
+        allowed = min(allowed, spare * meter.rate / _rate(job, view) if meter.rate else ZERO)
+    return floor(allowed) if allowed >= (meter.rate or ZERO) else 0
+
+
+def _rate(job: Job, view: View) -> Decimal:
+    rentals = (view.rentals[each.id] for each in job.billing if each.id in view.rentals)
+    return sum((rental.meter.rate or ZERO for rental in rentals), ZERO)
+
+
+def share_out(wanting: list[Need], budget: int, view: View) -> list[Intent]:
+    """When money is short, all get the same runway, so a costly lease starves no cheap one."""
+    enough = max(((need.remaining + need.wanted + 1) / need.rate for need in wanting), default=ZERO)
+    level = enough
+    if sum(need.wanted for need in wanting) > budget:
+        level, too_high = ZERO, enough
+        for _ in range(48):
+            middle = (level + too_high) / 2
+            if sum(need.share(middle) for need in wanting) <= budget:
+                level = middle
+            else:
+                too_high = middle
+    intents = []
+    for need in wanting:
+        uact = need.share(level)
+        least = min(need.wanted, ceil(need.rate * view.clock.ticks_in(WORTH_THE_GAS)))
+        # A deposit that only pays arrears rescues nothing.
+        if least <= uact <= budget and need.remaining + uact > 0:
+            intents.append(
+                Intent(dseq=need.dseq, job=need.job, uact=uact, funded_before=need.funded)
+            )
+            budget -= uact
+    return intents
+
+
+def shortfall(
+    name: str, owner: str, wanting: list[Need], have: Means, now: datetime
+) -> Finding | None:
+    wanted = sum(need.wanted for need in wanting)
+    if wanted <= have.total:
+        return None
+    cures = [
+        cure.format(say_rounded_up(Decimal(wanted - available), UACT))
+        for available, cure in (
+            (have.wallet, f"Send {{}} of ACT to {owner}, by minting it there from AKT."),
+            (have.today, "Raise daily_limit_usd by {}, or wait for the next UTC day."),
+            (have.grant, "Grant {} more: see `leaseguard akash grants`."),
+        )
+        if available is not None and available < wanted
+    ]
+    return Finding(
+        kind="shortfall",
+        account=name,
+        subject="top_up",
+        as_of=now,
+        summary=f"The guard may not spend enough to fill {len(wanting)} low escrows of {name}.",
+        action=" ".join(cures),
+    )
+
+
+def refusal(name: str, dseq: str | None, why: str, now: datetime) -> Finding:
+    return Finding(
+        kind="top_up_failing",
+        account=name,
+        subject=dseq or "account",
+        rental=dseq,
+        as_of=now,
+        summary=f"{f'Deployment {dseq}' if dseq else name} cannot be topped up: {why}.",
+        action="Deposit by hand meanwhile, and check `leaseguard akash grants`.",
+    )
+
+
+def _record(known: Known, rental: Rental, now: datetime) -> RentalRecord:
+    stored = known.rentals.get(rental.id)
+    return stored or RentalRecord(account=known.account, id=rental.id, known_since=now)
