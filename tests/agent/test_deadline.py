@@ -1,0 +1,133 @@
+import os
+import shutil
+import time
+
+from leaseguard_local.simulators.server import Fault, Response
+from tests.agent.helpers import eventually, let_reports_pass, silence
+
+HOUR = 3600
+
+
+def extension(seconds):
+    return {"in_seconds": seconds, "ending": "terminate"}
+
+
+def test_with_the_guard_dead_a_running_pod_ends_itself(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR, age_seconds=HOUR - 1)
+    silence(guard)
+    container.boot(None)
+    eventually(lambda: runpod.status(pod) is None)
+    assert runpod.ended_by(pod) == container.env["RUNPOD_API_KEY"]
+
+
+def test_a_spent_budget_stops_a_pod_with_a_volume_before_its_workload_starts(
+    container, guard, runpod, rent
+):
+    pod = rent(runtime=4 * HOUR, budget=50, cost=48, age_seconds=63 * 60, volume=10)
+    container.boot()
+    eventually(lambda: "agreed to stop" in container.read("log"))
+    let_reports_pass(guard)
+    assert (runpod.status(pod), guard.last["phase"], container.starts) == ("EXITED", "ending", [])
+    container.agent.terminate()
+    assert container.exit_code() == 143
+
+
+def test_the_guard_brings_the_deadline_forward_and_says_how_to_end(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR)
+    container.boot()
+    eventually(lambda: container.starts)
+    guard.order(deadline={"in_seconds": 0, "ending": "stop"})
+    assert eventually(lambda: runpod.status(pod) == "EXITED")
+
+
+def test_an_extension_in_the_last_answer_is_obeyed(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR, age_seconds=2 * HOUR)
+    guard.order(interval_seconds=60)
+    guard.faults.append(Fault("", skip=1, before=lambda: guard.order(deadline=extension(HOUR))))
+    container.boot()
+    eventually(lambda: container.starts and guard.last["phase"] == "running")
+    assert guard.reports[1]["phase"] == "ending"
+    assert runpod.status(pod) == "RUNNING"
+
+
+def test_an_extension_survives_a_restart_that_wipes_the_container_disk(
+    container, guard, runpod, rent
+):
+    pod = rent(runtime=HOUR, age_seconds=2 * HOUR, volume=10)
+    guard.order(deadline=extension(HOUR))
+    container.boot(["true"])
+    container.exit_code()
+    shutil.rmtree(container.home / "disk")
+    guard.order(deadline=None)
+    container.boot(["true"])
+    assert (container.exit_code(), runpod.status(pod)) == (0, "RUNNING")
+
+
+def test_a_deadline_from_before_a_stop_and_resume_is_void(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR, volume=10)
+    guard.order(deadline=extension(0))
+    container.boot()
+    eventually(lambda: runpod.status(pod) == "EXITED" and "heard_at" in container.remembered)
+    container.kill()
+    guard.order(deadline=None)
+    time.sleep(0.01)  # RunPod's times are in milliseconds
+    runpod.start_pod(pod)
+    container.boot(["true"])
+    assert (container.exit_code(), runpod.status(pod)) == (0, "RUNNING")
+
+
+def test_a_crash_loop_does_not_reset_the_runtime_of_a_pod_that_cannot_be_read(
+    container, runpod, rent
+):
+    pod = rent(runtime=1)
+    runpod.faults.append(Fault("GET", answer=Response(500)))
+    container.boot(["false"])
+
+    def restart_until_ended():
+        if container.agent.poll() is not None:
+            container.boot(["false"])
+        return runpod.status(pod) != "RUNNING"
+
+    eventually(restart_until_ended)
+    assert runpod.status(pod) == "EXITED"  # it may have a volume disk, for all the agent knows
+
+
+def test_a_refused_terminate_falls_back_to_stop(container, runpod, rent):
+    pod = rent(runtime=HOUR, age_seconds=HOUR)
+    runpod.faults.append(Fault("DELETE", answer=Response(403)))
+    container.boot()
+    assert eventually(lambda: runpod.status(pod) == "EXITED")
+
+
+def test_ending_outlasts_rate_limits_sigterm_and_the_workload(container, guard, runpod, rent):
+    pod, tries = rent(), []
+    limited = Response(429, headers={"Retry-After": "2"})
+    runpod.faults += [
+        Fault("DELETE", answer=limited, times=1, before=lambda: tries.append(time.monotonic())),
+        Fault("DELETE", before=lambda: tries.append(time.monotonic())),
+    ]
+    container.boot()
+    eventually(lambda: container.starts)
+    guard.order(deadline=extension(0))
+    eventually(lambda: tries)
+    container.agent.terminate()
+    eventually(lambda: runpod.status(pod) is None)
+    assert tries[1] - tries[0] >= 2
+
+
+def test_a_hung_disk_does_not_block_the_timer(container, runpod, rent):
+    pod = rent(runtime=HOUR, age_seconds=HOUR, volume=10)
+    folder = container.home / "volume" / ".leaseguard-pod"
+    folder.mkdir()
+    os.mkfifo(folder / f"{pod}.json")  # opening it never returns
+    container.boot()
+    assert eventually(lambda: runpod.status(pod) == "EXITED")
+
+
+def test_a_refused_key_is_complained_of_at_boot(container, guard, runpod, rent):
+    rent(runtime=HOUR)
+    runpod.expire_key(container.env["RUNPOD_API_KEY"])
+    container.boot()
+    [complaint] = eventually(lambda: guard.last.get("complaints"))
+    assert "refuses RUNPOD_API_KEY" in complaint
+    assert eventually(lambda: complaint in container.read("log") and container.starts)

@@ -1,0 +1,150 @@
+import base64
+import io
+import random
+import tarfile
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from leaseguard_local.simulators.server import Fault, Response
+from leaseguard_pod import background, snapshot
+from leaseguard_pod.failure import Failure
+from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
+from tests.agent.fakes import sha256
+from tests.agent.helpers import eventually, is_alive, let_reports_pass, silence
+
+
+@pytest.fixture
+def running(container):
+    container.boot()
+    eventually(lambda: container.starts)
+    return container
+
+
+@pytest.fixture
+def stalled_store(store):
+    """Parts of the snapshot "s1" hang until the test is over."""
+    over = threading.Event()
+    store.faults.append(Fault("/s1/", before=over.wait, drop=True))
+    yield store
+    over.set()
+
+
+def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, guard, store, data):
+    big = random.Random(1).randbytes(17 << 20)
+    (data / "big").write_bytes(big)
+    store.faults.append(Fault("PUT /s1/00002", answer=Response(500), times=1))
+    guard.order_snapshot("s1", data)
+
+    result = eventually(lambda: guard.result("snapshot", "uploaded"))
+
+    first, last = store.parts_of("s1")
+    digests = b"".join(base64.b64decode(sha256(part)) for part in (first, last))
+    assert result == {
+        "id": "s1",
+        "state": "uploaded",
+        "error": None,
+        "parts": 2,
+        "bytes": (16 << 20) + len(last),
+        "files": 3,
+        "checksum": sha256(digests) + "-2",
+    }
+    assert sorted(request.path[-1] for request in store.requests) == ["1", "2", "2"]
+    assert sum(request.path.endswith("/parts") for request in guard.requests) == 3
+    with tarfile.open(fileobj=io.BytesIO(first + last)) as archive:
+        assert archive.extractfile(str(data / "big")[1:]).read() == big
+
+
+def test_the_workload_stays_held_until_the_guard_lets_go(running, guard, data):
+    guard.order_snapshot("s1", data)
+    eventually(lambda: guard.result("snapshot", "uploaded"))
+    silence(guard)
+    tried = len(guard.requests)
+    eventually(lambda: len(guard.requests) > tried + 5)
+    guard.faults.clear()
+    let_reports_pass(guard)
+    assert (guard.last["phase"], guard.last["snapshot"]["state"]) == ("held", "uploaded")
+    assert [is_alive(pid) for pid in running.starts] == [False]
+
+    guard.order(hold=False, snapshot=None)
+    assert eventually(lambda: len(running.starts) == 2 and guard.last["phase"] == "running")
+
+
+def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, store, data):
+    daemon = "(setsid sh -c 'trap \"\" TERM; echo $$ >> starts; exec sleep 20' &)"
+    script = f"trap 'echo saved > data/last; exit' TERM; {daemon}; sleep 20 & wait"
+    container.env["LEASEGUARD_STOP_SECONDS"] = "0.5"
+    container.boot(["sh", "-c", script])
+    [pid] = eventually(lambda: container.starts)
+    guard.order_snapshot("s1", data)
+    eventually(lambda: guard.last["phase"] == "held")
+    assert not is_alive(pid)
+    assert eventually(lambda: guard.result("snapshot", "uploaded"))["files"] == 3
+
+
+def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
+    guard.order_snapshot("s1", data)
+    eventually(lambda: guard.result("snapshot", "uploaded"))
+    silence(guard)
+    running.boot()
+    eventually(lambda: "waiting for it" in running.read("log"))
+    assert len(running.starts) == 1
+    guard.order(hold=False, snapshot=None)
+    guard.faults.clear()
+    assert eventually(lambda: len(running.starts) == 2)
+
+
+def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):
+    guard.order_snapshot("s1", data, data.parent / "wiped")
+    assert "is missing" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
+    eventually(lambda: len(running.starts) == 2)
+    let_reports_pass(guard)
+    assert (len(running.starts), guard.last["phase"]) == (2, "running")
+
+
+def test_a_void_attempt_is_given_up(running, guard, store, data):
+    guard.faults.append(Fault("/parts", answer=Response(409)))
+    guard.order_snapshot("s1", data)
+    assert "void" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
+    assert store.requests == []
+
+
+def test_letting_go_aborts_an_upload_that_hangs(running, guard, stalled_store, data):
+    guard.order_snapshot("s1", data)
+    eventually(lambda: stalled_store.requests)
+    let_reports_pass(guard)
+    assert guard.last["snapshot"]["state"] == "uploading"
+    guard.order(hold=False)
+    assert eventually(lambda: len(running.starts) == 2 and guard.result("snapshot", "failed"))
+
+
+def test_a_new_attempt_replaces_one_that_hangs(running, guard, stalled_store, data):
+    guard.order_snapshot("s1", data)
+    eventually(lambda: stalled_store.requests)
+    guard.order_snapshot("s2", data)
+    assert eventually(lambda: guard.result("snapshot", "uploaded"))["id"] == "s2"
+    assert len(running.starts) == 1
+
+
+def upload_to(store, data):
+    def sign_part(snapshot_id, number, part):
+        url = store.signed(f"/{snapshot_id}/{number}")
+        return SignedUpload(url, {"x-amz-checksum-sha256": part.sha256})
+
+    order = SnapshotOrder("s1", [str(data)])
+    return snapshot.Upload(order, SimpleNamespace(sign_part=sign_part)).run()
+
+
+def test_a_part_that_keeps_failing_fails_the_attempt(store, data, monkeypatch):
+    monkeypatch.setattr(background, "RETRY_PAUSES", (0, 0))
+    store.faults.append(Fault("PUT", answer=Response(503)))
+    with pytest.raises(Failure, match=r"^part 1 failed 3 times: HTTP 503$"):
+        upload_to(store, data)
+
+
+def test_too_many_parts_fail_clearly(store, data, monkeypatch):
+    monkeypatch.setattr(snapshot, "PART_BYTES", 16)
+    monkeypatch.setattr(snapshot, "MAX_PARTS", 1)
+    with pytest.raises(Failure, match="the snapshot is larger than"):
+        upload_to(store, data)

@@ -1,0 +1,3 @@
+from leaseguard_pod.main import main
+
+main()

@@ -1,0 +1,159 @@
+"""The timer that ends a RunPod pod. It never waits long for the guard, a disk or the workload."""
+
+import logging
+import os
+import threading
+import time
+from concurrent.futures import wait
+from typing import Optional
+
+from leaseguard_pod.background import backoff, in_background
+from leaseguard_pod.failure import Complaints, Failure, describe
+from leaseguard_pod.guard import BRIEF_SECONDS, Guard
+from leaseguard_pod.limits import Facts, FirstBoot, Pod, Word, deadline_of, ending_of
+from leaseguard_pod.runpod import RunPod
+from leaseguard_pod.settings import Settings
+from leaseguard_pod.state import DISK_SECONDS, State
+from leaseguard_pod.web import CALL_SECONDS, CallFailed
+
+TICK_SECONDS = 0.2
+LONGEST_PAUSE_SECONDS = 30
+FIRST_READ_SECONDS = CALL_SECONDS + 2 * DISK_SECONDS
+
+log = logging.getLogger(__name__)
+
+
+class Deadline:
+    def __init__(
+        self, settings: Settings, guard: Guard, state: State, complaints: Complaints
+    ) -> None:
+        self.accepted = False  # RunPod has agreed to end the pod
+        self._settings = settings
+        self._guard = guard
+        self._state = state
+        self._complaints = complaints
+        self._this_boot = time.time()
+        self._runpod: Optional[RunPod] = None
+        if settings.runpod and settings.rental:
+            self._runpod = RunPod(settings.runpod, settings.rental)
+        self._pod_is_fresh = False
+        self._first_read_over = threading.Event()
+        self._settled = threading.Event()
+
+    def start(self) -> None:
+        in_background(self._keep_reading_pod)
+        in_background(self._watch)
+
+    def await_facts(self) -> None:
+        """Waits a few seconds at most, after which `is_due` is as right as it can be."""
+        self._settled.wait()
+
+    def await_first_read(self) -> None:
+        """A workload that crashes faster than RunPod answers must not outrun the deadline."""
+        self._first_read_over.wait(self._this_boot + FIRST_READ_SECONDS - time.time())
+
+    def is_due(self) -> bool:
+        deadline = deadline_of(self._facts()) if self._settings.on_runpod else None
+        return deadline is not None and deadline <= time.time()
+
+    def _facts(self) -> Facts:
+        first_boot = self._state.get(FirstBoot)
+        return Facts(
+            limits=self._settings.limits,
+            this_boot=self._this_boot,
+            first_boot=first_boot.at if first_boot else self._this_boot,
+            pod=self._state.get(Pod),
+            word=self._state.get(Word),
+        )
+
+    def _watch(self) -> None:
+        self._settle()
+        while True:
+            if self.is_due():
+                self._end_pod()
+            time.sleep(TICK_SECONDS)
+
+    def _settle(self) -> None:
+        self._state.sync()
+        if self._state.get(FirstBoot) is None:
+            self._state.put(FirstBoot(self._this_boot))
+        self._first_read_over.wait(BRIEF_SECONDS)
+        self._settled.set()
+
+    def _end_pod(self) -> None:
+        """Returns only if the deadline moves."""
+        log.warning("the deadline has come")
+        self._guard.tell(ending=True)
+        self._guard.ask_briefly()
+        if not self._pod_is_fresh:
+            wait([in_background(self._read_pod)], BRIEF_SECONDS)
+        pauses = backoff(1, LONGEST_PAUSE_SECONDS)
+        while self.is_due():
+            next_try = time.monotonic() + max(self._try_ending(), next(pauses))
+            while self.is_due() and time.monotonic() < next_try:
+                time.sleep(TICK_SECONDS)
+        log.info("the deadline has moved")
+        self._complaints.withdraw("ending")
+        self._guard.tell(ending=False)
+
+    def _try_ending(self) -> float:
+        """Returns the least time to the next try. The only proof of success is not being here."""
+        if self._runpod is None:  # the reason was complained of at boot
+            return LONGEST_PAUSE_SECONDS
+        try:
+            ending = self._runpod.end(ending_of(self._facts()))
+        except Exception as error:  # noqa: BLE001 - nothing may end the tries
+            self._complaints.add("ending", f"cannot end this pod: {describe(error)}")
+            return error.retry_after if isinstance(error, CallFailed) else 0
+        log.warning("RunPod has agreed to %s this pod", ending)
+        self._complaints.withdraw("ending")
+        self.accepted = True
+        return LONGEST_PAUSE_SECONDS
+
+    def _keep_reading_pod(self) -> None:
+        for pause in backoff(1, 300):
+            retry_after = self._read_pod()
+            self._first_read_over.set()
+            if self._pod_is_fresh or self._runpod is None:
+                return
+            time.sleep(max(pause, retry_after))
+
+    def _read_pod(self) -> float:
+        """Returns the least time to the next try."""
+        if self._runpod is None:
+            return 0
+        try:
+            self._adopt(self._runpod.read())
+        except Failure as failure:
+            self._complaints.add("pod", _unreadable(failure))
+            self._guard.refresh()
+            self._state.sync()
+            self._keep_state_on_volume(self._state.get(Pod))
+            return failure.retry_after if isinstance(failure, CallFailed) else 0
+        return 0
+
+    def _adopt(self, pod: Pod) -> None:
+        # The volume comes first: it may hold an extension of the deadline that `pod` implies.
+        self._keep_state_on_volume(pod)
+        self._state.put(pod)
+        self._pod_is_fresh = pod.started_at is not None
+        self._complaints.withdraw("pod")
+        if self._settings.limits.budget_usd is not None and not pod.usd_per_hour:
+            self._complaints.add("pod", "RunPod gives no cost, so the budget sets no deadline")
+            self._guard.refresh()
+
+    def _keep_state_on_volume(self, pod: Optional[Pod]) -> None:
+        def keep(volume: str) -> None:
+            if os.path.isdir(volume):
+                self._state.keep_in(volume)
+                self._state.sync()
+
+        if pod and pod.volume_path:
+            volume = pod.volume_path
+            wait([in_background(lambda: keep(volume))], DISK_SECONDS)
+
+
+def _unreadable(failure: Failure) -> str:
+    if isinstance(failure, CallFailed) and failure.status in (401, 403, 404):
+        return f"RunPod refuses RUNPOD_API_KEY ({failure}), so the agent cannot end this pod"
+    return f"cannot read this pod's start and cost from RunPod: {failure}"

@@ -1,0 +1,161 @@
+"""The line to the guard: reports go out from a thread of their own, and orders come back."""
+
+import logging
+import secrets
+import threading
+import time
+from concurrent.futures import wait
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Dict, Optional
+from urllib.parse import quote
+
+from leaseguard_pod import protocol
+from leaseguard_pod.background import backoff, in_background
+from leaseguard_pod.failure import Complaints, Failure, describe
+from leaseguard_pod.limits import Word
+from leaseguard_pod.protocol import Orders, Part, Phase, RestoreResult, SignedUpload, SnapshotResult
+from leaseguard_pod.settings import Access
+from leaseguard_pod.shapes import parse
+from leaseguard_pod.state import State
+from leaseguard_pod.web import CallFailed, call_api
+
+BRIEF_SECONDS = 5  # covers a cold Lambda
+TRIES_AT_BOOT = 2
+FIRST_RETRY_SECONDS = 0.25
+DEFAULT_INTERVAL_SECONDS = 15
+MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.05, 3600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase
+    ending: bool = False  # reported in place of the phase, which goes on underneath
+    snapshot: Optional[SnapshotResult] = None
+    restore: Optional[RestoreResult] = None
+
+
+class Guard:
+    def __init__(
+        self,
+        access: Optional[Access],
+        rental: Optional[str],
+        phase: Phase,
+        state: State,
+        complaints: Complaints,
+    ) -> None:
+        self.orders: Optional[Orders] = None  # the latest; None until this boot has an answer
+        self._access = access
+        self._identity = {"rental": rental, "boot": secrets.token_hex(16)}
+        self._state = state
+        self._complaints = complaints
+        self._booted = time.monotonic()
+        self._lock = threading.Condition()
+        self._status = Status(phase)
+        self._last_tried: Optional[Status] = None
+        self._sent = self._answered = self._failed_in_a_row = 0
+        self._report_now = threading.Event()
+
+    def start(self) -> None:
+        if self._access:
+            in_background(self._keep_reporting)
+
+    def tell(self, **changes: Any) -> None:
+        """Changes fields of the status, and reports at once if that is news."""
+        with self._lock:
+            before, self._status = self._status, replace(self._status, **changes)
+            if self._status != before:
+                self._report_now.set()
+
+    def note_progress(self, snapshot: SnapshotResult) -> None:
+        """It goes out with the next report."""
+        with self._lock:
+            self._status = replace(self._status, snapshot=snapshot)
+
+    def refresh(self) -> None:
+        self._report_now.set()
+
+    def ask_briefly(self) -> None:
+        """On a new connection, since the regular report may be stuck on a dead one."""
+        if self._access:
+            wait([in_background(self._report)], BRIEF_SECONDS)
+
+    def await_first_answer(self) -> None:
+        with self._lock:
+            self._lock.wait_for(
+                lambda: not self._access or self.orders or self._failed_in_a_row >= TRIES_AT_BOOT,
+                self._booted + BRIEF_SECONDS - time.monotonic(),
+            )
+
+    def await_last_report(self) -> None:
+        with self._lock:
+            self._lock.wait_for(
+                lambda: not self.orders or self._last_tried == self._status, BRIEF_SECONDS
+            )
+
+    def sign_part(self, snapshot_id: str, number: int, part: Part) -> SignedUpload:
+        path = f"snapshots/{quote(snapshot_id, safe='')}/parts"
+        answer = self._post(path, {"number": number, **asdict(part)})
+        return parse(SignedUpload, answer, "the signed upload")
+
+    def _keep_reporting(self) -> None:
+        pauses = backoff(FIRST_RETRY_SECONDS, MAX_INTERVAL_SECONDS)
+        while True:
+            self._report_now.clear()
+            try:
+                self._report()
+                pause, pauses = self._interval(), backoff(FIRST_RETRY_SECONDS, MAX_INTERVAL_SECONDS)
+            except Exception as error:  # noqa: BLE001 - nothing may end the signs of life
+                self._note_silence(error)
+                retry_after = error.retry_after if isinstance(error, CallFailed) else 0
+                pause = max(min(next(pauses), self._interval()), retry_after)
+            self._report_now.wait(pause)
+
+    def _interval(self) -> float:
+        asked = self.orders.interval_seconds if self.orders else DEFAULT_INTERVAL_SECONDS
+        return min(max(asked, MIN_INTERVAL_SECONDS), MAX_INTERVAL_SECONDS)
+
+    def _report(self) -> None:
+        with self._lock:
+            self._sent += 1
+            number, status = self._sent, self._status
+        try:
+            self._accept(number, parse(Orders, self._post("report", self._body(status)), "answer"))
+        finally:
+            with self._lock:
+                self._last_tried = status
+                self._lock.notify_all()
+
+    def _body(self, status: Status) -> Dict[str, object]:
+        return {
+            "protocol": protocol.VERSION,
+            "uptime_seconds": int(time.monotonic() - self._booted),
+            "phase": "ending" if status.ending else status.phase,
+            "snapshot": status.snapshot and asdict(status.snapshot),
+            "restore": status.restore and asdict(status.restore),
+            "complaints": self._complaints.current(),
+        }
+
+    def _accept(self, number: int, orders: Orders) -> None:
+        with self._lock:
+            if number < self._answered:  # overtaken by the answer to a later report
+                return
+            if self._failed_in_a_row:
+                log.info("the guard answers again")
+            if orders.deadline:
+                self._state.put(Word.of(orders.deadline, time.time()))
+            self.orders, self._answered, self._failed_in_a_row = orders, number, 0
+
+    def _note_silence(self, error: Exception) -> None:
+        with self._lock:
+            if not self._failed_in_a_row:
+                log.warning("no answer from the guard: %s", describe(error))
+            self._failed_in_a_row += 1
+            self._lock.notify_all()
+
+    def _post(self, path: str, body: Dict[str, object]) -> bytes:
+        if self._access is None:
+            raise Failure("no guard is configured")
+        url = f"{self._access.url}/v1/agent/{path}"
+        return call_api("POST", url, self._access.token, {**self._identity, **body})

@@ -1,0 +1,79 @@
+"""When the pod ends, and how: facts in, decisions out. Times are seconds since the epoch."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from leaseguard_pod.protocol import DeadlineOrder, Ending
+from leaseguard_pod.settings import Limits
+
+
+@dataclass(frozen=True)
+class Pod:
+    """What RunPod last said about this pod."""
+
+    started_at: Optional[float]
+    usd_per_hour: Optional[float]
+    has_volume_disk: bool
+    volume_path: Optional[str]
+
+
+@dataclass(frozen=True)
+class Word:
+    """The guard's last word on the deadline."""
+
+    heard_at: float
+    deadline: Optional[float]
+    ending: Ending
+
+    @classmethod
+    def of(cls, order: DeadlineOrder, now: float) -> "Word":
+        return cls(now, None if order.in_seconds is None else now + order.in_seconds, order.ending)
+
+
+@dataclass(frozen=True)
+class FirstBoot:
+    at: float
+
+
+@dataclass(frozen=True)
+class Facts:
+    limits: Limits
+    this_boot: float
+    first_boot: float
+    pod: Optional[Pod] = None
+    word: Optional[Word] = None
+
+
+def deadline_of(facts: Facts) -> Optional[float]:
+    word = _standing_word(facts)
+    if word:
+        return word.deadline
+    allowances = []
+    if facts.limits.runtime_seconds is not None:
+        allowances.append(facts.limits.runtime_seconds)
+    if facts.limits.budget_usd is not None and facts.pod and facts.pod.usd_per_hour:
+        allowances.append(facts.limits.budget_usd / facts.pod.usd_per_hour * 3600)
+    return _start(facts) + min(allowances) if allowances else None
+
+
+def ending_of(facts: Facts) -> Ending:
+    """Terminating erases a volume disk, so it takes somebody's word that there is none."""
+    if facts.pod and facts.pod.has_volume_disk:
+        return "stop"
+    word = _standing_word(facts)
+    if word:
+        return word.ending
+    return "terminate" if facts.pod else "stop"
+
+
+def _start(facts: Facts) -> float:
+    return facts.pod.started_at if facts.pod and facts.pod.started_at else facts.first_boot
+
+
+def _standing_word(facts: Facts) -> Optional[Word]:
+    """A word from before the pod was stopped and resumed is void.
+
+    One heard in this boot stands, however far this host's clock is behind RunPod's.
+    """
+    void_before = min(facts.pod.started_at or 0, facts.this_boot) if facts.pod else 0
+    return facts.word if facts.word and facts.word.heard_at >= void_before else None

@@ -1,0 +1,87 @@
+"""The command line, and the wiring of the agent's parts."""
+
+import argparse
+import ctypes
+import logging
+import os
+import queue
+import sys
+from contextlib import contextmanager, suppress
+from logging.handlers import QueueHandler, QueueListener
+from typing import Iterator, List, NoReturn, Sequence
+
+from leaseguard_pod.deadline import Deadline
+from leaseguard_pod.failure import Complaints
+from leaseguard_pod.guard import Guard
+from leaseguard_pod.protocol import Phase
+from leaseguard_pod.restore import Restorer
+from leaseguard_pod.settings import read_settings
+from leaseguard_pod.state import State
+from leaseguard_pod.supervisor import BESIDE, Supervisor
+from leaseguard_pod.workload import Workload
+
+M_MMAP_THRESHOLD = -3
+
+
+def main() -> NoReturn:
+    command = _command(sys.argv[1:])
+    _return_large_buffers_when_freed()
+    with _logging_to_stderr():
+        exit_code = _run(command)
+    sys.exit(exit_code)
+
+
+def _command(arguments: List[str]) -> List[str]:
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    parser = argparse.ArgumentParser(
+        prog="leaseguard-pod",
+        usage="%(prog)s [-h] [-- COMMAND ...]",
+        description="Runs COMMAND under leaseguard: a deadline, snapshots and restores. "
+        "With no command it runs beside the workload, for the deadline and signs of life only. "
+        "Its settings are the job's pod_env, in the environment.",
+    )
+    parser.parse_args(arguments[:split])
+    if arguments[split:] == ["--"]:
+        parser.error("a command must follow --")
+    return arguments[split + 1 :]
+
+
+def _run(command: Sequence[str]) -> int:
+    complaints = Complaints()
+    settings = read_settings(os.environ, complaints)
+    if settings.restore_due and not command:
+        complaints.add("restore", f"a restore is due, but {BESIDE}")
+    phase: Phase = "booting" if command else "beside"
+    workload = Workload(command, settings.stop_seconds)
+    state = State(settings.rental, complaints)
+    guard = Guard(settings.guard, settings.rental, phase, state, complaints)
+    deadline = Deadline(settings, guard, state, complaints)
+    restorer = Restorer(settings.restore_due, guard, state, complaints)
+    supervisor = Supervisor(workload, guard, deadline, state, restorer)
+
+    workload.take_charge()
+    state.keep_in(settings.state_dir)
+    guard.start()
+    deadline.start()
+    return supervisor.run() if command else supervisor.run_beside()
+
+
+def _return_large_buffers_when_freed() -> None:
+    """Left alone, glibc learns to keep freed parts in the heap of each thread that had one."""
+    with suppress(AttributeError, OSError):  # another libc
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
+
+
+@contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    """Through a queue, so that a log pipe that nobody reads cannot block the timer."""
+    records: queue.Queue[logging.LogRecord] = queue.Queue()
+    logging.basicConfig(
+        level=logging.INFO, format="leaseguard-pod: %(message)s", handlers=[QueueHandler(records)]
+    )
+    listener = QueueListener(records, logging.StreamHandler())
+    listener.start()
+    try:
+        yield
+    finally:
+        listener.stop()

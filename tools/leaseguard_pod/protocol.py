@@ -1,0 +1,92 @@
+"""What the agent and the guard say to each other. See docs/agent-protocol.md."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from typing import Dict, List, Literal, Optional, Sequence, Union
+
+VERSION = 1
+PART_BYTES = 16 << 20
+MAX_PARTS = 10_000  # S3's limit
+
+Phase = Literal["booting", "restoring", "running", "held", "beside", "ending"]
+Ending = Literal["stop", "terminate"]
+
+
+@dataclass(frozen=True)
+class DeadlineOrder:
+    in_seconds: Optional[float]  # None: there is no deadline
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class SnapshotOrder:
+    id: str
+    paths: List[str]
+
+
+@dataclass(frozen=True)
+class RestoreOrder:
+    id: str
+    paths: List[str]
+    mode: Literal["replace", "fill"]
+    url: str
+    manifest_url: str
+    manifest_sha256: str
+
+
+@dataclass(frozen=True)
+class Orders:
+    protocol: Literal[1]
+    interval_seconds: float
+    hold: bool
+    deadline: Optional[DeadlineOrder] = None  # None: no word, so the last one stands
+    snapshot: Optional[SnapshotOrder] = None
+    restore: Optional[RestoreOrder] = None
+
+
+@dataclass(frozen=True)
+class SnapshotResult:
+    id: str
+    state: Literal["uploading", "uploaded", "failed"]
+    error: Optional[str] = None
+    parts: int = 0
+    bytes: int = 0
+    files: int = 0
+    checksum: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class RestoreResult:
+    id: str
+    state: Literal["restored", "failed"]
+    error: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class SignedUpload:
+    url: str
+    headers: Dict[str, str]
+
+
+@dataclass(frozen=True)
+class Part:
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: Literal[1]
+    paths: List[str]
+    parts: List[Part]
+
+
+def checksum(content: Union[bytes, bytearray]) -> str:
+    return base64.b64encode(hashlib.sha256(content).digest()).decode()
+
+
+def composite_checksum(parts: Sequence[Part]) -> str:
+    """What S3 gives as the checksum of a multipart object."""
+    digests = b"".join(base64.b64decode(part.sha256) for part in parts)
+    return f"{checksum(digests)}-{len(parts)}"

@@ -1,0 +1,71 @@
+"""The calls that a pod may make about itself, with the key that RunPod injects."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import List, Optional
+from urllib.parse import quote
+
+from leaseguard_pod.limits import Pod
+from leaseguard_pod.protocol import Ending
+from leaseguard_pod.settings import Access
+from leaseguard_pod.shapes import Malformed, parse
+from leaseguard_pod.web import CallFailed, call_api
+
+
+@dataclass(frozen=True)
+class _Mount:
+    path: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class _Mounts:
+    persistent: Optional[_Mount] = None
+    network: Optional[List[_Mount]] = None
+
+
+@dataclass(frozen=True)
+class _PodView:
+    id: str
+    startedAt: Optional[str] = None  # noqa: N815
+    cost: Optional[float] = None
+    mounts: Optional[_Mounts] = None
+
+
+class RunPod:
+    def __init__(self, access: Access, pod_id: str) -> None:
+        self._url = f"{access.url}/pods/{quote(pod_id, safe='')}"
+        self._key = access.token
+
+    def read(self) -> Pod:
+        view = parse(_PodView, call_api("GET", self._url, self._key), "pod")
+        mounts = view.mounts or _Mounts()
+        volume = mounts.persistent or next(iter(mounts.network or []), None)
+        return Pod(
+            started_at=_timestamp(view.startedAt) if view.startedAt else None,
+            usd_per_hour=view.cost,
+            has_volume_disk=mounts.persistent is not None,
+            volume_path=volume.path if volume else None,
+        )
+
+    def end(self, ending: Ending) -> Ending:
+        """Returns the ending that RunPod accepted. A stop never falls back to terminating."""
+        if ending == "terminate":
+            try:
+                call_api("DELETE", self._url, self._key)
+                return "terminate"
+            except CallFailed as failure:
+                if failure.status == 429 or failure.retry_after:
+                    raise
+        call_api("POST", f"{self._url}/action", self._key, {"action": "stop"})
+        return "stop"
+
+
+def _timestamp(rfc3339: str) -> float:
+    # Before 3.11, fromisoformat knows no "Z" and only some lengths of fraction.
+    fraction = re.search(r"\.\d+", rfc3339)
+    whole = re.sub(r"\.\d+", "", rfc3339).replace("Z", "+00:00")
+    try:
+        return datetime.fromisoformat(whole).timestamp() + (float(fraction[0]) if fraction else 0)
+    except ValueError:
+        raise Malformed("pod.startedAt is not valid") from None

@@ -1,0 +1,103 @@
+"""The agent's environment.
+
+A bad value is a complaint and never an exit: exiting would restart the container, and the pod
+would bill on with no deadline at all.
+"""
+
+import math
+import os
+from dataclasses import dataclass, field
+from typing import Mapping, Optional
+
+from leaseguard_pod.failure import Complaints
+from leaseguard_pod.web import has_ca_certificates, is_private_channel
+
+POD_TOKEN = "LEASEGUARD_POD_TOKEN"
+DEFAULT_STOP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Access:
+    url: str
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Limits:
+    runtime_seconds: Optional[float] = None
+    budget_usd: Optional[float] = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    rental: Optional[str]
+    on_runpod: bool
+    guard: Optional[Access]
+    runpod: Optional[Access]
+    limits: Limits
+    restore_due: bool
+    state_dir: str
+    stop_seconds: float
+
+
+def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Settings:
+    env = _Environment(environ, complaints)
+    pod_id = environ.get("RUNPOD_POD_ID")
+    rental = pod_id or environ.get("AKASH_DEPLOYMENT_SEQUENCE") or None
+    guard = runpod = None
+    if pod_id:
+        runpod = env.access("LEASEGUARD_RUNPOD_ENDPOINT", "RUNPOD_API_KEY", "cannot end this pod")
+    if rental:
+        guard = env.access("LEASEGUARD_API", POD_TOKEN, "cannot reach the guard")
+    else:
+        complaints.add(
+            "rental", "neither RUNPOD_POD_ID nor AKASH_DEPLOYMENT_SEQUENCE is set: nothing to guard"
+        )
+    needs_tls = any(access and access.url.startswith("https") for access in (guard, runpod))
+    if needs_tls and not has_ca_certificates():
+        complaints.add("tls", "the image has no CA certificates: install ca-certificates")
+    limits = Limits(env.amount("LEASEGUARD_RUNTIME_SECONDS"), env.amount("LEASEGUARD_BUDGET_USD"))
+    stop_seconds = env.amount("LEASEGUARD_STOP_SECONDS")
+    return Settings(
+        rental=rental,
+        on_runpod=bool(pod_id),
+        guard=guard,
+        runpod=runpod,
+        limits=limits,
+        restore_due=environ.get("LEASEGUARD_RESTORE") == "1",
+        state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),
+        stop_seconds=DEFAULT_STOP_SECONDS if stop_seconds is None else stop_seconds,
+    )
+
+
+def _default_state_dir() -> str:
+    return "/var/lib" if os.access("/var/lib", os.W_OK) else "/tmp"
+
+
+@dataclass(frozen=True)
+class _Environment:
+    values: Mapping[str, str]
+    complaints: Complaints
+
+    def access(self, url_name: str, token_name: str, consequence: str) -> Optional[Access]:
+        url, token = (self.values.get(name, "").strip() for name in (url_name, token_name))
+        if not url or not token:
+            problem = f"{token_name if url else url_name} is not set"
+        elif not is_private_channel(url):
+            problem = f"{url_name} is neither https nor on loopback"
+        else:
+            return Access(url.rstrip("/"), token)
+        self.complaints.add(url_name, f"{problem}, so the agent {consequence}")
+        return None
+
+    def amount(self, name: str) -> Optional[float]:
+        if not self.values.get(name):
+            return None
+        try:
+            amount = float(self.values[name])
+        except ValueError:
+            amount = math.nan
+        if 0 <= amount < math.inf:
+            return amount
+        self.complaints.add(name, f"{name} is not a number of zero or more, and is ignored")
+        return None

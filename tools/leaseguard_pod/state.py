@@ -1,0 +1,115 @@
+"""What must outlive a container restart.
+
+Reads and writes go to memory. Each copy on disk has a thread of its own, so that a hung mount
+blocks nothing else. Every record carries its time, so that a copy found late can be merged in.
+"""
+
+import json
+import os
+import threading
+import time
+from dataclasses import asdict, dataclass
+from typing import Any, Dict, Optional, Type, TypeVar
+from urllib.parse import quote
+
+from leaseguard_pod.background import in_background
+from leaseguard_pod.failure import Complaints, describe
+from leaseguard_pod.paths import STATE_FOLDER
+from leaseguard_pod.shapes import Malformed, convert, parse
+
+T = TypeVar("T")
+
+DISK_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class _Entry:
+    at: float
+    record: object
+
+
+class State:
+    """Holds the latest record of each dataclass."""
+
+    def __init__(self, rental: Optional[str], complaints: Complaints) -> None:
+        self._rental = rental
+        self._complaints = complaints
+        self._changed = threading.Condition()
+        self._entries: Dict[str, _Entry] = {}
+        self._revision = 0
+        self._copies: Dict[str, int] = {}  # each file, and the revision that it has reached
+
+    def keep_in(self, directory: str) -> None:
+        if self._rental is None:
+            return
+        # Pods can share a network volume, and must not inherit each other's deadlines.
+        name = quote(self._rental, safe="") + ".json"
+        file = os.path.join(os.path.abspath(directory), STATE_FOLDER, name)
+        with self._changed:
+            if file not in self._copies:
+                self._copies[file] = -1
+                in_background(lambda: self._keep(file))
+
+    def get(self, kind: Type[T]) -> Optional[T]:
+        entry = self._entries.get(kind.__name__)
+        try:
+            return convert(kind, entry.record, kind.__name__) if entry else None
+        except Malformed:
+            return None
+
+    def put(self, record: Any) -> None:
+        name = type(record).__name__
+        with self._changed:
+            previous = self._entries.get(name)
+            # A clock that steps back must not let an older record win.
+            at = max(time.time(), previous.at + 0.001 if previous else 0)
+            self._merge({name: _Entry(at, asdict(record))})
+
+    def sync(self) -> None:
+        """Waits, briefly, until every copy has been read and brought up to date."""
+        with self._changed:
+            wanted = self._revision
+            self._changed.wait_for(
+                lambda: all(reached >= wanted for reached in self._copies.values()), DISK_SECONDS
+            )
+
+    def _merge(self, entries: Dict[str, _Entry]) -> None:
+        with self._changed:
+            for name, entry in entries.items():
+                if name not in self._entries or entry.at > self._entries[name].at:
+                    self._entries[name] = entry
+            self._revision += 1
+            self._changed.notify_all()
+
+    def _keep(self, file: str) -> None:
+        self._merge(_read(file))
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._revision > self._copies[file])
+                revision, entries = self._revision, self._entries.copy()
+            try:
+                _write(file, entries)
+                self._complaints.withdraw(file)
+            except OSError as error:
+                self._complaints.add(file, f"cannot keep state for a restart: {describe(error)}")
+            with self._changed:
+                self._copies[file] = revision
+                self._changed.notify_all()
+
+
+def _read(file: str) -> Dict[str, _Entry]:
+    try:
+        with open(file, "rb") as source:
+            return parse(Dict[str, _Entry], source.read(), "state")
+    except (OSError, Malformed):
+        return {}
+
+
+def _write(file: str, entries: Dict[str, _Entry]) -> None:
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    draft = file + ".new"
+    with open(draft, "w") as target:
+        json.dump({name: asdict(entry) for name, entry in entries.items()}, target)
+        target.flush()
+        os.fsync(target.fileno())
+    os.replace(draft, file)

@@ -1,0 +1,202 @@
+"""The agent's main thread: boot, run the workload, hold it for snapshots, and leave."""
+
+import logging
+import time
+from concurrent.futures import wait
+from dataclasses import dataclass, replace
+from typing import Optional, Set
+
+from leaseguard_pod.background import in_background
+from leaseguard_pod.deadline import Deadline
+from leaseguard_pod.failure import Failure, describe
+from leaseguard_pod.guard import Guard
+from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
+from leaseguard_pod.restore import Restorer
+from leaseguard_pod.snapshot import Upload
+from leaseguard_pod.state import State
+from leaseguard_pod.workload import Workload
+
+TICK_SECONDS = 0.05
+BESIDE = "the agent runs beside the workload; start it as `leaseguard-pod -- COMMAND`"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Set while the guard may close the rental on the strength of an upload."""
+
+    after_upload: bool
+
+
+class _Leave(BaseException):
+    """Like SystemExit, it passes through handlers of failure."""
+
+    def __init__(self, exit_code: int) -> None:
+        self.exit_code = exit_code
+
+
+def calls_off(orders: Optional[Orders], snapshot_id: str) -> bool:
+    if orders is None:
+        return False
+    return not orders.hold or (orders.snapshot is not None and orders.snapshot.id != snapshot_id)
+
+
+class Supervisor:
+    def __init__(
+        self, workload: Workload, guard: Guard, deadline: Deadline, state: State, restorer: Restorer
+    ) -> None:
+        self._workload = workload
+        self._guard = guard
+        self._deadline = deadline
+        self._state = state
+        self._restorer = restorer
+        self._snapshots_seen: Set[str] = set()
+
+    def run(self) -> int:
+        try:
+            self._boot()
+            while True:
+                self._hold(self._work())
+        except _Leave as leave:
+            self._workload.stop()  # whatever the command left behind
+            return self._leave(leave.exit_code)
+
+    def run_beside(self) -> int:
+        try:
+            while True:
+                self._refuse_snapshot(BESIDE)
+                self._tick()
+        except _Leave as leave:
+            return self._leave(leave.exit_code)
+
+    def _boot(self) -> None:
+        """Returns when the workload may start for the first time."""
+        self._deadline.await_facts()
+        self._guard.await_first_answer()
+        self._await_word_if_needed()
+        while True:
+            self._leave_if_asked()
+            orders = self._guard.orders
+            if self._deadline.is_due():
+                pass  # nothing begins on a pod that is ending
+            elif self._restorer.is_due(orders):
+                self._refuse_snapshot("a restore is due, so the paths are not the job's state")
+                self._restorer.advance(orders)
+            elif snapshot := self._new_snapshot():
+                self._snapshot(snapshot)
+            elif orders and orders.hold:
+                self._guard.tell(phase="held")
+            else:
+                return
+            self._tick()
+
+    def _await_word_if_needed(self) -> None:
+        if self._guard.orders is None and (self._was_held() or self._restorer.data_has_vanished()):
+            log.warning("only the guard knows whether the workload may start: waiting for it")
+            while self._guard.orders is None:
+                self._tick()
+
+    def _was_held(self) -> bool:
+        return self._state.get(Hold) == Hold(after_upload=True)
+
+    def _work(self) -> SnapshotOrder:
+        """Runs the workload until a snapshot is ordered."""
+        # "held" is a promise that nothing writes, so it is taken back first.
+        self._guard.tell(phase="running")
+        if self._was_held():
+            self._remember(Hold(after_upload=False))
+        self._leave_if_asked()
+        self._workload.start()
+        while True:
+            self._workload.reap()
+            if self._workload.exit_code is not None:
+                raise _Leave(self._workload.exit_code)
+            if snapshot := self._new_snapshot():
+                return snapshot
+            time.sleep(TICK_SECONDS)
+
+    def _hold(self, first: SnapshotOrder) -> None:
+        """Returns when the workload is to start again."""
+        is_uploaded = self._snapshot(first)
+        while True:
+            if snapshot := self._new_snapshot():
+                is_uploaded = self._snapshot(snapshot)
+                continue
+            is_held = is_uploaded and (self._guard.orders is None or self._guard.orders.hold)
+            if not is_held and not self._deadline.is_due():
+                return
+            self._tick()
+
+    def _new_snapshot(self) -> Optional[SnapshotOrder]:
+        orders = self._guard.orders
+        snapshot = orders.snapshot if orders and orders.hold else None
+        if snapshot is None or snapshot.id in self._snapshots_seen:
+            return None
+        self._snapshots_seen.add(snapshot.id)
+        return snapshot
+
+    def _snapshot(self, order: SnapshotOrder) -> bool:
+        log.info("snapshot %s: stopping the workload", order.id)
+        upload = Upload(order, self._guard)
+        self._guard.tell(snapshot=upload.progress())
+        if not self._workload.stop():
+            self._fail(upload.progress(), Failure("a process of the workload outlives SIGKILL"))
+            while not self._workload.stop():  # two copies must never run at once
+                self._leave_if_asked()
+            return False
+        self._guard.tell(phase="held")
+        try:
+            result = self._await_upload(upload, order.id)
+        except Exception as error:  # noqa: BLE001 - whatever it was, the workload starts again
+            self._fail(upload.progress(), error)
+            return False
+        finally:
+            upload.abandon()
+        self._remember(Hold(after_upload=True))
+        log.info("snapshot %s: uploaded %d files in %d bytes", order.id, result.files, result.bytes)
+        self._guard.tell(snapshot=result)
+        return True
+
+    def _await_upload(self, upload: Upload, snapshot_id: str) -> SnapshotResult:
+        outcome = in_background(upload.run)
+        while not wait([outcome], TICK_SECONDS).done:
+            self._leave_if_asked()
+            if calls_off(self._guard.orders, snapshot_id):
+                raise Failure("the guard called this attempt off")
+            self._guard.note_progress(upload.progress())
+        return outcome.result()
+
+    def _refuse_snapshot(self, reason: str) -> None:
+        if snapshot := self._new_snapshot():
+            self._fail(SnapshotResult(snapshot.id, "failed"), Failure(reason))
+
+    def _fail(self, progress: SnapshotResult, error: Exception) -> None:
+        log.error("snapshot %s failed: %s", progress.id, describe(error))
+        self._guard.tell(snapshot=replace(progress, state="failed", error=describe(error)))
+
+    def _remember(self, hold: Hold) -> None:
+        self._state.put(hold)
+        self._state.sync()
+
+    def _tick(self) -> None:
+        self._workload.reap()
+        self._leave_if_asked()
+        time.sleep(TICK_SECONDS)
+
+    def _leave_if_asked(self) -> None:
+        if self._workload.ending_signal:
+            raise _Leave(128 + self._workload.ending_signal)
+
+    def _leave(self, exit_code: int) -> int:
+        self._guard.await_last_report()
+        self._deadline.await_first_read()
+        self._deadline.await_facts()
+        # Leaving would only restart the container, unless it is RunPod that is stopping it.
+        while self._deadline.is_due() and not (
+            self._deadline.accepted and self._workload.ending_signal
+        ):
+            self._workload.reap()
+            time.sleep(TICK_SECONDS)
+        self._state.sync()
+        return exit_code

@@ -1,0 +1,110 @@
+"""The owner's command and all its descendants. For the main thread only."""
+
+import ctypes
+import logging
+import os
+import signal
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import suppress
+from glob import glob
+from typing import DefaultDict, List, Optional, Sequence
+
+from leaseguard_pod.settings import POD_TOKEN
+
+PR_SET_CHILD_SUBREAPER = 36
+TICK_SECONDS = 0.05
+KILL_SECONDS = 10
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM)
+
+log = logging.getLogger(__name__)
+
+
+class Workload:
+    def __init__(self, command: Sequence[str], stop_seconds: float) -> None:
+        self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
+        self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
+        self._command = command
+        self._stop_seconds = stop_seconds
+        self._process: Optional[subprocess.Popen[bytes]] = None
+
+    def take_charge(self) -> None:
+        """From here on, signals are forwarded and orphaned descendants become our children."""
+        for number in ENDING_SIGNALS + OTHER_SIGNALS:
+            signal.signal(number, self._forward)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, no exit is seen
+        with suppress(AttributeError, OSError):  # not Linux
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+    def start(self) -> None:
+        env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
+        self.exit_code = None
+        try:
+            self._process = subprocess.Popen(self._command, env=env, close_fds=False)
+        except OSError as error:
+            log.error("cannot run %s: %s", self._command[0], error.strerror)
+            self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
+        if self.ending_signal:  # it came while there was no process to forward it to
+            self._forward(self.ending_signal)
+
+    def reap(self) -> bool:
+        """Returns whether anything lives on. Orphans come to us, so no child means nothing does."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if self._process and pid == self._process.pid:
+                self.exit_code = self._process.returncode = _exit_code(status)
+                self._process = None
+
+    def stop(self) -> bool:
+        """Returns False if something outlives even SIGKILL."""
+        self._signal_all(signal.SIGTERM)
+        self._signal_all(signal.SIGCONT)  # a suspended process cannot act on SIGTERM
+        kill_at = time.monotonic() + self._stop_seconds
+        while self.reap():
+            if time.monotonic() >= kill_at + KILL_SECONDS:
+                return False
+            if time.monotonic() >= kill_at:
+                self._signal_all(signal.SIGKILL)  # again and again, for those that fork
+            time.sleep(TICK_SECONDS)
+        return True
+
+    def _forward(self, number: int, _frame: object = None) -> None:
+        process = self._process
+        # A running workload may take SIGINT or SIGQUIT for something other than an end.
+        if number == signal.SIGTERM or (number in ENDING_SIGNALS and process is None):
+            self.ending_signal = number
+        if process:
+            _send(process.pid, number)
+
+    def _signal_all(self, number: int) -> None:
+        for pid in {*_descendants(), *([self._process.pid] if self._process else [])}:
+            _send(pid, number)
+
+
+def _exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def _send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def _descendants() -> List[int]:
+    """By parentage, since a daemon leaves its process group and its session."""
+    children: DefaultDict[int, List[int]] = defaultdict(list)
+    for file in glob("/proc/[0-9]*/stat"):
+        with suppress(OSError, IndexError), open(file, "rb") as source:
+            line = source.read()  # "pid (any name at all) state parent ..."
+            children[int(line.rpartition(b")")[2].split()[1])].append(int(line.split()[0]))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
