@@ -38,8 +38,10 @@ Globals:
         TABLE: !Ref Table
         BUCKET: !Ref Bucket
         SIGNING_KEY: !If [HasSigner, !GetAtt SigningKey.Arn, ""]
-        # Spelt out, because the workflow and its steps refer to each other.
-        PAUSE_WORKFLOW: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-pause
+        ALERTS_TOPIC: !Ref Alerts
+        API_URL: !GetAtt Gateway.ApiEndpoint
+        # Spelt out, because a workflow and its steps refer to each other.
+        WORKFLOWS: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}
 
 Resources:
   Core:
@@ -95,6 +97,11 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - Id: InCaseTheSweepIsDown
+            Status: Enabled
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 7}
 
   SigningKey:
     Type: AWS::KMS::Key
@@ -162,6 +169,16 @@ Resources:
             Action: ssm:GetParameter
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/write/*
 
+  CallHooks:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/hooks/*
+
   SignTransactions:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasSigner
@@ -181,6 +198,7 @@ Resources:
             Action: states:StartExecution
             Resource:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-pause
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-resume
 
   # The passes. A late or failed one is not retried: the next is a minute away.
 
@@ -196,7 +214,7 @@ Resources:
         - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
-        EachMinute:
+        Schedule:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
 
@@ -207,7 +225,7 @@ Resources:
       Policies: [!Ref ReadConfig, !Ref UseTable, !Ref ReadProviders, !Ref StartWorkflows]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
-        EachMinute:
+        Schedule:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
 
@@ -224,11 +242,47 @@ Resources:
               Action: states:DescribeExecution
               Resource:
                 - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-pause:*
+                - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}-resume:*
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
-        EachMinute:
+        Schedule:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
+
+  # Layer 4. Neither this role nor PostSlack's can reach the table.
+  WatchSpend:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/watch_spend
+      Policies:
+        - !Ref ReadConfig
+        - !Ref ReadProviders
+        - Statement:
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/spend/*"}
+            - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Schedule:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(5 minutes), State: !Ref Schedules}
+
+  # The only role that can delete a snapshot. It cannot read one.
+  SweepBucket:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/sweep_bucket
+      Policies:
+        - Statement:
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt Table.Arn}
+            - {Effect: Allow, Action: [s3:ListBucket, s3:ListBucketMultipartUploads], Resource: !GetAtt Bucket.Arn}
+            - Effect: Allow
+              Action: [s3:DeleteObject, s3:AbortMultipartUpload]
+              Resource: [!Sub "${Bucket.Arn}/snapshots/*", !Sub "${Bucket.Arn}/launches/*"]
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Schedule:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(60 minutes), State: !Ref Schedules}
 
   # Workflows
 
@@ -243,6 +297,11 @@ Resources:
         - !Ref WriteProviders
         - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
         - !Ref StartWorkflows
+        - !Ref CallHooks
+        - Statement:
+            - Effect: Allow
+              Action: [s3:PutObject, s3:GetObject, s3:ListMultipartUploadParts]
+              Resource: !Sub "${Bucket.Arn}/snapshots/*"
 
   PauseWorkflow:
     Type: AWS::Serverless::StateMachine
@@ -255,6 +314,31 @@ Resources:
         - Statement:
             - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Pause.Arn}
 
+  Resume:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/resume
+      Policies:
+        - !Ref ReadConfig
+        - !Ref UseTable
+        - !Ref ReadProviders
+        - !Ref WriteProviders
+        - !Ref StartWorkflows
+        - !Ref CallHooks
+        - Statement:
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/launches/*"}
+
+  ResumeWorkflow:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-resume
+      DefinitionUri: functions/resume/resume.asl.json
+      DefinitionSubstitutions:
+        Steps: !GetAtt Resume.Arn
+      Policies:
+        - Statement:
+            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Resume.Arn}
+
   # The API. Plain resources, because the local stack does not route a Serverless::HttpApi.
 
   Api:
@@ -262,7 +346,15 @@ Resources:
     Properties:
       CodeUri: functions/api
       Timeout: 29
-      Policies: [!Ref ReadConfig, !Ref UseTable, !Ref StartWorkflows]
+      Policies:
+        - !Ref ReadConfig
+        - !Ref UseTable
+        - !Ref ReadProviders  # for the catalogue
+        - !Ref StartWorkflows
+        - Statement:
+            # A URL that it signs carries these rights, for one object.
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/snapshots/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/launches/*"}
 
   Gateway:
     Type: AWS::ApiGatewayV2::Api
@@ -309,19 +401,20 @@ Resources:
       CodeUri: functions/notify
       MemorySize: 256
       Timeout: 120
-      Environment:
-        Variables:
-          ALERTS_TOPIC: !Ref Alerts
       Policies:
+        - !Ref ReadConfig
         - !Ref UseTable
         - Statement:
+            - Effect: Allow
+              Action: ssm:GetParameter
+              Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/notify/*
             - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
               Resource: !GetAtt Table.StreamArn
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
-        EachMinute:
+        Schedule:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
 
@@ -351,7 +444,7 @@ Resources:
         Statement:
           - Sid: OnlyTheGuardPublishes
             Effect: Allow
-            Principal: {AWS: !GetAtt NotifyRole.Arn}
+            Principal: {AWS: [!GetAtt NotifyRole.Arn, !GetAtt WatchSpendRole.Arn, !GetAtt PostSlackRole.Arn]}
             Action: sns:Publish
             Resource: !Ref Alerts
 
@@ -403,6 +496,9 @@ Resources:
             - Effect: Allow
               Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
               Resource: !GetAtt SlackQueue.Arn
+            # To report, once a day and by e-mail, that Slack is down.
+            - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/slack/*"}
 
   PostSlackFromQueue:
     Type: AWS::Lambda::EventSourceMapping
@@ -412,6 +508,290 @@ Resources:
       BatchSize: 4
       FunctionResponseTypes: [ReportBatchItemFailures]
       ScalingConfig: {MaximumConcurrency: 2}
+
+  # Guarding the guard. No Lambda stands between an alarm and the e-mail.
+
+  Alarms:
+    Type: AWS::SNS::Topic
+
+  AlarmsPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref Alarms]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: OnlyAlarmsPublish
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref Alarms
+            Condition: {StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}}
+
+  AlarmsByEmail:
+    Type: AWS::SNS::Subscription
+    Properties: {TopicArn: !Ref Alarms, Protocol: email, Endpoint: !Ref AlertEmail}
+
+  PollEscrowIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: PollEscrow has stopped. Escrows may run dry. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref PollEscrow}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  PollEscrowIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: PollEscrow keeps failing. Escrows may run dry. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref PollEscrow}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  ReconcileLeasesIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: ReconcileLeases has stopped. New and lost rentals go unseen. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref ReconcileLeases}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  ReconcileLeasesIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: ReconcileLeases keeps failing. New and lost rentals go unseen. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref ReconcileLeases}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  TickBudgetsIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: TickBudgets has stopped. Limits are not kept. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  TickBudgetsIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: TickBudgets keeps failing. Limits are not kept. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  WatchSpendIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: WatchSpend has stopped. The spend alert is out. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref WatchSpend}]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  WatchSpendIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: WatchSpend keeps failing. The spend alert is out. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref WatchSpend}]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 2
+      TreatMissingData: notBreaching
+
+  NotifyIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Notify has stopped. No alerts are sent. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref Notify}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  NotifyIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Notify keeps failing. No alerts are sent. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Notify}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  PauseHasFailed:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A pause workflow failed. The next tick starts it again; see `leaseguard findings`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/States
+      MetricName: ExecutionsFailed
+      Dimensions: [{Name: StateMachineArn, Value: !Ref PauseWorkflow}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  ResumeHasFailed:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A resume workflow failed. The next tick starts it again; see `leaseguard jobs`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/States
+      MetricName: ExecutionsFailed
+      Dimensions: [{Name: StateMachineArn, Value: !Ref ResumeWorkflow}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+
+  SweepHasFailed:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Old snapshots are not being removed, and go on costing. See the log of SweepBucket.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref SweepBucket}]
+      Statistic: Sum
+      Period: 10800
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 2
+      TreatMissingData: notBreaching
+
+  ChannelIsBehind:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: E-mail or the webhook is 15 minutes behind. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: leaseguard
+      MetricName: ChannelLagSeconds
+      Dimensions: [{Name: service, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+
+  SlackIsBehind:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Slack is 15 minutes behind. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Passes run", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            ["AWS/Lambda", "Invocations", "FunctionName", "${PollEscrow}", {"label": "PollEscrow"}],
+            ["AWS/Lambda", "Invocations", "FunctionName", "${ReconcileLeases}", {"label": "ReconcileLeases"}],
+            ["AWS/Lambda", "Invocations", "FunctionName", "${TickBudgets}", {"label": "TickBudgets"}],
+            ["AWS/Lambda", "Invocations", "FunctionName", "${WatchSpend}", {"label": "WatchSpend"}],
+            ["AWS/Lambda", "Invocations", "FunctionName", "${Notify}", {"label": "Notify"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Failures", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${PollEscrow}", {"label": "PollEscrow"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${ReconcileLeases}", {"label": "ReconcileLeases"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${TickBudgets}", {"label": "TickBudgets"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${WatchSpend}", {"label": "WatchSpend"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Notify}", {"label": "Notify"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Pause}", {"label": "Pause"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Resume}", {"label": "Resume"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${Api}", {"label": "Api"}],
+            ["AWS/States", "ExecutionsFailed", "StateMachineArn", "${PauseWorkflow}", {"label": "Pause workflow"}],
+            ["AWS/States", "ExecutionsFailed", "StateMachineArn", "${ResumeWorkflow}", {"label": "Resume workflow"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Longest pass, in milliseconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+            ["AWS/Lambda", "Duration", "FunctionName", "${PollEscrow}", {"label": "PollEscrow"}],
+            ["AWS/Lambda", "Duration", "FunctionName", "${ReconcileLeases}", {"label": "ReconcileLeases"}],
+            ["AWS/Lambda", "Duration", "FunctionName", "${TickBudgets}", {"label": "TickBudgets"}],
+            ["AWS/Lambda", "Duration", "FunctionName", "${WatchSpend}", {"label": "WatchSpend"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Oldest undelivered event, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+            ["leaseguard", "ChannelLagSeconds", "service", "${AWS::StackName}", {"label": "E-mail and webhook"}],
+            ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${SlackQueue.QueueName}", {"label": "Slack"}]]}}]}
 
 Outputs:
   ApiUrl:
@@ -423,6 +803,8 @@ Outputs:
     Value: !Ref Bucket
   AlertsTopic:
     Value: !Ref Alerts
+  AlarmsTopic:
+    Value: !Ref Alarms
   SigningKeyArn:
     Condition: HasSigner
     Value: !GetAtt SigningKey.Arn

@@ -2,8 +2,12 @@
 
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.notify import notify
+from leaseguard.actions.self_watch import send_heartbeat
 
 
-def handler(_event: object, _context: object) -> None:
+def handler(event: dict[str, object], _context: object) -> None:
     # The stream is only a doorbell: the events are read from the table, so none can be lost.
-    notify(Guard())
+    guard = Guard()
+    notify(guard)
+    if "Records" not in event:
+        send_heartbeat(guard)

@@ -13,6 +13,6 @@ def handler(event: dict[str, Any], _context: object) -> dict[str, list[dict[str,
     for record in event["Records"]:
         published = json.loads(record["body"])
         notice = Notice(subject=published.get("Subject") or "", body=published["Message"])
-        if not post_slack(guard, notice):
+        if not post_slack(guard, notice, int(record["attributes"]["ApproximateReceiveCount"])):
             failures.append({"itemIdentifier": record["messageId"]})
     return {"batchItemFailures": failures}

@@ -1,5 +1,6 @@
 """The template on MiniStack, with its handlers run in this process, each under its own role."""
 
+import functools
 import json
 import os
 import runpy
@@ -12,10 +13,12 @@ from unittest import mock
 import boto3
 import botocore.session
 from botocore.credentials import Credentials
+from botocore.exceptions import ClientError
 
 from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.stack import local_stack
+from tests.harness.memory_table import MemoryTable
 
 
 class Deployment:
@@ -24,6 +27,7 @@ class Deployment:
         self.calls = []  # (function, operation, parameters) of each AWS call by a handler
         self.before_call = lambda function, operation, parameters: None
         self.workflows = None
+        self.table = None
         self.template = packaging.load_template()
         self._running = None
         self._functions = {
@@ -46,9 +50,17 @@ class Deployment:
         self._take_over_boto3()
 
     def invoke(self, name, event):
-        function = self._functions[name]
+        with self.acting_as(name):
+            return self._functions[name].handler(event, None)
+
+    @contextmanager
+    def acting_as(self, name):
+        """Within it, threads may call this one function side by side."""
+        if self._running is (function := self._functions[name]):
+            yield
+            return
         with self._acting_as(function), mock.patch.dict(os.environ, function.environment):
-            return function.handler(event, None)
+            yield
 
     def name_of(self, arn):
         return next(name for name, function in self._functions.items() if function.arn == arn)
@@ -59,6 +71,7 @@ class Deployment:
     def operations(self):
         return Counter(operation for _, operation, _ in self.calls)
 
+    @functools.cache  # noqa: B019
     def grants(self, role, action, resource):
         """For what MiniStack does not check, or never hears of."""
         return any(
@@ -67,15 +80,19 @@ class Deployment:
             for statement in self._statements(role)
         )
 
-    def reset(self):
+    def reset(self, in_memory):
+        self.table = None
         dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
         properties = self.template["Resources"]["Table"]["Properties"]
         shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
         dynamodb.delete_table(TableName=table)
         dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
+        self.table = MemoryTable(self._note_table_call) if in_memory else None
         s3, bucket = aws.client("s3"), self.stack.resources["Bucket"]
         for stored in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
             s3.delete_object(Bucket=bucket, Key=stored["Key"])
+        for upload in s3.list_multipart_uploads(Bucket=bucket).get("Uploads", []):
+            s3.abort_multipart_upload(Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
         self.stack.new_emails()
         self.take_slack_queue()
         self.calls.clear()
@@ -111,9 +128,6 @@ class Deployment:
         )
 
     def _statements(self, role):
-        return self._policies.get(role) or self._read_policies(role)
-
-    def _read_policies(self, role):
         iam, name = self._iam, self.stack.resources[role]
         documents = [
             iam.get_role_policy(RoleName=name, PolicyName=policy)["PolicyDocument"]
@@ -123,11 +137,12 @@ class Deployment:
             for policy in iam.list_attached_role_policies(RoleName=name)["AttachedPolicies"]
             if ":aws:policy" not in (arn := policy["PolicyArn"])
         ]
-        self._policies[role] = [each for document in documents for each in document["Statement"]]
-        return self._policies[role]
+        return [each for document in documents for each in document["Statement"]]
 
     def _take_over_boto3(self):
-        self._iam, self._policies = aws.client("iam"), {}
+        self._iam = aws.client("iam")
+        table = aws.client("dynamodb").describe_table(TableName=self.stack.resources["Table"])
+        self._table_arn = table["Table"]["TableArn"]
         deployer, deployment = Credentials("test", "test"), self
 
         class WhoeverIsRunning:
@@ -145,6 +160,13 @@ class Deployment:
         if self._running:
             self.calls.append((self._running.name, model.name, params))
             self.before_call(self._running.name, model.name, params)
+
+    def _note_table_call(self, operation, parameters, actions, index=None):
+        self._note_call(parameters, SimpleNamespace(name=operation))
+        resource = f"{self._table_arn}/index/{index}" if index else self._table_arn
+        for action in actions if self._running else ():
+            if not self.grants(f"{self._running.name}Role", f"dynamodb:{action}", resource):
+                raise ClientError(_refusal("AccessDeniedException")[1], operation)
 
     def _play_step_functions(self, params, model, **_):
         asked, executions = json.loads(params["body"]), self.workflows.executions
@@ -177,4 +199,10 @@ def _listed(value):
 @contextmanager
 def deployed(template=None):
     with local_stack(template=template) as stack:
-        yield Deployment(stack)
+        deployment, real = Deployment(stack), aws.client
+
+        def client(service):
+            return (service == "dynamodb" and deployment.table) or real(service)
+
+        with mock.patch.object(aws, "client", client):
+            yield deployment

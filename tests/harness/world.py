@@ -12,11 +12,14 @@ import httpx
 
 from leaseguard.actions.guard import logger
 from leaseguard.model.config import build_config
+from leaseguard.model.errors import RemoteError
 from leaseguard_local.simulated import simulated
 from tests.harness.timeline import virtual_time
 from tests.harness.workflows import Workflows
 
 START = datetime(2027, 1, 12, 9, 0, tzinfo=UTC)
+IN_MEMORY = os.environ.get("LEASEGUARD_TEST_TABLE") != "ministack"
+HOOK_SECRET = "whsec_" + "c2VjcmV0" * 4
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
 
@@ -65,6 +68,15 @@ class World:
         self.secrets["CONSOLE_KEY"] = self.console.api_key
         console = {"console_key": "env:CONSOLE_KEY", "console_endpoint": self.console.url}
         self.configure(agents={"signer": None, **console})
+
+    def endpoint(self, place, simulator):
+        """Adds a signed endpoint to the config: ("alerts", "webhook") or ("hooks", its name)."""
+        self.cleanup.enter_context(simulator)
+        self.secrets["HOOK_SECRET"] = HOOK_SECRET
+        table = self.settings.setdefault(place[0], {})
+        table[place[1]] = {"url": simulator.url, "secret": "env:HOOK_SECRET"}
+        self.configure()
+        return simulator
 
     def call(self, method, path, body=None, **query):
         answer = self.api.request(method, f"/v1{path}", json=body, params=query or None)
@@ -148,7 +160,9 @@ class World:
             self._trigger({operation for _, operation, _ in self.deployment.calls[start:]}, name)
 
     def note_failure(self, name):
-        self.failures.append((name, sys.exception()))
+        # With no table to note it in, watch_spend reports an unreadable account by failing.
+        if not (name == "WatchSpend" and isinstance(sys.exception(), RemoteError)):
+            self.failures.append((name, sys.exception()))
 
     def _trigger(self, operations, source):
         if "TransactWriteItems" in operations and source != "Notify" and not self._doorbell:
@@ -165,6 +179,9 @@ class World:
     def _drain_slack_queue(self, records=None):
         with self.deployment.as_deployer():
             records = records or self.deployment.take_slack_queue()
+        for record in records:
+            tries = int(record.setdefault("attributes", {}).get("ApproximateReceiveCount", 0))
+            record["attributes"]["ApproximateReceiveCount"] = str(tries + 1)
         answer = self.invoke("PostSlack", {"Records": records})
         failed = {each["itemIdentifier"] for each in (answer or {}).get("batchItemFailures", [])}
         if again := [r for r in records if answer is None or r["messageId"] in failed]:
@@ -200,8 +217,8 @@ class World:
 
 
 @contextmanager
-def new_world(deployment, start=START):
-    deployment.reset()
+def new_world(deployment, start=START, in_memory=IN_MEMORY):
+    deployment.reset(in_memory)
     with virtual_time(start) as timeline, simulated() as providers, mock.patch.dict(os.environ):
         world = World(deployment, timeline, providers)
         # The API turns a crash into a 500; a test should see the traceback.

@@ -180,13 +180,13 @@ def test_bad_input_names_the_field_and_stores_nothing(world):
         answer = world.api.request(*request.split(" ", 1), **sent)
         assert answer.headers["content-type"] == "application/problem+json"
         assert (answer.status_code, words in answer.json()["detail"]) == (status, True), answer.text
-    assert not world.deployment.operations().keys() & {"PutItem", "TransactWriteItems"}
+    assert not world.deployment.operations().keys() & {"PutItem", "TransactWriteItems", "PutObject"}
 
 
 def test_every_route_wants_a_token_of_its_scope_before_it_looks_at_anything_else(world):
     guard = world.deployment.stack.guard
     held = {scope: tokens.issue(guard, scope, scope)[1] for scope in ("read", "jobs")}
-    too_weak = {"read": [], "jobs": ["read"], "admin": ["read", "jobs"]}
+    too_weak = {"read": [], "jobs": ["read"], "admin": ["read", "jobs"], "pod": ["read", "jobs"]}
     for route in ROUTES:
         attempts = {"": 401, "Bearer wrong": 401, f"Basic {world.token}": 401}
         attempts |= {f"Bearer {held[scope]}": 403 for scope in too_weak[route.scope]}

@@ -208,7 +208,7 @@ def test_a_lowered_cap_brings_the_timer_forward(world):
 
 HARD_PATH = [
     "Recheck",
-    "AfterRecheck",
+    "Decide",
     "WaitUntilDue",
     "Claim",
     "AfterClaim",

@@ -198,9 +198,11 @@ def test_a_pod_with_no_price_is_never_free(world):
 
 
 def test_no_pass_calls_runpod_while_it_has_asked_to_wait(world):
+    world.passes()
+    world.runpod.requests.clear()
     too_many = Response(429, {"detail": "slow down"}, {"Retry-After": "200"})
     world.runpod.faults.append(Fault("", too_many, times=1))
-    world.passes()
+    world.invoke("PollEscrow")
     world.run(3 * MINUTE + 5)
     assert (len(world.runpod.requests), render(world)["readable"]) == (1, False)
     world.run(MINUTE)

@@ -2,7 +2,7 @@
 
 import typer
 
-from leaseguard_cli import check, local
+from leaseguard_cli import agent, check, local
 from leaseguard_cli.terminal import Commands
 
 app = typer.Typer(
@@ -14,3 +14,4 @@ app = typer.Typer(
 app.command()(check.check)
 app.command()(local.demo)
 app.command()(local.local)
+app.command()(agent.pod_agent)

@@ -29,14 +29,17 @@ class LocalStack:
     def __init__(self, endpoint: str, log: Path, template: dict[str, Any], schedules: bool) -> None:
         self.aws_endpoint = endpoint
         self.log = log
-        # Those that `notify` follows come before it.
         self.scheduled = [
             name
             for name, resource in template["Resources"].items()
             if "Events" in resource.get("Properties", {})
         ]
+        # MiniStack gives its API a host name that does not resolve; this path reaches it.
+        api_url = {"Fn::Sub": f"{endpoint}/_aws/execute-api/${{Gateway}}/$default"}
+        template["Globals"]["Function"]["Environment"]["Variables"]["API_URL"] = api_url
+        template["Outputs"]["ApiUrl"]["Value"] = api_url
         self.resources = _deploy(template, "ENABLED" if schedules else "DISABLED")
-        self.api = f"{endpoint}/_aws/execute-api/{self.resources['Gateway']}/$default"
+        self.api = self.guard.environment["API_URL"]
         self._mailbox = self._open_mailbox()
 
     @property

@@ -14,7 +14,7 @@ from leaseguard.providers.akash.console import Console
 from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.writer import RunPodWriter
-from leaseguard.rules import lifecycle
+from leaseguard.rules import closes
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def _close_on_runpod(
     writer = RunPodWriter(Client(account.endpoint, guard.settings.secret(str(account.write_key))))
 
     def close(rental: Rental) -> None:
-        if lifecycle.keeps_disk(rental.can_stop, how):
+        if closes.keeps_disk(rental.can_stop, how):
             writer.stop(rental)
         else:
             writer.terminate(rental, together_with=how.closing)

@@ -20,8 +20,10 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.providers.protocol import Provider
 from leaseguard.services import aws
+from leaseguard.services.notes import Notes
 from leaseguard.services.settings import Settings
 from leaseguard.services.signing_key import SigningKey
+from leaseguard.services.snapshot_store import SnapshotStore
 from leaseguard.services.workflows import Workflow
 from leaseguard.store.table import Table
 
@@ -47,8 +49,17 @@ class Guard:
         return self.settings.config
 
     @property
-    def pause_workflow(self) -> Workflow:
-        return Workflow(self.environment["PAUSE_WORKFLOW"])
+    def snapshot_store(self) -> SnapshotStore:
+        return SnapshotStore(self.environment["BUCKET"])
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self.environment["BUCKET"])
+
+    def workflow(self, subject: Job | RentalRecord) -> Workflow:
+        """The one that carries out its operation."""
+        resuming = subject.operation is not None and subject.operation.cause == "resume"
+        return Workflow(f"{self.environment['WORKFLOWS']}-{'resume' if resuming else 'pause'}")
 
     @property
     def signing_key(self) -> SigningKey:

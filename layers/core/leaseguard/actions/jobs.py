@@ -1,73 +1,126 @@
 """The owner's calls about jobs."""
 
+import secrets
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 from leaseguard.actions import observing
 from leaseguard.actions.guard import Guard, until_committed
-from leaseguard.actions.saving import change_job, load_job, save_job
-from leaseguard.model.job import MARKER, Amendment, Finish, Job, Registration
-from leaseguard.model.times import utcnow
-from leaseguard.rules import lifecycle, rentals, requests
+from leaseguard.actions.saving import change_job, load_job, load_tenant, save_job
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.event import Record
+from leaseguard.model.job import Amendment, Finish, Job, Registration
+from leaseguard.model.quote import Baseline, Quote
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.providers.akash import sdl
+from leaseguard.rules import admission, estimates, lifecycle, rentals, requests, resumes, tenants
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
     """The job, and whether this call made it."""
-    account = guard.config.account(asked.account)
+    if asked.launch and asked.launch.akash:
+        sdl.prepare(asked.launch.akash.sdl, job_id, {})  # a wrong one fails now, not at the resume
 
     def attempt() -> tuple[Job, bool]:
         before, now = guard.table.get(Job, job_id), utcnow()
-        if before is None:
-            job = requests.admit(job_id, asked, account, now)
-            news = Amendment(rentals=asked.rentals, expect=asked.expect)
-        else:
-            job, news = before, requests.news_in_repeat(before, asked)
-        return _save_with_rentals(guard, before, job, news, now), before is None
+        if before:
+            return _save(guard, before, before, admission.news_in_repeat(before, asked), now), False
+        tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
+        quote = _load_quote(guard, asked.quote) if asked.quote else None
+        job = admission.admit(job_id, asked, guard.config, tenant, quote, now)
+        news = Amendment(rentals=asked.rentals, expect=asked.expect)
+        return _save(guard, None, job, news, now, [quote.but(job=job_id)] if quote else []), True
 
-    return until_committed(attempt)
+    job, is_new = until_committed(attempt)
+    # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
+    if asked.launch and job.state != "finished":
+        guard.snapshot_store.put_launch(job_id, asked.launch)
+    return job, is_new
 
 
 def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     def attempt() -> Job:
         before, now = load_job(guard, job_id), utcnow()
         job = requests.amend(before, asked, guard.config.account(before.account), now)
-        return _save_with_rentals(guard, before, job, asked, now)
+        return _save(guard, before, job, asked, now)
 
     return until_committed(attempt)
 
 
 def begin_attempt(guard: Guard, job_id: str) -> Job:
-    return change_job(
-        guard,
-        job_id,
-        lambda job, clock, now: requests.attempt(
-            job, guard.config.account(job.account), clock, now
-        ),
-    )
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        after = requests.attempt(job, guard.config.account(job.account), clock, now)
+        if job.tenant:
+            tenants.check_retry(load_tenant(guard, job.tenant), job, clock, now)
+        return after
+
+    return change_job(guard, job_id, decide)
+
+
+def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"]) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        after = requests.save_state(job, cause, guard.config.account(job.account), clock, now)
+        return _unless_held(guard, job, after) if cause == "pause" else after
+
+    return change_job(guard, job_id, decide)
+
+
+def resume(guard: Guard, job_id: str) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account = guard.config.account(job.account)
+        return _unless_held(
+            guard, job, resumes.request(job, secrets.token_hex(8), account, clock, now)
+        )
+
+    return change_job(guard, job_id, decide)
 
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
-    return change_job(
-        guard, job_id, lambda job, clock, now: requests.finish(job, asked, clock, now)
-    )
+    def attempt() -> Job:
+        before = load_job(guard, job_id)
+        clock, now = guard.clock(before.account), utcnow()
+        job, learned = requests.finish(before, asked, clock, now), []
+        if (sample := estimates.sample_of(before, asked, clock, now)) and before.registration.quote:
+            quoted = _load_quote(guard, before.registration.quote).asked
+            baseline = guard.table.get(Baseline, quoted.baseline_id)
+            blank = Baseline(id=quoted.baseline_id, signature=quoted.signature, gpu=quoted.gpu)
+            learned.append(estimates.learn(baseline or blank, sample))
+        return save_job(guard, before, job, clock, now, learned)
+
+    return until_committed(attempt)
 
 
-def pod_env(job: Job) -> dict[str, str]:
-    return {MARKER: job.id}
+def _unless_held(guard: Guard, before: Job, after: Job) -> Job:
+    if after is not before and guard.hold().on:
+        raise Refused("the hold is on; lift it with `leaseguard hold off` first")
+    return after
 
 
-def _save_with_rentals(
-    guard: Guard, before: Job | None, job: Job, news: Amendment, now: datetime
+def _load_quote(guard: Guard, quote_id: str) -> Quote:
+    if quote := guard.table.get(Quote, quote_id):
+        return quote
+    raise BadInput("quote: there is no such quote; give the id that POST /v1/quotes answered")
+
+
+def _save(
+    guard: Guard,
+    before: Job | None,
+    job: Job,
+    news: Amendment,
+    now: datetime,
+    also: Sequence[Record] = (),
 ) -> Job:
-    account = guard.config.account(job.account)
+    """With the rentals that the owner names or expects."""
+    account, clock = guard.config.account(job.account), guard.clock(job.account)
     requests.check_rental_ids(news.named, account)
     records = [
         rentals.bind(record, job, observing.holder_of(guard, record, job), "its owner's word", now)
         for record in observing.load_records(guard, job.account, news.named)
         if record.job != job.id
     ]
-    clock = guard.clock(job.account)
     if records:
         requests.check_unfinished(job)
         job = lifecycle.observe(job, records, clock, now)
     job = requests.expect(job, news.expect, account, now)
-    return save_job(guard, before, job, clock, now, records)
+    return save_job(guard, before, job, clock, now, [*records, *also])

@@ -1,20 +1,20 @@
-"""From stored events to people: number them into the feed, then deliver from a cursor."""
+"""From stored events to their readers: number them into the feed, then deliver from a cursor."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
-from leaseguard.actions import passes
+from leaseguard.actions import channels, passes
+from leaseguard.actions.channels import WORK_FOR
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.errors import Conflict
 from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
-from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
-from leaseguard.rules import notices
-from leaseguard.services import alerts
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT
 
-WORK_FOR = 40 * SECOND  # then the next run goes on
 BUSY_FOR = 130 * SECOND  # longer than the function can live
+CHANNELS = {
+    "people": (channels.people_have_news, channels.tell_people),
+    "webhook": (channels.webhook_has_news, channels.call_webhook),
+}
 
 
 def notify(guard: Guard) -> None:
@@ -75,51 +75,3 @@ def _deliver(guard: Guard, name: str) -> None:
         # A run that found this one busy has left its events to it.
         if latest.number == cursor.number or utcnow() > now + WORK_FOR:
             return
-
-
-def _people_have_news(guard: Guard, cursor: Cursor) -> bool:
-    head = guard.table.get(Cursor, "feed")
-    return (head is not None and head.number > cursor.number) or bool(_due_digests(guard))
-
-
-def _tell_people(guard: Guard, cursor: Cursor) -> None:
-    until = utcnow() + WORK_FOR
-    while utcnow() < until and (advanced := _gather(guard, cursor)):
-        cursor = advanced
-    due = {f"{digest.account} {digest.kind}": digest for digest in _due_digests(guard)}
-    passes.for_each(list(due), lambda name: _send(guard, due[name]), at_once=1)
-
-
-def _gather(guard: Guard, cursor: Cursor) -> Cursor | None:
-    """Moves one page of the feed into the digests."""
-    entries = guard.table.under(FeedEntry, after=cursor.number, limit=MOST_RECORDS_A_COMMIT)
-    if not entries and not entries.damaged:
-        return None
-    for number in entries.damaged:
-        logger.error("an event cannot be opened, and is passed over", number=number)
-    digests: dict[tuple[str, str], Digest] = {}
-    for entry in entries:
-        if topic := notices.topic_of(entry.event):
-            digest = digests.get(topic) or guard.table.get(Digest, *topic)
-            digest = digest or Digest(account=topic[0], kind=topic[1])
-            digests[topic] = notices.absorb(digest, entry.event)
-    last = max([*(entry.number for entry in entries), *map(int, entries.damaged)])
-    guard.table.commit([*digests.values(), cursor.but(number=last)])
-    return cursor.but(number=last, revision=cursor.revision + 1)
-
-
-def _due_digests(guard: Guard) -> list[Digest]:
-    return [digest for digest in guard.table.under(Digest) if notices.is_due(digest, utcnow())]
-
-
-def _send(guard: Guard, digest: Digest) -> None:
-    now = utcnow()  # before the read, so that all found by then was in the notice
-    findings = guard.table.under(Finding, digest.account, digest.kind)
-    if notice := notices.compose(digest, findings, utcnow()):
-        alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
-    guard.table.save(notices.after_sending(digest, findings, now))
-
-
-CHANNELS: dict[str, tuple[Callable[[Guard, Cursor], bool], Callable[[Guard, Cursor], None]]] = {
-    "people": (_people_have_news, _tell_people),
-}

@@ -4,14 +4,16 @@ from datetime import datetime
 
 from leaseguard.actions import passes, top_ups
 from leaseguard.actions.guard import Guard
+from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.config import Account
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
 from leaseguard.model.rental import Funds, View
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import Clock, utcnow
 from leaseguard.providers.protocol import Provider
-from leaseguard.rules import blind_spots, runway
+from leaseguard.rules import blind_spots, rescues, runway
 
 
 def poll_escrow(guard: Guard, name: str) -> None:
@@ -56,6 +58,18 @@ def poll_escrow(guard: Guard, name: str) -> None:
             overtaken=overtaken,
             unless_replaced=[reading],
         )
+    _rescue(guard, known, view, findings)
+
+
+def _rescue(guard: Guard, known: Known, view: View, findings: list[Finding]) -> None:
+    credit = (each.runs_out_at or utcnow() for each in findings if each.subject == "credit")
+    ends_at = next(credit, None)
+
+    def decide(job: Job, _clock: Clock, now: datetime) -> Job:
+        return rescues.rescue(job, view, ends_at, now)
+
+    due = [job.id for job in known.jobs.values() if decide(job, view.clock, utcnow()) is not job]
+    passes.for_each(due, lambda job_id: change_job(guard, job_id, decide))
 
 
 def assess(

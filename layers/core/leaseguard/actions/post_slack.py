@@ -1,12 +1,18 @@
 """From the queue to Slack. This path has no access to the table, so it outlives it."""
 
+from contextlib import suppress
+
 from leaseguard.actions.guard import Guard, logger
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Notice
+from leaseguard.model.times import utcnow
 from leaseguard.services import alerts
 
+TRIES_BEFORE_TELLING = 5  # two minutes apart
+_TOLD = "slack/reported-down-on"
 
-def post_slack(guard: Guard, notice: Notice) -> bool:
+
+def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:
     """False leaves it in the queue, to be tried again."""
     if guard.config.alerts.slack is None:
         return True
@@ -14,5 +20,23 @@ def post_slack(guard: Guard, notice: Notice) -> bool:
         alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), notice)
     except RemoteError as error:
         logger.warning("Slack did not take a notice", reason=str(error))
+        if error.lasting or tries >= TRIES_BEFORE_TELLING:
+            _report_by_email(guard, error)
         return False
     return True
+
+
+def _report_by_email(guard: Guard, error: RemoteError) -> None:
+    """Once a day, however many notices wait."""
+    today = str(utcnow().date())
+    told_on, version = guard.notes.read(_TOLD) or (b"", None)
+    if told_on.decode() == today:
+        return
+    body = (
+        f"Alerts do not reach Slack: {error}. They are kept for four days, and sent once it takes "
+        "them.\nWhat to do: Check the hook with `leaseguard doctor`, or push a new one."
+    )
+    notice = Notice(subject="[leaseguard] Slack is not taking alerts", body=body, slack=False)
+    alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
+    with suppress(Conflict):
+        guard.notes.write(_TOLD, today, version)

@@ -11,6 +11,7 @@ from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known
 from leaseguard.model.errors import Conflict, Damaged, RemoteError
 from leaseguard.model.finding import Finding
+from leaseguard.model.job import MOST_RENTALS_A_CALL
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import utcnow
 from leaseguard.rules import blind_spots, launches, lifecycle, rentals, sightings
@@ -72,7 +73,7 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
     def take_in_job(job_id: str) -> None:
         # Those that bill go first, so that no job looks lost between two transactions.
         ids = sorted(by_job[job_id], key=lambda id_: id_ not in view.rentals)
-        for batch in passes.chunks(ids):
+        for batch in passes.chunks(ids, MOST_RENTALS_A_CALL):
             if time.monotonic() < until:
                 with suppress(Damaged):  # `doubts` reports it
                     job, records = observing.observe(guard, known.account, job_id, batch, view)

@@ -1,15 +1,17 @@
-"""The one way to store a job or a rental: it arms timers and starts the workflow they need."""
+"""The one way to store a job or a rental: with its timer, its tenant's books and its workflow."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.model.errors import NotFound
+from leaseguard.model.event import Record
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.rental import RentalRecord
+from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import lifecycle
+from leaseguard.rules import tenants, timers
 
 
 def load_job(guard: Guard, job_id: str) -> Job:
@@ -17,6 +19,12 @@ def load_job(guard: Guard, job_id: str) -> Job:
     if job is None:
         raise NotFound(f"there is no job {job_id}; register it first, or check its spelling")
     return job
+
+
+def load_tenant(guard: Guard, tenant_id: str) -> Tenant:
+    if tenant := guard.table.get(Tenant, tenant_id):
+        return tenant
+    raise NotFound(f"tenant: there is no tenant {tenant_id}; give it a cap with PUT /v1/tenants")
 
 
 def change_job(guard: Guard, job_id: str, decide: Callable[[Job, Clock, datetime], Job]) -> Job:
@@ -34,15 +42,22 @@ def save_job(
     job: Job,
     clock: Clock,
     now: datetime,
-    records: Sequence[RentalRecord] = (),
+    records: Sequence[Record] = (),
 ) -> Job:
-    job = lifecycle.arm(job, clock, now)
-    if job == before and not records:
+    if job == before and not records and timers.arm(job, clock, now) is job:
         return job
-    guard.table.commit([*records, job])
+    also = list(records)
+    raised = before is not None and job.cap_usd != before.cap_usd
+    if job.tenant and (raised or tenants.booking(job, clock, now) != job.booking):
+        tenant, job = tenants.rebook(load_tenant(guard, job.tenant), before, job, clock, now)
+        also.append(tenant)
+    job = timers.arm(job, clock, now)
+    if job.state == "finished" and not (before and before.state == "finished"):
+        also += tenants.lines(job, clock, now)
+    guard.table.commit([*also, job])
     # A crash here leaves an operation with no workflow, which the next tick starts.
     if job.operation and (before is None or job.generation != before.generation):
-        guard.pause_workflow.start(ticket_for(job))
+        guard.workflow(job).start(ticket_for(job))
     return job.stored()
 
 
@@ -51,7 +66,7 @@ def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> Ren
         return record
     record = guard.table.save(record)
     if record.operation and record.generation != before.generation:
-        guard.pause_workflow.start(ticket_for(record))
+        guard.workflow(record).start(ticket_for(record))
     return record
 
 

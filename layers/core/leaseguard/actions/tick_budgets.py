@@ -6,63 +6,56 @@ from datetime import datetime
 from leaseguard.actions import passes
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job, save_rental, ticket_for
-from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, controls, lifecycle
+from leaseguard.rules import budgets, closes, timers
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
     jobs = guard.table.shelved(Job, "jobs", account)
     closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
     clock, now = guard.clock(account), utcnow()
-    busy = {j.id: j for j in jobs if j.operation or lifecycle.arm(j, clock, now) is not j}
+    busy = {j.id: j for j in jobs if j.operation or timers.arm(j, clock, now) is not j}
     try:
         passes.for_each(list(busy), lambda job_id: _drive_job(guard, busy[job_id], clock, now))
         for record in closing:
             _drive_rental(guard, record)
     finally:
         findings = [
-            *(budgets.near_limit(job, clock, now) for job in jobs),
-            *(budgets.job_close_failing(job, clock, now) for job in jobs),
+            *(finding for job in jobs for finding in budgets.job_findings(job, clock, now)),
             *(budgets.rental_close_failing(record, clock, now) for record in closing),
         ]
         damaged = {*jobs.damaged, *closing.damaged}
-        running = {job.id for job in jobs if job.state == "running"}
+        running = {job.id for job in jobs if job.state in ("running", "pausing")}
         passes.report(
             guard,
             account,
             "tick_budgets",
             filter(None, findings),
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
-            overtaken=lambda finding: finding.kind == "near_limit" and finding.job not in running,
+            overtaken=lambda finding: (
+                finding.kind != "close_failing" and finding.job not in running
+            ),
         )
-
-
-def tick_stack(guard: Guard) -> None:
-    """What concerns no single account."""
-    passes.measure(guard, "AccountsWatched", len(guard.config.accounts))
-    findings = [controls.hold_finding(guard.hold(), utcnow())]
-    passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
 
 
 def _drive_job(guard: Guard, job: Job, clock: Clock, now: datetime) -> None:
     dead = job.generation if job.operation and _has_died(guard, job) else None
-    if dead is not None or lifecycle.arm(job, clock, now) is not job:
-        change_job(guard, job.id, lambda job, _, now: lifecycle.restart(job, dead, now))
+    if dead is not None or timers.arm(job, clock, now) is not job:
+        change_job(guard, job.id, lambda job, _, now: closes.restart(job, dead, now))
 
 
 def _drive_rental(guard: Guard, record: RentalRecord) -> None:
     if _has_died(guard, record):
         with suppress(Conflict):
-            save_rental(guard, record, lifecycle.restart(record, record.generation, utcnow()))
+            save_rental(guard, record, closes.restart(record, record.generation, utcnow()))
 
 
 def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:
     """Whether its workflow ended with work left. One that never started is started."""
-    status = guard.pause_workflow.status(ticket_for(subject))
+    status = guard.workflow(subject).status(ticket_for(subject))
     if status is None:
-        guard.pause_workflow.start(ticket_for(subject))
+        guard.workflow(subject).start(ticket_for(subject))
     return status not in (None, "RUNNING")

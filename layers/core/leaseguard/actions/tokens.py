@@ -5,7 +5,7 @@ import secrets
 from leaseguard.actions.guard import Guard
 from leaseguard.model.event import Event
 from leaseguard.model.times import utcnow
-from leaseguard.model.token import Scope, Token, token_hash
+from leaseguard.model.token import POD_PREFIX, PodToken, Scope, Token, token_hash
 
 
 def issue(guard: Guard, name: str, scope: Scope) -> tuple[Token, str]:
@@ -18,5 +18,7 @@ def issue(guard: Guard, name: str, scope: Scope) -> tuple[Token, str]:
     ), secret
 
 
-def find(guard: Guard, secret: str) -> Token | None:
+def find(guard: Guard, secret: str) -> Token | PodToken | None:
+    if secret.startswith(POD_PREFIX):
+        return guard.table.get(PodToken, token_hash(secret))
     return guard.table.get(Token, token_hash(secret))

@@ -8,10 +8,10 @@ import base64
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -25,15 +25,16 @@ from leaseguard.model.errors import (
     GuardError,
     NotFound,
     Refused,
+    RemoteError,
     explain,
 )
-from leaseguard.model.token import Scope, Token
+from leaseguard.model.token import PodToken, Scope
 
 Cursor = Annotated[str, Field(max_length=600)]
 Limit = Annotated[int, Field(ge=1, le=500)]
 
 MOST_BODY_BYTES = 512 * 1024
-_STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503}
+_STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503, RemoteError: 502}
 
 
 class Rejection(GuardError):
@@ -46,12 +47,9 @@ class Rejection(GuardError):
 @dataclass(frozen=True)
 class Call:
     guard: Guard
-    token: Token
-
-    @property
-    def caller(self) -> str:
-        """For the audit trail."""
-        return f"token {self.token.id} ({self.token.name})"
+    caller: str  # for the audit trail
+    secret: str = field(repr=False)
+    job: str = ""  # of a pod's token
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Route:
 
     method: str
     path: str
-    scope: Scope
+    scope: Scope | Literal["pod"]
     handler: Callable[..., Any]
     status: int = 200
 
@@ -87,12 +85,14 @@ class Route:
 def resolve(routes: Sequence[Route], guard: Guard, event: dict[str, Any]) -> dict[str, Any]:
     try:
         route, in_path = _match(routes, event["requestContext"]["http"]["method"], event["rawPath"])
-        call = Call(guard, _authorize(guard, route, event.get("headers") or {}))
+        call = _authorize(guard, route, event.get("headers") or {})
         answer = route.handler(call, **_arguments(route, in_path, event))
     except Rejection as error:
         return _problem(error.status, str(error), error.headers)
     except GuardError as error:
-        return _problem(_STATUS.get(type(error), 500), str(error))
+        return _problem(
+            next((n for kind, n in _STATUS.items() if isinstance(error, kind)), 500), str(error)
+        )
     except Exception:  # noqa: BLE001 - the caller gets a problem, the log gets the traceback
         logger.exception("a request failed")
         return _problem(500, "the guard failed; try again, and see the log of its api function")
@@ -112,7 +112,7 @@ def _match(routes: Sequence[Route], method: str, path: str) -> tuple[Route, dict
     return route, {name: unquote(value) for name, value in found.groupdict().items()}
 
 
-def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Token:
+def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
     scheme, _, secret = headers.get("authorization", "").strip().partition(" ")
     token = tokens.find(guard, secret.strip()) if scheme.lower() == "bearer" else None
     if token is None:
@@ -121,12 +121,16 @@ def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Token:
             "Authorization: the token is missing, wrong or revoked; send `Bearer <token>`",
             www_authenticate="Bearer",
         )
+    if isinstance(token, PodToken) and route.scope == "pod":
+        return Call(guard, f"a pod of job {token.job}", secret.strip(), token.job)
+    if isinstance(token, PodToken) or route.scope == "pod":
+        raise Rejection(403, "Authorization: a pod's token is for /v1/agent/, and no other is")
     rank = get_args(Scope).index
     if rank(token.scope) < rank(route.scope):
         raise Rejection(
             403, f"Authorization: this token's scope is {token.scope}; use one with {route.scope}"
         )
-    return token
+    return Call(guard, f"token {token.id} ({token.name})", secret.strip())
 
 
 def _arguments(route: Route, in_path: dict[str, str], event: dict[str, Any]) -> dict[str, Any]:

@@ -157,8 +157,20 @@ class RunPodAccount(_Account):
 Account = AkashAccount | RunPodAccount
 
 
+class SignedEndpoint(Value):
+    url: Url
+    secret: SecretRef
+
+
 class Alerts(Value):
     slack: SecretRef | None = None
+    webhook: SignedEndpoint | None = None
+    heartbeat: SecretRef | None = None
+
+
+class Spend(Value):
+    email_usd: UsdLimit = Decimal(50)
+    slack_usd: UsdLimit = Decimal(200)
 
 
 class Config(Value):
@@ -166,7 +178,9 @@ class Config(Value):
     accounts: dict[AccountName, Annotated[Account, Field(discriminator="provider")]] = Field(
         default_factory=dict, max_length=MOST_ACCOUNTS
     )
+    spend: Spend = Spend()
     alerts: Alerts = Alerts()
+    hooks: dict[AccountName, SignedEndpoint] = Field(default_factory=dict, max_length=20)
 
     @field_validator("accounts")
     @classmethod
@@ -207,14 +221,16 @@ _KEYWORDS = ("provider", "orphans", "locked_deposits", "signer")
 
 
 def _in_lower_case(table: dict[str, Any], holds_names: bool = False) -> dict[str, Any]:
-    """Our own words may be typed in any case. The names of accounts stay as they are."""
+    """Our own words may be typed in any case. The names of accounts and hooks stay as they are."""
     lowered: dict[str, Any] = {}
     for typed, value in table.items():
         key = typed if holds_names else typed.lower()
         if key in lowered:
             raise BadInput(f"{key}: is given twice; remove one")
         if isinstance(value, dict):
-            value = _in_lower_case(value, holds_names=key == "accounts" and not holds_names)
+            value = _in_lower_case(
+                value, holds_names=key in ("accounts", "hooks") and not holds_names
+            )
         elif key in _KEYWORDS and isinstance(value, str):
             value = value.strip().lower()
         lowered[key] = value

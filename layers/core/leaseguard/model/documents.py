@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, JsonValue
 
 from leaseguard.model.event import Event
 from leaseguard.model.job import JobKind, JobState
@@ -78,6 +78,7 @@ class JobRentalStatus(Document):
 class JobStatus(Document):
     id: str
     account: str
+    tenant: str | None
     kind: JobKind
     state: JobState
     reason: str | None
@@ -88,7 +89,14 @@ class JobStatus(Document):
     cap_usd: Usd | None
     max_runtime: Duration | None
     rate_usd_per_hour: Usd | None
+    estimate_usd: Usd | None
+    limit: Literal["hard", "soft"] | None
+    pauses_at: datetime | None
     stops_at: datetime | None
+    snapshot: str | None  # the newest
+    snapshotting: bool
+    snapshot_error: str | None
+    agent_heard_at: datetime | None
     attempts: int
     rentals: list[str]
     meters: list[JobRentalStatus]
@@ -119,6 +127,85 @@ class InventoryStatus(Document):
     account: str
     as_of: datetime
     count: int
+
+
+class SnapshotStatus(Document):
+    id: str
+    created_at: datetime
+    cause: str
+    rentals: tuple[str, ...]
+    bytes: int
+    seconds: int
+    files: int | None
+    checksum: str | None
+    manifest_sha256: str | None
+    reference: str | None
+
+
+class SnapshotList(Document):
+    snapshots: list[SnapshotStatus]
+
+
+class SnapshotDownload(SnapshotStatus):
+    url: str
+    manifest_url: str
+    expires_at: datetime
+
+
+class QuoteStatus(Document):
+    id: str
+    expires_at: datetime
+    baseline: str
+    based_on_jobs: int
+    rate_usd_per_hour: Usd
+    base_usd: Usd
+    estimate_usd: Usd
+    estimate_seconds: int
+    default_cap_usd: Usd
+    arithmetic: list[str]
+
+
+class SampleStatus(Document):
+    job: str
+    estimated_usd: Usd
+    actual_usd: Usd
+
+
+class Accuracy(Document):
+    baseline: str
+    signature: JsonValue
+    gpu: str
+    median_error_percent: float | None
+    jobs: list[SampleStatus]
+
+
+class AccuracyReport(Document):
+    signatures: list[Accuracy]
+
+
+class LineStatus(Document):
+    job: str
+    tenant: str | None
+    account: str
+    state: str
+    estimate_usd: Usd | None
+    cap_usd: Usd | None
+    spent_usd: Usd
+    held_usd: Usd
+    deposited_usd: Usd
+    refunded_usd: Usd
+    stopped_by: str | None
+
+
+class TenantStatus(Document):
+    id: str
+    month: str
+    monthly_cap_usd: Usd
+    require_quote: bool
+    spent_usd: Usd
+    held_usd: Usd
+    left_usd: Usd | None  # for the present month only
+    jobs: list[LineStatus]
 
 
 class Problem(Document):

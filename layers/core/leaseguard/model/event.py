@@ -54,3 +54,6 @@ class Cursor(Record):
     name: str
     number: int = 0
     busy_until: datetime | None = None  # one deliverer at a time
+    failing_since: datetime | None = None
+    tried_at: datetime | None = None  # and failed
+    error: str | None = None

@@ -28,6 +28,11 @@ FindingKind = Literal[
     "low_gas",
     "brake",
     "hold",
+    "snapshot_failed",
+    "silent_agent",
+    "agent_unfit",
+    "channel_down",
+    "unwatched",
 ]
 Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets"]
 

@@ -7,12 +7,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StrictBool, model_validator
 
+from leaseguard.model.agent import AgentSeen
 from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.launch import Launch, Resume
 from leaseguard.model.money import ZERO, UsdLimit
 from leaseguard.model.operation import Operation
+from leaseguard.model.quote import Estimate, Seconds, Work
 from leaseguard.model.rental import RentalState
-from leaseguard.model.times import Duration
-from leaseguard.model.values import AccountName, RentalId, Value
+from leaseguard.model.snapshot import Attempt, Snapshot, SnapshotFailure, SnapshotMethod
+from leaseguard.model.tenant import Booking
+from leaseguard.model.times import Duration, format_duration
+from leaseguard.model.values import AccountName, Name, RentalId, Value
 
 JobKind = Literal["batch", "service"]
 JobState = Literal[
@@ -29,6 +34,7 @@ JobState = Literal[
 RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
 
 MARKER = "LEASEGUARD_JOB"
+GROUP_PREFIX = "leaseguard-"  # with a job's id, the name of an Akash placement that marks it
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
 
 
@@ -66,11 +72,15 @@ class Registration(Value):
 
     account: AccountName
     kind: JobKind
+    tenant: Name | None = None
+    quote: Name | None = None
     cap_usd: UsdLimit | None = None
     max_runtime: Duration | None = None
     rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
     expect: Expect | None = None
+    snapshot: SnapshotMethod | None = None
     limit_wins: StrictBool | None = None
+    launch: Launch | None = None
 
 
 class Amendment(Value):
@@ -92,6 +102,9 @@ class Finish(Value):
     """The body of `POST /v1/jobs/{id}/finish`."""
 
     discard: StrictBool = False
+    outcome: Literal["succeeded", "failed", "cancelled"] | None = None
+    work: Work | None = None  # as done, if not as quoted
+    startup_seconds: Seconds | None = None  # from a pod's start to its first work
 
 
 class JobRental(Value):
@@ -110,6 +123,7 @@ class JobRental(Value):
     priced: bool = True
     has_disk: bool = False
     can_stop: bool = False
+    has_volume: bool = False
     doubted: bool = False
     reason: str | None = None
 
@@ -119,6 +133,9 @@ class Job(Record):
     account: str
     provider: Literal["akash", "runpod"]
     kind: JobKind
+    tenant: str | None = None
+    estimate: Estimate | None = None
+    launch_digest: str | None = None
     registration: Registration  # as first given, to tell a repeat from a change
     created_at: datetime
     cap_usd: Decimal | None
@@ -135,8 +152,29 @@ class Job(Record):
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     last_rate_usd_per_hour: Decimal = ZERO
+    runs: int = 0  # how often it has begun running
+    stopped_by: str | None = None  # the cost layer that last stopped it
+    booking: Booking = Booking()  # as its tenant's books have it
+    granted_usd: Decimal | None = None  # less than its cap, where its tenant had no more
     generation: int = 0
     operation: Operation | None = None
+    snapshotting: Attempt | None = None
+    snapshots: tuple[Snapshot, ...] = ()  # verified ones, the newest last
+    snapshot_failure: SnapshotFailure | None = None
+    unreleased: str | None = None  # an attempt for which its hook may still hold the workload
+    rescued_for: datetime | None = None  # the deadline of a reclaim
+    resume: Resume | None = None
+    agents: dict[str, AgentSeen] = Field(default_factory=dict)  # by rental
+
+    @property
+    def snapshot_method(self) -> SnapshotMethod | None:
+        return self.registration.snapshot
+
+    @property
+    def limit_usd(self) -> Decimal | None:
+        if self.cap_usd is None or self.granted_usd is None:
+            return self.cap_usd
+        return min(self.cap_usd, self.granted_usd)
 
     @property
     def billing(self) -> tuple[JobRental, ...]:
@@ -148,6 +186,13 @@ class Job(Record):
 
     def rental(self, rental_id: str) -> JobRental | None:
         return next((rental for rental in self.rentals if rental.id == rental_id), None)
+
+    def why(self, cause: str) -> str:
+        if cause == "runtime" and self.max_runtime:
+            return f"it reached its runtime of {format_duration(self.max_runtime)}"
+        if cause == "cap":
+            return "it reached its cap" if self.granted_usd is None else "its tenant's cap is spent"
+        return "its owner asked for a pause"
 
     def telling(
         self,

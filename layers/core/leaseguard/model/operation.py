@@ -6,13 +6,33 @@ from typing import Literal
 from leaseguard.model.values import Value
 
 Leak = Literal["orphan", "locked_deposit"]
-Cause = Literal["cap", "runtime", "finish", "asked"] | Leak
+Cause = (
+    Literal[
+        "cap",
+        "runtime",
+        "pause",
+        "snapshot",
+        "rescue",
+        "release",
+        "resume",
+        "failed_resume",
+        "finish",
+        "asked",
+    ]
+    | Leak
+)
+LIMITS = ("cap", "runtime")
+CLOSING_CAUSES = (*LIMITS, "pause")  # of a snapshot: a close follows it
+
+# Nothing is closed without one of these.
+Warrant = Literal["verified", "hard_limit", "discard"]
 
 
 class Operation(Value):
     cause: Cause
     due_at: datetime
     discard: bool = False  # disks go too
+    warrant: Warrant | None = None
     closing: tuple[str, ...] = ()  # rental ids, fixed at the point of no return
     closing_since: datetime | None = None
     error: str | None = None  # of the last try to close

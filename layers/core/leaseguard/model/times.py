@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from leaseguard.model.values import Value
+from leaseguard.model.values import Value, shaped
 
 SECOND = timedelta(seconds=1)
 MINUTE = timedelta(minutes=1)
@@ -75,6 +75,9 @@ def say_span(span: timedelta) -> str:
 
 def say_time(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+Month = Annotated[str, shaped(r"[0-9]{4}-(0[1-9]|1[0-2])", "give a UTC month, such as 2027-01")]
 
 
 def month_of(at: datetime) -> str:

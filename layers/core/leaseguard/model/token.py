@@ -6,6 +6,7 @@ from typing import Literal
 
 from leaseguard.model.event import Record
 
+POD_PREFIX = "lgp_"
 Scope = Literal["read", "jobs", "admin"]  # each includes those before it
 
 
@@ -23,3 +24,10 @@ class Token(Record):
     @property
     def id(self) -> str:
         return self.hash[:12]
+
+
+class PodToken(Record):
+    """It reaches the agent's routes for one job, and nothing else."""
+
+    hash: str
+    job: str

@@ -28,6 +28,11 @@ def shaped(pattern: str, cure: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def printable(text: str, longest: int = 80) -> str:
+    """Other people's text, on one line and without control characters."""
+    return "".join(sign if sign.isprintable() else " " for sign in text[:longest]).strip()
+
+
 def _name(longest: int, signs: str) -> tuple[Any, ...]:
     pattern = f"[A-Za-z0-9][A-Za-z0-9{signs}]{{0,{longest - 1}}}"
     cure = (
@@ -45,3 +50,4 @@ FindingId = Annotated[str, *_name(200, "._:-")]
 Note = Annotated[
     str, shaped(r"[^\x00-\x1f\x7f-\x9f]{1,200}", "give 1 to 200 characters on one line")
 ]
+Foreign = Annotated[str, AfterValidator(lambda text: printable(text, 300))]

@@ -1,9 +1,11 @@
 """What the guard needs from any provider. Every method raises RemoteError when it cannot tell."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Protocol
 
 from leaseguard.model.rental import Funds, RentalRecord, View
+from leaseguard.model.spend import Bill
 
 
 class Provider(Protocol):
@@ -17,3 +19,6 @@ class Provider(Protocol):
         """Whether this account was ever billed for a rental that it no longer shows."""
 
     def funds(self) -> Funds: ...
+
+    def bill(self, start: datetime, end: datetime) -> Bill:
+        """Its own history of charges, within one UTC day. Empty where it keeps none."""

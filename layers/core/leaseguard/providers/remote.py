@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -33,12 +33,15 @@ class Unanswered(RemoteError):
 class Rejected(RemoteError):
     """The provider answered, and said no."""
 
-    def __init__(self, provider: str, status: int, detail: str, cure: str = "") -> None:
+    def __init__(
+        self, provider: str, status: int, detail: str, cure: str = "", code: str | None = None
+    ) -> None:
         super().__init__(
             f"{provider} answered {status}: {detail}{cure}", lasting=status in (401, 403)
         )
         self.status = status
         self.detail = detail
+        self.code = code
 
 
 @functools.cache
@@ -89,6 +92,8 @@ def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:
     return answers
 
 
-def printable(text: str, longest: int = 80) -> str:
-    """Other people's text, on one line and without control characters."""
-    return "".join(sign if sign.isprintable() else " " for sign in text[:longest]).strip()
+def without(text: str, secrets: Iterable[object]) -> str:
+    """A provider's error may quote what it was sent."""
+    for secret in sorted(map(str, secrets), key=len, reverse=True):
+        text = text.replace(secret, "[hidden]") if len(secret) >= 6 else text
+    return text

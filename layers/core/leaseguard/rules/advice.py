@@ -29,7 +29,8 @@ def after_limit(job: Job, spent: Decimal) -> str:
     more = extend(job) if by_runtime else raise_cap(job, spent)
     kept = [r.id for r in job.rentals if r.state == "stopped" and r.has_disk]
     output = f"Its partial output is on the disk of {', '.join(kept[:5])}. " if kept else ""
-    return f"{output}To go on, run {more} and start it again. To give up, run {finish(job)}."
+    resume = f"`leaseguard resume {job.id}`"
+    return f"{output}To go on, run {more}, then {resume}. To give up, run {finish(job)}."
 
 
 def close(record: RentalRecord) -> str:

@@ -1,22 +1,91 @@
-"""Findings that need the table alone: limits that are near, and closes that do not end."""
+"""Findings that need the table alone: about limits, closes, snapshots and agents."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.operation import Operation
+from leaseguard.model.operation import CLOSING_CAUSES, LIMITS, Operation
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import MINUTE, Clock, format_duration
-from leaseguard.rules import advice, lifecycle, limits, meters
+from leaseguard.model.times import MINUTE, Clock, format_duration, say_time
+from leaseguard.rules import advice, closes, limits, meters
 
 WARN_AT = Decimal("0.8")
 CLOSE_SHOULD_TAKE = 2 * MINUTE
+SILENT_AFTER = 30 * MINUTE
+
+
+def job_findings(job: Job, clock: Clock, now: datetime) -> Iterator[Finding]:
+    for judge in (near_limit, job_close_failing, snapshot_failed):
+        if finding := judge(job, clock, now):
+            yield finding
+    if job.state in ("running", "pausing") and (job.agents or job.snapshot_method):
+        yield from filter(None, (_agent(job, rental, clock, now) for rental in job.billing))
+
+
+def snapshot_failed(job: Job, clock: Clock, now: datetime) -> Finding | None:
+    failure = job.snapshot_failure
+    if failure is None or job.state not in ("running", "pausing"):
+        return None
+    plan = limits.plan(job, clock, now)
+    stopped_anyway = plan.hard_at if plan and failure.cause in LIMITS else None
+    fate = (
+        "It will be stopped at its limit all the same."
+        if stopped_anyway
+        else "Waiting has a price."
+    )
+    again = "pause" if failure.cause in CLOSING_CAUSES else "snapshot"
+    return Finding(
+        kind="snapshot_failed",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        as_of=now,
+        summary=f"The snapshot of job {job.id} failed: {failure.error}. It is still running, and "
+        f"its state is not saved. {fate}",
+        action=f"Mend the cause and run `leaseguard {again} {job.id}`. To stop paying and lose its "
+        f"state, run `leaseguard finish {job.id} --discard`.",
+        urgent=failure.cause != "snapshot",
+        runs_out_at=stopped_anyway,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+        cost_usd=meters.spent_usd(job, clock, now),
+    )
+
+
+def _agent(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Finding | None:
+    agent = job.agents.get(rental.id)
+    if agent is None and not (job.snapshot_method and job.snapshot_method.paths):
+        return None
+    last = max(filter(None, (agent.heard_at if agent else None, rental.running_since)), default=now)
+    about = Finding(
+        kind="silent_agent",
+        account=job.account,
+        subject=rental.id,
+        rental=rental.id,
+        job=job.id,
+        as_of=now,
+        summary=f"Job {job.id} pays for {rental.id}, and its agent has given no sign of life since "
+        f"{say_time(last)}. Silence alone closes nothing.",
+        action="Read its logs at the provider. "
+        f"To end it, run `leaseguard finish {job.id} --discard`.",
+        usd_per_hour=clock.hourly(rental.rate_usd),
+    )
+    if now - last >= SILENT_AFTER:
+        return about
+    if agent is None or not agent.complaints:
+        return None
+    return about.but(
+        kind="agent_unfit",
+        summary=f"The agent in {rental.id} of job {job.id} says: {'; '.join(agent.complaints)}",
+        action="Mend its image. Until then, its limit holds only while the guard is up.",
+        usd_per_hour=None,
+    )
 
 
 def near_limit(job: Job, clock: Clock, now: datetime) -> Finding | None:
-    if job.state != "running" or not (job.cap_usd or job.max_runtime):
+    if job.state not in ("running", "pausing") or not (job.cap_usd or job.max_runtime):
         return None
     near = []
     if job.cap_usd and meters.spent_usd(job, clock, now) >= job.cap_usd * WARN_AT:
@@ -46,7 +115,7 @@ def near_limit(job: Job, clock: Clock, now: datetime) -> Finding | None:
 def job_close_failing(job: Job, clock: Clock, now: datetime) -> Finding | None:
     if not job.operation or not _is_overdue(job.operation, now):
         return None
-    left = [rental.id for rental in lifecycle.left_to_close(job)]
+    left = [rental.id for rental in closes.left_to_close(job)]
     return Finding(
         kind="close_failing",
         account=job.account,

@@ -107,7 +107,7 @@ class Drift:
             rental=last.id if last else None,
             as_of=self.now,
             summary=f"Job {job.id} should be running and is not: {job.reason}.{_say_lock(locked)}",
-            action=f"Start it again on a new rental, or run {advice.finish(job)}.",
+            action=f"Run `leaseguard resume {job.id}`, or give it up with {advice.finish(job)}.",
             locked=locked,
         )
 

@@ -65,7 +65,7 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     (event,) = _telling("resolved", finding, now).unsaved
     message = f"No longer true: {finding.summary}"
     if overtaken:
-        subject = f"Deployment {finding.rental}" if finding.rental else f"Job {finding.job}"
+        subject = f"Job {finding.job}" if finding.job else f"Deployment {finding.rental}"
         message = f"{subject} has stopped running, so this warning has lapsed: {finding.summary}"
     told_otherwise = overtaken and finding.job is not None  # as lost, or stopped at its limit
     return finding.noting(

@@ -14,21 +14,35 @@ from leaseguard.rules import advice, meters
 Trigger = Literal[
     "billing_seen",
     "launch_missed",
+    "pause",
+    "pause_called_off",
+    "snapshot_verified",
+    "hard_at",
     "rentals_ended",
     "limit_reached",
-    "hard_at",
+    "paused",
+    "resume",
+    "restored",
+    "resume_failed",
     "finish",
     "closed_to_finish",
 ]
 
-_UNFINISHED: tuple[JobState, ...] = ("admitted", "running", "closing", *RESTING)
+_LIVE: tuple[JobState, ...] = ("admitted", "running", "pausing")
 _MOVES: dict[Trigger, tuple[tuple[JobState, ...], JobState]] = {
     "billing_seen": (("admitted", *RESTING), "running"),
     "launch_missed": (("admitted",), "lost"),
-    "rentals_ended": (("admitted", "running"), "lost"),
-    "hard_at": (("running",), "closing"),
-    "limit_reached": (("running", "closing"), "budget_exceeded"),
-    "finish": (_UNFINISHED, "closing"),
+    "pause": (("running",), "pausing"),
+    "pause_called_off": (("pausing",), "running"),
+    "snapshot_verified": (("pausing",), "closing"),
+    "hard_at": (("running", "pausing"), "closing"),
+    "rentals_ended": ((*_LIVE, "closing"), "lost"),
+    "limit_reached": ((*_LIVE, "closing"), "budget_exceeded"),
+    "paused": (("pausing", "closing"), "paused"),
+    "resume": (RESTING, "resuming"),
+    "restored": (("resuming",), "running"),
+    "resume_failed": (("resuming",), "closing"),
+    "finish": ((*_LIVE, *RESTING, "resuming"), "closing"),
     "closed_to_finish": (("closing",), "finished"),
 }
 
@@ -44,8 +58,9 @@ def move(
         raise Refused(f"job {job.id} is {job.state}, so it cannot become {target}")
     spent = meters.spent_usd(job, clock, now)
     of_cap = f" of its {say_usd(job.cap_usd)} cap" if job.cap_usd else ""
-    moved = job.but(state=target, state_since=now, reason=reason)
-    stopped = target == "budget_exceeded"
+    runs = job.runs + (trigger in ("billing_seen", "restored"))
+    moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
+    stopped = target == "budget_exceeded" and job.resume is None
     return moved.telling(
         target,
         now,
@@ -62,7 +77,10 @@ def move(
 
 _WORDS: dict[JobState, str] = {
     "running": "is running",
+    "pausing": "is being paused",
     "closing": "is being closed",
+    "paused": "is paused",
+    "resuming": "is resuming",
     "budget_exceeded": "was stopped",
     "lost": "is lost",
     "finished": "has finished",

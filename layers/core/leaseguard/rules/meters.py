@@ -51,6 +51,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
         has_disk=seen.has_disk,
         can_stop=seen.can_stop,
+        has_volume=bool(seen.volumes),
         doubted=record.doubt is not None,
         reason=seen.reason,
     )

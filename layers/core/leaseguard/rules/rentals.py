@@ -10,7 +10,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
-from leaseguard.rules import lifecycle
+from leaseguard.rules import closes
 
 
 def bind(
@@ -64,7 +64,9 @@ def claim_leak(
 def _claim(
     record: RentalRecord, operation: Operation, why: str, now: datetime, **evidence: Any
 ) -> RentalRecord:
-    claimed = record.but(operation=operation.but(closing=(record.id,), closing_since=now))
+    claimed = record.but(
+        operation=operation.but(warrant="discard", closing=(record.id,), closing_since=now)
+    )
     return claimed.telling(
         "closing",
         now,
@@ -81,9 +83,15 @@ def close_if_left_behind(
 ) -> RentalRecord:
     """A job can be finished before any pass has seen its pod. That call still covers the pod."""
     seen = record.seen
-    if record.job or record.operation or not seen or seen.state != "billing" or not seen.created:
+    if (
+        record.job
+        or record.operation
+        or not seen
+        or seen.state not in ("billing", "waiting")
+        or not seen.created
+    ):
         return record
-    if not job.created_at <= clock.time_at(seen.created) <= job.state_since:
+    if not job.created_at <= clock.time_at(seen.created) <= (job.launch_by or job.state_since):
         return record
     return close(record.but(job=job.id), "finish", f"its job {job.id} has finished", now)
 
@@ -92,7 +100,7 @@ def settle(record: RentalRecord, now: datetime) -> RentalRecord:
     operation, seen = record.operation, record.seen
     if operation is None:
         return record
-    if record.is_open and not (seen and lifecycle.is_closed(seen.state, seen.can_stop, operation)):
+    if record.is_open and not (seen and closes.is_closed(seen.state, seen.can_stop, operation)):
         return record
     record = record.but(operation=None)
     if not operation.closing:  # it ended by itself

@@ -2,54 +2,16 @@
 
 import re
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from leaseguard.model.config import Account
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Amendment, Expect, Expected, Finish, Job, Registration
-from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.job import Amendment, Expect, Expected, Finish, Job
+from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock, format_duration
-from leaseguard.rules import lifecycle, limits, meters
+from leaseguard.rules import closes, limits, resumes, snapshots
 from leaseguard.rules.job_states import move
-
-
-def admit(job_id: str, asked: Registration, account: Account, now: datetime) -> Job:
-    batch = asked.kind == "batch"
-    if batch and asked.cap_usd is None:
-        raise BadInput('cap_usd: a batch needs a cap; add one, such as "50.00"')
-    job = Job(
-        id=job_id,
-        account=asked.account,
-        provider=account.provider,
-        kind=asked.kind,
-        registration=asked,
-        created_at=now,
-        state_since=now,
-        launch_by=now + account.orphan_after,
-        cap_usd=asked.cap_usd,
-        max_runtime=asked.max_runtime or (limits.DEFAULT_BATCH_RUNTIME if batch else None),
-        limit_wins=batch if asked.limit_wins is None else asked.limit_wins,
-    )
-    _check_enforceable(job, account)
-    message = f"Job {job_id} was admitted as a {job.kind}, with {_say_limits(job)}."
-    return job.telling("admitted", now, message, **_limits(job))
-
-
-def news_in_repeat(job: Job, asked: Registration) -> Amendment:
-    """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
-    first = job.registration
-    differing = [
-        field
-        for field in Registration.model_fields
-        if field not in ("rentals", "expect") and getattr(asked, field) != getattr(first, field)
-    ]
-    if differing:
-        raise Refused(
-            f"{', '.join(differing)}: job {job.id} was registered with other values; "
-            "use PATCH to change a limit, or a new id for a new job"
-        )
-    return Amendment(rentals=tuple(id_ for id_ in asked.rentals if id_ not in first.rentals))
 
 
 def amend(job: Job, asked: Amendment, account: Account, now: datetime) -> Job:
@@ -59,9 +21,11 @@ def amend(job: Job, asked: Amendment, account: Account, now: datetime) -> Job:
     if amended == job:
         return job
     check_open(job)
-    _check_enforceable(amended, account)
-    message = f"Job {job.id} now has {_say_limits(amended)}."
-    return amended.telling("amended", now, message, before=dict(_limits(job)), **_limits(amended))
+    check_enforceable(amended, account)
+    message = f"Job {job.id} now has {say_limits(amended)}."
+    return amended.telling(
+        "amended", now, message, before=dict(limits_of(job)), **limits_of(amended)
+    )
 
 
 def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:
@@ -87,7 +51,7 @@ def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
 
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
-    check_room(job, clock, now)
+    limits.check_room(job, clock, now)
     job = job.but(attempts=job.attempts + 1, launch_by=now + account.orphan_after)
     return job.telling("attempt", now, f"Job {job.id} begins attempt {job.attempts}.")
 
@@ -97,17 +61,44 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     finishing = current is not None and current.cause == "finish"
     if job.state == "finished" or (current and finishing and current.discard >= asked.discard):
         return job
-    if not asked.discard:
+    if not asked.discard and not (current and current.warrant):
         _check_nothing_is_lost(job)
     operation = Operation(cause="finish", due_at=now, discard=asked.discard)
-    reason = "its owner finished it"
-    job = lifecycle.start_closing(job, operation, now).but(generation=job.generation + 1)
+    reason = f"its owner finished it{f' as {asked.outcome}' if asked.outcome else ''}"
+    ids = [rental.id for rental in job.open_rentals]
+    job = closes.start(job, operation, "discard", ids, now)
+    # A launch of the guard's own may still be on its way, and this call covers its rental too.
+    sent_at = job.resume.sent_at if job.resume else None
+    launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
+    job = job.but(generation=job.generation + 1, resume=None, launch_by=launch_by)
     if job.state == "closing":
         job = job.but(reason=reason).telling(
             "closing", now, f"Job {job.id} will finish once closed.", discard=asked.discard
         )
-    job = move(job, "finish", reason, clock, now, discard=asked.discard)
-    return lifecycle.settle(job, clock, now)
+    job = move(job, "finish", reason, clock, now, discard=asked.discard, outcome=asked.outcome)
+    return closes.settle(job, clock, now)
+
+
+def save_state(
+    job: Job, cause: Literal["pause", "snapshot"], account: Account, clock: Clock, now: datetime
+) -> Job:
+    """Asks for a snapshot, and for a pause also for the close that follows it."""
+    under_way = job.operation.cause if job.operation else None
+    if cause == "pause" and (job.state == "paused" or under_way == "pause"):
+        return job
+    if cause == "snapshot" and (job.state == "pausing" or under_way in ("snapshot", "rescue")):
+        return job
+    if job.snapshot_method and job.state not in ("running", "pausing"):
+        raise Refused(f"job {job.id} is {job.state}; ask for a {cause} while it is running")
+    if obstacle := snapshots.why_impossible(job):
+        raise Refused(f"job {job.id} cannot have a {cause}: {obstacle}")
+    if cause == "pause" and not account.can_write:
+        raise Refused(f"account {job.account} is only watched, so the guard cannot close there")
+    if job.state == "running":  # an attempt that does not hold the workload is of no use now
+        job = snapshots.drop_attempt(job)
+    job = job.but(operation=Operation(cause=cause, due_at=now), generation=job.generation + 1)
+    job = job.telling(f"{cause}_asked", now, f"The owner of job {job.id} asks for a {cause}.")
+    return move(job, "pause", job.why(cause), clock, now) if cause == "pause" else job
 
 
 def check_unfinished(job: Job) -> None:
@@ -124,24 +115,21 @@ def check_open(job: Job) -> None:
         )
 
 
-def check_room(job: Job, clock: Clock, now: datetime) -> None:
-    if not limits.has_room(job, clock, now):
-        raise Refused(
-            f"job {job.id} has spent {say_usd(meters.spent_usd(job, clock, now))} of its "
-            f"{say_usd(job.cap_usd or ZERO)} cap; raise cap_usd first"
-        )
-
-
 def _check_nothing_is_lost(job: Job) -> None:
-    at_stake = [rental.id for rental in job.billing if rental.has_disk and not rental.can_stop]
+    at_stake = [
+        rental.id
+        for rental in job.open_rentals
+        if rental.state in ("billing", "named")
+        and (job.snapshot_method or (rental.has_disk and not rental.can_stop))
+    ]
     if at_stake:
         raise Refused(
-            f"discard: finishing erases the storage of {', '.join(at_stake)}; "
-            'save it first, or send {"discard": true}'
+            f"discard: finishing loses the unsaved state of {', '.join(at_stake)}; "
+            'pause the job first, or send {"discard": true}'
         )
 
 
-def _check_enforceable(job: Job, account: Account) -> None:
+def check_enforceable(job: Job, account: Account) -> None:
     if (job.cap_usd or job.max_runtime) and not account.can_write:
         means = "write_key" if account.provider == "runpod" else "signer or console_key"
         raise Refused(
@@ -150,13 +138,13 @@ def _check_enforceable(job: Job, account: Account) -> None:
         )
 
 
-def _limits(job: Job) -> dict[str, Any]:
+def limits_of(job: Job) -> dict[str, Any]:
     return {
         "cap_usd": format_usd(job.cap_usd) if job.cap_usd else None,
         "max_runtime": format_duration(job.max_runtime) if job.max_runtime else None,
     }
 
 
-def _say_limits(job: Job) -> str:
+def say_limits(job: Job) -> str:
     cap = f"a cap of {say_usd(job.cap_usd)}" if job.cap_usd else "no cap"
     return f"{cap} and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else cap

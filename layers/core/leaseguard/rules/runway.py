@@ -40,7 +40,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             continue
         job = known.job_of(rental.id)
         plan = limits.plan(job, view.clock, now) if job else None
-        if plan and plan.hard_at <= now + runway:
+        if plan and plan.hard_at and plan.hard_at <= now + runway:
             continue  # the money outlasts the job
         meter = rental.meter
         enough = (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)

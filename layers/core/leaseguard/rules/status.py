@@ -17,7 +17,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND
-from leaseguard.rules import limits, meters, runway
+from leaseguard.rules import estimates, limits, meters, runway
 
 
 def account_status(
@@ -88,10 +88,11 @@ def finding_status(finding: Finding, now: datetime) -> FindingStatus:
 def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> JobStatus:
     clock = reading.clock
     priced = all(rental.priced for rental in job.rentals)
-    plan = limits.plan(job, clock, now) if job.state == "running" else None
+    plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
     return JobStatus(
         id=job.id,
         account=job.account,
+        tenant=job.tenant,
         kind=job.kind,
         state=job.state,
         reason=job.reason,
@@ -102,7 +103,16 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         cap_usd=job.cap_usd,
         max_runtime=job.max_runtime,
         rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
+        estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
+        limit=("hard" if limits.is_hard(job) else "soft")
+        if job.cap_usd or job.max_runtime
+        else None,
+        pauses_at=plan.pause_at if plan else None,
         stops_at=plan.hard_at if plan else None,
+        snapshot=job.snapshots[-1].id if job.snapshots else None,
+        snapshotting=job.operation is not None and job.operation.cause in ("snapshot", "rescue"),
+        snapshot_error=job.snapshot_failure.error if job.snapshot_failure else None,
+        agent_heard_at=max((agent.heard_at for agent in job.agents.values()), default=None),
         attempts=job.attempts,
         rentals=[rental.id for rental in job.rentals],
         meters=[

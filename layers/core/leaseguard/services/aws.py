@@ -14,10 +14,13 @@ _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
     max_pool_connections=32,
 )
+# Only version 4 signs a checksum; the regional address works from a bucket's first minute.
+_S3 = Config(signature_version="s3v4", s3={"addressing_style": "path"})
 _lock = threading.Lock()  # boto3's clients are thread-safe, but making them is not
 
 
 @functools.cache
 def client(service: str) -> Any:
     with _lock:
-        return boto3.client(service, config=_CONFIG)  # type: ignore[call-overload]
+        config = _CONFIG.merge(_S3) if service == "s3" else _CONFIG
+        return boto3.client(service, config=config)  # type: ignore[call-overload]

@@ -15,8 +15,10 @@ from leaseguard.model.errors import Damaged
 from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.job import Job
+from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.token import Token
+from leaseguard.model.tenant import Line, Tenant
+from leaseguard.model.token import PodToken, Token
 from leaseguard.model.transaction import CloseRequest, Ledger, Signer
 
 FORMAT = 1
@@ -56,6 +58,11 @@ LAYOUTS: dict[type[Record], Layout] = {
     Ledger: Layout("ledger", ("account",)),
     CloseRequest: Layout("close", ("account",), ("dseq",)),
     Token: Layout("token", sort=("hash",)),
+    PodToken: Layout("pod-token", ("hash",)),
+    Tenant: Layout("tenant", ("id",)),
+    Line: Layout("line", ("month",), ("tenant", "job")),
+    Quote: Layout("quote", ("id",)),
+    Baseline: Layout("baseline", sort=("id",)),
     Outbox: Layout("outbox", sort=("id",)),
     FeedEntry: Layout("feed", sort=("number",)),
     Cursor: Layout("cursor", sort=("name",)),

@@ -145,6 +145,7 @@ class Console(Simulator):
                 dseq=dseq,
                 manifest_hash=_sha256(manifest),
                 persistent=bool(re.search(r"persistent[\"']?:\s*[\"']?true", sdl)),
+                placement=_placement(sdl),
                 created_at=state.height,
                 settled_at=state.height,
                 denoms=("uact",),
@@ -255,3 +256,8 @@ def _json(request: Request) -> Any:
 def _member(parent: Json, name: str, kind: type) -> Any:
     _require(isinstance(parent, dict) and type(parent.get(name)) is kind)
     return parent[name]
+
+
+def _placement(sdl: str) -> str:
+    named = re.search(r"placement:\s+[\"']?(\S+?)[\"']?:\s", sdl)
+    return named[1] if named else "dcloud"

@@ -64,6 +64,7 @@ class Deployment:
     denoms: tuple[str, ...]  # rent is paid in the first
     deposits: tuple[Deposit, ...]
     transferred: int = 0
+    placement: str = "dcloud"  # its SDL's, which names its group
     escrow_state: str = "open"
     groups: tuple[str, ...] = ("open",)  # their states, by gseq
     leases: tuple[Lease, ...] = ()

@@ -163,7 +163,7 @@ def _group(deployment: Deployment, gseq: int) -> Json:
         "id": deployment_id(deployment) | {"gseq": gseq},
         "state": deployment.groups[gseq - 1],
         "group_spec": {
-            "name": "dcloud" if gseq == 1 else f"dcloud-{gseq}",
+            "name": deployment.placement if gseq == 1 else f"{deployment.placement}-{gseq}",
             "requirements": {"signed_by": {"all_of": [], "any_of": []}, "attributes": []},
             "resources": [
                 {

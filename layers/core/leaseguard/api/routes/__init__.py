@@ -1,5 +1,12 @@
 """Every route of the API."""
 
-from leaseguard.api.routes import controls, jobs, watching
+from leaseguard.api.routes import admission, agents, controls, jobs, snapshots, watching
 
-ROUTES = [*jobs.ROUTES, *watching.ROUTES, *controls.ROUTES]
+ROUTES = [
+    *jobs.ROUTES,
+    *snapshots.ROUTES,
+    *admission.ROUTES,
+    *watching.ROUTES,
+    *controls.ROUTES,
+    *agents.ROUTES,
+]

@@ -1,6 +1,6 @@
 """What an orchestrator does with its jobs."""
 
-from leaseguard.actions import jobs, views
+from leaseguard.actions import jobs, pod_access, views
 from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Created, Cursor, Limit, Route
 from leaseguard.model.documents import (
@@ -26,6 +26,21 @@ def amend_job(call: Call, job_id: Name, body: Amendment) -> JobStatus:
 def begin_attempt(call: Call, job_id: Name) -> Admission:
     """Ask before a retry. Refused when the cap is spent."""
     return _admission(call, jobs.begin_attempt(call.guard, job_id))
+
+
+def pause_job(call: Call, job_id: Name) -> JobStatus:
+    """Snapshot, verify, then close. If the snapshot fails, nothing is closed."""
+    return _status(call, jobs.save_state(call.guard, job_id, "pause"))
+
+
+def snapshot_job(call: Call, job_id: Name) -> JobStatus:
+    """Take a snapshot, and go on running."""
+    return _status(call, jobs.save_state(call.guard, job_id, "snapshot"))
+
+
+def resume_job(call: Call, job_id: Name) -> JobStatus:
+    """Run again, from the newest snapshot."""
+    return _status(call, jobs.resume(call.guard, job_id))
 
 
 def finish_job(call: Call, job_id: Name, body: Finish) -> JobStatus:
@@ -54,7 +69,9 @@ def _status(call: Call, job: Job) -> JobStatus:
 
 
 def _admission(call: Call, job: Job) -> Admission:
-    return Admission(**dict(_status(call, job)), pod_env=jobs.pod_env(job))
+    return Admission(
+        **dict(_status(call, job)), pod_env=pod_access.pod_env(call.guard, job, call.secret)
+    )
 
 
 ROUTES = [
@@ -63,5 +80,8 @@ ROUTES = [
     Route("PUT", "/v1/jobs/{job_id}", "jobs", register_job),
     Route("PATCH", "/v1/jobs/{job_id}", "jobs", amend_job),
     Route("POST", "/v1/jobs/{job_id}/attempts", "jobs", begin_attempt),
+    Route("POST", "/v1/jobs/{job_id}/pause", "jobs", pause_job, 202),
+    Route("POST", "/v1/jobs/{job_id}/snapshot", "jobs", snapshot_job, 202),
+    Route("POST", "/v1/jobs/{job_id}/resume", "jobs", resume_job, 202),
     Route("POST", "/v1/jobs/{job_id}/finish", "jobs", finish_job, 202),
 ]

@@ -7,10 +7,11 @@ has run since. Their sum is what the escrow was given, which no settlement chang
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
 
+from leaseguard.model.job import GROUP_PREFIX
 from leaseguard.model.money import UACT, ZERO
 from leaseguard.model.rental import Meter, Rental, RentalState
+from leaseguard.model.values import printable
 from leaseguard.providers.akash import wire
-from leaseguard.providers.remote import printable
 
 _REASONS = {
     "lease_closed_owner": "its owner closed it",
@@ -45,6 +46,7 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
         started=_first([lease.created_at for lease in live or [each.lease for each in leases]]),
         stopped=Decimal((last and last.closed_on) or escrow.settled_at) if over else None,
         reason=_reason(escrow, last.reason if last else None) if over else None,
+        marker=_marker(record),
         has_disk=any(group.is_persistent for group in record.groups),
         manifest_hash=deployment.hash,
         collecting_bids=not live and any(group.state == "open" for group in record.groups),
@@ -86,6 +88,12 @@ def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
             since=Decimal(escrow.settled_at),
             funded=(spent + max(_total(escrow.funds, denom), ZERO)).normalize() + ZERO,
         )
+
+
+def _marker(record: wire.Deployment) -> str | None:
+    names = [group.group_spec.name for group in record.groups if group.group_spec]
+    marked = [name.removeprefix(GROUP_PREFIX) for name in names if name.startswith(GROUP_PREFIX)]
+    return printable(marked[0], 100) or None if marked else None
 
 
 def _total(coins: list[wire.Coin], denom: str) -> Decimal:

@@ -12,6 +12,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, UAKT
 from leaseguard.model.times import utcnow
 from leaseguard.model.transaction import Grant, Grants, Intent, Outcome, Transaction
+from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash import transactions, wire
 from leaseguard.providers.akash.node import Failed, Node
@@ -199,5 +200,5 @@ def _amount(coins: list[wire.Coin], denom: str) -> int:
 
 def _error(answer: wire.TxAnswer) -> str | None:
     result = answer.tx_response
-    log = remote.printable(f"{result.codespace} code {result.code}: {result.raw_log}", 200)
+    log = printable(f"{result.codespace} code {result.code}: {result.raw_log}", 200)
     return log if result.code else None

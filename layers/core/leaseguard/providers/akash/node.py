@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import MINUTE, Clock, say_span, seconds, utcnow
+from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash import wire
 
@@ -30,7 +31,7 @@ class Failed(RemoteError):
         except ValidationError:
             failure = wire.Failure(code=-1, message="not from a chain node")
         self.code = failure.code
-        self.detail = remote.printable(failure.message, 400)
+        self.detail = printable(failure.message, 400)
         super().__init__(f"{host} answered {response.status_code}: {self.detail[:160]}")
 
 
@@ -112,7 +113,7 @@ class Node:
 
     def _check(self, chain_id: str) -> None:
         if self._head.chain_id != chain_id:
-            actual = remote.printable(self._head.chain_id)
+            actual = printable(self._head.chain_id)
             raise RemoteError(f"{self.host} serves chain {actual}, not {chain_id}", lasting=True)
         age = utcnow() - self._head.time
         if abs(age) > STALE_AFTER:

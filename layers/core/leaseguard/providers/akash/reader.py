@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from datetime import datetime
 from decimal import Decimal
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, to_usd
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
+from leaseguard.model.spend import Bill
 from leaseguard.providers import remote
 from leaseguard.providers.akash import escrow, wire
 from leaseguard.providers.akash.node import Failed, Node
@@ -51,6 +53,9 @@ class Akash:
         # Only ACT can pay rent; AKT is for gas.
         balance = self.on_any_node(lambda node: self.balance(node, self._owner, UACT))
         return Funds(balance_usd=to_usd(balance, UACT))
+
+    def bill(self, start: datetime, end: datetime) -> Bill:
+        return Bill()  # the escrows are the bill
 
     def on_any_node(self, read: Callable[[Node], T]) -> T:
         """Starts over on the next node at any failure, so that no result mixes two nodes."""

@@ -72,6 +72,7 @@ class _Unit(Wire):
 
 
 class _GroupSpec(Wire):
+    name: str = ""
     resources: list[_Unit] = Field(default_factory=list)
 
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import EPOCH, SECOND, utcnow
+from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.wire import Page, Problem
@@ -98,7 +99,7 @@ class Client:
             detail = Problem.model_validate_json(response.content).detail
         except ValidationError:
             return "not from RunPod's API"
-        return remote.printable(detail.replace(self._key, "[key]"), 200)
+        return printable(remote.without(detail, [self._key]), 200)
 
 
 def _quota_returns_at(response: httpx.Response) -> datetime:

@@ -1,10 +1,12 @@
 """Reading a RunPod account."""
 
 from collections.abc import Collection
+from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
-from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.model.spend import Bill
+from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, utcnow
 from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
@@ -51,6 +53,29 @@ class RunPod:
             prepaid=balance is not None and balance.billing_mode == "PREPAID",
             spend_usd_per_hour=limits.spend_rate.current if limits else None,
         )
+
+    def bill(self, start: datetime, end: datetime) -> Bill:
+        span = {
+            "startTime": f"{start:%Y-%m-%dT%H:%M:%SZ}",
+            "endTime": f"{end + SECOND:%Y-%m-%dT%H:%M:%SZ}",
+        }
+        hours = self._client.get(wire.History, "/billing", bucketSize="hour", **span).records
+        pods = self._client.get(wire.History, "/billing/pods", bucketSize="day", **span).records
+        return Bill(
+            by_hour={
+                (c.start_time - start) // HOUR: c.total_amount
+                for c in hours
+                if start <= c.start_time <= end
+            },
+            by_rental={
+                c.pod_id: c.total_amount for c in pods if c.pod_id and c.start_time == start
+            },
+        )
+
+    def prices(self, cloud: str) -> dict[str, Decimal]:
+        """For one GPU and one hour, by the GPU's id."""
+        gpus = self._client.get(wire.Catalogue, "/catalog/gpus").gpus
+        return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud))}
 
     def _read_not_pods(self) -> dict[str, Rental]:
         queue = self._client.pages(wire.QueuedPods, "/queued-pods")

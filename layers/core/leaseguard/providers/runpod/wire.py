@@ -11,8 +11,8 @@ from leaseguard.model.job import MARKER
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Meter, Rental, RentalState
 from leaseguard.model.times import WALL_CLOCK
-from leaseguard.model.values import RentalId
-from leaseguard.providers.remote import Wire, printable
+from leaseguard.model.values import Foreign, RentalId, printable
+from leaseguard.providers.remote import Wire
 
 # Storage is in no answer's `cost`. These are list prices for a GB and a 720-hour month.
 RUNNING_DISK = Decimal("0.10")
@@ -177,11 +177,24 @@ class _Charge(_Camel):
     start_time: AwareDatetime
     end_time: AwareDatetime
     total_amount: Dollars
-    pod_id: str | None = None
+    pod_id: Foreign | None = None
 
 
 class History(_Camel):
     records: list[_Charge]
+
+
+class _Gpu(_Camel):
+    id: Foreign
+    price: dict[str, Dollars | None]
+
+
+class Catalogue(_Camel):
+    gpus: list[_Gpu]
+
+
+class Created(_Camel):
+    id: RentalId
 
 
 def _tick(at: datetime) -> Decimal:

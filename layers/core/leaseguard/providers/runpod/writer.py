@@ -1,9 +1,12 @@
-"""Ending RunPod rentals. No answer here proves anything: a later read does."""
+"""Starting and ending RunPod rentals. No answer here proves anything: a later read does."""
 
 from collections.abc import Collection
+from typing import Any
 
 from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import MARKER
 from leaseguard.model.rental import Rental
+from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
@@ -14,6 +17,18 @@ _PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volu
 class RunPodWriter:
     def __init__(self, client: Client) -> None:
         self._client = client
+
+    def create(self, body: dict[str, Any], env: dict[str, str]) -> str:
+        """Not safe to repeat: RunPod has no idempotency key."""
+        pod: dict[str, Any] = {"name": env[MARKER]} | body | {"env": body.get("env", {}) | env}
+        try:
+            return remote.parse(wire.Created, self._client.call("POST", "/pods", json=pod)).id
+        except Rejected as error:
+            detail = remote.without(error.detail, pod["env"].values())
+            raise Rejected("RunPod", error.status, detail) from None
+
+    def start(self, pod_id: str) -> None:
+        self._client.call("POST", f"/pods/{pod_id}/action", json={"action": "start"})
 
     def stop(self, pod: Rental) -> None:
         """Ends the compute charge and keeps the volume disk."""

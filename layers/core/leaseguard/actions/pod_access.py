@@ -1,0 +1,72 @@
+"""What a pod is given at launch, and what its agent may do with it: all within its own job."""
+
+import hmac
+from contextlib import suppress
+from datetime import datetime
+
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.saving import change_job
+from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
+from leaseguard.model.errors import Conflict, Refused
+from leaseguard.model.job import MARKER, Job
+from leaseguard.model.money import format_usd
+from leaseguard.model.times import SECOND, Clock, utcnow
+from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
+from leaseguard.rules import agents, limits
+from leaseguard.services.snapshot_store import MANIFEST
+
+
+def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
+    """The token comes from `seed`, so a repeated call gets the same one and none is stored."""
+    purpose = f"{job.id} {job.created_at.isoformat()} {job.attempts}"
+    token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
+    with suppress(Conflict):  # a repeat
+        guard.table.save(PodToken(hash=token_hash(token), job=job.id))
+    env = {
+        MARKER: job.id,
+        "LEASEGUARD_API": guard.environment["API_URL"],
+        "LEASEGUARD_POD_TOKEN": token,
+    }
+    account = guard.config.account(job.account)
+    if account.provider == "runpod":
+        env["LEASEGUARD_RUNPOD_ENDPOINT"] = account.endpoint
+    if account.provider == "runpod" and limits.is_hard(job):
+        if job.max_runtime:
+            env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.max_runtime // SECOND)
+        if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
+            env["LEASEGUARD_BUDGET_USD"] = format_usd(room)
+    if job.snapshots and job.snapshots[-1].manifest_sha256:
+        env["LEASEGUARD_RESTORE"] = "1"
+    return env
+
+
+def report(guard: Guard, job_id: str, said: Report) -> Orders:
+    held = guard.hold().on
+
+    def hear(job: Job, clock: Clock, now: datetime) -> Job:
+        if job.state == "finished":
+            raise Refused(f"job {job.id} has finished")
+        return agents.hear(job, said, held, clock, now)
+
+    job = change_job(guard, job_id, hear)
+    orders = agents.orders(job, said, held, guard.clock(job.account), utcnow())
+    if (mode := agents.restore_mode(job, said)) is None or job.snapshot_method is None:
+        return orders
+    snapshot, store = job.snapshots[-1], guard.snapshot_store
+    return orders.but(
+        restore=RestoreOrder(
+            id=snapshot.id,
+            paths=job.snapshot_method.paths,
+            mode=mode,
+            url=store.download_url(job.id, snapshot.id),
+            manifest_url=store.download_url(job.id, snapshot.id, MANIFEST),
+            manifest_sha256=str(snapshot.manifest_sha256),
+        )
+    )
+
+
+def part_url(guard: Guard, job_id: str, attempt_id: str, asked: PartRequest) -> PartUrl:
+    job = change_job(guard, job_id, lambda job, *_: agents.grant_part(job, attempt_id, asked))
+    if job.snapshotting is None or job.snapshotting.upload_id is None:
+        raise Refused("this snapshot is no longer wanted")
+    return guard.snapshot_store.part_url(job.id, attempt_id, job.snapshotting.upload_id, asked)

@@ -1,0 +1,89 @@
+"""The steps of the resume workflow: launch once, restore, confirm running."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from leaseguard.actions import launching, observing, steps
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.snapshotting import ask_hook
+from leaseguard.actions.steps import HELD_FOR, Next, then
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Ticket
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.rules import resumes
+
+
+def launch(guard: Guard, ticket: Ticket) -> Next:
+    job = steps.change(guard, ticket, resumes.check)
+    if job is None or job.resume is None or _next(guard, job).step != "launch":
+        return _next(guard, job)
+    if guard.hold().on:
+        return then("launch", utcnow() + HELD_FOR)
+    send, mine = launching.prepare(guard, job), False
+
+    def record_first(job: Job, clock: Clock, now: datetime) -> Job:
+        nonlocal mine
+        mine = resumes.next_step(job, clock, now)[0] == "launch"
+        return resumes.mark_sent(job, now) if mine else job
+
+    # Only the call that stored `sent_at` sends. After a crash here, nobody does.
+    if steps.change(guard, ticket, record_first) and mine:
+        try:
+            send()
+        except launching.Failed as error:
+            why = str(error)
+            steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
+    return confirm(guard, ticket)
+
+
+def confirm(guard: Guard, ticket: Ticket) -> Next:
+    job = steps.change(guard, ticket)
+    if job and job.resume and job.resume.sent_at and not job.billing:
+        try:
+            _adopt(guard, job)
+        except RemoteError:  # with no read, nobody knows that nothing was launched
+            if utcnow() < job.resume.deadline:
+                return _next(guard, job)
+    return _next(guard, steps.change(guard, ticket, resumes.check))
+
+
+def restore(guard: Guard, ticket: Ticket) -> Next:
+    """By the hook. The agent needs no step: it asks for its snapshot when it boots."""
+    job = steps.change(guard, ticket, resumes.check)
+    if job is None or (resume := job.resume) is None or not job.snapshots:
+        return _next(guard, job)
+    snapshot, type_ = job.snapshots[-1], "restore.poll" if resume.restoring else "restore.start"
+    with suppress(RemoteError):  # it has until the deadline to do better
+        answer = ask_hook(
+            guard, job, type_, resume.id, snapshot=snapshot.id, reference=snapshot.reference
+        )
+
+        def note(job: Job, clock: Clock, now: datetime) -> Job:
+            if answer.state == "failed":
+                return resumes.fail(job, f"the restore failed ({answer.error})", clock, now)
+            job = resumes.change(job, resume.id, restoring=True, restored=answer.state == "done")
+            return resumes.check(job, clock, now)
+
+        job = steps.change(guard, ticket, note)
+    return _next(guard, job)
+
+
+STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm, restore)}
+
+
+def _adopt(guard: Guard, job: Job) -> None:
+    """Reads what was launched: by its id if the answer gave one, and else by its marker."""
+    provider, old = guard.provider(guard.reading(job.account)), job.resume.old if job.resume else ()
+    if ids := [rental.id for rental in job.open_rentals if rental.id not in old]:
+        view = provider.find(observing.load_records(guard, job.account, ids))
+    else:
+        view = provider.look()
+        ids = [r.id for r in view.rentals.values() if r.marker == job.id and r.id not in old]
+    observing.observe(guard, job.account, job.id, ids, view)
+
+
+def _next(guard: Guard, job: Job | None) -> Next:
+    if job is None:
+        return then("done")
+    return then(*resumes.next_step(job, guard.clock(job.account), utcnow()))

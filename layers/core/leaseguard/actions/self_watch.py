@@ -1,0 +1,51 @@
+"""The guard's own health. What must work with all of it dead is in the template's alarms."""
+
+from leaseguard.actions import passes
+from leaseguard.actions.guard import Guard, logger
+from leaseguard.model.account import FRESH_FOR, Reading
+from leaseguard.model.config import STACK
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.event import Cursor, FeedEntry
+from leaseguard.model.times import SECOND, utcnow
+from leaseguard.rules import controls, health
+from leaseguard.services import outbound
+
+
+def tick_stack(guard: Guard) -> None:
+    """Findings that concern no single account, and the note that the tick has run."""
+    now = utcnow()
+    cursors = {cursor.name: cursor for cursor in guard.table.under(Cursor)}
+    findings = [
+        controls.hold_finding(guard.hold(), now),
+        health.unwatched(guard.config, now),
+        health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
+    ]
+    passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
+    passes.measure(guard, "ChannelLagSeconds", _lag_seconds(guard, cursors))
+
+
+def note_tick(guard: Guard) -> None:
+    passes.record_reading(
+        guard, Reading(account=STACK, owner="tick_budgets", tried_at=utcnow(), read_at=utcnow())
+    )
+
+
+def _lag_seconds(guard: Guard, cursors: dict[str, Cursor]) -> float:
+    """The age of the oldest event that a channel has yet to deliver."""
+    slowest = min(cursors[name].number if name in cursors else 0 for name in ("people", "webhook"))
+    waiting = guard.table.under(FeedEntry, after=slowest, limit=1)
+    return (utcnow() - waiting[0].event.at) / SECOND if waiting else 0
+
+
+def send_heartbeat(guard: Guard) -> None:
+    """Only while every pass runs, so that an outside monitor notices when one does not."""
+    if guard.config.alerts.heartbeat is None:
+        return
+    readings = [guard.reading(STACK, "tick_budgets")]
+    for account in guard.config.accounts:
+        readings += [guard.reading(account), guard.reading(account, "poll_escrow")]
+    if all(each.tried_at and utcnow() - each.tried_at <= FRESH_FOR for each in readings):
+        try:
+            outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))
+        except RemoteError as error:
+            logger.warning("the heartbeat was not taken", reason=str(error))

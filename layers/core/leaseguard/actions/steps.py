@@ -1,0 +1,50 @@
+"""What the steps of both workflows share. Each reads the table afresh, and may run many times."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from leaseguard.actions.guard import Guard
+from leaseguard.actions.saving import change_job
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Operation, Ticket
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import SECOND, Clock, utcnow
+from leaseguard.model.values import Value
+
+HELD_FOR = 20 * SECOND  # between looks at the hold
+Decide = Callable[[Job, Clock, datetime], Job]
+
+
+class Next(Value):
+    """Where the workflow goes from here, and when."""
+
+    step: str
+    at: datetime
+
+
+Step = Callable[[Guard, Ticket], Next]
+
+
+def then(step: str, at: datetime | None = None) -> Next:
+    return Next(step=step, at=(at or utcnow()).replace(microsecond=0))
+
+
+def load(guard: Guard, ticket: Ticket) -> Job | RentalRecord | None:
+    if ticket.job:
+        return guard.table.get(Job, ticket.job)
+    return guard.table.get(RentalRecord, ticket.account, str(ticket.rental))
+
+
+def operation_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Operation | None:
+    """None when the work is done, or has passed to a newer workflow."""
+    return subject.operation if subject and subject.generation == ticket.generation else None
+
+
+def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -> Job | None:
+    """The job after this decision, if the ticket was and still is good."""
+    job = change_job(
+        guard,
+        str(ticket.job),
+        lambda job, clock, now: decide(job, clock, now) if operation_of(job, ticket) else job,
+    )
+    return job if operation_of(job, ticket) else None

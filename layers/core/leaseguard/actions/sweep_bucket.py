@@ -1,0 +1,18 @@
+"""Removing old snapshots, abandoned uploads, and the launches of finished jobs."""
+
+from leaseguard.actions.guard import Guard, logger
+from leaseguard.model.job import Job
+from leaseguard.model.times import utcnow
+from leaseguard.rules import retention
+
+
+def sweep_bucket(guard: Guard) -> None:
+    # The bucket first: a job names an attempt before anything of it is stored.
+    everything = list(guard.snapshot_store.everything())
+    jobs = guard.table.get_many(Job, [(stored.job,) for stored in everything])
+    wanted = {job.id: retention.wanted(job, utcnow()) for job in jobs}
+    for stored in everything:
+        # A job that is missing or damaged may be a table being restored, so its objects stay.
+        if stored.job in wanted and stored.id not in wanted[stored.job]:
+            guard.snapshot_store.remove(stored)
+            logger.info("removed", key=stored.key, was_complete=stored.upload_id is None)

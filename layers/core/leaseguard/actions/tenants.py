@@ -1,0 +1,26 @@
+"""A tenant's terms, and what jobs have spent in a month."""
+
+from leaseguard.actions.guard import Guard, until_committed
+from leaseguard.model.job import Job
+from leaseguard.model.tenant import Line, Tenant, TenantTerms
+from leaseguard.model.times import utcnow
+from leaseguard.rules import tenants
+
+
+def set_terms(guard: Guard, tenant_id: str, terms: TenantTerms) -> Tenant:
+    def attempt() -> Tenant:
+        before = guard.table.get(Tenant, tenant_id)
+        after = tenants.set_terms(before, tenant_id, terms, utcnow())
+        return after if after is before else guard.table.save(after)
+
+    return until_committed(attempt)
+
+
+def month_lines(guard: Guard, month: str, tenant_id: str | None = None) -> list[Line]:
+    """Of one tenant or of all: finished jobs as stored, the others as their meters stand."""
+    jobs = [job for job in guard.table.shelved(Job, "jobs") if tenant_id in (None, job.tenant)]
+    clocks = {account: guard.clock(account) for account in {job.account for job in jobs}}
+    live = (line for job in jobs for line in tenants.lines(job, clocks[job.account], utcnow()))
+    stored = guard.table.under(Line, month, *filter(None, [tenant_id]))
+    by_job = {line.job: line for line in (*live, *stored) if line.month == month}
+    return sorted(by_job.values(), key=lambda line: (line.tenant, line.job))

@@ -1,0 +1,115 @@
+"""An estimate of a job's cost, and the history that it rests on."""
+
+import hashlib
+import json
+import math
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from leaseguard.model.event import Record
+from leaseguard.model.money import UsdLimit
+from leaseguard.model.values import AccountName, Name, Note, Value
+
+MOST_SIGNATURE_BYTES = 8192
+Positive = Annotated[Decimal, Field(ge=Decimal("1e-12"), le=10**12)]
+Seconds = Annotated[Decimal, Field(ge=0, le=10**6)]
+
+
+def _check_work(work: dict[str, Decimal]) -> dict[str, Decimal]:
+    if not Decimal("1e-6") <= math.prod(work.values()) <= 10**15:
+        raise ValueError("the factors must multiply to between 1e-6 and 1e15; use other units")
+    return work
+
+
+Work = Annotated[
+    dict[Name, Positive], Field(min_length=1, max_length=8), AfterValidator(_check_work)
+]
+
+
+def _canonical(value: JsonValue) -> JsonValue:
+    """Languages differ on whether 128 is written 128.0."""
+    if isinstance(value, dict):
+        return {key: _canonical(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_canonical(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _check_signature(value: JsonValue) -> JsonValue:
+    if len(json.dumps(value, allow_nan=False)) > MOST_SIGNATURE_BYTES:
+        raise ValueError(f"is over {MOST_SIGNATURE_BYTES} bytes; keep only what changes the speed")
+    return _canonical(value)
+
+
+class QuoteRequest(Value):
+    """The body of `POST /v1/quotes`."""
+
+    account: AccountName
+    tenant: Name | None = None
+    work: Work
+    signature: Annotated[JsonValue, AfterValidator(_check_signature)]
+    gpu: Note
+    gpu_count: Annotated[int, Field(ge=1, le=64)] = 1  # in each pod
+    cloud: Literal["secure", "community"] = "secure"
+    pods: Annotated[int, Field(ge=1, le=1000)] = 1
+    rate_usd_per_hour: UsdLimit | None = None  # of one pod, in place of the catalogue's
+    fallback_seconds_per_unit: Positive | None = None
+
+    @property
+    def baseline_id(self) -> str:
+        """Other factors are other units, so their names count as well."""
+        parts = [self.signature, self.gpu, self.gpu_count, sorted(self.work)]
+        canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+class Estimate(Value):
+    baseline: str
+    work: dict[str, Decimal]
+    pods: int
+    rate_usd_per_hour: Decimal
+    seconds_per_unit: Decimal
+    startup_seconds: Decimal
+    based_on_jobs: int
+
+    @property
+    def units(self) -> Decimal:
+        return Decimal(math.prod(self.work.values()))
+
+    @property
+    def seconds(self) -> Decimal:
+        """Of each pod, before the buffer."""
+        return self.startup_seconds + self.units * self.seconds_per_unit / self.pods
+
+    @property
+    def base_usd(self) -> Decimal:
+        return self.seconds * self.pods * self.rate_usd_per_hour / 3600
+
+
+class Quote(Record):
+    id: str
+    asked: QuoteRequest
+    estimate: Estimate
+    expires_at: datetime
+    job: str | None = None  # that confirmed it
+
+
+class Sample(Value):
+    """One finished, successful job."""
+
+    job: str
+    units_per_pod: Decimal
+    seconds_per_pod: Decimal
+    startup_seconds: Decimal | None
+    estimated_usd: Decimal  # before the buffer
+    actual_usd: Decimal
+
+
+class Baseline(Record):
+    id: str
+    signature: JsonValue
+    gpu: str
+    samples: tuple[Sample, ...] = ()

@@ -1,0 +1,44 @@
+"""What `watch_spend` remembers of an account's day. It lives in S3, apart from all else."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import Field
+
+from leaseguard.model.money import ZERO
+from leaseguard.model.values import Value
+
+Threshold = Literal["email", "slack"]
+
+
+class Bill(Value):
+    """The provider's own history since midnight. It lags by an unknown time."""
+
+    by_hour: dict[int, Decimal] = Field(default_factory=dict)
+    by_rental: dict[str, Decimal] = Field(default_factory=dict)
+
+
+class Day(Value):
+    format: Literal[1] = 1
+    day: date
+    sampled_at: datetime | None = None
+    by_hour: dict[int, Decimal] = Field(default_factory=dict)  # from rates
+    by_rental: dict[str, Decimal] = Field(default_factory=dict)
+    paid: dict[str, Decimal] = Field(default_factory=dict)  # each escrow's total at `sampled_at`
+    other_usd_per_hour: Decimal = ZERO  # beyond all rentals, at `sampled_at`
+    billed_by_hour: dict[int, Decimal] = Field(default_factory=dict)
+    told: tuple[Threshold, ...] = ()
+    telling_until: datetime | None = None  # one run is sending an alert
+
+    @property
+    def total_usd(self) -> Decimal:
+        """Each hour counts as its history or its rates, whichever says more."""
+        return sum(
+            (max(self.by_hour.get(h, ZERO), self.billed_by_hour.get(h, ZERO)) for h in range(24)),
+            ZERO,
+        )
+
+    def summary(self) -> "Day":
+        """Without what grows with the number of rentals."""
+        return self.but(by_rental={}, paid={})

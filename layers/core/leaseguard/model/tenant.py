@@ -1,0 +1,49 @@
+"""The owner's customer, and what its jobs hold and have spent of its monthly cap."""
+
+from decimal import Decimal
+
+from pydantic import Field, StrictBool
+
+from leaseguard.model.event import Record
+from leaseguard.model.money import ZERO, UsdOrZero
+from leaseguard.model.values import Value
+
+
+class TenantTerms(Value):
+    """The body of `PUT /v1/tenants/{id}`."""
+
+    monthly_cap_usd: UsdOrZero
+    require_quote: StrictBool = False
+
+
+class Booking(Value):
+    """One job's part of its tenant's books, or the sum of all."""
+
+    held_usd: Decimal = ZERO  # may yet be spent, in this month or a later one
+    spent_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month, outside any hold
+
+    def committed(self, month: str) -> Decimal:
+        return self.held_usd + self.spent_usd.get(month, ZERO)
+
+
+class Tenant(Record):
+    id: str
+    terms: TenantTerms
+    books: Booking = Booking()
+
+
+class Line(Record):
+    """One job in one UTC month. It is stored when the job finishes."""
+
+    month: str
+    tenant: str  # empty for a job with none
+    job: str
+    account: str
+    state: str
+    estimate_usd: Decimal | None
+    cap_usd: Decimal | None
+    spent_usd: Decimal
+    held_usd: Decimal
+    deposited_usd: Decimal
+    refunded_usd: Decimal
+    stopped_by: str | None

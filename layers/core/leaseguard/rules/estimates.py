@@ -1,0 +1,133 @@
+"""What a job will cost, learned from those like it that ran to their end."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from decimal import ROUND_CEILING, Decimal
+from itertools import combinations
+from math import prod
+from statistics import median
+
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.job import Finish, Job
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.quote import Baseline, Estimate, QuoteRequest, Sample
+from leaseguard.model.times import HOUR, WALL_CLOCK, Clock, say_span, seconds
+from leaseguard.rules import meters
+
+BUFFER = Decimal("1.2")
+QUOTE_LIFE = HOUR
+SAMPLES_KEPT = 30
+_LONGEST_STARTUP = Decimal(900)  # more than this in a fitted line is noise, not a boot
+_CENT = Decimal("0.01")
+
+
+def estimate(asked: QuoteRequest, samples: Sequence[Sample], rate: Decimal) -> Estimate:
+    if samples:
+        startup = _startup(samples)
+        per_unit = median(_seconds_per_unit(sample, startup) for sample in samples)
+    elif asked.fallback_seconds_per_unit:
+        startup, per_unit = ZERO, asked.fallback_seconds_per_unit
+    else:
+        raise Refused(
+            "fallback_seconds_per_unit: no job with this signature and GPU has finished yet, so "
+            "there is nothing to estimate from; say how long one unit of work takes"
+        )
+    result = Estimate(
+        baseline=asked.baseline_id,
+        work=asked.work,
+        pods=asked.pods,
+        rate_usd_per_hour=rate,
+        seconds_per_unit=Decimal(f"{per_unit:.6g}").normalize(),
+        startup_seconds=round(startup),
+        based_on_jobs=len(samples),
+    )
+    if result.base_usd > 10**8:
+        raise BadInput("work: comes to over $100,000,000; check the factors and their units")
+    return result
+
+
+def _startup(samples: Sequence[Sample]) -> Decimal:
+    """As reported; or else where the line through jobs of different sizes meets no work at all.
+
+    Medians throughout, so that one slow host moves nothing.
+    """
+    reported = [each.startup_seconds for each in samples if each.startup_seconds is not None]
+    if reported:
+        return median(reported)
+    by_size = sorted(samples, key=lambda sample: sample.units_per_pod)
+    crossings = [
+        (small.seconds_per_pod * large.units_per_pod - large.seconds_per_pod * small.units_per_pod)
+        / (large.units_per_pod - small.units_per_pod)
+        for small, large in combinations(by_size, 2)
+        if large.units_per_pod >= 2 * small.units_per_pod
+    ]
+    shortest = min(sample.seconds_per_pod for sample in samples)
+    return (
+        max(min(median(crossings), shortest * 3 / 4, _LONGEST_STARTUP), ZERO) if crossings else ZERO
+    )
+
+
+def _seconds_per_unit(sample: Sample, startup: Decimal) -> Decimal:
+    own = startup if sample.startup_seconds is None else sample.startup_seconds
+    return max(sample.seconds_per_pod - own, sample.seconds_per_pod / 20) / sample.units_per_pod
+
+
+def estimate_usd(quoted: Estimate) -> Decimal:
+    return (quoted.base_usd * BUFFER).quantize(_CENT, ROUND_CEILING)
+
+
+def default_cap_usd(quoted: Estimate) -> Decimal:
+    return (estimate_usd(quoted) * BUFFER).quantize(_CENT, ROUND_CEILING)
+
+
+def duration(quoted: Estimate) -> timedelta:
+    return WALL_CLOCK.span_of(quoted.seconds * BUFFER)
+
+
+def arithmetic(quoted: Estimate) -> list[str]:
+    factors = " x ".join(f"{amount:f} {name}" for name, amount in quoted.work.items())
+    jobs, rate = quoted.based_on_jobs, say_usd(quoted.rate_usd_per_hour)
+    each = say_span(WALL_CLOCK.span_of(quoted.seconds))
+    source = f"the median of {jobs} finished job{'s' * (jobs > 1)}" if jobs else "your fallback"
+    return [
+        f"{factors} = {quoted.units:f} units",
+        f"{quoted.seconds_per_unit:f} s a unit, from {source}",
+        f"{quoted.startup_seconds} s to start + {quoted.units:f} x {quoted.seconds_per_unit:f} s "
+        f"/ {quoted.pods} pods = {quoted.seconds:.0f} s, or {each}",
+        f"{quoted.seconds:.0f} s x {quoted.pods} pods x {rate} an hour "
+        f"= {say_usd(quoted.base_usd)}",
+        f"plus {BUFFER - 1:.0%} = {say_usd(estimate_usd(quoted))}",
+    ]
+
+
+def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | None:
+    """None for a job that was cut short, paused or retried: its time is not its work's."""
+    quoted, ran = job.estimate, [rental for rental in job.rentals if rental.started is not None]
+    if quoted is None:
+        return None
+    work = asked.work or quoted.work
+    if work.keys() != quoted.work.keys():
+        raise BadInput(f"work: give the factors of the job's quote: {', '.join(quoted.work)}")
+    in_one_go = job.state in ("running", "lost") and job.runs == 1 and len(ran) == quoted.pods
+    if asked.outcome != "succeeded" or not in_one_go or job.stopped_by or job.snapshots:
+        return None
+    total = sum((r.earlier_seconds + seconds(now - (r.running_since or now)) for r in ran), ZERO)
+    if not total:
+        return None
+    return Sample(
+        job=job.id,
+        units_per_pod=Decimal(prod(work.values())) / quoted.pods,
+        seconds_per_pod=round(total / quoted.pods, 3),
+        startup_seconds=asked.startup_seconds,
+        estimated_usd=round(quoted.but(work=work).base_usd, 6),
+        actual_usd=round(meters.spent_usd(job, clock, now), 6),
+    )
+
+
+def learn(baseline: Baseline, sample: Sample) -> Baseline:
+    return baseline.but(samples=(*baseline.samples, sample)[-SAMPLES_KEPT:])
+
+
+def median_error(samples: Sequence[Sample]) -> Decimal | None:
+    errors = [abs(s.estimated_usd - s.actual_usd) / s.actual_usd for s in samples if s.actual_usd]
+    return median(errors) if errors else None

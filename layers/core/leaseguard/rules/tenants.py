@@ -1,0 +1,123 @@
+"""A tenant's monthly cap. A job that may spend holds all that it may spend."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.model.errors import Refused
+from leaseguard.model.event import Event
+from leaseguard.model.job import RESTING, Job
+from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.tenant import Booking, Line, Tenant, TenantTerms
+from leaseguard.model.times import Clock, month_of
+from leaseguard.rules import estimates, meters
+
+
+def set_terms(tenant: Tenant | None, tenant_id: str, terms: TenantTerms, now: datetime) -> Tenant:
+    if tenant and tenant.terms == terms:
+        return tenant
+    new = tenant.but(terms=terms) if tenant else Tenant(id=tenant_id, terms=terms)
+    lowered = tenant is not None and terms.monthly_cap_usd < tenant.terms.monthly_cap_usd
+    if lowered and terms.monthly_cap_usd < (committed := new.books.committed(month_of(now))):
+        raise Refused(
+            f"monthly_cap_usd: tenant {tenant_id} has spent or holds {say_usd(committed)} this "
+            "month; give at least that, or finish or lower its jobs first"
+        )
+    message = f"Tenant {tenant_id} has a monthly cap of {say_usd(terms.monthly_cap_usd)}."
+    evidence = {"tenant": tenant_id, **terms.model_dump(mode="json")}
+    return new.noting(Event(type="tenant.changed", at=now, message=message, evidence=evidence))
+
+
+def left_usd(tenant: Tenant, now: datetime) -> Decimal:
+    return max(tenant.terms.monthly_cap_usd - tenant.books.committed(month_of(now)), ZERO)
+
+
+def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
+    if usd > (left := left_usd(tenant, now)):
+        spent = tenant.books.spent_usd.get(month_of(now), ZERO)
+        raise Refused(
+            f"{what} {say_usd(usd)}, and tenant {tenant.id} has {say_usd(left)} left of its "
+            f"{say_usd(tenant.terms.monthly_cap_usd)} for {month_of(now)} ({say_usd(spent)} spent, "
+            f"{say_usd(tenant.books.held_usd)} held); ask for less, or raise the tenant's cap"
+        )
+
+
+def booking(job: Job, clock: Clock, now: datetime) -> Booking:
+    """What it spends this month stays inside its hold, so a running job writes nothing."""
+    months, month = meters.spent_by_month(job, clock, now), month_of(now)
+    if not _may_spend(job):
+        return Booking(spent_usd=months)
+    this_month = months.pop(month, ZERO)
+    used_up = sum(months.values(), ZERO) if job.kind == "batch" else ZERO
+    return Booking(held_usd=max((job.limit_usd or ZERO) - used_up, this_month), spent_usd=months)
+
+
+def rebook(
+    tenant: Tenant, before: Job | None, job: Job, clock: Clock, now: datetime
+) -> tuple[Tenant, Job]:
+    """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
+    if not _may_spend(job):
+        job = job.but(granted_usd=None)
+    elif (
+        before is None or not _may_spend(before) or (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
+    ):
+        job = job.but(granted_usd=None)
+        more = _more_needed(job, clock, now)
+        if before is None or _may_spend(before) or job.state == "resuming":
+            check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
+        elif more > left_usd(tenant, now):
+            # Its owner has started it unasked. It cannot be refused, so it is stopped sooner.
+            granted = (job.cap_usd or ZERO) - more + left_usd(tenant, now)
+            message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
+            job = job.but(granted_usd=granted).telling(
+                "limited", now, message, usd=format_usd(granted)
+            )
+    new = booking(job, clock, now)
+    return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
+
+
+def check_retry(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> None:
+    if not _may_spend(job):
+        more = _more_needed(job.but(state="running"), clock, now)
+        check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
+
+
+def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
+    month = month_of(now)
+    return booking(job, clock, now).committed(month) - job.booking.committed(month)
+
+
+def _may_spend(job: Job) -> bool:
+    return job.state not in (*RESTING, "finished")
+
+
+def _exchange(books: Booking, old: Booking, new: Booking) -> Booking:
+    spent = {
+        month: books.spent_usd.get(month, ZERO)
+        - old.spent_usd.get(month, ZERO)
+        + new.spent_usd.get(month, ZERO)
+        for month in sorted({*books.spent_usd, *new.spent_usd})
+    }
+    return Booking(held_usd=books.held_usd - old.held_usd + new.held_usd, spent_usd=spent)
+
+
+def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
+    """One for each month in which it was admitted, moved money, or now holds some."""
+    spent, this_month = meters.spent_by_month(job, clock, now), month_of(now)
+    held = max((job.limit_usd or ZERO) - meters.spent_usd(job, clock, now), ZERO)
+    months = {month_of(job.created_at), *spent, *job.deposited_usd, *job.refunded_usd}
+    for month in sorted(months | {this_month} if _may_spend(job) else months):
+        yield Line(
+            month=month,
+            tenant=job.tenant or "",
+            job=job.id,
+            account=job.account,
+            state=job.state,
+            estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
+            cap_usd=job.cap_usd,
+            spent_usd=spent.get(month, ZERO),
+            held_usd=held if _may_spend(job) and month == this_month else ZERO,
+            deposited_usd=job.deposited_usd.get(month, ZERO),
+            refunded_usd=job.refunded_usd.get(month, ZERO),
+            stopped_by=job.stopped_by,
+        )

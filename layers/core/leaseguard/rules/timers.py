@@ -1,0 +1,97 @@
+"""What a job's workflow should do next, and when. Every write of a job goes through `arm`."""
+
+from datetime import datetime
+from typing import Literal
+
+from leaseguard.model.job import Job
+from leaseguard.model.operation import LIMITS, Operation, Warrant
+from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.rules import limits, snapshots
+from leaseguard.rules.limits import Plan
+
+ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
+_SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
+_RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
+
+Step = Literal["wait", "snapshot", "pending", "release", "done"] | Warrant
+
+
+def arm(job: Job, clock: Clock, now: datetime) -> Job:
+    """The job with a timer if a limit is near, and with none if it is not."""
+    if job.state in ("running", "pausing"):
+        job = _follow(job, limits.plan(job, clock, now), clock, now)
+    if job.unreleased and job.operation is None and job.state == "running":
+        operation = Operation(cause="release", due_at=now)
+        return job.but(operation=operation, generation=job.generation + 1)
+    return job
+
+
+def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
+    cause = job.operation.cause if job.operation else None
+    if job.state == "pausing":
+        if cause not in LIMITS or (plan and plan.acts_at <= now + _RAISED_BY):
+            return job
+        job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
+    due_at = _due_at(job, plan) if plan else None
+    if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
+        if due_at is None or due_at > now:
+            return job
+        job = snapshots.drop_attempt(job)
+    if plan and due_at and due_at <= now + ARM_AHEAD:
+        return _set_timer(job, Operation(cause=plan.limit, due_at=due_at), now)
+    if cause in LIMITS:
+        return job.but(operation=None).telling("disarmed", now, f"Job {job.id} has time again.")
+    return job
+
+
+def _due_at(job: Job, plan: Plan) -> datetime:
+    due_at = plan.acts_at
+    if plan.pause_at and (retry_at := snapshots.retry_at(job)):
+        due_at = max(due_at, retry_at)
+    return min(due_at, plan.hard_at or due_at).replace(microsecond=0)
+
+
+def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
+    timer = job.operation if job.operation and job.operation.cause in LIMITS else None
+    if timer and timer.cause == wanted.cause:
+        overdue = max(wanted.due_at, timer.due_at) <= now  # or each tick would replace its workflow
+        if overdue or abs(wanted.due_at - timer.due_at) <= _SLACK:
+            return job
+    # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
+    sooner = timer is None or wanted.due_at < timer.due_at
+    verb = "paused" if job.snapshot_method else "stopped"
+    return job.but(operation=wanted, generation=job.generation + sooner).telling(
+        "armed",
+        now,
+        f"Job {job.id} will be {verb} at {max(wanted.due_at, now):%H:%M:%S} UTC, "
+        f"for its {wanted.cause}.",
+        due_at=wanted.due_at.isoformat(),
+        limit=wanted.cause,
+    )
+
+
+def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
+    """What allows closing it now, if anything does."""
+    if job.operation and job.operation.warrant:
+        return job.operation.warrant
+    if job.state == "pausing" and snapshots.is_safe_to_close(job, now):
+        return "verified"
+    plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
+    return "hard_limit" if plan and plan.hard_at and plan.hard_at - _SLACK - SECOND <= now else None
+
+
+def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
+    operation, plan = job.operation, limits.plan(job, clock, now)
+    if operation is None:
+        return "done", now
+    if allowed := warrant(job, clock, now):
+        return allowed, now
+    if (attempt := job.snapshotting) and attempt.begun:
+        pause = min(max((now - attempt.started_at) / 10, SECOND), 10 * SECOND)
+        at = now + (SECOND if attempt.verified_at else pause)
+        return "pending", min(at, plan.hard_at if plan and plan.hard_at else at)
+    if job.unreleased and (operation.cause == "release" or operation.due_at > now):
+        return "release", now
+    if operation.due_at > now or job.snapshot_method is None:
+        return "wait", max(operation.due_at, now + SECOND * (operation.due_at <= now))
+    return "snapshot", now

@@ -1,0 +1,104 @@
+"""Webhooks, and how the guard reports on itself."""
+
+from leaseguard_local.simulators.inbox import Inbox
+from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.pods import Backend
+from tests.harness.world import DAY, MINUTE
+
+
+def webhook(world):
+    return world.endpoint(("alerts", "webhook"), Backend())
+
+
+def test_scenarios_a_and_15_every_event_reaches_the_webhook_signed_and_in_order(world):
+    backend = webhook(world)
+    dseqs = [world.akash.deploy(deposit=50_000_000) for _ in range(32)]
+    for dseq in dseqs:
+        world.service(f"agent-{dseq}", rentals=[dseq])
+    world.passes()
+    for dseq in dseqs:
+        world.akash.provider_close(dseq)
+    world.run(MINUTE + 5)
+    assert [call["data"] for call in backend.calls] == world.events()
+    lost = [call for call in backend.calls if call["type"] == "job.lost"]
+    assert sorted(call["data"]["evidence"]["rental"] for call in lost) == sorted(dseqs)
+    assert (lost[0]["version"], lost[0]["id"]) == (1, f"evt_{lost[0]['data']['id']}")
+
+
+def test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing(world):
+    backend = webhook(world)
+    backend.faults.append(Fault("", Response(503), skip=1))
+    world.runpod.create_pod(status="EXITED", volume=10)
+    world.run(2 * MINUTE)
+    assert len(world.emails("stopped disk")) == 1
+    world.skip(DAY)
+    world.run(MINUTE)
+    assert "it answered 503" in world.emails("channel down")[0].body
+
+    backend.faults.clear()
+    world.run(3 * MINUTE)
+    assert [call["data"] for call in backend.calls] == world.events()
+    assert not world.findings("channel_down")
+
+
+def test_a_new_webhook_is_not_sent_the_past(world):
+    world.batch("before")
+    world.run(5)
+    backend = webhook(world)
+    world.batch("after")
+    world.run(5)
+    assert [call["data"]["job"] for call in backend.calls] == ["after"]
+
+
+def test_a_dead_slack_hook_is_reported_by_email_once(world):
+    world.slack.faults.append(Fault("", Response(404, b"no_service")))
+    world.runpod.create_pod(status="EXITED", volume=10)
+    world.run(6 * MINUTE)
+    (email,) = world.emails("Slack")
+    assert ("Slack answered 404" in email.body, "secret-path" in email.body) == (True, False)
+
+
+def test_scenario_28_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
+    del world.settings["accounts"]["agents"]
+    world.configure()
+    world.runpod.postpaid, world.disabled = True, set(deployment.stack.scheduled) - {"Notify"}
+    world.slack.faults.append(Fault("", Response(500)))
+    count = 10_000 if deployment.table else 300
+    for _ in range(count):
+        world.runpod.create_pod(status="EXITED", volume=10)
+    writes = []
+
+    def ring_midway(function, operation, _):
+        if (function, operation) == ("ReconcileLeases", "TransactWriteItems"):
+            writes.append(operation)
+            if len(writes) % 10 == 0:
+                world.invoke("Notify")
+
+    deployment.before_call = ring_midway
+    world.invoke("ReconcileLeases")
+    world.run(60 * MINUTE)
+    world.slack.faults.clear()
+    world.run(3 * MINUTE)
+    emails = world.emails("stopped disk")
+    assert len(world.slack_texts()) == len(emails) <= 4
+    assert f"({count})" in emails[-1].subject
+
+
+def test_a_stack_that_watches_nothing_says_so(world):
+    world.settings["accounts"] = {}
+    world.configure()
+    world.passes()
+    assert "watches nothing" in world.emails("unwatched")[0].body
+    assert [finding["kind"] for finding in world.findings()] == ["unwatched"]
+
+
+def test_the_heartbeat_stops_when_any_pass_does(world):
+    monitor = world.cleanup.enter_context(Inbox())
+    world.secrets["HEARTBEAT"], world.settings["alerts"]["heartbeat"] = monitor.url, "env:HEARTBEAT"
+    world.configure()
+    world.run(2 * MINUTE)
+    assert len(monitor.received) == 2
+    world.disabled.add("TickBudgets")
+    world.skip(6 * MINUTE)
+    world.run(2 * MINUTE)
+    assert len(monitor.received) == 2
