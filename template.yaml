@@ -355,6 +355,7 @@ Resources:
             # A URL that it signs carries these rights, for one object.
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/snapshots/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/launches/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/spend/*"}
 
   Gateway:
     Type: AWS::ApiGatewayV2::Api
