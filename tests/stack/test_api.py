@@ -168,6 +168,10 @@ BAD_REQUESTS = [
     ("PATCH /v1/jobs/nope", {}, 404, "there is no job nope"),
     ("GET /v1/events?after=x", None, 422, "after:"),
     ("GET /v1/status?after=x", None, 422, "after: is not a cursor"),
+    ("GET /v1/events?after=1&last=1", None, 422, "last: give it for the first page"),
+    ("GET /v1/findings?account=nope", None, 422, "use one of its accounts"),
+    ("GET /v1/report?month=January", None, 422, "month: give a UTC month"),
+    ("POST /v1/tokens", {"name": "a\nb", "scope": "read"}, 422, "name: give 1 to 200"),
     ("GET /v1/jobs?stat=lost", None, 422, "stat: is not a parameter"),
     ("GET /v2/jobs", None, 404, "no such route"),
     ("DELETE /v1/jobs/a", None, 405, "GET, PUT, PATCH"),
@@ -194,3 +198,40 @@ def test_every_route_wants_a_token_of_its_scope_before_it_looks_at_anything_else
             headers = {"authorization": header}
             answer = world.api.request(route.method, route.path, headers=headers, content="{]")
             assert answer.status_code == status, (route.path, header)
+
+
+def test_the_last_events_come_with_the_cursor_of_the_end(world):
+    for number in range(3):
+        world.batch(f"job-{number}")
+    everything = world.events()
+    end = everything[-1]["id"]
+    assert world.call("GET", "/events", last=2) == {"events": everything[-2:], "next": end}
+    assert world.call("GET", "/events", last=0) == {"events": [], "next": end}
+    assert world.call("GET", "/events", last=500)["events"] == everything
+
+
+def test_no_list_outgrows_a_page_and_none_misses_a_row(world, monkeypatch):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "500"})
+    for name in "abc":
+        world.batch(name, tenant="acme")
+        world.call("POST", "/tokens", {"name": name, "scope": "read"})
+        world.runpod.create_pod(status="EXITED", volume=10)
+    world.passes()
+    lists = {
+        "/status": "rentals",
+        "/findings": "findings",
+        "/jobs": "jobs",
+        "/events": "events",
+        "/tokens": "tokens",
+        "/tenants/acme": "jobs",
+        "/report": "lines",
+    }
+    whole = {path: world.call("GET", path)[field] for path, field in lists.items()}
+    monkeypatch.setattr("leaseguard.actions.paging.MOST_PAGE_BYTES", 1)
+    for path, field in lists.items():
+        pages, after = [world.call("GET", path)], None
+        while pages[-1]["next"] not in (None, after):
+            after = pages[-1]["next"]
+            pages.append(world.call("GET", path, after=after))
+        assert max(len(page[field]) for page in pages) == 1 < len(whole[path]), path
+        assert [row for page in pages for row in page[field]] == whole[path], path

@@ -16,11 +16,18 @@ def set_terms(guard: Guard, tenant_id: str, terms: TenantTerms) -> Tenant:
     return until_committed(attempt)
 
 
-def month_lines(guard: Guard, month: str, tenant_id: str | None = None) -> list[Line]:
-    """Of one tenant or of all: finished jobs as stored, the others as their meters stand."""
-    jobs = [job for job in guard.table.shelved(Job, "jobs") if tenant_id in (None, job.tenant)]
+def month_lines(
+    guard: Guard, month: str, tenant_id: str | None = None
+) -> tuple[list[Line], set[str]]:
+    """Of one tenant or of all: finished jobs as stored, the others as their meters stand.
+
+    Also gives the ids of the jobs whose records cannot be opened.
+    """
+    unfinished = guard.table.shelved(Job, "jobs")
+    jobs = [job for job in unfinished if tenant_id in (None, job.tenant)]
     clocks = {account: guard.clock(account) for account in {job.account for job in jobs}}
     live = (line for job in jobs for line in tenants.lines(job, clocks[job.account], utcnow()))
     stored = guard.table.under(Line, month, *filter(None, [tenant_id]))
     by_job = {line.job: line for line in (*live, *stored) if line.month == month}
-    return sorted(by_job.values(), key=lambda line: (line.tenant, line.job))
+    lines = sorted(by_job.values(), key=lambda line: (line.tenant, line.job))
+    return lines, {*unfinished.damaged, *stored.damaged}

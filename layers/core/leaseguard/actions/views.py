@@ -1,13 +1,14 @@
 """Reading the table for people and programs."""
 
-import base64
 from collections.abc import Iterator
 from itertools import islice
 
+from leaseguard.actions import paging
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import STACK
 from leaseguard.model.documents import (
     EventPage,
+    FindingPage,
     FindingStatus,
     JobPage,
     JobStatus,
@@ -15,20 +16,19 @@ from leaseguard.model.documents import (
     RentalStatus,
     Status,
 )
-from leaseguard.model.errors import BadInput
-from leaseguard.model.event import FeedEntry
+from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobState
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.rules import status
 
-STATUS_ROWS_A_PAGE = 4000  # well within Lambda's 6 MB
+STATUS_ROWS_A_PAGE = 4000
 
 
-def status_page(guard: Guard, after: str | None = None) -> Status:
+def whole_status(guard: Guard) -> Status:
     now, accounts = utcnow(), []
-    rows: list[tuple[str, FindingStatus | RentalStatus]] = []
+    rentals: list[RentalStatus] = []
     for name, account in guard.config.accounts.items():
         reading, money = guard.reading(name), guard.reading(name, "poll_escrow")
         records = [
@@ -36,20 +36,33 @@ def status_page(guard: Guard, after: str | None = None) -> Status:
             *guard.table.shelved(RentalRecord, "closing-rentals", name),
         ]
         accounts.append(status.account_status(account.provider, reading, money, records, now))
-        rows += [(f"r{r.path}", status.rental_status(r, reading, now)) for r in records]
-    for name in (*guard.config.accounts, STACK):
-        findings = guard.table.under(Finding, name)
-        rows += [(f"f{f.id}", status.finding_status(f, now)) for f in findings]
-    start = _decode(after)
-    rest = sorted((row for row in rows if row[0] > start), key=lambda row: row[0])
-    page = rest[:STATUS_ROWS_A_PAGE]
-    return Status(
-        at=now,
-        accounts=accounts,
-        rentals=[row for _, row in page if isinstance(row, RentalStatus)],
-        findings=[row for _, row in page if isinstance(row, FindingStatus)],
-        next=_encode(page[-1][0]) if len(rest) > len(page) else None,
+        rentals += [status.rental_status(record, reading, now) for record in records]
+    return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard))
+
+
+def status_page(guard: Guard, after: str | None = None) -> Status:
+    whole = whole_status(guard)
+    rows: dict[str, FindingStatus | RentalStatus] = {f"f{f.id}": f for f in whole.findings}
+    rows |= {f"r{rental.account}/{rental.id}": rental for rental in whole.rentals}
+    page, cursor = paging.page_of(rows, after, STATUS_ROWS_A_PAGE)
+    return whole.but(
+        rentals=[row for row in page if isinstance(row, RentalStatus)],
+        findings=[row for row in page if isinstance(row, FindingStatus)],
+        next=cursor,
     )
+
+
+def finding_page(guard: Guard, account: str | None, after: str | None, limit: int) -> FindingPage:
+    if account not in (None, STACK):
+        guard.config.account(str(account))
+    rows = {finding.id: finding for finding in _open_findings(guard, account)}
+    page, cursor = paging.page_of(rows, after, limit)
+    return FindingPage(findings=page, next=cursor)
+
+
+def _open_findings(guard: Guard, account: str | None = None) -> list[FindingStatus]:
+    names, now = [account] if account else [*guard.config.accounts, STACK], utcnow()
+    return [status.finding_status(f, now) for n in names for f in guard.table.under(Finding, n)]
 
 
 def job_statuses(guard: Guard, jobs: list[Job]) -> list[JobStatus]:
@@ -64,7 +77,7 @@ def job_page(
 ) -> JobPage:
     """Unfinished jobs first. A filtered page may be short, or empty, and still have a next."""
     shelves = {None: ["jobs", "finished-jobs"], "finished": ["finished-jobs"]}.get(state, ["jobs"])
-    start, _, place = _decode(after).partition(" ")
+    start, _, place = paging.decode(after).partition(" ")
 
     def walk() -> Iterator[tuple[str, Job]]:
         for shelf in shelves[shelves.index(start) if start in shelves else 0 :]:
@@ -75,31 +88,28 @@ def job_page(
     jobs = [
         j for _, j in found[:limit] if account in (None, j.account) and state in (None, j.state)
     ]
+    page = paging.fitting(job_statuses(guard, jobs))
+    if len(page) < len(jobs):
+        last = next(place for place, job in found if job is jobs[len(page) - 1])
+        return JobPage(jobs=page, next=paging.encode(last))
     more = len(found) > limit
-    return JobPage(
-        jobs=job_statuses(guard, jobs), next=_encode(found[limit - 1][0]) if more else None
-    )
+    return JobPage(jobs=page, next=paging.encode(found[limit - 1][0]) if more else None)
 
 
 def event_page(guard: Guard, after: int, limit: int) -> EventPage:
     entries = guard.table.under(FeedEntry, after=after, limit=limit)
-    last = max([after, *(entry.number for entry in entries), *map(int, entries.damaged)])
-    return EventPage(events=[public_event(entry) for entry in entries], next=str(last))
+    events = paging.fitting(map(public_event, entries))
+    passed = [entry.number for entry in entries[: len(events)]]
+    if len(events) == len(entries):
+        passed += map(int, entries.damaged)
+    return EventPage(events=events, next=str(max([after, *passed])))
+
+
+def before_last(guard: Guard, count: int) -> int:
+    """The cursor that so many events follow. Their numbers have no gaps."""
+    head = guard.table.get(Cursor, "feed")
+    return max(head.number - count, 0) if head else 0
 
 
 def public_event(entry: FeedEntry) -> PublicEvent:
     return PublicEvent(id=str(entry.number), **dict(entry.event))
-
-
-def _encode(place: str) -> str:
-    return base64.b16encode(place.encode()).decode()
-
-
-def _decode(cursor: str | None) -> str:
-    try:
-        place = base64.b16decode(cursor or "").decode("ascii")
-        if place.isprintable() and "~" not in place:
-            return place
-    except ValueError:
-        pass
-    raise BadInput("after: is not a cursor; pass the `next` of the page before, unchanged")

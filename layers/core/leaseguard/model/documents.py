@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, JsonValue
+from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.event import Event
 from leaseguard.model.job import JobKind, JobState
 from leaseguard.model.money import Money, Usd
 from leaseguard.model.times import Duration
+from leaseguard.model.token import Scope
 from leaseguard.model.values import Value
 
 Health = Literal["ok", "at_risk", "down", "unknown"]
+SubjectKind = Literal["job", "rental"]
 
 
 class Document(Value):
@@ -57,6 +59,11 @@ class FindingStatus(Document):
     snoozed_until: datetime | None
     message: str
     action: str
+
+
+class FindingPage(Document):
+    findings: list[FindingStatus]
+    next: str | None
 
 
 class Status(Document):
@@ -123,6 +130,21 @@ class EventPage(Document):
     next: str  # pass as `after`, also when the page is empty
 
 
+class NextStep(Document):
+    what: str
+    at: datetime | None = None  # null: from now on, or at no set time
+
+
+class Story(Document):
+    at: datetime
+    job: JobStatus | None  # of a rental too, if it has one
+    rental: RentalStatus | None  # null in a job's story
+    findings: list[FindingStatus]
+    events: list[PublicEvent]  # the latest, oldest first
+    earlier_events: bool  # some were left out
+    next: list[NextStep]
+
+
 class InventoryStatus(Document):
     account: str
     as_of: datetime
@@ -181,6 +203,7 @@ class Accuracy(Document):
 
 class AccuracyReport(Document):
     signatures: list[Accuracy]
+    next: str | None = None
 
 
 class LineStatus(Document):
@@ -206,6 +229,53 @@ class TenantStatus(Document):
     held_usd: Usd
     left_usd: Usd | None  # for the present month only
     jobs: list[LineStatus]
+    next: str | None = None  # more jobs
+
+
+class TenantTotal(Document):
+    tenant: str | None  # null: the jobs that have none
+    jobs: int
+    spent_usd: Usd
+    held_usd: Usd
+    deposited_usd: Usd
+    refunded_usd: Usd
+
+
+class AccountGap(Document):
+    account: str
+    jobs_usd: Usd
+    provider_usd: Usd | None  # on the days covered
+    gap_usd: Usd | None  # what the provider counts and no job does
+    days_covered: int
+    days: int  # of the month, so far
+
+
+class Report(Document):
+    """Each page repeats `accounts`, and goes on with `tenants` and `lines`."""
+
+    month: str
+    at: datetime
+    accounts: list[AccountGap]
+    tenants: list[TenantTotal]
+    lines: list[LineStatus]
+    damaged_records: int  # they cannot be opened, and are in no sum
+    next: str | None = None
+
+
+class TokenStatus(Document):
+    id: str
+    name: str
+    scope: Scope
+    created_at: datetime
+
+
+class IssuedToken(TokenStatus):
+    token: str = Field(repr=False)  # the secret
+
+
+class TokenList(Document):
+    tokens: list[TokenStatus]
+    next: str | None = None
 
 
 class Problem(Document):

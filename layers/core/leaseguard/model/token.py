@@ -2,17 +2,32 @@
 
 import hashlib
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from leaseguard.model.event import Record
+from leaseguard.model.values import Note, Value, shaped
 
 POD_PREFIX = "lgp_"
 Scope = Literal["read", "jobs", "admin"]  # each includes those before it
+TokenId = Annotated[
+    str,
+    shaped("[0-9a-f]{12}", "give the 12 characters of its id from the list, never the secret"),
+    Field(json_schema_extra={"pattern": "^[0-9a-f]{12}$"}),
+]
 
 
 def token_hash(secret: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class TokenRequest(Value):
+    """The body of `POST /v1/tokens`."""
+
+    name: Note
+    scope: Scope
 
 
 class Token(Record):

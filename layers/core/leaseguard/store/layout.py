@@ -2,7 +2,7 @@
 
 An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
 reads four times faster than a map. The sparse index `shelves` lists what passes need, so they
-never read what has finished.
+never read what has finished; and the events of each job and rental, so that none scans the feed.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,7 @@ from leaseguard.model.token import PodToken, Token
 from leaseguard.model.transaction import CloseRequest, Ledger, Signer
 
 FORMAT = 1
+LAST_NUMBER = 10**12 - 1  # that fits a key
 Item = dict[str, Any]
 Part = str | int
 
@@ -46,6 +47,18 @@ def _rental_shelf(rental: RentalRecord) -> tuple[str, str] | None:
     return ("rentals", join(rental.account, rental.id)) if rental.is_open else None
 
 
+def story_shelf(account: str | None, job: str | None, rental: str | None) -> str | None:
+    """An event lies with its job, or else with its rental."""
+    if job:
+        return join("job-story", job)
+    return join("rental-story", account, rental) if account and rental else None
+
+
+def _feed_shelf(entry: FeedEntry) -> tuple[str, str] | None:
+    shelf = story_shelf(entry.event.account, entry.event.job, entry.event.rental)
+    return (shelf, join(LAST_NUMBER - entry.number)) if shelf else None  # the newest first
+
+
 LAYOUTS: dict[type[Record], Layout] = {
     Job: Layout("job", ("id",), shelf=_job_shelf),
     RentalRecord: Layout("rental", ("account", "id"), shelf=_rental_shelf),
@@ -64,7 +77,7 @@ LAYOUTS: dict[type[Record], Layout] = {
     Quote: Layout("quote", ("id",)),
     Baseline: Layout("baseline", sort=("id",)),
     Outbox: Layout("outbox", sort=("id",)),
-    FeedEntry: Layout("feed", sort=("number",)),
+    FeedEntry: Layout("feed", sort=("number",), shelf=_feed_shelf),
     Cursor: Layout("cursor", sort=("name",)),
     Digest: Layout("digest", sort=("account", "kind")),
 }

@@ -1,6 +1,6 @@
 """Every route of the API."""
 
-from leaseguard.api.routes import admission, agents, controls, jobs, snapshots, watching
+from leaseguard.api.routes import admission, agents, controls, jobs, snapshots, tokens, watching
 
 ROUTES = [
     *jobs.ROUTES,
@@ -8,5 +8,6 @@ ROUTES = [
     *admission.ROUTES,
     *watching.ROUTES,
     *controls.ROUTES,
+    *tokens.ROUTES,
     *agents.ROUTES,
 ]

@@ -1,13 +1,13 @@
-"""Quotes, tenants, and how good the estimates have been."""
+"""Quotes, tenants, the month's report, and how good the estimates have been."""
 
-from leaseguard.actions import quotes, tenants
+from leaseguard.actions import paging, quotes, reports, tenants
 from leaseguard.actions.saving import load_tenant
-from leaseguard.api.router import Call, Route
+from leaseguard.api.router import Call, Cursor, Route
 from leaseguard.model.documents import (
     Accuracy,
     AccuracyReport,
-    LineStatus,
     QuoteStatus,
+    Report,
     SampleStatus,
     TenantStatus,
 )
@@ -17,6 +17,7 @@ from leaseguard.model.tenant import Tenant, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import Name
 from leaseguard.rules import estimates
+from leaseguard.rules.reports import line_status
 from leaseguard.rules.tenants import left_usd
 
 
@@ -38,9 +39,16 @@ def make_quote(call: Call, body: QuoteRequest) -> QuoteStatus:
     )
 
 
-def report_accuracy(call: Call) -> AccuracyReport:
+def report_accuracy(call: Call, after: Cursor | None = None) -> AccuracyReport:
     """Estimate, before its buffer, against actual, for each signature and GPU."""
-    return AccuracyReport(signatures=[_accuracy(each) for each in call.guard.table.under(Baseline)])
+    rows = {each.id: _accuracy(each) for each in call.guard.table.under(Baseline)}
+    page, cursor = paging.page_of(rows, after)
+    return AccuracyReport(signatures=page, next=cursor)
+
+
+def report_month(call: Call, month: Month | None = None, after: Cursor | None = None) -> Report:
+    """A UTC month by tenant and job, and each account against the provider's own figure."""
+    return reports.month_report(call.guard, month or month_of(utcnow()), after)
 
 
 def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
@@ -48,13 +56,16 @@ def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
     return _tenant(call, tenants.set_terms(call.guard, tenant_id, body), month_of(utcnow()))
 
 
-def get_tenant(call: Call, tenant_id: Name, month: Month | None = None) -> TenantStatus:
+def get_tenant(
+    call: Call, tenant_id: Name, month: Month | None = None, after: Cursor | None = None
+) -> TenantStatus:
     """What a tenant has spent and holds in a UTC month, and on which jobs."""
-    return _tenant(call, load_tenant(call.guard, tenant_id), month or month_of(utcnow()))
+    return _tenant(call, load_tenant(call.guard, tenant_id), month or month_of(utcnow()), after)
 
 
-def _tenant(call: Call, tenant: Tenant, month: str) -> TenantStatus:
-    lines = tenants.month_lines(call.guard, month, tenant.id)
+def _tenant(call: Call, tenant: Tenant, month: str, after: str | None = None) -> TenantStatus:
+    lines, _ = tenants.month_lines(call.guard, month, tenant.id)
+    page, cursor = paging.page_of({line.job: line_status(line) for line in lines}, after)
     return TenantStatus(
         id=tenant.id,
         month=month,
@@ -63,7 +74,8 @@ def _tenant(call: Call, tenant: Tenant, month: str) -> TenantStatus:
         spent_usd=sum((line.spent_usd for line in lines), ZERO),
         held_usd=sum((line.held_usd for line in lines), ZERO),
         left_usd=left_usd(tenant, utcnow()) if month == month_of(utcnow()) else None,
-        jobs=[LineStatus(**dict(line) | {"tenant": line.tenant or None}) for line in lines],
+        jobs=page,
+        next=cursor,
     )
 
 
@@ -81,6 +93,7 @@ def _accuracy(baseline: Baseline) -> Accuracy:
 ROUTES = [
     Route("POST", "/v1/quotes", "jobs", make_quote, 201),
     Route("GET", "/v1/estimates", "read", report_accuracy),
+    Route("GET", "/v1/report", "read", report_month),
     Route("PUT", "/v1/tenants/{tenant_id}", "admin", put_tenant),
     Route("GET", "/v1/tenants/{tenant_id}", "read", get_tenant),
 ]

@@ -4,12 +4,20 @@ from typing import Annotated
 
 from pydantic import Field
 
-from leaseguard.actions import views
+from leaseguard.actions import stories, views
 from leaseguard.actions.inventory import replace_inventory
 from leaseguard.api.router import Call, Cursor, Limit, Route
 from leaseguard.model.account import InventoryReport
-from leaseguard.model.documents import EventPage, InventoryStatus, Status
-from leaseguard.model.values import AccountName
+from leaseguard.model.documents import (
+    EventPage,
+    FindingPage,
+    InventoryStatus,
+    Status,
+    Story,
+    SubjectKind,
+)
+from leaseguard.model.errors import BadInput
+from leaseguard.model.values import AccountName, Name
 
 
 def put_inventory(call: Call, account: AccountName, body: InventoryReport) -> InventoryStatus:
@@ -23,15 +31,43 @@ def get_status(call: Call, after: Cursor | None = None) -> Status:
     return views.status_page(call.guard, after)
 
 
+def list_findings(
+    call: Call, account: AccountName | None = None, after: Cursor | None = None, limit: Limit = 500
+) -> FindingPage:
+    """Open findings, snoozed ones too. Follow `next` until it is null."""
+    return views.finding_page(call.guard, account, after, limit)
+
+
 def list_events(
-    call: Call, after: Annotated[int, Field(ge=0, lt=10**12)] = 0, limit: Limit = 500
+    call: Call,
+    after: Annotated[int, Field(ge=0, lt=10**12)] | None = None,
+    last: Annotated[int, Field(ge=0, le=500)] | None = None,
+    limit: Limit = 500,
 ) -> EventPage:
-    """The audit trail, oldest first. Pass `next` as `after` to go on."""
-    return views.event_page(call.guard, after, limit)
+    """The audit trail, oldest first. Pass `next` as `after` to go on.
+
+    `last` starts so many events before the end; `last=0` gives the cursor of the end.
+    """
+    if last is not None and after is not None:
+        raise BadInput("last: give it for the first page, and `after` alone for the next")
+    start = (after or 0) if last is None else views.before_last(call.guard, last)
+    return views.event_page(call.guard, start, limit)
+
+
+def tell_story(
+    call: Call, name: Name, account: AccountName | None = None, kind: SubjectKind | None = None
+) -> Story:
+    """The story of a job or a rental, and what the guard will do next and when.
+
+    Where the id alone is ambiguous, `account` and `kind` choose.
+    """
+    return stories.tell(call.guard, name, account, kind)
 
 
 ROUTES = [
     Route("PUT", "/v1/accounts/{account}/inventory", "jobs", put_inventory),
     Route("GET", "/v1/status", "read", get_status),
+    Route("GET", "/v1/findings", "read", list_findings),
     Route("GET", "/v1/events", "read", list_events),
+    Route("GET", "/v1/why/{name}", "read", tell_story),
 ]

@@ -1,0 +1,56 @@
+"""The sums of a month: by tenant, and for each account against the provider's own figure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+
+from leaseguard.model.documents import AccountGap, LineStatus, TenantTotal
+from leaseguard.model.money import ZERO
+from leaseguard.model.spend import Day
+from leaseguard.model.tenant import Line
+
+
+def days_of(month: str, now: datetime) -> list[date]:
+    """Those that have begun."""
+    year, number = map(int, month.split("-"))
+    if not date.min.year <= year <= now.year:
+        return []
+    first = date(year, number, 1).toordinal()
+    days = map(date.fromordinal, range(first, first + 31))
+    return [day for day in days if day.month == number and day <= now.date()]
+
+
+def line_status(line: Line) -> LineStatus:
+    return LineStatus(**dict(line) | {"tenant": line.tenant or None})
+
+
+def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:
+    by_tenant = defaultdict(list)
+    for line in lines:
+        by_tenant[line.tenant].append(line)
+    return [
+        TenantTotal(
+            tenant=tenant or None,
+            jobs=len(own),
+            spent_usd=sum((line.spent_usd for line in own), ZERO),
+            held_usd=sum((line.held_usd for line in own), ZERO),
+            deposited_usd=sum((line.deposited_usd for line in own), ZERO),
+            refunded_usd=sum((line.refunded_usd for line in own), ZERO),
+        )
+        for tenant, own in sorted(by_tenant.items())
+    ]
+
+
+def account_gap(
+    account: str, lines: Iterable[Line], days: Sequence[date], known: Mapping[date, Day]
+) -> AccountGap:
+    jobs_usd = sum((line.spent_usd for line in lines if line.account == account), ZERO)
+    provider_usd = sum((day.total_usd for day in known.values()), ZERO) if known else None
+    return AccountGap(
+        account=account,
+        jobs_usd=jobs_usd,
+        provider_usd=provider_usd,
+        gap_usd=None if provider_usd is None else provider_usd - jobs_usd,
+        days_covered=len(known),
+        days=len(days),
+    )

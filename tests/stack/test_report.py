@@ -1,0 +1,55 @@
+"""The month's report."""
+
+from decimal import Decimal
+
+from tests.harness.world import DAY, HOUR, MINUTE
+
+
+def gap(report, account="render"):
+    return next(each for each in report["accounts"] if each["account"] == account)
+
+
+def test_a_month_by_tenant_and_job_and_the_gap_that_a_stray_pod_leaves(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "100"})
+    world.batch("capped", cap="2", tenant="acme")
+    world.batch("idle", cap="7", tenant="acme")
+    world.batch("ours", cap="30")
+    for job in ("capped", "ours"):
+        world.pod(job)
+    world.runpod.create_pod(cost="12")
+    world.passes()
+    world.run(5 * MINUTE)
+
+    report = world.call("GET", "/report", month="2027-01")
+    ours, capped, idle = report["lines"]
+    assert (ours["tenant"], ours["spent_usd"], ours["stopped_by"]) == (None, "4.00", None)
+    assert (capped["cap_usd"], capped["stopped_by"]) == ("2.00", "ticker (cap)")
+    assert (idle["spent_usd"], idle["held_usd"]) == ("0.00", "7.00")
+    assert [(t["tenant"], t["jobs"], t["spent_usd"]) for t in report["tenants"]] == [
+        (None, 1, "4.00"),
+        ("acme", 2, capped["spent_usd"]),
+    ]
+    render = gap(report)
+    assert Decimal(render["jobs_usd"]) == 4 + Decimal(capped["spent_usd"])
+    assert Decimal(render["provider_usd"]) == Decimal(render["jobs_usd"]) + Decimal(
+        render["gap_usd"]
+    )
+    assert (render["days_covered"], render["days"]) == (1, 12)
+
+
+def test_days_add_up_and_one_that_nobody_watched_is_not_counted(world):
+    world.runpod.create_pod(cost="1", disk=0)
+    for leap in (0, HOUR, 2 * DAY):
+        world.skip(leap)
+        world.invoke("WatchSpend")
+    render = gap(world.call("GET", "/report"))
+    assert (render["days_covered"], render["days"]) == (2, 14)
+    assert round(Decimal(render["provider_usd"])) == round(Decimal(render["gap_usd"])) == 1 + 10
+
+
+def test_what_is_unknown_is_null_and_not_zero(world):
+    world.batch()
+    for month, days in (("2027-01", 12), ("2026-12", 31), ("9999-12", 0), ("0000-01", 0)):
+        render = gap(world.call("GET", "/report", month=month))
+        assert (render["provider_usd"], render["gap_usd"]) == (None, None)
+        assert (render["days_covered"], render["days"]) == (0, days)
