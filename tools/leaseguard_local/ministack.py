@@ -1,10 +1,8 @@
 """MiniStack as a child process: on loopback, with IAM enforced, and gone when we are."""
 
 import os
-import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,15 +12,9 @@ from pathlib import Path
 import httpx
 
 from leaseguard.model.errors import GuardError
+from leaseguard_local.processes import tethered
 
 REGION = "us-east-1"
-
-# The child's stdin closes however its parent ends, even by SIGKILL; then it ends its own group.
-_TETHERED = """
-import os, runpy, signal, sys, threading
-threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGKILL)), daemon=True).start()
-runpy.run_module("ministack", run_name="__main__")
-"""
 
 
 def credentials(endpoint: str) -> dict[str, str]:
@@ -48,7 +40,6 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
     with tempfile.TemporaryDirectory(prefix="leaseguard-", ignore_cleanup_errors=True) as folder:
         # Handlers inherit this environment, so it holds none of the user's.
         environment = credentials(endpoint) | {
-            "PATH": os.environ.get("PATH", ""),
             "HOME": folder,
             "TMPDIR": folder,
             "AUTH": "true",
@@ -61,23 +52,9 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
             "LAMBDA_ACCOUNT_CONCURRENCY": "10",
         }
         log = Path(folder, "ministack.log")
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-c", _TETHERED],
-                env=environment | settings,
-                cwd=folder,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        with process:
-            try:
-                _await_health(endpoint, process, log)
-                yield endpoint, log
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+        with tethered("ministack", [], environment | settings, log) as process:
+            _await_health(endpoint, process, log)
+            yield endpoint, log
 
 
 def _await_health(endpoint: str, process: subprocess.Popen[bytes], log: Path) -> None:

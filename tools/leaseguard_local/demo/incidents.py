@@ -3,26 +3,53 @@
 It returns what came of it, in the simulators' figures, or raises WrongOutcome.
 """
 
+import os
+import shutil
 from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
 
-from leaseguard.model.money import say_usd
+from leaseguard.model.money import MICRO, say_usd
+from leaseguard.model.times import utcnow
+from leaseguard.rules.spend import midnight
+from leaseguard_local.containers import container, on_akash
 from leaseguard_local.demo.stage import Stage, expect
 
 PLENTY = 100_000_000
+NEIGHBOUR = "akash1qy47a3xd46rpw6dfv6q6zy7s8hhjx5ty8cq5x2"
+
+
+def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
+    """One wallet on which the guard acts, with short waits, and one that it only watches."""
+    agents = settings["accounts"]["agents"]
+    settings["accounts"]["watched"] = agents | {"owner": NEIGHBOUR, "signer": None}
+    agents |= {"top_up": {}, "locked_deposits": "close", "orphan_after": "45s"}
+    return settings
 
 
 def escrow_runs_dry(stage: Stage) -> str:
-    """An Akash escrow runs dry while its owner's database says running."""
+    """An escrow runs dry in a wallet that is only watched, while its database says running."""
     chain = stage.providers.akash
-    dseq = chain.deploy("28337339", deposit=6_000_000, settled_blocks_ago=5997)
-    stage.call("PUT", "/jobs/agent-7", {"account": "agents", "kind": "service", "rentals": [dseq]})
+    chain.set_wallet(PLENTY, owner=NEIGHBOUR)
+    dseq = chain.deploy("28337339", deposit=6_000_000, settled_blocks_ago=5997, owner=NEIGHBOUR)
+    stage.service("agent-7", "watched", dseq)
     stage.email_about("low runway", dseq)
-    stage.until(lambda: chain.remaining(dseq) < 0, "the escrow never ran out")
-    chain.withdraw(dseq)
+    stage.until(lambda: chain.remaining(dseq, owner=NEIGHBOUR) < 0, "the escrow never ran out")
+    chain.withdraw(dseq, owner=NEIGHBOUR)
     job = stage.job_when("agent-7", "lost")
     stage.email_about("lost", "ran dry")
-    return f"Warned first, then lost: {job['reason']}."
+    return f"Warned first, then reported lost: {job['reason']}."
+
+
+def escrow_is_topped_up(stage: Stage) -> str:
+    """The same with top-ups on: $6 shows in the escrow, but only an hour's rent is left."""
+    chain = stage.providers.akash
+    dseq = chain.deploy(deposit=6_000_000, settled_blocks_ago=5400)
+    stage.service("agent-8", "agents", dseq)
+    deposits = stage.until(lambda: chain.deposits(dseq), "nothing was deposited")
+    hours = chain.remaining(dseq) / 600_000
+    expect(len(deposits) == 1 and 47 < hours < 49, f"{deposits} gave it {hours:.1f} hours")
+    return f"One deposit of {say_usd(deposits[0] * MICRO)} gave it {hours:.0f} hours."
 
 
 def deploy_times_out(stage: Stage) -> str:
@@ -35,38 +62,107 @@ def deploy_times_out(stage: Stage) -> str:
 
 def deposit_is_locked(stage: Stage) -> str:
     """A deployment never got a lease, and still holds its deposit."""
-    dseq = stage.providers.akash.deploy("28370359", deposit=500_000, price=None, age_blocks=900)
-    stage.email_about("locked deposit", "$0.50")
-    return f"Deployment {dseq} was reported with its $0.50."
+    chain = stage.providers.akash
+    dseq = chain.deploy("28370359", deposit=500_000, price=None, age_blocks=900)
+    stage.email_about("locked deposit", "will close it")
+    stage.until(lambda: not chain.is_open(dseq), "it was never closed")
+    stage.email_about("rental closed", "$0.50 was refunded")
+    return f"After a notice, deployment {dseq} was closed, and its $0.50 came back."
+
+
+def pause_and_resume(stage: Stage) -> str:
+    """A customer pauses an agent, and later resumes it."""
+    chain, disk, memory = stage.providers.akash, stage.folder / "agent-9", os.urandom(300_000)
+    data = disk / "data"
+    data.mkdir(parents=True)
+    (data / "memory").write_bytes(memory)
+    first = chain.deploy(deposit=PLENTY)
+    job = stage.service("agent-9", "agents", first, snapshot={"paths": [str(data)]})
+    with container(on_akash(job["pod_env"], first), disk):
+        stage.job_when("agent-9", "running")
+        stage.call("POST", "/jobs/agent-9/pause")
+        stage.job_when("agent-9", "paused")
+    expect(not chain.is_open(first), "its lease still bills")
+    shutil.rmtree(disk)  # closing a lease destroys its storage
+
+    stage.call("POST", "/jobs/agent-9/resume")
+    pod_env = stage.call("POST", "/jobs/agent-9/attempts")["pod_env"]
+    second = chain.deploy(deposit=PLENTY)
+    stage.call("PATCH", "/jobs/agent-9", {"rentals": [second]})
+    with container(on_akash(pod_env, second), disk):
+        stage.job_when("agent-9", "running")
+    expect((data / "memory").read_bytes() == memory, "its bytes differ")
+    return f"{first} was saved and closed; {second} runs with the same {len(memory):,} bytes."
+
+
+def pause_is_refused(stage: Stage) -> str:
+    """Another pause, but the job's state is not where it should be."""
+    chain, disk = stage.providers.akash, stage.folder / "agent-10"
+    dseq = chain.deploy(deposit=PLENTY)
+    job = stage.service("agent-10", "agents", dseq, snapshot={"paths": [str(disk / "data")]})
+    with container(on_akash(job["pod_env"], dseq), disk):
+        stage.job_when("agent-10", "running")
+        stage.call("POST", "/jobs/agent-10/pause")
+        stage.email_about("snapshot failed", "agent-10")
+    expect(chain.is_billing(dseq), "it was closed without a snapshot")
+    return "The snapshot failed, so the lease stayed open and a person was paged."
 
 
 def render_runs_away(stage: Stage) -> str:
     """A render has crash-looped for 62 minutes at $0.80 a minute; its orchestrator is dead."""
-    runpod = stage.providers.runpod
-    job = stage.call(
-        "PUT", "/jobs/render-42", {"account": "render", "kind": "batch", "cap_usd": "50"}
-    )
+    runpod, batch = stage.providers.runpod, {"account": "render", "kind": "batch", "cap_usd": "50"}
+    pod_env = stage.call("PUT", "/jobs/render-42", batch)["pod_env"]
     pod = runpod.create_pod(
-        name="render-42",
-        cost="48",
-        volume=50,
-        env=job["pod_env"],
-        age_seconds=62 * 60 - 5,
-        crash_every=90,
+        name="render-42", cost="48", volume=50, env=pod_env, age_seconds=3710, crash_every=90
     )
     stage.job_when("render-42", "budget_exceeded")
     cost = runpod.running_cost_of(pod)
     expect(50 - Decimal("0.8") / 3 <= cost <= 50, f"RunPod billed {say_usd(cost)}")
     expect(runpod.status(pod) == "EXITED", "its disk was not kept")
-    retry = stage.api.post("/v1/jobs/render-42/attempts")
-    expect(retry.status_code == 409, "a retry was allowed")
+    expect(stage.api.post("/v1/jobs/render-42/attempts").status_code == 409, "a retry was allowed")
     stage.email_about("budget exceeded", "render-42")
     return f"Stopped at {say_usd(cost)} of $50.00. Its disk is kept, and a retry is refused."
 
 
+def job_is_too_dear(stage: Stage) -> str:
+    """A customer with a $100 cap asks for a render that would cost more."""
+    stage.call("PUT", "/tenants/studio", {"monthly_cap_usd": "100"})
+    work = {"samples": 512, "tiles": 16, "frames": 240}
+    asked = {"account": "render", "work": work, "signature": {"blender": "4.2"}, "gpu": "any"}
+    quote = stage.call(
+        "POST",
+        "/quotes",
+        asked | {"pods": 8, "rate_usd_per_hour": 6, "fallback_seconds_per_unit": 0.04},
+    )
+    job = {"account": "render", "kind": "batch", "tenant": "studio", "quote": quote["id"]}
+    answer = stage.api.put("/v1/jobs/render-43", json=job)
+    expect(answer.status_code == 409 and "left of" in answer.text, f"it answered {answer.text}")
+    return f"Refused at admission. {answer.json()['detail']}."
+
+
+def spend_is_reported(stage: Stage) -> str:
+    """Somebody started a costly pod by hand, where no job and no cap knows of it."""
+    # Spend counts from midnight UTC, so early in the day the pod must be dearer to get there.
+    age = min((utcnow() - midnight(utcnow())).seconds + 5, 5 * 3600)
+    stage.providers.runpod.postpaid = True
+    pod = stage.providers.runpod.create_pod(name="by-hand", cost=210 * 3600 // age, age_seconds=age)
+    email = stage.email_about("has spent over $200", "by-hand")
+    stage.providers.runpod.terminate_pod(pod)
+    stage.email_about("has spent over $50", "render")
+    slack = stage.providers.slack.received
+    stage.until(lambda: any(b"over $200" in each.body for each in slack), "Slack heard nothing")
+    expect(not any(b"over $50" in each.body for each in slack), "Slack got the $50 alert")
+    return f"E-mail at $50, and Slack too at $200. {email.body.splitlines()[0]}"
+
+
 INCIDENTS: list[Callable[[Stage], str]] = [
     escrow_runs_dry,
+    escrow_is_topped_up,
     deploy_times_out,
     deposit_is_locked,
+    pause_and_resume,
+    pause_is_refused,
     render_runs_away,
+    job_is_too_dear,
+    spend_is_reported,
 ]

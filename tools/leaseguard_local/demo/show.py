@@ -13,12 +13,23 @@ from rich.text import Text
 
 from leaseguard.model.config import build_config
 from leaseguard.model.documents import EventPage, PublicEvent
-from leaseguard_local.demo.incidents import INCIDENTS
+from leaseguard_local.demo.incidents import INCIDENTS, with_rules
 from leaseguard_local.demo.stage import Stage, WrongOutcome
 from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import LocalStack, local_stack
 
 PASS_SECONDS = 4
+_TOLD = {  # with what people are alerted to; the rest is in GET /v1/events
+    "deposit.confirmed",
+    "job.armed",
+    "job.lost",
+    "job.paused",
+    "job.pausing",
+    "job.resuming",
+    "job.running",
+    "job.snapshot_failed",
+    "job.snapshot_verified",
+}
 Incident = Callable[[Stage], str]
 
 
@@ -28,13 +39,14 @@ def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
     with ExitStack() as running:
         out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
         providers = running.enter_context(simulated())
+        providers.runpod.quotas = None  # fifteen times as many passes would use them up
         stack = running.enter_context(local_stack())
         providers.grant(stack.akash_address)
-        stack.push(build_config(providers.settings()), providers.secrets())
+        stack.push(build_config(with_rules(providers.settings())), providers.secrets())
         stack.run_passes()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}
         api = running.enter_context(httpx.Client(base_url=stack.api, headers=headers, timeout=30))
-        stage = Stage(providers, api, emails=[])
+        stage = Stage(providers, api, emails=[], folder=stack.log.parent)
 
         out.print(f"Its passes run every {PASS_SECONDS} seconds here, and each minute on AWS.")
         outcomes = _play(out, stack, stage, incidents)
@@ -83,7 +95,7 @@ def _advance(
     stage.emails.extend(stack.new_emails())
     lines = Table.grid(Column(no_wrap=True, style="dim"), Column(), padding=(0, 2))
     for event in next(feed):
-        if event.job or event.alert != "none":
+        if event.type in _TOLD or (event.alert != "none" and event.type != "finding.resolved"):
             style = {"urgent": "red", "normal": "yellow", "none": ""}[event.alert]
             lines.add_row(f"{event.at:%H:%M:%S}", Text(event.message, style))
     if lines.rows:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
@@ -25,12 +26,17 @@ class Stage:
     providers: Simulated
     api: httpx.Client
     emails: list[Notice]
+    folder: Path  # for the disks of simulated rentals
     over: threading.Event = field(default_factory=threading.Event)
 
     def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
         answer = self.api.request(method, f"/v1{path}", json=body, params=query)
         expect(answer.is_success, f"{method} {path} answered {answer.text}")
         return answer.json()
+
+    def service(self, job_id: str, account: str, dseq: str, **more: object) -> Any:
+        body = {"account": account, "kind": "service", "rentals": [dseq], **more}
+        return self.call("PUT", f"/jobs/{job_id}", body)
 
     def until(self, read: Callable[[], T | None], failure: str) -> T:
         deadline = time.monotonic() + PATIENCE_SECONDS

@@ -1,0 +1,115 @@
+"""Scenarios B, F, H, 4, 22 and 23, with nothing standing in for the agent or for S3."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from leaseguard_local.containers import container, on_runpod
+from tests.e2e.live import until
+
+LAUNCH = {"runpod": {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}}
+
+
+def tree(root):
+    return {
+        path.relative_to(root): (
+            path.lstat().st_mode,
+            path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes(),
+        )
+        for path in root.rglob("*")
+    }
+
+
+def starts(disk):
+    return (disk / "starts").read_text().count("\n") if (disk / "starts").exists() else 0
+
+
+WORKLOAD = "echo >> starts; exec cat"
+
+
+def test_scenario_b_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp_path):
+    disk = tmp_path / "disk"
+    data = disk / "data"
+    (data / "empty").mkdir(parents=True)
+    (data / "two parts").write_bytes(os.urandom(17 * 2**20))
+    (data / "odd\nname \udcff").write_text("x")
+    (data / "link").symlink_to("two parts")
+    (data / "two parts").chmod(0o640)
+    saved = tree(data)
+    env = shared.register("b", snapshot={"paths": [str(data)]}, launch=LAUNCH)
+    first = shared.runpod.create_pod(env=env)
+    with container(on_runpod(shared.runpod, first), disk):
+        shared.reconcile()
+        shared.call("POST", "/jobs/b/pause")
+        shared.job_when("b", "paused")
+    assert shared.runpod.status(first) is None
+    shutil.rmtree(disk)
+
+    shared.call("POST", "/jobs/b/resume")
+    (second,) = until(shared.runpod.pod_ids)
+    with container(on_runpod(shared.runpod, second), disk):
+        shared.job_when("b", "running")
+    assert tree(data) == saved
+
+    (data / "link").unlink()  # a later boot must leave later work alone
+    with container(on_runpod(shared.runpod, second), disk, WORKLOAD):
+        until(lambda: starts(disk))
+    assert not (data / "link").is_symlink()
+
+
+def test_scenarios_10_and_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(
+    shared, tmp_path
+):
+    data = tmp_path / "data"
+    data.mkdir()
+    (data / "state").write_text("good")
+    pod = shared.runpod.create_pod(env=shared.register("wiped", snapshot={"paths": [str(data)]}))
+    with container(on_runpod(shared.runpod, pod), tmp_path, WORKLOAD):
+        shared.reconcile()
+        until(lambda: starts(tmp_path) == 1)
+        shared.call("POST", "/jobs/wiped/snapshot")
+        until(lambda: starts(tmp_path) == 2)
+        good = shared.call("GET", "/jobs/wiped")["snapshot"]
+
+        (data / "state").unlink()
+        shared.call("POST", "/jobs/wiped/pause")
+        until(lambda: starts(tmp_path) == 3)
+        job = shared.job_when("wiped", "running")
+    assert (job["snapshot"], "empty" in job["snapshot_error"]) == (good, True)
+    assert shared.runpod.is_billing(pod)
+
+    with container(on_runpod(shared.runpod, pod), tmp_path, WORKLOAD):
+        until(lambda: starts(tmp_path) == 4)
+    assert (data / "state").read_text() == "good"
+
+
+def test_scenarios_h_and_23_an_extension_outlives_a_restart_with_the_old_environment(
+    shared, tmp_path
+):
+    env = shared.register("longer", max_runtime="1h")
+    pod = shared.runpod.create_pod(env=env, age_seconds=3601)
+    shared.call("PATCH", "/jobs/longer", {"max_runtime": "2h"})
+    shared.reconcile()
+    for boot, api in enumerate((env["LEASEGUARD_API"], "http://127.0.0.1:9"), start=1):
+        old = on_runpod(shared.runpod, pod) | {"LEASEGUARD_API": api}
+        with container(old, tmp_path, WORKLOAD):
+            until(lambda boot=boot: starts(tmp_path) == boot)
+    assert shared.runpod.is_billing(pod)
+
+
+@pytest.mark.parametrize("volume", [0, 10])
+def test_scenarios_f_and_4_a_crash_looping_pod_ends_itself_with_the_guard_dead(
+    shared, tmp_path, volume
+):
+    job = f"alone-{volume}"
+    env = shared.register(job, max_runtime="1h") | {"LEASEGUARD_API": "http://127.0.0.1:9"}
+    pod = shared.runpod.create_pod(env=env, age_seconds=3600 - 3, volume=volume)
+    deadline = time.time() + 3
+    while shared.runpod.is_billing(pod):
+        assert time.time() < deadline + 60
+        with container(on_runpod(shared.runpod, pod), tmp_path, "exit 137") as agent:
+            until(lambda: agent.poll() is not None or not shared.runpod.is_billing(pod))
+    assert shared.runpod.ended_at(pod) >= deadline - 1
+    assert shared.runpod.status(pod) == ("EXITED" if volume else None)

@@ -1,0 +1,142 @@
+"""What MiniStack ignores or does not check, read from the template and the workflow files."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from leaseguard.actions import pause, resume
+from leaseguard.actions.notify import BUSY_FOR
+from leaseguard.rules.resumes import TIME_TO_APPEAR
+from leaseguard_local.packaging import load_template
+
+ROOT = Path(__file__).parents[2]
+TEMPLATE = load_template()
+RESOURCES = TEMPLATE["Resources"]
+
+
+def of_type(type_):
+    return {
+        name: each.get("Properties", {})
+        for name, each in RESOURCES.items()
+        if each["Type"] == type_
+    }
+
+
+def statements(function):
+    for policy in RESOURCES[function]["Properties"]["Policies"]:
+        policy = policy["Fn::If"][1] if "Fn::If" in policy else policy
+        document = (
+            RESOURCES[policy["Ref"]]["Properties"]["PolicyDocument"] if "Ref" in policy else policy
+        )
+        yield from document["Statement"]
+
+
+def who_may(words):
+    functions = of_type("AWS::Serverless::Function")
+    return {name for name in functions if words in json.dumps(list(statements(name)))}
+
+
+def test_each_power_is_held_by_few():
+    assert who_may("kms:Sign") == {"Pause", "PollEscrow"}
+    assert who_may("s3:DeleteObject") == {"SweepBucket"}
+    assert not who_may("dynamodb:") & {"WatchSpend", "PostSlack"}
+    assert not who_may('"*"')
+
+
+@pytest.mark.parametrize("name", ["Pause", "Resume"])
+def test_a_workflow_may_invoke_its_own_steps_and_nothing_else(name):
+    (statement,) = statements(f"{name}Workflow")
+    own = RESOURCES[f"{name}Workflow"]["Properties"]["DefinitionSubstitutions"]["Steps"]
+    assert (statement["Action"], statement["Resource"]) == ("lambda:InvokeFunction", own)
+
+
+def test_state_outlives_the_stack():
+    for name in ("Table", "Bucket", "SigningKey"):
+        assert RESOURCES[name]["DeletionPolicy"].startswith("Retain")
+        assert RESOURCES[name]["UpdateReplacePolicy"] == "Retain"
+    assert RESOURCES["Table"]["Properties"]["PointInTimeRecoverySpecification"][
+        "PointInTimeRecoveryEnabled"
+    ]
+    assert all(RESOURCES["Bucket"]["Properties"]["PublicAccessBlockConfiguration"].values())
+
+
+def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_between():
+    alarms = of_type("AWS::CloudWatch::Alarm").values()
+    watched = {(json.dumps(a["Dimensions"][0]["Value"]), a["MetricName"]) for a in alarms}
+    for name, function in of_type("AWS::Serverless::Function").items():
+        if "Events" in function:
+            assert (json.dumps({"Ref": name}), "Errors") in watched
+        if "Events" in function and name != "SweepBucket":
+            assert (json.dumps({"Ref": name}), "Invocations") in watched
+    for name in of_type("AWS::Serverless::StateMachine"):
+        assert (json.dumps({"Ref": name}), "ExecutionsFailed") in watched
+    assert all(
+        a["TreatMissingData"] == "breaching" for a in alarms if a["MetricName"] == "Invocations"
+    )
+    assert all(alarm["AlarmActions"] == [{"Ref": "Alarms"}] for alarm in alarms)
+    subscriptions = of_type("AWS::SNS::Subscription").values()
+    assert [s["Protocol"] for s in subscriptions if s["TopicArn"] == {"Ref": "Alarms"}] == ["email"]
+
+
+def test_the_dashboard_is_json():
+    assert json.loads(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"])["widgets"]
+
+
+def test_waits_in_the_code_outlast_the_functions_that_they_wait_for():
+    assert BUSY_FOR.total_seconds() > RESOURCES["Notify"]["Properties"]["Timeout"]
+    assert TIME_TO_APPEAR.total_seconds() > TEMPLATE["Globals"]["Function"]["Timeout"]
+
+
+def test_the_layer_has_the_versions_that_the_tests_run_with():
+    def pins(path):
+        return set(re.findall(r"^[\w.-]+==\S+", (ROOT / path).read_text(), re.MULTILINE))
+
+    layer = pins("layers/core/requirements.txt")
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["layer"]
+    assert layer <= pins("requirements-dev.txt")
+    assert set(wanted) <= {pin.partition("==")[0] for pin in layer}
+
+
+def states(name):
+    return json.loads((ROOT / "functions" / name / f"{name}.asl.json").read_text())["States"]
+
+
+def edges(state):
+    """(what the step before answered, the next state)."""
+    yield from ((rule["StringEquals"], rule["Next"]) for rule in state.get("Choices", []))
+    yield from ((None, each["Next"]) for each in [state, *state.get("Catch", [])] if "Next" in each)
+    if "Default" in state:
+        yield None, state["Default"]
+
+
+def reachable(graph, start, without=()):
+    seen, queue = set(), [start]
+    while queue:
+        if (name := queue.pop()) not in seen:
+            seen.add(name)
+            queue += [target for answer, target in edges(graph[name]) if answer not in without]
+    return seen
+
+
+def steps(graph, names):
+    return {graph[name].get("Parameters", {}).get("Payload", {}).get("step") for name in names} - {
+        None
+    }
+
+
+def test_no_path_reaches_the_close_without_a_verified_snapshot_a_hard_limit_or_a_discard():
+    graph, warrants = states("pause"), ("verified", "hard_limit", "discard")
+    assert "close" in steps(graph, reachable(graph, "Recheck"))
+    assert not {"claim", "close"} & steps(graph, reachable(graph, "Recheck", without=warrants))
+    assert [name for name, state in graph.items() if "Close" in dict(edges(state)).values()] == [
+        "AfterClaim"
+    ]
+
+
+@pytest.mark.parametrize(("name", "module"), [("pause", pause), ("resume", resume)])
+def test_a_workflow_and_its_function_have_the_same_steps(name, module):
+    graph = states(name)
+    assert steps(graph, graph) == module.STEPS.keys()

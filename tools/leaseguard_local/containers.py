@@ -1,0 +1,29 @@
+"""The real agent, as the entrypoint of a simulated rental."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from subprocess import Popen
+
+from leaseguard_local.processes import tethered
+from leaseguard_local.simulators.runpod import RunPodSimulator
+
+# It shares the agent's stdin, so it ends when that does.
+IDLE = "cat"
+
+
+@contextmanager
+def container(env: dict[str, str], disk: Path, workload: str = IDLE) -> Iterator[Popen[bytes]]:
+    """`disk` is its container disk, which keeps the agent's state and its log."""
+    disk.mkdir(parents=True, exist_ok=True)
+    env = env | {"LEASEGUARD_STATE_DIR": str(disk), "LEASEGUARD_STOP_SECONDS": "2"}
+    with tethered("leaseguard_pod", ["--", "sh", "-c", workload], env, disk / "log") as process:
+        yield process
+
+
+def on_akash(pod_env: dict[str, str], dseq: str) -> dict[str, str]:
+    return pod_env | {"AKASH_DEPLOYMENT_SEQUENCE": dseq}
+
+
+def on_runpod(runpod: RunPodSimulator, pod: str) -> dict[str, str]:
+    return runpod.env_of(pod) | {"RUNPOD_POD_ID": pod, "RUNPOD_API_KEY": runpod.pod_key(pod)}

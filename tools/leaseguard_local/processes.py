@@ -1,0 +1,39 @@
+"""Child processes that never outlive us."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+# The child's stdin closes however its parent ends, even by SIGKILL; then it ends its own group.
+_TETHERED = """
+import os, runpy, signal, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGKILL)), daemon=True).start()
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+@contextmanager
+def tethered(
+    module: str, arguments: Sequence[str], environment: dict[str, str], log: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs `python -m module` with this environment alone, in the folder of its log."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-c", _TETHERED, module, *arguments],
+            env={"PATH": os.environ.get("PATH", ""), **environment},
+            cwd=log.parent,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    with process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):  # the latter on macOS, once gone
+                os.killpg(process.pid, signal.SIGKILL)
