@@ -111,6 +111,20 @@ def test_a_soft_limit_a_close_and_a_resume_say_what_they_wait_for(world):
     assert seconds_until(step(why(world, "lost"), "go back to lost")) == 30 * MINUTE
 
 
+def test_an_escrow_is_topped_up_when_foretold_or_said_to_run_out(world):
+    dseq = world.akash.deploy(deposit=18_000_000)  # 30 hours
+    world.service(rentals=[dseq])
+    world.passes()
+    assert round(seconds_until(step(why(world, dseq), "top_up is off")) / HOUR) == 30
+
+    world.configure(agents={"top_up": {"below": "24h", "to": "48h"}})
+    world.skip(seconds_until(step(why(world, "agent-1"), "up to 2 days of runway")) - MINUTE)
+    world.passes()
+    assert not world.akash.deposits(dseq)
+    world.run(2 * MINUTE)
+    assert len(world.akash.deposits(dseq)) == 1
+
+
 def test_an_ambiguous_or_unknown_name_is_refused_with_the_cure(world):
     own, other = world.runpod.create_pod(), world.runpod.create_pod()
     world.passes()

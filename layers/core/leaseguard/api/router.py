@@ -34,6 +34,7 @@ Cursor = Annotated[str, Field(max_length=600)]
 Limit = Annotated[int, Field(ge=1, le=500)]
 
 MOST_BODY_BYTES = 512 * 1024
+PROBLEM = "application/problem+json"
 _STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503, RemoteError: 502}
 
 
@@ -60,12 +61,20 @@ class Created:
 
 
 @dataclass(frozen=True)
+class Html:
+    """An answer for a browser."""
+
+    text: str
+    security_policy: str
+
+
+@dataclass(frozen=True)
 class Route:
     """The handler's annotations say what it takes: `body`, the path's names, and a query."""
 
     method: str
     path: str
-    scope: Scope | Literal["pod"]
+    scope: Scope | Literal["pod", "public"]
     handler: Callable[..., Any]
     status: int = 200
 
@@ -97,8 +106,12 @@ def resolve(routes: Sequence[Route], guard: Guard, event: dict[str, Any]) -> dic
         logger.exception("a request failed")
         return _problem(500, "the guard failed; try again, and see the log of its api function")
     if isinstance(answer, Created):
-        return _respond(201, answer.document, {})
-    return _respond(route.status, answer, {})
+        return _respond(201, answer.document.model_dump_json(), {})
+    if isinstance(answer, Html):
+        policy = f"{answer.security_policy}; frame-ancestors 'none'"  # which only a header can say
+        headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": policy}
+        return _respond(route.status, answer.text, headers)
+    return _respond(route.status, answer.model_dump_json(), {})
 
 
 def _match(routes: Sequence[Route], method: str, path: str) -> tuple[Route, dict[str, str]]:
@@ -113,6 +126,8 @@ def _match(routes: Sequence[Route], method: str, path: str) -> tuple[Route, dict
 
 
 def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
+    if route.scope == "public":
+        return Call(guard, "anyone", "")
     scheme, _, secret = headers.get("authorization", "").strip().partition(" ")
     token = tokens.find(guard, secret.strip()) if scheme.lower() == "bearer" else None
     if token is None:
@@ -164,14 +179,13 @@ def _body(event: dict[str, Any]) -> bytes:
 
 def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> dict[str, Any]:
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return _respond(
-        status, problem, {"content-type": "application/problem+json", **(headers or {})}
-    )
+    return _respond(status, problem.model_dump_json(), {"content-type": PROBLEM, **(headers or {})})
 
 
-def _respond(status: int, document: BaseModel, headers: dict[str, str]) -> dict[str, Any]:
-    return {
-        "statusCode": status,
-        "headers": {"content-type": "application/json", "cache-control": "no-store", **headers},
-        "body": document.model_dump_json(),
+def _respond(status: int, body: str, headers: dict[str, str]) -> dict[str, Any]:
+    usual = {
+        "content-type": "application/json",
+        "cache-control": "no-store",
+        "x-content-type-options": "nosniff",
     }
+    return {"statusCode": status, "headers": usual | headers, "body": body}

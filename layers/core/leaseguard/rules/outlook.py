@@ -153,6 +153,8 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
     drift = facts.drift
     kinds = ("orphan", "locked_deposit", "stopped_disk")
     leak = next((f for f in facts.findings if f.kind in kinds and f.subject == record.id), None)
+    if drift.is_protected(record) or (leak and leak.kind == "orphan" and drift.is_claimed(record)):
+        return  # its finding resolves with the next pass
     if leak is None:
         at = max(drift.created_at(record) + drift.account.orphan_after, drift.now)
         if Drift(drift.account, drift.known, drift.clock, at).is_orphan(record, seen):

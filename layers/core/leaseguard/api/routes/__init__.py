@@ -1,6 +1,15 @@
 """Every route of the API."""
 
-from leaseguard.api.routes import admission, agents, controls, jobs, snapshots, tokens, watching
+from leaseguard.api.routes import (
+    admission,
+    agents,
+    controls,
+    jobs,
+    snapshots,
+    status_page,
+    tokens,
+    watching,
+)
 
 ROUTES = [
     *jobs.ROUTES,
@@ -10,4 +19,5 @@ ROUTES = [
     *controls.ROUTES,
     *tokens.ROUTES,
     *agents.ROUTES,
+    *status_page.ROUTES,
 ]

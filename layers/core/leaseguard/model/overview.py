@@ -1,0 +1,35 @@
+"""All that the status page shows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+
+from leaseguard.model.account import Reading
+from leaseguard.model.controls import Hold
+from leaseguard.model.documents import JobStatus, Status, TenantTotal
+from leaseguard.model.spend import Day
+
+
+@dataclass(frozen=True)
+class Books:
+    """What a stack knows, and one look at the providers does not."""
+
+    hold: Hold
+    balances: Mapping[str, Reading]  # by account
+    jobs: Sequence[JobStatus]  # unfinished ones
+    tenants: Sequence[tuple[TenantTotal, Decimal]]  # each with its monthly cap
+    damaged_jobs: int
+    days: Sequence[date]
+    spend: Mapping[str, Mapping[date, Day]]  # by account; a day that is missing is unknown
+    alert_usd: Decimal  # for a day
+
+    def sampled_at(self, account: str) -> datetime | None:
+        days = self.spend[account].values()
+        return max((day.sampled_at for day in days if day.sampled_at), default=None)
+
+
+@dataclass(frozen=True)
+class Overview:
+    status: Status
+    books: Books | None = None

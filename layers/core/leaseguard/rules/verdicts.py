@@ -1,0 +1,91 @@
+"""The status page in one line. All is well only when all is known, and only for a while."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from leaseguard.model.account import FRESH_FOR
+from leaseguard.model.documents import JobStatus, Status
+from leaseguard.model.overview import Books, Overview
+from leaseguard.model.times import MINUTE, say_time
+
+Tone = Literal["well", "unknown", "warning", "urgent"]
+
+SPEND_FRESH_FOR = 16 * MINUTE  # three runs of watch_spend
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone
+    headline: str
+    details: list[str]
+    good_until: datetime  # when the first of its figures goes stale
+
+
+def judge(overview: Overview) -> Verdict:
+    status, books = overview.status, overview.books
+    until = min(at for at in _expiries(overview) if at >= status.at)
+    doubts = [*_doubts(status), *(_doubts_in_books(status, books) if books else ())]
+    if books and books.hold.since:
+        note = f" ({books.hold.note})" if books.hold.note else ""
+        held = f"Since {say_time(books.hold.since)}{note}, nothing is closed, funded or launched."
+        return Verdict("urgent", "On hold: no limit is kept", [held, *doubts], until)
+    if not status.accounts:
+        return Verdict("unknown", "Nothing is watched", ["The config has no accounts."], until)
+    if over := [job for job in books.jobs if is_overdue(job, status.at)] if books else []:
+        late = "The guard should have stopped it by now, and it still bills."
+        return Verdict("urgent", f"Job {over[0].id} is past its hard limit", [late, *doubts], until)
+    if status.findings:
+        urgent = sum(finding.urgent for finding in status.findings)
+        headline = _count(len(status.findings), "open finding") + f", {urgent} urgent" * bool(
+            urgent
+        )
+        return Verdict("urgent" if urgent else "warning", headline, doubts, until)
+    if doubts:
+        return Verdict("unknown", "Not everything is known", doubts, until)
+    watched = (
+        f"{_count(len(status.accounts), 'account')} and {_count(len(status.rentals), 'rental')}"
+    )
+    return Verdict("well", "All is well", [f"No findings in {watched}."], until)
+
+
+def is_overdue(job: JobStatus, now: datetime) -> bool:
+    """Told from its meter, since a dead ticker opens no finding."""
+    return job.stops_at is not None and job.stops_at + MINUTE < now
+
+
+def _expiries(overview: Overview) -> Iterator[datetime]:
+    status, books = overview.status, overview.books
+    reads = [status.at, *(account.read_at for account in status.accounts)]
+    if books:
+        reads += [reading.read_at for reading in books.balances.values()]
+        yield from (at + SPEND_FRESH_FOR for name in books.spend if (at := books.sampled_at(name)))
+    yield from (at + FRESH_FOR for at in reads if at)
+
+
+def _doubts(status: Status) -> Iterator[str]:
+    for account in status.accounts:
+        if not account.readable or not account.read_at or status.at - account.read_at > FRESH_FOR:
+            yield f"There is no fresh read of {account.name}."
+        elif account.balance_usd is None or account.rate_usd_per_hour is None:
+            figure = "balance" if account.balance_usd is None else "rate"
+            yield f"The {figure} of {account.name} is unknown."
+    readable = {account.name for account in status.accounts if account.readable}
+    if unseen := sum(r.state is None and r.account in readable for r in status.rentals):
+        yield f"The state of {_count(unseen, 'rental')} is unknown."
+    if status.next:
+        yield "This is only the first page of the status."
+
+
+def _doubts_in_books(status: Status, books: Books) -> Iterator[str]:
+    for name in (account.name for account in status.accounts if account.readable):
+        sampled_at = books.sampled_at(name)
+        if sampled_at is None or status.at - sampled_at > SPEND_FRESH_FOR:
+            yield f"There is no fresh figure of what {name} has spent today."
+    if books.damaged_jobs:
+        yield f"The records of {_count(books.damaged_jobs, 'job')} cannot be opened."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
