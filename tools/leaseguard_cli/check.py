@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from leaseguard.actions.check import check as look
+from leaseguard.api.page import render_standalone
 from leaseguard.model.config import AKASH_MAINNET, Config, build_config, check_address
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
 from leaseguard.services.settings import read_secret
 from leaseguard_cli import files, tables
+from leaseguard_cli.exits import Exit
 from leaseguard_cli.inventory_file import read_inventory
-from leaseguard_cli.terminal import Exit, err, out
+from leaseguard_cli.terminal import answer, err
 
 
 def check(
@@ -27,6 +29,9 @@ def check(
         Path | None,
         typer.Option(help="The ids that should run: a CSV with an id column, or a list."),
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the status page, as one file.")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the status document.")] = False,
 ) -> None:
     """Take one read-only look at your accounts, with no AWS.
@@ -34,13 +39,13 @@ def check(
     Exit 0: all is well. 1: findings. 2: bad usage. 3: an account could not be read.
     """
     accounts = _accounts(config, akash, endpoint)
-    ids = read_inventory(inventory, accounts) if inventory else {}
+    providers = {name: account.provider for name, account in accounts.accounts.items()}
+    ids = read_inventory(inventory, providers) if inventory else {}
     with err.status(f"Reading {', '.join(accounts.accounts)}"):
         status = look(accounts, ids, read_secret)
-    if json:
-        print(status.model_dump_json(indent=2))
-    else:
-        out.print(tables.status(status))
+    answer(status, json, tables.status(status))
+    if html:
+        _write_page(status, html)
     raise typer.Exit(exit_code(status))
 
 
@@ -48,7 +53,15 @@ def exit_code(status: Status) -> Exit:
     blind = any(finding.kind == "unreadable" for finding in status.findings)
     if blind or not all(account.readable for account in status.accounts):
         return Exit.UNREADABLE
-    return Exit.FINDINGS if status.findings else Exit.WELL
+    return Exit.TROUBLE if status.findings else Exit.WELL
+
+
+def _write_page(status: Status, file: Path) -> None:
+    try:
+        file.write_text(render_standalone(status), encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}; give a file in a folder that exists") from None
+    err.print(f"Wrote {file}.", soft_wrap=True)
 
 
 def _accounts(path: Path | None, address: str | None, endpoints: list[str] | None) -> Config:

@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from leaseguard.model.account import MOST_INVENTORY_IDS
-from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput
 from leaseguard_cli.files import read_text
 
@@ -18,26 +17,31 @@ _ROUNDED = (
     r"[0-9]+([.,][0-9]+)?e[+-][0-9]+|[0-9]+[.,][0-9]+e[0-9]+|[1-9][0-9]{0,5}0{7,}|[0-9]{15}0+"
 )
 
+Providers = Mapping[str, str]  # of each account
 Row = tuple[int, str, str]  # line, id, account
 
 
-def read_inventory(path: Path, config: Config) -> dict[str, frozenset[str]]:
+def read_inventory(
+    path: Path, providers: Providers, default: str | None = None
+) -> dict[str, frozenset[str]]:
     text = read_text(path, MOST_BYTES)
     try:
-        return parse_inventory(text, config)
+        return parse_inventory(text, providers, default)
     except (BadInput, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from None
 
 
-def parse_inventory(text: str, config: Config) -> dict[str, frozenset[str]]:
-    """The ids of each account in the config."""
-    ids: dict[str, set[str]] = {name: set() for name in config.accounts}
+def parse_inventory(
+    text: str, providers: Providers, default: str | None = None
+) -> dict[str, frozenset[str]]:
+    """The ids of each account. An id that names no account is of the default, if there is one."""
+    ids: dict[str, set[str]] = {name: set() for name in providers}
     for count, (line, cell, account) in enumerate(_rows(text), start=1):
         if count > MOST_INVENTORY_IDS:
             raise BadInput(f"has over {MOST_INVENTORY_IDS:,} ids; list only those that should run")
         try:
             rental_id = _clean(cell)
-            ids[_account_of(rental_id, account, config)].add(rental_id)
+            ids[_account_of(rental_id, account or default or "", providers)].add(rental_id)
         except BadInput as error:
             raise BadInput(f"line {line}: {cell[:40]!r} {error}") from None
     return {name: frozenset(found) for name, found in ids.items()}
@@ -95,14 +99,14 @@ def _clean(cell: str) -> str:
     return str(int(text)) if text.isdecimal() else text
 
 
-def _account_of(rental_id: str, named: str, config: Config) -> str:
+def _account_of(rental_id: str, named: str, providers: Providers) -> str:
     provider = "akash" if rental_id.isdecimal() else "runpod"
-    fitting = [name for name, account in config.accounts.items() if account.provider == provider]
-    if len(fitting) > 1 or named.lower() in map(str.lower, config.accounts):
+    fitting = [name for name in providers if providers[name] == provider]
+    if len(fitting) > 1 or named.lower() in map(str.lower, providers):
         fitting = [name for name in fitting if not named or name.lower() == named.lower()]
     if not fitting:
         kind = "an Akash dseq" if provider == "akash" else "a RunPod id"
-        raise BadInput(f"looks like {kind}, and fits no account that is being checked")
+        raise BadInput(f"looks like {kind}, and fits none of the accounts")
     if len(fitting) > 1:
         raise BadInput(f"could belong to {' or '.join(fitting)}; add an account column")
     return fitting[0]

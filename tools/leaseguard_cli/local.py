@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from leaseguard.model.errors import BadInput
-from leaseguard.model.times import parse_duration
-from leaseguard_cli import files
-from leaseguard_cli.terminal import Exit, err, out
+from leaseguard_cli import files, options
+from leaseguard_cli.exits import Exit
+from leaseguard_cli.terminal import err, out
 
 
 def local(
@@ -29,10 +29,7 @@ def local(
     _need_extra()
     from leaseguard_local import serve
 
-    try:
-        period = parse_duration(every)
-    except ValueError as error:
-        raise BadInput(f"--every: {error}") from None
+    period = options.duration("--every", every)
     accounts = files.read_config(config) if config else None
     if accounts and not allow_writes:
         accounts, muzzled = serve.without_remote_writes(accounts)
@@ -55,7 +52,7 @@ def demo() -> None:
     _need_extra()
     from leaseguard_local.demo.show import run_demo
 
-    raise typer.Exit(Exit.WELL if run_demo(out) else Exit.FINDINGS)
+    raise typer.Exit(Exit.WELL if run_demo(out) else Exit.TROUBLE)
 
 
 def _need_extra() -> None:

@@ -1,17 +1,121 @@
 """Every command, by name."""
 
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
-from leaseguard_cli import agent, check, local
-from leaseguard_cli.terminal import Commands
+from leaseguard_cli import (
+    agent,
+    check,
+    config,
+    controls,
+    grants,
+    inventory,
+    jobs,
+    local,
+    money,
+    operations,
+    report,
+    snapshots,
+    tokens,
+    watching,
+)
+from leaseguard_cli.doctor.command import doctor
+from leaseguard_cli.exits import Commands
+
+Command = Callable[..., None]
+
+
+def _group(summary: str, **commands: Command) -> typer.Typer:
+    group = typer.Typer(help=summary, no_args_is_help=True)
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+_PANELS: dict[str, dict[str, Command | typer.Typer]] = {
+    "Try it, with no AWS": {"check": check.check, "demo": local.demo, "local": local.local},
+    "Look": {
+        "status": watching.status,
+        "findings": watching.findings,
+        "why": watching.why,
+        "jobs": jobs.jobs,
+        "job": jobs.job,
+        "events": watching.events,
+    },
+    "Jobs": {
+        "register": jobs.register,
+        "attempt": jobs.attempt,
+        "bind": jobs.bind,
+        "raise": jobs.raise_cap,
+        "extend": jobs.extend,
+        "pause": operations.pause,
+        "resume": operations.resume,
+        "snapshot": operations.snapshot,
+        "finish": operations.finish,
+        "snapshots": _group(
+            "List and download snapshots.",
+            list=snapshots.list_snapshots,
+            download=snapshots.download,
+        ),
+    },
+    "Rentals and findings": {
+        "protect": controls.protect,
+        "unprotect": controls.unprotect,
+        "close": controls.close,
+        "snooze": controls.snooze,
+        "release-brake": controls.release_brake,
+        "hold": controls.hold,
+        "inventory": _group("Say which rentals should be running.", push=inventory.push),
+    },
+    "Money": {
+        "quote": money.quote,
+        "estimates": money.estimates,
+        "report": report.report,
+        "tenants": _group("Your customers' caps.", show=money.show_tenant, set=money.set_tenant),
+    },
+    "Set up": {
+        "init": config.init,
+        "doctor": doctor,
+        "pod-agent": agent.pod_agent,
+        "config": _group("Give the stack its config.", push=config.push),
+        "tokens": _group(
+            "Create, list and revoke tokens.",
+            create=tokens.create,
+            list=tokens.list_tokens,
+            revoke=tokens.revoke,
+        ),
+        "akash": _group("Let the stack's key act for your wallet.", grants=grants.grants),
+    },
+}
 
 app = typer.Typer(
     cls=Commands,
-    help="Keeps compute rented on Akash and RunPod from costing money or data by surprise.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-app.command()(check.check)
-app.command()(local.demo)
-app.command()(local.local)
-app.command()(agent.pod_agent)
+for _panel, _commands in _PANELS.items():
+    for _name, _command in _commands.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_panel)
+        else:
+            app.command(_name, rich_help_panel=_panel)(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"leaseguard {version('leaseguard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def leaseguard(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Keeps compute rented on Akash and RunPod from costing money or data by surprise."""

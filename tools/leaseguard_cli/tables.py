@@ -1,7 +1,7 @@
 """The public documents, for a person to read at a glance."""
 
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from rich import box
@@ -9,9 +9,22 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from leaseguard.model.documents import AccountStatus, FindingStatus, RentalStatus, Status
+from leaseguard.model.documents import (
+    AccountStatus,
+    FindingStatus,
+    JobStatus,
+    LineStatus,
+    PublicEvent,
+    RentalStatus,
+    Status,
+    Story,
+)
 from leaseguard.model.money import say_usd
-from leaseguard.model.times import say_span
+from leaseguard.model.times import format_duration, say_span, say_time, utcnow
+from leaseguard_cli.terminal import Prose
+
+_HEALTH = {"ok": "green", "at_risk": "yellow", "down": "red", "unknown": "yellow"}
+_ALERT = {"none": "", "normal": "yellow", "urgent": "bold red"}
 
 
 def status(document: Status) -> RenderableType:
@@ -22,17 +35,103 @@ def status(document: Status) -> RenderableType:
         parts.append(findings(document.findings))
     elif document.accounts and all(account.readable for account in document.accounts):
         parts.append(Text("No findings.", "green"))
+    else:
+        parts.append(Prose("Without a fresh read, nothing is known to be well.", "yellow"))
     return Group(*parts)
 
 
 def findings(found: Iterable[FindingStatus]) -> RenderableType:
-    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2, 1, 0))
+    parts: list[RenderableType] = []
     for finding in sorted(found, key=lambda each: (not each.urgent, each.id)):
-        grid.add_row(
-            Text(finding.kind, _colour(finding)),
-            Text.assemble(finding.message, "\n", (finding.action, "dim")),
+        notes = ["urgent"] if finding.urgent else []
+        if finding.snoozed_until and finding.snoozed_until > utcnow():
+            notes.append(f"snoozed until {say_time(finding.snoozed_until)}")
+        parts += [
+            Prose(finding.id + (f" ({', '.join(notes)})" if notes else ""), _colour(finding)),
+            Prose(finding.message, indent=2),
+            Prose(finding.action, "cyan", indent=2),
+            Prose(""),
+        ]
+    return Group(*parts[:-1])
+
+
+def jobs(found: Iterable[JobStatus]) -> RenderableType:
+    rows = table(["Job", "State", "Health"], ["Spent", "Cap", "Limit in"])
+    for each in found:
+        due = each.pauses_at or each.stops_at
+        rows.add_row(
+            each.id,
+            each.state,
+            "" if each.state == "finished" else Text(each.health, _HEALTH[each.health]),
+            dollars(each.spent_usd),
+            say_usd(each.cap_usd) if each.cap_usd else "",
+            say_span(due - utcnow()) if due else "",
         )
-    return grid
+    return rows
+
+
+def job(job: JobStatus) -> RenderableType:
+    facts: dict[str, object] = {
+        "State": job.state + (f": {job.reason}" if job.reason else ""),
+        "Health": f"{job.health}, read {_when(job.observed_at) or 'never'}",
+        "Tenant": job.tenant,
+        "Spent": f"{dollars(job.spent_usd)}, and now {dollars(job.rate_usd_per_hour)} an hour",
+        "Estimate": job.estimate_usd and say_usd(job.estimate_usd),
+        "Limits": limits(job) + (f" ({job.limit})" if job.limit else ""),
+        "Pauses": _when(job.pauses_at),
+        "Stops": _when(job.stops_at),
+        "Snapshot": "one is being taken" if job.snapshotting else job.snapshot,
+        "Failure": job.snapshot_error,
+        "Agent": job.agent_heard_at and f"heard {_when(job.agent_heard_at)}",
+        "Attempts": job.attempts > 1 and job.attempts,
+        "Rentals": "\n".join(f"{m.id}: {m.state}, {dollars(m.spent_usd)}" for m in job.meters),
+    }
+    return Group(Prose(f"Job {job.id}, a {job.kind} on {job.account}", "bold"), *_facts(facts))
+
+
+def story(story: Story) -> RenderableType:
+    parts = [_rental(story.rental)] if story.rental else [job(story.job)] if story.job else []
+    parts.append(Prose("\nSo far" + (" (the latest)" if story.earlier_events else ""), "bold"))
+    parts += [event(each) for each in story.events] or [Prose("No event is numbered yet.")]
+    if story.findings:
+        parts += [Prose("\nFindings", "bold"), findings(story.findings)]
+    parts.append(Prose("\nNext", "bold"))
+    parts += [Prose(f"{_when(s.at)}: {s.what}" if s.at else s.what, indent=2) for s in story.next]
+    return Group(*parts, *([] if story.next else [Prose("Nothing is planned.", indent=2)]))
+
+
+def event(event: PublicEvent) -> RenderableType:
+    when = Text(f"{event.at.astimezone(UTC):%m-%d %H:%M:%SZ} ", "dim")
+    return Prose(
+        f"{event.type}: {event.message}", _ALERT[event.alert], indent=len(when), label=when
+    )
+
+
+def lines(found: Iterable[LineStatus]) -> RenderableType:
+    rows = table(["Job", "State", "Stopped by"], ["Estimate", "Cap", "Spent"])
+    for line in found:
+        limits = (say_usd(usd) if usd else "" for usd in (line.estimate_usd, line.cap_usd))
+        rows.add_row(line.job, line.state, line.stopped_by, *limits, say_usd(line.spent_usd))
+    return rows
+
+
+def limits(job: JobStatus) -> str:
+    cap = f"a cap of {say_usd(job.cap_usd)}" if job.cap_usd else "no cap"
+    return f"{cap} and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else cap
+
+
+def loss(rental: RentalStatus, discard: bool) -> str:
+    """What closing it destroys."""
+    if rental.has_disk and discard:
+        fate = "its storage is erased, with all that is on it"
+    elif rental.has_disk:
+        fate = "its storage is not erased without --discard, but all else in it is lost"
+    elif rental.state in ("idle", "waiting"):
+        fate = "nothing runs on it"
+    else:
+        fate = "all that runs or lies in it is lost"
+    refund = f" About {rental.remaining} is refunded." if (rental.remaining_usd or 0) > 0 else ""
+    return f"{_title(rental)} is {rental.state or 'in an unknown state'}: {fate}.{refund}"
 
 
 def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
@@ -48,6 +147,37 @@ def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
 
 def dollars(amount: Decimal | None) -> str:
     return "?" if amount is None else say_usd(amount)
+
+
+def _facts(facts: dict[str, object]) -> Iterator[Prose]:
+    for name, fact in facts.items():
+        if fact:
+            yield Prose(str(fact), indent=13, label=Text(f"  {name:11}", "dim"))
+
+
+def _when(at: datetime | None) -> str | None:
+    if at is None:
+        return None
+    ahead = at - utcnow()
+    span = say_span(abs(ahead))
+    return f"{say_time(at)} ({f'in {span}' if ahead.total_seconds() > 0 else f'{span} ago'})"
+
+
+def _title(rental: RentalStatus) -> str:
+    kind = (rental.kind or "rental").replace("_", " ").capitalize()
+    return f"{kind} {rental.account}/{rental.id}" + (f' ("{rental.name}")' if rental.name else "")
+
+
+def _rental(rental: RentalStatus) -> RenderableType:
+    facts: dict[str, object] = {
+        "State": (rental.state or "unknown") + (", being closed" if rental.closing else ""),
+        "Job": rental.job,
+        "Protected": rental.protected,
+        "An hour": dollars(rental.rate_usd_per_hour),
+        "Escrow": rental.remaining,
+        "Runway": _runway(rental.runway_seconds, known=True),
+    }
+    return Group(Prose(_title(rental), "bold"), *_facts(facts))
 
 
 def _accounts(accounts: list[AccountStatus]) -> RenderableType:

@@ -1,36 +1,96 @@
-"""Output, and the exit codes that scripts may rely on."""
+"""What goes to the terminal, and the one question that comes back from it."""
 
-from enum import IntEnum
+import json
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import typer
-from botocore.exceptions import BotoCoreError, ClientError
-from rich.console import Console
+from pydantic_core import to_jsonable_python
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.text import Text
-from typer.core import TyperGroup
 
-from leaseguard.model.errors import BadInput, GuardError
-
-# Names come from users and providers, so nothing printed is read as markup.
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+from leaseguard.model.errors import Refused
 
 
-class Exit(IntEnum):
-    WELL = 0
-    FINDINGS = 1
-    BAD_USAGE = 2
-    UNREADABLE = 3
+class _TextOnly(Console):
+    """Names come from users and providers: none is read as markup, or reaches it as an escape."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            if segment.control or segment.text.isprintable():
+                yield segment
+            else:
+                text = "".join(c if c.isprintable() or c == "\n" else " " for c in segment.text)
+                yield Segment(text, segment.style)
 
 
-class Commands(TyperGroup):
-    """Turns an expected failure into one line and an exit code."""
+out = _TextOnly()
+err = _TextOnly(stderr=True)
 
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (GuardError, BotoCoreError, ClientError) as error:
-            text = "".join(c if c.isprintable() or c == "\n" else "?" for c in str(error))
-            err.print(Text.assemble(("error: ", "bold red"), text), soft_wrap=True)
-            code = Exit.BAD_USAGE if isinstance(error, BadInput) else Exit.UNREADABLE
-            raise typer.Exit(code) from None
+
+@dataclass(frozen=True)
+class Prose:
+    """Wrapped to the terminal, but never within a command or an id: they must paste as one line."""
+
+    text: str
+    style: str = ""
+    indent: int = 0
+    label: Text | None = None  # stands in the first line's margin
+    wrap: bool = True
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        glued = re.sub(r"`[^`]+`", lambda command: command[0].replace(" ", "\0"), self.text)
+        margin, style = " " * self.indent, console.get_style(self.style or "none")
+        width = max(min(options.max_width, 110) - self.indent, 20)
+        wrapper = textwrap.TextWrapper(
+            width if self.wrap else sys.maxsize, break_long_words=False, break_on_hyphens=False
+        )
+        lines = [line for part in glued.split("\n") for line in wrapper.wrap(part) or [""]]
+        for number, line in enumerate(lines):
+            if self.label and number == 0:
+                yield Segment(self.label.plain, console.get_style(self.label.style or "none"))
+            elif line:
+                yield Segment(margin)
+            yield Segment(line.replace("\0", " "), style)
+            yield Segment.line()
+
+
+def show(*parts: RenderableType, to: Console = out) -> None:
+    for part in parts:
+        to.print(Prose(part) if isinstance(part, str) else part, crop=False)
+
+
+def print_json(document: Any, indent: int | None = 2) -> None:
+    print(json.dumps(to_jsonable_python(document), indent=indent), flush=True)
+
+
+def answer(document: Any, as_json: bool, *for_people: RenderableType) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        show(*for_people)
+
+
+def confirm(what: str, losses: Sequence[str], yes: bool) -> None:
+    """Returns only if the user agrees. The losses are shown even with --yes, for the record."""
+    show(Prose(what, "bold"), *(Prose(loss, indent=2) for loss in losses), to=err)
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise Refused("nothing was done, since there is no terminal to ask; add --yes to go on")
+    try:
+        agreed = typer.confirm("Go on?", err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        raise Refused("nothing was done")

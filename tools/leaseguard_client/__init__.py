@@ -1,0 +1,21 @@
+"""A client of the guard's API. Its answers are the documents in `leaseguard.model.documents`.
+
+Every failure is a `GuardError`, whose text is the API's own account of the cause and the cure.
+"""
+
+from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, RemoteError
+from leaseguard_client.client import Client, Unsettled
+from leaseguard_client.connection import Denied
+from leaseguard_client.downloads import Corrupt
+
+__all__ = [
+    "BadInput",
+    "Client",
+    "Corrupt",
+    "Denied",
+    "GuardError",
+    "NotFound",
+    "Refused",
+    "RemoteError",
+    "Unsettled",
+]

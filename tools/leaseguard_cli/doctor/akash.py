@@ -1,0 +1,88 @@
+"""An Akash account: its chain, and Console's key or the grants to the stack's own."""
+
+from collections.abc import Iterator
+
+from leaseguard.actions.guard import Guard
+from leaseguard.model.config import AkashAccount
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.rental import View
+from leaseguard.model.times import utcnow
+from leaseguard.providers import remote
+from leaseguard.providers.akash.grantee import Grantee
+from leaseguard.providers.akash.reader import Akash
+from leaseguard.rules import grants, runway
+from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
+
+
+class _Id(remote.Wire):
+    owner: str
+
+
+class _Deployment(remote.Wire):
+    id: _Id
+
+
+class _Entry(remote.Wire):
+    deployment: _Deployment
+
+
+class _List(remote.Wire):
+    deployments: list[_Entry]
+
+
+class _Answer(remote.Wire):
+    data: _List
+
+
+def wallet(guard: Guard, name: str, account: AkashAccount) -> Iterator[Verdict]:
+    try:
+        view = Akash(account).look()
+    except RemoteError as error:
+        cure = "Give the account other `endpoints`, and run `leaseguard config push`."
+        yield failed(f"{name} chain", sentence(error), cure)
+        return
+    yield ok(f"{name} chain", f"At block {view.tick}; open deployments: {len(view.rentals)}.")
+    if account.console_key:
+        key = guard.settings.secret(account.console_key)
+        yield _console(f"{name} console_key", account, key, view)
+    elif account.signer:
+        yield from _grants(guard, name, account, view)
+    else:
+        yield off(f"{name} signer", "There is none, so the account is only watched.")
+
+
+def _grants(guard: Guard, name: str, account: AkashAccount, view: View) -> Iterator[Verdict]:
+    """By the rules of the findings, so that the two never disagree."""
+    granted, now = Grantee(account, guard.signing_key.public_key).grants(), utcnow()
+    rate = runway.rate_usd_per_hour(list(view.rentals.values()), view.clock)
+    found = list(grants.findings(name, account, granted, rate, now))
+    for kind, subject, well in (
+        ("grant", f"{name} grants", f"{granted.address} has those that it needs."),
+        ("low_gas", f"{name} gas", "There is enough."),
+    ):
+        verdicts = [
+            (failed if finding.urgent else warning)(subject, finding.message(now), finding.action)
+            for finding in found
+            if finding.kind == kind
+        ]
+        yield from verdicts or [ok(subject, well)]
+
+
+def _console(subject: str, account: AkashAccount, key: str, view: View) -> Verdict:
+    cure = "Make a key in the Console account of this wallet, and run `leaseguard config push`."
+    url, headers = f"{account.console_endpoint}/v1/deployments?limit=1", {"x-api-key": key}
+    try:
+        response = remote.send("GET", url, remote.deadline(), headers=headers)
+        if response.status_code in (401, 403):
+            return failed(subject, f"Console refuses it ({response.status_code}).", cure)
+        if not response.is_success:
+            raise RemoteError(f"Console answered {response.status_code}")
+        listed = remote.parse(_Answer, response).data.deployments
+    except RemoteError as error:
+        return failed(subject, sentence(error), "Check `console_endpoint`, or try again later.")
+    if any(entry.deployment.id.owner == account.owner for entry in listed):
+        return ok(subject, "Console takes it, and it is this wallet's.")
+    if listed or view.rentals:
+        return failed(subject, "It does not see this wallet's deployments.", cure)
+    again = "Run `leaseguard doctor` again while the wallet has a deployment."
+    return warning(subject, "Console takes it, but nothing shows that it is this wallet's.", again)

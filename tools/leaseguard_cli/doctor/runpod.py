@@ -1,0 +1,97 @@
+"""A RunPod account's keys."""
+
+import secrets
+from collections.abc import Callable, Iterator
+
+from leaseguard.actions.guard import Guard
+from leaseguard.model.config import RunPodAccount
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.times import HOUR, utcnow
+from leaseguard.providers.remote import Rejected
+from leaseguard.providers.runpod import wire
+from leaseguard.providers.runpod.client import Client
+from leaseguard.providers.runpod.reader import RunPod
+from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
+
+_MEND = "Mend the key in RunPod's console, or run `leaseguard config push` with a new one."
+
+
+def keys(guard: Guard, name: str, account: RunPodAccount) -> Iterator[Verdict]:
+    reader = Client(account.endpoint, guard.settings.secret(account.key))
+    read = _read_key(f"{name} key", reader)
+    yield read
+    if account.write_key is None:
+        yield off(f"{name} write_key", "There is none, so the account is only watched.")
+        return
+    writer = Client(account.endpoint, guard.settings.secret(account.write_key))
+    write = _write_key(f"{name} write_key", writer)
+    yield write
+    if "failed" not in (read.result, write.result):
+        yield _same_account(f"{name} keys", reader, writer)
+
+
+def _read_key(subject: str, client: Client) -> Verdict:
+    runpod, now = RunPod(client), utcnow()
+    if errors := _errors(runpod.look, runpod.funds, lambda: runpod.bill(now - HOUR, now)):
+        return failed(subject, errors, _MEND)
+    if errors := _errors(lambda: runpod.prices("secure")):
+        return warning(subject, f"Quotes get no prices. {errors}", _MEND)
+    if not _errors(lambda: _try_delete(client, "/pods")):
+        cure = "Every pass holds this key: make one that only reads, and push the config."
+        return warning(subject, "It can also create and delete pods.", cure)
+    return ok(subject, "It reads pods, volumes, billing, limits and prices.")
+
+
+def _write_key(subject: str, client: Client) -> Verdict:
+    if errors := _errors(lambda: _try_delete(client, "/pods")):
+        return failed(subject, f"It cannot stop a pod. {errors}", _MEND)
+    if errors := _errors(
+        lambda: _try_delete(client, "/network-volumes"), lambda: _try_delete(client, "/clusters")
+    ):
+        return warning(subject, f"It closes pods, but not all else. {errors}", _MEND)
+    return ok(subject, "It may close pods, volumes and clusters.")
+
+
+def _try_delete(client: Client, path: str) -> None:
+    """Of an id that nothing has: a key without the scope gets 403, and one with it 404."""
+    try:
+        client.call("DELETE", f"{path}/doctor{secrets.token_hex(12)}")
+    except Rejected as error:
+        if error.status != 404:
+            raise
+
+
+def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
+    """RunPod does not say whose a key is, so what the two keys see has to tell."""
+    try:
+        # On both sides of the other, so that a pod which comes or goes meanwhile decides nothing.
+        before, theirs, after = (_pod_ids(client) for client in (reader, writer, reader))
+    except RemoteError as error:
+        return warning(subject, f"They cannot be compared. {sentence(error)}", _MEND)
+    if theirs & (before | after):
+        return ok(subject, "Both see the same pods, so they are of one account.")
+    if theirs or before & after:
+        return failed(
+            subject,
+            "They see different pods, so they are of two accounts, and no close would work.",
+            "Make both keys in one RunPod account or team, and run `leaseguard config push`.",
+        )
+    cure = "Run `leaseguard doctor` again while the account has a pod."
+    return warning(subject, "With no pod, nothing shows that both are of one account.", cure)
+
+
+def _pod_ids(client: Client) -> set[str]:
+    pages = client.pages(wire.Pods, "/pods", includeClusterPods="true")
+    return {pod.id for page in pages for pod in page.pods}
+
+
+def _errors(*calls: Callable[[], object]) -> str:
+    found = []
+    for call in calls:
+        try:
+            call()
+        except RemoteError as error:
+            found.append(sentence(error))
+            if not (isinstance(error, Rejected) and error.status == 403):
+                break  # only a missing scope says nothing of the next call
+    return " ".join(dict.fromkeys(found))

@@ -1,0 +1,36 @@
+"""What one of the doctor's checks found."""
+
+from typing import Literal
+
+from leaseguard.model.values import Value
+
+Result = Literal["ok", "off", "warning", "failed"]
+
+
+class Verdict(Value):
+    subject: str
+    result: Result
+    detail: str
+    cure: str | None = None
+
+
+def ok(subject: str, detail: str) -> Verdict:
+    return Verdict(subject=subject, result="ok", detail=detail)
+
+
+def off(subject: str, detail: str) -> Verdict:
+    """The owner has not asked for it, or it was not tried."""
+    return Verdict(subject=subject, result="off", detail=detail)
+
+
+def warning(subject: str, detail: str, cure: str) -> Verdict:
+    return Verdict(subject=subject, result="warning", detail=detail, cure=cure)
+
+
+def failed(subject: str, detail: str, cure: str) -> Verdict:
+    return Verdict(subject=subject, result="failed", detail=detail, cure=cure)
+
+
+def sentence(error: object) -> str:
+    text = str(error).rstrip(".")
+    return f"{text[:1].upper()}{text[1:]}." if text.partition(" ")[0].isalpha() else f"{text}."

@@ -1,0 +1,91 @@
+"""From each expected failure to one message, and to an exit code that scripts may rely on."""
+
+from enum import IntEnum
+from typing import Any
+
+import typer
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    HTTPClientError,
+    NoCredentialsError,
+    NoRegionError,
+)
+from botocore.exceptions import ConnectionError as NoConnection
+from rich.text import Text
+from typer.core import TyperGroup
+
+from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused
+from leaseguard_cli.terminal import err
+from leaseguard_client import Corrupt, Denied, Unsettled
+
+
+class Exit(IntEnum):
+    WELL = 0
+    TROUBLE = 1  # findings, or work that failed
+    BAD_USAGE = 2
+    UNREADABLE = 3
+    REFUSED = 4
+    NOT_FOUND = 5
+    DENIED = 6
+    UNSETTLED = 7
+
+
+class Failed(GuardError):
+    """The guard tried what was asked, and it did not work."""
+
+
+_CODES = {
+    Failed: Exit.TROUBLE,
+    Corrupt: Exit.TROUBLE,
+    BadInput: Exit.BAD_USAGE,
+    Refused: Exit.REFUSED,
+    NotFound: Exit.NOT_FOUND,
+    Denied: Exit.DENIED,
+    Unsettled: Exit.UNSETTLED,
+}
+
+# The API words its cures for programs.
+_FOR_PEOPLE = {
+    'send {"discard": true}': "add --discard",
+    "send `Bearer <token>`": "get another with `leaseguard tokens create NAME --stack STACK`",
+    "use PATCH": "use `leaseguard raise` or `leaseguard extend`",
+    "call /attempts": "run `leaseguard attempt`",
+    "PUT /v1/tenants": "`leaseguard tenants set`",
+    "POST /v1/quotes": "`leaseguard quote`",
+}
+
+
+class Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (GuardError, BotoCoreError, ClientError) as raised:
+            error = as_guard_error(raised)
+            text = Text.assemble(("error: ", "bold red"), for_people(str(error)))
+            err.print(text, soft_wrap=True)
+            raise typer.Exit(_CODES.get(type(error), Exit.UNREADABLE)) from None
+
+
+def for_people(text: str) -> str:
+    for phrase, instead in _FOR_PEOPLE.items():
+        text = text.replace(phrase, instead)
+    return text
+
+
+def as_guard_error(error: GuardError | BotoCoreError | ClientError) -> GuardError:
+    if isinstance(error, GuardError):
+        return error
+    use = "use the credentials that deployed the stack (`aws configure`, or set AWS_PROFILE)"
+    if isinstance(error, NoRegionError):
+        return BadInput("no AWS region is set; export AWS_DEFAULT_REGION with the stack's region")
+    if isinstance(error, NoCredentialsError):
+        return Denied(f"there are no AWS credentials here; {use}")
+    if isinstance(error, NoConnection | HTTPClientError):
+        return GuardError(f"AWS gave no answer; check the network and the region ({error})")
+    if isinstance(error, BotoCoreError):
+        return BadInput(f"AWS is not set up here: {str(error).rstrip('.')}; {use}")
+    code = error.response.get("Error", {}).get("Code", "")
+    if any(word in code for word in ("Denied", "Token", "Auth", "Signature", "Unrecognized")):
+        return Denied(f"AWS refused: {str(error).rstrip('.')}; {use}")
+    return GuardError(f"AWS failed: {error}")

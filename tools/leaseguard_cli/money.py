@@ -1,0 +1,134 @@
+"""Quotes, estimates and tenants."""
+
+import json as json_module
+from typing import Annotated, Literal
+
+import typer
+from pydantic import JsonValue
+
+from leaseguard.model.documents import TenantStatus
+from leaseguard.model.errors import BadInput, NotFound
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.times import say_time
+from leaseguard_cli import login, options, tables
+from leaseguard_cli.options import Json, Month
+from leaseguard_cli.terminal import Prose, answer
+
+TenantId = Annotated[str, typer.Argument(metavar="TENANT")]
+
+
+def quote(
+    account: Annotated[str, typer.Option(metavar="NAME", help="Its account in the config.")],
+    gpu: Annotated[str, typer.Option(metavar="ID", help="As RunPod's catalogue names it.")],
+    work: Annotated[
+        list[str], typer.Option(metavar="NAME=N", help="A factor, such as frames=240; repeatable.")
+    ],
+    signature: Annotated[
+        str, typer.Option(metavar="TEXT", help="Text or JSON, alike for jobs of the same speed.")
+    ],
+    tenant: Annotated[str | None, typer.Option(metavar="ID", help="Whom it is for.")] = None,
+    gpu_count: Annotated[int, typer.Option(help="In each pod.")] = 1,
+    pods: Annotated[int, typer.Option(help="That share the work.")] = 1,
+    cloud: Annotated[Literal["secure", "community"], typer.Option(help="Whose prices.")] = "secure",
+    rate: Annotated[
+        str | None, typer.Option(metavar="USD", help="A pod's hour, in place of the catalogue's.")
+    ] = None,
+    seconds_per_unit: Annotated[
+        str | None, typer.Option(metavar="N", help="Your guess, used until there is history.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Estimate what a job will cost."""
+    factors = {name: count for name, _, count in (factor.partition("=") for factor in work)}
+    if len(factors) != len(work) or not all(factors.values()):
+        raise BadInput("--work: give each factor once, as NAME=N, such as frames=240")
+    quoted = login.connect().quote(
+        account=account,
+        gpu=gpu,
+        work=factors,
+        signature=_json_or_text(signature),
+        tenant=tenant,
+        gpu_count=gpu_count,
+        pods=pods,
+        cloud=cloud,
+        rate_usd_per_hour=None if rate is None else options.dollars("--rate", rate),
+        fallback_seconds_per_unit=seconds_per_unit,
+    )
+    whose = f" --tenant {tenant}" if tenant else ""
+    answer(
+        quoted,
+        json,
+        Prose(f"Estimate: {say_usd(quoted.estimate_usd)}", "bold"),
+        *(Prose(line, indent=2) for line in quoted.arithmetic),
+        f"To confirm it, with a cap of {say_usd(quoted.default_cap_usd)}, run this before "
+        f"{say_time(quoted.expires_at)}: "
+        f"`leaseguard register JOB --account {account}{whose} --quote {quoted.id}`",
+    )
+
+
+def estimates(json: Json = False) -> None:
+    """Show how close past estimates came, for each signature and GPU."""
+    report = login.connect().estimates()
+    rows = tables.table(["Signature", "GPU"], ["Jobs", "Estimated", "Actual", "Median error"])
+    for each in report.signatures:
+        error = each.median_error_percent
+        rows.add_row(
+            json_module.dumps(each.signature, ensure_ascii=False),
+            each.gpu,
+            str(len(each.jobs)),
+            say_usd(sum((job.estimated_usd for job in each.jobs), ZERO)),
+            say_usd(sum((job.actual_usd for job in each.jobs), ZERO)),
+            "?" if error is None else f"{error:g} %",
+        )
+    answer(report, json, rows if report.signatures else "No quoted job has succeeded yet.")
+
+
+def show_tenant(tenant: TenantId, month: Month = None, json: Json = False) -> None:
+    """Show what a tenant has spent and holds, and on which jobs."""
+    books = login.connect().tenant(tenant, month)
+    answer(books, json, _say_books(books), *([tables.lines(books.jobs)] if books.jobs else []))
+
+
+def set_tenant(
+    tenant: TenantId,
+    monthly_cap: Annotated[
+        str | None, typer.Option(metavar="USD", help="Its hard cap for a UTC month.")
+    ] = None,
+    require_quote: Annotated[
+        bool | None, typer.Option(help="Whether its jobs need a quote.", show_default=False)
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Add a tenant, or change its terms. What is not given stays as it is."""
+    cap = None if monthly_cap is None else options.dollars("--monthly-cap", monthly_cap)
+    guard = login.connect()
+    try:
+        before = guard.tenant(tenant)
+    except NotFound:
+        if cap is None:
+            raise BadInput(f"--monthly-cap: is required, since tenant {tenant} is new") from None
+    else:
+        cap = before.monthly_cap_usd if cap is None else cap
+        require_quote = before.require_quote if require_quote is None else require_quote
+    books = guard.set_tenant(tenant, monthly_cap_usd=cap, require_quote=bool(require_quote))
+    answer(books, json, _say_books(books))
+
+
+def _say_books(books: TenantStatus) -> str:
+    left = "" if books.left_usd is None else f", and {say_usd(books.left_usd)} is left"
+    return (
+        f"Tenant {books.id} has a monthly cap of {say_usd(books.monthly_cap_usd)}. "
+        f"In {books.month} it has spent {say_usd(books.spent_usd)}; "
+        f"its jobs hold {say_usd(books.held_usd)}{left}."
+    ) + (" Its jobs need a quote." if books.require_quote else "")
+
+
+def _json_or_text(text: str) -> JsonValue:
+    """The same value as an orchestrator sends, or the two would share no history."""
+    try:
+        value: JsonValue = json_module.loads(text)
+    except (ValueError, RecursionError):
+        if text.lstrip().startswith(("{", "[")):
+            raise BadInput("--signature: is not valid JSON; check its quotes") from None
+        return text
+    return value
