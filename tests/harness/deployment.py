@@ -28,6 +28,7 @@ class Deployment:
         self.before_call = lambda function, operation, parameters: None
         self.workflows = None
         self.table = None
+        self.stand_ins = {}  # by service: clients that take MiniStack's place
         self.template = packaging.load_template()
         self._running = None
         self._functions = {
@@ -59,7 +60,7 @@ class Deployment:
         if self._running is (function := self._functions[name]):
             yield
             return
-        with self._acting_as(function), mock.patch.dict(os.environ, function.environment):
+        with self._acting_as(function), _environment(function.environment):
             yield
 
     def name_of(self, arn):
@@ -80,8 +81,15 @@ class Deployment:
             for statement in self._statements(role)
         )
 
+    def authorize(self, operation, parameters, actions, resource):
+        """Notes a call to a stand-in, and refuses it unless the template allows it."""
+        self._note_call(parameters, SimpleNamespace(name=operation))
+        for action in actions if self._running else ():
+            if not self.grants(f"{self._running.name}Role", action, resource):
+                raise ClientError(_refusal("AccessDeniedException")[1], operation)
+
     def reset(self, in_memory):
-        self.table = None
+        self.table, self.stand_ins = None, {}
         dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
         properties = self.template["Resources"]["Table"]["Properties"]
         shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
@@ -162,11 +170,8 @@ class Deployment:
             self.before_call(self._running.name, model.name, params)
 
     def _note_table_call(self, operation, parameters, actions, index=None):
-        self._note_call(parameters, SimpleNamespace(name=operation))
         resource = f"{self._table_arn}/index/{index}" if index else self._table_arn
-        for action in actions if self._running else ():
-            if not self.grants(f"{self._running.name}Role", f"dynamodb:{action}", resource):
-                raise ClientError(_refusal("AccessDeniedException")[1], operation)
+        self.authorize(operation, parameters, [f"dynamodb:{each}" for each in actions], resource)
 
     def _play_step_functions(self, params, model, **_):
         asked, executions = json.loads(params["body"]), self.workflows.executions
@@ -188,6 +193,21 @@ class Deployment:
         return SimpleNamespace(status_code=200), {"executionArn": arn}
 
 
+@contextmanager
+def _environment(variables):
+    """Cheaper than mock.patch.dict, which copies the whole environment twice."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
 def _refusal(code):
     return SimpleNamespace(status_code=400), {"Error": {"Code": code, "Message": code}}
 
@@ -202,7 +222,8 @@ def deployed(template=None):
         deployment, real = Deployment(stack), aws.client
 
         def client(service):
-            return (service == "dynamodb" and deployment.table) or real(service)
+            stand_ins = {"dynamodb": deployment.table} | deployment.stand_ins
+            return stand_ins.get(service) or real(service)
 
         with mock.patch.object(aws, "client", client):
             yield deployment

@@ -19,6 +19,7 @@ class MemoryTable:
         self._shelves = defaultdict(dict)
         self._frozen_shelves = None
         self._lock = threading.Lock()
+        self.after_write = lambda items: None  # those that one call has put
 
     def freeze_index(self):
         self._frozen_shelves = {name: dict(shelf) for name, shelf in self._shelves.items()}
@@ -77,6 +78,7 @@ class MemoryTable:
             for (kind, _), key in zip(actions, keys, strict=True):
                 if kind != "ConditionCheck":
                     self._replace(key, key if kind == "Put" else None)
+        self.after_write([action["Item"] for kind, action in actions if kind == "Put"])
 
     def _replace(self, key, item):
         old = self._partitions[key["pk"]["S"]].pop(key["sk"]["S"], None)

@@ -30,6 +30,9 @@ class Timeline:
         with self._lock:
             self._traveller.shift(seconds)
 
+    def sleep(self, seconds):
+        self.skip(seconds)
+
     def run(self, seconds):
         end = time.time() + seconds
         while self._due and self._due[0][0] <= end:
@@ -44,11 +47,11 @@ def _real_now():
 
 
 @contextmanager
-def virtual_time(start):
+def virtual_time(start, kind=Timeline):
     with time_machine.travel(start, tick=False) as traveller:
-        timeline = Timeline(traveller)
+        timeline = kind(traveller)
         with (
-            mock.patch("time.sleep", timeline.skip),
+            mock.patch("time.sleep", timeline.sleep),
             mock.patch("botocore.auth.get_current_datetime", _real_now),  # MiniStack checks it
         ):
             yield timeline

@@ -14,7 +14,7 @@ from leaseguard.actions.guard import logger
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
 from leaseguard_local.simulated import simulated
-from tests.harness.timeline import virtual_time
+from tests.harness.timeline import Timeline, virtual_time
 from tests.harness.workflows import Workflows
 
 START = datetime(2027, 1, 12, 9, 0, tzinfo=UTC)
@@ -217,9 +217,13 @@ class World:
 
 
 @contextmanager
-def new_world(deployment, start=START, in_memory=IN_MEMORY):
+def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline):
     deployment.reset(in_memory)
-    with virtual_time(start) as timeline, simulated() as providers, mock.patch.dict(os.environ):
+    with (
+        virtual_time(start, kind) as timeline,
+        simulated() as providers,
+        mock.patch.dict(os.environ),
+    ):
         world = World(deployment, timeline, providers)
         # The API turns a crash into a 500; a test should see the traceback.
         with (

@@ -1,7 +1,6 @@
 """The chain's state at any height, and changes to it that can be kept or thrown away."""
 
 from bisect import bisect_right, insort
-from copy import copy
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -12,6 +11,7 @@ from .errors import rejected
 
 Key = TypeVar("Key", bound=str | tuple[Any, ...])
 Value = TypeVar("Value")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,13 @@ class Grant:
     expires: float | None
 
 
+def _copy(original: T) -> T:
+    """Every read makes five views, and `copy.copy` takes four times as long."""
+    view = object.__new__(type(original))
+    vars(view).update(vars(original))
+    return view
+
+
 class Table(Generic[Key, Value]):
     """A view at one height of every value a key has had, under the changes not yet committed."""
 
@@ -37,7 +44,7 @@ class Table(Generic[Key, Value]):
         self._height = 0
 
     def at(self, height: int) -> "Table[Key, Value]":
-        view = copy(self)
+        view = _copy(self)
         view._height, view.changes = height, dict(self.changes)
         return view
 
@@ -70,7 +77,7 @@ class State:
         self.grants: Table[tuple[str, str, str], Grant] = Table()  # granter, grantee, kind
 
     def at(self, height: int, time: float) -> "State":
-        view = copy(self)
+        view = _copy(self)
         view.height, view.time = height, time
         view.deployments, view.wallets = self.deployments.at(height), self.wallets.at(height)
         view.accounts, view.grants = self.accounts.at(height), self.grants.at(height)
