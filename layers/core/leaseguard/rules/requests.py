@@ -61,12 +61,14 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     finishing = current is not None and current.cause == "finish"
     if job.state == "finished" or (current and finishing and current.discard >= asked.discard):
         return job
-    if not asked.discard and not (current and current.warrant):
-        _check_nothing_is_lost(job)
+    if not asked.discard:
+        _check_nothing_is_lost(job, current.closing if current else ())
+    # A close over a snapshot goes on as one, so that the workload stays held until it is gone.
+    saved = current is not None and current.warrant == "verified" and not asked.discard
     operation = Operation(cause="finish", due_at=now, discard=asked.discard)
     reason = f"its owner finished it{f' as {asked.outcome}' if asked.outcome else ''}"
     ids = [rental.id for rental in job.open_rentals]
-    job = closes.start(job, operation, "discard", ids, now)
+    job = closes.start(job, operation, "verified" if saved else "discard", ids, now)
     # A launch of the guard's own may still be on its way, and this call covers its rental too.
     sent_at = job.resume.sent_at if job.resume else None
     launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
@@ -115,11 +117,12 @@ def check_open(job: Job) -> None:
         )
 
 
-def _check_nothing_is_lost(job: Job) -> None:
+def _check_nothing_is_lost(job: Job, closing_anyway: tuple[str, ...]) -> None:
     at_stake = [
         rental.id
         for rental in job.open_rentals
         if rental.state in ("billing", "named")
+        and rental.id not in closing_anyway
         and (job.snapshot_method or (rental.has_disk and not rental.can_stop))
     ]
     if at_stake:
