@@ -35,3 +35,48 @@ def test_a_finish_during_a_close_needs_discard_for_a_rental_that_joined_since(wo
     world.passes()
     answer = world.api.post("/v1/jobs/app/finish", json={})
     assert (answer.status_code, late in answer.text) == (409, True)
+
+
+def test_a_finish_covers_a_pod_that_the_provider_dates_just_before_its_job(world):
+    world.batch()
+    pod = world.pod(age_seconds=0.5)
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.run(MINUTE + 10)
+    assert not world.runpod.is_billing(pod)
+
+
+def test_a_finish_covers_a_stopped_pod_that_the_guard_is_starting(world):
+    paused(world, "runpod", volume=20)
+    (pod,) = world.runpod.pod_ids()
+
+    world.runpod.faults.append(
+        Fault("POST .*/action", before=lambda: world.call("POST", "/jobs/app/finish", {}), times=1)
+    )
+    world.call("POST", "/jobs/app/resume")
+    world.run(MINUTE + 10)
+    assert (world.job("app")["state"], world.runpod.status(pod)) == ("finished", "EXITED")
+
+
+def test_a_finish_covers_a_named_pod_that_another_accounts_key_denied(world):
+    world.runpod.add_foreign_key("rpa_foreign")
+    own_key, world.secrets["RUNPOD_READ_KEY"] = world.secrets["RUNPOD_READ_KEY"], "rpa_foreign"
+    world.configure()
+    pod = world.runpod.create_pod()
+    world.batch(rentals=[pod])
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.run(10)
+    world.secrets["RUNPOD_READ_KEY"] = own_key
+    world.configure()
+    world.run(MINUTE + 10)
+    assert not world.runpod.is_billing(pod)
+
+
+def test_a_finish_does_not_cover_a_pod_that_its_owner_starts_afterwards(world):
+    world.batch()
+    pod = world.pod(volume=20)
+    world.passes()
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.run(30)
+    world.runpod.start_pod(pod)
+    world.run(2 * MINUTE)
+    assert world.runpod.is_billing(pod)

@@ -9,7 +9,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import Clock
+from leaseguard.model.times import EPOCH, Clock
 from leaseguard.rules import closes
 
 
@@ -81,17 +81,14 @@ def _claim(
 def close_if_left_behind(
     record: RentalRecord, job: Job, clock: Clock, now: datetime
 ) -> RentalRecord:
-    """A job can be finished before any pass has seen its pod. That call still covers the pod."""
+    """A job can be finished before any read has shown its rental running. That call covers it."""
     seen = record.seen
-    if (
-        record.job
-        or record.operation
-        or not seen
-        or seen.state not in ("billing", "waiting")
-        or not seen.created
-    ):
+    if record.job not in (None, job.id) or record.operation or record.protected or not seen:
         return record
-    if not job.created_at <= clock.time_at(seen.created) <= (job.launch_by or job.state_since):
+    if seen.kind == "volume" or seen.state not in ("billing", "waiting"):
+        return record
+    began = seen.started if record.job and seen.kind == "pod" and seen.started else seen.created
+    if began is None or clock.time_at(began) > max(job.launch_by or EPOCH, job.state_since):
         return record
     return close(record.but(job=job.id), "finish", f"its job {job.id} has finished", now)
 

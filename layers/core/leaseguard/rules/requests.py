@@ -72,6 +72,8 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     # A launch of the guard's own may still be on its way, and this call covers its rental too.
     sent_at = job.resume.sent_at if job.resume else None
     launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
+    if finishing:
+        launch_by = job.launch_by
     job = job.but(generation=job.generation + 1, resume=None, launch_by=launch_by)
     if job.state == "closing":
         job = job.but(reason=reason).telling(
