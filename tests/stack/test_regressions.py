@@ -80,3 +80,17 @@ def test_a_finish_does_not_cover_a_pod_that_its_owner_starts_afterwards(world):
     world.runpod.start_pod(pod)
     world.run(2 * MINUTE)
     assert world.runpod.is_billing(pod)
+
+
+@pytest.mark.parametrize("transferred", [0, 1000])
+def test_a_node_that_leaves_out_a_lease_proves_no_loss(world, transferred):
+    dseq = world.akash.deploy(deposit=50_000_000, transferred=transferred)
+    world.service(rentals=[dseq])
+    world.passes()
+    world.akash.faults.append(Fault("leases/list", Response(200, NO_LEASES)))
+    world.run(MINUTE + 5)
+    job = world.job("agent-1")
+    assert (job["state"], job["health"]) == ("running", "unknown")
+    world.akash.faults.clear()
+    world.run(MINUTE)
+    assert world.job("agent-1")["health"] == "ok"

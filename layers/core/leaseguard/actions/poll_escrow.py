@@ -13,7 +13,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.rental import Funds, View
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.providers.protocol import Provider
-from leaseguard.rules import blind_spots, rescues, runway
+from leaseguard.rules import blind_spots, rescues, runway, sightings
 
 
 def poll_escrow(guard: Guard, name: str) -> None:
@@ -42,6 +42,9 @@ def poll_escrow(guard: Guard, name: str) -> None:
     def undecided(finding: Finding) -> bool:
         if finding.kind in ("shortfall", "top_up_failing", "grant", "low_gas"):
             return not upkeep.complete
+        rental = view.rentals.get(finding.rental or "")
+        if rental and sightings.lacks_its_leases(known.rentals.get(rental.id), rental):
+            return True
         return read.error is not None and finding.rental is None
 
     def overtaken(finding: Finding) -> bool:

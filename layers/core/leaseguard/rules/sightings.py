@@ -31,7 +31,7 @@ def to_ask_directly(known: Known, view: View) -> list[str]:
 
 def _needs_asking(record: RentalRecord, view: View) -> bool:
     listed = view.rentals.get(record.id)
-    if listed is None:
+    if listed is None or lacks_its_leases(record, listed):
         return record.is_open
     # A list can be stale, so only a direct read takes a rental back in time.
     if record.seen is None or listed.kind != "pod":
@@ -39,6 +39,12 @@ def _needs_asking(record: RentalRecord, view: View) -> bool:
     if listed.started != record.seen.started:
         return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
     return record.seen.state != listed.state and record.seen.state != "billing"
+
+
+def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
+    """The chain keeps closed leases, so an open deployment that had one never has none."""
+    had_one = record is not None and record.seen is not None and record.seen.started is not None
+    return had_one and shown.kind == "deployment" and shown.state != "ended" and not shown.started
 
 
 def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
@@ -61,7 +67,7 @@ def fold(
     """The record after this view. It is the same object when there is nothing to store."""
     if record.seen_with == view.identity and view.tick < record.as_of:
         return record
-    if seen := view.rentals.get(record.id):
+    if (seen := view.rentals.get(record.id)) and not lacks_its_leases(record, seen):
         return _saw(record, seen, view, now)
     if not record.is_open:
         return record
