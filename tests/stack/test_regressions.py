@@ -94,3 +94,21 @@ def test_a_node_that_leaves_out_a_lease_proves_no_loss(world, transferred):
     world.akash.faults.clear()
     world.run(MINUTE)
     assert world.job("agent-1")["health"] == "ok"
+
+
+@pytest.mark.parametrize("aborted", [False, True])
+def test_a_launch_is_not_given_up_before_a_read_shows_that_nothing_came_of_it(world, aborted):
+    paused(world, "runpod")
+    world.runpod.faults += [
+        Fault("POST /v2/pods$", drop=True, after_effect=True),
+        Fault("GET", Response(400)),
+    ]
+    world.call("POST", "/jobs/app/resume")
+    world.run(4 * MINUTE + 30)
+    for execution in world.workflows.running() if aborted else ():
+        execution.status = "ABORTED"
+    world.run(MINUTE + 10)
+    assert world.job("app")["state"] == "resuming"
+    world.runpod.faults.clear()
+    world.run(MINUTE)
+    assert (world.job("app")["state"], len(world.runpod.pod_ids())) == ("running", 1)

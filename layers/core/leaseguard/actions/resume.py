@@ -40,11 +40,9 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
 def confirm(guard: Guard, ticket: Ticket) -> Next:
     job = steps.change(guard, ticket)
     if job and job.resume and job.resume.sent_at and not job.billing:
-        try:
+        with suppress(RemoteError):  # it has until the deadline to be read
             _adopt(guard, job)
-        except RemoteError:  # with no read, nobody knows that nothing was launched
-            if utcnow() < job.resume.deadline:
-                return _next(guard, job)
+            steps.change(guard, ticket, resumes.miss_launch)
     return _next(guard, steps.change(guard, ticket, resumes.check))
 
 

@@ -79,7 +79,13 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if now > resume.deadline:
         late = "it was not restored" if job.billing else "no rental began billing"
         return fail(job, f"{late} within {say_span(now - job.state_since)}", clock, now)
-    if resume.sent_at and not job.billing and now > resume.sent_at + TIME_TO_APPEAR:
+    return job
+
+
+def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
+    """Only after a good read: with none, nobody knows that nothing was launched."""
+    sent_at = job.resume.sent_at if job.resume else None
+    if sent_at and not job.billing and now > sent_at + TIME_TO_APPEAR:
         return fail(job, "nothing is billing, though the provider was asked", clock, now)
     return job
 
