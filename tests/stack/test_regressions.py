@@ -112,3 +112,15 @@ def test_a_launch_is_not_given_up_before_a_read_shows_that_nothing_came_of_it(wo
     world.runpod.faults.clear()
     world.run(MINUTE)
     assert (world.job("app")["state"], len(world.runpod.pod_ids())) == ("running", 1)
+
+
+@pytest.mark.skipif(not IN_MEMORY, reason="MiniStack's index cannot lag")
+def test_a_lagging_index_lets_no_top_up_pass_a_hard_cap(world):
+    dseq = world.akash.deploy(deposit=600_000)
+    world.inventory("agents", [dseq])
+    world.passes()
+    world.deployment.table.freeze_index()
+    world.batch(cap="1", account="agents", rentals=[dseq])
+    world.configure(agents={"top_up": {"to": "48h"}})
+    world.passes()
+    assert sum(world.akash.deposits(dseq)) <= 400_000

@@ -82,9 +82,11 @@ def _reckon(
     chain = Akash(account, max(ledger.settled_height, int(earlier.tick)))
     view, wallet_usd = chain.look(), chain.funds().balance_usd or ZERO
     low = top_ups.needs(account, rule, known, view, utcnow())
-    # The index may lag, and a cap may have been lowered.
-    jobs = guard.table.get_many(Job, [(need.job,) for need in low if need.job])
-    known.jobs.update({job.id: job for job in jobs})
+    # The index may lag: a job may have taken the rental since, or had its cap lowered.
+    records = guard.table.get_many(RentalRecord, [(known.account, need.dseq) for need in low])
+    jobs = guard.table.get_many(Job, [(record.job,) for record in records if record.job])
+    known.rentals.update({record.id: record for record in records})
+    known.jobs.update({j.id: j for j in jobs if j.state != "finished" or j.id in known.jobs})
     wanting = top_ups.needs(account, rule, known, view, utcnow())
     return view, wanting, top_ups.means(rule, wallet_usd, ledger, grants, utcnow())
 
