@@ -124,3 +124,15 @@ def test_a_lagging_index_lets_no_top_up_pass_a_hard_cap(world):
     world.configure(agents={"top_up": {"to": "48h"}})
     world.passes()
     assert sum(world.akash.deposits(dseq)) <= 400_000
+
+
+def test_finishing_a_job_at_rest_takes_nothing_from_its_tenant(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "60"})
+    world.batch(tenant="acme")
+    pod = world.pod(volume=20)
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.passes()
+    world.runpod.faults.append(Fault("DELETE", Response(500)))
+    world.call("POST", "/jobs/render-1/finish", {"discard": True})
+    assert world.batch("render-2", tenant="acme")["state"] == "admitted"

@@ -88,6 +88,8 @@ def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
 
 
 def _may_spend(job: Job) -> bool:
+    if job.operation and job.operation.cause == "finish":
+        return any(rental.state not in ("stopped", "idle") for rental in job.open_rentals)
     return job.state not in (*RESTING, "finished")
 
 
