@@ -136,3 +136,22 @@ def test_finishing_a_job_at_rest_takes_nothing_from_its_tenant(world):
     world.runpod.faults.append(Fault("DELETE", Response(500)))
     world.call("POST", "/jobs/render-1/finish", {"discard": True})
     assert world.batch("render-2", tenant="acme")["state"] == "admitted"
+
+
+def test_a_job_that_cannot_be_driven_delays_no_other_close(world):
+    world.tolerate_failures = True
+    world.batch(cap="1")
+    world.pod()
+    stray = world.runpod.create_pod()
+    world.passes()
+    world.call("POST", f"/accounts/render/rentals/{stray}/close", {})
+    for execution in world.workflows.running():
+        execution.status = "ABORTED"
+
+    def fail_for_the_job(_function, operation, parameters):
+        if operation == "DescribeExecution" and "render-1" in parameters["executionArn"]:
+            raise RuntimeError("throttled")
+
+    world.deployment.before_call = fail_for_the_job
+    world.run(MINUTE + 10)
+    assert not world.runpod.is_billing(stray)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from leaseguard.actions import passes
 from leaseguard.actions.guard import Guard
@@ -17,11 +18,11 @@ def tick_budgets(guard: Guard, account: str) -> None:
     jobs = guard.table.shelved(Job, "jobs", account)
     closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
     clock, now = guard.clock(account), utcnow()
-    busy = {j.id: j for j in jobs if j.operation or timers.arm(j, clock, now) is not j}
+    busy = (job for job in jobs if job.operation or timers.arm(job, clock, now) is not job)
+    work = {f"job {job.id}": partial(_drive_job, guard, job, clock, now) for job in busy}
+    work |= {f"rental {record.id}": partial(_drive_rental, guard, record) for record in closing}
     try:
-        passes.for_each(list(busy), lambda job_id: _drive_job(guard, busy[job_id], clock, now))
-        for record in closing:
-            _drive_rental(guard, record)
+        passes.for_each(list(work), lambda name: work[name]())
     finally:
         findings = [
             *(finding for job in jobs for finding in budgets.job_findings(job, clock, now)),
