@@ -1,0 +1,1 @@
+"""Each measure beside its baseline. docs/benchmarks.md gives the methods."""

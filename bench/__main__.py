@@ -1,0 +1,64 @@
+"""python -m bench [--quick] [--write] [NAME...]"""
+
+import argparse
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from bench.isolation import run_alone
+from bench.report import Row, hardware, render
+
+MEASURES = (
+    "cost_at_stop",
+    "wall_clock",
+    "silent_close",
+    "quiet_pass",
+    "history",
+    "first_pass",
+    "import_time",
+    "bill",
+    "snapshot",
+    "estimates",
+)
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MEASURES))
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that they work")
+    parser.add_argument("--write", action="store_true", help="put the table in docs/benchmarks.md")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in MEASURES]:
+        parser.error(f"no measure is called {unknown[0]}; choose from {', '.join(MEASURES)}")
+    if arguments.write and (arguments.names or arguments.quick):
+        parser.error("--write records a whole run at full size, so it takes no NAME or --quick")
+    return arguments
+
+
+def main():
+    arguments, rows, broken, began = parse_arguments(), [], False, time.monotonic()
+    for name in arguments.names or MEASURES:
+        start = time.monotonic()
+        try:
+            rows += run_alone(name, arguments.quick)
+        except Exception as error:  # noqa: BLE001
+            traceback.print_exception(error)
+            rows.append(Row(name, f"did not finish: {type(error).__name__}", "", "", met=False))
+            broken = True
+        print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+    command = " ".join(["python -m bench", *sys.argv[1:]])
+    minutes = (time.monotonic() - began) / 60
+    results = f"{render(rows)}\n\nFrom `{command}`, in {minutes:.1f} minutes, on {hardware()}."
+    print(results)
+    if arguments.write and not broken:
+        page = PAGE.read_text()
+        before, after = page.partition(BEGIN)[0], page.partition(END)[2]
+        PAGE.write_text(f"{before}{BEGIN}\n{results}\n{END}{after}")
+    return int(broken)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

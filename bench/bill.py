@@ -1,0 +1,188 @@
+"""The guard's own AWS bill for a month: what it is counted to use, at list prices."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from functools import partial
+
+from bench import aws_model, fleet, renders
+from bench.lambdas import Lambdas
+from bench.prices import GIGABYTE, PRICES
+from bench.report import Row, table
+from bench.table_server import size_of
+from leaseguard.services import aws
+from tests.harness.deployment import deployed
+from tests.harness.world import DAY, MINUTE, new_world
+
+MONTH = 30 * DAY
+PROVIDER_SECONDS = 0.3
+COLD_STARTS_A_DAY = 12  # of each scheduled function
+PLATFORM_LOG_BYTES = 300  # START, END and REPORT
+BYTES_OUT_A_CALL = 2000  # a request to a provider, or an answer of the API
+SQS_POLLS_A_MINUTE = 15  # Lambda keeps five long polls of 20 s open
+STREAM_POLLS_A_SECOND = 4
+ITEM_OVERHEAD_BYTES = 100
+BY_TYPE = {
+    "AWS::CloudWatch::Alarm": "Alarms",
+    "AWS::CloudWatch::Dashboard": "Dashboards",
+    "AWS::KMS::Key": "KMS keys (optional)",
+}
+
+
+def measure(quick):
+    few, many = (10, 200) if quick else (100, 10_000)
+    cases = [(few, False, 5), (few, True, 12), (many, False, 60)]
+    with deployed() as deployment:
+        a_job = one_job(deployment)
+        months = [
+            total(
+                steady_month(deployment, rentals, agents, 4 if quick or rentals == many else 20),
+                scaled(a_job, rentals),
+            )
+            for rentals, agents, _ in cases
+        ]
+    names = [f"{rentals:,} rentals{', an agent in each' * agents}" for rentals, agents, _ in cases]
+    for name, month, (*_, target) in zip(names, months, cases, strict=True):
+        usd, dearest = cost(month), max(month, key=lambda item: month[item] * PRICES[item])
+        yield Row(
+            f"AWS bill for a month: {name}",
+            f"${usd:.2f}, of which {dearest} ${month[dearest] * PRICES[dearest]:.2f}",
+            "",
+            f"${target}",
+            usd <= target,
+            itemise(names, months, a_job) if month is months[-1] else "",
+        )
+
+
+def steady_month(deployment, rentals, agents, minutes):
+    """Each scheduled function's mean run, as often as it is scheduled; the rest by the minute."""
+    template, scheduled = deployment.template, deployment.stack.scheduled
+    with new_world(deployment, in_memory=True) as world:
+        fleet.build(world, rentals, agents)
+        world.run(2 * MINUTE * agents)
+        with Lambdas(world) as lambdas:
+            world.passes()  # warms them
+            world.run(2 * MINUTE * agents)
+            rare = [
+                n for n in scheduled if aws_model.period_seconds(template, n) > minutes * MINUTE
+            ]
+            uses = lambdas.during(lambda: (world.run(minutes * MINUTE), *map(world.invoke, rare)))
+        parts, by_function = [standing(deployment), stored(deployment)], defaultdict(list)
+    for use in uses:
+        by_function[use.function].append(counted(template, use))
+    for function, runs in by_function.items():
+        period = aws_model.period_seconds(template, function) if function in rare else minutes * 60
+        parts.append(scaled(total(*runs), MONTH / period / (len(runs) if function in rare else 1)))
+    return total(*parts)
+
+
+def one_job(deployment):
+    """What a job adds: registered, seen, stopped at its cap, reported and finished."""
+
+    def life(world, name):
+        world.call("PUT", f"/jobs/{name}-0", renders.JOB)
+        renders.launch(world.runpod, [time.time() + 3 * MINUTE], name)
+        world.run(4 * MINUTE)
+        world.call("POST", f"/jobs/{name}-0/finish", {})
+        world.run(MINUTE)
+
+    def usage(action):
+        uses = lambdas.during(action)
+        steps = sum(len(each.history) + 1 for each in world.workflows.executions.values())
+        world.workflows.executions.clear()
+        workflows = {"Step Functions transitions": steps}
+        return total(workflows, *(counted(deployment.template, use) for use in uses))
+
+    with new_world(deployment, in_memory=True) as world, Lambdas(world) as lambdas:
+        usage(partial(life, world, "warming"))
+        idle, before = usage(partial(world.run, 5 * MINUTE)), stored(deployment)
+        busy = usage(partial(life, world, "counted"))
+        return total(busy, stored(deployment)) - total(idle, before)
+
+
+def counted(template, use):
+    """One invocation. Its calls are taken to follow each other, though some overlap."""
+    seconds = use.cpu * aws_model.slowdown(template, use.function)
+    seconds += sum(aws_model.call_seconds(operation) for _, operation, _ in use.aws)
+    seconds += use.table["bytes read"] / 1e6 * aws_model.SECONDS_A_MEGABYTE
+    seconds += len(use.http) * PROVIDER_SECONDS
+    through_gateway = use.function == "Api"
+    used = {
+        "Lambda GB-seconds": seconds * gigabytes(template, use.function),
+        "Lambda requests": 1,
+        "API Gateway requests": through_gateway,
+        "SQS requests": 2 * (use.function == "PostSlack"),
+        "GB of logs, taken in and kept": (use.log_bytes + PLATFORM_LOG_BYTES) / GIGABYTE,
+        "GB sent out": (len(use.http) + through_gateway) * BYTES_OUT_A_CALL / GIGABYTE,
+    }
+    units = ("read units", "write units", "index write units")
+    calls = Counter(item for call in use.aws for item in items_of(*call[:2]))
+    return total(used, calls, {f"DynamoDB {name}": use.table[name] for name in units})
+
+
+def items_of(service, operation):
+    if service == "s3":
+        return ["S3 reads" if operation.startswith(("Get", "Head")) else "S3 writes and lists"]
+    return {
+        "ssm": ["SSM standard reads, free", "KMS decryptions, for SSM"],
+        "kms": ["KMS signing key calls"],
+        "sns": ["SNS messages, each an e-mail"],
+        "dynamodb": [],  # by the unit
+        "stepfunctions": [],  # by the transition
+    }[service]
+
+
+def standing(deployment):
+    """What the template costs by being there."""
+    template, used = deployment.template, Counter()
+    resources = template["Resources"].values()
+    used.update(BY_TYPE[each["Type"]] for each in resources if each["Type"] in BY_TYPE)
+    properties = [each.get("Properties", {}) for each in resources]
+    own = {p["MetricName"] for p in properties if not p.get("Namespace", "AWS/").startswith("AWS/")}
+    used["Custom metrics"] = len(own)
+    for source in (json.dumps(p["EventSourceArn"]) for p in properties if "EventSourceArn" in p):
+        if "StreamArn" in source:
+            used["DynamoDB stream polls, free to Lambda"] += MONTH * STREAM_POLLS_A_SECOND
+        else:
+            used["SQS requests"] += MONTH / MINUTE * SQS_POLLS_A_MINUTE
+    cold_seconds = MONTH / DAY * COLD_STARTS_A_DAY * aws_model.COLD_START_SECONDS
+    for function in deployment.stack.scheduled:
+        used["Scheduler invocations"] += MONTH / aws_model.period_seconds(template, function)
+        used["Lambda GB-seconds"] += cold_seconds * gigabytes(template, function)
+    return used
+
+
+def stored(deployment):
+    sizes = [(size_of(i) + ITEM_OVERHEAD_BYTES, "shelf" in i) for i in deployment.table.items()]
+    objects = aws.client("s3").list_objects_v2(Bucket=deployment.stack.resources["Bucket"])
+    return {
+        "DynamoDB GB stored": sum(size * (1 + indexed) for size, indexed in sizes) / GIGABYTE,
+        "DynamoDB GB backed up": sum(size for size, _ in sizes) / GIGABYTE,
+        "S3 GB stored": sum(each["Size"] for each in objects.get("Contents", [])) / GIGABYTE,
+    }
+
+
+def gigabytes(template, function):
+    return aws_model.setting(template, function, "MemorySize") / 1024
+
+
+def total(*parts):
+    return sum(map(Counter, parts), Counter())
+
+
+def scaled(used, times):
+    return {item: amount * times for item, amount in used.items()}
+
+
+def cost(used):
+    return sum(amount * PRICES[item] for item, amount in used.items())
+
+
+def itemise(names, months, a_job):
+    def cell(amount, price):
+        return f"${amount * price:.2f} for {amount:{',.0f' if amount >= 1 else '.4f'}}"
+
+    lines = [[item, *(cell(m[item], price) for m in months)] for item, price in PRICES.items()]
+    lines.append(["**Total**", *(f"**${cost(month):.2f}**" for month in months)])
+    further = f"Each further 1,000 jobs that run to their caps add ${1000 * cost(a_job):.2f}."
+    return f"{table(['The bill for a month', *names], lines)}\n\n{further}"

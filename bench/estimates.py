@@ -1,0 +1,102 @@
+"""Estimates against what synthetic jobs cost. No real render stands behind these figures."""
+
+import random
+from dataclasses import dataclass
+from decimal import Decimal
+from statistics import median
+
+from bench.report import Row
+from leaseguard.model.quote import Baseline, QuoteRequest, Sample
+from leaseguard.rules import estimates, limits
+
+USD_AN_HOUR = Decimal(3)
+LEARNING, JUDGED = 5, 15  # jobs of each signature
+
+# The generator. Each pair is the median and the sigma of a log-normal.
+SECONDS_A_FRAME = (20, 1.0)  # differs by signature
+BOOT_SECONDS = (120, 0.5)  # differs by signature, as images do
+BOOT_NOISE = (1, 0.4)
+WORK_SECONDS = (1800, 0.8)
+SPEED_NOISE = (1, 0.12)  # the host and the scene
+OUTLIERS, OUTLIER_SLOWDOWN = 0.05, (1.5, 3)  # a sick host: a share of jobs, and a uniform range
+
+
+@dataclass(frozen=True)
+class Run:
+    frames: int
+    boot: float
+    seconds: float
+    healthy: bool
+
+
+def measure(quick):
+    signatures, chance = 30 if quick else 400, random.Random(1)
+    histories = [list(synthetic_runs(chance)) for _ in range(signatures)]
+    plain_error, plain_hits = score(pair for runs in histories for pair in by_mean(runs))
+    for reported, words in ((True, "reported"), (False, "not reported")):
+        error, hits = score(pair for runs in histories for pair in by_guard(runs, reported))
+        yield Row(
+            f"Estimates after five jobs: {signatures * JUDGED:,} synthetic jobs, start-up {words}",
+            f"Median error {error:.1%}; {hits:.2%} of healthy jobs hit their cap",
+            f"Mean time a frame: {plain_error:.1%}; {plain_hits:.2%}",
+            "At most 10%; at most 1%",
+            error <= 0.1 and hits <= 0.01,
+        )
+
+
+def synthetic_runs(chance):
+    def draw(shape):
+        return shape[0] * chance.lognormvariate(0, shape[1])
+
+    a_frame, usual_boot = draw(SECONDS_A_FRAME), draw(BOOT_SECONDS)
+    for _ in range(LEARNING + JUDGED):
+        frames, boot = max(round(draw(WORK_SECONDS) / a_frame), 1), usual_boot * draw(BOOT_NOISE)
+        healthy = chance.random() >= OUTLIERS
+        pace = draw(SPEED_NOISE) * (1 if healthy else chance.uniform(*OUTLIER_SLOWDOWN))
+        yield Run(frames, boot, boot + frames * a_frame * pace, healthy)
+
+
+def by_guard(runs, reported):
+    """Each judged run, its estimate in seconds, and whether its default cap stopped it."""
+    baseline = Baseline(id="bench", signature=None, gpu="gpu")
+    for number, run in enumerate(runs):
+        if number >= LEARNING:
+            asked = QuoteRequest(
+                account="render", work={"frames": run.frames}, signature=None, gpu="gpu"
+            )
+            quoted = estimates.estimate(asked, baseline.samples, USD_AN_HOUR)
+            stopped = is_stopped(run, float(estimates.default_cap_usd(quoted) / USD_AN_HOUR) * 3600)
+            yield run, float(quoted.seconds), stopped
+            if stopped:
+                continue  # it teaches nothing
+        sample = Sample(
+            job=str(number),
+            units_per_pod=run.frames,
+            seconds_per_pod=round(Decimal(run.seconds), 3),
+            startup_seconds=round(run.boot) if reported else None,
+            estimated_usd=0,
+            actual_usd=0,
+        )
+        baseline = estimates.learn(baseline, sample)
+
+
+def by_mean(runs):
+    """The same, from total time over total frames, with the same two buffers."""
+    finished = runs[:LEARNING]
+    for run in runs[LEARNING:]:
+        seconds = run.frames * sum(r.seconds for r in finished) / sum(r.frames for r in finished)
+        stopped = is_stopped(run, seconds * float(estimates.BUFFER**2))
+        yield run, seconds, stopped
+        if not stopped:
+            finished.append(run)
+
+
+def is_stopped(run, cap_seconds):
+    return run.seconds > cap_seconds - limits.LEAD["runpod"].total_seconds()
+
+
+def score(judged):
+    judged = list(judged)
+    healthy = [stopped for run, _, stopped in judged if run.healthy]
+    errors = [abs(seconds - run.seconds) / run.seconds for run, seconds, _ in judged]
+    return median(errors), sum(healthy) / len(healthy)

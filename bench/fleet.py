@@ -1,0 +1,64 @@
+"""A healthy fleet that the guard knows: half on each provider, and a capped job for each rental."""
+
+import random
+from unittest import mock
+
+from leaseguard.actions.guard import Guard
+from leaseguard.model.job import Job
+from tests.harness.pods import Agent
+from tests.harness.world import DAY, HOUR, MINUTE
+
+PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets")
+TERMS = {"cap_usd": "1000"}
+BLOCKS_AN_HOUR = 600
+
+
+class SettledAgent(Agent):
+    """One that has been up for a day, and so reports at the guard's slowest interval."""
+
+    def report(self, **changes):
+        return super().report(uptime_seconds=DAY, **changes)
+
+
+def build(world, rentals, agents=False):
+    with _config_read_once(world):
+        _register(world, rentals, agents)
+    table = world.deployment.stack.guard.table
+    for _ in range(10):
+        world.invoke("ReconcileLeases")
+        if sum(job.state == "running" for job in table.shelved(Job, "jobs")) == rentals:
+            break
+    else:
+        raise RuntimeError(f"not all of {rentals} jobs were seen running")
+    world.run(MINUTE)
+    world.deployment.calls.clear()
+
+
+def _config_read_once(world):
+    """Most of the time of a registration here is MiniStack's, serving the config."""
+    return mock.patch.object(Guard, "settings", world.deployment.stack.guard.settings)
+
+
+def _register(world, rentals, agents):
+    chance = random.Random(1)
+    world.runpod.set_balance(100_000_000)
+    world.akash.set_wallet(10**14)
+    for number in range(rentals):
+        name = f"service-{number:05}"
+        if number % 2:
+            account = "render"
+            rental = world.runpod.create_pod(
+                name=name, cost="0.44", disk=20, age_seconds=HOUR, env={"LEASEGUARD_JOB": name}
+            )
+        else:
+            # Providers withdraw hourly, each lease in its own minute.
+            account, settled = "agents", chance.randrange(BLOCKS_AN_HOUR)
+            rental = world.akash.deploy(
+                deposit=500_000_000, age_blocks=BLOCKS_AN_HOUR, settled_blocks_ago=settled
+            )
+        saved = {"snapshot": {"paths": ["/data"]}} if agents else {}
+        env = world.service(name, account, rentals=[rental], **TERMS, **saved)["pod_env"]
+        if agents:
+            world.timeline.after(
+                chance.uniform(0, MINUTE), lambda e=env, r=rental: SettledAgent(world, e, r)
+            )

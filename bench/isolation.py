@@ -1,0 +1,23 @@
+"""Each measure gets a process of its own, so that none inherits another's heap or patches."""
+
+import importlib
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+from leaseguard_local.ministack import credentials
+
+
+def run_alone(name, quick):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_measure, name, quick).result()
+
+
+def _measure(name, quick):
+    # Whatever a measure forgets, no call can reach a real account: port 9 is closed.
+    for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
+        del os.environ[variable]
+    os.environ.update(credentials("http://127.0.0.1:9"))
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the handlers' logs
+    return list(importlib.import_module(f"bench.{name}").measure(quick))

@@ -1,0 +1,72 @@
+"""Jobs with $50 caps at $0.80 a minute, and the plain ticker that they are also given to."""
+
+import time
+from dataclasses import dataclass
+
+import httpx
+
+from leaseguard_local.simulators.runpod import WRITE_KEY
+
+CAP_USD, USD_AN_HOUR = 50, 48
+LIFE_SECONDS = CAP_USD * 3600 / USD_AN_HOUR
+JOB = {"account": "render", "kind": "batch", "cap_usd": str(CAP_USD)}
+TICKER_THREADS = 16
+
+
+def launch(runpod, caps_at, prefix="render"):
+    """A pod for each of these times, so old that it reaches its cap then."""
+    runpod.set_balance(10_000_000)
+    return {
+        runpod.create_pod(
+            cost=USD_AN_HOUR,
+            env={"LEASEGUARD_JOB": f"{prefix}-{number}"},
+            age_seconds=LIFE_SECONDS - (at - time.time()),
+        ): at
+        for number, at in enumerate(caps_at)
+    }
+
+
+class Ticker:
+    """Ends each pod that has reached its cap. It knows every meter exactly, at no cost."""
+
+    def __init__(self, runpod, pods, new_pool):
+        self._left, self._new_pool = dict(pods), new_pool
+        self._client = httpx.Client(
+            base_url=runpod.endpoint,
+            headers={"authorization": f"Bearer {WRITE_KEY}"},
+            timeout=30,
+            trust_env=False,
+        )
+
+    def tick(self):
+        due = [pod for pod, cap_at in self._left.items() if cap_at <= time.time()]
+        with self._new_pool(TICKER_THREADS) as pool:
+            list(pool.map(self._end, due))
+
+    def _end(self, pod):
+        if self._client.delete(f"/pods/{pod}").status_code != 429:
+            self._left.pop(pod, None)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """By the simulator's own meters."""
+
+    costs: list
+    billing: int
+
+    @classmethod
+    def of(cls, runpod, pods):
+        return cls([runpod.running_cost_of(p) for p in pods], sum(map(runpod.is_billing, pods)))
+
+    @property
+    def over(self):
+        return sum(cost > CAP_USD for cost in self.costs)
+
+    @property
+    def holds(self):
+        return not (self.over or self.billing)
+
+    def __str__(self):
+        left = f"; {self.billing} still billing" if self.billing else ""
+        return f"{self.over:,} over; ${min(self.costs):.2f} to ${max(self.costs):.2f}{left}"
