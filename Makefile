@@ -5,9 +5,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 
 # SAM's CLI holds back other packages, so it gets an environment of its own.
-SAM := SAM_CLI_TELEMETRY=0 PATH="$(abspath .tools/bin):$$PATH" $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
+SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
 
-.PHONY: demo test lint build pins
+.PHONY: demo test lint build soak bench pins
 
 demo: $(READY)
 	$(BIN)/leaseguard demo
@@ -26,6 +26,13 @@ lint: $(READY)
 
 build: $(UV)
 	$(SAM) build
+
+soak: $(READY)
+	$(BIN)/python -m tests.soak --seeds 1000 --jobs 2
+	$(BIN)/python -m tests.soak.mutants
+
+bench: $(READY)
+	$(BIN)/python -m bench
 
 # The layer gets the versions that the tests ran with.
 pins: $(UV)

@@ -1,0 +1,115 @@
+"""What users deploy: built and deployed by SAM's own CLI, and started by Lambda's own runtime."""
+
+import json
+import os
+import queue
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from leaseguard.actions import tokens
+from leaseguard.actions.guard import Guard
+from leaseguard.services import aws
+from leaseguard_local.simulators.server import Response, Simulator
+from leaseguard_local.stack import local_aws
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+UV = ROOT / ".tools" / "bin" / "uv"
+SAM = re.search(r"aws-sam-cli==\S+", (ROOT / "Makefile").read_text())[0]
+EVENTS = sorted((ROOT / "events").glob("*.json"))
+
+
+def sam(home, *arguments):
+    environment = os.environ | {
+        "LAYER_PLATFORM": f"{os.uname().machine}-manylinux_2_34",  # so that it runs here
+        "SAM_CLI_TELEMETRY": "0",
+        "SAM_CLI_POLL_DELAY": "0.5",
+        "__SAM_CLI_APP_DIR": str(home),
+    }
+    command = [UV, "tool", "run", "--quiet", "--from", SAM, "sam", *arguments]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    home = tmp_path_factory.mktemp("sam")
+    (home / "metadata.json").write_text('{"lastVersionCheck": 9999999999}')  # no call home
+    sam(home, "build", "--build-dir", str(home / "build"))
+    return home / "build"
+
+
+@pytest.fixture(scope="module")
+def functions(build):
+    """Each deployed function's configuration. The parameters keep their defaults."""
+    with local_aws():
+        sam(
+            build.parent,
+            *("deploy", "--template-file", str(build / "template.yaml")),
+            *("--stack-name", "leaseguard", "--resolve-s3", "--capabilities", "CAPABILITY_IAM"),
+            *("--parameter-overrides", "AlertEmail=alerts@example.com", "Schedules=DISABLED"),
+        )
+        resources = aws.client("cloudformation").describe_stack_resources(StackName="leaseguard")
+        assert "AWS::KMS::Key" not in {each["ResourceType"] for each in resources["StackResources"]}
+        yield {
+            each["LogicalResourceId"]: aws.client("lambda").get_function_configuration(
+                FunctionName=each["PhysicalResourceId"]
+            )
+            for each in resources["StackResources"]
+            if each["ResourceType"] == "AWS::Lambda::Function"
+        }
+
+
+class RuntimeApi(Simulator):
+    """Hands out one event, and keeps what comes back."""
+
+    def __init__(self, event):
+        super().__init__()
+        self.events, self.results = [event], queue.Queue()
+
+    def answer(self, request):
+        if request.method == "POST":
+            self.results.put((request.path.rpartition("/")[2], request.body.decode()))
+            return Response(202)
+        headers = {
+            "Lambda-Runtime-Aws-Request-Id": "1",
+            "Lambda-Runtime-Deadline-Ms": "9999999999999",
+            "Lambda-Runtime-Invoked-Function-Arn": "arn",
+        }
+        return Response(200, self.events.pop(), headers) if self.events else Response(500)
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """Python 3.13 with the runtime client alone, so that all else must come from the layer."""
+    venv = tmp_path_factory.mktemp("runtime")
+    subprocess.run([UV, "venv", "--quiet", "--python", "3.13", venv], check=True, cwd=ROOT)
+    subprocess.run(
+        [UV, "pip", "install", "--quiet", "--python", venv, "awslambdaric==4.2.3"], check=True
+    )
+    return venv / "bin" / "python"
+
+
+@pytest.mark.parametrize("path", EVENTS, ids=lambda path: path.name)
+def test_each_built_handler_runs_under_lambdas_runtime(build, functions, bare_python, path):
+    name = path.name.split(".")[0].title().replace("_", "")
+    variables = functions[name]["Environment"]["Variables"]
+    token = tokens.issue(Guard(variables), "test", "read")[1]
+    event = json.loads(path.read_text().replace("TOKEN", token))
+    with RuntimeApi(event) as runtime:
+        environment = {k: v for k, v in os.environ.items() if k.startswith("AWS_")} | variables
+        environment["AWS_LAMBDA_RUNTIME_API"] = runtime.url.removeprefix("http://")
+        environment["PYTHONPATH"] = str(build / "Core" / "python")
+        command = [bare_python, "-m", "awslambdaric", functions[name]["Handler"]]
+        with subprocess.Popen(command, cwd=build / name, env=environment) as process:
+            try:
+                kind, body = runtime.results.get(timeout=60)
+            finally:
+                process.kill()
+    # The stack is empty, so a step that names a job gets as far as finding none.
+    assert kind == "response" or "there is no job render-1" in body, body
+    assert '"statusCode": 500' not in body
