@@ -13,6 +13,7 @@ from leaseguard.rules.verdicts import Tone, is_overdue
 
 FULL_RUNWAY = 3 * DAY
 _NEAR_CAP = Decimal("0.8")
+_PRESSING = ("urgent", "warning", "unknown", "well")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def runways(overview: Overview) -> list[Bar]:
         for rental in sorted(status.rentals, key=lambda rental: rental.runway_seconds or 0)
         if rental.runway_seconds is not None and rental.billing
     ]
-    return accounts + escrows
+    return sorted(accounts + escrows, key=lambda bar: _PRESSING.index(bar.tone))
 
 
 def _account(account: AccountStatus, tone: Tone, read_at: datetime | None) -> Bar:
@@ -95,12 +96,12 @@ def caps(books: Books, now: datetime) -> list[Bar]:
         *(_job(job, job.cap_usd, now) for job in books.jobs if job.cap_usd),
         *(_tenant(total, cap, oldest.get(total.tenant, now)) for total, cap in books.tenants),
     ]
-    rank = ("urgent", "warning", "unknown", "well").index
-    return sorted(bars, key=lambda bar: (rank(bar.tone), -(bar.share or 0), bar.name))
+    return sorted(bars, key=lambda bar: (_PRESSING.index(bar.tone), -(bar.share or 0), bar.name))
 
 
 def _job(job: JobStatus, cap: Decimal, now: datetime) -> Bar:
     about = f"{job.kind} of {job.tenant}" if job.tenant else job.kind
+    about += ", this month" if job.kind == "service" else ""
     note = job.state.replace("_", " ")
     if (at := job.pauses_at or job.stops_at) and at > now:
         note += f", {'pauses' if job.pauses_at else 'stops'} in {say_span(at - now)}"
