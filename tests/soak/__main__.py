@@ -1,0 +1,91 @@
+"""python -m tests.soak --seeds 1000 [--first N] [--jobs 2], or --seed N to replay one."""
+
+import argparse
+import hashlib
+import multiprocessing
+import os
+import sys
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.harness.deployment import deployed
+from tests.soak.seed import run_seed
+from tests.soak.story import Story
+
+SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour
+# A run that reaches none of one of these has proved nothing about it.
+MUST_REACH = (
+    "truth: close",
+    "truth: deposit",
+    "truth: launch",
+    "event job.paused",
+    "event job.resuming",
+    "event job.budget_exceeded",
+    "event brake.set",
+    *(f"checks of promise {number}" for number in range(1, 10)),
+)
+
+
+def run_seeds(seeds):
+    stories = []
+    with deployed() as deployment:
+        for seed in seeds:
+            try:
+                story = run_seed(deployment, seed)
+            except Exception:  # noqa: BLE001
+                story = Story()
+                story.violations.append(f"the simulation broke: {traceback.format_exc()}")
+            stories.append((seed, story))
+            for violation in story.violations[:1]:
+                print(f"seed {seed}: {violation}", flush=True)
+    return stories
+
+
+def run_all(seeds, jobs):
+    if jobs == 1 and len(seeds) <= SEEDS_A_STACK:
+        return run_seeds(seeds)
+    shares = jobs * -(-len(seeds) // (jobs * SEEDS_A_STACK))
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, context, max_tasks_per_child=1) as pool:
+        parts = pool.map(run_seeds, [seeds[share::shares] for share in range(shares)])
+        return sorted((pair for part in parts for pair in part), key=lambda pair: pair[0])
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20, help="how many to run")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--seed", type=int, nargs="+", help="replay these, with their traces")
+    parser.add_argument("--digests", action="store_true", help="print a hash of each trace")
+    asked, began = parser.parse_args(), time.monotonic()
+    if min(asked.seeds, asked.jobs) < 1:
+        parser.error("give --seeds and --jobs of 1 or more")
+    many = range(asked.first, asked.first + asked.seeds)
+    stories = run_all(asked.seed or many, asked.jobs)
+    counts = sum((story.counts for _, story in stories), Counter())
+    reached = Counter(name for _, story in stories for name in story.counts)
+    if asked.seed is None:
+        print(f"{'':34}{'times':>8}{'seeds':>8}")
+        print("\n".join(f"{n:34}{counts[n]:8}{reached[n]:8}" for n in sorted(counts)))
+    else:
+        print("\n".join(line for _, story in stories for line in story.lines))
+    for seed, story in stories if asked.digests else ():
+        print(f"digest {seed} {hashlib.sha256(str(story.lines).encode()).hexdigest()[:16]}")
+    failed = [seed for seed, story in stories if story.violations]
+    missed = [name for name in MUST_REACH if not counts[name]] if len(stories) >= 50 else []
+    print(
+        f"{len(stories)} seeds in {time.monotonic() - began:.0f} s; {len(failed)} failed", *failed
+    )
+    if missed:
+        print("never reached:", ", ".join(missed))
+    return 1 if failed or missed else 0
+
+
+if __name__ == "__main__":
+    if os.environ.get("PYTHONHASHSEED") != "0":  # the order of a set is part of a seed
+        command = [sys.executable, "-m", "tests.soak", *sys.argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONHASHSEED": "0"})
+    sys.exit(main())

@@ -1,0 +1,174 @@
+"""All that goes wrong. A fault lasts for a spell, and strikes a share of the calls within it."""
+
+import threading
+import time
+from dataclasses import replace
+
+import httpx
+from botocore.exceptions import ClientError
+
+from leaseguard_local.simulators.server import Response
+from tests.harness.world import MINUTE, Crash
+
+ON_THE_WIRE = ("timeout before", "timeout after", "5xx before", "5xx after", "429", "closes fail")
+IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "aborted workflows")
+IN_LISTS = ("partial list", "empty list")
+SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
+KINDS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, "dead channels", "outage")
+HARMLESS = ("dead channels", "repeated passes")  # they excuse no late close
+TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "TransactWriteItems")
+PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify")
+FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY = "rpa_foreign_key", "rpa_renewed_key", "rpa_expired_key"
+
+
+class Faults:
+    def __init__(self, world, chance, story):
+        self.world, self.chance, self.story = world, chance, story
+        self.spells = {}  # the share of calls that it strikes, by kind
+        self.ended_at = dict.fromkeys(KINDS, 0)
+        self.answered_at = {}  # by simulator
+        self.after_write = lambda: None
+        self.callers = set()  # (function, simulator)
+        self._invocation = threading.local()
+        self._invoke = world.deployment.invoke
+        world.runpod.add_foreign_key(FOREIGN_KEY)
+        world.runpod.add_key(RENEWED_KEY)
+        world.wires.carry = self._carry
+        world.deployment.before_call = self._before_aws_call
+        world.workflows.before_state = self._before_state
+
+    def calm_for(self, kinds=None):
+        """Seconds since the last spell of these kinds."""
+        kinds = kinds or [kind for kind in KINDS if kind not in HARMLESS]
+        if any(kind in self.spells for kind in kinds):
+            return 0
+        return time.time() - max(self.ended_at[kind] for kind in kinds)
+
+    def begin_spell(self, latest_end):
+        kind = self.chance.choice(KINDS)
+        seconds = self.chance.choice((20, MINUTE, 2 * MINUTE, 4 * MINUTE))
+        seconds = min(7 * MINUTE if kind == "outage" else seconds, latest_end - time.time())
+        if kind in self.spells:
+            return
+        self.spells[kind] = self.chance.choice((0.05, 0.3, 1))
+        self.story.tell(f"fault: {kind}", f"{self.spells[kind]:.0%} for {seconds:.0f} s")
+        self._switch(kind, True)
+        self.world.timeline.after(seconds, lambda: self._end_spell(kind))
+
+    def invoke(self, name, event):
+        """Takes the place of the deployment's own."""
+        if name in PASSES and self._strikes("repeated passes", 0.5):
+            self.world.timeline.after(self.chance.random(), lambda: self.world.invoke(name))
+        if name in PASSES and self._strikes("late passes"):
+            time.sleep(self.chance.uniform(0, self._left_of_a_minute()))
+        limits = self.world.deployment.template["Resources"][name]["Properties"]
+        self._invocation.name = name
+        self._invocation.dies_at = time.time() + limits.get("Timeout", 180)
+        answer = self._invoke(name, event)
+        self._before_effect()  # its answer is its last effect
+        return answer
+
+    def _left_of_a_minute(self):
+        return MINUTE - time.time() % MINUTE
+
+    def _end_spell(self, kind):
+        del self.spells[kind]
+        self.ended_at[kind] = time.time()
+        self.story.note(f"fault over: {kind}")
+        self._switch(kind, False)
+
+    def _switch(self, kind, on):
+        world = self.world
+        if kind == "stale list":
+            (world.runpod.freeze_list if on else world.runpod.thaw_list)()
+            world.akash.lag_blocks = self.chance.choice((3, 15, 40)) if on else 0
+        elif kind == "lagging index":
+            table = world.deployment.table
+            (table.freeze_index if on else table.thaw_index)()
+        elif kind == "stalled mempool":
+            world.akash.mempool_stalled = on
+        elif kind == "failed transaction" and on:
+            world.akash.fail_next_in_block("sdk", 11, "out of gas")
+        elif kind == "swapped key":
+            world.secrets |= world.providers.secrets()
+            if on:
+                key = self.chance.choice((FOREIGN_KEY, FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY))
+                world.secrets["RUNPOD_READ_KEY"] = key
+                self.story.note(f"the read key is now {key}")
+            world.configure()
+
+    def _strikes(self, kind, scale=1):
+        return kind in self.spells and self.chance.random() < self.spells[kind] * scale
+
+    def _before_effect(self):
+        if self._strikes("slow", 0.2):
+            time.sleep(self.chance.uniform(0, 5))
+        elif self.chance.random() < 0.02:  # even in calm, so that invocations interleave
+            time.sleep(self.chance.uniform(0, 0.3))
+        if self._strikes("crash", 0.15):
+            self.story.tell("crash", self._invocation.name)
+            self._invocation.dies_at = 0  # so that no `finally` has an effect either
+        if time.time() > self._invocation.dies_at:
+            raise Crash
+
+    def _before_aws_call(self, function, operation, _parameters):
+        if operation == "GetConfig":  # Python 3.11 holds a lock around a cached property
+            return
+        self._before_effect()
+        if operation in TABLE_CALLS:
+            self.callers.add((function, "table"))
+        throttled = operation in TABLE_CALLS and self._strikes("throttling", 0.5)
+        if throttled or (operation == "Publish" and self._strikes("dead channels")):
+            raise ClientError({"Error": {"Code": "ThrottlingException"}}, operation)
+
+    def _before_state(self, execution):
+        if self._strikes("aborted workflows", 0.3):
+            self.story.tell("workflow aborted", f"at {execution.state}")
+            execution.status = "ABORTED"
+
+    def _carry(self, simulator, request):
+        self._before_effect()
+        self.callers.add((self._invocation.name, simulator))
+        if simulator in (self.world.slack, self.world.webhook):
+            return Response(503) if self._strikes("dead channels") else simulator.serve(request)
+        fault = self._fault_for(request)
+        if fault is None or fault.endswith("after"):
+            answer = simulator.serve(request)
+            if request.method != "GET":
+                self.after_write()
+        if fault is None:
+            self.answered_at[simulator] = time.time()
+            return self._thinned(request, answer)
+        if request.method != "GET":
+            self.story.note(f"{request}: {fault}")
+        if fault.startswith("timeout"):
+            time.sleep(10)
+            raise httpx.ReadTimeout("no answer")
+        if fault == "429":
+            return Response(429, {}, {"Retry-After": str(self.chance.choice((1, 20)))})
+        # A provider's error may quote the secrets that it was sent.
+        quoted = request.headers.get("authorization") or request.headers.get("x-api-key", "")
+        quoted += " " + " ".join(s for s in self.world.planted if s.encode() in request.body)
+        return Response(503, {"title": "error", "status": 503, "detail": quoted, "message": quoted})
+
+    def _fault_for(self, request):
+        if "outage" in self.spells:
+            return "5xx before"
+        for kind in ON_THE_WIRE:
+            # Writes are rare, and the point of most of these faults.
+            scale = (kind != "closes fail") * 0.3 if request.method == "GET" else 3
+            if self._strikes(kind, scale):
+                return kind
+        return None
+
+    def _thinned(self, request, answer):
+        if not (request.path.endswith(("/pods", "/list")) and request.method == "GET"):
+            return answer
+        for kind, kept in zip(IN_LISTS, (0.5, 0), strict=True):
+            if self._strikes(kind):
+                body = dict(answer.body)
+                for name in ("pods", "deployments", "leases"):
+                    if name in body:
+                        body[name] = [row for row in body[name] if self.chance.random() < kept]
+                return replace(answer, body=body)
+        return answer

@@ -1,0 +1,188 @@
+"""Removes each check behind promises 1 to 7 in a copy of the source. A named test must notice."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+SOURCE = "layers/core/leaseguard"
+COPIED = ("layers", "functions", "tools", "tests", "events", "template.yaml", "pyproject.toml")
+
+
+class Mutant(NamedTuple):
+    promise: int
+    name: str
+    file: str
+    check: str
+    without: str
+    test: str
+
+
+MUTANTS = (
+    Mutant(
+        1,
+        "orphans close with the rule off",
+        "rules/leaks.py",
+        'account.orphans != "close" or not',
+        "not",
+        "test_leaks.py::test_by_default_nothing_is_closed",
+    ),
+    Mutant(
+        1,
+        "a leak is not judged again before its close",
+        "actions/leaks.py",
+        "leaks.closable_as(fresh, drift) == operation.cause",
+        "True",
+        "test_leaks.py::test_a_lease_made_at_the_last_moment_saves_a_locked_deposit",
+    ),
+    Mutant(
+        2,
+        "a close needs no word that the workload is held",
+        "rules/snapshots.py",
+        "        and attempt.held_at\n        and now - attempt.held_at <= FRESH_WORD\n",
+        "",
+        "test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
+    ),
+    Mutant(
+        2,
+        "the object in S3 is not compared",
+        "services/snapshot_store.py",
+        '(head["ContentLength"], head.get("ChecksumSHA256")) != (said.bytes, said.checksum)',
+        "False",
+        "test_pause.py::test_scenario_b_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
+    ),
+    Mutant(
+        3,
+        "any key proves absence",
+        "rules/sightings.py",
+        "record.seen_with != view.identity and record.seen_with not in view.same_account",
+        "False",
+        "test_runpod_findings.py::test_scenario_17_another_accounts_key_proves_no_loss_and_no_close",
+    ),
+    Mutant(
+        3,
+        "a short list of leases is believed",
+        "rules/sightings.py",
+        "return had_one and",
+        "return False and",
+        "test_regressions.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
+    ),
+    Mutant(
+        4,
+        "a job rests while its rental still bills",
+        "rules/closes.py",
+        "job.operation is None or left_to_close(job)",
+        "job.operation is None",
+        "test_caps.py::test_a_delete_that_answers_204_and_does_nothing_is_not_believed",
+    ),
+    Mutant(
+        4,
+        "a close that fails pages nobody",
+        "rules/budgets.py",
+        "now - (operation.closing_since or now) >= CLOSE_SHOULD_TAKE",
+        "False",
+        "test_caps.py::test_scenario_2_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
+    ),
+    Mutant(
+        5,
+        "a launch is not recorded before it is sent",
+        "actions/resume.py",
+        "resumes.mark_sent(job, now) if mine else job",
+        "job",
+        "test_resume.py::test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice",
+    ),
+    Mutant(
+        5,
+        "a transaction is given up before its timeout",
+        "providers/akash/grantee.py",
+        "node.height < transaction.timeout_height",
+        "False",
+        "test_top_ups.py::test_a_transaction_that_never_lands_dies_before_another_is_signed",
+    ),
+    Mutant(
+        6,
+        "a close starts at the cap, not before it",
+        "rules/limits.py",
+        "close_at = limit_at - LEAD[job.provider]",
+        "close_at = limit_at + 5 * SECOND",
+        "test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
+    ),
+    Mutant(
+        6,
+        "a tenant's cap refuses nothing",
+        "rules/tenants.py",
+        "usd > (left := left_usd(tenant, now))",
+        "(left := left_usd(tenant, now)) < 0",
+        "test_admission.py::"
+        "test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_end",
+    ),
+    Mutant(
+        7,
+        "a change is stored without its events",
+        "store/table.py",
+        "for event in record.unsaved]",
+        "for event in ()]",
+        "test_alerts.py::test_a_finding_opens_reminds_and_resolves",
+    ),
+    Mutant(
+        7,
+        "the webhook's cursor passes an event that was refused",
+        "actions/channels.py",
+        "cursor.but(failing_since=since,",
+        "cursor.but(number=entry.number, failing_since=since,",
+        "test_channels.py::test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing",
+    ),
+)
+
+
+def run_tests(copy, tests):
+    paths = os.pathsep.join(str(copy / folder) for folder in ("layers/core", "tools", "."))
+    # Stale bytecode could hide a mutant whose file has the same size and second.
+    environment = os.environ | {"PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [sys.executable, "-m", "pytest", "-qx", *(f"tests/stack/{test}" for test in tests)]
+    return subprocess.run(
+        command, cwd=copy, env=environment, capture_output=True, text=True, check=False
+    )
+
+
+def fate_of(mutant, copy):
+    file = copy / SOURCE / mutant.file
+    original = file.read_text()
+    if original.count(mutant.check) != 1:
+        return "NO LONGER APPLIES"
+    mutated = original.replace(mutant.check, mutant.without)
+    compile(mutated, file, "exec")
+    file.write_text(mutated)
+    run = run_tests(copy, [mutant.test])
+    file.write_text(original)
+    if run.returncode == 0:
+        return "SURVIVED"
+    return "caught" if f"FAILED tests/stack/{mutant.test}" in run.stdout else "BROKE THE RUN"
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for name in COPIED:
+            if (ROOT / name).is_dir():
+                shutil.copytree(ROOT / name, copy / name, ignore=lambda *_: ["__pycache__"])
+            else:
+                shutil.copy(ROOT / name, copy / name)
+        untouched = run_tests(copy, [mutant.test for mutant in MUTANTS])
+        if untouched.returncode:
+            print(f"The tests fail with no mutant:\n{untouched.stdout}{untouched.stderr}")
+            return 1
+        fates = []
+        for mutant in MUTANTS:
+            fates.append(fate_of(mutant, copy))
+            print(f"promise {mutant.promise}: {mutant.name}: {fates[-1]}", flush=True)
+    print(f"{fates.count('caught')} of {len(fates)} caught")
+    return int(set(fates) != {"caught"})
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,240 @@
+"""An orchestrator that acts at random, repeats calls that got no answer, and sometimes dies."""
+
+import hashlib
+import time
+from datetime import UTC, datetime
+
+from tests.harness.world import MINUTE
+from tests.soak.truth import NEVER, Wish
+
+LAUNCH_SECRET = "planted-in-the-launch"
+SNAPSHOT_SECONDS = 40
+TENANT_CAP = 14
+POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
+SDL = f"""
+version: "2.0"
+services: {{app: {{image: "app:1", env: [DB={LAUNCH_SECRET}]}}}}
+profiles:
+  placement:
+    dcloud:
+      pricing: {{app: {{denom: uact, amount: 50000}}}}
+deployment: {{app: {{dcloud: {{profile: app, count: 1}}}}}}
+"""
+
+
+class Owner:
+    def __init__(self, world, truth, chance, story):
+        self.world, self.truth, self.chance, self.story = world, truth, chance, story
+        self.accounts = list(world.settings["accounts"])
+        self.answers = []  # less the pod_env that they issue
+        self.inventories = {}  # by account: the ids in each that the guard may hold
+        self.dead_until = 0
+        self._keeps_inventory = chance.random() < 0.6
+        self._dseq = 1000
+
+    def act(self):
+        if time.time() < self.dead_until:
+            return
+        deeds = {self.register: 5, self.leak: 2, self.mishap: 1, self.die: 0.3, self.tidy: 1}
+        if self._unfinished():
+            deeds |= {self.retry: 2, self.raise_limit: 2, self.pause: 4, self.finish: 1.5}
+            deeds |= {self.resume: 7, self.register: 5 if len(self._unfinished()) < 3 else 0.5}
+        self.chance.choices(list(deeds), list(deeds.values()))[0]()
+
+    def call(self, method, path, body=None):
+        """The answer, or None if it was refused. Raises TimeoutError if none ever came."""
+        for tries in range(3):
+            answer = self.world.api.request(method, f"/v1{path}", json=body)
+            said = answer.json() if answer.text else {}
+            self.answers.append({name: said[name] for name in said if name != "pod_env"})
+            if method != "GET":
+                shown = {name: value for name, value in (body or {}).items() if name != "launch"}
+                self.story.note(f"owner: {method} {path} {shown or ''} -> {answer.status_code}")
+            if answer.is_success:
+                return said
+            if answer.status_code < 500 and not tries:
+                return None
+            time.sleep(2)
+        raise TimeoutError
+
+    def register(self):
+        chance, account = self.chance, self.chance.choice(self.accounts)
+        kind, tenant = chance.choice(("batch", "service")), chance.random() < 0.5
+        method = chance.choice((None, "paths", "paths", "hook"))
+        hard = tenant or method is None or chance.random() < 0.5
+        cap, runtime = chance.choice((2, 4, 6)), chance.choice((300, 600, 14400, 14400))
+        name = f"job-{len(self.truth.wishes)}"
+        wish = Wish(name, account, kind, hard, method, tenant, [cap] * 2, [runtime] * 2)
+        body = {"account": account, "kind": kind, "cap_usd": str(cap), "limit_wins": hard}
+        body |= {"max_runtime": f"{runtime}s"} | ({"tenant": "acme"} if tenant else {})
+        if method:
+            how = {"paths": ["/data"]} if method == "paths" else {"hook": "backup"}
+            body["snapshot"] = how | {"timeout": f"{SNAPSHOT_SECONDS}s"}
+        if account == "render" and chance.random() < 0.7:
+            body["launch"] = {"runpod": POD | {"env": {"DB": LAUNCH_SECRET}}}
+        elif account == "agents" and self.world.console:
+            body["launch"] = {"akash": {"sdl": SDL, "max_usd_per_hour": "40"}}
+        self.truth.wishes[name] = wish
+        if answer := self.call("PUT", f"/jobs/{name}", body):
+            wish.env = answer["pod_env"]
+            self.world.planted.add(wish.env["LEASEGUARD_POD_TOKEN"])
+            self._launch(wish)
+
+    def retry(self):
+        wish = self.chance.choice(self._unfinished())
+        stopped = [r for r in wish.rentals if r.is_open and not r.billing and r.account == "render"]
+        if stopped and self.chance.random() < 0.5:
+            self.story.note(f"owner: starts {stopped[0].id} again")
+            wish.calling.append("start")
+            self.world.runpod.start_pod(stopped[0].id)
+            self.truth.look()
+            wish.calling.remove("start")
+            return
+        for rented in wish.rentals:
+            if rented.billing and self.chance.random() < 0.7:
+                self._end(rented)
+        # A careless orchestrator launches even when it is told not to.
+        if self.call("POST", f"/jobs/{wish.id}/attempts") or self.chance.random() < 0.3:
+            self._launch(wish)
+
+    def raise_limit(self):
+        wish = self.chance.choice(self._unfinished())
+        if self.chance.random() < 0.7:
+            self._raise(wish, wish.caps, 3, lambda cap: {"cap_usd": str(cap)})
+        else:
+            self._raise(wish, wish.runtimes, 300, lambda seconds: {"max_runtime": f"{seconds}s"})
+
+    def pause(self):
+        able = [w for w in self._unfinished() if w.method and any(r.billing for r in w.rentals)]
+        wish = self.chance.choice(able or self._unfinished())
+        self._ask(wish, "pause" if self.chance.random() < 0.85 else "snapshot")
+
+    def resume(self):
+        idle = [w for w in self._unfinished() if not any(r.billing for r in w.rentals)]
+        if not idle:
+            return
+        wish = self.chance.choice(idle)
+        if self.chance.random() < 0.6:
+            self._raise(wish, wish.caps, 3, lambda cap: {"cap_usd": str(cap)})
+        answer = self._ask(wish, "resume")
+        if answer and "owner must" in answer["reason"] and self.chance.random() < 0.8:
+            self._launch(wish)
+        elif answer and self.chance.random() < 0.15:  # a change of mind, with the launch under way
+            time.sleep(self.chance.random())
+            self.finish(wish)
+
+    def finish(self, wish=None):
+        wish = wish or self.chance.choice(self._unfinished())
+        discard = self.chance.random() < 0.5
+        self._ask(wish, "finish", {"discard": discard}, also="discard" if discard else None)
+
+    def leak(self):
+        """Rentals of no job: in the inventory, protected, or forgotten."""
+        account = self.chance.choice(self.accounts)
+        for _ in range(self.chance.choice((1, 1, 3))):
+            self._rent(account, None, leased=self.chance.random() < 0.75)
+
+    def mishap(self):
+        if billing := [rented for rented in self.truth.rentals.values() if rented.billing]:
+            self._end(self.chance.choice(billing))
+
+    def tidy(self):
+        account = self.chance.choice(self.accounts)
+        self.call("DELETE", f"/accounts/{account}/brake")
+        if strays := [r for r in self.truth.rentals.values() if r.is_open and not r.wish]:
+            rented = self.chance.choice(strays)
+            path = f"/accounts/{rented.account}/rentals/{rented.id}"
+            if self.chance.random() < 0.5:
+                rented.protected |= bool(self.call("PUT", f"{path}/protection", {"note": "ours"}))
+            else:
+                rented.close_asked = True
+                self.call("POST", f"{path}/close", {"discard": True})
+
+    def die(self):
+        self.story.tell("owner: crashes")
+        self.dead_until = time.time() + self.chance.uniform(1, 8) * MINUTE
+
+    def send_inventories(self):
+        if not self._keeps_inventory or time.time() < self.dead_until:
+            return
+        for account in self.accounts:
+            emptied = self.chance.random() < 0.05
+            ours = (r for r in self.truth.rentals.values() if r.account == account and r.billing)
+            ids = [r.id for r in ours if not emptied and (r.wish or int(r.id[-3:]) % 3 == 0)]
+            held = self.inventories.setdefault(account, [[]])
+            held.append(ids)
+            body = {"as_of": datetime.now(UTC).isoformat(), "rentals": ids}
+            if self.call("PUT", f"/accounts/{account}/inventory", body):
+                del held[: held.index(ids)]
+
+    def _unfinished(self):
+        return [w for w in self.truth.wishes.values() if w.env and w.finished_at == NEVER]
+
+    def _raise(self, wish, bounds, by, body):
+        before = bounds[1]
+        wanted = bounds[1] = before + by
+        if self.call("PATCH", f"/jobs/{wish.id}", body(wanted)):
+            self.story.counts["raises"] += 1
+            bounds[0] = wanted
+        else:
+            bounds[1] = before
+
+    def _ask(self, wish, verb, body=None, also=None):
+        calls, refused = [verb, also], False
+        wish.calling += calls
+        try:
+            answer = self.call("POST", f"/jobs/{wish.id}/{verb}", body)
+            refused = answer is None
+            return answer
+        finally:
+            for call in calls:
+                wish.calling.remove(call)
+            if not refused:
+                wish.asked.update(calls)
+            if verb == "finish" and not refused:
+                wish.finished_at = time.time()
+
+    def _launch(self, wish):
+        path, way = f"/jobs/{wish.id}", self.chance.choice(("named", "expected", "hash"))
+        if wish.account == "render":
+            rented = self._rent("render", wish, told=True)
+        elif way == "named":
+            rented = self._rent("agents", wish)
+        else:
+            self._dseq += 1
+            dseq = str(self._dseq)
+            digest = hashlib.sha256(dseq.encode()).digest()
+            expect = {"dseq": dseq} if way == "expected" else {"manifest_hash": digest.hex()}
+            if not self.call("PATCH", path, {"expect": expect}):
+                return
+            rented = self._rent("agents", wish, dseq, digest, told=way == "expected")
+        if self.chance.random() < 0.1:
+            self.die()  # before it has stored the id
+        elif way == "named":
+            rented.told |= bool(self.call("PATCH", path, {"rentals": [rented.id]}))
+
+    def _rent(self, account, wish, dseq=None, digest=None, *, leased=True, told=False):
+        hourly = self.chance.choice((18, 30, 48))
+        if account == "render":
+            volume = self.chance.choice((0, 10))
+            id_ = self.world.runpod.create_pod(cost=hourly, volume=volume, env=wish and wish.env)
+        else:
+            price = hourly * 1_000_000 // 600 if leased else None
+            deposit = self.chance.choice((1, 3, 20)) * 1_000_000
+            id_ = self.world.akash.deploy(dseq, deposit=deposit, price=price, manifest_hash=digest)
+        self.story.note(f"owner: rents {id_} for {wish.id if wish else 'no job'} at ${hourly}/h")
+        return self.truth.add(id_, account, wish, hourly / 3600, told=told)
+
+    def _end(self, rented):
+        self.truth.look()
+        if not rented.billing:
+            return
+        akash, runpod = self.world.akash, self.world.runpod
+        pods, leases = (
+            (runpod.terminate_pod, runpod.stop_pod),
+            (akash.owner_close, akash.provider_close),
+        )
+        end = self.chance.choice(pods if rented.account == "render" else leases)
+        self.story.note(f"outside the guard: {end.__name__} {rented.id}")
+        end(rented.id)
+        self.truth.look()

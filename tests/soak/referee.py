@@ -1,0 +1,204 @@
+"""The promises, checked against the simulators while a seed runs."""
+
+import time
+from collections import defaultdict
+
+from tests.harness.world import MINUTE
+from tests.soak.faults import IN_AWS
+from tests.soak.owner import TENANT_CAP
+
+RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
+TIME_TO_SEE = 130  # for a new rental: the next pass, a snapshot's try, and the close
+TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
+RESTING = ("paused", "budget_exceeded", "lost", "finished")
+LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "unseen"}
+CENT = 0.01
+
+
+class Referee:
+    def __init__(self, world, truth, claims, warrants, faults, workloads, story):
+        self.world, self.truth, self.claims, self.warrants = world, truth, claims, warrants
+        self.faults, self.workloads, self.story = faults, workloads, story
+        self.require = story.require
+        self.new_month = False
+        self._warranted = {}  # by rental, as things truly stood at its point of no return
+        self._unseen = defaultdict(float)  # by rental: the cost of runs that no read showed
+        self._joined_at = defaultdict(float)  # by job: when it last took in a billing rental
+        self._deposited = defaultdict(float)  # by month, since a seed sees one midnight at most
+        truth.on_launch, truth.on_start, truth.on_stop = self._launch, self._start, self._stop
+        truth.on_guards_close, truth.on_deposit = self._close, self._deposit
+        claims.on_job, claims.on_record = self._job_stored, self._record_stored
+
+    def step(self):
+        self.truth.glance()
+        for wish in self.truth.wishes.values():
+            if any(rented.billing and self._is_known(rented) for rented in wish.rentals):
+                self._check_limits(wish)
+        for job in self.claims.jobs.values():
+            self._check_paged(job)
+
+    def turn_month(self):
+        self.truth.glance()
+        self.new_month = True
+        for rented in self.truth.rentals.values():
+            rented.spent_last_month = rented.spent
+
+    def check_unknown(self, status):
+        for account in status["accounts"]:
+            simulator = self.world.akash if account["name"] == "agents" else self.world.runpod
+            if time.time() - self.faults.answered_at.get(simulator, 0) > 5 * MINUTE:
+                rentals = [r for r in status["rentals"] if r["account"] == account["name"]]
+                shown = account["readable"] or any(r["billing"] is not None for r in rentals)
+                self.require(not shown, 3, f"{account['name']} is unread, and shown as known")
+
+    # What the providers did
+
+    def _launch(self, rented):
+        self.story.tell("truth: launch", f"{rented.id} for {rented.wish.id}")
+        rented.launched_by_guard = True
+        rented.wish.launches_left -= 1
+        self.require(rented.wish.launches_left >= 0, 5, f"{rented.id} is a second launch")
+
+    def _start(self, rented):
+        if rented.stopped_at and "start" not in rented.wish.calling:
+            self._launch(rented)
+        self.workloads.boot(rented)
+
+    def _stop(self, rented):
+        if not self.claims.meters(rented):
+            self._unseen[rented.id] += rented.spent - rented.spent_before_run
+
+    def _close(self, rented, was_billing):
+        warrants, wish = self._warranted.get(rented.id, set()), rented.wish
+        self.story.tell("truth: close", f"{rented.id}, for {sorted(warrants)}")
+        rented.closed_by_guard = True
+        self.require(warrants, 1, f"{rented.id} was closed unasked")
+        if wish and was_billing:
+            self._check_limits(wish)
+        if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
+            snapshots = self.claims.jobs[wish.id].snapshots
+            saved = self.workloads.is_saved(rented, snapshots[-1].id if snapshots else None)
+            self.require(saved, 2, f"{rented.id} was closed over unsaved work")
+
+    def _deposit(self, rented, usd):
+        self.story.tell("truth: deposit", f"${usd:.2f} into {rented.id}")
+        left = float(self.world.akash.remaining(rented.id)) / 1e6
+        self.require(left <= rented.rate * (TOP_UP_TO + 30), 5, f"{rented.id} was funded twice")
+        self._deposited[self.new_month] += usd
+        within = sum(self._deposited.values()) <= DAILY_LIMIT * (1 + self.new_month)
+        self.require(within, 5, "deposits passed the daily limit")
+        self.require(self.world.akash.wallet() >= RESERVE * 1e6, 5, "the reserve was spent")
+        sent = self.claims.told("deposit.sent", rented.id)
+        self.require(len(sent) >= rented.deposits, 7, f"a deposit into {rented.id} has no event")
+        wish = rented.wish
+        if sent and sent[-1].job and wish.hard and wish.kind == "batch":
+            funded = rented.spent + left
+            self.require(funded <= wish.caps[1] + CENT, 6, f"{rented.id} is funded past its cap")
+
+    # What the guard said
+
+    def _record_stored(self, before, record, events):
+        self.truth.glance()
+        rented = self.truth.rentals.get(record.id)
+        if rented is None:  # expected, and never deployed
+            return
+        self._note_claim(before, record)
+        was, state = (r.seen.state if r and r.seen else None for r in (before, record))
+        if state != was:
+            told = any(event.rental == record.id for event in events)
+            self.require(told, 7, f"{record.id} became {state} with no event")
+        if state != was and state == "ended":
+            self.require(not rented.is_open, 3, f"{record.id} is open, and is said to have ended")
+        elif state != was and was == "billing":
+            self.require(rented.stopped_at, 3, f"{record.id} is billing, and said to be {state}")
+
+    def _job_stored(self, before, job, events):
+        self.truth.glance()
+        wish, was = self.truth.wishes[job.id], before.state if before else None
+        if {r.id for r in job.billing} - {r.id for r in (before.billing if before else ())}:
+            self._joined_at[job.id] = time.time()
+        self._note_claim(before, job)
+        if wish.tenant and (not before or job.cap_usd > before.cap_usd or job.state == "resuming"):
+            self._check_tenant(before, job)
+        if job.state == was:
+            return
+        told = any(event.type == f"job.{job.state}" for event in events)
+        self.require(told, 7, f"{job.id} became {job.state} with no event")
+        if job.state == "resuming":
+            self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
+            wish.launches_left += 1
+        if job.state in ("running", *RESTING):
+            wish.asked -= {"pause", "resume"}
+        if was == "closing":
+            self._check_closed(before)
+
+    def _note_claim(self, before, subject):
+        closing, earlier = (
+            s.operation.closing if s and s.operation else () for s in (subject, before)
+        )
+        for id_ in closing:
+            if (rented := self.truth.rentals.get(id_)) and id_ not in self._warranted:
+                self._warranted[id_] = self.warrants.of(rented)
+                # A finish covers a rental that the guard did not know to hold any state.
+                known = hasattr(before, "billing") and any(r.id == id_ for r in before.billing)
+                if "finish" in self._warranted[id_] and not known:
+                    self._warranted[id_].add("unseen")
+            elif rented and rented.wish and rented.wish.wants("discard"):
+                self._warranted[id_].add("discard")
+        for id_ in set(earlier) - set(closing):
+            if id_ in self.truth.rentals and not self.truth.rentals[id_].billing:
+                self._warranted.pop(id_, None)
+
+    def _check_closed(self, closing):
+        for rental in closing.billing:
+            if rental.id in closing.operation.closing:
+                rented = self.truth.rentals[rental.id]
+                self.require(rented.stopped_at, 4, f"{rented.id} bills, and is said to be closed")
+
+    def _check_paged(self, job):
+        since = job.operation and job.operation.closing_since
+        calm = self.faults.calm_for((*IN_AWS, "lagging index"))
+        if since and time.time() - since.timestamp() > 200 and calm > 70:
+            told = [e for e in self.claims.events if e.evidence.get("kind") == "close_failing"]
+            paged = any(event.job == job.id and event.alert == "urgent" for event in told)
+            self.require(paged, 4, f"{job.id} will not close, and nobody is told")
+
+    # Limits
+
+    def _is_known(self, rented):
+        return rented.told or self.claims.meters(rented)
+
+    def _seen_spend(self, rented, this_month):
+        job = self.claims.jobs.get(rented.wish.id)
+        if job is None or job.rental(rented.id) is None:
+            return 0
+        spent = rented.spent - rented.spent_last_month * this_month
+        return max(spent - self._unseen[rented.id], 0)
+
+    def _check_limits(self, wish):
+        newest = max(self._joined_at[wish.id], *(rented.started_at for rented in wish.rentals))
+        settled = self.faults.calm_for() >= RECOVERY and time.time() - newest >= TIME_TO_SEE
+        if not (wish.hard and settled) or wish.wants("finish"):
+            return
+        known = [rented for rented in wish.rentals if self._is_known(rented)]
+        spent = sum(self._seen_spend(r, wish.kind == "service") for r in wish.rentals)
+        self.require(spent <= wish.caps[1], 6, f"{wish.id} spent ${spent:.2f} of ${wish.caps[1]}")
+        for rented in known:
+            if self.claims.meters(rented) or rented.billing:
+                ran = (rented.spent - self._unseen[rented.id]) / rented.rate
+                self.require(ran <= wish.runtimes[1], 6, f"{rented.id} ran for {ran:.0f} s")
+
+    def _check_tenant(self, before, job):
+        if job.state in RESTING or (
+            before and (before.state, before.cap_usd) == (job.state, job.cap_usd)
+        ):
+            return
+        total = 0
+        for wish in self.truth.wishes.values():
+            if wish.tenant and (stored := self.claims.jobs.get(wish.id)):
+                if stored.state in (*RESTING, "closing"):
+                    ended = (r for r in wish.rentals if not r.billing)
+                    total += sum(self._seen_spend(rented, True) for rented in ended)
+                elif stored.granted_usd is None and not (self.new_month and wish.kind == "batch"):
+                    total += wish.caps[0] if stored is not job else float(job.cap_usd)
+        self.require(total <= TENANT_CAP + CENT, 6, f"{job.id} takes its tenant to ${total:.2f}")

@@ -1,0 +1,123 @@
+"""One seed: a config, a storm of random deeds and faults, and then calm."""
+
+import random
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from unittest import mock
+
+from tests.harness.pods import Backend
+from tests.harness.world import MINUTE, START
+from tests.soak import faults as keys
+from tests.soak import reckoning
+from tests.soak.claims import Claims
+from tests.soak.faults import Faults
+from tests.soak.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
+from tests.soak.referee import DAILY_LIMIT, RECOVERY, RESERVE, TOP_UP_TO, Referee
+from tests.soak.stage import staged
+from tests.soak.story import Story
+from tests.soak.truth import Truth
+from tests.soak.warrants import ORPHAN_AFTER, Warrants
+from tests.soak.workloads import Workloads
+
+STORM, LONGEST_CALM, STEP = 15 * MINUTE, 40 * MINUTE, 10
+MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
+
+
+def run_seed(deployment, seed):
+    chance, story = random.Random(seed), Story()
+    start = START if chance.random() < 0.8 else MONTHS_END.replace(2027, 1, 31, 23, 52)
+    with staged(deployment, seed, start) as world:
+        _configure(world, chance, story)
+        truth, claims = Truth(world, story), Claims(story)
+        workloads, faults = Workloads(world, truth, chance, story), Faults(world, chance, story)
+        owner = Owner(world, truth, chance, story)
+        warrants = Warrants(world, truth, claims, owner)
+        referee = Referee(world, truth, claims, warrants, faults, workloads, story)
+        deployment.table.after_write, faults.after_write = claims.hear, truth.look
+        world.planted |= {*world.secrets.values(), world.token, "secret-path", LAUNCH_SECRET}
+        world.planted |= {keys.FOREIGN_KEY, keys.RENEWED_KEY, keys.EXPIRED_KEY}
+        world.timeline.at(MONTHS_END.timestamp(), referee.turn_month)
+
+        def run(seconds):
+            for _ in range(0, seconds, STEP):
+                if not story.violations:
+                    world.timeline.run(STEP)
+                    referee.step()
+                    workloads.write()
+
+        with mock.patch.object(deployment, "invoke", faults.invoke):
+            _plan_storm(world, chance, owner, faults, workloads, referee)
+            run(STORM)
+            story.note("the faults and the owner stop")
+            run(RECOVERY)
+            for _ in range(0, LONGEST_CALM, STEP):
+                if not (left := list(reckoning.loose_ends(world, truth, claims))):
+                    break
+                run(STEP)
+            for promise, what in left if not story.violations else ():
+                story.require(False, promise, what)
+            reckoning.check_the_record(world, truth, claims, owner, faults, story)
+    return story
+
+
+def _configure(world, chance, story):
+    world.console, world.planted, world.pod_usd_per_hour = None, set(), Decimal(30)
+    world.runpod.gpu_prices[POD["gpu"]["id"]] = world.pod_usd_per_hour
+    accounts, rules = world.settings["accounts"], ("report", "close", "close")
+    for account in accounts.values():
+        account |= {"orphan_after": f"{ORPHAN_AFTER}s", "orphans": chance.choice(rules)}
+    accounts["agents"]["locked_deposits"] = chance.choice(rules)
+    wallet = chance.choice(("own wallet", "own wallet", "Console"))
+    if wallet == "Console":
+        world.use_console()
+        world.console.bid_prices = [50_000]
+    else:
+        limits = {"reserve_usd": RESERVE, "daily_limit_usd": DAILY_LIMIT}
+        accounts["agents"]["top_up"] = {"below": "6m", "to": f"{TOP_UP_TO}s", **limits}
+        world.akash.set_wallet(chance.choice((20, 1000)) * 1_000_000)
+    accounts.pop(chance.choice(("agents", "agents", "render", "render", None)), None)
+    for name, account in accounts.items():
+        story.tell(f"account: {wallet if name == 'agents' else 'RunPod'}", str(account))
+    world.settings["spend"] = {"email_usd": 10, "slack_usd": 20}
+    world.webhook = world.endpoint(("alerts", "webhook"), Backend())
+
+    def env_of(rental):
+        if not rental.isdecimal():
+            return world.runpod.env_of(rental)
+        with suppress(KeyError, AttributeError):  # the owner deployed it, not through Console
+            return dict(re.findall(r"(LEASEGUARD_\w+)=([^\s'\",]+)", world.console.sdl(rental)))
+        return {}
+
+    world.env_of = env_of
+
+
+def _plan_storm(world, chance, owner, faults, workloads, referee):
+    end = time.time() + STORM
+
+    def keep_doing(deed, pause):
+        def once():
+            with suppress(TimeoutError):
+                deed()
+            again()
+
+        def again():
+            if (when := time.time() + pause()) < end:
+                world.timeline.at(when, once)
+
+        again()
+
+    def read_status():
+        if status := owner.call("GET", "/status"):
+            referee.check_unknown(status)
+
+    tenant = {"monthly_cap_usd": str(TENANT_CAP)}
+    world.timeline.after(0, lambda: owner.call("PUT", "/tenants/acme", tenant))
+    keep_doing(owner.act, lambda: 1 + chance.expovariate(1 / 22))
+    keep_doing(owner.send_inventories, lambda: chance.uniform(40, 120))
+    keep_doing(read_status, lambda: 100)
+    keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 120))
+    between_spells = chance.choice((45, 90, 90, 400))
+    keep_doing(lambda: faults.begin_spell(end), lambda: 2 + chance.expovariate(1 / between_spells))

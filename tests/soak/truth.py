@@ -1,0 +1,126 @@
+"""What the owner asked for, and what the simulators say came of it."""
+
+import time
+from dataclasses import dataclass, field
+
+NEVER = float("inf")
+
+
+@dataclass
+class Wish:
+    """A job. A call with no answer may have worked, so a limit lies between two values."""
+
+    id: str
+    account: str
+    kind: str
+    hard: bool
+    method: str | None  # "paths" or "hook"
+    tenant: bool
+    caps: list  # the last that was accepted, and the highest that may have been
+    runtimes: list
+    env: dict = field(default_factory=dict)
+    asked: set = field(default_factory=set)  # calls that the guard has yet to carry out
+    calling: list = field(default_factory=list)  # calls under way
+    finished_at: float = NEVER
+    launches_left: int = 0
+    rentals: list = field(default_factory=list)
+
+    def wants(self, call):
+        return call in self.asked or call in self.calling
+
+
+@dataclass
+class Rented:
+    id: str
+    account: str
+    wish: Wish | None
+    rate: float  # dollars a second
+    told: bool = False  # the guard has the owner's word, or a marker, for its job
+    protected: bool = False
+    close_asked: bool = False
+    billing: bool = False
+    is_open: bool = True
+    launched_by_guard: bool = False
+    closed_by_guard: bool = False
+    created_at: float = field(default_factory=lambda: time.time())
+    started_at: float = 0  # of its last run
+    stopped_at: float = 0
+    spent: float = 0
+    spent_before_run: float = 0
+    spent_last_month: float = 0
+    deposits: int = 0
+    work: int = 0  # goes up whenever its workload writes
+    agent: object = None
+
+
+class Truth:
+    def __init__(self, world, story):
+        self.world, self.story = world, story
+        self.wishes, self.rentals = {}, {}
+        self.on_launch = self.on_start = self.on_stop = self.on_deposit = None
+        self.on_guards_close = self._height = None
+
+    def add(self, rental_id, account, wish, rate, **more):
+        rented = self.rentals[rental_id] = Rented(rental_id, account, wish, rate, **more)
+        if wish:
+            wish.rentals.append(rented)
+        self.look()
+        return rented
+
+    def look(self):
+        """Catches up with the simulators, and calls back for each change."""
+        self._height = None
+        self.glance()
+
+    def glance(self):
+        """The same, where nobody has written: then only a new block changes the chain."""
+        seen, self._height = self._height, self.world.akash.height
+        if seen is None:
+            self._find_launches()
+        for rented in list(self.rentals.values()):
+            if rented.is_open and (rented.account == "render" or seen != self._height):
+                self._follow(rented)
+
+    def _find_launches(self):
+        """The owner adds its own at once, so any other rental is the guard's."""
+        world = self.world
+        for pod in world.runpod.all_pod_ids():
+            if pod not in self.rentals:
+                job = world.runpod.env_of(pod)["LEASEGUARD_JOB"]
+                self._launched(pod, "render", job, float(world.pod_usd_per_hour) / 3600)
+        for dseq in world.akash.dseqs():
+            if dseq not in self.rentals:
+                job = world.env_of(dseq)["LEASEGUARD_JOB"]
+                self._launched(dseq, "agents", job, world.console.bid_prices[0] / 6e6)
+
+    def _launched(self, rental_id, account, job, rate):
+        wish = self.wishes[job]
+        rented = self.rentals[rental_id] = Rented(rental_id, account, wish, rate, told=True)
+        wish.rentals.append(rented)
+        self.on_launch(rented)
+
+    def _follow(self, rented):
+        billing, is_open, spent, by_guard = self._read(rented)
+        was_billing, rented.billing, rented.is_open = rented.billing, billing, is_open
+        before, rented.spent = rented.spent, spent
+        if billing and not was_billing:
+            rented.started_at, rented.spent_before_run = time.time(), before
+            self.on_start(rented)
+        if by_guard and (not is_open or (was_billing and not billing)):
+            self.on_guards_close(rented, was_billing)
+        if was_billing and not billing:
+            rented.stopped_at = time.time()
+            self.on_stop(rented)
+        if rented.account == "agents":
+            for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
+                rented.deposits += 1
+                self.on_deposit(rented, uact / 1e6)
+
+    def _read(self, rented):
+        akash, runpod, id_ = self.world.akash, self.world.runpod, rented.id
+        if rented.account == "render":
+            by_guard = runpod.ended_by(id_) not in (None, "owner", "credit")
+            spent = float(runpod.running_cost_of(id_))
+            return runpod.is_billing(id_), runpod.status(id_) is not None, spent, by_guard
+        by_guard = akash.closed_by(id_) in (self.world.address, "console")
+        return akash.is_billing(id_), akash.is_open(id_), float(akash.spent(id_)) / 1e6, by_guard
