@@ -3,8 +3,6 @@
 FULL_CORE_MEGABYTES = 1769  # Lambda gives CPU in proportion to memory
 COLD_START_SECONDS = 1.5
 
-TABLE_WRITES = {"PutItem", "UpdateItem", "DeleteItem", "TransactWriteItems", "BatchWriteItem"}
-TABLE_READS = {"GetItem", "BatchGetItem", "Query", "Scan"}
 _SECONDS = {"GetItem": 0.005, "PutItem": 0.01, "Query": 0.01, "BatchGetItem": 0.015}
 _OTHER_SECONDS = 0.03  # a transaction, S3, SSM, KMS, SNS, Step Functions
 SECONDS_A_MEGABYTE = 0.05  # read from the table

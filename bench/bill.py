@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from functools import partial
+from urllib.parse import urlsplit
 
 from bench import aws_model, fleet, renders
 from bench.lambdas import Lambdas
@@ -101,11 +102,12 @@ def one_job(deployment):
 
 
 def counted(template, use):
-    """One invocation. Its calls are taken to follow each other, though some overlap."""
+    """One invocation. Accounts are read side by side; all else is taken to follow in turn."""
     seconds = use.cpu * aws_model.slowdown(template, use.function)
     seconds += sum(aws_model.call_seconds(operation) for _, operation, _ in use.aws)
     seconds += use.table["bytes read"] / 1e6 * aws_model.SECONDS_A_MEGABYTE
-    seconds += len(use.http) * PROVIDER_SECONDS
+    by_host = Counter(urlsplit(url).netloc for _, url, _ in use.http)
+    seconds += max(by_host.values(), default=0) * PROVIDER_SECONDS
     through_gateway = use.function == "Api"
     used = {
         "Lambda GB-seconds": seconds * gigabytes(template, use.function),
@@ -180,7 +182,9 @@ def cost(used):
 
 def itemise(names, months, a_job):
     def cell(amount, price):
-        return f"${amount * price:.2f} for {amount:{',.0f' if amount >= 1 else '.4f'}}"
+        return (
+            f"${amount * price:.2f} for {amount:{',.0f' if amount >= 1 or not amount else '.4f'}}"
+        )
 
     lines = [[item, *(cell(m[item], price) for m in months)] for item, price in PRICES.items()]
     lines.append(["**Total**", *(f"**${cost(month):.2f}**" for month in months)])
