@@ -14,7 +14,7 @@ from leaseguard.services.settings import read_secret
 from leaseguard_cli import files, tables
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.inventory_file import read_inventory
-from leaseguard_cli.terminal import answer, err
+from leaseguard_cli.terminal import Prose, answer, err, show
 
 
 def check(
@@ -41,6 +41,8 @@ def check(
     accounts = _accounts(config, akash, endpoint)
     providers = {name: account.provider for name, account in accounts.accounts.items()}
     ids = read_inventory(inventory, providers) if inventory else {}
+    if inventory and not any(ids.values()):  # as a failed export leaves it
+        show(Prose(f"{inventory} has no ids, so every rental is an orphan.", "yellow"), to=err)
     with err.status(f"Reading {', '.join(accounts.accounts)}"):
         status = look(accounts, ids, read_secret)
     answer(status, json, tables.status(status))

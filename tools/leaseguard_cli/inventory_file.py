@@ -27,7 +27,9 @@ def read_inventory(
     text = read_text(path, MOST_BYTES)
     try:
         return parse_inventory(text, providers, default)
-    except (BadInput, csv.Error) as error:
+    except csv.Error as error:
+        raise BadInput(f"{path}: is not valid CSV ({error}); check its quotes") from None
+    except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
 
 
@@ -69,7 +71,9 @@ def _table(text: str, header_line: int, separator: str) -> Iterator[Row]:
         if any(cells[len(header) :]):
             raise BadInput(f"line {line}: has more cells than the header; put quotes around them")
         named = dict(zip(header, cells, strict=False))
-        if named.get("id", "").lower() not in ("", "id") and not cells[0].startswith("#"):
+        if named.get("id", "").lower() in ("", "id") or named["id"].startswith("#"):
+            continue
+        if not re.match(r"#(?![0-9])", cells[0]):  # "#1042" is an order's number, not a comment
             yield line, named["id"], named.get("account", "")
 
 

@@ -1,5 +1,7 @@
 """Every command, by name."""
 
+import io
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
@@ -119,3 +121,5 @@ def leaseguard(
     ] = False,
 ) -> None:
     """Keeps compute rented on Akash and RunPod from costing money or data by surprise."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every pod's name
+        sys.stdout.reconfigure(errors="replace")

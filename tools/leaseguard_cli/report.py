@@ -1,6 +1,8 @@
 """`leaseguard report`."""
 
+import calendar
 import csv
+import re
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
@@ -16,7 +18,9 @@ from leaseguard_cli import login, tables
 from leaseguard_cli.options import Json, Month
 from leaseguard_cli.terminal import Prose, answer, err, show
 
-_COLUMNS = ["month", "row", *LineStatus.model_fields]
+_COLUMNS = ["month", "row", *LineStatus.model_fields, "days_covered"]
+_MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], "sept"])
+_NOT_READ_AS_TEXT = re.compile(rf"[^a-z].*|true|false|({_MONTHS})[0-9 .:-]+", re.I | re.S)
 
 
 def report(
@@ -38,9 +42,12 @@ def report(
 
 
 def _write_csv(report: Report) -> None:
-    """A row for each job, and one for each account's gap: `spent_usd` adds up to the bill."""
+    """A row for each job and each account's gap: `spent_usd` sums to the provider's figure."""
     rows = [{"row": "job", **dict(line)} for line in report.lines]
-    rows += [{"row": "gap", "account": a.account, "spent_usd": a.gap_usd} for a in report.accounts]
+    rows += [
+        {"row": "gap", "account": a.account, "spent_usd": a.gap_usd, "days_covered": a.days_covered}
+        for a in report.accounts
+    ]
     writer = csv.DictWriter(sys.stdout, _COLUMNS, lineterminator="\n")
     writer.writeheader()
     for row in rows:
@@ -51,12 +58,10 @@ def cell(value: object) -> str:
     """A spreadsheet runs =A1, rounds 1798000000000, and reads 1e5 or mar-1 as it pleases."""
     if isinstance(value, Decimal):
         return format_usd(value)
+    if isinstance(value, int):
+        return str(value)
     text = "" if value is None else str(value)
-    months = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-    word = text.lower().rstrip("0123456789.:_- ")
-    dated = word != text.lower() and word[:3] in months and len(word) <= len("september")
-    risky = text and (not text[0].isalpha() or dated or word in ("true", "false"))
-    return f"'{text}" if risky else text
+    return f"'{text}" if _NOT_READ_AS_TEXT.fullmatch(text) else text
 
 
 def _tables(report: Report) -> Iterator[RenderableType]:

@@ -5,11 +5,11 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import typer
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.text import Text
@@ -71,7 +71,12 @@ def show(*parts: RenderableType, to: Console = out) -> None:
 
 
 def print_json(document: Any, indent: int | None = 2) -> None:
-    print(json.dumps(to_jsonable_python(document), indent=indent), flush=True)
+    """In ASCII, so that no name reaches the terminal as an escape here either."""
+
+    def plain(value: Any) -> Any:
+        return value.model_dump(mode="json") if isinstance(value, BaseModel) else asdict(value)
+
+    print(json.dumps(document, indent=indent, default=plain), flush=True)
 
 
 def answer(document: Any, as_json: bool, *for_people: RenderableType) -> None:

@@ -65,9 +65,13 @@ def create(
     said = f"Token {issued.id} ({name}) has scope {scope}."
     if save:
         _save(issuer, issued)
-        answer(issued.model_dump(exclude={"token"}), json, f"{said} It is in {login.path()}.")
+        answer(
+            issued.model_dump(mode="json", exclude={"token"}),
+            json,
+            f"{said} It is in {login.path()}.",
+        )
     elif json:
-        print_json({**issued.model_dump(), "url": issuer.url})
+        print_json({**issued.model_dump(mode="json"), "url": issuer.url})
     else:
         show(f"{said} It is shown only this once.", to=err)
         print(f"export LEASEGUARD_URL='{issuer.url}'\nexport LEASEGUARD_TOKEN={issued.token}")

@@ -1,5 +1,6 @@
 """One request to the API: its retries, and its failures as the guard's own errors."""
 
+import functools
 import os
 import random
 import re
@@ -20,6 +21,7 @@ D = TypeVar("D", bound=BaseModel)
 _PAUSES_SECONDS = (0.5, 1.5, 4.0)  # before each further try
 _TIMEOUT = httpx.Timeout(35, connect=5)  # the gateway gives up after 30
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_certificates = functools.cache(httpx.create_ssl_context)  # loading them is most of a client's cost
 
 
 class Denied(GuardError):
@@ -109,6 +111,7 @@ def http_client(url: str, headers: Mapping[str, str] | None = None) -> httpx.Cli
     return httpx.Client(
         headers={"User-Agent": "leaseguard", **(headers or {})},
         timeout=_TIMEOUT,
+        verify=_certificates(),
         trust_env=not is_loopback(url),  # a proxy would see plain http
     )
 

@@ -1,0 +1,1 @@
+"""The command and the client, where they need no stack."""

@@ -1,0 +1,114 @@
+"""The real command, run in this process as a person at an 80-column terminal would run it."""
+
+import io
+import json
+import os
+import shlex
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from unittest import mock
+
+import typer.main
+
+from leaseguard_cli import terminal
+from leaseguard_cli.main import app
+from leaseguard_local.simulators.server import Response, Simulator
+
+COMMAND = typer.main.get_command(app)
+
+
+@dataclass(frozen=True)
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def said(self):
+        """All of it, whatever the line breaks."""
+        return " ".join(f"{self.err} {self.out}".split())
+
+
+class _Keyboard(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def run(line, code=0, typed=None):
+    """Any exception but an exit fails the test: a person would have seen a traceback."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch.object(sys, "stdin", io.StringIO() if typed is None else _Keyboard(typed)),
+        mock.patch.object(terminal.out, "_width", 80),
+        mock.patch.object(terminal.err, "_width", 80),
+    ):
+        try:
+            COMMAND.main(shlex.split(line), prog_name="leaseguard")
+        except SystemExit as leaving:
+            ran = Ran(leaving.code, out.getvalue(), err.getvalue())
+    assert ran.code == code, ran
+    return ran
+
+
+def commands(group=COMMAND, path=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, (*path, name))
+        else:
+            yield " ".join((*path, name)), command
+
+
+def parse(line):
+    """Raises on an unknown command or option. Prose may name a command without its arguments."""
+    words = shlex.split(line, comments=True)
+    found = [(name, c) for name, c in commands() if words[: len(name.split())] == name.split()]
+    assert found, line
+    ((name, command),) = found
+    if arguments := words[len(name.split()) :]:
+        command.make_context(name, arguments)
+    return name
+
+
+def at_home(folder, monkeypatch):
+    """Away from the developer's own config, login and stack."""
+    for name in [name for name in os.environ if name.startswith("LEASEGUARD_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
+    monkeypatch.chdir(folder)
+
+
+class Gateway(Simulator):
+    """A world's API on loopback. What fell due while the caller slept runs before each request."""
+
+    def __init__(self, world):
+        super().__init__()
+        self.world = world
+
+    def answer(self, request):
+        with redirect_stdout(io.StringIO()):  # metrics, which are not the command's output
+            self.world.run(0)
+            answer = self.world.api.request(
+                request.method,
+                request.path,
+                params=request.query,
+                content=request.body,
+                headers={"authorization": request.headers["authorization"]},
+            )
+        return Response(answer.status_code, answer.content)
+
+
+def logged_in(world, tmp_path, monkeypatch):
+    """A fixture: the gateway, with the environment pointing at it."""
+    at_home(tmp_path, monkeypatch)
+    gateway = world.cleanup.enter_context(Gateway(world))
+    monkeypatch.setenv("LEASEGUARD_URL", gateway.url)
+    monkeypatch.setenv("LEASEGUARD_TOKEN", world.token)
+    return gateway

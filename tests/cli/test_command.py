@@ -1,0 +1,132 @@
+"""What every command shares: finding the guard, failing in one line, and keeping text as text."""
+
+import json
+from decimal import Decimal
+
+import boto3
+import pytest
+
+from leaseguard.model.values import Value
+from leaseguard.services import aws
+from leaseguard_cli import login
+from leaseguard_cli.report import cell
+from leaseguard_cli.terminal import Prose, out, print_json, show
+from tests.cli.driver import run
+
+DEAD = "http://127.0.0.1:9"
+
+
+@pytest.fixture
+def fresh_aws(monkeypatch):
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", DEAD)
+    aws.client.cache_clear()
+    yield
+    aws.client.cache_clear()
+
+
+def test_version():
+    assert run("--version").out.startswith("leaseguard 0.")
+
+
+def test_with_no_guard_it_says_how_to_get_one():
+    assert "leaseguard tokens create" in run("status", 2).err
+
+
+def test_a_dead_api_exits_3(monkeypatch):
+    monkeypatch.setenv("LEASEGUARD_URL", DEAD)
+    monkeypatch.setenv("LEASEGUARD_TOKEN", "lg_secret")
+    ran = run("status --json", 3)
+    assert (ran.out, "127.0.0.1:9 gave no answer" in ran.err) == ("", True)
+
+
+def test_a_saved_token_goes_to_no_other_url(monkeypatch):
+    login.save(login.Login(url=DEAD, token="lg_secret"))
+    monkeypatch.setenv("LEASEGUARD_URL", "http://127.0.0.1:9/other")
+    assert "LEASEGUARD_TOKEN: is not set" in run("status", 2).err
+
+
+def test_a_saved_login_must_be_private_and_whole():
+    login.save(login.Login(url=DEAD, token="lg_secret"))
+    login.path().chmod(0o644)
+    assert "chmod 600" in run("status", 2).err
+    login.path().chmod(0o600)
+    login.path().write_text('{"token": "lg_secret"')
+    said = run("status", 2).err
+    assert ("is damaged" in said, "lg_secret" in said) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "cure"),
+    [
+        ({"AWS_DEFAULT_REGION": None}, 2, "export AWS_DEFAULT_REGION"),
+        ({"AWS_DEFAULT_REGION": "us east"}, 2, "region"),
+        ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, 6, "aws configure"),
+        ({"AWS_PROFILE": "nobody"}, 2, "(nobody) could not be found"),
+        ({}, 3, "AWS gave no answer"),
+    ],
+)
+def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, cure):
+    for name, value in changes.items():
+        monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
+    said = run("doctor", code).err
+    assert (cure in said, said.count("\n")) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "cure"),
+    [
+        ("raise a 1,500", "USD: give dollars with no comma"),
+        ("raise a nan", "USD: give dollars"),
+        ("extend a 8", "RUNTIME: give a duration with its unit"),
+        ("pause a --timeout soon", "--timeout: give a duration"),
+        ("close pod1", "ACCOUNT/RENTAL"),
+        ("job 'a b'", "is not an id"),
+        ("bind a", "nothing to bind"),
+        ("register a --account r --snapshot-path data", "give an absolute path"),
+        ("register a --account r --launch missing.json", "No such file"),
+        ("quote --account r --gpu g --signature s --work frames", "NAME=N"),
+        ("quote --account r --gpu g --signature '{a' --work f=1", "not valid JSON"),
+        ("quote --account r --gpu g --signature s --work f=many", "work.f: "),
+        ("report --csv --json", "not both"),
+        ("events --last 1 --after 1", "not both"),
+        ("hold --note why", "goes with"),
+        ("tokens create ''", "name: "),
+        ("doctor --stack 'a b'", "--stack: "),
+    ],
+)
+def test_bad_arguments_exit_2_before_any_call(monkeypatch, command, cure):
+    monkeypatch.setenv("LEASEGUARD_URL", DEAD)
+    monkeypatch.setenv("LEASEGUARD_TOKEN", "lg_secret")
+    assert cure in run(command, 2).err
+
+
+def test_a_command_is_never_broken_across_lines_and_escapes_stay_text():
+    command = f"`leaseguard close render/{'x' * 200} --discard`"
+    with out.capture() as captured:
+        show(Prose(f"\x1b[2J\x9b\u202e[red]a {'word ' * 14}run {command}.", indent=2))
+    assert command in captured.get()
+    assert captured.get().replace("\n", "").isprintable()
+    assert "[red]a" in captured.get()
+
+
+def test_a_row_that_was_only_ever_read_within_its_page_prints_as_json(capsys):
+    class Row(Value):  # new here, so that pydantic has built nothing for it yet
+        name: str
+
+    class Page(Value):
+        rows: list[Row]
+
+    print_json({"rows": Page.model_validate({"rows": [{"name": "\x9b"}]}).rows})
+    printed = capsys.readouterr().out
+    assert (printed.isascii(), json.loads(printed)) == (True, {"rows": [{"name": "\x9b"}]})
+
+
+@pytest.mark.parametrize("text", ["=A1", "+1", "-a", "@a", "1798712345678", "1e5", "Mar-1", "TRUE"])
+def test_text_that_a_spreadsheet_would_change_is_marked_as_text(text):
+    assert cell(text) == f"'{text}"
+
+
+def test_other_text_and_figures_are_left_alone():
+    values = ["render-1", "marketing-2", "may", None, Decimal("-1.5"), 12]
+    assert list(map(cell, values)) == ["render-1", "marketing-2", "may", "", "-1.50", "12"]

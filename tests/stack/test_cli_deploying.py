@@ -1,0 +1,271 @@
+"""The commands that need the deployer's AWS credentials."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from leaseguard.actions.push_config import review
+from leaseguard.model.config import build_config
+from leaseguard.model.errors import BadInput
+from leaseguard.services import aws
+from leaseguard_cli import login
+from leaseguard_local.simulators.akash import OWNER
+from leaseguard_local.simulators.akash.addresses import PROVIDER
+from leaseguard_local.simulators.runpod import WRITE_KEY
+from leaseguard_local.simulators.server import Fault, Response
+from tests.cli.driver import logged_in, run
+from tests.harness.pods import Backend
+from tests.harness.world import HOUR
+
+gateway = pytest.fixture(logged_in, autouse=True)
+ROOT = "/leaseguard/leaseguard"
+
+
+def toml(value):
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+
+
+@pytest.fixture
+def push(world, monkeypatch):
+    def push(flags="", code=0):
+        lines = (f"{key} = {toml(value)}\n" for key, value in world.settings.items())
+        Path("leaseguard.toml").write_text("".join(lines))
+        for name, secret in world.secrets.items():
+            monkeypatch.setenv(name, secret)
+        return run(f"config push {flags}", code)
+
+    return push
+
+
+def stored(world):
+    found = aws.client("ssm").get_parameters_by_path(Path=ROOT, Recursive=True, WithDecryption=True)
+    parameters = {p["Name"].removeprefix(ROOT): p["Value"] for p in found["Parameters"]}
+    return world.deployment.stack.guard.config, parameters
+
+
+def test_a_push_shows_what_changes_and_never_a_secret(world, push):
+    assert "Nothing changes" in push().out
+    before = stored(world)
+    world.settings["accounts"]["render"]["low_runway"] = "6h"
+    world.secrets["RUNPOD_WRITE_KEY"] = "rpa_rotated"
+    assert push("--dry-run").out.splitlines() == [
+        '~ accounts.render.low_runway = "12h" -> "6h"',
+        "~ accounts.render.write_key = (a secret) -> (another secret)",
+        "Nothing was stored.",
+    ]
+    assert stored(world) == before
+    assert "rpa_" not in push("--json").out
+    config, parameters = stored(world)
+    assert parameters["/write/accounts.render.write_key"] == "rpa_rotated"
+    assert "rpa_" not in config.model_dump_json()
+
+
+def test_a_push_removes_its_own_unused_secrets_after_asking(world, push):
+    ssm = aws.client("ssm")
+    ssm.put_parameter(Name=f"{ROOT}/read/mine", Value="mine", Type="String")
+    world.cleanup.callback(ssm.delete_parameter, Name=f"{ROOT}/read/mine")
+    accounts = world.settings["accounts"]
+    accounts["farm"] = accounts.pop("render") | {"key": f"ssm:{ROOT}/read/accounts.render.key"}
+    del world.settings["alerts"]
+    before = stored(world)
+    assert "Account render is no longer watched" in push(code=4).err
+    assert stored(world) == before
+    push("--yes")
+    assert sorted(stored(world)[1]) == [
+        "/read/accounts.farm.key",
+        "/read/accounts.render.key",
+        "/read/mine",
+        "/write/accounts.farm.write_key",
+    ]
+    assert "Nothing changes" in push().out
+
+
+@pytest.mark.parametrize(
+    ("secret", "cure"), [(" ", "is not set"), ("hooks.slack.com", "https://"), ("x" * 5000, "4096")]
+)
+def test_one_wrong_secret_stores_nothing(world, push, secret, cure):
+    before = stored(world)
+    world.secrets |= {"RUNPOD_READ_KEY": "rpa_rotated", "SLACK_HOOK": secret}
+    said = push(code=2).err
+    assert ("alerts.slack: " in said, cure in said, stored(world)) == (True, True, before)
+
+
+def test_a_webhook_secret_that_cannot_be_decoded_is_refused(world, push):
+    world.endpoint(("alerts", "webhook"), Backend())
+    world.secrets["HOOK_SECRET"] = "a" * 33
+    assert "openssl rand" in push(code=2).err
+
+
+def test_a_push_strands_no_job(world, push):
+    world.endpoint(("hooks", "backup"), Backend())
+    world.batch()
+    world.service("unlimited", "render")
+    world.service(snapshot={"hook": "backup"})
+    world.batch("done", account="agents")
+    world.call("POST", "/jobs/done/finish")
+    before, whole = stored(world), world.settings
+    agents, render = whole["accounts"].values()
+    watched = {key: value for key, value in render.items() if key != "write_key"}
+    for change, named in [
+        ({"accounts": {"agents": agents}}, "accounts.render is dropped: render-1, unlimited"),
+        ({"accounts": {"agents": render, "render": agents}}, "another provider: agent-1\n"),
+        (
+            {"accounts": {"agents": agents | {"owner": PROVIDER}, "render": render}},
+            "owner: agent-1",
+        ),
+        ({"accounts": {"agents": agents, "render": watched}}, "way to write: render-1\n"),
+        ({"hooks": {}}, "hooks.backup is dropped: agent-1\n"),
+    ]:
+        world.settings = whole | change
+        assert named in push("--yes", 4).err
+    assert stored(world) == before
+
+
+def test_a_signer_needs_the_stacks_key(world):
+    guard = world.deployment.stack.guard
+    guard.environment["SIGNING_KEY"] = ""
+    with pytest.raises(BadInput, match=r"agents\.signer: .* set AkashSigner to true"):
+        review(guard, build_config(world.settings))
+
+
+def test_a_missing_stack_is_named():
+    assert "no stack other in us-east-1" in run("doctor --stack other", 5).err
+
+
+def test_the_first_token_is_saved_privately_and_then_just_works(gateway, monkeypatch):
+    monkeypatch.delenv("LEASEGUARD_URL")
+    monkeypatch.delenv("LEASEGUARD_TOKEN")
+    assert "lg_" not in run("tokens create me --scope admin --save --json").said
+    saved = json.loads(login.path().read_text())
+    assert login.path().stat().st_mode & 0o777 == 0o600
+    assert saved["url"] == gateway.world.deployment.stack.api
+    login.save(login.Login(url=gateway.url, token=saved["token"]))  # the same API, on test time
+
+    assert "replaces the token" in run("tokens create again --save", 4).err
+    reader = run("tokens create dashboard --json").json
+    names = {token["name"] for token in run("tokens list --json").json["tokens"]}
+    assert names == {"local", "me", "dashboard"}
+
+    monkeypatch.setenv("LEASEGUARD_URL", reader["url"])
+    monkeypatch.setenv("LEASEGUARD_TOKEN", reader["token"])
+    assert "scope is read" in run("hold on", 6).err
+    assert "lg_" not in run(f"tokens revoke {reader['token']} --stack leaseguard", 5).err
+    assert "dashboard" in run(f"tokens revoke {reader['id']} --stack leaseguard", 4).err
+    run(f"tokens revoke {reader['id']} --stack leaseguard --yes")
+    assert "revoked" in run("jobs", 6).err
+
+
+def test_grants_shows_what_is_granted_and_the_commands_that_grant_it(world):
+    world.configure(agents={"top_up": {"daily_limit_usd": 10}})
+    world.akash.revoke(world.address, "close")
+    ran = run("akash grants")
+    assert all(words in ran.said for words in ("close not granted", "up to $300.00 of its ACT"))
+    flags = f" --from {OWNER} --chain-id akashnet-2 --gas-prices 0.025uakt"
+    to = world.address
+    assert re.findall(rf"^  akash tx (\w+ grant .*){flags}$", ran.out, flags=re.M) == [
+        f"authz grant {to} generic --msg-type /akash.deployment.v1beta4.MsgCloseDeployment",
+        f"authz grant {to} deposit --scope deployment --spend-limit 300000000uact",
+        f"feegrant grant {to} --spend-limit 5000000uakt",
+    ]
+
+    world.akash.grant_fees(to, 1000)
+    (wallet,) = run("akash grants --json").json["accounts"]
+    assert [line.split()[3] for line in wallet["grant"][-2:]] == ["revoke", "grant"]
+    world.akash.faults.append(Fault("", Response(500)))
+    assert "is unknown" in run("akash grants", 3).said
+
+
+def doctor(code, flags=""):
+    """What is not well, by subject. The local stack's Lambda quota is a new account's."""
+    checks = run(f"doctor --json {flags}", code).json["checks"]
+    unwell = {c["subject"]: c for c in checks if c["result"] in ("warning", "failed")}
+    assert all(check["cure"] for check in unwell.values())
+    assert "service-quotas" in unwell.pop("Lambda quota")["cure"]
+    return {subject: f"{c['result']}: {c['detail']} {c['cure']}" for subject, c in unwell.items()}
+
+
+def test_doctor_on_a_healthy_stack_alerts_each_channel_and_changes_nothing(world):
+    backend = world.endpoint(("alerts", "webhook"), Backend())
+    pod = world.runpod.create_pod()
+    world.passes()
+    assert doctor(0, "--no-alert") == {}
+    assert (world.emails("Test alert"), world.slack_texts()) == ([], [])
+
+    assert "Failures: 0. Warnings: 1." in run("doctor").out
+    assert (len(world.emails("Test alert")), len(world.slack_texts())) == (1, 1)
+    assert backend.types()[-1] == "guard.test"
+    assert world.runpod.is_billing(pod)
+    assert not [r for r in world.runpod.requests if r.method != "GET" and "/doctor" not in r.path]
+
+
+def test_doctor_gives_the_cure_for_each_failure_at_once(world):
+    backend = world.endpoint(("alerts", "webhook"), Backend())
+    world.passes()
+    world.call("PUT", "/hold", {"on": True})
+    world.skip(HOUR)
+    for endpoint in (backend, world.slack):
+        endpoint.faults.append(Fault("", Response(404)))
+    world.akash.revoke(world.address, "close")
+    world.akash.set_wallet(0, "uakt", owner=world.address)
+    world.runpod.add_key(world.secrets["RUNPOD_READ_KEY"], ["pods:read", "network-volumes:read"])
+    world.runpod.add_key(WRITE_KEY, ["pods:read"])
+
+    found = doctor(1)
+    cures = {
+        "agents grants": "leaseguard akash grants",
+        "agents gas": f"Send 1 AKT to {world.address}",
+        "render key": "billing:read",
+        "render write_key": "pods:write",
+        "Slack": "new incoming webhook",
+        "webhook": "404",
+        "hold": "leaseguard hold off",
+        "notify": "aws logs tail",
+    }
+    passes = ("poll_escrow", "reconcile_leases", "tick_budgets", "watch_spend")
+    cures |= dict.fromkeys(passes, "set Schedules to ENABLED")
+    assert found.keys() == cures.keys()
+    assert not [s for s in cures if cures[s] not in found[s] or not found[s].startswith("failed")]
+
+
+def test_doctor_tells_whether_keys_are_of_the_right_account(world):
+    world.use_console()
+    world.passes()
+    assert [v[:7] for v in doctor(0, "--no-alert").values()] == [
+        "warning"
+    ] * 2  # nothing to compare
+
+    world.runpod.create_pod()
+    world.akash.deploy(deposit=10**8)
+    assert doctor(0, "--no-alert") == {}
+
+    world.runpod.add_foreign_key(WRITE_KEY)
+    world.console.owner = PROVIDER
+    found = doctor(1, "--no-alert")
+    assert "two accounts" in found["render keys"]
+    assert "does not see this wallet" in found["agents console_key"]
+    world.console.api_key = "another"
+    assert "refuses it (401)" in doctor(1, "--no-alert")["agents console_key"]
+
+
+def test_doctor_sees_an_unconfirmed_address_and_a_ringing_alarm(world):
+    def unconfirm(parsed, **_):
+        for subscription in parsed["Subscriptions"]:
+            subscription["SubscriptionArn"] = "PendingConfirmation"
+
+    # MiniStack confirms every address by itself.
+    events, name = aws.client("sns").meta.events, "after-call.sns.ListSubscriptionsByTopic"
+    events.register(name, unconfirm)
+    world.cleanup.callback(events.unregister, name, unconfirm)
+    alarm = {"AlarmName": world.deployment.stack.resources["PauseHasFailed"], "StateReason": "test"}
+    aws.client("cloudwatch").set_alarm_state(**alarm, StateValue="ALARM")
+    world.cleanup.callback(aws.client("cloudwatch").set_alarm_state, **alarm, StateValue="OK")
+    world.passes()
+
+    found = doctor(1, "--no-alert")
+    for subject in ("e-mail of alerts", "e-mail of alarms"):
+        assert "--notification-endpoint alerts@example.com`" in found[subject]
+    assert "A pause workflow failed" in found["alarm"]
