@@ -1,0 +1,42 @@
+// Tells the guard which deployment to expect, and only then deploys.
+//
+//   node launch.js AGENT COMMAND [ARGUMENT...]
+//
+// COMMAND is your own way to deploy. It gets DSEQ, and the variables for the SDL's `env`.
+// If it dies, or its answer is lost, the guard still finds the deployment and counts its cost.
+
+import { spawnSync } from "node:child_process";
+
+const [agent, command, ...commandArguments] = process.argv.slice(2);
+const { LEASEGUARD_URL, LEASEGUARD_TOKEN, ...environment } = process.env;
+
+async function guard(method, path, body) {
+  const response = await fetch(`${LEASEGUARD_URL}/v1${path}`, {
+    method,
+    headers: { authorization: `Bearer ${LEASEGUARD_TOKEN}` },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(35_000),
+  });
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.detail ?? `the guard answered ${response.status}`);
+  return answer;
+}
+
+async function launch() {
+  const path = `/jobs/${encodeURIComponent(agent)}`;
+  let job = await guard("PUT", path, { account: "agents", kind: "service", cap_usd: "200" });
+  if (job.state === "running") return console.log(`${agent} is running already`);
+  if (job.rentals.length > 0) job = await guard("POST", `${path}/attempts`); // 409: the cap is spent
+
+  const dseq = String(Date.now());
+  await guard("PATCH", path, { expect: { dseq } });
+  const env = { ...environment, ...job.pod_env, DSEQ: dseq };
+  const deploy = spawnSync(command, commandArguments, { env, stdio: "inherit" });
+  if (deploy.status !== 0) throw new Error(`the deploy failed; the guard watches for ${dseq}`);
+  console.log(`${agent} is deployed as ${dseq}`);
+}
+
+launch().catch((error) => {
+  console.error(`${agent}: ${error.message}`);
+  process.exitCode = 1;
+});

@@ -1,0 +1,136 @@
+"""The examples, as programs of their own, against the local stack in real time."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+from leaseguard.model.config import build_config
+from leaseguard_client import Client
+from leaseguard_local.simulated import simulated
+from leaseguard_local.simulators.runpod import WRITE_KEY
+from leaseguard_local.stack import local_stack
+from tests.e2e.live import until
+from tests.harness.world import HOOK_SECRET
+
+pytestmark = pytest.mark.slow
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+class Owner:
+    def __init__(self, stack, providers):
+        self.stack, self.providers = stack, providers
+        providers.runpod.quotas = None  # these tests run passes far more often than each minute
+        providers.grant(stack.akash_address)
+        stack.push(build_config(providers.settings()), providers.secrets())
+        self.guard = Client(stack.api, stack.issue_token())
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "LEASEGUARD_URL": stack.api,
+            "LEASEGUARD_TOKEN": self.guard.create_token("example", "jobs").token,
+            "RUNPOD_ENDPOINT": providers.runpod.endpoint,
+            "RUNPOD_KEY": WRITE_KEY,
+            "RENDER_IMAGE": "render:1",
+            "WEBHOOK_SECRET": HOOK_SECRET,
+            "PORT": "0",
+        }
+
+    @contextmanager
+    def running(self, *command):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, env=self.environment, text=True, **pipes) as process:
+            watchdog = threading.Timer(180, process.kill)  # ends a read that would never return
+            watchdog.start()
+            try:
+                yield process
+            finally:
+                watchdog.cancel()
+                process.kill()
+
+    def run(self, *command):
+        with self.running(*command) as process:
+            return process.communicate(timeout=120)[0], process.returncode
+
+    def job_when(self, job, state):
+        def read():
+            self.stack.invoke("ReconcileLeases")
+            return self.guard.job(job).state == state
+
+        until(read)
+
+
+@pytest.fixture
+def home():
+    """Not the usual one: npm needs its own settings, and time must pass."""
+
+
+@pytest.fixture(scope="module")
+def owner():
+    with simulated() as providers, local_stack() as stack:
+        yield Owner(stack, providers)
+
+
+def test_ten_lines_guard_a_pod(owner):
+    with owner.running(sys.executable, "-u", EXAMPLES / "python/guard_a_pod.py", "one") as process:
+        pod = process.stdout.readline().split()[0]
+        owner.job_when("one", "running")
+        said = process.communicate("\n", timeout=120)[0]
+    assert (process.returncode, said[:9]) == (0, "It cost $")
+    assert owner.providers.runpod.status(pod) is None
+
+
+def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_path):
+    runpod, farm = owner.providers.runpod, (sys.executable, EXAMPLES / "python/render_farm.py")
+    owner.guard.set_tenant("acme", monthly_cap_usd="0.001")
+    said, code = owner.run(*farm, "shot-1", "acme", "30", tmp_path)
+    assert (code, "acme" in said, runpod.pod_ids()) == (1, True, [])
+
+    owner.guard.set_tenant("acme", monthly_cap_usd=100)
+    with owner.running(*farm, "shot-1", "acme", "30", tmp_path) as process:
+        (first,) = until(runpod.pod_ids)
+        owner.job_when("shot-1", "running")
+        runpod.terminate_pod(first)
+        owner.stack.invoke("ReconcileLeases")
+        until(runpod.pod_ids)
+        owner.job_when("shot-1", "running")
+        for frame in range(30):
+            (tmp_path / f"{frame}.png").touch()
+        said = process.communicate(timeout=120)[0]
+    assert (process.returncode, "is finished after 2 attempts" in said) == (0, True)
+    assert runpod.pod_ids() == []
+    assert owner.guard.tenant("acme").spent_usd == owner.guard.job("shot-1").spent_usd > 0
+
+
+def test_the_agent_host_survives_a_lost_deploy_and_hears_of_a_lost_lease(owner, tmp_path):
+    host = shutil.copytree(EXAMPLES / "node", tmp_path / "host")
+    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--silent"], cwd=host, check=True)
+    providers = owner.providers
+
+    def launch(script):
+        return owner.run("node", host / "launch.js", "agent-1", "sh", "-c", script)
+
+    with owner.running("node", host / "webhook.js") as server:
+        url = server.stdout.readline().split()[-1]
+        webhook = {"alerts": {"webhook": {"url": url, "secret": "env:SECRET"}}}
+        config = build_config(providers.settings() | webhook)
+        owner.stack.push(config, providers.secrets() | {"SECRET": HOOK_SECRET})
+
+        said, code = launch('echo "$DSEQ $LEASEGUARD_JOB ${LEASEGUARD_TOKEN:-no-token}"; exit 1')
+        dseq, *given = said.splitlines()[0].split()
+        assert (code, given) == (1, ["agent-1", "no-token"])
+        providers.akash.deploy(dseq, deposit=50_000_000)  # it had reached the chain after all
+        owner.job_when("agent-1", "running")
+        assert server.stdout.readline() == "agent-1 is up\n"
+        assert launch("exit 1") == ("agent-1 is running already\n", 0)
+
+        providers.akash.provider_close(dseq)
+        owner.job_when("agent-1", "lost")
+        assert server.stdout.readline() == "agent-1 is down\n"
+        assert (launch("true")[1], owner.guard.job("agent-1").attempts) == (0, 2)
+        assert httpx.post(url, json={"type": "job.running"}).status_code == 400
