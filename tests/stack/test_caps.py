@@ -152,6 +152,7 @@ def test_a_delete_that_answers_204_and_does_nothing_is_not_believed(world):
     world.runpod.faults.append(Fault("DELETE", Response(204)))
     world.run(3 * MINUTE)
     assert (world.runpod.is_billing(pod), world.job()["state"]) == (True, "closing")
+    assert not world.events("job.budget_exceeded")
 
 
 def test_a_delete_whose_answer_is_lost_is_confirmed_by_reading(world):

@@ -168,6 +168,7 @@ def test_a_transaction_that_never_lands_dies_before_another_is_signed(world):
     dseq = low_lease(world)
     world.akash.mempool_stalled = True
     world.passes()
+    assert not world.events("deposit.failed")  # it may still land
     world.run(MINUTE)
     world.akash.mempool_stalled = False
     world.run(3 * MINUTE)
