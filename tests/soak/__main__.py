@@ -18,6 +18,7 @@ SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour
 # A run that reaches none of one of these has proved nothing about it.
 MUST_REACH = (
     "truth: close",
+    "closes held to a hard limit",
     "truth: deposit",
     "truth: launch",
     "event job.paused",

@@ -15,7 +15,10 @@ IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "abor
 IN_LISTS = ("partial list", "empty list")
 SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
 KINDS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, "dead channels", "outage")
-HARMLESS = ("dead channels", "repeated passes")  # they excuse no late close
+HARMLESS = {  # to an account: they excuse no late close there
+    "render": ("dead channels", "repeated passes", "stalled mempool", "failed transaction"),
+    "agents": ("dead channels", "repeated passes", "swapped key"),
+}
 TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "TransactWriteItems")
 PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify")
 FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY = "rpa_foreign_key", "rpa_renewed_key", "rpa_expired_key"
@@ -37,9 +40,8 @@ class Faults:
         world.deployment.before_call = self._before_aws_call
         world.workflows.before_state = self._before_state
 
-    def calm_for(self, kinds=None):
+    def calm_for(self, kinds):
         """Seconds since the last spell of these kinds."""
-        kinds = kinds or [kind for kind in KINDS if kind not in HARMLESS]
         if any(kind in self.spells for kind in kinds):
             return 0
         return time.time() - max(self.ended_at[kind] for kind in kinds)
@@ -89,6 +91,8 @@ class Faults:
             world.akash.mempool_stalled = on
         elif kind == "failed transaction" and on:
             world.akash.fail_next_in_block("sdk", 11, "out of gas")
+        elif kind == "failed transaction":
+            world.akash.forget_staged_failures()
         elif kind == "swapped key":
             world.secrets |= world.providers.secrets()
             if on:

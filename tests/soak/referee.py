@@ -4,11 +4,12 @@ import time
 from collections import defaultdict
 
 from tests.harness.world import MINUTE
-from tests.soak.faults import IN_AWS
+from tests.soak.faults import HARMLESS, IN_AWS, KINDS
 from tests.soak.owner import TENANT_CAP
 
 RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
-TIME_TO_SEE = 130  # for a new rental: the next pass, a snapshot's try, and the close
+TIME_TO_SEE = 70  # for a new rental: the next pass
+TIME_TO_CLOSE = {"render": 15, "agents": 50}  # once it is seen, if its job has no room for it
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
 LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "unseen"}
@@ -74,7 +75,7 @@ class Referee:
         rented.closed_by_guard = True
         self.require(warrants, 1, f"{rented.id} was closed unasked")
         if wish and was_billing:
-            self._check_limits(wish)
+            self._check_limits(wish, warrants)
         if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
             snapshots = self.claims.jobs[wish.id].snapshots
             saved = self.workloads.is_saved(rented, snapshots[-1].id if snapshots else None)
@@ -175,14 +176,22 @@ class Referee:
         spent = rented.spent - rented.spent_last_month * this_month
         return max(spent - self._unseen[rented.id], 0)
 
-    def _check_limits(self, wish):
-        newest = max(self._joined_at[wish.id], *(rented.started_at for rented in wish.rentals))
-        settled = self.faults.calm_for() >= RECOVERY and time.time() - newest >= TIME_TO_SEE
-        if not (wish.hard and settled) or wish.wants("finish"):
+    def _check_limits(self, wish, at_close=()):
+        now, harmful = time.time(), [kind for kind in KINDS if kind not in HARMLESS[wish.account]]
+        unseen = (r for r in wish.rentals if r.billing and not self.claims.meters(r))
+        if (
+            not wish.hard
+            or wish.wants("finish")
+            or self.faults.calm_for(harmful) < RECOVERY
+            or any(now - rented.started_at < TIME_TO_SEE for rented in unseen)
+            or now - self._joined_at[wish.id] < TIME_TO_CLOSE[wish.account]
+        ):
             return
+        if "hard limit" in at_close:
+            self.story.counts["closes held to a hard limit"] += 1
         known = [rented for rented in wish.rentals if self._is_known(rented)]
         spent = sum(self._seen_spend(r, wish.kind == "service") for r in wish.rentals)
-        self.require(spent <= wish.caps[1], 6, f"{wish.id} spent ${spent:.2f} of ${wish.caps[1]}")
+        self.require(spent <= wish.caps[1], 6, f"{wish.id} spent ${spent:.3f} of ${wish.caps[1]}")
         for rented in known:
             if self.claims.meters(rented) or rented.billing:
                 ran = (rented.spent - self._unseen[rented.id]) / rented.rate

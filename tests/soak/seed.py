@@ -23,6 +23,7 @@ from tests.soak.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.workloads import Workloads
 
 STORM, LONGEST_CALM, STEP = 15 * MINUTE, 40 * MINUTE, 10
+FOR_LIMITS = 6 * MINUTE  # more calm, in which no fault excuses a late close
 MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
 
 
@@ -53,6 +54,9 @@ def run_seed(deployment, seed):
             run(STORM)
             story.note("the faults and the owner stop")
             run(RECOVERY)
+            for _ in range(0, FOR_LIMITS, STEP):
+                if any(r.billing and r.wish and r.wish.hard for r in truth.rentals.values()):
+                    run(STEP)
             for _ in range(0, LONGEST_CALM, STEP):
                 if not (left := list(reckoning.loose_ends(world, truth, claims))):
                     break
@@ -66,6 +70,7 @@ def run_seed(deployment, seed):
 def _configure(world, chance, story):
     world.console, world.planted, world.pod_usd_per_hour = None, set(), Decimal(30)
     world.runpod.gpu_prices[POD["gpu"]["id"]] = world.pod_usd_per_hour
+    world.runpod.spend_limit = 250  # the default would refuse most launches
     accounts, rules = world.settings["accounts"], ("report", "close", "close")
     for account in accounts.values():
         account |= {"orphan_after": f"{ORPHAN_AFTER}s", "orphans": chance.choice(rules)}

@@ -71,6 +71,10 @@ class AccountControls(Node):
         with self._chain.latest():
             self._chain.mempool.staged_failures.append(Rejected(codespace, code, log))
 
+    def forget_staged_failures(self) -> None:
+        with self._chain.latest():
+            self._chain.mempool.staged_failures.clear()
+
     @property
     def transactions(self) -> list[Landed]:
         with self._chain.latest():
