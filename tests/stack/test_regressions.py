@@ -155,3 +155,8 @@ def test_a_job_that_cannot_be_driven_delays_no_other_close(world):
     world.deployment.before_call = fail_for_the_job
     world.run(MINUTE + 10)
     assert not world.runpod.is_billing(stray)
+
+
+def test_an_agent_with_an_absurd_uptime_still_gets_its_orders(world):
+    agent = Agent(world, world.batch()["pod_env"], world.pod())
+    assert agent.report(uptime_seconds=2**63 - 1).json()["interval_seconds"] == 120

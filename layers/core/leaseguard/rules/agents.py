@@ -142,7 +142,7 @@ def _interval(job: Job, report: Report, clock: Clock, now: datetime) -> timedelt
     """Short while much may happen, then long, since each report costs."""
     if job.snapshotting or job.state in ("pausing", "resuming"):
         return 2 * _BUSY
-    interval = min(report.uptime_seconds * SECOND / 4, snapshots.SLOWEST_AGENT)
+    interval = min(report.uptime_seconds / 4, snapshots.SLOWEST_AGENT / SECOND) * SECOND
     plan = limits.plan(job, clock, now)
     if plan and plan.pause_at:
         due_at = max(plan.pause_at, snapshots.retry_at(job) or plan.pause_at)
