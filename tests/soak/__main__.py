@@ -6,13 +6,10 @@ import multiprocessing
 import os
 import sys
 import time
-import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.harness.deployment import deployed
-from tests.soak.seed import run_seed
-from tests.soak.story import Story
+from tests.soak.seed import run_seeds
 
 SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour
 # A run that reaches none of one of these has proved nothing about it.
@@ -27,21 +24,6 @@ MUST_REACH = (
     "event brake.set",
     *(f"checks of promise {number}" for number in range(1, 10)),
 )
-
-
-def run_seeds(seeds):
-    stories = []
-    with deployed() as deployment:
-        for seed in seeds:
-            try:
-                story = run_seed(deployment, seed)
-            except Exception:  # noqa: BLE001
-                story = Story()
-                story.violations.append(f"the simulation broke: {traceback.format_exc()}")
-            stories.append((seed, story))
-            for violation in story.violations[:1]:
-                print(f"seed {seed}: {violation}", flush=True)
-    return stories
 
 
 def run_all(seeds, jobs):

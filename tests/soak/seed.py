@@ -3,11 +3,13 @@
 import random
 import re
 import time
+import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from unittest import mock
 
+from tests.harness.deployment import deployed
 from tests.harness.pods import Backend
 from tests.harness.world import MINUTE, START
 from tests.soak import faults as keys
@@ -25,6 +27,21 @@ from tests.soak.workloads import Workloads
 STORM, LONGEST_CALM, STEP = 15 * MINUTE, 40 * MINUTE, 10
 FOR_LIMITS = 6 * MINUTE  # more calm, in which no fault excuses a late close
 MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
+
+
+def run_seeds(seeds):
+    stories = []
+    with deployed() as deployment:
+        for seed in seeds:
+            try:
+                story = run_seed(deployment, seed)
+            except Exception:  # noqa: BLE001
+                story = Story()
+                story.violations.append(f"the simulation broke: {traceback.format_exc()}")
+            stories.append((seed, story))
+            for violation in story.violations[:1]:
+                print(f"seed {seed}: {violation}", flush=True)
+    return stories
 
 
 def run_seed(deployment, seed):
