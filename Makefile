@@ -7,7 +7,7 @@ READY := .venv/.ready
 # SAM's CLI holds back other packages, so it gets an environment of its own.
 SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
 
-.PHONY: demo test lint build soak bench pins
+.PHONY: demo test lint build soak bench openapi pins
 
 demo: $(READY)
 	$(BIN)/leaseguard demo
@@ -33,6 +33,9 @@ soak: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m bench
+
+openapi: $(READY)
+	$(BIN)/python -m leaseguard.api.openapi > docs/openapi.json
 
 # The layer gets the versions that the tests ran with.
 pins: $(UV)

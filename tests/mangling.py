@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 _GONE = object()
 _ODD = [
-    *(_GONE, None, True, [], {}, [None], {"a": {}}),
+    *(_GONE, None, True, [], {}, [None], [1, 2, 3], {"a": {}}),
     *(0, -1, 1e-300, 1e300, 2**63, 2**64, 10**40),
     *(
         "",

@@ -80,7 +80,7 @@ class Bucket:
         return self._s3.put_object(**call)
 
     def get_object(self, **call):
-        if call["Key"] != settings.CONFIG_KEY:
+        if call["Key"] != settings.CONFIG_KEY or self._config is None:
             return self._s3.get_object(**call)
         resource = f"arn:aws:s3:::{call['Bucket']}/{call['Key']}"
         self._deployment.authorize("GetConfig", call, ["s3:GetObject"], resource)

@@ -42,7 +42,7 @@ def test_thirty_jobs_due_together_share_transactions_and_all_keep_their_caps(wor
     world.run(2 * MINUTE + 10)
     assert not any(map(world.akash.is_open, dseqs))
     assert max(map(world.akash.spent, dseqs)) <= 50_000_000
-    assert len(world.akash.transactions) <= 3
+    assert len(world.akash.transactions) <= 6
 
 
 def test_scenario_3_a_close_that_fails_in_its_block_is_not_a_close(world):

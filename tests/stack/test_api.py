@@ -145,7 +145,7 @@ BAD_REQUESTS = [
     ("PUT /v1/jobs/a", BATCH | {"cap_usd": "NaN"}, 422, "cap_usd:"),
     ("PUT /v1/jobs/a", BATCH | {"cap_usd": "1e999999"}, 422, "cap_usd:"),
     ("PUT /v1/jobs/a", BATCH | {"cap_usd": True}, 422, "cap_usd:"),
-    ("PUT /v1/jobs/a", BATCH | {"cap_usd": [7, 8, 9]}, 422, "has a list for an amount"),
+    ("PUT /v1/jobs/a", BATCH | {"cap_usd": [7, 8, 9]}, 422, "cap_usd: give a number"),
     ("PUT /v1/jobs/a", BATCH | {"max_runtime": 4}, 422, "max_runtime: give a duration with"),
     ("PUT /v1/jobs/a", BATCH | {"cap": 1}, 422, "cap: is not a known field"),
     ("PUT /v1/jobs/a", BATCH | {"rentals": ["../clusters/x"]}, 422, "rentals.0: use 1 to 64"),

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
@@ -305,3 +306,16 @@ def test_a_services_cap_starts_afresh_each_utc_month(deployment):
         world.run(5 * MINUTE)
         january = 61 * Decimal("0.80")
         assert LAST_20_SECONDS <= world.runpod.cost_of(pod) - january <= 50
+
+
+def test_jobs_that_are_due_together_start_in_turn_and_only_as_early_as_they_must(world):
+    world.runpod.postpaid = True
+    for number in range(40):
+        world.batch(f"job-{number}")
+    pods = [world.pod(f"job-{number}", age_seconds=59 * MINUTE) for number in range(40)]
+    world.run(4 * MINUTE)
+    ends = sorted(map(world.runpod.ended_at, pods))
+    assert max(later - earlier for earlier, later in pairwise(ends)) < 4
+    assert 30 < ends[-1] - ends[0] < 33
+    assert LAST_20_SECONDS <= max(map(world.runpod.cost_of, pods)) <= 50
+    assert world.api.post("/v1/jobs/job-0/attempts").status_code == 409

@@ -47,7 +47,8 @@ def test_a_new_webhook_is_not_sent_the_past(world):
     backend = webhook(world)
     world.batch("after")
     world.run(5)
-    assert [call["data"]["job"] for call in backend.calls] == ["after"]
+    assert backend.types() == ["config.pushed", "job.admitted"]
+    assert backend.calls[1]["data"]["job"] == "after"
 
 
 def test_a_dead_slack_hook_is_reported_by_email_once(world):

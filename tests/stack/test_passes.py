@@ -131,3 +131,13 @@ def test_each_sample_event_replays(world, path):
 def test_every_function_has_a_sample_event():
     sampled = {path.name.split(".")[0] for path in (APPLICATION / "events").glob("*.json")}
     assert sampled == {path.parent.name for path in APPLICATION.glob("functions/*/handler.py")}
+
+
+def test_an_account_past_the_limit_on_rentals_is_unreadable_and_says_why(world, monkeypatch):
+    monkeypatch.setattr("leaseguard.providers.remote.MOST_RENTALS", 2)
+    for _ in range(3):
+        world.akash.deploy()
+        world.runpod.create_pod()
+    world.passes()
+    assert [account["readable"] for account in world.status()["accounts"]] == [False, False]
+    assert all("over 2 open rentals" in each["message"] for each in world.findings("unreadable"))

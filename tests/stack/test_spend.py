@@ -85,3 +85,14 @@ def test_overlapping_runs_send_one_alert(world):
     )
     world.invoke("WatchSpend")
     assert levels(world) == ["$50.00"]
+
+
+def test_a_pod_that_earlier_samples_missed_counts_from_its_own_start(world):
+    world.runpod.history_lag_seconds = 7 * HOUR
+    pod = world.runpod.create_pod(cost="48", age_seconds=HOUR)
+    world.runpod.hidden_from_list.add(pod)
+    world.invoke("WatchSpend")
+    world.runpod.hidden_from_list.clear()
+    world.skip(5 * MINUTE)
+    world.invoke("WatchSpend")
+    assert "has spent $52.00" in world.emails("has spent")[0].body

@@ -260,3 +260,12 @@ def test_a_node_that_asks_for_absurd_gas_gets_no_signature(world):
     world.passes()
     assert "Sign" not in world.deployment.operations()
     assert "top_up_failing" in kinds(world)
+
+
+def test_a_rental_that_a_capped_job_expects_is_not_funded_past_that_cap_before_it_is_bound(world):
+    world.configure(agents={"top_up": {"to": "48h"}})
+    world.batch(account="agents", cap="3", max_runtime="99h", expect={"manifest_hash": "ab" * 32})
+    dseq = world.akash.deploy(deposit=500_000, manifest_hash=b"\xab" * 32)
+    world.inventory("agents", [dseq])
+    world.run(3 * MINUTE)
+    assert 2_490_000 < sum(world.akash.deposits(dseq)) <= 2_500_000

@@ -123,7 +123,7 @@ def test_only_the_chains_own_words_mean_that_a_deployment_does_not_exist(chain):
 
 
 def recorded(deployment, leases=()):
-    parsed = [wire.Lease.model_validate(lease) for lease in leases]
+    parsed = [wire.LeaseEntry.model_validate(lease).flat() for lease in leases]
     return escrow.to_rental(wire.Deployment.model_validate(deployment), parsed)
 
 

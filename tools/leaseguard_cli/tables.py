@@ -111,7 +111,7 @@ def lines(found: Iterable[LineStatus]) -> RenderableType:
     rows = table(["Job", "State", "Stopped by"], ["Estimate", "Cap", "Spent"])
     for line in found:
         limits = (say_usd(usd) if usd else "" for usd in (line.estimate_usd, line.cap_usd))
-        rows.add_row(line.job, line.state, line.stopped_by, *limits, say_usd(line.spent_usd))
+        rows.add_row(line.job, line.state, line.stopped_by, *limits, dollars(line.spent_usd))
     return rows
 
 

@@ -81,8 +81,8 @@ def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
 
 
 def _pod_ids(client: Client) -> set[str]:
-    pages = client.pages(wire.Pods, "/pods", includeClusterPods="true")
-    return {pod.id for page in pages for pod in page.pods}
+    pods = client.pages(wire.Pods, "/pods", lambda page: page.pods, includeClusterPods="true")
+    return {pod.id for pod in pods}
 
 
 def _errors(*calls: Callable[[], object]) -> str:

@@ -9,7 +9,7 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import utcnow
-from leaseguard.rules import lifecycle, rentals, sightings
+from leaseguard.rules import crowds, lifecycle, rentals, sightings
 
 
 def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
@@ -30,6 +30,7 @@ def observe(
     ids: Sequence[str],
     view: View,
     patience: timedelta = sightings.TIME_TO_APPEAR,
+    head_start: timedelta | None = None,
 ) -> tuple[Job | None, list[RentalRecord]]:
     """Applies the view to these rentals, and to the job that they do or may belong to."""
 
@@ -49,7 +50,7 @@ def observe(
             if new is not old and (new.job == job.id or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
-        after = lifecycle.observe(job, own, view.clock, now)
+        after = crowds.start_earlier(lifecycle.observe(job, own, view.clock, now), head_start)
         saved = save_job(guard, job, after, view.clock, now, changed)
         return saved, [record.stored() if record in changed else record for record in folded]
 

@@ -2,6 +2,7 @@
 
 from leaseguard.actions import reports, tenants, views
 from leaseguard.actions.guard import Guard
+from leaseguard.model.config import STACK
 from leaseguard.model.job import Job
 from leaseguard.model.overview import Books, Overview
 from leaseguard.model.tenant import Tenant
@@ -25,6 +26,7 @@ def overview(guard: Guard) -> Overview:
         damaged_jobs=len(damaged),
         days=days,
         spend=reports.spend_by_day(guard, accounts, days),
+        ticked_at=guard.reading(STACK, "tick_budgets").read_at,
         alert_usd=guard.config.spend.email_usd,
     )
     return Overview(status, books)

@@ -15,7 +15,9 @@ from pydantic import ValidationError
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import Account, Config, check_url
 from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.event import Event
 from leaseguard.model.job import Job
+from leaseguard.model.times import utcnow
 from leaseguard.services import aws
 from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
 
@@ -74,6 +76,9 @@ def push_config(guard: Guard, config: Config) -> None:
     stack, ssm = guard.environment["STACK"], aws.client("ssm")
     stored, values = move_secrets(config, stack)
     parameters = _stored_parameters(stack)
+    changed = [
+        change.place for change in _changes(_stored_config(guard), parameters, stored, values)
+    ]
     for name, value in values.items():
         if parameters.get(name) != value:
             ssm.put_parameter(Name=name, Value=value, Type="SecureString", Overwrite=True)
@@ -83,6 +88,12 @@ def push_config(guard: Guard, config: Config) -> None:
         Body=stored.model_dump_json().encode(),
         Metadata={"push": secrets.token_hex(8)},
     )
+    if changed:
+        message = f"The config was pushed, with {len(changed)} settings changed."
+        evidence: dict[str, Any] = {"settings": changed[:100]}
+        guard.table.announce(
+            Event(type="config.pushed", at=utcnow(), message=message, evidence=evidence)
+        )
     for name in _unused(parameters, config, stored):
         ssm.delete_parameter(Name=name)
 

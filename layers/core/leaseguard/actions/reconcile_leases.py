@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from leaseguard.actions import leaks, observing, passes, seeing
 from leaseguard.actions.guard import Guard
@@ -14,7 +15,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import MOST_RENTALS_A_CALL
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import utcnow
-from leaseguard.rules import blind_spots, launches, lifecycle, rentals, sightings
+from leaseguard.rules import blind_spots, budgets, crowds, launches, lifecycle, rentals, sightings
 from leaseguard.rules.drift import Drift
 
 DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
@@ -69,6 +70,7 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
     until, now = time.monotonic() + WRITING_SECONDS, utcnow()
     expected = launches.matches(known, view, guard.config.account(known.account).orphan_after)
     by_job, jobless = _changes(known, view, expected)
+    near, earlier = _foresee(known, by_job, view)
 
     def take_in_job(job_id: str) -> None:
         # Those that bill go first, so that no job looks lost between two transactions.
@@ -76,13 +78,16 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
         for batch in passes.chunks(ids, MOST_RENTALS_A_CALL):
             if time.monotonic() < until:
                 with suppress(Damaged):  # `doubts` reports it
-                    job, records = observing.observe(guard, known.account, job_id, batch, view)
+                    job, records = observing.observe(
+                        guard, known.account, job_id, batch, view, head_start=earlier.get(job_id)
+                    )
                     known.rentals.update({record.id: record for record in records})
                     if job and job.state != "finished":
                         known.jobs[job.id] = job
 
+    in_order = dict.fromkeys([*earlier, *near, *by_job])
     try:
-        passes.for_each(list(by_job), take_in_job)
+        passes.for_each([job_id for job_id in in_order if job_id in by_job], take_in_job)
     finally:
         for batch in passes.chunks(jobless):
             if time.monotonic() < until:
@@ -111,6 +116,25 @@ def _changes(
         elif record is not stored:
             jobless.append(record)
     return by_job, jobless
+
+
+def _foresee(
+    known: Known, by_job: dict[str, list[str]], view: View
+) -> tuple[list[str], dict[str, timedelta]]:
+    """The changed jobs that will be near a limit, which go first, and the head starts they need."""
+    now = utcnow()
+    changed = (
+        lifecycle.observe(known.jobs[job_id], [known.rentals[id_] for id_ in ids], view.clock, now)
+        for job_id, ids in by_job.items()
+        if job_id in known.jobs
+    )
+    near = [
+        job
+        for job in changed
+        if budgets.may_need_attention(job, view.clock, now, crowds.LOOK_AHEAD)
+    ]
+    armed = [job for job in known.jobs.values() if job.operation and job.id not in by_job]
+    return [job.id for job in near], crowds.head_starts([*near, *armed], view.clock, now)
 
 
 def _is_undecided(finding: Finding, known: Known) -> bool:

@@ -1,7 +1,7 @@
 """Spend against limits, from the table alone, and a workflow for every operation."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from leaseguard.actions import passes
@@ -11,21 +11,26 @@ from leaseguard.model.errors import Conflict
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, closes, timers
+from leaseguard.rules import budgets, closes, crowds, timers
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
     jobs = guard.table.shelved(Job, "jobs", account)
     closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
     clock, now = guard.clock(account), utcnow()
-    busy = (job for job in jobs if job.operation or timers.arm(job, clock, now) is not job)
-    work = {f"job {job.id}": partial(_drive_job, guard, job, clock, now) for job in busy}
+    near = [job for job in jobs if budgets.may_need_attention(job, clock, now, crowds.LOOK_AHEAD)]
+    earlier = crowds.head_starts(near, clock, now)
+    work = {
+        f"job {job.id}": partial(_drive_job, guard, job, earlier.get(job.id), clock, now)
+        for job in sorted(near, key=lambda job: -earlier.get(job.id, job.head_start))
+    }
     work |= {f"rental {record.id}": partial(_drive_rental, guard, record) for record in closing}
     try:
         passes.for_each(list(work), lambda name: work[name]())
     finally:
         findings = [
-            *(finding for job in jobs for finding in budgets.job_findings(job, clock, now)),
+            *(finding for job in near for finding in budgets.limit_findings(job, clock, now)),
+            *(finding for job in jobs for finding in budgets.agent_findings(job, clock, now)),
             *(budgets.rental_close_failing(record, clock, now) for record in closing),
         ]
         damaged = {*jobs.damaged, *closing.damaged}
@@ -42,10 +47,16 @@ def tick_budgets(guard: Guard, account: str) -> None:
         )
 
 
-def _drive_job(guard: Guard, job: Job, clock: Clock, now: datetime) -> None:
+def _drive_job(
+    guard: Guard, job: Job, head_start: timedelta | None, clock: Clock, now: datetime
+) -> None:
     dead = job.generation if job.operation and _has_died(guard, job) else None
-    if dead is not None or timers.arm(job, clock, now) is not job:
-        change_job(guard, job.id, lambda job, _, now: closes.restart(job, dead, now))
+
+    def decide(job: Job, _clock: Clock, now: datetime) -> Job:
+        return closes.restart(crowds.start_earlier(job, head_start), dead, now)
+
+    if timers.arm(decide(job, clock, now), clock, now) is not job:
+        change_job(guard, job.id, decide)
 
 
 def _drive_rental(guard: Guard, record: RentalRecord) -> None:

@@ -166,8 +166,6 @@ def _arguments(route: Route, in_path: dict[str, str], event: dict[str, Any]) -> 
         except ValidationError as error:
             whole = name != "body" or not error.errors()[0]["loc"]
             raise BadInput(f"{name}: {explain(error)}" if whole else explain(error)) from None
-        except (ValueError, ArithmeticError):  # pydantic hands a list of three to Decimal()
-            raise BadInput(f'{name}: has a list for an amount; give it as "12.50"') from None
     return arguments
 
 

@@ -213,7 +213,7 @@ class LineStatus(Document):
     state: str
     estimate_usd: Usd | None
     cap_usd: Usd | None
-    spent_usd: Usd
+    spent_usd: Usd | None
     held_usd: Usd
     deposited_usd: Usd
     refunded_usd: Usd

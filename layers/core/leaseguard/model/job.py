@@ -1,7 +1,7 @@
 """What the owner says should run."""
 
 import base64
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -152,6 +152,7 @@ class Job(Record):
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     last_rate_usd_per_hour: Decimal = ZERO
+    head_start: timedelta = timedelta(0)  # on its limit, because others are due with it
     runs: int = 0  # how often it has begun running
     stopped_by: str | None = None  # the cost layer that last stopped it
     booking: Booking = Booking()  # as its tenant's books have it

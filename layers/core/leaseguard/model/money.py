@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from leaseguard.model.values import Value
 
@@ -35,13 +35,21 @@ def say_usd(amount: Decimal) -> str:
     return f"{'-' if round(amount, places) < 0 else ''}${abs(amount):,.{places}f}"
 
 
+def _not_a_list(value: object) -> object:
+    # Decimal() would read [0, [5], 0] as 5, and crash on other lists of three.
+    if isinstance(value, list | tuple):
+        raise ValueError('give a number, such as "12.50"')
+    return value
+
+
+NOT_A_LIST = BeforeValidator(_not_a_list)
 Usd = Annotated[
     Decimal,
     PlainSerializer(format_usd, when_used="json"),
     WithJsonSchema({"type": "string", "examples": ["12.50"]}, mode="serialization"),
 ]
-UsdLimit = Annotated[Usd, Field(gt=0, le=10**9, decimal_places=6)]
-UsdOrZero = Annotated[Usd, Field(ge=0, le=10**9, decimal_places=6)]
+UsdLimit = Annotated[Usd, Field(gt=0, le=10**9, decimal_places=6), NOT_A_LIST]
+UsdOrZero = Annotated[Usd, Field(ge=0, le=10**9, decimal_places=6), NOT_A_LIST]
 
 
 class Money(Value):

@@ -22,6 +22,7 @@ class Books:
     damaged_jobs: int
     days: Sequence[date]
     spend: Mapping[str, Mapping[date, Day]]  # by account; a day that is missing is unknown
+    ticked_at: datetime | None
     alert_usd: Decimal  # for a day
 
     def sampled_at(self, account: str) -> datetime | None:

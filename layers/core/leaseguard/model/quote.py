@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from leaseguard.model.event import Record
-from leaseguard.model.money import UsdLimit
+from leaseguard.model.money import NOT_A_LIST, UsdLimit
 from leaseguard.model.values import AccountName, Name, Note, Value
 
 MOST_SIGNATURE_BYTES = 8192
-Positive = Annotated[Decimal, Field(ge=Decimal("1e-12"), le=10**12)]
-Seconds = Annotated[Decimal, Field(ge=0, le=10**6)]
+Positive = Annotated[Decimal, Field(ge=Decimal("1e-12"), le=10**12), NOT_A_LIST]
+Seconds = Annotated[Decimal, Field(ge=0, le=10**6), NOT_A_LIST]
 
 
 def _check_work(work: dict[str, Decimal]) -> dict[str, Decimal]:

@@ -13,6 +13,8 @@ from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock
 from leaseguard.model.values import Value
 
+MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
+
 RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
 RentalState = Literal[
     "waiting",  # collecting bids, or queued

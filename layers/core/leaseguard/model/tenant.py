@@ -42,6 +42,7 @@ class Line(Record):
     state: str
     estimate_usd: Decimal | None
     cap_usd: Decimal | None
+    priced: bool = True  # False: it has also spent what has no dollar price
     spent_usd: Decimal
     held_usd: Decimal
     deposited_usd: Decimal

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -11,6 +11,7 @@ import httpx
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from leaseguard.model.errors import RemoteError, explain
+from leaseguard.model.rental import MOST_RENTALS
 
 T = TypeVar("T")
 W = TypeVar("W", bound=BaseModel)
@@ -75,6 +76,17 @@ def parse(shape: type[W], response: httpx.Response) -> W:
     except ValidationError as error:
         host = response.url.netloc.decode()
         raise RemoteError(f"{host} gave an answer of unknown shape ({explain(error)})") from None
+
+
+def bounded(entries: Iterable[T]) -> Iterator[T]:
+    """Stops a list that is too long before it fills the memory, which all accounts share."""
+    for count, entry in enumerate(entries):
+        if count >= MOST_RENTALS:
+            message = (
+                f"it has over {MOST_RENTALS:,} open rentals; spread them over several accounts"
+            )
+            raise RemoteError(message, lasting=True)
+        yield entry
 
 
 def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:

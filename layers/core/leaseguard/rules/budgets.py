@@ -1,7 +1,7 @@
 """Findings that need the table alone: about limits, closes, snapshots and agents."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.model.finding import Finding
@@ -17,10 +17,30 @@ CLOSE_SHOULD_TAKE = 2 * MINUTE
 SILENT_AFTER = 30 * MINUTE
 
 
-def job_findings(job: Job, clock: Clock, now: datetime) -> Iterator[Finding]:
+def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
+    """A quick test that most jobs fail. Those that do have no timer or warning within `ahead`."""
+    if job.operation or job.unreleased or job.snapshot_failure:
+        return True
+    ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
+    if (cap := job.limit_usd) is not None:
+        soon = meters.spent_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
+        if soon >= cap * WARN_AT:
+            return True
+    ends_at = limits.runtime_reached_at(job)
+    return bool(
+        ends_at
+        and job.max_runtime
+        and ends_at - now <= ahead + job.max_runtime * float(1 - WARN_AT)
+    )
+
+
+def limit_findings(job: Job, clock: Clock, now: datetime) -> Iterator[Finding]:
     for judge in (near_limit, job_close_failing, snapshot_failed):
         if finding := judge(job, clock, now):
             yield finding
+
+
+def agent_findings(job: Job, clock: Clock, now: datetime) -> Iterator[Finding]:
     if job.state in ("running", "pausing") and (job.agents or job.snapshot_method):
         yield from filter(None, (_agent(job, rental, clock, now) for rental in job.billing))
 
@@ -59,6 +79,9 @@ def _agent(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Finding 
     if agent is None and not (job.snapshot_method and job.snapshot_method.paths):
         return None
     last = max(filter(None, (agent.heard_at if agent else None, rental.running_since)), default=now)
+    complaints = agent.complaints if agent else ()
+    if now - last < SILENT_AFTER and not complaints:
+        return None
     about = Finding(
         kind="silent_agent",
         account=job.account,
@@ -74,11 +97,9 @@ def _agent(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Finding 
     )
     if now - last >= SILENT_AFTER:
         return about
-    if agent is None or not agent.complaints:
-        return None
     return about.but(
         kind="agent_unfit",
-        summary=f"The agent in {rental.id} of job {job.id} says: {'; '.join(agent.complaints)}",
+        summary=f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}",
         action="Mend its image. Until then, its limit holds only while the guard is up.",
         usd_per_hour=None,
     )

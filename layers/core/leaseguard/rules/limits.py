@@ -46,7 +46,7 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     if not reached:
         return None
     limit_at, limit, whole = min(reached)
-    close_at = limit_at - LEAD[job.provider]
+    close_at = limit_at - LEAD[job.provider] - job.head_start
     return Plan(
         limit=limit,
         limit_at=limit_at,
@@ -93,7 +93,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
     if room is None or job.cap_usd is None:
         return
     saving = _time_to_save(job, WALL_CLOCK.span_of(job.cap_usd / (rate or 1)))
-    if room <= rate * seconds(MINUTE + saving):
+    if room <= rate * seconds(MINUTE + job.head_start + saving):
         raise Refused(
             f"job {job.id} has spent {say_usd(meters.spent_usd(job, clock, now))} of its "
             f"{say_usd(job.cap_usd)} cap; raise cap_usd first"

@@ -1,5 +1,6 @@
 """What a job has spent. Between changes a meter is a straight line, so nothing is written."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -31,8 +32,21 @@ def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
 
 def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
     """What counts against its cap: its whole life for a batch, this UTC month for a service."""
-    months = spent_by_month(job, clock, now)
-    return sum(months.values(), ZERO) if job.kind == "batch" else months.get(month_of(now), ZERO)
+    month, opens, tick = _month_so_far(clock, now)
+    if job.kind == "batch":
+        spent, opens = sum(job.banked_usd.values(), ZERO), ZERO
+    else:
+        spent = job.banked_usd.get(month, ZERO)
+    for rental in job.rentals:
+        spent += rental.rate_usd * max(tick - max(rental.since, opens), ZERO)
+    return spent.quantize(_PRECISION)
+
+
+@functools.lru_cache(maxsize=32)
+def _month_so_far(clock: Clock, now: datetime) -> tuple[str, Decimal, Decimal]:
+    """Its name, and its first and present ticks: the same for every job of a pass."""
+    opened = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    return month_of(now), clock.tick_at(opened), clock.tick_at(now)
 
 
 def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:

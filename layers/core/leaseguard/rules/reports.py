@@ -21,7 +21,8 @@ def days_of(month: str, now: datetime) -> list[date]:
 
 
 def line_status(line: Line) -> LineStatus:
-    return LineStatus(**dict(line) | {"tenant": line.tenant or None})
+    spent = line.spent_usd if line.priced else None
+    return LineStatus(**dict(line) | {"tenant": line.tenant or None, "spent_usd": spent})
 
 
 def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:

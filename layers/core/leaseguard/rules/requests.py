@@ -1,7 +1,7 @@
 """What the owner's calls do to a job, or why they are refused."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from leaseguard.model.config import Account
@@ -22,6 +22,7 @@ def amend(job: Job, asked: Amendment, account: Account, now: datetime) -> Job:
         return job
     check_open(job)
     check_enforceable(amended, account)
+    amended = amended.but(head_start=timedelta(0))  # it is no longer due with the same others
     message = f"Job {job.id} now has {say_limits(amended)}."
     return amended.telling(
         "amended", now, message, before=dict(limits_of(job)), **limits_of(amended)

@@ -46,7 +46,8 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
     paid, tick = {}, view.clock.tick_at(now)
     for rental in view.rentals.values():
         began = view.clock.time_at(rental.started) if rental.started is not None else since
-        start = min(max(since, began), now)
+        # One that earlier samples missed counts from its own start.
+        start = min(max(since if rental.id in day.by_rental else midnight(now), began), now)
         usd = _spent_since(rental, view.clock.tick_at(start), tick)
         total = to_usd(rental.meter.spent_at(tick), rental.meter.denom)
         if rental.meter.funded is not None and total is not None:

@@ -117,6 +117,7 @@ def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
             state=job.state,
             estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
             cap_usd=job.cap_usd,
+            priced=all(rental.priced for rental in job.rentals),
             spent_usd=spent.get(month, ZERO),
             held_usd=held if _may_spend(job) and month == this_month else ZERO,
             deposited_usd=job.deposited_usd.get(month, ZERO),

@@ -71,6 +71,8 @@ def needs(
         # A job that cannot be opened claims its rental, but its limit is unknown.
         if record.operation or record.job in known.damaged or not drift.is_claimed(record):
             continue
+        if known.job_of(rental.id) is None and _awaits_binding(rental, known):
+            continue
         wanted = ceil(meter.rate * clock.ticks_in(rule.to) - remaining)
         job = known.job_of(rental.id)
         if job and (allowed := _allowed_by(job, rental, known, view, now)) is not None:
@@ -79,6 +81,17 @@ def needs(
             job_id = job.id if job else None
             found.append(Need(rental.id, job_id, meter.rate, remaining, meter.funded, wanted))
     return sorted(found, key=lambda need: need.remaining / need.rate)
+
+
+def _awaits_binding(rental: Rental, known: Known) -> bool:
+    """Its job's limit applies only once a pass has bound it, a minute later at most."""
+    marked = known.jobs.get(rental.marker or "")
+    expecting = (job for job in known.jobs.values() if job.expected and job.state == "admitted")
+    return marked is not None or any(
+        job.expected and job.expected.manifest_hash == rental.manifest_hash
+        for job in expecting
+        if job.cap_usd or job.max_runtime
+    )
 
 
 def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetime) -> int | None:

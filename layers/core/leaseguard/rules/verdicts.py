@@ -59,7 +59,7 @@ def _expiries(overview: Overview) -> Iterator[datetime]:
     status, books = overview.status, overview.books
     reads = [status.at, *(account.read_at for account in status.accounts)]
     if books:
-        reads += [reading.read_at for reading in books.balances.values()]
+        reads += [books.ticked_at, *(reading.read_at for reading in books.balances.values())]
         yield from (at + SPEND_FRESH_FOR for name in books.spend if (at := books.sampled_at(name)))
     yield from (at + FRESH_FOR for at in reads if at)
 
@@ -83,6 +83,8 @@ def _doubts_in_books(status: Status, books: Books) -> Iterator[str]:
         sampled_at = books.sampled_at(name)
         if sampled_at is None or status.at - sampled_at > SPEND_FRESH_FOR:
             yield f"There is no fresh figure of what {name} has spent today."
+    if books.ticked_at is None or status.at - books.ticked_at > FRESH_FOR:
+        yield "The ticker has not run lately, so limits may not be kept."
     if books.damaged_jobs:
         yield f"The records of {_count(books.damaged_jobs, 'job')} cannot be opened."
 

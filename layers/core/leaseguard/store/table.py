@@ -79,6 +79,10 @@ class Table:
         self.commit([record])
         return record.stored()
 
+    def announce(self, event: Event) -> None:
+        """For a change that is not stored in the table."""
+        self.commit(list(_outboxes([event])))
+
     def commit(
         self,
         put: Sequence[Record] = (),

@@ -25,7 +25,7 @@ _REASONS = {
 
 def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
     deployment, escrow = record.deployment, record.escrow_account.state
-    live = [lease.lease for lease in leases if lease.is_live]
+    live = [lease for lease in leases if lease.is_live]
     meter = _meter(escrow, leases)
     state: RentalState
     if deployment.state == "closed":
@@ -34,16 +34,16 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
         state = "billing"
     else:
         state = "idle" if leases or meter.spent else "waiting"
-    last = max((lease.lease for lease in leases), key=lambda lease: lease.closed_on, default=None)
+    last = max(leases, key=lambda lease: lease.closed_on, default=None)
     over = state in ("idle", "ended")
-    deadlines = [r.deadline for lease in live if (r := lease.reclamation) and r.deadline]
+    deadlines = [lease.reclaim_deadline for lease in live if lease.reclaim_deadline]
     return Rental(
         id=str(deployment.id.dseq),
         kind="deployment",
         state=state,
         meter=meter,
         created=Decimal(deployment.created_at),
-        started=_first([lease.created_at for lease in live or [each.lease for each in leases]]),
+        started=_first([lease.created_at for lease in live or leases]),
         stopped=Decimal((last and last.closed_on) or escrow.settled_at) if over else None,
         reason=_reason(escrow, last.reason if last else None) if over else None,
         marker=_marker(record),
@@ -59,7 +59,7 @@ def may_have_closed_leases(record: wire.Deployment, live: list[wire.Lease]) -> b
     """Closed leases give the close reason, and one may still hold an open payment."""
     escrow = record.escrow_account.state
     if live:
-        return len(live) < len(record.groups) or any(each.lease.id.oseq > 1 for each in live)
+        return len(live) < len(record.groups) or any(each.oseq > 1 for each in live)
     return (
         escrow.settled_at != record.deployment.created_at  # a lease would have settled it
         or any(coin.amount for coin in escrow.transferred)
@@ -69,22 +69,21 @@ def may_have_closed_leases(record: wire.Deployment, live: list[wire.Lease]) -> b
 
 def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
     # Open payments, not live leases: a closed lease can leave its payment running.
-    payments = [lease.escrow_payment.state for lease in leases]
-    rates = [payment.rate for payment in payments if payment.state == "open"]
+    paying = [lease for lease in leases if lease.open_rate is not None]
     held = [coin.denom for coin in escrow.funds if coin.amount]
     candidates = [
-        *(coin.denom for coin in rates),
-        *(payment.rate.denom for payment in payments),
+        *(lease.denom for lease in (*paying, *leases)),
         *sorted(held, key=lambda denom: denom != UACT),
         *(coin.denom for coin in escrow.transferred if coin.amount),
     ]
     denom = candidates[0] if candidates else UACT
     with localcontext(prec=60):  # 18 decimals overflow the default precision at $10,000
         spent = _total(escrow.transferred, denom)
+        rate = sum((lease.open_rate or ZERO for lease in paying if lease.denom == denom), ZERO)
         return Meter(
             denom=denom,
             spent=spent.normalize() + ZERO,
-            rate=_total(rates, denom).normalize() + ZERO if escrow.state == "open" else ZERO,
+            rate=rate.normalize() + ZERO if escrow.state == "open" else ZERO,
             since=Decimal(escrow.settled_at),
             funded=(spent + max(_total(escrow.funds, denom), ZERO)).normalize() + ZERO,
         )

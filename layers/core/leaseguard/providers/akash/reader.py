@@ -84,14 +84,14 @@ class Akash:
             live[dseq] += leases
         rentals: dict[str, Rental] = {}
         unclear: dict[int, wire.Deployment] = {}
-        for page in node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters):
-            for record in page.deployments:
-                self._check_owner(node, record.deployment.id.owner)
-                dseq = record.deployment.id.dseq
-                if escrow.may_have_closed_leases(record, live[dseq]):
-                    unclear[dseq] = record
-                else:
-                    rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq))
+        pages = node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters)
+        for record in remote.bounded(record for page in pages for record in page.deployments):
+            self._check_owner(node, record.deployment.id.owner)
+            dseq = record.deployment.id.dseq
+            if escrow.may_have_closed_leases(record, live[dseq]):
+                unclear[dseq] = record
+            else:
+                rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq))
         closed = self._closed_leases(node, unclear.keys())
         for dseq, record in unclear.items():
             rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq) + closed[dseq])
@@ -109,7 +109,7 @@ class Akash:
         for page in node.pages(wire.Leases, _LEASES, {"owner": self._owner, **filters}):
             for lease in page.leases:
                 self._check_owner(node, lease.lease.id.owner)
-                by_dseq[lease.lease.id.dseq].append(lease)
+                by_dseq[lease.lease.id.dseq].append(lease.flat())
         return by_dseq
 
     def _find(self, node: Node, dseq: str) -> Rental | None:

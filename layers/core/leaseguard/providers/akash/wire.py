@@ -1,10 +1,11 @@
 """The chain's answers. 64-bit integers and decimals arrive as strings; times are heights."""
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AwareDatetime, Field
 
+from leaseguard.model.money import NOT_A_LIST
 from leaseguard.providers.remote import Wire
 
 Uint64 = Annotated[int, Field(ge=0, lt=2**64)]
@@ -17,7 +18,7 @@ class Failure(Wire):
 
 class Coin(Wire):
     denom: Annotated[str, Field(pattern=r"^[a-zA-Z][a-zA-Z0-9/:._-]{2,127}$")]
-    amount: Annotated[Decimal, Field(gt=-(10**30), lt=10**30)]
+    amount: Annotated[Decimal, Field(gt=-(10**30), lt=10**30), NOT_A_LIST]
 
 
 class Header(Wire):
@@ -143,17 +144,39 @@ class _Payment(Wire):
     state: _PaymentState
 
 
-class Lease(Wire):
+class Lease(NamedTuple):
+    """An entry, flat. Thousands are held while the deployments are read."""
+
+    is_live: bool
+    oseq: int
+    created_at: int
+    closed_on: int
+    reason: str
+    reclaim_deadline: int
+    denom: str
+    open_rate: Decimal | None  # None once its payment has ended
+
+
+class LeaseEntry(Wire):
     lease: _Lease
     escrow_payment: _Payment
 
-    @property
-    def is_live(self) -> bool:
-        return self.lease.state in ("active", "reclaiming")
+    def flat(self) -> Lease:
+        lease, payment = self.lease, self.escrow_payment.state
+        return Lease(
+            is_live=lease.state in ("active", "reclaiming"),
+            oseq=lease.id.oseq,
+            created_at=lease.created_at,
+            closed_on=lease.closed_on,
+            reason=lease.reason,
+            reclaim_deadline=lease.reclamation.deadline if lease.reclamation else 0,
+            denom=payment.rate.denom,
+            open_rate=payment.rate.amount if payment.state == "open" else None,
+        )
 
 
 class Leases(Page):
-    leases: list[Lease]
+    leases: list[LeaseEntry]
 
 
 class Balance(Wire):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.wire import Page, Problem
 
+T = TypeVar("T")
 P = TypeVar("P", bound=Page)
 
 _PAUSES_SECONDS = (0.2, 1.0)  # before the second and third try of a read
@@ -46,10 +48,14 @@ class Client:
                 time.sleep(pause)
         return remote.parse(shape, self.call("GET", path, params=query))
 
-    def pages(self, shape: type[P], path: str, **query: Any) -> list[P]:
+    def pages(
+        self, shape: type[P], path: str, take: Callable[[P], Iterable[T]], **query: Any
+    ) -> list[T]:
+        """What `take` makes of every page. Pages themselves are large, and are not kept."""
         for limit in (1000, 200, 25):
             try:
-                return self._pages(shape, path, query | {"limit": limit})
+                pages = self._pages(shape, path, query | {"limit": limit})
+                return list(remote.bounded(each for page in pages for each in take(page)))
             except Rejected as error:
                 # 413: the page is too large. A cursor is void under a new limit, so start over.
                 if error.status != 413:
@@ -71,15 +77,18 @@ class Client:
                 raise Rejected("RunPod", status, self._detail(response), _CURES.get(status, ""))
         raise self._out_of_quota()
 
-    def _pages(self, shape: type[P], path: str, query: dict[str, Any]) -> list[P]:
-        pages = [self.get(shape, path, **query)]
-        while pages[-1].pagination.has_next_page:
-            cursor = pages[-1].pagination.next_cursor
-            repeated = any(page.pagination.next_cursor == cursor for page in pages[:-1])
-            if not cursor or repeated or len(pages) >= remote.MOST_PAGES:
+    def _pages(self, shape: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:
+        cursors: set[str] = set()
+        while True:
+            page = self.get(shape, path, **query)
+            yield page
+            if not page.pagination.has_next_page:
+                return
+            cursor = page.pagination.next_cursor
+            if not cursor or cursor in cursors or len(cursors) >= remote.MOST_PAGES:
                 raise RemoteError(f"RunPod's list {path} does not reach its end")
-            pages.append(self.get(shape, path, **query, cursor=cursor))
-        return pages
+            cursors.add(cursor)
+            query = query | {"cursor": cursor}
 
     def _await_quota(self) -> None:
         wait = self._quota_returns_at - utcnow()

@@ -23,8 +23,10 @@ class RunPod:
         tick = _now()
         # The queue first: a pod that leaves it meanwhile is then seen twice rather than never.
         rentals = dict(self._read_not_pods())
-        for page in self._client.pages(wire.Pods, "/pods", includeClusterPods="true"):
-            rentals |= {pod.id: self._rental(pod) for pod in page.pods}
+        pods = self._client.pages(
+            wire.Pods, "/pods", lambda page: map(self._rental, page.pods), includeClusterPods="true"
+        )
+        rentals |= {pod.id: pod for pod in pods}
         still_open = {id_: rental for id_, rental in rentals.items() if rental.state != "ended"}
         return View(WALL_CLOCK, tick, self._client.fingerprint, still_open)
 
@@ -78,10 +80,8 @@ class RunPod:
         return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud))}
 
     def _read_not_pods(self) -> dict[str, Rental]:
-        queue = self._client.pages(wire.QueuedPods, "/queued-pods")
-        queued = [entry for page in queue for entry in page.queued_pods]
-        shelves = self._client.pages(wire.Volumes, "/network-volumes")
-        volumes = [volume for page in shelves for volume in page.network_volumes]
+        queued = self._client.pages(wire.QueuedPods, "/queued-pods", lambda page: page.queued_pods)
+        volumes = self._client.pages(wire.Volumes, "/network-volumes", lambda p: p.network_volumes)
         self._queued_as = {entry.pod_id: entry.id for entry in queued if entry.pod_id}
         rentals = [entry.to_rental() for entry in queued] + [v.to_rental() for v in volumes]
         self._not_pods = {rental.id: rental for rental in rentals}

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from leaseguard.model.job import MARKER
-from leaseguard.model.money import ZERO
+from leaseguard.model.money import NOT_A_LIST, ZERO
 from leaseguard.model.rental import Meter, Rental, RentalState
 from leaseguard.model.times import WALL_CLOCK
 from leaseguard.model.values import Foreign, RentalId, printable
@@ -22,7 +22,7 @@ VOLUME_BEYOND = Decimal("0.05")
 VOLUME_HIGH_PERFORMANCE = Decimal("0.14")
 SECONDS_A_MONTH = 720 * 3600
 
-Dollars = Annotated[Decimal, Field(gt=-(10**12), lt=10**12)]
+Dollars = Annotated[Decimal, Field(gt=-(10**12), lt=10**12), NOT_A_LIST]
 Gigabytes = Annotated[int, Field(ge=0, lt=10**9)]
 
 

@@ -55,8 +55,8 @@ class RunPodWriter:
 
     def _check_whole(self, cluster: str, closing: Collection[str]) -> None:
         """A member ends only with its whole cluster, which must not take a stranger along."""
-        pages = self._client.pages(wire.Pods, "/pods", includeClusterPods="true")
-        members = {p.id for page in pages for p in page.pods if p.to_rental().cluster == cluster}
+        pods = self._client.pages(wire.Pods, "/pods", lambda p: p.pods, includeClusterPods="true")
+        members = {pod.id for pod in pods if pod.cluster and pod.cluster.id == cluster}
         if strangers := sorted(members - set(closing)):
             raise RemoteError(
                 f"it can only end with all of cluster {cluster}, and nobody asked to close "
