@@ -37,8 +37,9 @@ def _rental_ends(job, rented, claims):
 
 def _undelivered(world, claims):
     taken = {call["id"]: call["data"] for call in world.webhook.calls}
+    by_the_deployer = ("token.issued", "config.pushed")
     delivered = sorted(
-        (e["type"], e["message"]) for e in taken.values() if e["type"] != "token.issued"
+        (e["type"], e["message"]) for e in taken.values() if e["type"] not in by_the_deployer
     )
     if delivered != sorted((event.type, event.message) for event in claims.events):
         yield 7, f"the webhook has {len(delivered)} of {len(claims.events)} events"
