@@ -9,9 +9,13 @@ import { spawnSync } from "node:child_process";
 
 const [agent, command, ...commandArguments] = process.argv.slice(2);
 const { LEASEGUARD_URL, LEASEGUARD_TOKEN, ...environment } = process.env;
+if (!(command && LEASEGUARD_URL && LEASEGUARD_TOKEN)) {
+  console.error("export LEASEGUARD_URL and LEASEGUARD_TOKEN, then: node launch.js AGENT COMMAND");
+  process.exit(2);
+}
 
 async function guard(method, path, body) {
-  const response = await fetch(`${LEASEGUARD_URL}/v1${path}`, {
+  const response = await fetch(`${LEASEGUARD_URL.replace(/\/+$/, "")}/v1${path}`, {
     method,
     headers: { authorization: `Bearer ${LEASEGUARD_TOKEN}` },
     body: JSON.stringify(body),

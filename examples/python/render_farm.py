@@ -64,4 +64,4 @@ def main(job_id: str, tenant: str, frames: str, folder: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 5 else __doc__)

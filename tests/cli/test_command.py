@@ -1,7 +1,9 @@
 """What every command shares: finding the guard, failing in one line, and keeping text as text."""
 
 import json
+from contextlib import nullcontext
 from decimal import Decimal
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -130,3 +132,11 @@ def test_text_that_a_spreadsheet_would_change_is_marked_as_text(text):
 def test_other_text_and_figures_are_left_alone():
     values = ["render-1", "marketing-2", "may", None, Decimal("-1.5"), 12]
     assert list(map(cell, values)) == ["render-1", "marketing-2", "may", "", "-1.50", "12"]
+
+
+def test_the_local_stack_does_not_break_the_command_in_an_alert(monkeypatch):
+    alert = f"{'word ' * 13}`leaseguard close render/xk3f9a2b7c1d0e --discard`"
+    server = SimpleNamespace(addresses={}, run=lambda: [alert])
+    monkeypatch.setattr("leaseguard_local.serve.serving", lambda *_: nullcontext(server))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert alert in run("local --json").err

@@ -1,6 +1,7 @@
 """What the docs and the alerts say, against the code."""
 
 import ast
+import json
 import re
 import textwrap
 from pathlib import Path
@@ -8,21 +9,88 @@ from typing import get_args
 
 import pytest
 
+from leaseguard.api.openapi import HookCall
+from leaseguard.model.config import Config, parse_config
+from leaseguard.model.finding import FindingKind
 from leaseguard.model.job import JobState
+from leaseguard.model.launch import Launch
+from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.rental import RentalState
+from leaseguard.services.hooks import HookAnswer
 from leaseguard_cli.exits import Exit
-from tests.cli.driver import commands, parse
+from tests.cli.driver import COMMAND, commands, parse
 
 ROOT = Path(__file__).parents[2]
 CLI, INTEGRATING = (ROOT.joinpath("docs", n).read_text() for n in ("cli.md", "integrating.md"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 SOURCES = [*ROOT.glob("layers/core/leaseguard/**/*.py"), *ROOT.glob("tools/leaseguard_cli/**/*.py")]
 
 
-def test_every_command_in_a_message_an_alarm_or_a_page_parses():
+def blocks_of(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), flags=re.S | re.M)
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+
+
+@each_page
+def test_every_command_in_a_page_parses(page):
+    lines = re.findall(r"`leaseguard\s([^`]+)`", prose_of(page))
+    for block in blocks_of("[a-z]*", page):
+        lines += re.findall(r"(?:^|[:$&] )leaseguard ([^>|&\n]+)", block, flags=re.M)
+    for line in lines:
+        if line.startswith("-"):
+            assert any(line in option.opts for option in COMMAND.params) or line == "--help"
+        else:
+            parse(line)
+
+
+@each_page
+def test_every_toml_block_is_a_valid_config(page):
+    for block in blocks_of("toml", page):
+        parse_config(block)
+
+
+@pytest.mark.parametrize(
+    ("name", "models"),
+    [("cost-layers.md", [QuoteRequest]), ("pausing.md", [Launch, Launch, HookCall, HookAnswer])],
+)
+def test_json_examples_fit_their_models(name, models):
+    for block, model in zip(blocks_of("json", ROOT / "docs" / name), models, strict=True):
+        assert model.model_validate_json(block).model_fields_set == json.loads(block).keys()
+
+
+@each_page
+def test_every_relative_link_and_anchor_resolves(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose_of(target), flags=re.M)
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, link
+
+
+def test_the_configuration_has_every_key():
+    schema = Config.model_json_schema()
+    keys = {key for table in schema["$defs"].values() for key in table.get("properties", ())}
+    keys |= schema["properties"].keys() - {"format", "accounts"}
+    named = re.findall(r"`([\w.]+)`", prose_of(ROOT / "docs/configuration.md"))
+    assert keys <= {word for name in named for word in name.split(".")}
+
+
+def test_the_runbook_has_each_kind_of_finding_once():
+    rows = re.findall(r"^\| `(\w+)` \|", prose_of(ROOT / "docs/runbook.md"), flags=re.M)
+    assert sorted(rows) == sorted(get_args(FindingKind))
+
+
+def test_every_command_in_a_message_or_an_alarm_parses():
     texts = [file.read_text() for file in (*SOURCES, ROOT / "template.yaml")]
-    texts = [re.sub(r'\A""".*?"""', "", text, flags=re.S) for text in texts] + [CLI, INTEGRATING]
+    texts = [re.sub(r'\A""".*?"""', "", text, flags=re.S) for text in texts]
     lines = {line for text in texts for line in re.findall(r"`leaseguard ([^`\n]+)`", text)}
-    lines |= set(re.findall(r"^leaseguard ([^>|\n]+)", CLI + INTEGRATING, flags=re.M))
     # A field of an f-string is a word of its own, or an optional flag at the end of one.
     filled = {re.sub(r"(?<=\S)\{(discard|whose)\}", "", line) for line in lines}
     named = {parse(re.sub(r"\{[^}]*\}", "1", line)) for line in filled if line[0].isalpha()}

@@ -76,6 +76,19 @@ def owner():
         yield Owner(stack, providers)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [("node", EXAMPLES / "node/launch.js"), (sys.executable, EXAMPLES / "python/render_farm.py")],
+    ids=["node", "python"],
+)
+def test_with_no_arguments_an_example_says_how_to_run_it(owner, command):
+    jobs = owner.guard.jobs()
+    said, code = owner.run(*command)
+    assert code != 0
+    assert "launch.js AGENT" in said or "render_farm.py JOB" in said
+    assert len(owner.guard.jobs()) == len(jobs)
+
+
 def test_ten_lines_guard_a_pod(owner):
     with owner.running(sys.executable, "-u", EXAMPLES / "python/guard_a_pod.py", "one") as process:
         pod = process.stdout.readline().split()[0]
@@ -111,6 +124,7 @@ def test_the_agent_host_survives_a_lost_deploy_and_hears_of_a_lost_lease(owner, 
     host = shutil.copytree(EXAMPLES / "node", tmp_path / "host")
     subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--silent"], cwd=host, check=True)
     providers = owner.providers
+    owner.environment["LEASEGUARD_URL"] += "/"  # as a browser copies it
 
     def launch(script):
         return owner.run("node", host / "launch.js", "agent-1", "sh", "-c", script)

@@ -49,6 +49,9 @@ def test_encodings_and_line_ends_change_nothing(encoding, newline):
         'id,name\n"28,337,339",a',
         "28337339.0  # the database",
         "id\n'28337339",
+        "Name;Pod ID\nnotebook;28337339",
+        "dseq,owner\n28337339,Ann",
+        "pod_id,id\n28331000,28337339",
     ],
 )
 def test_an_id_is_read_through_what_surrounds_it(text):

@@ -272,3 +272,23 @@ def test_the_shell_completes_job_ids(world, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         COMMAND.main([], prog_name="leaseguard")
     assert capsys.readouterr().out == "render-1\n"
+
+
+def test_a_pods_name_is_not_taken_for_its_id(world):
+    pod = world.runpod.create_pod(name="notebook")
+    world.batch()
+    world.passes()
+    register = "register finetune --account render --cap 40 --rental"
+    for start in (f"{register} ", "bind render-1 --rental "):
+        assert f"give {pod}" in run(f"{start}notebook", 2).said
+    run("job finetune", 5)
+    assert "check the id" not in run(f"{register} {pod}").said
+    assert "check the id" in run("bind finetune --rental xk3f9a2b7c1d0e").said
+
+
+def test_a_finished_job_gives_no_variables_for_a_new_pod(world):
+    register = "register finetune --account render --cap 40"
+    run(register)
+    run("finish finetune --yes")
+    again = run(register, 4)
+    assert (again.out, "under a new id" in again.said) == ("", True)

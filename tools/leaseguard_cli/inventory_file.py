@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 
 from leaseguard.model.account import MOST_INVENTORY_IDS
@@ -12,6 +13,7 @@ from leaseguard_cli.files import read_text
 
 MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
+_ID_COLUMNS = ("id", "(pod|rental)[ _-]?id|dseq")  # the first that a file has
 _GROUPED = r"[0-9]{1,3}([,.' \u00a0\u202f][0-9]{3})+"
 _ROUNDED = (
     r"[0-9]+([.,][0-9]+)?e[+-][0-9]+|[0-9]+[.,][0-9]+e[0-9]+|[1-9][0-9]{0,5}0{7,}|[0-9]{15}0+"
@@ -50,18 +52,18 @@ def parse_inventory(
 
 
 def _rows(text: str) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n")[:50]):  # a title may stand above the header
-        for separator in _SEPARATORS:
-            header = [cell.strip().strip('"').lower() for cell in line.split(separator)]
-            if "id" in header:
-                return _table(text, number, separator)
+    lines = text.split("\n")[:50]  # a title may stand above the header
+    for column, (number, line), separator in product(_ID_COLUMNS, enumerate(lines), _SEPARATORS):
+        header = [cell.strip().strip('"').lower() for cell in line.split(separator)]
+        if any(re.fullmatch(column, cell) for cell in header):
+            return _table(text, number, separator, column)
     return _bare_list(text)
 
 
-def _table(text: str, header_line: int, separator: str) -> Iterator[Row]:
+def _table(text: str, header_line: int, separator: str, column: str) -> Iterator[Row]:
     body = io.StringIO(text.split("\n", header_line)[-1])
     rows = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    header = [cell.strip().lower() for cell in next(rows)]
+    header = [re.sub(f"^({column})$", "id", cell.strip().lower()) for cell in next(rows)]
     if header.count("id") != 1:
         raise BadInput(f"line {header_line + 1}: needs exactly one column named id")
     for row in rows:

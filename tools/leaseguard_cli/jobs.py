@@ -92,7 +92,10 @@ def register(
 ) -> None:
     """Register a job, before launch or after, and print the variables for its pod."""
     method = {"paths": snapshot_path, "hook": snapshot_hook, "timeout": snapshot_timeout}
-    admitted = login.connect().register(
+    guard = login.connect()
+    if rentals:
+        options.check_rental_ids(guard, account, rentals)
+    admitted = guard.register(
         job,
         account=account,
         kind=kind,
@@ -125,7 +128,10 @@ def bind(
     expect = _given(dseq=expect_dseq, manifest_hash=expect_manifest)
     if not (rentals or expect):
         raise BadInput("nothing to bind; give --rental, --expect-dseq or --expect-manifest")
-    amended = login.connect().amend(job, rentals=rentals or (), expect=expect)
+    guard = login.connect()
+    if rentals:
+        options.check_rental_ids(guard, guard.job(job).account, rentals)
+    amended = guard.amend(job, rentals=rentals or (), expect=expect)
     answer(amended, json, tables.job(amended))
 
 

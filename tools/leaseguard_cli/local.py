@@ -44,7 +44,7 @@ def local(
             out.print(f"export LEASEGUARD_URL='{server.addresses['api']}'", soft_wrap=True)
             out.print(f"export LEASEGUARD_TOKEN={server.addresses['token']}", soft_wrap=True)
         for news in server.run():
-            err.print(f"\n{news}")
+            err.print(f"\n{news}", soft_wrap=True)  # a command that is broken cannot be pasted
 
 
 def demo() -> None:
