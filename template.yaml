@@ -216,7 +216,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
 
   ReconcileLeases:
     Type: AWS::Serverless::Function
@@ -227,7 +227,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
 
   TickBudgets:
     Type: AWS::Serverless::Function
@@ -247,7 +247,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
 
   # Layer 4. Neither this role nor PostSlack's can reach the table.
   WatchSpend:
@@ -264,7 +264,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(5 minutes), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(5 minutes), State: !Ref Schedules, OmitName: true}
 
   # The only role that can delete a snapshot. It cannot read one.
   SweepBucket:
@@ -282,7 +282,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(60 minutes), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(60 minutes), State: !Ref Schedules, OmitName: true}
 
   # Workflows
 
@@ -417,7 +417,7 @@ Resources:
       Events:
         Schedule:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules}
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
 
   # Not a SAM event, which would let the role read every stream in the account.
   NotifyOnNewEvents:

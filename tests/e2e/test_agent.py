@@ -59,6 +59,25 @@ def test_scenario_b_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp
     assert not (data / "link").is_symlink()
 
 
+def test_a_stopped_pod_gets_back_what_was_on_its_container_disk(shared, tmp_path):
+    data = tmp_path / "data"
+    data.mkdir()
+    (data / "state").write_text("hours of work")
+    env = shared.register("stopped", snapshot={"paths": [str(data)]})
+    pod = shared.runpod.create_pod(env=env, volume=10)
+    with container(on_runpod(shared.runpod, pod), tmp_path):
+        shared.reconcile()
+        shared.call("POST", "/jobs/stopped/pause")
+        shared.job_when("stopped", "paused")
+    (data / "state").write_text("as the image ships it")
+
+    shared.call("POST", "/jobs/stopped/resume")
+    until(lambda: shared.runpod.is_billing(pod))
+    with container(on_runpod(shared.runpod, pod), tmp_path):
+        shared.job_when("stopped", "running")
+    assert (data / "state").read_text() == "hours of work"
+
+
 def test_scenarios_10_and_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(
     shared, tmp_path
 ):

@@ -2,12 +2,10 @@
 
 from datetime import UTC, datetime
 
-import httpx
 import pytest
-import time_machine
 from jsonschema import Draft202012Validator, ValidationError
 
-from leaseguard_local.simulators.runpod import WRITE_KEY, RunPodSimulator
+from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.runpod.router import ROUTES
 from tests.upstream import upstream
 
@@ -44,25 +42,6 @@ CALLS = [
 ]
 
 START = datetime(2027, 1, 13, 12, tzinfo=UTC)
-
-
-@pytest.fixture
-def clock():
-    with time_machine.travel(START, tick=False) as traveller:
-        yield traveller
-
-
-@pytest.fixture
-def runpod(clock):
-    with RunPodSimulator() as simulator:
-        yield simulator
-
-
-@pytest.fixture
-def api(runpod):
-    headers = {"authorization": f"Bearer {WRITE_KEY}"}
-    with httpx.Client(base_url=runpod.endpoint, headers=headers, trust_env=False) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")

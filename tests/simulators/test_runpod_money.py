@@ -3,34 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-import httpx
 import pytest
-import time_machine
-
-from leaseguard_local.simulators.runpod import WRITE_KEY, RunPodSimulator
 
 NEW_POD = {"name": "render", "image": "blender", "gpu": {"id": "NVIDIA H100 80GB HBM3"}}
 
 START = datetime(2027, 1, 13, 12, tzinfo=UTC)
-
-
-@pytest.fixture
-def clock():
-    with time_machine.travel(START, tick=False) as traveller:
-        yield traveller
-
-
-@pytest.fixture
-def runpod(clock):
-    with RunPodSimulator() as simulator:
-        yield simulator
-
-
-@pytest.fixture
-def api(runpod):
-    headers = {"authorization": f"Bearer {WRITE_KEY}"}
-    with httpx.Client(base_url=runpod.endpoint, headers=headers, trust_env=False) as client:
-        yield client
 
 
 def test_a_stopped_pod_pays_double_for_its_volume_and_nothing_else(runpod, clock):

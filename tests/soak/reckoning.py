@@ -37,12 +37,15 @@ def _rental_ends(job, rented, claims):
 
 def _undelivered(world, claims):
     taken = {call["id"]: call["data"] for call in world.webhook.calls}
-    by_the_deployer = ("token.issued", "config.pushed")
-    delivered = sorted(
-        (e["type"], e["message"]) for e in taken.values() if e["type"] not in by_the_deployer
+    delivered, owed = (
+        sorted(event for event in events if event[0] not in ("token.issued", "config.pushed"))
+        for events in (
+            [(e["type"], e["message"]) for e in taken.values()],
+            [(event.type, event.message) for event in claims.events],
+        )
     )
-    if delivered != sorted((event.type, event.message) for event in claims.events):
-        yield 7, f"the webhook has {len(delivered)} of {len(claims.events)} events"
+    if delivered != owed:
+        yield 7, f"the webhook has {len(delivered)} of {len(owed)} events"
     emails, slack = world.topic.emails, html.unescape("\n".join(world.slack_texts()))
     yield from ((7, f"Slack lacks {e.subject}") for e in emails if e.slack and e.body not in slack)
     mailbox = "\n".join(email.body for email in emails)

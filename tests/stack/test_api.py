@@ -59,6 +59,7 @@ def test_finish_closes_and_keeps_a_disk_unless_told_to_discard(world, volume, bo
     assert (world.runpod.status(pod), world.job()["state"]) == (left, "finished")
     assert world.api.post("/v1/jobs/render-1/finish").status_code == 202
     assert world.api.patch("/v1/jobs/render-1", json={"cap_usd": 99}).status_code == 409
+    assert world.api.put("/v1/jobs/render-1", json=BATCH).status_code == 409
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -108,7 +108,7 @@ def test_a_stopped_pod_is_started(world):
     assert (world.runpod.pod_ids(), world.runpod.is_billing(pod), agents[0].restores) == (
         [pod],
         True,
-        ["fill"],
+        ["replace"],
     )
 
 

@@ -25,9 +25,10 @@ def test_all_is_well_only_while_every_pass_is_fresh(world):
         ("ReconcileLeases", "no fresh read of render"),
         ("PollEscrow", "balance of render is unknown"),
         ("WatchSpend", "what render has spent today"),
+        ("TickBudgets", "ticker has not run"),
     ]:
         world.skip(20 * MINUTE)
-        for name in {"ReconcileLeases", "PollEscrow", "WatchSpend"} - {dead}:
+        for name in {"ReconcileLeases", "PollEscrow", "WatchSpend", "TickBudgets"} - {dead}:
             world.invoke(name)
         html = served(world)
         assert (verdict(html)[0], words in html) == ("unknown", True), dead

@@ -81,6 +81,13 @@ def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_be
     assert [s["Protocol"] for s in subscriptions if s["TopicArn"] == {"Ref": "Alarms"}] == ["email"]
 
 
+def test_two_stacks_can_share_an_account():
+    functions = of_type("AWS::Serverless::Function").values()
+    assert all(
+        f["Events"]["Schedule"]["Properties"]["OmitName"] for f in functions if "Events" in f
+    )
+
+
 def test_the_dashboard_is_json():
     assert json.loads(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"])["widgets"]
 

@@ -38,7 +38,7 @@ from leaseguard.model.documents import (
     TokenList,
     TokenStatus,
 )
-from leaseguard.model.errors import BadInput, GuardError, Refused, explain
+from leaseguard.model.errors import BadInput, GuardError, explain
 from leaseguard.model.job import Amendment, Finish, JobKind, JobState, Registration
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.tenant import TenantTerms
@@ -118,10 +118,7 @@ class Client:
             limit_wins=limit_wins,
             launch=launch,
         )
-        admitted = self._call(Admission, "PUT", _path("jobs", job), body)
-        if admitted.state == "finished":  # a pod that is given its pod_env would have no limit
-            raise Refused(f"job {job} has finished; register a new job under a new id")
-        return admitted
+        return self._call(Admission, "PUT", _path("jobs", job), body)
 
     def amend(
         self,

@@ -34,7 +34,7 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
     job, is_new = until_committed(attempt)
     # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
-    if asked.launch and job.state != "finished":
+    if asked.launch:
         guard.snapshot_store.put_launch(job_id, asked.launch)
     return job, is_new
 

@@ -34,8 +34,8 @@ def prepare(guard: Guard, job: Job) -> Callable[[], None]:
     account, resume = guard.config.account(job.account), job.resume
     if isinstance(account, RunPodAccount) and account.write_key and resume:
         writer = RunPodWriter(Client(account.endpoint, guard.settings.secret(account.write_key)))
-        if pod := resume.pod:
-            return lambda: _start(guard, job, writer, pod)
+        if pods := resume.pods:
+            return lambda: _start(guard, job, writer, pods)
         body = guard.snapshot_store.get_launch(job.id, str(job.launch_digest)).runpod or {}
         env = pod_access.pod_env(guard, job, secrets.token_hex(32))
         return lambda: _create_pod(guard, job, lambda: writer.create(body, env))
@@ -52,12 +52,13 @@ def _impossible() -> None:
     raise Failed("the account no longer has a key to launch with")
 
 
-def _start(guard: Guard, job: Job, writer: RunPodWriter, pod: str) -> None:
-    record = guard.table.get(RentalRecord, job.account, pod)
-    if record is None or record.operation:
-        raise Failed(f"pod {pod} is being closed")
-    with _outcome():
-        writer.start(pod)
+def _start(guard: Guard, job: Job, writer: RunPodWriter, pods: tuple[str, ...]) -> None:
+    for record in guard.table.get_many(RentalRecord, [(job.account, pod) for pod in pods]):
+        if record.operation:
+            raise Failed(f"pod {record.id} is being closed")
+    for pod in pods:
+        with _outcome():
+            writer.start(pod)
 
 
 def _create_pod(guard: Guard, job: Job, create: Callable[[], str]) -> None:

@@ -94,7 +94,10 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
                 with suppress(Conflict):  # somebody knows better; the next pass looks again
                     guard.table.commit(batch)
                     known.rentals.update({record.id: record.stored() for record in batch})
-    if time.monotonic() < until and not any(record.doubt for record in known.rentals.values()):
+    # With a job's rental in doubt, the key may be another account's, and blind to launches.
+    if time.monotonic() < until and not any(
+        r.doubt and known.job_of(r.id) for r in known.rentals.values()
+    ):
         for job in list(known.jobs.values()):
             if lifecycle.launch_is_missed(job, now):
                 known.jobs[job.id] = change_job(guard, job.id, lifecycle.miss_launch)

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from datetime import datetime
 
-from leaseguard.actions import launching, observing, steps
+from leaseguard.actions import launching, observing, passes, steps
 from leaseguard.actions.guard import Guard
+from leaseguard.actions.saving import load_job
 from leaseguard.actions.snapshotting import ask_hook
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.job import Job
+from leaseguard.model.job import MOST_RENTALS_A_CALL, Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.rules import resumes
@@ -33,13 +34,15 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
             send()
         except launching.Failed as error:
             why = str(error)
+            with suppress(RemoteError):  # so that a pod which did start is stopped again
+                _adopt(guard, load_job(guard, job.id))
             steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
     return confirm(guard, ticket)
 
 
 def confirm(guard: Guard, ticket: Ticket) -> Next:
     job = steps.change(guard, ticket)
-    if job and job.resume and job.resume.sent_at and not job.billing:
+    if job and job.resume and job.resume.sent_at and not resumes.is_launched(job):
         with suppress(RemoteError):  # it has until the deadline to be read
             _adopt(guard, job)
             steps.change(guard, ticket, resumes.miss_launch)
@@ -78,7 +81,8 @@ def _adopt(guard: Guard, job: Job) -> None:
     else:
         view = provider.look()
         ids = [r.id for r in view.rentals.values() if r.marker == job.id and r.id not in old]
-    observing.observe(guard, job.account, job.id, ids, view)
+    for batch in passes.chunks(ids, MOST_RENTALS_A_CALL):
+        observing.observe(guard, job.account, job.id, batch, view)
 
 
 def _next(guard: Guard, job: Job | None) -> Next:

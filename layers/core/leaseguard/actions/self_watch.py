@@ -1,13 +1,17 @@
 """The guard's own health. What must work with all of it dead is in the template's alarms."""
 
+from contextlib import suppress
+
 from leaseguard.actions import passes
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.account import FRESH_FOR, Reading
 from leaseguard.model.config import STACK
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
+from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.rules import controls, health
+from leaseguard.rules.findings import dropped
 from leaseguard.services import outbound
 
 
@@ -21,7 +25,17 @@ def tick_stack(guard: Guard) -> None:
         health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
     ]
     passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
+    _forget_dropped_accounts(guard)
     passes.measure(guard, "ChannelLagSeconds", _lag_seconds(guard, cursors))
+
+
+def _forget_dropped_accounts(guard: Guard) -> None:
+    """No pass would resolve their findings, so people would be reminded of them for ever."""
+    reminding = {digest.account for digest in guard.table.under(Digest) if digest.remind_at}
+    for account in reminding - {STACK, *guard.config.accounts}:
+        for batch in passes.chunks(guard.table.under(Finding, account)):
+            with suppress(Conflict):
+                guard.table.commit(delete=[dropped(finding, utcnow()) for finding in batch])
 
 
 def note_tick(guard: Guard) -> None:

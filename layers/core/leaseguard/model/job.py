@@ -163,6 +163,8 @@ class Job(Record):
     snapshots: tuple[Snapshot, ...] = ()  # verified ones, the newest last
     snapshot_failure: SnapshotFailure | None = None
     unreleased: str | None = None  # an attempt for which its hook may still hold the workload
+    last_running: tuple[str, ...] = ()  # the rentals that billed when it last stopped
+    saved_whole: bool = False  # nothing has run since its newest snapshot
     rescued_for: datetime | None = None  # the deadline of a reclaim
     resume: Resume | None = None
     agents: dict[str, AgentSeen] = Field(default_factory=dict)  # by rental

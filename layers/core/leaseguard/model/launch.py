@@ -56,7 +56,7 @@ class Resume(Value):
     back_to: Literal["paused", "budget_exceeded", "lost"]
     old: tuple[str, ...]  # rentals from before, which a failure leaves alone
     deadline: datetime
-    pod: str | None = None  # to start
+    pods: tuple[str, ...] = ()  # to start
     sent_at: datetime | None = None  # stored first, so that a launch is never sent twice
     restoring: bool = False  # the hook has been asked
     restored: bool = False

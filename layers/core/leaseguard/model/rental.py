@@ -15,6 +15,8 @@ from leaseguard.model.values import Value
 
 MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
 
+BY_OWNER = "its owner closed it"
+
 RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
 RentalState = Literal[
     "waiting",  # collecting bids, or queued
@@ -123,6 +125,7 @@ class RentalRecord(Record):
     as_of: Decimal = ZERO  # tick of the read that last changed it
     ended_at: datetime | None = None
     doubt: str | None = None  # why its state is unknown
+    written_off: bool = False  # a person says that it is gone, where no read can prove it
     protected: str | None = None  # a person's note of what it is
     refund: Money | None = None
     generation: int = 0

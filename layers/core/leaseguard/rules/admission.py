@@ -57,6 +57,7 @@ def admit(
 
 def news_in_repeat(job: Job, asked: Registration) -> Amendment:
     """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
+    requests.check_unfinished(job)  # or a pod that is given its pod_env would have no limit
     first = job.registration
     differing = [
         field

@@ -134,7 +134,7 @@ def restore_mode(job: Job, report: Report) -> Literal["replace", "fill"] | None:
     if job.snapshots[-1].manifest_sha256 is None:
         return None
     agent = job.agents.get(report.rental)
-    worked_on = (agent and agent.has_run) or report.rental in job.snapshots[-1].rentals
+    worked_on = agent.has_run if agent else report.rental in job.snapshots[-1].rentals
     return "fill" if worked_on or any(rental.has_volume for rental in job.rentals) else "replace"
 
 

@@ -38,6 +38,8 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
 
 def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now: datetime) -> Job:
     claimed = operation.but(due_at=now, warrant=allowed, closing=tuple(ids), closing_since=now)
+    if job.billing and job.resume is None:
+        job = job.but(last_running=tuple(rental.id for rental in job.billing))
     return job.but(operation=claimed, snapshotting=None, unreleased=None)
 
 
@@ -110,6 +112,12 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
         trigger = back.get(job.resume.back_to, "paused")
     evidence: dict[str, Any] = {}
     if operation.warrant == "verified":
+        # Stopping resets a pod's container disk, so its next boot needs the whole snapshot.
+        saved = job.snapshots[-1].rentals
+        agents = {
+            id_: a.but(has_run=a.has_run and id_ not in saved) for id_, a in job.agents.items()
+        }
+        job = job.but(saved_whole=True, agents=agents)
         evidence["snapshot"] = job.snapshots[-1].id
         reason += f", and its state is in snapshot {job.snapshots[-1].id}"
     closed = [rental for rental in job.rentals if rental.id in operation.closing]

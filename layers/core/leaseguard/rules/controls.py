@@ -9,7 +9,7 @@ from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, say_time
-from leaseguard.rules import rentals
+from leaseguard.rules import rentals, sightings
 from leaseguard.rules.drift import Drift
 
 LONGEST_SNOOZE = 30 * DAY
@@ -31,6 +31,8 @@ def close(record: RentalRecord, drift: Drift, discard: bool, by: str) -> RentalR
     seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
     if not record.is_open or (current and current.closing and current.discard >= discard):
         return record
+    if record.doubt == sightings.OTHER_IDENTITY:
+        return _write_off(record, discard, by, drift.now)
     if not drift.account.can_write:
         raise Refused(f"account {record.account} is only watched; close it at the provider")
     if seen is None or record.doubt:
@@ -45,6 +47,18 @@ def close(record: RentalRecord, drift: Drift, discard: bool, by: str) -> RentalR
     if seen.has_disk and erases and not discard:
         raise Refused(f'discard: closing {record.id} erases its storage; send {{"discard": true}}')
     return rentals.close(record, "asked", f"{by} asked for it", drift.now, discard=discard)
+
+
+def _write_off(record: RentalRecord, discard: bool, by: str, now: datetime) -> RentalRecord:
+    if not discard:
+        raise Refused(
+            f"discard: the present key or owner cannot see {record.id}, so the guard cannot close "
+            'it; once you know that it has ended, send {"discard": true} to write it off'
+        )
+    if record.written_off:
+        return record
+    message = f"{record} is written off as ended, on the word of {by}."
+    return record.but(written_off=True).telling("written_off", now, message, by=by)
 
 
 def snooze(finding: Finding, duration: timedelta, by: str, now: datetime) -> Finding:

@@ -67,7 +67,7 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     if overtaken:
         subject = f"Job {finding.job}" if finding.job else f"Deployment {finding.rental}"
         message = f"{subject} has stopped running, so this warning has lapsed: {finding.summary}"
-    told_otherwise = overtaken and finding.job is not None  # as lost, or stopped at its limit
+    told_otherwise = overtaken and finding.job is not None  # as a loss, or as a stop at its limit
     return finding.noting(
         event.but(
             message=message,
@@ -76,6 +76,12 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
             evidence=event.evidence | {"overtaken": overtaken},
         )
     )
+
+
+def dropped(finding: Finding, now: datetime) -> Finding:
+    (event,) = _resolving(finding, False, now).unsaved
+    message = f"Account {finding.account} is no longer watched: {finding.summary}"
+    return finding.noting(event.but(message=message, alert="none"))
 
 
 def _telling(what: str, finding: Finding, now: datetime) -> Finding:

@@ -60,6 +60,8 @@ def move(
     of_cap = f" of its {say_usd(job.cap_usd)} cap" if job.cap_usd else ""
     runs = job.runs + (trigger in ("billing_seen", "restored"))
     moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
+    if target == "running":
+        moved = moved.but(saved_whole=False)
     stopped = target == "budget_exceeded" and job.resume is None
     return moved.telling(
         target,

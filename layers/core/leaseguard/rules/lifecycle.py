@@ -5,7 +5,7 @@ from datetime import datetime
 
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.operation import Operation
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.rental import BY_OWNER, RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.rules import closes, limits, meters, resumes, snapshots
 from leaseguard.rules.job_states import move
@@ -23,7 +23,10 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     elif job.state == "resuming":
         job = resumes.check(job, clock, now)
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
+        job = job.but(last_running=tuple(rental.id for rental in before.billing))
         job = _after_last_rental(job, before, clock, now)
+    elif job.state in ("running", "pausing"):
+        job = _tell_losses(job, before, now)
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
         job = move(job.but(launch_by=None), "billing_seen", reason, clock, now)
@@ -47,6 +50,25 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
         job = move(job, "rentals_ended", reason, clock, now, rental=last.id)
         return job.but(operation=None, snapshotting=None, unreleased=None)
     return closes.come_to_rest(job, operation, job.why(operation.cause), clock, now)
+
+
+def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
+    """A job that runs on is not lost, and people must still hear of a rental that it has lost."""
+    was_billing = {rental.id for rental in before.billing}
+    for rental in job.rentals:
+        # RunPod does not say who ended a pod, and a batch ends its own as their work is done.
+        routine = rental.reason == BY_OWNER or (job.provider, job.kind) == ("runpod", "batch")
+        if rental.id in was_billing and rental.state != "billing" and not routine:
+            job = job.telling(
+                "rental_lost",
+                now,
+                f"Job {job.id} has lost {rental.id}, because {rental.reason or 'it was stopped'}. "
+                f"It runs on {len(job.billing)} more.",
+                alert="normal",
+                action=f"If that was not meant, replace it. See `leaseguard why {job.id}`.",
+                rental=rental.id,
+            )
+    return job
 
 
 def launch_is_missed(job: Job, now: datetime) -> bool:

@@ -7,7 +7,7 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, say_time
-from leaseguard.rules import snapshots
+from leaseguard.rules import limits, snapshots
 
 LEAST_WARNING = 30 * MINUTE
 
@@ -27,6 +27,9 @@ def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime)
                 view.clock.time_at(meter.since + max(meter.funded - meter.spent, ZERO) / meter.rate)
             )
     ends_at = min((at for at in ends if at and at > now - 10 * MINUTE), default=None)
+    plan = limits.plan(job, view.clock, now)
+    if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
+        return job  # its limit comes first, and takes a snapshot of its own
     window = max(LEAST_WARNING, 3 * method.timeout)
     saved_lately = job.snapshots and now - job.snapshots[-1].created_at < window * 2 / 3
     announced = reclaim_at is not None and reclaim_at != job.rescued_for

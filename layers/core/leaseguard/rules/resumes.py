@@ -24,24 +24,18 @@ def request(job: Job, resume_id: str, account: Account, clock: Clock, now: datet
     if job.state != "paused" and job.state != "budget_exceeded" and job.state != "lost":
         raise Refused(f"job {job.id} is {job.state}; only one at rest can be resumed")
     limits.check_room(job, clock, now)
-    stopped = [rental for rental in job.rentals if rental.state == "stopped" and rental.can_stop]
-    pod = max(stopped, key=lambda rental: rental.since, default=None) if account.can_write else None
-    if pod and any(rental.since > pod.since for rental in job.rentals):
-        pod = None  # a later rental has run since, so this disk is out of date
-    if (
-        pod
-        and job.max_runtime
-        and job.max_runtime - pod.earlier_seconds * SECOND < limits.least_runtime(job)
-    ):
-        raise Refused(f"pod {pod.id} has used up its runtime; run {advice.extend(job)} first")
+    pods = _pods_to_start(job) if account.can_write else ()
+    by_hook = job.snapshot_method is not None and job.snapshot_method.hook is not None
     restoring = job.snapshot_method.timeout if job.snapshot_method else 0 * SECOND
     resume = Resume(
         id=resume_id,
-        way="start" if pod else "launch" if job.launch_digest else "owner",
+        way="start" if pods else "launch" if job.launch_digest else "owner",
         back_to=job.state,
-        old=tuple(rental.id for rental in job.rentals if rental is not pod),
+        old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
         deadline=now + account.orphan_after + restoring,
-        pod=pod.id if pod else None,
+        pods=pods,
+        # Their disks may be newer than the snapshot, and a hook would write over them.
+        restored=bool(pods) and by_hook and not job.saved_whole,
     )
     job = job.but(
         resume=resume,
@@ -53,11 +47,29 @@ def request(job: Job, resume_id: str, account: Account, clock: Clock, now: datet
     return move(job, "resume", _WAYS[resume.way], clock, now, way=resume.way)
 
 
+def _pods_to_start(job: Job) -> tuple[str, ...]:
+    stopped = [
+        r for r in job.rentals if r.id in job.last_running and r.state == "stopped" and r.can_stop
+    ]
+    for pod in stopped:
+        if (
+            job.max_runtime
+            and job.max_runtime - pod.earlier_seconds * SECOND < limits.least_runtime(job)
+        ):
+            raise Refused(f"pod {pod.id} has used up its runtime; run {advice.extend(job)} first")
+    return tuple(pod.id for pod in stopped)
+
+
 _WAYS = {
-    "start": "the guard starts its stopped pod",
+    "start": "the guard starts its stopped pods",
     "launch": "the guard launches a new rental",
     "owner": "its owner must call /attempts and deploy",
 }
+
+
+def is_launched(job: Job) -> bool:
+    billing = {rental.id for rental in job.billing}
+    return bool(billing) and billing >= set(job.resume.pods if job.resume else ())
 
 
 def check(job: Job, clock: Clock, now: datetime) -> Job:
@@ -66,10 +78,11 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if job.state != "resuming" or resume is None:
         return job
     plan = limits.plan(job, clock, now)
-    if job.billing and (resume.restored or not job.snapshots):
+    if is_launched(job) and (resume.restored or not job.snapshots):
+        restored = job.snapshots and (resume.restoring or job.snapshots[-1].manifest_sha256)
         reason = (
             f"it was restored from snapshot {job.snapshots[-1].id}"
-            if job.snapshots
+            if restored
             else "it is billing again"
         )
         job = job.but(operation=None, resume=None, launch_by=None)
@@ -85,7 +98,7 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
 def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
     """Only after a good read: with none, nobody knows that nothing was launched."""
     sent_at = job.resume.sent_at if job.resume else None
-    if sent_at and not job.billing and now > sent_at + TIME_TO_APPEAR:
+    if sent_at and not is_launched(job) and now > sent_at + TIME_TO_APPEAR:
         return fail(job, "nothing is billing, though the provider was asked", clock, now)
     return job
 
@@ -133,4 +146,4 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
     by_hook = job.snapshot_method is not None and job.snapshot_method.hook is not None
-    return "restore" if job.billing and by_hook else "confirm", at
+    return "restore" if is_launched(job) and by_hook else "confirm", at

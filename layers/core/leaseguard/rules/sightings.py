@@ -89,6 +89,8 @@ def fold(
 def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
     if record.id not in view.absent:
         return NO_ANSWER
+    if record.written_off:
+        return None
     if record.seen_with != view.identity and record.seen_with not in view.same_account:
         return OTHER_IDENTITY
     return NOT_ON_CHAIN if seen.kind == "deployment" else None
@@ -108,6 +110,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         seen_with=view.identity,
         as_of=view.tick,
         doubt=None,
+        written_off=False,
         ended_at=(record.ended_at or now) if seen.state == "ended" else None,
     )
     if before and (before.state, before.started) == (seen.state, seen.started):

@@ -53,7 +53,7 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         job=record.job,
         protected=record.protected,
         has_disk=seen.has_disk if seen else None,
-        closing=record.operation is not None,
+        closing=record.operation is not None or record.written_off,
     )
     if seen is None or record.doubt or not reading.is_fresh(now):
         return unknown

@@ -9,12 +9,12 @@ from decimal import Decimal, localcontext
 
 from leaseguard.model.job import GROUP_PREFIX
 from leaseguard.model.money import UACT, ZERO
-from leaseguard.model.rental import Meter, Rental, RentalState
+from leaseguard.model.rental import BY_OWNER, Meter, Rental, RentalState
 from leaseguard.model.values import printable
 from leaseguard.providers.akash import wire
 
 _REASONS = {
-    "lease_closed_owner": "its owner closed it",
+    "lease_closed_owner": BY_OWNER,
     "lease_closed_reason_unstable": "the provider closed it as unstable",
     "lease_closed_reason_decommission": "the provider closed it to decommission its hardware",
     "lease_closed_reason_unspecified": "the provider closed it for an unspecified reason",
@@ -110,5 +110,5 @@ def _reason(escrow: wire.Escrow, lease_reason: str | None) -> str:
     if lease_reason in _REASONS:
         return _REASONS[lease_reason]
     if lease_reason in (None, "", "lease_closed_invalid"):
-        return "its owner closed it" if escrow.state == "closed" else "its lease was closed"
+        return BY_OWNER if escrow.state == "closed" else "its lease was closed"
     return f"its lease was closed ({printable(str(lease_reason))})"

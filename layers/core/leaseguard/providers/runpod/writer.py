@@ -28,12 +28,22 @@ class RunPodWriter:
             raise Rejected("RunPod", error.status, detail) from None
 
     def start(self, pod_id: str) -> None:
-        self._client.call("POST", f"/pods/{pod_id}/action", json={"action": "start"})
+        self._act(pod_id, "start")
 
     def stop(self, pod: Rental) -> None:
         """Ends the compute charge and keeps the volume disk."""
         self._unlock(pod)
-        self._client.call("POST", f"/pods/{pod.id}/action", json={"action": "stop"})
+        try:
+            self._act(pod.id, "stop")
+        except Rejected as error:
+            if (
+                error.status != 409
+                or self._client.get(wire.Pod, f"/pods/{pod.id}").status != "ERROR"
+            ):
+                raise
+            # From ERROR, RunPod offers only start and terminate, and terminating erases the disk.
+            self._act(pod.id, "start")
+            self._act(pod.id, "stop")
 
     def terminate(self, rental: Rental, together_with: Collection[str]) -> None:
         """Ends every charge and erases the disk."""
@@ -47,6 +57,9 @@ class RunPodWriter:
         except Rejected as error:
             if error.status != 404:
                 raise
+
+    def _act(self, pod_id: str, action: str) -> None:
+        self._client.call("POST", f"/pods/{pod_id}/action", json={"action": action})
 
     def _unlock(self, pod: Rental) -> None:
         # A lock guards against a slip of the hand. The owner's limit or call is no slip.
