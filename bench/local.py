@@ -13,7 +13,10 @@ from leaseguard_local.stack import local_stack
 
 @contextmanager
 def running(schedules):
-    with local_stack(schedules=schedules) as stack, simulated() as providers:
+    with (
+        local_stack(schedules=schedules, LAMBDA_ACCOUNT_CONCURRENCY="10") as stack,
+        simulated() as providers,
+    ):
         providers.grant(stack.akash_address)
         stack.push(build_config(providers.settings()), providers.secrets())
         headers = {"authorization": f"Bearer {stack.issue_token()}"}

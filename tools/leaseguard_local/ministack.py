@@ -49,7 +49,7 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
             "IOT_MTLS_ENABLED": "0",
             "SFTP_ENABLED": "0",
             "DOCKER_HOST": "unix:///nonexistent",
-            "LAMBDA_ACCOUNT_CONCURRENCY": "10",
+            "LAMBDA_ACCOUNT_CONCURRENCY": "25",  # each is a process
         }
         log = Path(folder, "ministack.log")
         with tethered("ministack", [], environment | settings, log) as process:

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import boto3
+from botocore.config import Config as BotoConfig
 
 from leaseguard.actions import tokens
 from leaseguard.actions.guard import Guard
@@ -40,6 +41,9 @@ class LocalStack:
         template["Outputs"]["ApiUrl"]["Value"] = api_url
         self.resources = _deploy(template, "ENABLED" if schedules else "DISABLED")
         self.api = self.guard.environment["API_URL"]
+        # A pass may take minutes, or find every Lambda busy, and a timeout would run it twice.
+        patient = BotoConfig(read_timeout=200, retries={"mode": "standard", "max_attempts": 10})
+        self._lambdas = boto3.client("lambda", config=patient)
         self._mailbox = self._open_mailbox()
 
     @property
@@ -64,7 +68,7 @@ class LocalStack:
 
     def invoke(self, name: str) -> None:
         """Runs a scheduled function now, under its own role."""
-        answer = aws.client("lambda").invoke(FunctionName=self.resources[name], Payload=b"{}")
+        answer = self._lambdas.invoke(FunctionName=self.resources[name], Payload=b"{}")
         if "FunctionError" in answer:
             raise GuardError(f"{name} failed: {answer['Payload'].read().decode()[:2000]}")
 
