@@ -54,15 +54,18 @@ class Referee:
 
     # What the providers did
 
-    def _launch(self, rented):
+    def _launch(self, rented, counts=True):
         self.story.tell("truth: launch", f"{rented.id} for {rented.wish.id}")
         rented.launched_by_guard = True
-        rented.wish.launches_left -= 1
+        rented.wish.launches_left -= counts
         self.require(rented.wish.launches_left >= 0, 5, f"{rented.id} is a second launch")
 
     def _start(self, rented):
         if rented.stopped_at and "start" not in rented.wish.calling:
-            self._launch(rented)
+            # The pods that were stopped together are started as one launch, each once.
+            others = rented.wish.started_again
+            self._launch(rented, counts=not others or rented.id in others)
+            others.add(rented.id)
         self.workloads.boot(rented)
 
     def _stop(self, rented):
@@ -128,6 +131,7 @@ class Referee:
         if job.state == "resuming":
             self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
             wish.launches_left += 1
+            wish.started_again.clear()
         if job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}
         if was == "closing":

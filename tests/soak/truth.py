@@ -23,6 +23,7 @@ class Wish:
     calling: list = field(default_factory=list)  # calls under way
     finished_at: float = NEVER
     launches_left: int = 0
+    started_again: set = field(default_factory=set)  # stopped pods, by its present resume
     rentals: list = field(default_factory=list)
 
     def wants(self, call):

@@ -92,9 +92,7 @@ def test_a_person_can_write_off_what_the_new_key_will_never_see(world):
     assert world.job()["state"] == "lost"
 
     path = f"/v1/accounts/render/rentals/{pod}/close"
-    assert [world.api.post(path, json={"discard": d}).status_code for d in (False, True)] == [
-        409,
-        202,
-    ]
+    assert world.api.post(path, json={"discard": True}).status_code == 409  # it may be running
+    assert world.api.post(path, json={"write_off": True}).status_code == 202
     world.passes()
     assert (world.findings("unreadable"), world.runpod.is_billing(pod)) == ([], True)

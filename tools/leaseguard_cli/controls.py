@@ -34,6 +34,10 @@ def unprotect(rental: RentalPath, json: Json = False) -> None:
 def close(
     rental: RentalPath,
     discard: Annotated[bool, typer.Option("--discard", help="Erase its storage too.")] = False,
+    write_off: Annotated[
+        bool,
+        typer.Option("--write-off", help="Close nothing: it has ended, out of the key's sight."),
+    ] = False,
     yes: Yes = False,
     wait: Wait = True,
     timeout: Timeout = "15m",
@@ -43,9 +47,11 @@ def close(
     account, rental_id = options.rental_path(rental)
     guard, patience = login.connect(), options.duration("--timeout", timeout)
     before = guard.why(rental_id, account=account, kind="rental").rental
-    if before and before.state != "ended":
+    if write_off:
+        confirm("This closes nothing.", [f"If {rental} still runs, it will bill unwatched."], yes)
+    elif before and before.state != "ended":
         confirm("This closes a rental, with no snapshot.", [tables.loss(before, discard)], yes)
-    after = guard.close_rental(account, rental_id, discard=discard)
+    after = guard.close_rental(account, rental_id, discard=discard, write_off=write_off)
     if wait:
         after = waiting.for_close(guard, after, patience)
     closed = ("ended",) if discard else ("ended", "stopped")

@@ -304,9 +304,13 @@ class Client:
         path = _path("accounts", account, "rentals", rental, "protection")
         return self._call(RentalStatus, "DELETE", path)
 
-    def close_rental(self, account: str, rental: str, *, discard: bool = False) -> RentalStatus:
+    def close_rental(
+        self, account: str, rental: str, *, discard: bool = False, write_off: bool = False
+    ) -> RentalStatus:
         path = _path("accounts", account, "rentals", rental, "close")
-        return self._call(RentalStatus, "POST", path, checked(CloseOrder, discard=discard))
+        return self._call(
+            RentalStatus, "POST", path, checked(CloseOrder, discard=discard, write_off=write_off)
+        )
 
     def snooze(self, finding: str, duration: Span) -> FindingStatus:
         body = checked(Snooze, **{"for": duration})

@@ -7,7 +7,7 @@ from typing import TypeVar
 from leaseguard.actions import leaks, observing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_rental
-from leaseguard.model.controls import Brake, Hold, HoldRequest
+from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import Damaged, NotFound
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
@@ -29,7 +29,7 @@ def protect(guard: Guard, account: str, rental_id: str, note: str | None, by: st
 
 
 def close_rental(
-    guard: Guard, account: str, rental_id: str, discard: bool, by: str
+    guard: Guard, account: str, rental_id: str, order: CloseOrder, by: str
 ) -> RentalRecord:
     def attempt() -> RentalRecord:
         record, known = _load_rental(guard, account, rental_id), guard.known(account)
@@ -38,7 +38,7 @@ def close_rental(
         if record.job and (job := guard.table.get(Job, record.job)) and job.state != "finished":
             known.jobs[job.id] = job
         drift = Drift(guard.config.account(account), known, guard.clock(account), utcnow())
-        return save_rental(guard, record, controls.close(record, drift, discard, by))
+        return save_rental(guard, record, controls.close(record, drift, order, by))
 
     return until_committed(attempt)
 

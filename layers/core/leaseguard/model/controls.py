@@ -42,6 +42,7 @@ class Protection(Value):
 
 class CloseOrder(Value):
     discard: StrictBool = False
+    write_off: StrictBool = False  # it has ended, where the present key or owner cannot see
 
 
 class Snooze(Value):

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from leaseguard.model.config import STACK
-from leaseguard.model.controls import Brake, Hold, HoldRequest
+from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
@@ -27,16 +27,17 @@ def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> R
     return protected.telling("protected", now, f"{record} is protected: {note}", by=by)
 
 
-def close(record: RentalRecord, drift: Drift, discard: bool, by: str) -> RentalRecord:
+def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
     seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
+    discard = order.discard
     if not record.is_open or (current and current.closing and current.discard >= discard):
         return record
-    if record.doubt == sightings.OTHER_IDENTITY:
-        return _write_off(record, discard, by, drift.now)
+    if order.write_off:
+        return _write_off(record, by, drift.now)
     if not drift.account.can_write:
         raise Refused(f"account {record.account} is only watched; close it at the provider")
     if seen is None or record.doubt:
-        raise Refused(f"the state of {record.id} is unknown; wait for a pass that can read it")
+        raise Refused(f"the state of {record.id} is unknown; see the `unreadable` finding")
     if drift.is_protected(record):
         raise Refused(f"{record.id} is protected; take its protection away first")
     if job and (seen.state == "billing" or job.state == "resuming"):
@@ -49,12 +50,9 @@ def close(record: RentalRecord, drift: Drift, discard: bool, by: str) -> RentalR
     return rentals.close(record, "asked", f"{by} asked for it", drift.now, discard=discard)
 
 
-def _write_off(record: RentalRecord, discard: bool, by: str, now: datetime) -> RentalRecord:
-    if not discard:
-        raise Refused(
-            f"discard: the present key or owner cannot see {record.id}, so the guard cannot close "
-            'it; once you know that it has ended, send {"discard": true} to write it off'
-        )
+def _write_off(record: RentalRecord, by: str, now: datetime) -> RentalRecord:
+    if record.doubt != sightings.OTHER_IDENTITY:
+        raise Refused(f"write_off: {record.id} is not hidden by a change of key or owner; close it")
     if record.written_off:
         return record
     message = f"{record} is written off as ended, on the word of {by}."

@@ -26,7 +26,7 @@ def close_rental(
     call: Call, account: AccountName, rental_id: RentalId, body: CloseOrder
 ) -> RentalStatus:
     """Close one rental, or with `discard` release a stopped disk."""
-    record = controls.close_rental(call.guard, account, rental_id, body.discard, call.caller)
+    record = controls.close_rental(call.guard, account, rental_id, body, call.caller)
     return _rental(call, record)
 
 
