@@ -96,3 +96,17 @@ def test_a_person_can_write_off_what_the_new_key_will_never_see(world):
     assert world.api.post(path, json={"write_off": True}).status_code == 202
     world.passes()
     assert (world.findings("unreadable"), world.runpod.is_billing(pod)) == ([], True)
+
+
+def test_a_pause_does_not_close_a_run_that_began_after_its_snapshot(world):
+    world.endpoint(("hooks", "backup"), Backend())
+    world.batch(snapshot={"hook": "backup"})
+    pod = world.pod(volume=10)
+    world.passes()
+    world.workflows.before_state = lambda run: (
+        run.state == "Confirm" and not world.runpod.is_billing(pod) and world.runpod.start_pod(pod)
+    )
+    world.call("POST", "/jobs/render-1/pause")
+    world.run(30)
+    stops = [request for request in world.runpod.requests if request.method == "POST"]
+    assert (len(stops), world.job()["state"]) == (1, "running")

@@ -71,6 +71,18 @@ def _widen(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
     )
 
 
+def spare_new_runs(job: Job, before: Job) -> Job:
+    """A pod that was stopped and started again has been closed. No snapshot covers its new run."""
+    operation = job.operation
+    if operation is None or operation.warrant != "verified" or job.provider != "runpod":
+        return job
+    saved = {rental.id: rental.started for rental in before.rentals}
+    anew = {r.id for r in job.billing if r.started != saved.get(r.id, r.started)}
+    return job.but(
+        operation=operation.but(closing=tuple(i for i in operation.closing if i not in anew))
+    )
+
+
 def left_to_close(job: Job) -> list[JobRental]:
     operation = job.operation
     return [

@@ -19,7 +19,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
             job = job.but(expected=None)  # the launch is accounted for
         job = meters.follow(job, record, clock, now)
     if job.state == "closing":
-        job = closes.settle(job, clock, now)
+        job = closes.settle(closes.spare_new_runs(job, before), clock, now)
     elif job.state == "resuming":
         job = resumes.check(job, clock, now)
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
