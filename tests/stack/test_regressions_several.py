@@ -110,3 +110,23 @@ def test_a_pause_does_not_close_a_run_that_began_after_its_snapshot(world):
     world.run(30)
     stops = [request for request in world.runpod.requests if request.method == "POST"]
     assert (len(stops), world.job()["state"]) == (1, "running")
+
+
+def test_a_pause_does_not_close_a_deployment_that_may_have_got_its_lease(world):
+    world.endpoint(("hooks", "backup"), Backend())
+    saved, bidding = world.akash.deploy(deposit=50_000_000), world.akash.deploy(price=None)
+    world.service(rentals=[saved, bidding], snapshot={"hook": "backup"})
+    world.passes()
+    world.akash.add_lease(bidding, 10)
+    world.call("POST", "/jobs/agent-1/pause")
+    world.run(30)
+    assert (world.akash.is_open(saved), world.akash.is_billing(bidding)) == (False, True)
+
+
+def test_a_notice_that_is_taken_back_leaves_an_event(world):
+    world.configure(agents={"locked_deposits": "close"})
+    dseq = world.akash.deploy(price=None, age_blocks=400)
+    world.passes()
+    world.call("PUT", "/hold", {"on": True})
+    world.passes()
+    assert [event["rental"] for event in world.events("finding.eased")] == [dseq]

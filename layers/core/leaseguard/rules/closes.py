@@ -23,8 +23,8 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
     if job.state == "closing":
         return _widen(job, operation, clock, now)
     if allowed == "verified":
-        # One that no read has shown may be running, and is not in the snapshot.
-        ids = [rental.id for rental in job.open_rentals if rental.state != "named"]
+        # Any other may have begun to run since the last read, and is not in the snapshot.
+        ids = [rental.id for rental in job.open_rentals if rental.state in ("billing", "idle")]
         trigger: Trigger = "snapshot_verified"
         reason = job.why(operation.cause)
     else:

@@ -42,7 +42,11 @@ def _update(old: Finding, new: Finding, now: datetime) -> Finding:
     louder = old.quiet and not new.quiet
     if louder or new.urgent > old.urgent or new.will_close > old.will_close:
         return _telling("escalated", new, now)  # which also ends a snooze
-    return new.but(snoozed_until=old.snoozed_until)
+    new = new.but(snoozed_until=old.snoozed_until)
+    if old.will_close and not new.will_close:  # a notice is not taken back without a record
+        (event,) = _telling("eased", new, now).unsaved
+        return new.noting(event.but(alert="none"))
+    return new
 
 
 def _differs(old: Finding, new: Finding, now: datetime) -> bool:
