@@ -82,3 +82,13 @@ def test_a_pods_name_stays_text(world):
     world.passes()
     assert "&lt;!channel&gt; &amp; What to do:  [2J" in world.slack_texts()[0]
     assert world.emails()[0].body.count("\nWhat to do") == 1
+
+
+def test_a_run_of_losses_is_told_as_it_happens(world):
+    dseqs = [world.akash.deploy(deposit=50_000_000) for _ in range(5)]
+    world.inventory("agents", dseqs)
+    world.run(10)
+    for dseq in dseqs:
+        world.akash.owner_close(dseq)
+        world.run(MINUTE)
+    assert len(world.emails("lost")) == 5

@@ -1,7 +1,7 @@
 """What people are told, and when: one digest for each account and kind."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.model.config import STACK
 from leaseguard.model.event import Event
@@ -12,6 +12,7 @@ from leaseguard.model.times import DAY, EPOCH, HOUR, MINUTE
 MOST_ITEMS = 40
 BURST = 3  # digests of one kind that may go out at once
 GAP = 5 * MINUTE  # between them after that; SNS suspends an address that gets too much
+GAP_FOR_LOSSES = MINUTE  # each is a customer who is down
 REMIND_URGENT = HOUR
 REMIND_OTHERS = DAY
 
@@ -42,7 +43,7 @@ def absorb(digest: Digest, event: Event) -> Digest:
 
 def is_due(digest: Digest, now: datetime) -> bool:
     if digest.news or digest.resolved:
-        return now >= (digest.paid_until or EPOCH) - (BURST - 1) * GAP
+        return now >= (digest.paid_until or EPOCH) - (BURST - 1) * _gap(digest)
     return digest.remind_at is not None and now >= digest.remind_at
 
 
@@ -76,9 +77,13 @@ def after_sending(digest: Digest, findings: Sequence[Finding], now: datetime) ->
         kind=digest.kind,
         revision=digest.revision,
         sent_at=now,
-        paid_until=max(digest.paid_until or now, now) + GAP,
+        paid_until=max(digest.paid_until or now, now) + _gap(digest),
         remind_at=min(reminders, default=None),
     )
+
+
+def _gap(digest: Digest) -> timedelta:
+    return GAP_FOR_LOSSES if digest.kind == "lost" else GAP
 
 
 def _wakes_at(finding: Finding, now: datetime) -> datetime:
