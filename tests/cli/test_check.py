@@ -111,7 +111,7 @@ def test_the_page_is_written_beside_the_table(providers):
         ),
         ("--config given", "[spend]\nemial_usd = 5", "spend.emial_usd: is not a known field"),
         ("--inventory given", "id\n1.79871E+12", "line 2: '1.79871E+12' was rounded"),
-        ("--inventory given", "dseq\n28337339", "line 1: 'dseq' is not a rental id"),
+        ("--inventory given", "lease\n28337339", "line 1: 'lease' is not a rental id"),
         ("--inventory given", 'id,name\n28337339,"open', "is not valid CSV"),
     ],
 )
