@@ -721,7 +721,7 @@ Resources:
   SweepHasFailed:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Old snapshots are not being removed, and go on costing. See the log of SweepBucket.
+      AlarmDescription: !Sub Old snapshots are not being removed, and go on costing. Run `aws logs tail ${Logs} --since 4h --filter-pattern ERROR`.
       AlarmActions: [!Ref Alarms]
       Namespace: AWS/Lambda
       MetricName: Errors

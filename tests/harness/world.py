@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 from contextlib import ExitStack, contextmanager
@@ -231,3 +232,11 @@ def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline):
             mock.patch.object(logger, "exception", side_effect=lambda _: world.note_failure("Api")),
         ):
             yield world
+        _check_advice(deployment.calls)
+
+
+def _check_advice(calls):
+    """In whichever test an alert is sent, its "what to do" must have a command to paste."""
+    sent = [asked["Message"] for _, operation, asked in calls if operation == "Publish"]
+    for advice in re.findall(r"^What to do: (.*)", "\n".join(sent), flags=re.M):
+        assert re.search(r"`(leaseguard|akash tx|curl|sam) [^`]+`", advice), advice

@@ -82,8 +82,8 @@ MUTANTS = (
     Mutant(
         4,
         "a close that fails pages nobody",
-        "rules/budgets.py",
-        "now - (operation.closing_since or now) >= CLOSE_SHOULD_TAKE",
+        "rules/stuck_closes.py",
+        "now - since >= CLOSE_SHOULD_TAKE",
         "False",
         "test_caps.py::test_scenario_2_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
     ),

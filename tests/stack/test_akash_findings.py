@@ -201,3 +201,28 @@ def test_a_node_behind_the_last_read_never_revives_a_closed_lease(world):
     world.passes()
     assert world.job("agent-1")["state"] == "lost"
     assert not world.status()["accounts"][0]["readable"]
+
+
+@pytest.mark.parametrize("transferred", [0, 1000])
+def test_a_node_that_leaves_out_a_lease_proves_no_loss(world, transferred):
+    dseq = world.akash.deploy(deposit=50_000_000, transferred=transferred)
+    world.service(rentals=[dseq])
+    world.passes()
+    none = {"leases": [], "pagination": {"next_key": None, "total": "0"}}
+    world.akash.faults.append(Fault("leases/list", Response(200, none)))
+    world.run(MINUTE + 5)
+    job = world.job("agent-1")
+    assert (job["state"], job["health"]) == ("running", "unknown")
+    world.akash.faults.clear()
+    world.run(MINUTE)
+    assert world.job("agent-1")["health"] == "ok"
+
+
+@pytest.mark.parametrize(("close", "alerts"), [("provider_close", 1), ("owner_close", 0)])
+def test_people_hear_when_a_job_loses_one_of_its_rentals(world, close, alerts):
+    dseqs = [world.akash.deploy(deposit=50_000_000) for _ in range(2)]
+    world.service(rentals=dseqs)
+    world.passes()
+    getattr(world.akash, close)(dseqs[0])
+    world.run(2 * MINUTE)
+    assert (len(world.emails("rental lost")), world.job("agent-1")["state"]) == (alerts, "running")

@@ -92,3 +92,14 @@ def test_a_run_of_losses_is_told_as_it_happens(world):
         world.akash.owner_close(dseq)
         world.run(MINUTE)
     assert len(world.emails("lost")) == 5
+
+
+def test_an_account_that_is_dropped_stops_reminding(world):
+    world.runpod.create_pod(status="EXITED", volume=10)
+    world.passes()
+    del world.settings["accounts"]["render"]
+    world.configure()
+    world.passes()
+    world.skip(3 * DAY)
+    world.run(2 * MINUTE)
+    assert len(world.emails()) == 1

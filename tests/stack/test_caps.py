@@ -55,7 +55,7 @@ def test_scenario_e_retries_share_the_cap_and_partial_output_survives(world):
     world.skip(DAY)
     assert world.job()["spent_usd"] == spent
     refusal = world.api.post("/v1/jobs/render-1/attempts")
-    assert (refusal.status_code, "raise cap_usd" in refusal.text) == (409, True)
+    assert (refusal.status_code, "raise its cap" in refusal.text) == (409, True)
     world.call("PATCH", "/jobs/render-1", {"cap_usd": "75"})
     assert world.call("POST", "/jobs/render-1/attempts")["attempts"] == 4
 
@@ -249,6 +249,49 @@ def test_scenario_19_an_old_execution_never_closes_a_later_rental(world):
     assert world.runpod.is_billing(later)
 
 
+def test_scenario_19_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
+    pod, overtaken = runaway(world, 62, volume=10), []
+    world.passes()
+
+    def overtake(function, operation, _):
+        """After the step has read its orders, the pod is stopped, and its job is resumed."""
+        if (function, operation) == ("Pause", "BatchGetItem") and not overtaken:
+            overtaken.append(True)
+            world.runpod.stop_pod(pod)
+            world.invoke("ReconcileLeases")
+            world.call("PATCH", "/jobs/render-1", {"cap_usd": "500"})
+            world.runpod.start_pod(pod)
+
+    world.deployment.before_call = overtake
+    world.run(MINUTE + 10)
+    assert overtaken
+    assert (world.runpod.is_billing(pod), world.job()["state"]) == (True, "running")
+
+
+@pytest.mark.parametrize("life", [7, 20, 45])
+def test_a_loop_of_pods_that_most_passes_miss_is_still_refused_within_its_cap(world, life):
+    """A pod that a pass does see counts until the next pass, which makes up for the others."""
+    world.batch(cap="8")
+    world.run(1)
+    pods = []
+    while world.api.post("/v1/jobs/render-1/attempts").is_success:
+        pods.append(world.pod())
+        world.run(life)
+        if world.runpod.status(pods[-1]):
+            world.runpod.terminate_pod(pods[-1])
+    assert 4 < sum(map(world.runpod.cost_of, pods)) <= 8
+
+
+def test_a_pods_name_in_place_of_its_id_pages_a_person_with_the_id(world):
+    pod = world.runpod.create_pod(name="trainer")
+    world.batch(rentals=["trainer", "came-and-went"])
+    world.run(4 * MINUTE)
+    (email,) = world.emails("rental unknown")
+    assert "URGENT" in email.subject
+    assert f"`leaseguard bind render-1 --rental {pod}`" in email.body
+    assert "came-and-went" not in email.body
+
+
 def test_scenario_24_a_pod_started_after_the_cap_is_stopped_at_first_sight(world):
     runaway(world, 61)
     world.run(2 * MINUTE + 20)
@@ -319,3 +362,12 @@ def test_jobs_that_are_due_together_start_in_turn_and_only_as_early_as_they_must
     assert 30 < ends[-1] - ends[0] < 33
     assert LAST_20_SECONDS <= max(map(world.runpod.cost_of, pods)) <= 50
     assert world.api.post("/v1/jobs/job-0/attempts").status_code == 409
+
+
+def test_a_pod_in_error_is_stopped_at_its_cap_with_its_disk(world):
+    world.runpod.spend_limit = None
+    world.batch()
+    pod = world.pod(age_seconds=61 * MINUTE, status="ERROR", volume=10)
+    world.run(2 * MINUTE)
+    assert (world.runpod.status(pod), world.job()["state"]) == ("EXITED", "budget_exceeded")
+    assert world.runpod.running_cost_of(pod) <= 50

@@ -87,3 +87,21 @@ def test_the_hold_stops_every_write_and_keeps_reminding(world):
     world.run(MINUTE + 20)
     assert [world.runpod.is_billing(pod) for pod in (*pods, stray)] == [False, True, False]
     assert (len(world.akash.deposits(dseq)), world.findings("hold")) == (1, [])
+
+
+def test_a_person_can_write_off_what_the_new_key_will_never_see(world):
+    pod = world.runpod.create_pod()
+    world.passes()
+    world.runpod.add_foreign_key("foreign")
+    world.secrets["RUNPOD_READ_KEY"] = "foreign"
+    world.configure()
+    world.batch()
+    world.skip(HOUR)
+    world.passes()
+    assert world.job()["state"] == "lost"
+
+    path = f"/v1/accounts/render/rentals/{pod}/close"
+    assert world.api.post(path, json={"discard": True}).status_code == 409  # it may be running
+    assert world.api.post(path, json={"write_off": True}).status_code == 202
+    world.passes()
+    assert (world.findings("unreadable"), world.runpod.is_billing(pod)) == ([], True)

@@ -182,3 +182,12 @@ def test_a_runpod_orphan_keeps_its_disk_and_some_things_are_never_closed_by_rule
         "RUNNING",
     ]
     assert {finding["rental"] for finding in world.findings()} == {with_disk, locked, volume}
+
+
+def test_a_notice_that_is_taken_back_leaves_an_event(world):
+    world.configure(agents={"locked_deposits": "close"})
+    dseq = world.akash.deploy(price=None, age_blocks=400)
+    world.passes()
+    world.call("PUT", "/hold", {"on": True})
+    world.passes()
+    assert [event["rental"] for event in world.events("finding.eased")] == [dseq]

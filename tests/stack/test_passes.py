@@ -141,3 +141,22 @@ def test_an_account_past_the_limit_on_rentals_is_unreadable_and_says_why(world, 
     world.passes()
     assert [account["readable"] for account in world.status()["accounts"]] == [False, False]
     assert all("over 2 open rentals" in each["message"] for each in world.findings("unreadable"))
+
+
+def test_a_job_that_cannot_be_driven_delays_no_other_close(world):
+    world.tolerate_failures = True
+    world.batch(cap="1")
+    world.pod()
+    stray = world.runpod.create_pod()
+    world.passes()
+    world.call("POST", f"/accounts/render/rentals/{stray}/close", {})
+    for execution in world.workflows.running():
+        execution.status = "ABORTED"
+
+    def fail_for_the_job(_function, operation, parameters):
+        if operation == "DescribeExecution" and "render-1" in parameters["executionArn"]:
+            raise RuntimeError("throttled")
+
+    world.deployment.before_call = fail_for_the_job
+    world.run(MINUTE + 10)
+    assert not world.runpod.is_billing(stray)

@@ -391,3 +391,41 @@ def test_a_release_is_sent_until_the_hook_takes_it(world):
     hook.faults.clear()
     world.run(30)
     assert (hook.types(), world.workflows.running()) == (["snapshot.release"], [])
+
+
+def test_an_agent_with_an_absurd_uptime_still_gets_its_orders(world):
+    agent = Agent(world, world.batch()["pod_env"], world.pod())
+    assert agent.report(uptime_seconds=2**63 - 1).json()["interval_seconds"] == 120
+
+
+def test_an_escrow_that_ends_with_its_hard_limit_needs_no_rescue(world):
+    dseq = world.akash.deploy(deposit=600_000, age_blocks=400)
+    job = world.batch(account="agents", cap="0.60", rentals=[dseq], snapshot={"paths": ["/data"]})
+    Agent(world, job["pod_env"], dseq)
+    world.run(3 * MINUTE)
+    assert not world.events("job.rescue")
+
+
+def test_a_pause_does_not_close_a_run_that_began_after_its_snapshot(world):
+    world.endpoint(("hooks", "backup"), Backend())
+    world.batch(snapshot={"hook": "backup"})
+    pod = world.pod(volume=10)
+    world.passes()
+    world.workflows.before_state = lambda run: (
+        run.state == "Confirm" and not world.runpod.is_billing(pod) and world.runpod.start_pod(pod)
+    )
+    world.call("POST", "/jobs/render-1/pause")
+    world.run(30)
+    stops = [request for request in world.runpod.requests if request.method == "POST"]
+    assert (len(stops), world.job()["state"]) == (1, "running")
+
+
+def test_a_pause_does_not_close_a_deployment_that_may_have_got_its_lease(world):
+    world.endpoint(("hooks", "backup"), Backend())
+    saved, bidding = world.akash.deploy(deposit=50_000_000), world.akash.deploy(price=None)
+    world.service(rentals=[saved, bidding], snapshot={"hook": "backup"})
+    world.passes()
+    world.akash.add_lease(bidding, 10)
+    world.call("POST", "/jobs/agent-1/pause")
+    world.run(30)
+    assert (world.akash.is_open(saved), world.akash.is_billing(bidding)) == (False, True)

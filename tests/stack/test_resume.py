@@ -258,3 +258,57 @@ def test_a_wrong_launch_is_refused_at_registration_without_quoting_it(world):
             "launch",
             False,
         )
+
+
+@pytest.mark.parametrize("aborted", [False, True])
+def test_a_launch_is_not_given_up_before_a_read_shows_that_nothing_came_of_it(world, aborted):
+    paused(world, "runpod")
+    world.runpod.faults += [
+        Fault("POST /v2/pods$", drop=True, after_effect=True),
+        Fault("GET", Response(400)),
+    ]
+    world.call("POST", "/jobs/app/resume")
+    world.run(4 * MINUTE + 30)
+    for execution in world.workflows.running() if aborted else ():
+        execution.status = "ABORTED"
+    world.run(MINUTE + 10)
+    assert world.job("app")["state"] == "resuming"
+    world.runpod.faults.clear()
+    world.run(MINUTE)
+    assert (world.job("app")["state"], len(world.runpod.pod_ids())) == ("running", 1)
+
+
+@pytest.mark.parametrize("all_in_stock", [True, False])
+def test_a_resume_starts_every_pod_that_the_limit_stopped_or_none(world, all_in_stock):
+    world.batch()
+    earlier = world.pod(volume=10)
+    world.passes()
+    world.runpod.stop_pod(earlier)
+    pods = [world.pod(cost="16", age_seconds=61 * MINUTE, volume=10) for _ in range(3)]
+    world.run(2 * MINUTE)
+    world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
+    world.runpod.on_start = lambda _: setattr(world.runpod, "in_stock", all_in_stock)
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(20)
+    assert [world.runpod.is_billing(pod) for pod in (earlier, *pods)] == [False] + [
+        all_in_stock
+    ] * 3
+    assert world.job()["state"] == ("running" if all_in_stock else "budget_exceeded")
+
+
+def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    world.batch(snapshot={"hook": "backup", "timeout": "30s"})
+    world.pod(age_seconds=60 * MINUTE, volume=10)
+    world.passes()
+    world.call("POST", "/jobs/render-1/snapshot")
+    world.run(10)
+    hook.reply = {"state": "failed"}
+    world.run(3 * MINUTE)
+    world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(20)
+    assert (world.job()["reason"], "restore.start" in hook.types()) == (
+        "it is billing again",
+        False,
+    )

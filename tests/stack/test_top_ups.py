@@ -3,7 +3,7 @@
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.world import DAY, HOUR, MINUTE, Crash, new_world
+from tests.harness.world import DAY, HOUR, IN_MEMORY, MINUTE, Crash, new_world
 
 TWO_DAYS = 28_800_000  # at 1000 uact a block
 BROADCAST = "POST /cosmos/tx/v1beta1/txs"
@@ -85,7 +85,7 @@ def test_scenario_14_short_money_is_shared_fairly(world, limit, spent):
     hours = [world.akash.remaining(dseq) / price / 600 for dseq, price in prices.items()]
     assert 9 < min(hours) > max(hours) - 1
     assert not world.akash.deposits(orphan)
-    assert "What to do: Send $1" in world.emails("shortfall")[0].body
+    assert "What to do: Mint $180.00 or more" in world.emails("shortfall")[0].body
 
 
 def test_the_daily_limit_starts_afresh_on_the_next_utc_day(world):
@@ -269,3 +269,15 @@ def test_a_rental_that_a_capped_job_expects_is_not_funded_past_that_cap_before_i
     world.inventory("agents", [dseq])
     world.run(3 * MINUTE)
     assert 2_490_000 < sum(world.akash.deposits(dseq)) <= 2_500_000
+
+
+@pytest.mark.skipif(not IN_MEMORY, reason="MiniStack's index cannot lag")
+def test_a_lagging_index_lets_no_top_up_pass_a_hard_cap(world):
+    dseq = world.akash.deploy(deposit=600_000)
+    world.inventory("agents", [dseq])
+    world.passes()
+    world.deployment.table.freeze_index()
+    world.batch(cap="1", account="agents", rentals=[dseq])
+    world.configure(agents={"top_up": {"to": "48h"}})
+    world.passes()
+    assert sum(world.akash.deposits(dseq)) <= 400_000

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from leaseguard.actions import transactions
 from leaseguard.actions.guard import Guard
-from leaseguard.model.config import RunPodAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import Rental, RentalRecord
@@ -19,7 +18,13 @@ from leaseguard.rules import closes
 T = TypeVar("T")
 
 
-def send_closes(guard: Guard, name: str, records: Sequence[RentalRecord], how: Operation) -> None:
+def send_closes(
+    guard: Guard,
+    name: str,
+    records: Sequence[RentalRecord],
+    how: Operation,
+    still_wanted: Callable[[], object],
+) -> None:
     """Tries each, and raises the first failure. One that no read has shown waits for that."""
     account = guard.config.account(name)
     seen = [record.seen for record in records if record.seen]
@@ -28,7 +33,10 @@ def send_closes(guard: Guard, name: str, records: Sequence[RentalRecord], how: O
     if guard.hold().on:
         raise RemoteError("the hold is on; lift it with `leaseguard hold off`")
     if account.provider == "runpod":
-        _close_on_runpod(guard, account, seen, how)
+        client = Client(account.endpoint, guard.settings.secret(str(account.write_key)))
+        # Asked last: while this step was held up, a pod may have been stopped and resumed.
+        if still_wanted():
+            _close_on_runpod(RunPodWriter(client), seen, how)
         return
     # A dseq means something only under its owner, and the config may now name another.
     ours = [record for record in records if record.seen_with == Akash.identity(account)]
@@ -39,11 +47,7 @@ def send_closes(guard: Guard, name: str, records: Sequence[RentalRecord], how: O
         transactions.send_closes(guard, name, account, ours)
 
 
-def _close_on_runpod(
-    guard: Guard, account: RunPodAccount, rentals: list[Rental], how: Operation
-) -> None:
-    writer = RunPodWriter(Client(account.endpoint, guard.settings.secret(str(account.write_key))))
-
+def _close_on_runpod(writer: RunPodWriter, rentals: list[Rental], how: Operation) -> None:
     def close(rental: Rental) -> None:
         if closes.keeps_disk(rental.can_stop, how):
             writer.stop(rental)

@@ -14,7 +14,9 @@ from leaseguard.model.config import MOST_ACCOUNTS
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding, Pass
+from leaseguard.model.rental import View
 from leaseguard.model.times import utcnow
+from leaseguard.providers.protocol import Provider
 from leaseguard.rules import blind_spots, findings
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT
 
@@ -48,11 +50,23 @@ def chunks(items: Sequence[T], size: int = MOST_RECORDS_A_COMMIT) -> Iterator[Se
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def must_wait(guard: Guard, account: str, now: datetime) -> RemoteError | None:
-    """A provider's request to wait holds for every pass, whichever of them heard it."""
-    for reading in guard.table.under(Reading, account):
-        if reading.retry_at and now < reading.retry_at:
-            return RemoteError(str(reading.error), retry_at=reading.retry_at)
+def look(guard: Guard, last: Reading, started_at: datetime) -> tuple[Provider, View] | None:
+    """A pass's read of its account. A failed one is stored and reported, and concludes nothing."""
+    readings = guard.table.under(Reading, last.account)
+    try:
+        # A provider's request to wait holds for every pass, whichever of them heard it.
+        if asked := [each for each in readings if each.retry_at and started_at < each.retry_at]:
+            raise RemoteError(str(asked[0].error), retry_at=asked[0].retry_at)
+        provider = guard.provider(last)
+        return provider, provider.look()
+    except RemoteError as error:
+        logger.warning("unreadable", account=last.account, reason=str(error))
+        failure = record_reading(guard, blind_spots.failed(last, error, started_at))
+    if failure:
+        finding = blind_spots.unreadable(failure, utcnow())
+        if last.owner == "poll_escrow" and guard.reading(last.account).error is not None:
+            finding = finding.but(quiet=True)  # reconcile_leases raises that alert
+        report(guard, last.account, last.owner, [finding], undecided=lambda _: True)
     return None
 
 
@@ -67,13 +81,6 @@ def record_reading(guard: Guard, reading: Reading) -> Reading | None:
         return guard.table.save(reading.but(revision=stored.revision))
     except Conflict:
         return None
-
-
-def record_failure(
-    guard: Guard, last: Reading, error: RemoteError, started_at: datetime
-) -> Reading | None:
-    logger.warning("unreadable", account=last.account, reason=str(error))
-    return record_reading(guard, blind_spots.failed(last, error, started_at))
 
 
 def report(

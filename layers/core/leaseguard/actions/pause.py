@@ -21,14 +21,14 @@ _RELEASE_AGAIN_AFTER = 20 * SECOND
 def recheck(guard: Guard, ticket: Ticket) -> Next:
     """Whether the cause still holds, and whether it is time."""
     if ticket.job is None:  # with no job there is no state to save: a call or a rule discards it
-        return then("discard" if steps.operation_of(steps.load(guard, ticket), ticket) else "done")
+        return then("discard" if steps.operation(guard, ticket) else "done")
     if (job := steps.change(guard, ticket)) is None:
         return then("done")
     return then(*timers.next_step(job, guard.clock(job.account), utcnow()))
 
 
 def snapshot(guard: Guard, ticket: Ticket) -> Next:
-    operation = steps.operation_of(steps.load(guard, ticket), ticket)
+    operation = steps.operation(guard, ticket)
     if operation and operation.cause in CLOSING_CAUSES and guard.hold().on:
         return then("wait", utcnow() + HELD_FOR)  # or the workload would stand still for nothing
     snapshotting.begin(guard, ticket)
@@ -43,10 +43,7 @@ def verify(guard: Guard, ticket: Ticket) -> Next:
 def release(guard: Guard, ticket: Ticket) -> Next:
     if snapshotting.release(guard, ticket):
         return recheck(guard, ticket)
-    at, operation = (
-        utcnow() + _RELEASE_AGAIN_AFTER,
-        steps.operation_of(steps.load(guard, ticket), ticket),
-    )
+    at, operation = utcnow() + _RELEASE_AGAIN_AFTER, steps.operation(guard, ticket)
     return then(
         "wait", min(at, operation.due_at) if operation and operation.cause != "release" else at
     )
@@ -72,7 +69,9 @@ def close(guard: Guard, ticket: Ticket) -> Next:
     wait = _TIME_TO_TAKE_EFFECT[guard.config.account(ticket.account).provider]
     try:
         records = observing.load_records(guard, ticket.account, _left(subject))
-        send_closes(guard, ticket.account, records, operation)
+        send_closes(
+            guard, ticket.account, records, operation, lambda: steps.operation(guard, ticket)
+        )
     except RemoteError as error:
         _note_try(guard, ticket, str(error))
         return then("confirm", max(utcnow() + wait, error.retry_at or utcnow()))
@@ -94,11 +93,7 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
     except RemoteError as error:
         _note_try(guard, ticket, operation.error or f"it cannot be read ({error})")
         retry_at = max(retry_at, error.retry_at or retry_at)
-    return (
-        then("wait", retry_at)
-        if steps.operation_of(steps.load(guard, ticket), ticket)
-        else then("done")
-    )
+    return then("wait", retry_at) if steps.operation(guard, ticket) else then("done")
 
 
 STEPS: dict[str, steps.Step] = {

@@ -19,20 +19,10 @@ from leaseguard.rules import blind_spots, rescues, runway, sightings
 def poll_escrow(guard: Guard, name: str) -> None:
     account, last = guard.config.account(name), guard.reading(name, "poll_escrow")
     known, started_at = guard.known(name), utcnow()
-    try:
-        if wait := passes.must_wait(guard, name, started_at):
-            raise wait
-        provider = guard.provider(last)
-        view = provider.look()
-    except RemoteError as error:
-        if failure := passes.record_failure(guard, last, error, started_at):
-            # When nothing can be read, reconcile_leases raises the alert.
-            finding = blind_spots.unreadable(failure, utcnow())
-            told = guard.reading(name).error is not None
-            findings = [finding.but(quiet=finding.quiet or told)]
-            passes.report(guard, name, failure.owner, findings, undecided=lambda _: True)
+    if (sight := passes.look(guard, last, started_at)) is None:
         return
 
+    provider, view = sight
     upkeep = top_ups.Upkeep(view, [])
     if account.provider == "akash" and account.signer:
         upkeep = top_ups.keep_funded(guard, account, known, view)
@@ -100,7 +90,9 @@ def assess(
 def _unexplained(
     provider: Provider, account: Account, view: View, funds: Funds, last: Reading
 ) -> list[Finding]:
+    if account.provider != "runpod":
+        return []
     gap = runway.unexplained_usd_per_hour(account, view, funds)
     if gap and not last.unexplained:  # a pod that started between the two reads would explain it
         gap = min(gap, runway.unexplained_usd_per_hour(account, provider.look(), funds))
-    return [runway.unexplained_spend(last.account, gap, utcnow())] if gap else []
+    return [runway.unexplained_spend(last.account, account, gap, utcnow())] if gap else []

@@ -10,7 +10,7 @@ from leaseguard.actions import leaks, observing, passes, seeing
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known
-from leaseguard.model.errors import Conflict, Damaged, RemoteError
+from leaseguard.model.errors import Conflict, Damaged
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import MOST_RENTALS_A_CALL
 from leaseguard.model.rental import RentalRecord, View
@@ -25,17 +25,10 @@ WRITING_SECONDS = 45  # a great many new rentals are taken in over several passe
 def reconcile_leases(guard: Guard, account: str) -> None:
     last, known, started_at = guard.reading(account), guard.known(account), utcnow()
     known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
-    try:
-        if wait := passes.must_wait(guard, account, started_at):
-            raise wait
-        provider = guard.provider(last)
-        view = provider.look()
-    except RemoteError as error:
-        if reading := passes.record_failure(guard, last, error, started_at):
-            finding = blind_spots.unreadable(reading, utcnow())
-            passes.report(guard, account, reading.owner, [finding], undecided=lambda _: True)
+    if (sight := passes.look(guard, last, started_at)) is None:
         return
 
+    provider, view = sight
     known = _with_records(guard, known, sorted(seeing.unrecorded(known, view)))
     view = seeing.complete(provider, known, view, DIRECT_READS)
     good = blind_spots.succeeded(last, view, started_at).but(has_had_jobs=known.has_had_jobs)

@@ -40,6 +40,10 @@ def operation_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Operatio
     return subject.operation if subject and subject.generation == ticket.generation else None
 
 
+def operation(guard: Guard, ticket: Ticket) -> Operation | None:
+    return operation_of(load(guard, ticket), ticket)
+
+
 def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -> Job | None:
     """The job after this decision, if the ticket was and still is good."""
     job = change_job(

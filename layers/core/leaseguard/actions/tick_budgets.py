@@ -1,17 +1,19 @@
 """Spend against limits, from the table alone, and a workflow for every operation."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from leaseguard.actions import passes
+from leaseguard.actions import observing, passes
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job, save_rental, ticket_for
 from leaseguard.model.errors import Conflict
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, closes, crowds, timers
+from leaseguard.rules import budgets, closes, crowds, stuck_closes, timers
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
@@ -31,7 +33,7 @@ def tick_budgets(guard: Guard, account: str) -> None:
         findings = [
             *(finding for job in near for finding in budgets.limit_findings(job, clock, now)),
             *(finding for job in jobs for finding in budgets.agent_findings(job, clock, now)),
-            *(budgets.rental_close_failing(record, clock, now) for record in closing),
+            *_stuck_closes(guard, [*near, *closing], clock, now),
         ]
         damaged = {*jobs.damaged, *closing.damaged}
         running = {job.id for job in jobs if job.state in ("running", "pausing")}
@@ -39,12 +41,25 @@ def tick_budgets(guard: Guard, account: str) -> None:
             guard,
             account,
             "tick_budgets",
-            filter(None, findings),
+            findings,
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
             overtaken=lambda finding: (
                 finding.kind != "close_failing" and finding.job not in running
             ),
         )
+
+
+def _stuck_closes(
+    guard: Guard, subjects: list[Job | RentalRecord], clock: Clock, now: datetime
+) -> Iterator[Finding]:
+    for subject in (each for each in subjects if stuck_closes.is_overdue(each, now)):
+        account = guard.config.account(subject.account)
+        if isinstance(subject, Job):
+            ids = [rental.id for rental in closes.left_to_close(subject)]
+            left = observing.load_records(guard, subject.account, ids)
+            yield stuck_closes.of_job(subject, left, account, clock, now)
+        else:
+            yield stuck_closes.of_rental(subject, account, clock, now)
 
 
 def _drive_job(

@@ -1,7 +1,7 @@
 """Something that happened, and the records that carry such things into the table."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue
 
@@ -34,6 +34,45 @@ class Record(Value):
 
     def noting(self, event: Event) -> Self:
         return self.but(unsaved=(*self.unsaved, event))
+
+
+class About(NamedTuple):
+    noun: str  # with which the types of its events begin
+    account: str
+    job: str | None
+    rental: str | None = None
+
+
+class Subject(Record):
+    """A job or a rental: its events make up its story."""
+
+    def about(self) -> About:
+        raise NotImplementedError
+
+    def telling(
+        self,
+        what: str,
+        now: datetime,
+        message: str,
+        *,
+        alert: Alert = "none",
+        action: str | None = None,
+        **evidence: JsonValue,
+    ) -> Self:
+        noun, account, job, rental = self.about()
+        return self.noting(
+            Event(
+                type=f"{noun}.{what}",
+                at=now,
+                account=account,
+                job=job,
+                rental=rental,
+                message=message,
+                alert=alert,
+                action=action,
+                evidence=evidence,
+            )
+        )
 
 
 class Outbox(Record):

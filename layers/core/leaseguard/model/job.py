@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from leaseguard.model.agent import AgentSeen
-from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.event import About, Subject
 from leaseguard.model.launch import Launch, Resume
 from leaseguard.model.money import ZERO, UsdLimit
 from leaseguard.model.operation import Operation
@@ -128,7 +128,7 @@ class JobRental(Value):
     reason: str | None = None
 
 
-class Job(Record):
+class Job(Subject):
     id: str
     account: str
     provider: Literal["akash", "runpod"]
@@ -197,25 +197,5 @@ class Job(Record):
             return "it reached its cap" if self.granted_usd is None else "its tenant's cap is spent"
         return "its owner asked for a pause"
 
-    def telling(
-        self,
-        what: str,
-        now: datetime,
-        message: str,
-        *,
-        alert: Alert = "none",
-        action: str | None = None,
-        **evidence: JsonValue,
-    ) -> Self:
-        return self.noting(
-            Event(
-                type=f"job.{what}",
-                at=now,
-                account=self.account,
-                job=self.id,
-                message=message,
-                alert=alert,
-                action=action,
-                evidence=evidence,
-            )
-        )
+    def about(self) -> About:
+        return About("job", account=self.account, job=self.id)

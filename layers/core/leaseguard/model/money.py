@@ -64,7 +64,11 @@ class Money(Value):
         return f"{self.amount:.0f} {self.denom}" if self.usd is None else say_usd(self.usd)
 
 
-def say_rounded_up(amount: Decimal, denom: str) -> str:
+def round_up(amount: Decimal) -> Decimal:
     """To two digits, so that advice does not change from one minute to the next."""
     step = Decimal(10) ** (amount.adjusted() - 1)
-    return str(Money(amount=(amount / step).to_integral_value("ROUND_CEILING") * step, denom=denom))
+    return (amount / step).to_integral_value("ROUND_CEILING") * step
+
+
+def say_rounded_up(amount: Decimal, denom: str) -> str:
+    return str(Money(amount=round_up(amount), denom=denom))

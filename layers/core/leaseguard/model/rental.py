@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import JsonValue
-
-from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.event import About, Subject
 from leaseguard.model.money import USD, ZERO, Money, to_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock
@@ -115,7 +113,7 @@ class Funds(Value):
     prepaid: bool = True
 
 
-class RentalRecord(Record):
+class RentalRecord(Subject):
     account: str
     id: str
     known_since: datetime
@@ -140,27 +138,8 @@ class RentalRecord(Record):
         """How commands name it."""
         return f"{self.account}/{self.id}"
 
-    def telling(
-        self,
-        what: str,
-        now: datetime,
-        message: str,
-        *,
-        alert: Alert = "none",
-        **evidence: JsonValue,
-    ) -> Self:
-        return self.noting(
-            Event(
-                type=f"rental.{what}",
-                at=now,
-                account=self.account,
-                job=self.job,
-                rental=self.id,
-                message=message,
-                alert=alert,
-                evidence=evidence,
-            )
-        )
+    def about(self) -> About:
+        return About("rental", self.account, self.job, self.id)
 
     def __str__(self) -> str:
         return str(self.seen) if self.seen else f"Rental {self.id}"

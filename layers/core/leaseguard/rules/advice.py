@@ -20,6 +20,10 @@ def extend(job: Job) -> str:
     )
 
 
+def resume(job: Job) -> str:
+    return f"`leaseguard resume {job.id}`"
+
+
 def finish(job: Job) -> str:
     return f"`leaseguard finish {job.id}`"
 
@@ -29,8 +33,7 @@ def after_limit(job: Job, spent: Decimal) -> str:
     more = extend(job) if by_runtime else raise_cap(job, spent)
     kept = [r.id for r in job.rentals if r.state == "stopped" and r.has_disk]
     output = f"Its partial output is on the disk of {', '.join(kept[:5])}. " if kept else ""
-    resume = f"`leaseguard resume {job.id}`"
-    return f"{output}To go on, run {more}, then {resume}. To give up, run {finish(job)}."
+    return f"{output}To go on, run {more}, then {resume(job)}. To give up, run {finish(job)}."
 
 
 def close(record: RentalRecord) -> str:
@@ -40,3 +43,15 @@ def close(record: RentalRecord) -> str:
 
 def protect(record: RentalRecord) -> str:
     return f"`leaseguard protect {record.path} --note ours`"
+
+
+def why(subject: Job | RentalRecord) -> str:
+    return f"`leaseguard why {subject.id if isinstance(subject, Job) else subject.path}`"
+
+
+def mint(amount: str, owner: str) -> str:
+    """No command can do it all: how much AKT to burn depends on the price of the moment."""
+    return (
+        f"Mint {amount} or more of ACT in {owner}, from AKT of that worth: "
+        "see `akash tx bme mint-act --help`."
+    )

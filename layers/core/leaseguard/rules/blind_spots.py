@@ -81,6 +81,7 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
             as_of=now,
             summary=f"The stored records of {', '.join(sorted(known.damaged)[:10])} cannot be "
             "opened, so they are not guarded.",
-            action="Deploy the newest release, or restore those items from the table's backup.",
+            action="Deploy the newest release with `sam build && sam deploy`, or restore those "
+            "items from the table's backup.",
             urgent=True,
         )

@@ -1,4 +1,4 @@
-"""Findings that need the table alone: about limits, closes, snapshots and agents."""
+"""Findings that need the table alone: about limits, snapshots and agents."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -7,13 +7,11 @@ from decimal import Decimal
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.operation import CLOSING_CAUSES, LIMITS, Operation
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.operation import CLOSING_CAUSES, LIMITS
 from leaseguard.model.times import MINUTE, Clock, format_duration, say_time
-from leaseguard.rules import advice, closes, limits, meters
+from leaseguard.rules import advice, limits, meters
 
 WARN_AT = Decimal("0.8")
-CLOSE_SHOULD_TAKE = 2 * MINUTE
 SILENT_AFTER = 30 * MINUTE
 
 
@@ -35,7 +33,7 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
 
 
 def limit_findings(job: Job, clock: Clock, now: datetime) -> Iterator[Finding]:
-    for judge in (near_limit, job_close_failing, snapshot_failed):
+    for judge in (near_limit, snapshot_failed):
         if finding := judge(job, clock, now):
             yield finding
 
@@ -100,7 +98,8 @@ def _agent(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Finding 
     return about.but(
         kind="agent_unfit",
         summary=f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}",
-        action="Mend its image. Until then, its limit holds only while the guard is up.",
+        action="Mend its image. Until then, its limit holds only while the guard is up: "
+        f"{advice.why(job)} says when that is due.",
         usd_per_hour=None,
     )
 
@@ -131,47 +130,3 @@ def near_limit(job: Job, clock: Clock, now: datetime) -> Finding | None:
         runs_out_at=at,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
     )
-
-
-def job_close_failing(job: Job, clock: Clock, now: datetime) -> Finding | None:
-    if not job.operation or not _is_overdue(job.operation, now):
-        return None
-    left = [rental.id for rental in closes.left_to_close(job)]
-    return Finding(
-        kind="close_failing",
-        account=job.account,
-        subject=f"job:{job.id}",
-        job=job.id,
-        rental=left[0] if left else None,
-        as_of=now,
-        summary=f"Job {job.id} should be closed, since {job.reason}, but {_why(job.operation)}.",
-        action=f"Close {', '.join(left[:10])} by hand at the provider. The guard keeps trying.",
-        urgent=True,
-        usd_per_hour=clock.hourly(meters.rate_usd(job)),
-        cost_usd=meters.spent_usd(job, clock, now),
-    )
-
-
-def rental_close_failing(record: RentalRecord, clock: Clock, now: datetime) -> Finding | None:
-    if not record.operation or not _is_overdue(record.operation, now):
-        return None
-    rate = record.seen.meter.rate_usd if record.seen else None
-    return Finding(
-        kind="close_failing",
-        account=record.account,
-        subject=record.id,
-        rental=record.id,
-        as_of=now,
-        summary=f"{record} should be closed, but {_why(record.operation)}.",
-        action=f"Close {record.id} by hand at the provider. The guard keeps trying.",
-        urgent=True,
-        usd_per_hour=clock.hourly(rate or ZERO),
-    )
-
-
-def _is_overdue(operation: Operation, now: datetime) -> bool:
-    return now - (operation.closing_since or now) >= CLOSE_SHOULD_TAKE
-
-
-def _why(operation: Operation) -> str:
-    return operation.error or "the provider does not show it closed"

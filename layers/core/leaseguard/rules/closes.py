@@ -11,7 +11,7 @@ from leaseguard.model.times import Clock, say_time
 from leaseguard.rules import limits, snapshots, timers
 from leaseguard.rules.job_states import Trigger, move
 
-Subject = TypeVar("Subject", Job, RentalRecord)
+S = TypeVar("S", Job, RentalRecord)
 
 
 def claim(job: Job, clock: Clock, now: datetime) -> Job:
@@ -140,7 +140,7 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
     return snapshots.drop_attempt(job).but(operation=None, resume=None, unreleased=None)
 
 
-def restart(subject: Subject, dead_generation: int | None, now: datetime) -> Subject:
+def restart(subject: S, dead_generation: int | None, now: datetime) -> S:
     """A new generation, and so a new workflow, for an operation whose workflow has died."""
     if subject.operation is None or subject.generation != dead_generation:
         return subject
@@ -148,7 +148,7 @@ def restart(subject: Subject, dead_generation: int | None, now: datetime) -> Sub
     return subject.but(generation=subject.generation + 1).telling("restarted", now, message)
 
 
-def note_try(subject: Subject, error: str | None, now: datetime) -> Subject:
+def note_try(subject: S, error: str | None, now: datetime) -> S:
     """Keeps why the last try to close failed, for the alert."""
     operation = subject.operation
     if operation is None or operation.error == error:

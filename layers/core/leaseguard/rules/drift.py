@@ -107,7 +107,7 @@ class Drift:
             rental=last.id if last else None,
             as_of=self.now,
             summary=f"Job {job.id} should be running and is not: {job.reason}.{_say_lock(locked)}",
-            action=f"Run `leaseguard resume {job.id}`, or give it up with {advice.finish(job)}.",
+            action=f"Run {advice.resume(job)}, or give it up with {advice.finish(job)}.",
             locked=locked,
         )
 
@@ -125,7 +125,8 @@ class Drift:
             "lost",
             record,
             f"is in the inventory and is not running: {reason}.{_say_lock(locked)}",
-            "Start its workload again on a new rental, and take this id out of the inventory.",
+            "Start its workload again on a new rental, and take this id out of the inventory. "
+            f"To see how it ended, run {advice.why(record)}.",
             locked=locked,
         )
 
@@ -184,18 +185,22 @@ class Drift:
             record,
             f"{why} with no dollar price, so totals leave it out"
             f"{' and its cap may not hold' if capped else ''}.",
-            "Look up its price at the provider, and watch its cost there.",
+            f"Watch its cost at the provider. For its limits, run {advice.why(record)}.",
             urgent=capped,
         )
 
     def _reclaiming(self, record: RentalRecord, seen: Rental) -> Finding | None:
         if seen.reclaim_at is None:
             return None
+        job = self.known.job_of(record.id)
+        action = f"Save its state and start it elsewhere before then. See {advice.why(record)}."
+        if job and job.snapshot_method:
+            action = f"Move it: run `leaseguard pause {job.id}`, then {advice.resume(job)}."
         return self._finding(
             "reclaiming",
             record,
             "is being taken back by its provider, with its storage.",
-            "Save its state and start it on another provider before then.",
+            action,
             runs_out_at=seen.reclaim_at,
             urgent=seen.reclaim_at - self.now < 60 * MINUTE,
         )
@@ -212,7 +217,8 @@ class Drift:
             summary=f"The inventory of {inventory.account} dates from "
             f"{say_time(inventory.as_of)}. Newer rentals may be wrongly taken for orphans, "
             "so none of them will be closed.",
-            action="Check the program that sends it: it may be dead.",
+            action="Check the program that sends it: it may be dead. To see what runs meanwhile, "
+            "run `leaseguard status`.",
         )
 
     def _locked(self, seen: Rental) -> Money | None:

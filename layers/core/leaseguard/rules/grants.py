@@ -9,6 +9,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import DAY
 from leaseguard.model.transaction import Grants
+from leaseguard.rules import by_hand
 
 EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
@@ -47,10 +48,11 @@ def findings(
 
     gas = max(grants.gas_uakt, (grants.fees.left or 0) if grants.fees else 0)
     if gas < LOW_GAS_UAKT:
+        send = by_hand.akash_tx(account, f"bank send {grants.address} 1000000uakt")
         yield about.but(
             kind="low_gas",
             subject="gas",
             summary=f"The guard has only {gas} uakt for gas; without it, it cannot act on {name}.",
-            action=f"Send 1 AKT to {grants.address}.",
+            action=f"Send it 1 AKT: `{send}`.",
             urgent=gas < LOW_GAS_UAKT / 10,
         )

@@ -7,7 +7,7 @@ from leaseguard.model.job import RESTING, Job
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import BY_OWNER, RentalRecord
 from leaseguard.model.times import Clock
-from leaseguard.rules import closes, limits, meters, resumes, snapshots
+from leaseguard.rules import advice, closes, limits, meters, resumes, snapshots
 from leaseguard.rules.job_states import move
 
 
@@ -65,7 +65,7 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
                 f"Job {job.id} has lost {rental.id}, because {rental.reason or 'it was stopped'}. "
                 f"It runs on {len(job.billing)} more.",
                 alert="normal",
-                action=f"If that was not meant, replace it. See `leaseguard why {job.id}`.",
+                action=f"If that was not meant, replace it. See {advice.why(job)}.",
                 rental=rental.id,
             )
     return job

@@ -96,7 +96,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
     if room <= rate * seconds(MINUTE + job.head_start + saving):
         raise Refused(
             f"job {job.id} has spent {say_usd(meters.spent_usd(job, clock, now))} of its "
-            f"{say_usd(job.cap_usd)} cap; raise cap_usd first"
+            f"{say_usd(job.cap_usd)} cap; raise its cap first"
         )
 
 

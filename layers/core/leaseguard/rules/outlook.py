@@ -12,7 +12,7 @@ from leaseguard.model.money import UACT, say_usd
 from leaseguard.model.operation import CLOSING_CAUSES, Operation
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
-from leaseguard.rules import leaks, limits, snapshots
+from leaseguard.rules import advice, leaks, limits, snapshots
 from leaseguard.rules.drift import Drift
 from leaseguard.rules.limits import Plan
 
@@ -69,7 +69,7 @@ def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
     elif job.state in RESTING:
         yield NextStep(
             what=f"Start nothing: job {job.id} is {job.state}. "
-            f"It runs again after `leaseguard resume {job.id}`, or with a new rental of yours."
+            f"It runs again after {advice.resume(job)}, or with a new rental of yours."
         )
     elif job.state == "admitted":
         what = f"Call job {job.id} lost, unless a rental of it is seen billing first."

@@ -117,7 +117,7 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
         now,
         f"Job {job.id} could not be resumed: {why}. Its snapshots are intact.",
         alert="normal",
-        action=f"Mend the cause, then run `leaseguard resume {job.id}`.",
+        action=f"Mend the cause, then run {advice.resume(job)}.",
     )
     job = move(job, "resume_failed", f"its resume failed: {why}", clock, now, rentals=list(ids))
     return closes.settle(job, clock, now)

@@ -5,14 +5,16 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.model.account import Known
-from leaseguard.model.config import Account
+from leaseguard.model.config import Account, AkashAccount, RunPodAccount
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import USD, ZERO, say_rounded_up
 from leaseguard.model.rental import Funds, Rental, View
 from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
-from leaseguard.rules import limits
+from leaseguard.rules import advice, by_hand, limits
 
 URGENT_UNDER = HOUR
+_CONSOLE = "https://console.akash.network"
+_RUNPOD_BILLING = "https://console.runpod.io/user/billing"
 _PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
 
 
@@ -33,6 +35,8 @@ def account_runway(funds: Funds, usd_per_hour: Decimal) -> timedelta | None:
 
 
 def low_escrows(account: Account, known: Known, view: View, now: datetime) -> Iterator[Finding]:
+    if account.provider != "akash":
+        return
     tick = Decimal(int(view.clock.tick_at(now)))
     for rental in view.rentals.values():
         runway = rental.meter.runway_at(tick, view.clock)
@@ -53,13 +57,24 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             as_of=now,
             summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow, and "
             "will then close for good, with its storage.",
-            action=f"Deposit {say_rounded_up(enough, meter.denom)} or more into {rental.id}.",
+            action=_refill(account, rental, enough),
             urgent=runway < URGENT_UNDER,
             runs_out_at=view.clock.time_at(
                 meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
             ),
             usd_per_hour=view.clock.hourly(meter.rate_usd) if meter.rate_usd else None,
         )
+
+
+def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> str:
+    amount = say_rounded_up(enough, rental.meter.denom)
+    if by_hand.is_with_console(account, rental):
+        return (
+            f"Console funds it from your credit there: have {amount} or more at {_CONSOLE}, "
+            "then watch it with `leaseguard status`."
+        )
+    command = by_hand.deposit(account, rental.id, enough, rental.meter.denom)
+    return f"Deposit {amount} or more into {rental.id}: `{command}`."
 
 
 def low_balance(
@@ -75,11 +90,14 @@ def low_balance(
     urgent = runway < URGENT_UNDER
     if account.provider == "runpod":
         subject, summary = "credit", f"The credit of {name} is running out. {_at_zero(rentals)}"
-        action = f"Add {needed} or more of credit at RunPod."
+        action = (
+            f"Add {needed} or more of credit at {_RUNPOD_BILLING}, or end some of what "
+            "`leaseguard status` lists."
+        )
     else:
         subject = "wallet"
         summary = f"The wallet of {name} has little ACT left to refill its escrows."
-        action = f"Mint {needed} or more of ACT in {account.owner}."
+        action = advice.mint(needed, account.owner)
         # Leases run on their escrows, so an empty wallet is no emergency while those are full.
         escrows = (rental.meter.runway_at(view.tick, view.clock) for rental in rentals)
         urgent = urgent and any(left is not None and left < account.low_runway for left in escrows)
@@ -96,23 +114,25 @@ def low_balance(
     )
 
 
-def unexplained_usd_per_hour(account: Account, view: View, funds: Funds) -> Decimal:
-    if account.provider != "runpod" or funds.spend_usd_per_hour is None:
+def unexplained_usd_per_hour(account: RunPodAccount, view: View, funds: Funds) -> Decimal:
+    if funds.spend_usd_per_hour is None:
         return ZERO
     explained = rate_usd_per_hour(view.rentals.values(), view.clock) + account.other_usd_per_hour
     gap = funds.spend_usd_per_hour - explained
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO
 
 
-def unexplained_spend(name: str, usd_per_hour: Decimal, now: datetime) -> Finding:
+def unexplained_spend(
+    name: str, account: RunPodAccount, usd_per_hour: Decimal, now: datetime
+) -> Finding:
     return Finding(
         kind="unexplained_spend",
         account=name,
         subject="account",
         as_of=now,
         summary=f"RunPod bills {name} for something that no pod, disk or volume explains.",
-        action="Look for serverless workers at RunPod. If this spend is meant, allow for it with "
-        "other_usd_per_hour in the config.",
+        action=f"Look for serverless workers: `{by_hand.list_serverless(account)}`. If this spend "
+        "is meant, allow for it with other_usd_per_hour, and run `leaseguard config push`.",
         usd_per_hour=usd_per_hour,
     )
 

@@ -75,7 +75,7 @@ def fold(
         young = record.job is not None and now - record.known_since < patience
         if young or record.id not in view.absent:
             return record
-        return record.but(ended_at=now).telling("unknown", now, f"{record}: {NEVER_SEEN}.")
+        return _never_seen(record.but(ended_at=now), view, now)
     if doubt := _why_not_gone(record, record.seen, view):
         # A lack of answers does not replace a doubt that an answer raised.
         if doubt == record.doubt or (record.doubt and doubt == NO_ANSWER):
@@ -84,6 +84,22 @@ def fold(
         return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
     gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
     return _saw(record, gone, view, now)
+
+
+def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
+    """A pod that came and went is routine. A name in place of an id leaves one unguarded."""
+    message = f"{record}: {NEVER_SEEN}."
+    meant = [r.id for r in view.rentals.values() if r.name == record.id] if record.job else []
+    if not meant:
+        return record.telling("unknown", now, message)
+    return record.telling(
+        "unknown",
+        now,
+        f"{message} It is the name of {', '.join(meant[:5])}, and a name puts no rental under the "
+        f"limits of job {record.job}.",
+        alert="urgent",
+        action=f"If you meant {meant[0]}, run `leaseguard bind {record.job} --rental {meant[0]}`.",
+    )
 
 
 def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:

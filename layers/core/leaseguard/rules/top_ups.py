@@ -13,7 +13,7 @@ from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up
 from leaseguard.model.rental import Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
 from leaseguard.model.transaction import Grants, Intent, Ledger
-from leaseguard.rules import lifecycle, limits, sightings
+from leaseguard.rules import advice, lifecycle, limits, sightings
 from leaseguard.rules.drift import Drift
 
 WORTH_THE_GAS = 10 * MINUTE  # when money is short, a smaller share is not sent
@@ -154,8 +154,8 @@ def shortfall(
     cures = [
         cure.format(say_rounded_up(Decimal(wanted - available), UACT))
         for available, cure in (
-            (have.wallet, f"Send {{}} of ACT to {owner}, by minting it there from AKT."),
-            (have.today, "Raise daily_limit_usd by {}, or wait for the next UTC day."),
+            (have.wallet, advice.mint("{}", owner)),
+            (have.today, "Raise daily_limit_usd by {} and run `leaseguard config push`, or wait."),
             (have.grant, "Grant {} more: see `leaseguard akash grants`."),
         )
         if available is not None and available < wanted

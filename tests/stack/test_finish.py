@@ -1,13 +1,9 @@
-"""Interleavings and half answers that once broke a promise."""
-
-import pytest
+"""Finishing a job ends all that it started, and nothing that its owner starts later."""
 
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
-from tests.harness.world import IN_MEMORY, MINUTE
+from tests.harness.world import MINUTE
 from tests.stack.test_resume import paused
-
-NO_LEASES = {"leases": [], "pagination": {"next_key": None, "total": "0"}}
 
 
 def stuck_closing_over_its_snapshot(world):
@@ -82,50 +78,6 @@ def test_a_finish_does_not_cover_a_pod_that_its_owner_starts_afterwards(world):
     assert world.runpod.is_billing(pod)
 
 
-@pytest.mark.parametrize("transferred", [0, 1000])
-def test_a_node_that_leaves_out_a_lease_proves_no_loss(world, transferred):
-    dseq = world.akash.deploy(deposit=50_000_000, transferred=transferred)
-    world.service(rentals=[dseq])
-    world.passes()
-    world.akash.faults.append(Fault("leases/list", Response(200, NO_LEASES)))
-    world.run(MINUTE + 5)
-    job = world.job("agent-1")
-    assert (job["state"], job["health"]) == ("running", "unknown")
-    world.akash.faults.clear()
-    world.run(MINUTE)
-    assert world.job("agent-1")["health"] == "ok"
-
-
-@pytest.mark.parametrize("aborted", [False, True])
-def test_a_launch_is_not_given_up_before_a_read_shows_that_nothing_came_of_it(world, aborted):
-    paused(world, "runpod")
-    world.runpod.faults += [
-        Fault("POST /v2/pods$", drop=True, after_effect=True),
-        Fault("GET", Response(400)),
-    ]
-    world.call("POST", "/jobs/app/resume")
-    world.run(4 * MINUTE + 30)
-    for execution in world.workflows.running() if aborted else ():
-        execution.status = "ABORTED"
-    world.run(MINUTE + 10)
-    assert world.job("app")["state"] == "resuming"
-    world.runpod.faults.clear()
-    world.run(MINUTE)
-    assert (world.job("app")["state"], len(world.runpod.pod_ids())) == ("running", 1)
-
-
-@pytest.mark.skipif(not IN_MEMORY, reason="MiniStack's index cannot lag")
-def test_a_lagging_index_lets_no_top_up_pass_a_hard_cap(world):
-    dseq = world.akash.deploy(deposit=600_000)
-    world.inventory("agents", [dseq])
-    world.passes()
-    world.deployment.table.freeze_index()
-    world.batch(cap="1", account="agents", rentals=[dseq])
-    world.configure(agents={"top_up": {"to": "48h"}})
-    world.passes()
-    assert sum(world.akash.deposits(dseq)) <= 400_000
-
-
 def test_finishing_a_job_at_rest_takes_nothing_from_its_tenant(world):
     world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "60"})
     world.batch(tenant="acme")
@@ -136,27 +88,3 @@ def test_finishing_a_job_at_rest_takes_nothing_from_its_tenant(world):
     world.runpod.faults.append(Fault("DELETE", Response(500)))
     world.call("POST", "/jobs/render-1/finish", {"discard": True})
     assert world.batch("render-2", tenant="acme")["state"] == "admitted"
-
-
-def test_a_job_that_cannot_be_driven_delays_no_other_close(world):
-    world.tolerate_failures = True
-    world.batch(cap="1")
-    world.pod()
-    stray = world.runpod.create_pod()
-    world.passes()
-    world.call("POST", f"/accounts/render/rentals/{stray}/close", {})
-    for execution in world.workflows.running():
-        execution.status = "ABORTED"
-
-    def fail_for_the_job(_function, operation, parameters):
-        if operation == "DescribeExecution" and "render-1" in parameters["executionArn"]:
-            raise RuntimeError("throttled")
-
-    world.deployment.before_call = fail_for_the_job
-    world.run(MINUTE + 10)
-    assert not world.runpod.is_billing(stray)
-
-
-def test_an_agent_with_an_absurd_uptime_still_gets_its_orders(world):
-    agent = Agent(world, world.batch()["pod_env"], world.pod())
-    assert agent.report(uptime_seconds=2**63 - 1).json()["interval_seconds"] == 120

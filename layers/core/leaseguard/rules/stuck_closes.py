@@ -1,0 +1,73 @@
+"""A close that the provider still does not show. Until it does, a person is paged."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from leaseguard.model.config import Account
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO
+from leaseguard.model.operation import Operation
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import MINUTE, Clock
+from leaseguard.rules import by_hand, closes, meters, sightings
+
+CLOSE_SHOULD_TAKE = 2 * MINUTE
+_MOST_COMMANDS = 5  # the finding names the next ones once these are closed
+
+
+def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
+    since = subject.operation.closing_since if subject.operation else None
+    return since is not None and now - since >= CLOSE_SHOULD_TAKE
+
+
+def of_job(
+    job: Job, left: Sequence[RentalRecord], account: Account, clock: Clock, now: datetime
+) -> Finding:
+    return Finding(
+        kind="close_failing",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        rental=left[0].id if left else None,
+        as_of=now,
+        summary=f"Job {job.id} should be closed, since {job.reason}, but {_why(job.operation)}.",
+        action=_cure(left, job.operation, account),
+        urgent=True,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+        cost_usd=meters.spent_usd(job, clock, now),
+    )
+
+
+def of_rental(record: RentalRecord, account: Account, clock: Clock, now: datetime) -> Finding:
+    rate = record.seen.meter.rate_usd if record.seen else None
+    return Finding(
+        kind="close_failing",
+        account=record.account,
+        subject=record.id,
+        rental=record.id,
+        as_of=now,
+        summary=f"{record} should be closed, but {_why(record.operation)}.",
+        action=_cure([record], record.operation, account),
+        urgent=True,
+        usd_per_hour=clock.hourly(rate or ZERO),
+    )
+
+
+def _why(operation: Operation | None) -> str:
+    return (operation and operation.error) or "the provider does not show it closed"
+
+
+def _cure(left: Sequence[RentalRecord], operation: Operation | None, account: Account) -> str:
+    # Under another key or owner, the same id may be somebody else's rental.
+    sure = [r.seen for r in left if r.seen and r.doubt != sightings.OTHER_IDENTITY]
+    if operation is None or not sure:
+        return "The guard keeps trying, but cannot see what to close. Run `leaseguard doctor`."
+    steps = {
+        by_hand.close(account, rental, closes.keeps_disk(rental.can_stop, operation)): (
+            f"all of cluster {rental.cluster}" if rental.cluster else rental.id
+        )
+        for rental in sure[:_MOST_COMMANDS]
+    }
+    commands = "; ".join(f"{what} with `{command}`" for command, what in steps.items())
+    return f"The guard keeps trying. By hand, close {commands}."
