@@ -10,18 +10,20 @@ from leaseguard_pod.pack import Archive
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
 
 
-def eventually(condition, seconds=20):
-    give_up_at = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < give_up_at, "the condition never came true"
-        time.sleep(0.01)
-    return outcome
+def until(read, patience=90):
+    """Looks less often as it waits, since a look at the local stack runs a Lambda."""
+    started = time.monotonic()
+    while not (value := read()):
+        waited = time.monotonic() - started
+        assert waited < patience, "it never happened"
+        time.sleep(min(0.01 + waited / 10, 0.25))
+    return value
 
 
 def let_reports_pass(guard, count=5):
     """Gives the agent time in which to do what it should not."""
     wanted = len(guard.reports) + count
-    eventually(lambda: len(guard.reports) >= wanted)
+    until(lambda: len(guard.reports) >= wanted)
 
 
 def silence(server):

@@ -3,7 +3,7 @@ import shutil
 import time
 
 from leaseguard_local.simulators.server import Fault, Response
-from tests.agent.helpers import eventually, let_reports_pass, silence
+from tests.agent.helpers import let_reports_pass, silence, until
 
 HOUR = 3600
 
@@ -16,7 +16,7 @@ def test_with_the_guard_dead_a_running_pod_ends_itself(container, guard, runpod,
     pod = rent(runtime=HOUR, age_seconds=HOUR - 1)
     silence(guard)
     container.boot(None)
-    eventually(lambda: runpod.status(pod) is None)
+    until(lambda: runpod.status(pod) is None)
     assert runpod.ended_by(pod) == container.env["RUNPOD_API_KEY"]
 
 
@@ -25,7 +25,7 @@ def test_a_spent_budget_stops_a_pod_with_a_volume_before_its_workload_starts(
 ):
     pod = rent(runtime=4 * HOUR, budget=50, cost=48, age_seconds=63 * 60, volume=10)
     container.boot()
-    eventually(lambda: "agreed to stop" in container.read("log"))
+    until(lambda: "agreed to stop" in container.read("log"))
     let_reports_pass(guard)
     assert (runpod.status(pod), guard.last["phase"], container.starts) == ("EXITED", "ending", [])
     container.agent.terminate()
@@ -35,9 +35,9 @@ def test_a_spent_budget_stops_a_pod_with_a_volume_before_its_workload_starts(
 def test_the_guard_brings_the_deadline_forward_and_says_how_to_end(container, guard, runpod, rent):
     pod = rent(runtime=HOUR)
     container.boot()
-    eventually(lambda: container.starts)
+    until(lambda: container.starts)
     guard.order(deadline={"in_seconds": 0, "ending": "stop"})
-    assert eventually(lambda: runpod.status(pod) == "EXITED")
+    assert until(lambda: runpod.status(pod) == "EXITED")
 
 
 def test_an_extension_in_the_last_answer_is_obeyed(container, guard, runpod, rent):
@@ -45,7 +45,7 @@ def test_an_extension_in_the_last_answer_is_obeyed(container, guard, runpod, ren
     guard.order(interval_seconds=60)
     guard.faults.append(Fault("", skip=1, before=lambda: guard.order(deadline=extension(HOUR))))
     container.boot()
-    eventually(lambda: container.starts and guard.last["phase"] == "running")
+    until(lambda: container.starts and guard.last["phase"] == "running")
     assert guard.reports[1]["phase"] == "ending"
     assert runpod.status(pod) == "RUNNING"
 
@@ -67,7 +67,7 @@ def test_a_deadline_from_before_a_stop_and_resume_is_void(container, guard, runp
     pod = rent(runtime=HOUR, volume=10)
     guard.order(deadline=extension(0))
     container.boot()
-    eventually(lambda: runpod.status(pod) == "EXITED" and "heard_at" in container.remembered)
+    until(lambda: runpod.status(pod) == "EXITED" and "heard_at" in container.remembered)
     container.kill()
     guard.order(deadline=None)
     time.sleep(0.01)  # RunPod's times are in milliseconds
@@ -88,7 +88,7 @@ def test_a_crash_loop_does_not_reset_the_runtime_of_a_pod_that_cannot_be_read(
             container.boot(["false"])
         return runpod.status(pod) != "RUNNING"
 
-    eventually(restart_until_ended)
+    until(restart_until_ended)
     assert runpod.status(pod) == "EXITED"  # it may have a volume disk, for all the agent knows
 
 
@@ -96,7 +96,7 @@ def test_a_refused_terminate_falls_back_to_stop(container, runpod, rent):
     pod = rent(runtime=HOUR, age_seconds=HOUR)
     runpod.faults.append(Fault("DELETE", answer=Response(403)))
     container.boot()
-    assert eventually(lambda: runpod.status(pod) == "EXITED")
+    assert until(lambda: runpod.status(pod) == "EXITED")
 
 
 def test_ending_outlasts_rate_limits_sigterm_and_the_workload(container, guard, runpod, rent):
@@ -107,11 +107,11 @@ def test_ending_outlasts_rate_limits_sigterm_and_the_workload(container, guard, 
         Fault("DELETE", before=lambda: tries.append(time.monotonic())),
     ]
     container.boot()
-    eventually(lambda: container.starts)
+    until(lambda: container.starts)
     guard.order(deadline=extension(0))
-    eventually(lambda: tries)
+    until(lambda: tries)
     container.agent.terminate()
-    eventually(lambda: runpod.status(pod) is None)
+    until(lambda: runpod.status(pod) is None)
     assert tries[1] - tries[0] >= 2
 
 
@@ -121,13 +121,13 @@ def test_a_hung_disk_does_not_block_the_timer(container, runpod, rent):
     folder.mkdir()
     os.mkfifo(folder / f"{pod}.json")  # opening it never returns
     container.boot()
-    assert eventually(lambda: runpod.status(pod) == "EXITED")
+    assert until(lambda: runpod.status(pod) == "EXITED")
 
 
 def test_a_refused_key_is_complained_of_at_boot(container, guard, runpod, rent):
     rent(runtime=HOUR)
     runpod.expire_key(container.env["RUNPOD_API_KEY"])
     container.boot()
-    [complaint] = eventually(lambda: guard.last.get("complaints"))
+    [complaint] = until(lambda: guard.last.get("complaints"))
     assert "refuses RUNPOD_API_KEY" in complaint
-    assert eventually(lambda: complaint in container.read("log") and container.starts)
+    assert until(lambda: complaint in container.read("log") and container.starts)

@@ -8,7 +8,7 @@ import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
 from leaseguard_pod.bundle import write_zipapp
-from tests.agent.helpers import eventually, is_alive, let_reports_pass, picture, silence
+from tests.agent.helpers import is_alive, let_reports_pass, picture, silence, until
 
 
 @pytest.mark.parametrize(
@@ -23,17 +23,17 @@ def test_the_exit_code_is_passed_on(container, command, code):
 def test_signals_are_forwarded(container):
     script = "trap 'echo hup >> got' HUP; trap 'exit 3' TERM; echo $$ >> starts"
     container.boot(["sh", "-c", script + "; while :; do sleep 0.02; done"])
-    eventually(lambda: container.starts)
+    until(lambda: container.starts)
     container.agent.send_signal(signal.SIGHUP)
-    eventually(lambda: container.read("got"))
+    until(lambda: container.read("got"))
     container.agent.terminate()
     assert container.exit_code() == 3
 
 
 def test_orphans_are_reaped(container):
     container.boot(["sh", "-c", "(sh -c 'echo $$ >> starts' &); exec sleep 60"])
-    [orphan] = eventually(lambda: container.starts)
-    assert eventually(lambda: not is_alive(orphan))
+    [orphan] = until(lambda: container.starts)
+    assert until(lambda: not is_alive(orphan))
 
 
 def test_the_workload_gets_the_environment_without_the_token(container):
@@ -79,17 +79,17 @@ def test_a_redirect_is_not_followed(container, guard, store):
 def test_a_hold_at_boot_keeps_the_workload_from_starting(container, guard):
     guard.order(hold=True)
     container.boot()
-    eventually(lambda: guard.last.get("phase") == "held")
+    until(lambda: guard.last.get("phase") == "held")
     let_reports_pass(guard)
     assert container.starts == []
     guard.order(hold=False)
-    assert eventually(lambda: container.starts)
+    assert until(lambda: container.starts)
 
 
 def test_beside_the_workload_it_refuses_snapshots_and_ends_on_sigterm(container, guard, data):
     guard.order_snapshot("s1", data)
     container.boot(None)
-    assert "beside" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
+    assert "beside" in until(lambda: guard.result("snapshot", "failed"))["error"]
     assert {report["phase"] for report in guard.reports} == {"beside"}
     container.agent.terminate()
     assert container.exit_code() == 143
@@ -116,7 +116,7 @@ def test_the_zipapp_pauses_resumes_and_ends_a_pod_on_python_38(
 
     guard.order_snapshot("s1", data)
     container.boot(program=program)
-    eventually(lambda: guard.result("snapshot", "uploaded"))
+    until(lambda: guard.result("snapshot", "uploaded"))
     container.kill()
     shutil.rmtree(data)
 
@@ -128,4 +128,4 @@ def test_the_zipapp_pauses_resumes_and_ends_a_pod_on_python_38(
 
     guard.order(deadline={"in_seconds": 0, "ending": "terminate"})
     container.boot(program=program)
-    assert eventually(lambda: runpod.status(pod) is None)
+    assert until(lambda: runpod.status(pod) is None)

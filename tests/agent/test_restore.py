@@ -8,10 +8,10 @@ from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import (
     archive_of,
     contents,
-    eventually,
     let_reports_pass,
     picture,
     silence,
+    until,
     write,
 )
 
@@ -84,21 +84,21 @@ def test_a_failed_restore_starts_nothing_and_is_tried_again(container, guard, st
     store.faults.append(Fault("/manifest", answer=Response(200, b"{}"), times=1))
     guard.order_restore("s1", parts, data)
     container.boot()
-    assert "manifest" in eventually(lambda: guard.result("restore", "failed"))["error"]
+    assert "manifest" in until(lambda: guard.result("restore", "failed"))["error"]
     assert (container.starts, picture(data)) == ([], before)
-    assert eventually(lambda: guard.result("restore", "restored") and container.starts)
+    assert until(lambda: guard.result("restore", "restored") and container.starts)
 
 
 def test_a_due_restore_waits_for_the_guard_once_only(container, guard, data, parts):
     container.env["LEASEGUARD_RESTORE"] = "1"
     silence(guard)
     container.boot()
-    eventually(lambda: "a restore is due" in container.read("log"))
+    until(lambda: "a restore is due" in container.read("log"))
     assert container.starts == []
 
     guard.order_restore("s1", parts, data)
     guard.faults.clear()
-    eventually(lambda: container.starts)
+    until(lambda: container.starts)
 
     silence(guard)
     run_once(container)
@@ -112,7 +112,7 @@ def test_a_wiped_path_is_not_started_on_because_the_state_says_restored(
     shutil.rmtree(data)
     silence(guard)
     container.boot()
-    eventually(lambda: "waiting for it" in container.read("log"))
+    until(lambda: "waiting for it" in container.read("log"))
     assert container.starts == []
 
 
@@ -120,7 +120,7 @@ def test_paths_that_await_a_restore_are_never_snapshotted(container, guard, stor
     container.env["LEASEGUARD_RESTORE"] = "1"
     guard.order_snapshot("s2", data)
     container.boot()
-    assert "restore is due" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
+    assert "restore is due" in until(lambda: guard.result("snapshot", "failed"))["error"]
     assert store.requests == []
 
 
@@ -133,14 +133,14 @@ def test_a_restore_that_was_cut_short_counts_as_empty(
     guard.order_restore("s1", parts, data)
     shutil.rmtree(data)
     container.boot()
-    eventually(lambda: (data / "noise").exists() and store.faults[0].times == 0)
+    until(lambda: (data / "noise").exists() and store.faults[0].times == 0)
     container.kill()
     over.set()
 
     if state_survives:
         guard.order(restore=None)
         container.boot()
-        eventually(lambda: "a restore is due" in container.read("log"))
+        until(lambda: "a restore is due" in container.read("log"))
         let_reports_pass(guard)
         assert container.starts == []
         container.kill()

@@ -12,13 +12,13 @@ from leaseguard_pod import background, snapshot
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
 from tests.agent.fakes import sha256
-from tests.agent.helpers import eventually, is_alive, let_reports_pass, silence
+from tests.agent.helpers import is_alive, let_reports_pass, silence, until
 
 
 @pytest.fixture
 def running(container):
     container.boot()
-    eventually(lambda: container.starts)
+    until(lambda: container.starts)
     return container
 
 
@@ -37,7 +37,7 @@ def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, 
     store.faults.append(Fault("PUT /s1/00002", answer=Response(500), times=1))
     guard.order_snapshot("s1", data)
 
-    result = eventually(lambda: guard.result("snapshot", "uploaded"))
+    result = until(lambda: guard.result("snapshot", "uploaded"))
 
     first, last = store.parts_of("s1")
     digests = b"".join(base64.b64decode(sha256(part)) for part in (first, last))
@@ -58,17 +58,17 @@ def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, 
 
 def test_the_workload_stays_held_until_the_guard_lets_go(running, guard, data):
     guard.order_snapshot("s1", data)
-    eventually(lambda: guard.result("snapshot", "uploaded"))
+    until(lambda: guard.result("snapshot", "uploaded"))
     silence(guard)
     tried = len(guard.requests)
-    eventually(lambda: len(guard.requests) > tried + 5)
+    until(lambda: len(guard.requests) > tried + 5)
     guard.faults.clear()
     let_reports_pass(guard)
     assert (guard.last["phase"], guard.last["snapshot"]["state"]) == ("held", "uploaded")
     assert [is_alive(pid) for pid in running.starts] == [False]
 
     guard.order(hold=False, snapshot=None)
-    assert eventually(lambda: len(running.starts) == 2 and guard.last["phase"] == "running")
+    assert until(lambda: len(running.starts) == 2 and guard.last["phase"] == "running")
 
 
 def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, store, data):
@@ -76,29 +76,29 @@ def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, stor
     script = f"trap 'echo saved > data/last; exit' TERM; {daemon}; sleep 20 & wait"
     container.env["LEASEGUARD_STOP_SECONDS"] = "0.5"
     container.boot(["sh", "-c", script])
-    [pid] = eventually(lambda: container.starts)
+    [pid] = until(lambda: container.starts)
     guard.order_snapshot("s1", data)
-    eventually(lambda: guard.last["phase"] == "held")
+    until(lambda: guard.last["phase"] == "held")
     assert not is_alive(pid)
-    assert eventually(lambda: guard.result("snapshot", "uploaded"))["files"] == 3
+    assert until(lambda: guard.result("snapshot", "uploaded"))["files"] == 3
 
 
 def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
     guard.order_snapshot("s1", data)
-    eventually(lambda: guard.result("snapshot", "uploaded"))
+    until(lambda: guard.result("snapshot", "uploaded"))
     silence(guard)
     running.boot()
-    eventually(lambda: "waiting for it" in running.read("log"))
+    until(lambda: "waiting for it" in running.read("log"))
     assert len(running.starts) == 1
     guard.order(hold=False, snapshot=None)
     guard.faults.clear()
-    assert eventually(lambda: len(running.starts) == 2)
+    assert until(lambda: len(running.starts) == 2)
 
 
 def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):
     guard.order_snapshot("s1", data, data.parent / "wiped")
-    assert "is missing" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
-    eventually(lambda: len(running.starts) == 2)
+    assert "is missing" in until(lambda: guard.result("snapshot", "failed"))["error"]
+    until(lambda: len(running.starts) == 2)
     let_reports_pass(guard)
     assert (len(running.starts), guard.last["phase"]) == (2, "running")
 
@@ -106,24 +106,24 @@ def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(runnin
 def test_a_void_attempt_is_given_up(running, guard, store, data):
     guard.faults.append(Fault("/parts", answer=Response(409)))
     guard.order_snapshot("s1", data)
-    assert "void" in eventually(lambda: guard.result("snapshot", "failed"))["error"]
+    assert "void" in until(lambda: guard.result("snapshot", "failed"))["error"]
     assert store.requests == []
 
 
 def test_letting_go_aborts_an_upload_that_hangs(running, guard, stalled_store, data):
     guard.order_snapshot("s1", data)
-    eventually(lambda: stalled_store.requests)
+    until(lambda: stalled_store.requests)
     let_reports_pass(guard)
     assert guard.last["snapshot"]["state"] == "uploading"
     guard.order(hold=False)
-    assert eventually(lambda: len(running.starts) == 2 and guard.result("snapshot", "failed"))
+    assert until(lambda: len(running.starts) == 2 and guard.result("snapshot", "failed"))
 
 
 def test_a_new_attempt_replaces_one_that_hangs(running, guard, stalled_store, data):
     guard.order_snapshot("s1", data)
-    eventually(lambda: stalled_store.requests)
+    until(lambda: stalled_store.requests)
     guard.order_snapshot("s2", data)
-    assert eventually(lambda: guard.result("snapshot", "uploaded"))["id"] == "s2"
+    assert until(lambda: guard.result("snapshot", "uploaded"))["id"] == "s2"
     assert len(running.starts) == 1
 
 

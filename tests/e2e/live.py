@@ -1,4 +1,3 @@
-import time
 from contextlib import contextmanager
 
 import httpx
@@ -6,6 +5,7 @@ import httpx
 from leaseguard.model.config import build_config
 from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
+from tests.agent.helpers import until
 
 
 class Live:
@@ -39,14 +39,6 @@ class Live:
             return next((email for email in self._emails if words in email.subject), None)
 
         return until(find)
-
-
-def until(read, patience=90):
-    deadline = time.monotonic() + patience
-    while not (value := read()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.25)
-    return value
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from leaseguard_local.containers import container, on_runpod
-from tests.e2e.live import until
+from tests.agent.helpers import until
 
 LAUNCH = {"runpod": {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}}
 

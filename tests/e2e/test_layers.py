@@ -10,7 +10,7 @@ import pytest
 from leaseguard.model.errors import GuardError
 from leaseguard.services import aws
 from leaseguard_local.containers import container, on_runpod
-from tests.e2e.live import until
+from tests.agent.helpers import until
 
 SECONDS_TO_CAP = 3750  # $50 at $0.80 a minute
 

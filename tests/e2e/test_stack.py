@@ -20,7 +20,8 @@ from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.demo.show import run_demo
 from leaseguard_local.demo.stage import expect
-from tests.e2e.live import live_stack, until
+from tests.agent.helpers import until
+from tests.e2e.live import live_stack
 
 LEASEGUARD = [sys.executable, "-c", "from leaseguard_cli.main import app; app()"]
 
