@@ -101,10 +101,10 @@ def runpod(tmp_path, monkeypatch):
 
 @pytest.fixture
 def rent(container, runpod):
-    """Puts the container on a new RunPod pod."""
+    """Puts the container on a RunPod pod, which is a new one unless it is named."""
 
-    def rent(*, runtime=None, budget=None, **options):
-        pod = runpod.create_pod(**options)
+    def rent(pod=None, *, runtime=None, budget=None, **options):
+        pod = pod or runpod.create_pod(**options)
         if options.get("volume"):
             (container.home / "volume").mkdir(exist_ok=True)
         del container.env["AKASH_DEPLOYMENT_SEQUENCE"]

@@ -2,6 +2,10 @@ import os
 import shutil
 import time
 
+import httpx
+import pytest
+
+from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import let_reports_pass, silence, until
 
@@ -10,6 +14,16 @@ HOUR = 3600
 
 def extension(seconds):
     return {"in_seconds": seconds, "ending": "terminate"}
+
+
+def set_lock(runpod, pod, locked):
+    headers = {"authorization": f"Bearer {WRITE_KEY}"}
+    answer = httpx.patch(f"{runpod.endpoint}/pods/{pod}", json={"locked": locked}, headers=headers)
+    answer.raise_for_status()
+
+
+def writes(runpod):
+    return [request.method for request in runpod.requests if request.method != "GET"]
 
 
 def test_with_the_guard_dead_a_running_pod_ends_itself(container, guard, runpod, rent):
@@ -131,3 +145,61 @@ def test_a_refused_key_is_complained_of_at_boot(container, guard, runpod, rent):
     [complaint] = until(lambda: guard.last.get("complaints"))
     assert "refuses RUNPOD_API_KEY" in complaint
     assert until(lambda: complaint in container.read("log") and container.starts)
+
+
+def test_a_lock_is_complained_of_from_boot_until_it_is_lifted(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR, locked=True)
+    container.boot()
+    [complaint] = until(lambda: guard.last.get("complaints"))
+    assert "is locked" in complaint
+    assert writes(runpod) == []  # the lock is the owner's until the deadline
+    set_lock(runpod, pod, False)
+    until(lambda: not guard.last["complaints"])
+
+
+@pytest.mark.parametrize(("volume", "last_call"), [(10, "POST"), (0, "DELETE")])
+def test_a_locked_pod_is_unlocked_and_ended(container, runpod, rent, volume, last_call):
+    pod = rent(runtime=HOUR, age_seconds=HOUR, locked=True, volume=volume)
+    container.env["RUNPOD_API_KEY"] = WRITE_KEY  # the simulator lets no pod's own key unlock
+    container.boot()
+    until(lambda: not runpod.is_billing(pod))
+    assert writes(runpod)[:2] == ["PATCH", last_call]
+
+
+def test_a_lock_that_was_set_after_boot_is_lifted_too(container, guard, runpod, rent):
+    pod = rent(runtime=HOUR, volume=10)
+    container.env["RUNPOD_API_KEY"] = WRITE_KEY
+    container.boot()
+    until(lambda: container.starts)
+    set_lock(runpod, pod, True)
+    guard.order(deadline=extension(0))
+    until(lambda: runpod.status(pod) == "EXITED")
+
+
+def test_a_refused_unlock_does_not_keep_the_agent_from_trying(container, runpod, rent):
+    runpod.lock_blocks_terminate = False
+    pod = rent(runtime=HOUR, age_seconds=HOUR, locked=True)
+    container.boot()
+    until(lambda: runpod.status(pod) is None)
+
+
+def test_a_refused_stop_never_falls_back_to_erasing_the_disk(container, guard, runpod, rent):
+    runpod.lock_blocks_terminate = False
+    pod = rent(locked=True, volume=10)
+    guard.order(deadline=extension(0))
+    container.boot()
+    until(lambda: writes(runpod).count("POST") >= 2)
+    assert (runpod.status(pod), set(writes(runpod))) == ("RUNNING", {"PATCH", "POST"})
+    until(lambda: "cannot end this pod: HTTP 409" in guard.last["complaints"])
+
+
+@pytest.mark.parametrize(("age", "phase"), [(0, "running"), (HOUR, "ending")])
+def test_a_cluster_member_complains_and_ends_nothing(container, guard, runpod, rent, age, phase):
+    _, (member, _) = runpod.create_cluster(2, cost=4, age_seconds=age)
+    rent(member, runtime=HOUR)
+    container.env["RUNPOD_API_KEY"] = WRITE_KEY  # with which it could delete the cluster
+    container.boot()
+    until(lambda: guard.last.get("phase") == phase and guard.last["complaints"])
+    let_reports_pass(guard)
+    [complaint] = guard.last["complaints"]
+    assert ("whole cluster" in complaint, writes(runpod)) == (True, [])

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from leaseguard_pod.failure import Complaints, describe
-from leaseguard_pod.limits import Facts, Pod, Word, deadline_of, ending_of
+from leaseguard_pod.limits import Facts, Pod, Word, deadline_of, ending_of, obstacle_of
 from leaseguard_pod.protocol import Orders
 from leaseguard_pod.settings import Limits, read_settings
 from leaseguard_pod.shapes import Malformed, parse
@@ -47,6 +47,14 @@ def test_the_deadline(changes, deadline):
 )
 def test_the_way_of_ending(pod, said, ending):
     assert ending_of(replace(FACTS, pod=pod, word=said and Word(2000, 2000, said))) == ending
+
+
+@pytest.mark.parametrize("trait", ["locked", "in_cluster"])
+def test_a_lock_or_a_cluster_is_an_obstacle_only_to_a_pod_with_a_deadline(trait):
+    facts = replace(FACTS, pod=replace(POD, **{trait: True}))
+    assert obstacle_of(facts)
+    assert obstacle_of(replace(facts, limits=Limits())) is None
+    assert obstacle_of(replace(facts, limits=Limits(), word=Word(2000, 9000, "stop")))
 
 
 @pytest.mark.parametrize(

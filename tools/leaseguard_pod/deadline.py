@@ -10,7 +10,7 @@ from typing import Optional
 from leaseguard_pod.background import backoff, in_background
 from leaseguard_pod.failure import Complaints, Failure, describe
 from leaseguard_pod.guard import BRIEF_SECONDS, Guard
-from leaseguard_pod.limits import Facts, FirstBoot, Pod, Word, deadline_of, ending_of
+from leaseguard_pod.limits import Facts, FirstBoot, Pod, Word, deadline_of, ending_of, obstacle_of
 from leaseguard_pod.runpod import RunPod
 from leaseguard_pod.settings import Settings
 from leaseguard_pod.state import DISK_SECONDS, State
@@ -69,6 +69,7 @@ class Deadline:
     def _watch(self) -> None:
         self._settle()
         while True:
+            self._complain_of_obstacle()  # the guard's word may set a deadline, or lift it
             if self.is_due():
                 self._end_pod()
             time.sleep(TICK_SECONDS)
@@ -85,36 +86,52 @@ class Deadline:
         log.warning("the deadline has come")
         self._guard.tell(ending=True)
         self._guard.ask_briefly()
-        if not self._pod_is_fresh:
-            wait([in_background(self._read_pod)], BRIEF_SECONDS)
+        self._freshen_pod()
         pauses = backoff(1, LONGEST_PAUSE_SECONDS)
         while self.is_due():
             next_try = time.monotonic() + max(self._try_ending(), next(pauses))
             while self.is_due() and time.monotonic() < next_try:
                 time.sleep(TICK_SECONDS)
+            self._freshen_pod()
         log.info("the deadline has moved")
         self._complaints.withdraw("ending")
         self._guard.tell(ending=False)
 
     def _try_ending(self) -> float:
         """Returns the least time to the next try. The only proof of success is not being here."""
-        if self._runpod is None:  # the reason was complained of at boot
+        facts = self._facts()
+        if self._runpod is None or (facts.pod and facts.pod.in_cluster):  # both are complained of
             return LONGEST_PAUSE_SECONDS
         try:
-            ending = self._runpod.end(ending_of(self._facts()))
+            if facts.pod and facts.pod.locked:
+                self._runpod.unlock()
+            ending = self._runpod.end(ending_of(facts))
         except Exception as error:  # noqa: BLE001 - nothing may end the tries
             self._complaints.add("ending", f"cannot end this pod: {describe(error)}")
+            self._pod_is_fresh = False  # it may have been locked since it was read
             return error.retry_after if isinstance(error, CallFailed) else 0
         log.warning("RunPod has agreed to %s this pod", ending)
         self._complaints.withdraw("ending")
         self.accepted = True
         return LONGEST_PAUSE_SECONDS
 
+    def _complain_of_obstacle(self) -> None:
+        if obstacle := obstacle_of(self._facts()):
+            self._complaints.add("obstacle", obstacle)
+        else:
+            self._complaints.withdraw("obstacle")
+
+    def _freshen_pod(self) -> None:
+        if not self._pod_is_fresh:
+            wait([in_background(self._read_pod)], BRIEF_SECONDS)
+
     def _keep_reading_pod(self) -> None:
+        """Goes on while the pod is locked, so that the complaint ends when the lock does."""
         for pause in backoff(1, 300):
             retry_after = self._read_pod()
             self._first_read_over.set()
-            if self._pod_is_fresh or self._runpod is None:
+            pod = self._state.get(Pod)
+            if self._runpod is None or (self._pod_is_fresh and pod and not pod.locked):
                 return
             time.sleep(max(pause, retry_after))
 
@@ -138,6 +155,7 @@ class Deadline:
         self._state.put(pod)
         self._pod_is_fresh = pod.started_at is not None
         self._complaints.withdraw("pod")
+        self._complain_of_obstacle()
         if self._settings.limits.budget_usd is not None and not pod.usd_per_hour:
             self._complaints.add("pod", "RunPod gives no cost, so the budget sets no deadline")
             self._guard.refresh()

@@ -15,6 +15,8 @@ class Pod:
     usd_per_hour: Optional[float]
     has_volume_disk: bool
     volume_path: Optional[str]
+    locked: bool = False
+    in_cluster: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ def ending_of(facts: Facts) -> Ending:
     if word:
         return word.ending
     return "terminate" if facts.pod else "stop"
+
+
+def obstacle_of(facts: Facts) -> Optional[str]:
+    """What about the pod may defeat its deadline. With no deadline, nothing does."""
+    if facts.pod is None or deadline_of(facts) is None:
+        return None
+    if facts.pod.in_cluster:
+        return "this pod ends only with its whole cluster, so the agent cannot keep its deadline"
+    if facts.pod.locked:
+        return "this pod is locked, and RunPod may not let the agent lift that at its deadline"
+    return None
 
 
 def _start(facts: Facts) -> float:

@@ -1,9 +1,10 @@
 """The calls that a pod may make about itself, with the key that RunPod injects."""
 
 import re
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import List, Optional
+from typing import Iterator, List, Optional
 from urllib.parse import quote
 
 from leaseguard_pod.limits import Pod
@@ -30,6 +31,8 @@ class _PodView:
     startedAt: Optional[str] = None  # noqa: N815
     cost: Optional[float] = None
     mounts: Optional[_Mounts] = None
+    locked: Optional[bool] = None
+    cluster: object = None
 
 
 class RunPod:
@@ -46,19 +49,32 @@ class RunPod:
             usd_per_hour=view.cost,
             has_volume_disk=mounts.persistent is not None,
             volume_path=volume.path if volume else None,
+            locked=bool(view.locked),
+            in_cluster=bool(view.cluster),
         )
+
+    def unlock(self) -> None:
+        with _worth_a_try():
+            call_api("PATCH", self._url, self._key, {"locked": False})
 
     def end(self, ending: Ending) -> Ending:
         """Returns the ending that RunPod accepted. A stop never falls back to terminating."""
         if ending == "terminate":
-            try:
+            with _worth_a_try():
                 call_api("DELETE", self._url, self._key)
                 return "terminate"
-            except CallFailed as failure:
-                if failure.status == 429 or failure.retry_after:
-                    raise
         call_api("POST", f"{self._url}/action", self._key, {"action": "stop"})
         return "stop"
+
+
+@contextmanager
+def _worth_a_try() -> Iterator[None]:
+    """The next call may work where this one fails, unless RunPod asks for a pause."""
+    try:
+        yield
+    except CallFailed as failure:
+        if failure.status == 429 or failure.retry_after:
+            raise
 
 
 def _timestamp(rfc3339: str) -> float:
