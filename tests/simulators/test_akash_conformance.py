@@ -143,7 +143,8 @@ def test_console_matches_the_description(world):
         created = create(api)
         data = created.json()["data"]
         bids = api.get("/v1/bids", params={"dseq": data["dseq"]})
-        for answer in (created, bids, lease(api, data), api.get("/v1/deployments")):
+        balances = api.get("/v1/balances")
+        for answer in (created, bids, balances, lease(api, data), api.get("/v1/deployments")):
             assert violations(answer) == []
         for method in ("GET", "DELETE", "GET"):
             answer = api.request(method, f"/v1/deployments/{data['dseq']}")

@@ -226,3 +226,20 @@ def test_people_hear_when_a_job_loses_one_of_its_rentals(world, close, alerts):
     getattr(world.akash, close)(dseqs[0])
     world.run(2 * MINUTE)
     assert (len(world.emails("rental lost")), world.job("agent-1")["state"]) == (alerts, "running")
+
+
+def test_a_console_accounts_money_is_its_credit_there(world):
+    world.use_console()
+    world.akash.set_wallet(0)
+    world.akash.deploy(deposit=50_000_000)
+    world.console.granted_uact = 1_200_000
+    world.passes()
+    account = next(each for each in world.status()["accounts"] if each["name"] == "agents")
+    assert (account["balance_usd"], account["runway_seconds"]) == ("1.20", 2 * HOUR)
+    assert "Console credit" in world.findings("low_runway")[0]["message"]
+    assert not any("x-api-key" in request.headers for request in world.console.requests)
+
+    world.console.faults.append(Fault("balances", Response(200, {"data": {}})))
+    world.run(MINUTE)
+    account = next(each for each in world.status()["accounts"] if each["name"] == "agents")
+    assert (account["balance_usd"], account["readable"]) == (None, True)

@@ -121,3 +121,16 @@ def test_a_webhook_that_falls_behind_rings_until_it_has_caught_up(world, cloudwa
     webhook.faults.clear()
     world.run(7 * MINUTE)
     assert cloudwatch.ringing() == set()
+
+
+def test_email_that_falls_behind_rings(world, cloudwatch):
+    def refuse(_function, operation, _parameters):
+        if operation == "Publish":
+            raise OSError("SNS is down")
+
+    world.deployment.before_call = refuse
+    world.runpod.create_pod(status="EXITED", volume=10)
+    world.run(MINUTE + 5)
+    world.skip(15 * MINUTE)
+    world.run(MINUTE)
+    assert "ChannelIsBehind" in cloudwatch.ringing()

@@ -1,5 +1,7 @@
 """Promise 7: people hear of it, once, and again while it lasts."""
 
+import time
+
 from leaseguard.services import aws
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -103,3 +105,17 @@ def test_an_account_that_is_dropped_stops_reminding(world):
     world.skip(3 * DAY)
     world.run(2 * MINUTE)
     assert len(world.emails()) == 1
+
+
+def test_many_digests_go_out_slower_than_sns_allows_an_address(world):
+    keys = {f"KEY_{number}": f"wrong-{number}" for number in range(12)}
+    world.secrets |= keys
+    like = world.settings["accounts"]["render"]
+    world.configure(**{name.lower(): like | {"key": f"env:{name}"} for name in keys})
+    sent = []
+    world.deployment.before_call = lambda _, call, __: (
+        call == "Publish" and sent.append(time.time())
+    )
+    world.passes()
+    assert len(sent) >= 12
+    assert all(later - first >= 2 for first, later in zip(sent, sent[10:], strict=False))

@@ -371,3 +371,19 @@ def test_a_pod_in_error_is_stopped_at_its_cap_with_its_disk(world):
     world.run(2 * MINUTE)
     assert (world.runpod.status(pod), world.job()["state"]) == ("EXITED", "budget_exceeded")
     assert world.runpod.running_cost_of(pod) <= 50
+
+
+def test_a_job_takes_no_more_rentals_than_its_item_holds(world):
+    world.runpod.spend_limit = None
+    world.batch(cap="100000")
+    for _ in range(1000):
+        world.pod(cost="1", volume=10)
+    world.invoke("ReconcileLeases")
+    extra = world.pod(cost="1")
+    world.invoke("ReconcileLeases")
+    (finding,) = world.findings("orphan")
+    assert (finding["rental"], finding["urgent"]) == (extra, True)
+    assert world.api.patch("/v1/jobs/render-1", json={"rentals": [extra]}).status_code == 409
+    world.call("POST", "/jobs/render-1/finish", {})
+    puts = [asked for _, operation, asked in world.deployment.calls if "Transact" in operation]
+    assert max(len(str(action)) for asked in puts for action in asked["TransactItems"]) < 350_000

@@ -197,7 +197,7 @@ def test_a_pod_with_no_price_is_never_free(world):
     assert world.job()["spent_usd"] is None
 
 
-def test_no_pass_calls_runpod_while_it_has_asked_to_wait(world):
+def test_neither_reading_pass_calls_runpod_while_it_has_asked_to_wait(world):
     world.passes()
     world.runpod.requests.clear()
     too_many = Response(429, {"detail": "slow down"}, {"Retry-After": "200"})

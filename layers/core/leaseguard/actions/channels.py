@@ -8,7 +8,7 @@ from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.rules import notices
-from leaseguard.services import alerts, hooks
+from leaseguard.services import hooks
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
 
 WORK_FOR = 40 * SECOND  # then the next run goes on
@@ -94,5 +94,5 @@ def _send(guard: Guard, digest: Digest) -> None:
     now = utcnow()  # before the read, so that all found by then was in the notice
     findings = guard.table.under(Finding, digest.account, digest.kind)
     if notice := notices.compose(digest, findings, utcnow()):
-        alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
+        guard.tell(notice)
     guard.table.save(notices.after_sending(digest, findings, now))

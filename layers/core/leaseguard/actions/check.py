@@ -69,7 +69,7 @@ def _document(
     now = utcnow()
     return Status(
         at=now,
-        accounts=[status.account_status(account.provider, reading, money, records, now)],
+        accounts=[status.account_status(account, reading, money, records, now)],
         rentals=[status.rental_status(record, reading, now) for record in records],
         findings=[status.finding_status(finding, now) for finding in findings],
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from leaseguard.model.account import Reading
 from leaseguard.model.config import Account
+from leaseguard.providers.akash.managed import ManagedAkash
 from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.protocol import Provider
 from leaseguard.providers.runpod.client import Client
@@ -17,4 +18,5 @@ def connect(account: Account, secret: Secrets, last: Reading) -> Provider:
         return RunPod(Client(account.endpoint, secret(account.key)))
     # Heights never run backwards, unless the config now names another chain.
     same_chain = last.identity == Akash.identity(account)
-    return Akash(account, not_before=int(last.tick) if same_chain else 0)
+    reader = ManagedAkash if account.console_key else Akash
+    return reader(account, not_before=int(last.tick) if same_chain else 0)

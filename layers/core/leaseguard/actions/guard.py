@@ -14,12 +14,12 @@ from leaseguard.model.account import Inventory, Known, Reading
 from leaseguard.model.config import Config
 from leaseguard.model.controls import Hold
 from leaseguard.model.errors import Conflict, Damaged
-from leaseguard.model.finding import Pass
+from leaseguard.model.finding import Notice, Pass
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.providers.protocol import Provider
-from leaseguard.services import aws
+from leaseguard.services import alerts, aws
 from leaseguard.services.notes import Notes
 from leaseguard.services.settings import Settings
 from leaseguard.services.signing_key import SigningKey
@@ -35,6 +35,7 @@ logger = Logger(service="leaseguard")
 class Guard:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self.environment = dict(environment)
+        self._pace = alerts.Pace()
 
     @cached_property
     def table(self) -> Table:
@@ -64,6 +65,10 @@ class Guard:
     @property
     def signing_key(self) -> SigningKey:
         return SigningKey(self.environment["SIGNING_KEY"])
+
+    def tell(self, notice: Notice) -> None:
+        self._pace.wait_for_turn()
+        alerts.publish(self.environment["ALERTS_TOPIC"], notice)
 
     def hold(self) -> Hold:
         return self.table.get(Hold) or Hold()

@@ -14,7 +14,7 @@ from leaseguard.model.job import Amendment, Finish, Job, Registration
 from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.providers.akash import sdl
-from leaseguard.rules import admission, estimates, lifecycle, rentals, requests, resumes, tenants
+from leaseguard.rules import admission, estimates, lifecycle, rentals, requests, resumes
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
@@ -50,10 +50,7 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
 
 def begin_attempt(guard: Guard, job_id: str) -> Job:
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
-        after = requests.attempt(job, guard.config.account(job.account), clock, now)
-        if job.tenant:
-            tenants.check_retry(load_tenant(guard, job.tenant), job, clock, now)
-        return after
+        return requests.attempt(job, guard.config.account(job.account), clock, now)
 
     return change_job(guard, job_id, decide)
 

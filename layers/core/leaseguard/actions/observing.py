@@ -1,15 +1,17 @@
 """Storing what a view shows, with each job and its rentals in one transaction."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_job, save_rental
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
-from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.rental import Recount, RentalRecord, View
 from leaseguard.model.times import utcnow
-from leaseguard.rules import crowds, lifecycle, rentals, sightings
+from leaseguard.rules import crowds, lifecycle, recounts, rentals, sightings
+
+AT_ONCE = 40  # rentals to observe: each may bring a recount, and all share one transaction
 
 
 def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
@@ -50,8 +52,10 @@ def observe(
             if new is not old and (new.job == job.id or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
-        after = crowds.start_earlier(lifecycle.observe(job, own, view.clock, now), head_start)
-        saved = save_job(guard, job, after, view.clock, now, changed)
+        unsure = _to_recount(guard, job, stored, own, now)
+        after = recounts.mark(job, {each.rental for each in unsure}, True) if unsure else job
+        after = crowds.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
+        saved = save_job(guard, job, after, view.clock, now, [*changed, *unsure])
         return saved, [record.stored() if record in changed else record for record in folded]
 
     return until_committed(attempt)
@@ -61,11 +65,21 @@ def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
     return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
 
 
+def _to_recount(
+    guard: Guard, job: Job, before: list[RentalRecord], after: list[RentalRecord], now: datetime
+) -> list[Recount]:
+    if not (ended := recounts.ended(job, after)):
+        return []
+    reading = guard.reading(job.account)
+    needed = (recounts.needed(job, each, reading, now) for each in before if each.id in ended)
+    return [recount for recount in needed if recount]
+
+
 def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRecord:
     try:
         how = "the mark of its launch"
         return rentals.bind(record, job, holder_of(guard, record, job), how, utcnow())
-    except Refused:  # the owner's word, or a close under way, came first
+    except Refused:  # the owner's word or a close came first, or the job is full
         return record
 
 

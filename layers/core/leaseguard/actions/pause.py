@@ -8,7 +8,7 @@ from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_rental
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.job import MOST_RENTALS_A_CALL, Job
+from leaseguard.model.job import Job
 from leaseguard.model.operation import CLOSING_CAUSES, Operation, Ticket
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, utcnow
@@ -112,7 +112,7 @@ def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
 def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
     provider = guard.provider(guard.reading(subject.account))
     job_id = subject.id if isinstance(subject, Job) else subject.job
-    for ids in passes.chunks(_left(subject), MOST_RENTALS_A_CALL):
+    for ids in passes.chunks(_left(subject), observing.AT_ONCE):
         records = observing.load_records(guard, subject.account, ids)
         view = seeing.vouch(provider, provider.find(records), records)
         observing.observe(guard, subject.account, job_id, ids, view, patience=timedelta(0))

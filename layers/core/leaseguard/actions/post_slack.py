@@ -37,6 +37,6 @@ def _report_by_email(guard: Guard, error: RemoteError) -> None:
         "them.\nWhat to do: Check the hook with `leaseguard doctor`, or push a new one."
     )
     notice = Notice(subject="[leaseguard] Slack is not taking alerts", body=body, slack=False)
-    alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
+    guard.tell(notice)
     with suppress(Conflict):
         guard.notes.write(_TOLD, today, version)

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from leaseguard.actions import leaks, observing, passes, seeing
+from leaseguard.actions import leaks, observing, passes, recounts, seeing
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known
 from leaseguard.model.errors import Conflict, Damaged
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import MOST_RENTALS_A_CALL
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import utcnow
+from leaseguard.providers.runpod.reader import RunPod
 from leaseguard.rules import blind_spots, budgets, crowds, launches, lifecycle, rentals, sightings
 from leaseguard.rules.drift import Drift
 
@@ -50,6 +50,8 @@ def reconcile_leases(guard: Guard, account: str) -> None:
         )
     if any(finding.will_close for finding in findings):
         leaks.close_when_due(guard, drift)
+    if isinstance(provider, RunPod):
+        recounts.recount(guard, provider, account)
 
 
 def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
@@ -68,7 +70,7 @@ def _take_in(guard: Guard, known: Known, view: View) -> None:
     def take_in_job(job_id: str) -> None:
         # Those that bill go first, so that no job looks lost between two transactions.
         ids = sorted(by_job[job_id], key=lambda id_: id_ not in view.rentals)
-        for batch in passes.chunks(ids, MOST_RENTALS_A_CALL):
+        for batch in passes.chunks(ids, observing.AT_ONCE):
             if time.monotonic() < until:
                 with suppress(Damaged):  # `doubts` reports it
                     job, records = observing.observe(

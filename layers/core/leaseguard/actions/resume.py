@@ -9,7 +9,7 @@ from leaseguard.actions.saving import load_job
 from leaseguard.actions.snapshotting import ask_hook
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.job import MOST_RENTALS_A_CALL, Job
+from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.rules import resumes
@@ -81,7 +81,7 @@ def _adopt(guard: Guard, job: Job) -> None:
     else:
         view = provider.look()
         ids = [r.id for r in view.rentals.values() if r.marker == job.id and r.id not in old]
-    for batch in passes.chunks(ids, MOST_RENTALS_A_CALL):
+    for batch in passes.chunks(ids, observing.AT_ONCE):
         observing.observe(guard, job.account, job.id, batch, view)
 
 

@@ -9,7 +9,7 @@ from leaseguard.model.event import Record
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.tenant import Tenant
+from leaseguard.model.tenant import Line, Tenant
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.rules import tenants, timers
 
@@ -43,8 +43,9 @@ def save_job(
     clock: Clock,
     now: datetime,
     records: Sequence[Record] = (),
+    delete: Sequence[Record] = (),
 ) -> Job:
-    if job == before and not records and timers.arm(job, clock, now) is job:
+    if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
         return job
     also = list(records)
     raised = before is not None and job.cap_usd != before.cap_usd
@@ -52,13 +53,22 @@ def save_job(
         tenant, job = tenants.rebook(load_tenant(guard, job.tenant), before, job, clock, now)
         also.append(tenant)
     job = timers.arm(job, clock, now)
-    if job.state == "finished" and not (before and before.state == "finished"):
-        also += tenants.lines(job, clock, now)
-    guard.table.commit([*also, job])
+    if job.state == "finished":
+        also += _lines(guard, before, job, clock, now)
+    guard.table.commit([*also, job], delete=delete)
     # A crash here leaves an operation with no workflow, which the next tick starts.
     if job.operation and (before is None or job.generation != before.generation):
         guard.workflow(job).start(ticket_for(job))
     return job.stored()
+
+
+def _lines(guard: Guard, before: Job | None, job: Job, clock: Clock, now: datetime) -> list[Line]:
+    lines = list(tenants.lines(job, clock, now))
+    if before is None or before.state != "finished":
+        return lines
+    stored = guard.table.get_many(Line, [(line.month, line.tenant, line.job) for line in lines])
+    revisions = {line.month: line.revision for line in stored}
+    return [line.but(revision=revisions.get(line.month, 0)) for line in lines]
 
 
 def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> RentalRecord:

@@ -25,13 +25,14 @@ def tick_stack(guard: Guard) -> None:
         health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
     ]
     passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
-    _forget_dropped_accounts(guard)
-    passes.measure(guard, "ChannelLagSeconds", _lag_seconds(guard, cursors))
+    digests = guard.table.under(Digest)
+    _forget_dropped_accounts(guard, digests)
+    passes.measure(guard, "ChannelLagSeconds", _lag_seconds(guard, cursors, digests))
 
 
-def _forget_dropped_accounts(guard: Guard) -> None:
+def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
     """No pass would resolve their findings, so people would be reminded of them for ever."""
-    reminding = {digest.account for digest in guard.table.under(Digest) if digest.remind_at}
+    reminding = {digest.account for digest in digests if digest.remind_at}
     for account in reminding - {STACK, *guard.config.accounts}:
         for batch in passes.chunks(guard.table.under(Finding, account)):
             with suppress(Conflict):
@@ -44,15 +45,16 @@ def note_tick(guard: Guard) -> None:
     )
 
 
-def _lag_seconds(guard: Guard, cursors: dict[str, Cursor]) -> float:
-    """The age of the oldest event that a channel has yet to deliver."""
+def _lag_seconds(guard: Guard, cursors: dict[str, Cursor], digests: list[Digest]) -> float:
+    """The age of the oldest event that a channel has yet to deliver, in the feed or a digest."""
     slowest = min(cursors[name].number if name in cursors else 0 for name in ("people", "webhook"))
-    waiting = guard.table.under(FeedEntry, after=slowest, limit=1)
-    return (utcnow() - waiting[0].event.at) / SECOND if waiting else 0
+    waiting = [entry.event.at for entry in guard.table.under(FeedEntry, after=slowest, limit=1)]
+    waiting += [digest.waiting_since for digest in digests if digest.waiting_since]
+    return (utcnow() - min(waiting)) / SECOND if waiting else 0
 
 
 def send_heartbeat(guard: Guard) -> None:
-    """Only while every pass runs, so that an outside monitor notices when one does not."""
+    """Only while the three passes run, so that an outside monitor notices when one does not."""
     if guard.config.alerts.heartbeat is None:
         return
     readings = [guard.reading(STACK, "tick_budgets")]

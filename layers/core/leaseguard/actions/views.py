@@ -35,7 +35,7 @@ def whole_status(guard: Guard) -> Status:
             *guard.table.shelved(RentalRecord, "rentals", name),
             *guard.table.shelved(RentalRecord, "closing-rentals", name),
         ]
-        accounts.append(status.account_status(account.provider, reading, money, records, now))
+        accounts.append(status.account_status(account, reading, money, records, now))
         rentals += [status.rental_status(record, reading, now) for record in records]
     return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard))
 

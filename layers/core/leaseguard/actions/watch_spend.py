@@ -12,7 +12,6 @@ from leaseguard.model.spend import Day
 from leaseguard.model.times import MINUTE, WALL_CLOCK, utcnow
 from leaseguard.providers.protocol import Provider
 from leaseguard.rules import spend
-from leaseguard.services import alerts
 
 _TELLING_FOR = 4 * MINUTE  # longer than a run lives, shorter than the time between two
 
@@ -61,7 +60,7 @@ def _store_and_tell(
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:
         notice = spend.notice(account, day, threshold, guard.config.spend, view, funds)
-        alerts.publish(guard.environment["ALERTS_TOPIC"], notice)
+        guard.tell(notice)
         day = day.but(told=(*day.told, threshold))
         version = guard.notes.write(_key(account), day.model_dump_json(), version)
 

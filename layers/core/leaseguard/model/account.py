@@ -32,11 +32,16 @@ class Reading(Record):
     error: str | None = None
     failing_since: datetime | None = None
     retry_at: datetime | None = None
+    gap: tuple[datetime, datetime] | None = None  # the last long time without a good read
     has_had_jobs: bool = False
     unexplained: bool = False  # it spent more than its rentals explain
 
     def is_fresh(self, now: datetime) -> bool:
         return self.error is None and self.read_at is not None and now - self.read_at <= FRESH_FOR
+
+    def seen_at(self, now: datetime) -> datetime | None:
+        """When rentals were last seen. It takes some passes to catch up after a gap."""
+        return self.gap[0] if self.gap and now - self.gap[1] <= FRESH_FOR else self.read_at
 
 
 class InventoryReport(Value):

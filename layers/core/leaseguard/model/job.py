@@ -35,6 +35,7 @@ RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
 
 MARKER = "LEASEGUARD_JOB"
 GROUP_PREFIX = "leaseguard-"  # with a job's id, the name of an Akash placement that marks it
+MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
 
 
@@ -125,6 +126,7 @@ class JobRental(Value):
     can_stop: bool = False
     has_volume: bool = False
     doubted: bool = False
+    recounting: bool = False  # it ended unseen, so it may have cost less than is banked
     reason: str | None = None
 
 
@@ -186,6 +188,10 @@ class Job(Subject):
     @property
     def open_rentals(self) -> tuple[JobRental, ...]:
         return tuple(rental for rental in self.rentals if rental.state != "ended")
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.open_rentals) >= MOST_RENTALS_A_JOB
 
     def rental(self, rental_id: str) -> JobRental | None:
         return next((rental for rental in self.rentals if rental.id == rental_id), None)

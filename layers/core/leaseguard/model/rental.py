@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
-from leaseguard.model.event import About, Subject
+from leaseguard.model.event import About, Record, Subject
 from leaseguard.model.money import USD, ZERO, Money, to_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock
@@ -143,3 +143,16 @@ class RentalRecord(Subject):
 
     def __str__(self) -> str:
         return str(self.seen) if self.seen else f"Rental {self.id}"
+
+
+class Recount(Record):
+    """A job's pod that ended at some time between `seen_at` and `counted_until`."""
+
+    account: str
+    rental: str
+    job: str
+    start: datetime  # of the span to ask the bill about
+    seen_at: datetime
+    counted_until: datetime
+    usd_per_second: Decimal
+    ask_at: datetime

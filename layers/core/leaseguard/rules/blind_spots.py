@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from leaseguard.model.account import Known, Reading
+from leaseguard.model.account import FRESH_FOR, Known, Reading
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import View
@@ -14,7 +14,9 @@ BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before th
 
 
 def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
+    last = reading.read_at or started_at
     return reading.but(
+        gap=(last, started_at) if started_at - last > FRESH_FOR else reading.gap,
         tried_at=started_at,
         read_at=started_at,
         clock=view.clock,

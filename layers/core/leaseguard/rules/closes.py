@@ -117,7 +117,7 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
         trigger = "closed_to_finish"
     elif operation.cause in LIMITS:
         trigger = "limit_reached"
-        layer = "ticker" if operation.closing_since else "deadline"
+        layer = "ticker" if operation.closing_since else unseen_layer(job)
         job = job.but(stopped_by=f"{layer} ({operation.cause})")
     elif job.resume:
         back: dict[str, Trigger] = {"lost": "rentals_ended", "budget_exceeded": "limit_reached"}
@@ -138,6 +138,11 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
         reason += f"; {say_usd(refund)} was refunded"
     job = move(job.but(operation=operation), trigger, reason, clock, now, **evidence)
     return snapshots.drop_attempt(job).but(operation=None, resume=None, unreleased=None)
+
+
+def unseen_layer(job: Job) -> str:
+    """What ended a job at its limit, if the guard did not: its escrow, its agent, or a person."""
+    return "deadline" if job.provider == "akash" or job.agents else "unknown"
 
 
 def restart(subject: S, dead_generation: int | None, now: datetime) -> S:

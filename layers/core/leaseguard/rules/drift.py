@@ -133,6 +133,12 @@ class Drift:
     def _leak(self, record: RentalRecord, seen: Rental) -> Finding | None:
         if self.is_orphan(record, seen):
             return self._orphan(record, seen)
+        marked = None if record.job else self.known.jobs.get(seen.marker or "")
+        if marked and marked.is_full and seen.state == "billing":
+            what = f"is under no limit, since its job {marked.id} can take no more rentals."
+            return self._finding(
+                "orphan", record, what, f"Run {advice.close(record)}.", urgent=True
+            )
         if self.is_locked_deposit(record, seen):
             return self._locked_deposit(record, seen)
         if seen.state == "stopped" and seen.has_disk and not self.is_protected(record):

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import RESTING, Job, JobState
-from leaseguard.model.money import format_usd, say_usd
+from leaseguard.model.money import ZERO, format_usd, say_usd
 from leaseguard.model.times import Clock
 from leaseguard.rules import advice, meters
 
@@ -58,6 +58,10 @@ def move(
         raise Refused(f"job {job.id} is {job.state}, so it cannot become {target}")
     spent = meters.spent_usd(job, clock, now)
     of_cap = f" of its {say_usd(job.cap_usd)} cap" if job.cap_usd else ""
+    unsure = any(rental.recounting for rental in job.rentals)
+    has_spent = f"It has spent {'at most ' * unsure}{say_usd(spent)}{of_cap}."
+    if unsure:
+        has_spent += " The guard was blind for a time, and will correct this from RunPod's bill."
     runs = job.runs + (trigger in ("billing_seen", "restored"))
     moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
     if target == "running":
@@ -66,9 +70,9 @@ def move(
     return moved.telling(
         target,
         now,
-        f"Job {job.id} {_WORDS[target]}: {reason}. It has spent {say_usd(spent)}{of_cap}.",
+        f"Job {job.id} {_WORDS[target]}: {reason}. {has_spent}",
         alert="normal" if stopped else "none",
-        action=advice.after_limit(job, spent) if stopped else None,
+        action=advice.after_limit(job, ZERO if unsure else spent) if stopped else None,
         **{"from": job.state},
         reason=reason,
         spent_usd=format_usd(spent),

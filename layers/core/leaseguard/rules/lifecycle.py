@@ -73,7 +73,7 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
 
 def launch_is_missed(job: Job, now: datetime) -> bool:
     if job.state != "admitted":
-        return False
+        return job.state in RESTING and now > (job.launch_by or now)
     queued = job.provider == "runpod" and any(r.state == "waiting" for r in job.rentals)
     return _agent_ended_it(job, now) or (not queued and now > (job.launch_by or now))
 
@@ -82,6 +82,9 @@ def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
     """Only after a good read: with none, nobody knows that nothing was launched."""
     if not launch_is_missed(job, now):
         return job
+    job = job.but(launch_by=None)
+    if job.state in RESTING:
+        return job.telling("attempt_lapsed", now, f"Job {job.id} no longer expects a new rental.")
     if _agent_ended_it(job, now):
         reason = "its agent ended its pod before any pass had seen it"
         return closes.come_to_rest(job, Operation(cause="runtime", due_at=now), reason, clock, now)

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
-from leaseguard.model.rental import Rental, RentalRecord
-from leaseguard.model.times import SECOND, Clock, month_of, next_month
+from leaseguard.model.rental import Recount, Rental, RentalRecord
+from leaseguard.model.times import SECOND, WALL_CLOCK, Clock, month_of, next_month
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
 _PRECISION = Decimal("1e-10")
@@ -79,6 +79,20 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
     rate = clock.hourly(new.rate_usd)
     return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
+
+
+def give_back(job: Job, recount: Recount, end: datetime) -> Job:
+    """Takes back what was counted past a pod's true end, from the months that it was put in."""
+    since, until = WALL_CLOCK.tick_at(end), WALL_CLOCK.tick_at(recount.counted_until)
+    unused = JobRental(id=recount.rental, rate_usd=-recount.usd_per_second, since=since)
+    months = list(_split(unused, WALL_CLOCK, until))
+    if (line := job.rental(recount.rental)) is None:
+        return job.but(banked_usd=_add(job.banked_usd, months))
+    line = line.but(
+        banked_usd=round(line.banked_usd + sum(usd for _, usd in months), 10),
+        earlier_seconds=max(line.earlier_seconds - int(until - since), 0),
+    )
+    return _with(job, line, months)
 
 
 def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:

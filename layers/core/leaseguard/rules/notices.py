@@ -26,6 +26,7 @@ def topic_of(event: Event) -> tuple[str, str] | None:
 
 
 def absorb(digest: Digest, event: Event) -> Digest:
+    digest = digest.but(waiting_since=digest.waiting_since or event.at)
     finding = event.evidence.get("finding")
     item = Item(
         message=event.message, action=event.action, finding=str(finding) if finding else None

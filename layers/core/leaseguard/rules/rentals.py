@@ -6,7 +6,7 @@ from typing import Any
 from leaseguard.model.account import Inventory
 from leaseguard.model.errors import Refused
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model.job import MOST_RENTALS_A_JOB, Job
 from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, Clock
@@ -23,6 +23,10 @@ def bind(
         raise Refused(f"rentals: {record.id} belongs to job {holder.id}; finish that job first")
     if record.operation and record.operation.closing:
         raise Refused(f"rentals: {record.id} is being closed; start a new rental")
+    if job.is_full:
+        raise Refused(
+            f"rentals: job {job.id} has {MOST_RENTALS_A_JOB:,} open rentals; split it into several"
+        )
     bound = record.but(job=job.id, operation=None)
     return bound.telling("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
 

@@ -28,6 +28,12 @@ def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
     return max(known_usd_per_hour, (funds.spend_usd_per_hour if funds else None) or ZERO)
 
 
+def paid_from_funds(account: Account, rentals: Iterable[Rental]) -> list[Rental]:
+    """Another wallet's money fills a sponsored escrow, unless that is the credit at Console."""
+    managed = account.provider == "akash" and account.console_key
+    return [rental for rental in rentals if managed or not rental.sponsored]
+
+
 def account_runway(funds: Funds, usd_per_hour: Decimal) -> timedelta | None:
     if funds.balance_usd is None or not funds.prepaid or not usd_per_hour:
         return None
@@ -80,11 +86,10 @@ def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> str:
 def low_balance(
     name: str, account: Account, view: View, funds: Funds, now: datetime
 ) -> Iterator[Finding]:
-    rentals = [rental for rental in view.rentals.values() if not rental.sponsored]
+    rentals = paid_from_funds(account, view.rentals.values())
     rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
     runway = account_runway(funds, rate)
-    managed = account.provider == "akash" and account.console_key  # its credit is with Console
-    if managed or runway is None or runway >= account.low_runway:
+    if runway is None or runway >= account.low_runway:
         return
     needed = say_rounded_up(rate * Decimal(2 * account.low_runway / HOUR), USD)
     urgent = runway < URGENT_UNDER
@@ -98,6 +103,9 @@ def low_balance(
         subject = "wallet"
         summary = f"The wallet of {name} has little ACT left to refill its escrows."
         action = advice.mint(needed, account.owner)
+        if account.console_key:
+            summary = f"The Console credit of {name}, which refills its escrows, is running out."
+            action = f"Add {needed} or more at {_CONSOLE}, then see `leaseguard status`."
         # Leases run on their escrows, so an empty wallet is no emergency while those are full.
         escrows = (rental.meter.runway_at(view.tick, view.clock) for rental in rentals)
         urgent = urgent and any(left is not None and left < account.low_runway for left in escrows)

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.model.account import Reading
+from leaseguard.model.config import Account
 from leaseguard.model.documents import (
     AccountStatus,
     FindingStatus,
@@ -21,7 +22,7 @@ from leaseguard.rules import estimates, limits, meters, runway
 
 
 def account_status(
-    provider: str, rentals: Reading, money: Reading, records: list[RentalRecord], now: datetime
+    account: Account, rentals: Reading, money: Reading, records: list[RentalRecord], now: datetime
 ) -> AccountStatus:
     readable = rentals.is_fresh(now)
     funds = money.funds if money.is_fresh(now) else None
@@ -29,10 +30,15 @@ def account_status(
     rate = runway.account_rate(runway.rate_usd_per_hour(seen, rentals.clock), funds)
     whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
     known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
-    left = runway.account_runway(funds, rate) if funds and known else None
+    draining = runway.rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
+    left = (
+        runway.account_runway(funds, runway.account_rate(draining, funds))
+        if funds and known
+        else None
+    )
     return AccountStatus(
         name=rentals.account,
-        provider=provider,
+        provider=account.provider,
         readable=readable,
         read_at=rentals.read_at,
         rate_usd_per_hour=rate if known else None,

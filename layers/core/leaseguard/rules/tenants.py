@@ -63,7 +63,7 @@ def rebook(
     ):
         job = job.but(granted_usd=None)
         more = _more_needed(job, clock, now)
-        if before is None or _may_spend(before) or job.state == "resuming":
+        if before is None or _may_spend(before) or job.attempts > before.attempts:
             check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
         elif more > left_usd(tenant, now):
             # Its owner has started it unasked. It cannot be refused, so it is stopped sooner.
@@ -76,12 +76,6 @@ def rebook(
     return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
 
 
-def check_retry(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> None:
-    if not _may_spend(job):
-        more = _more_needed(job.but(state="running"), clock, now)
-        check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
-
-
 def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
     month = month_of(now)
     return booking(job, clock, now).committed(month) - job.booking.committed(month)
@@ -90,7 +84,9 @@ def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
 def _may_spend(job: Job) -> bool:
     if job.operation and job.operation.cause == "finish":
         return any(rental.state not in ("stopped", "idle") for rental in job.open_rentals)
-    return job.state not in (*RESTING, "finished")
+    if job.state in RESTING:
+        return job.launch_by is not None  # its owner was told that it may launch
+    return job.state != "finished"
 
 
 def _exchange(books: Booking, old: Booking, new: Booking) -> Booking:

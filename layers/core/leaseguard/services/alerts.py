@@ -1,12 +1,32 @@
 """Notices go to one SNS topic. E-mail takes them all; Slack takes those marked for it."""
 
 import html
+import threading
+import time
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Notice
 from leaseguard.services import aws, outbound
 
 _SLACK_CHARACTERS = 39_000
+
+
+class Pace:
+    """SNS suspends an e-mail address that gets over ten messages a second, from all senders."""
+
+    _APART_SECONDS = 0.25
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._free_at = 0.0
+
+    def wait_for_turn(self) -> None:
+        with self._lock:
+            now = time.time()
+            turn = max(self._free_at, now)
+            self._free_at = turn + self._APART_SECONDS
+        if turn > now:
+            time.sleep(turn - now)
 
 
 def publish(topic: str, notice: Notice) -> None:

@@ -16,7 +16,7 @@ from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.job import Job
 from leaseguard.model.quote import Baseline, Quote
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.rental import Recount, RentalRecord
 from leaseguard.model.tenant import Line, Tenant
 from leaseguard.model.token import PodToken, Token
 from leaseguard.model.transaction import CloseRequest, Ledger, Signer
@@ -70,6 +70,7 @@ LAYOUTS: dict[type[Record], Layout] = {
     Signer: Layout("signer", ("chain_id",)),
     Ledger: Layout("ledger", ("account",)),
     CloseRequest: Layout("close", ("account",), ("dseq",)),
+    Recount: Layout("recount", ("account",), ("rental", "counted_until")),
     Token: Layout("token", sort=("hash",)),
     PodToken: Layout("pod-token", ("hash",)),
     Tenant: Layout("tenant", ("id",)),

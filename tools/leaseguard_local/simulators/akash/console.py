@@ -28,6 +28,7 @@ class Console(Simulator):
         self.lock = chain.lock
         self.api_key = api_key
         self.owner = owner
+        self.granted_uact = 0  # credit beyond what the wallet holds on the chain
         self.bid_prices: list[Amount] = [1000]
         self.bid_delay_seconds: float = 0
         self.bid_lifetime_seconds: float = 300
@@ -74,12 +75,24 @@ class Console(Simulator):
                 return ConsoleError(400, error.log).response
 
     def _route(self, state: State, request: Request) -> Response:
+        if str(request) == "GET /v1/balances":
+            return self._balances(state, request)
         for pattern, handler in self._routes.items():
             if match := re.fullmatch(pattern, str(request)):
                 if request.headers.get("x-api-key") != self.api_key:
                     raise ConsoleError(401, "Invalid API key")
                 return handler(state, request, *match.groups())
         raise ConsoleError(404, "Not Found")
+
+    def _balances(self, state: State, request: Request) -> Response:
+        """Anyone may ask about an address; only a key's own needs the key."""
+        if "address" not in request.query and request.headers.get("x-api-key") != self.api_key:
+            raise ConsoleError(401, "Invalid API key")
+        owner = request.query.get("address", self.owner)
+        free = state.balance(owner, "uact") + self.granted_uact * (owner == self.owner)
+        owned = (state.deployment(*key) for key in state.deployments.sorted_keys if key[0] == owner)
+        held = sum(d.balance // ONE for each in owned for d in each.deposits if d.denom == "uact")
+        return Response(body={"data": {"balance": free, "deployments": held, "total": free + held}})
 
     def _find(self, state: State, dseq: str) -> Deployment:
         deployment = state.deployments.get((self.owner, _number(dseq)))

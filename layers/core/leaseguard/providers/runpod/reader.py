@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 
+from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
 from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, utcnow
@@ -57,10 +58,7 @@ class RunPod:
         )
 
     def bill(self, start: datetime, end: datetime) -> Bill:
-        span = {
-            "startTime": f"{start:%Y-%m-%dT%H:%M:%SZ}",
-            "endTime": f"{end + SECOND:%Y-%m-%dT%H:%M:%SZ}",
-        }
+        span = _span(start, end)
         hours = self._client.get(wire.History, "/billing", bucketSize="hour", **span).records
         pods = self._client.get(wire.History, "/billing/pods", bucketSize="day", **span).records
         return Bill(
@@ -73,6 +71,12 @@ class RunPod:
                 c.pod_id: c.total_amount for c in pods if c.pod_id and c.start_time == start
             },
         )
+
+    def billed(self, pod_id: str, start: datetime, end: datetime) -> Decimal:
+        """One pod's charges so far, for the whole hours that hold this span."""
+        query = {"podId": pod_id, "bucketSize": "hour", **_span(start, end)}
+        charges = self._client.get(wire.History, "/billing/pods", **query).records
+        return sum((charge.total_amount for charge in charges if charge.pod_id == pod_id), ZERO)
 
     def prices(self, cloud: str) -> dict[str, Decimal]:
         """For one GPU and one hour, by the GPU's id."""
@@ -115,3 +119,10 @@ class RunPod:
 
 def _now() -> Decimal:
     return WALL_CLOCK.tick_at(utcnow())
+
+
+def _span(start: datetime, end: datetime) -> dict[str, str]:
+    return {
+        "startTime": f"{start:%Y-%m-%dT%H:%M:%SZ}",
+        "endTime": f"{end + SECOND:%Y-%m-%dT%H:%M:%SZ}",
+    }
