@@ -1,9 +1,9 @@
 """What every command shares: finding the guard, failing in one line, and keeping text as text."""
 
 import json
-from contextlib import nullcontext
 from decimal import Decimal
-from types import SimpleNamespace
+from pathlib import Path
+from unittest import mock
 
 import boto3
 import pytest
@@ -134,9 +134,28 @@ def test_other_text_and_figures_are_left_alone():
     assert list(map(cell, values)) == ["render-1", "marketing-2", "may", "", "-1.50", "12"]
 
 
-def test_the_local_stack_does_not_break_the_command_in_an_alert(monkeypatch):
-    alert = f"{'word ' * 13}`leaseguard close render/xk3f9a2b7c1d0e --discard`"
-    server = SimpleNamespace(addresses={}, run=lambda: [alert])
-    monkeypatch.setattr("leaseguard_local.serve.serving", lambda *_: nullcontext(server))
+@pytest.fixture
+def serving(monkeypatch):
+    """In place of the local stack."""
+    serving = mock.MagicMock()
+    serving.return_value.__enter__.return_value.addresses = {}
+    monkeypatch.setattr("leaseguard_local.serve.serving", serving)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    return serving
+
+
+def test_the_local_stack_does_not_break_the_command_in_an_alert(serving):
+    alert = f"{'word ' * 13}`leaseguard close render/xk3f9a2b7c1d0e --discard`"
+    serving.return_value.__enter__.return_value.run = lambda: [alert]
     assert alert in run("local --json").err
+
+
+@pytest.mark.parametrize("flag", ["", "--allow-writes"])
+def test_the_local_stack_writes_beyond_loopback_only_when_told_to(serving, flag):
+    Path("real.toml").write_text(
+        '[accounts.a]\nprovider="runpod"\nendpoint="https://api.invalid"\n'
+        'key="env:A"\nwrite_key="env:B"'
+    )
+    run(f"local --json --config real.toml {flag}")
+    config, _, remote_writes = serving.call_args.args
+    assert config.accounts["a"].can_write == remote_writes == bool(flag)

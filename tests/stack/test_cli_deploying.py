@@ -2,7 +2,9 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -11,6 +13,7 @@ from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput
 from leaseguard.services import aws
 from leaseguard_cli import login
+from leaseguard_cli.stack import find_stack
 from leaseguard_local.simulators.akash import OWNER
 from leaseguard_local.simulators.akash.addresses import PROVIDER
 from leaseguard_local.simulators.runpod import WRITE_KEY
@@ -125,6 +128,30 @@ def test_a_push_strands_no_job(world, push):
     assert stored(world) == before
 
 
+@pytest.mark.parametrize(
+    "wallet",
+    [
+        {"endpoints": ["http://127.0.0.1:9", "https://chain.invalid"], "top_up": {}},
+        {"signer": None, "console_key": "env:SLACK_HOOK", "console_endpoint": "https://c.invalid"},
+    ],
+)
+def test_a_push_gives_a_local_stack_no_way_to_write_beyond_loopback(world, push, wallet):
+    """No pass runs, so nothing asks for these names."""
+    accounts = world.settings["accounts"]
+    accounts["agents"] = {k: v for k, v in (accounts["agents"] | wallet).items() if v is not None}
+    accounts["real"] = accounts["render"] | {"endpoint": "https://api.invalid", "orphans": "close"}
+    assert push("--yes").said.count("leaseguard local --allow-writes") == 2
+    config, parameters = stored(world)
+    assert [name for name, each in config.accounts.items() if each.can_write] == ["render"]
+    assert [name for name in parameters if "/write/" in name] == [
+        "/write/accounts.render.write_key"
+    ]
+
+    other = replace(find_stack("leaseguard"), loopback_only=False)
+    with mock.patch("leaseguard_cli.config.find_stack", return_value=other):
+        assert "+ accounts.real.write_key" in push("--dry-run").out
+
+
 def test_a_signer_needs_the_stacks_key(world):
     guard = world.deployment.stack.guard
     guard.environment["SIGNING_KEY"] = ""
@@ -217,7 +244,7 @@ def test_doctor_gives_the_cure_for_each_failure_at_once(world):
     found = doctor(1)
     cures = {
         "agents grants": "leaseguard akash grants",
-        "agents gas": f"Send 1 AKT to {world.address}",
+        "agents gas": f"{world.address} 1000000uakt",
         "render key": "billing:read",
         "render write_key": "pods:write",
         "Slack": "new incoming webhook",

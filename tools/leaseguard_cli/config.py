@@ -10,6 +10,7 @@ import typer
 from leaseguard.actions.push_config import Change, Review, push_config, review
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard_cli import files
+from leaseguard_cli.local import without_remote_writes
 from leaseguard_cli.options import Json, StackName, Yes
 from leaseguard_cli.stack import DEFAULT, find_stack
 from leaseguard_cli.terminal import Prose, answer, confirm, show
@@ -41,8 +42,10 @@ def push(
     json: Json = False,
 ) -> None:
     """Check a config, show what changes, and store it, with its secrets in SSM."""
-    config = files.read_config(file)
-    guard = find_stack(stack).guard
+    config, found = files.read_config(file), find_stack(stack)
+    if found.loopback_only:
+        config = without_remote_writes(config)
+    guard = found.guard
     plan = review(guard, config)
     answer(plan, json, *_say_review(plan))
     said = f"Nothing changes: stack {stack} has this config."

@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
+from leaseguard.model.config import Config, is_loopback
 from leaseguard.model.errors import BadInput
 from leaseguard_cli import files, options
 from leaseguard_cli.exits import Exit
-from leaseguard_cli.terminal import err, out
+from leaseguard_cli.terminal import err, out, show
 
 
 def local(
@@ -32,11 +33,9 @@ def local(
     period = options.duration("--every", every)
     accounts = files.read_config(config) if config else None
     if accounts and not allow_writes:
-        accounts, muzzled = serve.without_remote_writes(accounts)
-        for name in muzzled:
-            err.print(f"{name} is only watched; add --allow-writes to let the guard act there.")
+        accounts = without_remote_writes(accounts)
 
-    with suppress(KeyboardInterrupt), serve.serving(accounts, period) as server:
+    with suppress(KeyboardInterrupt), serve.serving(accounts, period, allow_writes) as server:
         if json:
             print(json_module.dumps(server.addresses), flush=True)
         else:
@@ -53,6 +52,19 @@ def demo() -> None:
     from leaseguard_local.demo.show import run_demo
 
     raise typer.Exit(Exit.WELL if run_demo(out) else Exit.TROUBLE)
+
+
+def without_remote_writes(config: Config) -> Config:
+    """The config with no way to write beyond loopback. It says which accounts lost one."""
+    remote = {
+        name: account.only_watched()
+        for name, account in config.accounts.items()
+        if account.can_write and not all(map(is_loopback, account.write_endpoints))
+    }
+    for name in remote:
+        cure = "start `leaseguard local --allow-writes` to let the guard act there"
+        show(f"{name} is only watched; {cure}.", to=err)
+    return config.but(accounts=config.accounts | remote)
 
 
 def _need_extra() -> None:

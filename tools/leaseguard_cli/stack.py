@@ -25,6 +25,7 @@ class Stack:
     name: str
     guard: Guard
     parameters: dict[str, str]
+    loopback_only: bool  # a local stack that was not told to write to real providers
 
 
 def find_stack(name: str) -> Stack:
@@ -52,4 +53,4 @@ def find_stack(name: str) -> Stack:
     environment = {variable: outputs[output] for output, variable in _VARIABLES.items()}
     environment |= {"STACK": name, "SIGNING_KEY": outputs.get("SigningKeyArn", "")}
     parameters = {p["ParameterKey"]: p["ParameterValue"] for p in stack.get("Parameters", [])}
-    return Stack(name, Guard(environment), parameters)
+    return Stack(name, Guard(environment), parameters, "LoopbackOnly" in outputs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from leaseguard.actions.push_config import secret_references
-from leaseguard.model.config import Config, build_config, is_loopback
+from leaseguard.model.config import Config, build_config
 from leaseguard.model.errors import BadInput, GuardError
 from leaseguard.model.times import MINUTE
 from leaseguard.services.settings import read_secret
@@ -36,11 +36,13 @@ class Server:
 
 
 @contextmanager
-def serving(config: Config | None, every: timedelta) -> Iterator[Server]:
+def serving(config: Config | None, every: timedelta, remote_writes: bool) -> Iterator[Server]:
     if config:
         _check_secrets(config)
     with ExitStack() as running:
-        stack = running.enter_context(local_stack(schedules=every == MINUTE))
+        stack = running.enter_context(
+            local_stack(schedules=every == MINUTE, remote_writes=remote_writes)
+        )
         secrets, addresses = {}, {"akash_grantee": stack.akash_address}
         if config is None:
             providers = running.enter_context(simulated())
@@ -52,16 +54,6 @@ def serving(config: Config | None, every: timedelta) -> Iterator[Server]:
         stack.run_passes()
         own = {"api": stack.api, "token": stack.issue_token(), "aws_endpoint": stack.aws_endpoint}
         yield Server(stack, own | addresses, every)
-
-
-def without_remote_writes(config: Config) -> tuple[Config, list[str]]:
-    """The config with no way to write beyond loopback, and the accounts that lost one."""
-    remote = {
-        name: account.only_watched()
-        for name, account in config.accounts.items()
-        if account.can_write and not all(map(is_loopback, account.write_endpoints))
-    }
-    return config.but(accounts=config.accounts | remote), list(remote)
 
 
 def _check_secrets(config: Config) -> None:

@@ -127,10 +127,17 @@ def local_aws(**settings: str) -> Iterator[tuple[str, Path]]:
 
 @contextmanager
 def local_stack(
-    *, schedules: bool = False, template: dict[str, Any] | None = None, **settings: str
+    *,
+    schedules: bool = False,
+    remote_writes: bool = False,
+    template: dict[str, Any] | None = None,
+    **settings: str,
 ) -> Iterator[LocalStack]:
+    template = template or packaging.load_template()
+    if not remote_writes:  # for `config push`, which runs in another process
+        template["Outputs"]["LoopbackOnly"] = {"Value": "true"}
     with local_aws(**settings) as (endpoint, log):
-        yield LocalStack(endpoint, log, template or packaging.load_template(), schedules)
+        yield LocalStack(endpoint, log, template, schedules)
 
 
 def _deploy(template: dict[str, Any], schedules: str) -> dict[str, str]:
