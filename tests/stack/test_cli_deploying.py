@@ -87,6 +87,18 @@ def test_a_push_removes_its_own_unused_secrets_after_asking(world, push):
     assert "Nothing changes" in push().out
 
 
+def test_a_push_asks_before_it_ends_a_protection_or_the_top_ups(world, push):
+    world.configure(agents={"top_up": {}}, render={"protect": ["db-*", "notebook"]})
+    agents, render = world.settings["accounts"].values()
+    render["protect"].append("more")
+    push()
+    render["protect"].remove("db-*")
+    del agents["top_up"]
+    said = push(code=4).said
+    assert "no longer protected from its rules: db-*." in said
+    assert "agents are no longer topped up" in said
+
+
 @pytest.mark.parametrize(
     ("secret", "cure"), [(" ", "is not set"), ("hooks.slack.com", "https://"), ("x" * 5000, "4096")]
 )

@@ -286,6 +286,25 @@ def test_a_pods_name_is_not_taken_for_its_id(world):
     assert "check the id" in run("bind finetune --rental xk3f9a2b7c1d0e").said
 
 
+def test_an_old_rental_is_not_put_past_a_limit_without_a_yes(world):
+    pod = world.runpod.create_pod(cost="2", age_seconds=5 * HOUR)
+    dseq = world.akash.deploy(deposit=10**8, age_blocks=3000)
+    world.passes()
+    world.batch()
+    world.events()
+    register = f"register finetune --account render --rental {pod}"
+    for line, words in {
+        f"{register} --cap 40": "5 hours of a runtime of 4h",
+        f"{register} --cap 9 --runtime 1d": "of the $9.00",
+        f"bind render-1 --rental {pod}": "all that runs or lies in it is lost",
+        f"register a --account agents --kind service --cap 2 --rental {dseq}": "about $3.0",
+    }.items():
+        assert words in run(line, 4).said
+    assert not world.events("rental.bound")
+    assert "(in 7 hours)" in run(f"{register} --cap 40 --runtime 12h").said
+    run(f"register a --account agents --cap 2 --rental {dseq} --yes")
+
+
 def test_a_finished_job_gives_no_variables_for_a_new_pod(world):
     register = "register finetune --account render --cap 40"
     run(register)

@@ -1,5 +1,6 @@
 """`leaseguard init` and `leaseguard config push`."""
 
+import json as json_module
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from leaseguard.actions.push_config import Change, Review, push_config, review
+from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard_cli import files
 from leaseguard_cli.local import without_remote_writes
@@ -52,7 +54,7 @@ def push(
     if dry_run:
         said = "Nothing was stored."
     elif plan.changes or plan.dropped_parameters:
-        if losses := list(_losses(plan)):
+        if losses := list(_losses(plan, config)):
             confirm(f"This changes what stack {stack} does:", losses, yes)
             review(guard, config)  # a job may have come while the question stood
         push_config(guard, config)
@@ -74,9 +76,16 @@ def _say_change(change: Change) -> Prose:
     return Prose(f"~ {change.place} = {change.before} -> {change.after}", "yellow", wrap=False)
 
 
-def _losses(plan: Review) -> Iterator[str]:
+def _losses(plan: Review, config: Config) -> Iterator[str]:
     yield from (f"Account {name} is no longer watched." for name in plan.dropped_accounts)
     yield from (f"The secret in {name} is deleted." for name in plan.dropped_parameters)
-    for change in plan.changes:
-        if change.after == '"close"':
-            yield f"{change.place}: the guard closes these by itself, after a notice."
+    changes = {change.place: change for change in plan.changes}
+    for place in (place for place, change in changes.items() if change.after == '"close"'):
+        yield f"{place}: the guard closes these by itself, after a notice."
+    for name, account in config.accounts.items():
+        if (top_up := changes.get(f"accounts.{name}.top_up.to")) and top_up.after is None:
+            yield f"The escrows of {name} are no longer topped up."
+        protect = changes.get(f"accounts.{name}.protect")
+        before = json_module.loads(protect.before) if protect and protect.before else []
+        if exposed := [entry for entry in before if entry not in account.protect]:
+            yield f"On {name}, these are no longer protected from its rules: {', '.join(exposed)}."

@@ -1,4 +1,4 @@
-"""Registering jobs, looking at them, and changing their limits."""
+"""Registering jobs, and looking at them."""
 
 import json as json_module
 import shlex
@@ -7,17 +7,16 @@ from typing import Annotated, Any
 
 import typer
 
-from leaseguard.model.documents import Admission, JobStatus
-from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import RESTING, JobKind, JobState
+from leaseguard.model.documents import Admission
+from leaseguard.model.errors import BadInput
+from leaseguard.model.job import JobKind, JobState
 from leaseguard.model.launch import MOST_LAUNCH_BYTES
-from leaseguard.model.money import say_usd
-from leaseguard.model.times import format_duration
-from leaseguard_cli import files, login, options, tables
+from leaseguard.model.money import ZERO
+from leaseguard.rules.limits import DEFAULT_BATCH_RUNTIME
+from leaseguard_cli import binding, files, login, options, tables
 from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
-from leaseguard_cli.terminal import answer, confirm, err, print_json, show
+from leaseguard_cli.terminal import answer, err, print_json, show
 
-Lower = Annotated[bool, typer.Option("--lower", help="Allow a limit below the present one.")]
 Rentals = Annotated[
     list[str] | None,
     typer.Option("--rental", metavar="ID", help="A rental of the job; repeatable."),
@@ -88,19 +87,23 @@ def register(
     launch: Annotated[
         Path | None, typer.Option(metavar="FILE", help="JSON: how the guard can start it again.")
     ] = None,
+    yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Register a job, before launch or after, and print the variables for its pod."""
     method = {"paths": snapshot_path, "hook": snapshot_hook, "timeout": snapshot_timeout}
+    cap_usd = None if cap is None else options.dollars("--cap", cap)
+    max_runtime = None if runtime is None else options.duration("--runtime", runtime)
     guard = login.connect()
-    if rentals:
-        options.check_rental_ids(guard, account, rentals)
+    joining = binding.unbound_rentals(guard, account, rentals or ())
+    allowed = max_runtime or (DEFAULT_BATCH_RUNTIME if kind == "batch" else None)
+    binding.confirm_if_past_limits(guard, joining, kind, cap_usd, allowed, yes)
     admitted = guard.register(
         job,
         account=account,
         kind=kind,
-        cap_usd=None if cap is None else options.dollars("--cap", cap),
-        max_runtime=None if runtime is None else options.duration("--runtime", runtime),
+        cap_usd=cap_usd,
+        max_runtime=max_runtime,
         tenant=tenant,
         quote=quote,
         rentals=rentals or (),
@@ -122,6 +125,7 @@ def bind(
     rentals: Rentals = None,
     expect_dseq: ExpectDseq = None,
     expect_manifest: ExpectManifest = None,
+    yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Say that rentals belong to a job, so that they count to its limits."""
@@ -129,63 +133,12 @@ def bind(
     if not (rentals or expect):
         raise BadInput("nothing to bind; give --rental, --expect-dseq or --expect-manifest")
     guard = login.connect()
-    if rentals:
-        options.check_rental_ids(guard, guard.job(job).account, rentals)
+    before = guard.job(job)
+    joining = binding.unbound_rentals(guard, before.account, rentals or ())
+    room = before.cap_usd and max(before.cap_usd - (before.spent_usd or ZERO), ZERO)
+    binding.confirm_if_past_limits(guard, joining, before.kind, room, before.max_runtime, yes)
     amended = guard.amend(job, rentals=rentals or (), expect=expect)
     answer(amended, json, tables.job(amended))
-
-
-def raise_cap(
-    job: JobId,
-    usd: Annotated[str, typer.Argument(metavar="USD", help="The new cap, not the increase.")],
-    lower: Lower = False,
-    yes: Yes = False,
-    json: Json = False,
-) -> None:
-    """Raise a job's cap to this many dollars in all."""
-    cap, guard = options.dollars("USD", usd), login.connect()
-    before = guard.job(job)
-    if before.cap_usd is None or cap < before.cap_usd:
-        has = f"a cap of {say_usd(before.cap_usd)}" if before.cap_usd else "no cap"
-        spent = f"It has spent {tables.dollars(before.spent_usd)}."
-        _allow_lowering(before, has, say_usd(cap), spent, lower, yes)
-    _print_limits(guard.amend(job, cap_usd=cap), json)
-
-
-def extend(
-    job: JobId,
-    runtime: Annotated[
-        str, typer.Argument(metavar="RUNTIME", help="The new total, such as 8h; not the increase.")
-    ],
-    lower: Lower = False,
-    yes: Yes = False,
-    json: Json = False,
-) -> None:
-    """Extend a job's runtime to this long in all."""
-    span, guard = options.duration("RUNTIME", runtime), login.connect()
-    before = guard.job(job)
-    if before.max_runtime is None or span < before.max_runtime:
-        has = f"a runtime of {format_duration(before.max_runtime)}" if before.max_runtime else ""
-        counted = "The runtime counts from the start of each rental."
-        _allow_lowering(before, has or "no runtime", format_duration(span), counted, lower, yes)
-    _print_limits(guard.amend(job, max_runtime=span), json)
-
-
-def _allow_lowering(job: JobStatus, has: str, new: str, used: str, lower: bool, yes: bool) -> None:
-    if not lower:
-        raise Refused(
-            f"job {job.id} has {has}, so {new} would be less; "
-            "give the new total, not the increase, or add --lower if you mean it"
-        )
-    stops = "If it is past the new limit, it is stopped at once, and may lose unsaved work."
-    confirm(f"This lowers job {job.id} from {has} to {new}.", [used, stops], yes)
-
-
-def _print_limits(job: JobStatus, json: bool) -> None:
-    said = [f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."]
-    if job.state in RESTING:
-        said.append(f"It is {job.state}. To go on, run `leaseguard resume {job.id}`.")
-    answer(job, json, *said)
 
 
 def _print_admission(job: Admission, json: bool) -> None:
@@ -193,7 +146,10 @@ def _print_admission(job: Admission, json: bool) -> None:
     if json:
         print_json(job)
         return
-    show(f"Job {job.id} is {job.state}, with {tables.limits(job)}. Give its pod:", to=err)
+    due = job.pauses_at or job.stops_at
+    ends = f" It reaches a limit at {tables.when(due)}." if due else ""
+    whom = "A further pod would need" if job.state == "running" else "Give its pod"
+    show(f"Job {job.id} is {job.state}, with {tables.limits(job)}.{ends} {whom}:", to=err)
     for name, value in job.pod_env.items():
         print(f"{name}={shlex.quote(value)}")
 

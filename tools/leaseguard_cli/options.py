@@ -11,7 +11,6 @@ import typer
 from leaseguard.model.errors import BadInput, GuardError
 from leaseguard.model.times import parse_duration
 from leaseguard_cli import login
-from leaseguard_cli.terminal import Prose, err, show
 from leaseguard_client import Client
 
 
@@ -55,19 +54,6 @@ def dollars(name: str, text: str) -> Decimal:
     if not re.fullmatch(r"\$?[0-9]{1,10}(\.[0-9]{1,6})?", text):
         raise BadInput(f"{name}: give dollars with no comma, such as 75 or 12.50")
     return Decimal(text.removeprefix("$"))
-
-
-def check_rental_ids(guard: Client, account: str, ids: Iterable[str]) -> None:
-    """The API takes any id, since it may be new. A name in its place would guard nothing."""
-    status = guard.status()
-    if account not in (each.name for each in status.accounts):
-        return  # the call itself will say so
-    seen = [each for each in status.rentals if each.account == account and each.kind]
-    for given in sorted(set(ids) - {each.id for each in seen}):
-        if meant := [each.id for each in seen if given in (each.name, f"{account}/{each.id}")]:
-            raise BadInput(f"{given} is not a rental's id; give {' or '.join(meant)}")
-        unseen = f"The last pass saw no {given} on {account}. Unless it is new, check the id."
-        show(Prose(unseen, "yellow"), to=err)
 
 
 def rental_path(text: str) -> tuple[str, str]:

@@ -73,16 +73,16 @@ def jobs(found: Iterable[JobStatus]) -> RenderableType:
 def job(job: JobStatus) -> RenderableType:
     facts: dict[str, object] = {
         "State": job.state + (f": {job.reason}" if job.reason else ""),
-        "Health": f"{job.health}, read {_when(job.observed_at) or 'never'}",
+        "Health": f"{job.health}, read {when(job.observed_at) or 'never'}",
         "Tenant": job.tenant,
         "Spent": f"{dollars(job.spent_usd)}, and now {dollars(job.rate_usd_per_hour)} an hour",
         "Estimate": job.estimate_usd and say_usd(job.estimate_usd),
         "Limits": limits(job) + (f" ({job.limit})" if job.limit else ""),
-        "Pauses": _when(job.pauses_at),
-        "Stops": _when(job.stops_at),
+        "Pauses": when(job.pauses_at),
+        "Stops": when(job.stops_at),
         "Snapshot": "one is being taken" if job.snapshotting else job.snapshot,
         "Failure": job.snapshot_error,
-        "Agent": job.agent_heard_at and f"heard {_when(job.agent_heard_at)}",
+        "Agent": job.agent_heard_at and f"heard {when(job.agent_heard_at)}",
         "Attempts": job.attempts > 1 and job.attempts,
         "Rentals": "\n".join(f"{m.id}: {m.state}, {dollars(m.spent_usd)}" for m in job.meters),
     }
@@ -96,14 +96,14 @@ def story(story: Story) -> RenderableType:
     if story.findings:
         parts += [Prose("\nFindings", "bold"), findings(story.findings)]
     parts.append(Prose("\nNext", "bold"))
-    parts += [Prose(f"{_when(s.at)}: {s.what}" if s.at else s.what, indent=2) for s in story.next]
+    parts += [Prose(f"{when(s.at)}: {s.what}" if s.at else s.what, indent=2) for s in story.next]
     return Group(*parts, *([] if story.next else [Prose("Nothing is planned.", indent=2)]))
 
 
 def event(event: PublicEvent) -> RenderableType:
-    when = Text(f"{event.at.astimezone(UTC):%m-%d %H:%M:%SZ} ", "dim")
+    stamp = Text(f"{event.at.astimezone(UTC):%m-%d %H:%M:%SZ} ", "dim")
     return Prose(
-        f"{event.type}: {event.message}", _ALERT[event.alert], indent=len(when), label=when
+        f"{event.type}: {event.message}", _ALERT[event.alert], indent=len(stamp), label=stamp
     )
 
 
@@ -155,7 +155,7 @@ def _facts(facts: dict[str, object]) -> Iterator[Prose]:
             yield Prose(str(fact), indent=13, label=Text(f"  {name:11}", "dim"))
 
 
-def _when(at: datetime | None) -> str | None:
+def when(at: datetime | None) -> str | None:
     if at is None:
         return None
     ahead = at - utcnow()
