@@ -227,7 +227,26 @@ def test_a_guard_that_has_stopped_is_not_reported_as_well(world, gateway):
     world.disabled.update(world.deployment.stack.scheduled)
     world.skip(HOUR)
     assert "No findings" not in run("status", 3).out
-    assert "no fresh read of agents, render" in run("findings").said
+    ran = run("findings --json", 3)
+    assert (ran.json, "no fresh read of agents, render" in ran.err) == ({"findings": []}, True)
+    assert "No findings" not in run("findings", 3).said
+
+    world.invoke("ReconcileLeases")
+    said = run("status").said
+    assert ("No findings" in said, "The balance of agents is unknown" in said) == (False, True)
+
+
+def test_a_guard_that_watches_nothing_is_not_reported_as_well(world):
+    world.settings["accounts"] = {}
+    world.configure()
+    assert "no accounts" in run("status", 3).said
+    run("findings", 3)
+
+
+def test_a_mistyped_account_is_not_an_account_with_no_jobs(world):
+    assert "No unfinished jobs" in run("jobs --account render").out
+    for line in ("jobs", "jobs --all", "findings"):
+        assert "agents, render" in run(f"{line} --account rendr", 2).err
 
 
 def test_events_are_followed_from_the_end_until_ctrl_c(world, monkeypatch):

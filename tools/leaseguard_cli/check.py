@@ -12,7 +12,7 @@ from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
 from leaseguard.services.settings import read_secret
 from leaseguard_cli import files, tables
-from leaseguard_cli.exits import Exit
+from leaseguard_cli.exits import exit_code
 from leaseguard_cli.inventory_file import read_inventory
 from leaseguard_cli.terminal import Prose, answer, err, show
 
@@ -49,13 +49,6 @@ def check(
     if html:
         _write_page(status, html)
     raise typer.Exit(exit_code(status))
-
-
-def exit_code(status: Status) -> Exit:
-    blind = any(finding.kind == "unreadable" for finding in status.findings)
-    if blind or not all(account.readable for account in status.accounts):
-        return Exit.UNREADABLE
-    return Exit.TROUBLE if status.findings else Exit.WELL
 
 
 def _write_page(status: Status, file: Path) -> None:

@@ -15,6 +15,7 @@ from botocore.exceptions import ConnectionError as NoConnection
 from rich.text import Text
 from typer.core import TyperGroup
 
+from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused
 from leaseguard_cli.terminal import err
 from leaseguard_client import Corrupt, Denied, Unsettled
@@ -65,6 +66,13 @@ class Commands(TyperGroup):
             text = Text.assemble(("error: ", "bold red"), for_people(str(error)))
             err.print(text, soft_wrap=True)
             raise typer.Exit(_CODES.get(type(error), Exit.UNREADABLE)) from None
+
+
+def exit_code(status: Status) -> Exit:
+    blind = any(finding.kind == "unreadable" for finding in status.findings)
+    if blind or not (status.accounts and all(account.readable for account in status.accounts)):
+        return Exit.UNREADABLE
+    return Exit.TROUBLE if status.findings else Exit.WELL
 
 
 def for_people(text: str) -> str:

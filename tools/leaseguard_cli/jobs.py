@@ -41,6 +41,8 @@ def jobs(
         found = guard.jobs(account=account, state=state)
     else:
         found = guard.unfinished_jobs(account=account)
+    if account and not found:
+        options.check_account(guard.status(), account)
     none = "No jobs." if everything and not state else f"No {state or 'unfinished'} jobs."
     answer({"jobs": found}, json, tables.jobs(found) if found else none)
 

@@ -20,7 +20,9 @@ from leaseguard.model.documents import (
     Story,
 )
 from leaseguard.model.money import say_usd
+from leaseguard.model.overview import Overview
 from leaseguard.model.times import format_duration, say_span, say_time, utcnow
+from leaseguard.rules.verdicts import judge
 from leaseguard_cli.terminal import Prose
 
 _HEALTH = {"ok": "green", "at_risk": "yellow", "down": "red", "unknown": "yellow"}
@@ -33,10 +35,11 @@ def status(document: Status) -> RenderableType:
         parts.append(_rentals(document.rentals, document.findings))
     if document.findings:
         parts.append(findings(document.findings))
-    elif document.accounts and all(account.readable for account in document.accounts):
+    verdict = judge(Overview(document))  # the status page's, so that the two never disagree
+    if verdict.tone == "well":
         parts.append(Text("No findings.", "green"))
-    else:
-        parts.append(Prose("Without a fresh read, nothing is known to be well.", "yellow"))
+    elif verdict.details:
+        parts.append(Prose("\n" * bool(document.findings) + " ".join(verdict.details), "yellow"))
     return Group(*parts)
 
 

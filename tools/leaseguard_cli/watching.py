@@ -8,9 +8,9 @@ import typer
 from leaseguard.model.documents import SubjectKind
 from leaseguard.model.errors import BadInput
 from leaseguard_cli import login, options, tables
-from leaseguard_cli.check import exit_code
+from leaseguard_cli.exits import Exit, exit_code
 from leaseguard_cli.options import Json, OnlyAccount
-from leaseguard_cli.terminal import Prose, answer, print_json, show
+from leaseguard_cli.terminal import Prose, answer, err, print_json, show
 
 
 def status(json: Json = False) -> None:
@@ -23,15 +23,17 @@ def status(json: Json = False) -> None:
 def findings(account: OnlyAccount = None, json: Json = False) -> None:
     """List what is wrong now, the urgent first, each with what to do."""
     guard = login.connect()
-    if found := guard.findings(account):
-        answer({"findings": found}, json, tables.findings(found))
-        return
-    # A guard whose passes have stopped has no findings either.
-    unread = [
-        a.name for a in guard.status().accounts if not a.readable and account in (None, a.name)
-    ]
-    stale = f"No findings, but no fresh read of {', '.join(unread)}. Run `leaseguard doctor`."
-    answer({"findings": []}, json, Prose(stale, "yellow") if unread else "No findings.")
+    found, accounts = guard.findings(account), guard.status().accounts
+    # A guard whose passes have stopped finds nothing new either.
+    unread = [each.name for each in accounts if not each.readable and account in (None, each.name)]
+    blind = bool(unread) or not accounts
+    answer({"findings": found}, json, tables.findings(found) if found or blind else "No findings.")
+    if blind:
+        which = ", ".join(unread) or "any account"
+        show(
+            Prose(f"There is no fresh read of {which}. Run `leaseguard doctor`.", "yellow"), to=err
+        )
+        raise typer.Exit(Exit.UNREADABLE)
 
 
 def why(
