@@ -6,11 +6,11 @@ from decimal import Decimal
 from statistics import median
 
 from bench.report import Row
-from leaseguard.model.quote import Baseline, QuoteRequest, Sample
+from leaseguard.model.quote import QuoteRequest, Sample
 from leaseguard.rules import estimates, limits
 
 USD_AN_HOUR = Decimal(3)
-LEARNING, JUDGED = 5, 15  # jobs of each signature
+LEARNING, JUDGED = 5, 1  # jobs of each signature
 
 # The generator. Each pair is the median and the sigma of a log-normal.
 SECONDS_A_FRAME = (20, 1.0)  # differs by signature
@@ -30,15 +30,15 @@ class Run:
 
 
 def measure(quick):
-    signatures, chance = 30 if quick else 400, random.Random(1)
+    signatures, chance = 300 if quick else 100_000, random.Random(1)
     histories = [list(synthetic_runs(chance)) for _ in range(signatures)]
-    plain_error, plain_hits = score(pair for runs in histories for pair in by_mean(runs))
+    plain_error, plain_hits = score(map(by_mean, histories))
     for reported, words in ((True, "reported"), (False, "not reported")):
-        error, hits = score(pair for runs in histories for pair in by_guard(runs, reported))
+        error, hits = score(by_guard(runs, reported) for runs in histories)
         yield Row(
-            f"Estimates after five jobs: {signatures * JUDGED:,} synthetic jobs, start-up {words}",
-            f"Median error {error:.1%}; {hits:.2%} of healthy jobs hit their cap",
-            f"Mean time a frame: {plain_error:.1%}; {plain_hits:.2%}",
+            f"Estimate of the sixth job: {signatures:,} synthetic signatures, start-up {words}",
+            f"Median error {error:.2%}; {hits:.2%} of healthy jobs hit their cap",
+            f"Mean time a frame: {plain_error:.2%}; {plain_hits:.2%}",
             "At most 10%; at most 1%",
             error <= 0.1 and hits <= 0.01,
         )
@@ -57,19 +57,10 @@ def synthetic_runs(chance):
 
 
 def by_guard(runs, reported):
-    """Each judged run, its estimate in seconds, and whether its default cap stopped it."""
-    baseline = Baseline(id="bench", signature=None, gpu="gpu")
-    for number, run in enumerate(runs):
-        if number >= LEARNING:
-            asked = QuoteRequest(
-                account="render", work={"frames": run.frames}, signature=None, gpu="gpu"
-            )
-            quoted = estimates.estimate(asked, baseline.samples, USD_AN_HOUR)
-            stopped = is_stopped(run, float(estimates.default_cap_usd(quoted) / USD_AN_HOUR) * 3600)
-            yield run, float(quoted.seconds), stopped
-            if stopped:
-                continue  # it teaches nothing
-        sample = Sample(
+    """The last run, its estimate in seconds, and whether its default cap stopped it."""
+    *finished, judged = runs
+    samples = [
+        Sample(
             job=str(number),
             units_per_pod=run.frames,
             seconds_per_pod=round(Decimal(run.seconds), 3),
@@ -77,18 +68,19 @@ def by_guard(runs, reported):
             estimated_usd=0,
             actual_usd=0,
         )
-        baseline = estimates.learn(baseline, sample)
+        for number, run in enumerate(finished)
+    ]
+    asked = QuoteRequest(account="render", work={"frames": judged.frames}, signature=None, gpu="g")
+    quoted = estimates.estimate(asked, samples, USD_AN_HOUR)
+    cap_seconds = float(estimates.default_cap_usd(quoted) / USD_AN_HOUR) * 3600
+    return judged, float(quoted.seconds), is_stopped(judged, cap_seconds)
 
 
 def by_mean(runs):
     """The same, from total time over total frames, with the same two buffers."""
-    finished = runs[:LEARNING]
-    for run in runs[LEARNING:]:
-        seconds = run.frames * sum(r.seconds for r in finished) / sum(r.frames for r in finished)
-        stopped = is_stopped(run, seconds * float(estimates.BUFFER**2))
-        yield run, seconds, stopped
-        if not stopped:
-            finished.append(run)
+    *finished, judged = runs
+    seconds = judged.frames * sum(r.seconds for r in finished) / sum(r.frames for r in finished)
+    return judged, seconds, is_stopped(judged, seconds * float(estimates.BUFFER**2))
 
 
 def is_stopped(run, cap_seconds):

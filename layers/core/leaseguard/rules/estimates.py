@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import ROUND_CEILING, Decimal
-from itertools import combinations
-from math import prod
-from statistics import median
+from math import exp, log, prod
+from statistics import fmean, median
 
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Finish, Job
@@ -17,16 +16,17 @@ from leaseguard.rules import meters
 BUFFER = Decimal("1.2")
 QUOTE_LIFE = HOUR
 SAMPLES_KEPT = 30
-_LONGEST_STARTUP = Decimal(900)  # more than this in a fitted line is noise, not a boot
+_OUTLIER = 1.5  # times slower or faster than the median
+_LONGEST_STARTUP = 900  # more than this in a fit is noise, not a boot
 _CENT = Decimal("0.01")
 
 
 def estimate(asked: QuoteRequest, samples: Sequence[Sample], rate: Decimal) -> Estimate:
     if samples:
         startup = _startup(samples)
-        per_unit = median(_seconds_per_unit(sample, startup) for sample in samples)
+        per_unit = Decimal(_pace(samples, startup))
     elif asked.fallback_seconds_per_unit:
-        startup, per_unit = ZERO, asked.fallback_seconds_per_unit
+        startup, per_unit = 0, asked.fallback_seconds_per_unit
     else:
         raise Refused(
             "fallback_seconds_per_unit: no job with this signature and GPU has finished yet, so "
@@ -46,30 +46,42 @@ def estimate(asked: QuoteRequest, samples: Sequence[Sample], rate: Decimal) -> E
     return result
 
 
-def _startup(samples: Sequence[Sample]) -> Decimal:
-    """As reported; or else where the line through jobs of different sizes meets no work at all.
+def _pace(samples: Sequence[Sample], startup: float) -> float:
+    """Seconds a unit: the geometric mean, without outliers, so that one slow host moves nothing."""
+    logs = [log(_seconds_per_unit(sample, startup)) for sample in samples]
+    middle = median(logs)
+    return exp(fmean([each for each in logs if abs(each - middle) <= log(_OUTLIER)] or [middle]))
 
-    Medians throughout, so that one slow host moves nothing.
+
+def _seconds_per_unit(sample: Sample, startup: float) -> float:
+    own = startup if sample.startup_seconds is None else float(sample.startup_seconds)
+    total = float(sample.seconds_per_pod)
+    return max(total - own, total / 20) / float(sample.units_per_pod)
+
+
+def _startup(samples: Sequence[Sample]) -> float:
+    """As reported; or else fitted, which takes jobs of different sizes.
+
+    A few noisy jobs fit many start-up times almost equally, and the very best is often an extreme.
+    So times from 75 % of the shortest job down to 1 % are averaged, each by its likelihood.
     """
     reported = [each.startup_seconds for each in samples if each.startup_seconds is not None]
     if reported:
-        return median(reported)
-    by_size = sorted(samples, key=lambda sample: sample.units_per_pod)
-    crossings = [
-        (small.seconds_per_pod * large.units_per_pod - large.seconds_per_pod * small.units_per_pod)
-        / (large.units_per_pod - small.units_per_pod)
-        for small, large in combinations(by_size, 2)
-        if large.units_per_pod >= 2 * small.units_per_pod
-    ]
-    shortest = min(sample.seconds_per_pod for sample in samples)
-    return (
-        max(min(median(crossings), shortest * 3 / 4, _LONGEST_STARTUP), ZERO) if crossings else ZERO
-    )
+        return float(median(reported))
+    sizes = [sample.units_per_pod for sample in samples]
+    if max(sizes) < 2 * min(sizes):
+        return 0
+    longest = min(0.75 * float(min(each.seconds_per_pod for each in samples)), _LONGEST_STARTUP)
+    times = [longest * 0.75**step for step in range(16)]
+    misfits = [_misfit(samples, startup) for startup in times]
+    return fmean(times, [(min(misfits) / misfit) ** (len(samples) - 1) for misfit in misfits])
 
 
-def _seconds_per_unit(sample: Sample, startup: Decimal) -> Decimal:
-    own = startup if sample.startup_seconds is None else sample.startup_seconds
-    return max(sample.seconds_per_pod - own, sample.seconds_per_pod / 20) / sample.units_per_pod
+def _misfit(samples: Sequence[Sample], startup: float) -> float:
+    """The sum of the relative errors, in which no outlier counts for much. Never zero."""
+    pace = _pace(samples, startup)
+    ratios = (float(s.seconds_per_pod) / (startup + pace * float(s.units_per_pod)) for s in samples)
+    return sum(min(abs(log(ratio)), log(_OUTLIER)) for ratio in ratios) + 1e-9
 
 
 def estimate_usd(quoted: Estimate) -> Decimal:
@@ -88,7 +100,9 @@ def arithmetic(quoted: Estimate) -> list[str]:
     factors = " x ".join(f"{amount:f} {name}" for name, amount in quoted.work.items())
     jobs, rate = quoted.based_on_jobs, say_usd(quoted.rate_usd_per_hour)
     each = say_span(WALL_CLOCK.span_of(quoted.seconds))
-    source = f"the median of {jobs} finished job{'s' * (jobs > 1)}" if jobs else "your fallback"
+    source = {0: "your fallback", 1: "1 finished job"}.get(
+        jobs, f"the geometric mean of {jobs} finished jobs, less any {_OUTLIER}x off their median"
+    )
     return [
         f"{factors} = {quoted.units:f} units",
         f"{quoted.seconds_per_unit:f} s a unit, from {source}",
@@ -112,12 +126,12 @@ def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | 
     if asked.outcome != "succeeded" or not in_one_go or job.stopped_by or job.snapshots:
         return None
     total = sum((r.earlier_seconds + seconds(now - (r.running_since or now)) for r in ran), ZERO)
-    if not total:
+    if (each := round(total / quoted.pods, 3)) <= 0:
         return None
     return Sample(
         job=job.id,
         units_per_pod=Decimal(prod(work.values())) / quoted.pods,
-        seconds_per_pod=round(total / quoted.pods, 3),
+        seconds_per_pod=each,
         startup_seconds=asked.startup_seconds,
         estimated_usd=round(quoted.but(work=work).base_usd, 6),
         actual_usd=round(meters.spent_usd(job, clock, now), 6),

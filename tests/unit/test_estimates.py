@@ -1,0 +1,45 @@
+"""What the estimator makes of a few jobs."""
+
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leaseguard.model.quote import QuoteRequest, Sample
+from leaseguard.rules import estimates
+
+
+def quoted(jobs, startup=None, frames=100):
+    """From pairs of frames and seconds."""
+    rest = {"job": "a", "startup_seconds": startup, "estimated_usd": 0, "actual_usd": 0}
+    samples = [Sample(units_per_pod=n, seconds_per_pod=seconds, **rest) for n, seconds in jobs]
+    asked = QuoteRequest(account="render", work={"frames": frames}, signature=None, gpu="gpu")
+    return estimates.estimate(asked, samples, Decimal(3))
+
+
+def test_the_pace_is_a_geometric_mean_that_leaves_out_a_slow_host():
+    estimate = quoted([(10, 190), (10, 200), (10, 200), (10, 210), (10, 900)], startup=100)
+    assert estimates.arithmetic(estimate)[1].startswith("9.97491 s a unit, from the geometric mean")
+
+
+def test_start_up_is_fitted_from_jobs_of_different_sizes_despite_a_slow_host():
+    for startup in (20, 300):
+        jobs = [(frames, startup + 10 * frames) for frames in (20, 50, 100, 400)]
+        estimate = quoted([*jobs, (200, 6000)])
+        assert float(estimate.startup_seconds) == pytest.approx(startup, rel=0.3)
+        assert float(estimate.seconds) == pytest.approx(startup + 1000, rel=0.05)
+
+
+def test_jobs_of_one_size_say_nothing_of_start_up():
+    assert quoted([(100, 1300), (110, 1400), (120, 1500)]).startup_seconds == 0
+
+
+EXTREME_JOBS = st.tuples(
+    st.sampled_from(["1e-9", "1", "2", "1e15"]), st.sampled_from(["0.001", "1", "2", "1e8"])
+)
+
+
+@given(st.lists(EXTREME_JOBS, min_size=1, max_size=30), st.sampled_from([None, 0, 10**6]))
+def test_any_history_gives_an_estimate(jobs, startup):
+    assert quoted(jobs, startup, frames="1e-6").seconds > 0
