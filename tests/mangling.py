@@ -1,7 +1,9 @@
 """A good JSON document with one thing wrong in it, which reaches deeper than random JSON."""
 
 import copy
+from unittest import mock
 
+import httpx
 from hypothesis import strategies as st
 
 _GONE = object()
@@ -49,3 +51,31 @@ def mangled(draw, document):
     else:
         parent[last] = odd
     return root[0] if root else None
+
+
+class Recording:
+    """The HTTP answers that an action gets, to run it again with one of them mangled."""
+
+    def __init__(self, action):
+        self._action, self._answers = action, {}
+        self.honest_result = self._run({})
+        self._bodies = {key: answer.json() for key, answer in sorted(self._answers.items())}
+
+    def replay(self, data):
+        key = data.draw(st.sampled_from(list(self._bodies)))
+        return self._run({key: data.draw(mangled(self._bodies[key]))})
+
+    def _run(self, replacements):
+        really_send = httpx.Client.send
+
+        def send(client, request, **options):
+            key = f"{request.method} {request.url}"
+            if key not in self._answers:
+                self._answers[key] = really_send(client, request, **options)
+            if key not in replacements:
+                return self._answers[key]
+            status = self._answers[key].status_code
+            return httpx.Response(status, json=replacements[key], request=request)
+
+        with mock.patch.object(httpx.Client, "send", send):
+            return self._action()

@@ -1,63 +1,190 @@
 """Whatever a provider or a caller sends, the result is a value or an error that we expect."""
 
 import json
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, utils
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaseguard.actions.check import check
 from leaseguard.model.config import build_config
-from leaseguard.model.errors import BadInput
+from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.model.money import format_usd
-from leaseguard.model.times import format_duration, parse_duration
+from leaseguard.model.quote import QuoteRequest
+from leaseguard.model.spend import Day
+from leaseguard.model.times import format_duration, parse_duration, utcnow
+from leaseguard.model.transaction import Intent
 from leaseguard.providers.akash import sdl
+from leaseguard.providers.akash.console import Bid, Console
+from leaseguard.providers.akash.grantee import Grantee
+from leaseguard.providers.runpod.client import Client
+from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.rules import estimates, grants, spend
+from leaseguard.services import hooks
 from leaseguard_local.simulated import simulated
-from leaseguard_local.simulators.server import Response
+from leaseguard_local.simulators.runpod import READ_KEY
+from tests.harness.pods import Backend
 from tests.harness.timeline import virtual_time
-from tests.mangling import mangled
+from tests.harness.world import HOOK_SECRET
+from tests.mangling import Recording, mangled
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def providers():
-    with virtual_time(datetime(2027, 1, 12, tzinfo=UTC)), simulated() as providers:
-        providers.akash.deploy(age_blocks=900)
-        providers.akash.reclaim(providers.akash.deploy(persistent=True), 3600)
-        providers.akash.provider_close(providers.akash.deploy(age_blocks=9))
-        providers.akash.owner_close(providers.akash.deploy("77", age_blocks=9))
-        volume = providers.runpod.create_volume(10)
-        providers.runpod.create_pod(volume=5, network_volume=volume, env={"LEASEGUARD_JOB": "a"})
-        providers.runpod.queue_pod()
+    with virtual_time(datetime(2027, 1, 12, 9, tzinfo=UTC)), simulated() as providers:
         providers.runpod.quotas = None
         yield providers
 
 
+def survives(action, examples=100, expected=RemoteError):
+    """With any one answer mangled, it returns or raises as expected. Gives its honest result."""
+    recording = Recording(action)
+
+    @settings(max_examples=examples)
+    @given(st.data())
+    def replay(data):
+        with suppress(expected):
+            recording.replay(data)
+
+    replay()
+    return recording.honest_result
+
+
 @pytest.mark.parametrize("name", ["agents", "render"])
-@settings(max_examples=150)
-@given(data=st.data())
-def test_a_mangled_provider_answer_never_crashes_a_look(providers, name, data):
-    simulator = providers.akash if name == "agents" else providers.runpod
+def test_a_look(providers, name):
+    providers.akash.deploy(age_blocks=900)
+    providers.akash.reclaim(providers.akash.deploy(persistent=True), 3600)
+    providers.akash.provider_close(providers.akash.deploy(age_blocks=9))
+    providers.akash.owner_close(providers.akash.deploy("77", age_blocks=9))
+    volume = providers.runpod.create_volume(10)
+    providers.runpod.create_pod(volume=5, network_volume=volume, env={"LEASEGUARD_JOB": "a"})
+    providers.runpod.queue_pod()
     config = build_config({"accounts": {name: providers.settings()["accounts"][name]}})
-    honest, answers = type(simulator).answer, {}
 
-    def look(replacements):
-        def answer(request):
-            key = f"{request} {request.query}"
-            real = answers.setdefault(key, honest(simulator, request))
-            return Response(real.status, replacements.get(key, real.body), real.headers)
+    def look():
+        status = check(config, {name: frozenset({"77"})}, lambda ref: providers.secrets()[ref[4:]])
+        readable = json.loads(status.model_dump_json())["accounts"][0]["readable"]
+        assert readable or not status.rentals
+        return readable
 
-        simulator.answer = answer
-        return check(config, {name: frozenset({"77"})}, lambda ref: providers.secrets()[ref[4:]])
+    assert survives(look, 150, expected=())
 
-    if not hasattr(simulator, "recorded"):
-        assert look({}).accounts[0].readable
-        simulator.recorded = dict(sorted(answers.items()))
-    key = data.draw(st.sampled_from(list(simulator.recorded)))
-    status = look({key: data.draw(mangled(simulator.recorded[key].body))})
-    assert json.loads(status.model_dump_json())["accounts"][0]["readable"] or not status.rentals
+
+def test_consoles_deployment_bids_and_error(providers):
+    with providers.akash.console() as simulator:
+        console = Console(simulator.url, simulator.api_key)
+
+        def deploy():
+            with suppress(RemoteError):
+                console.close("404")
+            created = console.create(json.dumps(SDL), Decimal(5))
+            assert created.dseq.isdecimal()
+            bids = console.bids(created.dseq)
+            for bid in bids:
+                assert bid.usd_per_block > 0
+                console.lease(created.manifest, bid)
+            return bids
+
+        assert survives(deploy, 200)
+
+
+@pytest.mark.parametrize(("amount", "denom"), [("-1", "uact"), ("0", "uact"), ("1", "uakt")])
+def test_a_bid_without_a_believable_price_is_above_any_ceiling(amount, denom):
+    id_ = {"dseq": "1", "gseq": 1, "oseq": 1, "provider": "akash1"}
+    bid = Bid(id=id_, state="open", price={"amount": amount, "denom": denom})
+    assert bid.usd_per_block == Decimal("Infinity")
+
+
+KEY = ec.derive_private_key(7, ec.SECP256K1())
+PUBLIC_KEY = KEY.public_key().public_bytes(
+    serialization.Encoding.X962, serialization.PublicFormat.CompressedPoint
+)
+
+
+def sign(digest):
+    return utils.decode_dss_signature(KEY.sign(digest, ec.ECDSA(utils.Prehashed(hashes.SHA256()))))
+
+
+@pytest.fixture
+def account(providers):
+    """An owner who has granted everything to KEY."""
+    account = build_config(providers.settings()).account("agents")
+    address = Grantee(account, PUBLIC_KEY).address
+    providers.grant(address)
+    providers.akash.set_wallet(10**6, "uakt")
+    providers.akash.grant_fees(address, 10**6, expires_in=3600)
+    return account
+
+
+def test_grants(account):
+    def read():
+        granted = Grantee(account, PUBLIC_KEY).grants()
+        for finding in grants.findings("agents", account, granted, Decimal(1), utcnow()):
+            finding.model_dump_json()
+        return granted.close and granted.deposit and granted.fees
+
+    assert survives(read)
+
+
+def test_a_simulation_a_broadcast_and_its_result(providers, account):
+    intents = [Intent(dseq=providers.akash.deploy(age_blocks=9))]
+
+    def draft():
+        return Grantee(account, PUBLIC_KEY).draft("agents", intents, sign).transaction
+
+    transaction = survives(draft)
+    assert survives(lambda: Grantee(account, PUBLIC_KEY).broadcast(transaction), 50) is None
+    time.sleep(12)
+    assert survives(lambda: Grantee(account, PUBLIC_KEY).outcome(transaction)).result == "succeeded"
+
+
+def runpod(providers):
+    return RunPod(Client(providers.runpod.endpoint, READ_KEY))
+
+
+def test_runpods_billing_history(providers):
+    pod, now = providers.runpod.create_pod(age_seconds=3 * 3600), utcnow()
+
+    def total():
+        bill = runpod(providers).bill(spend.midnight(now), now)
+        day = spend.with_bill(spend.today(None, now), bill)
+        assert Day.model_validate_json(day.model_dump_json()).total_usd >= 0
+        return day.total_usd and runpod(providers).remembers(pod)
+
+    assert survives(total)
+
+
+def test_runpods_catalogue(providers):
+    asked = QuoteRequest(
+        account="render", work={"frames": 1}, signature=1, gpu="gpu", fallback_seconds_per_unit=1
+    )
+
+    def quote():
+        prices = runpod(providers).prices("secure").values()
+        return [estimates.arithmetic(estimates.estimate(asked, (), price)) for price in prices]
+
+    assert survives(quote)
+
+
+def test_a_hooks_answer():
+    with Backend() as hook:
+        hook.reply |= {"files": 2, "files_expected": 2, "error": "none"}
+
+        def ask():
+            answer = hooks.ask(hook.url, HOOK_SECRET, "snapshot.poll", {"attempt": "a1"}, 5)
+            assert answer.attempt == "a1"
+            assert all(
+                t.isprintable() and len(t) <= 300 for t in (answer.reference, answer.error) if t
+            )
+            return answer.state
+
+        assert survives(ask) == "done"
 
 
 SDL = {

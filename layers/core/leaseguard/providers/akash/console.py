@@ -2,14 +2,14 @@
 
 import re
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 import httpx
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import to_usd
-from leaseguard.model.values import RentalId, printable
+from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash.wire import Coin
 
@@ -20,7 +20,7 @@ class _Error(remote.Wire):
 
 
 class Created(remote.Wire):
-    dseq: RentalId
+    dseq: Annotated[str, Field(pattern=r"^[1-9][0-9]{0,19}$", coerce_numbers_to_str=True)]
     manifest: str
 
 
@@ -42,7 +42,9 @@ class Bid(remote.Wire):
 
     @property
     def usd_per_block(self) -> Decimal:
-        return to_usd(self.price.amount, self.price.denom) or Decimal("Infinity")
+        """Infinite where it has no price that can be believed, so that it never wins."""
+        usd = to_usd(self.price.amount, self.price.denom)
+        return usd if usd and usd > 0 else Decimal("Infinity")
 
 
 class _BidEntry(remote.Wire):
