@@ -1,6 +1,7 @@
 """Layer 1: quotes, and the tenant's monthly cap."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -175,18 +176,16 @@ def test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_e
         tenant(world, "150")
         for number in range(10):
             world.batch(f"resting-{number}", cap="15", tenant="acme")
-        world.skip(59 * MINUTE + 59)
+        world.skip(59 * MINUTE)
         world.passes()
         for number in range(10):
             world.batch(f"open-{number}", cap="5", tenant="acme")
-        calls = [
-            (
-                "PUT",
-                f"new-{n}",
-                {"account": "render", "kind": "batch", "tenant": "acme", "cap_usd": 9},
-            )
-            for n in range(30)
-        ]
+        pods = {f"open-{number}": world.pod(f"open-{number}", cost="120") for number in range(3)}
+        world.invoke("ReconcileLeases")
+        world.skip(datetime(2027, 2, 1, tzinfo=UTC).timestamp() - time.time() - 1)
+        in_january = sum(map(world.runpod.cost_of, pods.values())) + 3 * Decimal(120) / 3600
+        new = {"account": "render", "kind": "batch", "tenant": "acme", "cap_usd": 9}
+        calls = [("PUT", f"new-{n}", new) for n in range(30)]
         calls += [("PATCH", f"open-{n}", {"cap_usd": 12}) for n in range(10)]
         calls += [("POST", f"resting-{n}/resume", None) for n in range(10)]
         random.Random(27).shuffle(calls)
@@ -197,8 +196,31 @@ def test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_e
 
         with deployment.acting_as("Api"), ThreadPoolExecutor(10) as pool:
             answers = set(pool.map(send, calls))
-        jobs = world.call("GET", "/jobs")["jobs"]
-        held = sum(Decimal(job["cap_usd"]) for job in jobs if job["state"] != "lost")
         assert {201, 409} <= answers <= {200, 201, 202, 409}
-        assert 150 - 9 < held <= 150
-        assert (books(world)["month"], Decimal(books(world)["left_usd"])) == ("2027-02", 150 - held)
+
+        def assert_the_books_are_true():
+            """February's spend, by the simulator, plus all that the open jobs may still spend."""
+            cost = {job: world.runpod.cost_of(pod) for job, pod in pods.items()}
+            spent = sum(cost.values()) - in_january
+            held = sum(
+                Decimal(job["cap_usd"]) - cost.get(job["id"], 0)
+                for job in world.call("GET", "/jobs")["jobs"]
+                if job["state"] != "lost"
+            )
+            shown = books(world)
+            assert 0 < spent <= spent + held <= 150
+            assert [Decimal(shown[name]) for name in ("spent_usd", "held_usd")] == pytest.approx(
+                [spent, held], abs=Decimal("0.02")
+            )
+            assert Decimal(shown["left_usd"]) <= 150 - spent - held + Decimal("0.02")
+            return spent + held
+
+        assert assert_the_books_are_true() > 150 - 9 - in_january
+        world.skip(MINUTE)
+        for pod in pods.values():
+            world.runpod.terminate_pod(pod)
+        world.invoke("ReconcileLeases")
+        assert_the_books_are_true()
+        january = Decimal(books(world, month="2027-01")["spent_usd"])
+        assert january == pytest.approx(in_january, abs=Decimal("0.02"))
+        assert january > 5
