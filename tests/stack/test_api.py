@@ -138,6 +138,16 @@ def test_an_older_inventory_never_replaces_a_newer(world):
     assert world.api.put("/v1/accounts/render/inventory", json=older).status_code == 409
 
 
+@pytest.mark.parametrize(("most", "digits", "words"), [(15_000, 8, "15000"), (7000, 47, "350000")])
+def test_an_inventory_is_taken_up_to_its_limits_and_refused_past_them(world, most, digits, words):
+    ids = [f"{number:0{digits}}" for number in range(most + 1)]
+    world.inventory("render", ids[:most])
+    body = {"as_of": "2027-01-12T09:00Z", "rentals": ids}
+    refusal = world.api.put("/v1/accounts/render/inventory", json=body)
+    assert (refusal.status_code, words in refusal.json()["detail"]) == (422, True)
+    assert len(world.events("inventory.changed")) == 1
+
+
 BAD_REQUESTS = [
     ("PUT /v1/jobs/a", {"account": "render", "kind": "batch"}, 422, "cap_usd: a batch needs"),
     ("PUT /v1/jobs/a", BATCH | {"account": "nope"}, 422, "use one of its accounts: agents, render"),

@@ -105,3 +105,33 @@ def test_a_person_can_write_off_what_the_new_key_will_never_see(world):
     assert world.api.post(path, json={"write_off": True}).status_code == 202
     world.passes()
     assert (world.findings("unreadable"), world.runpod.is_billing(pod)) == ([], True)
+
+
+def test_each_control_leaves_one_event_that_names_whose_token_it_was(world):
+    pod = world.runpod.create_pod(status="EXITED", volume=10)
+    world.passes()
+    (finding,) = world.findings()
+    issued = world.call("POST", "/tokens", {"name": "dana", "scope": "admin"})
+    world.api.headers["authorization"] = f"Bearer {issued['token']}"
+    protection = f"/accounts/render/rentals/{pod}/protection"
+    world.call("POST", f"/findings/{finding['id']}/snooze")
+    for call in (
+        ("PUT", protection, {"note": "the gateway"}),
+        ("DELETE", protection),
+        ("PUT", "/hold", {"on": True}),
+        ("PUT", "/hold", {"on": False}),
+    ):
+        world.skip(1)
+        world.call(*call)
+        world.call(*call)
+
+    by_dana = [
+        e for e in world.events() if e["evidence"].get("by") == f"token {issued['id']} (dana)"
+    ]
+    assert [(event["type"], event["rental"]) for event in by_dana] == [
+        ("finding.snoozed", pod),
+        ("rental.protected", pod),
+        ("rental.unprotected", pod),
+        ("hold.on", None),
+        ("hold.off", None),
+    ]

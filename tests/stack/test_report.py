@@ -53,3 +53,23 @@ def test_what_is_unknown_is_null_and_not_zero(world):
         render = gap(world.call("GET", "/report", month=month))
         assert (render["provider_usd"], render["gap_usd"]) == (None, None)
         assert (render["days_covered"], render["days"]) == (0, days)
+
+
+def test_deposits_and_refunds_are_shown_and_are_not_spend(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "100"})
+    dseq = world.akash.deploy(deposit=5_000_000)
+    world.service(rentals=[dseq], tenant="acme", cap_usd="50")
+    world.passes()
+    world.akash.owner_deposit(dseq, 2_000_000)
+    world.skip(HOUR)
+    world.passes()
+    wallet = world.akash.wallet()
+    world.call("POST", "/jobs/agent-1/finish")
+    world.run(MINUTE)
+
+    refund = Decimal(world.akash.wallet() - wallet) / 10**6
+    assert 6 < refund < 7
+    report = world.call("GET", "/report")
+    for (row,) in (report["lines"], report["tenants"]):
+        sums = [Decimal(row[f"{name}_usd"]) for name in ("deposited", "refunded", "spent")]
+        assert sums == [7, refund, 7 - refund]

@@ -8,6 +8,7 @@ import yaml
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent, Backend
 from tests.harness.world import HOUR, MINUTE, Crash
+from tests.unit.test_template import states
 
 SECRET = "hunter2-hunter2"
 POD = {
@@ -202,6 +203,34 @@ def test_a_crash_just_after_the_launch_makes_no_second_rental(world):
 
     world.tolerate_failures, world.deployment.before_call = True, crash
     assert (resume(world), len(world.failures), len(open_rentals(world))) == ("running", 1, 1)
+
+
+@pytest.mark.parametrize("aborted_at", states("resume"))
+def test_scenario_19_an_aborted_resume_is_carried_on_and_launches_once(world, aborted_at):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    world.service("app", "render", snapshot={"hook": "backup"}, launch={"runpod": POD})
+    old, aborted = world.pod("app"), []
+    world.passes()
+    world.call("POST", "/jobs/app/pause")
+    world.run(10)
+
+    def abort(execution):
+        if execution.state == aborted_at and not aborted:
+            execution.status = "ABORTED"
+            aborted.append(execution)
+
+    # The hold makes it wait to launch, and an unreadable pod makes it wait to confirm.
+    world.workflows.before_state = abort
+    world.runpod.faults.append(Fault("GET /v2/pods/", Response(400), times=1))
+    world.call("POST", "/jobs/app/resume")
+    world.call("PUT", "/hold", {"on": True})
+    world.run(1)
+    world.call("PUT", "/hold", {"on": False})
+    world.run(2 * MINUTE)
+
+    (new,) = world.runpod.pod_ids()
+    assert (len(aborted), world.job("app")["state"]) == (1, "running")
+    assert (world.runpod.all_pod_ids(), hook.types()[-1]) == ([old, new], "restore.start")
 
 
 def test_a_job_finished_during_its_launch_leaves_no_pod(world):

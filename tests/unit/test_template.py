@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,29 @@ def test_each_power_is_held_by_few():
     assert not who_may('"*"')
 
 
+def who_may_on(action, key):
+    """The functions that may do this to an object of the bucket."""
+
+    def covers(statement):
+        actions, resources = (
+            each if isinstance(each, list) else [each]
+            for each in (statement["Action"], statement["Resource"])
+        )
+        return any(fnmatchcase(action, each) for each in actions) and any(
+            fnmatchcase("${Bucket.Arn}/" + key, each.get("Fn::Sub", "")) for each in resources
+        )
+
+    functions = of_type("AWS::Serverless::Function")
+    return {name for name in functions if any(map(covers, statements(name)))}
+
+
+def test_launches_and_snapshots_are_open_to_few():
+    assert who_may_on("s3:GetObject", "launches/job/1") == {"Resume"}
+    for action in ("s3:GetObject", "s3:PutObject"):
+        assert who_may_on(action, "snapshots/job/1") == {"Pause", "Api"}
+    assert who_may_on("s3:DeleteObject", "snapshots/job/1") == {"SweepBucket"}
+
+
 @pytest.mark.parametrize("name", ["Pause", "Resume"])
 def test_a_workflow_may_invoke_its_own_steps_and_nothing_else(name):
     (statement,) = statements(f"{name}Workflow")
@@ -60,7 +84,25 @@ def test_state_outlives_the_stack():
     assert RESOURCES["Table"]["Properties"]["PointInTimeRecoverySpecification"][
         "PointInTimeRecoveryEnabled"
     ]
-    assert all(RESOURCES["Bucket"]["Properties"]["PublicAccessBlockConfiguration"].values())
+
+
+def test_the_bucket_is_encrypted_and_private():
+    bucket = RESOURCES["Bucket"]["Properties"]
+    (rule,) = bucket["BucketEncryption"]["ServerSideEncryptionConfiguration"]
+    assert rule["ServerSideEncryptionByDefault"]["SSEAlgorithm"] == "AES256"
+    blocks = ("BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets")
+    assert bucket["PublicAccessBlockConfiguration"] == dict.fromkeys(blocks, True)
+
+
+def test_the_api_is_throttled():
+    (stage,) = of_type("AWS::ApiGatewayV2::Stage").values()
+    assert stage["DefaultRouteSettings"] == {"ThrottlingRateLimit": 50, "ThrottlingBurstLimit": 100}
+
+
+def test_every_function_logs_to_a_group_that_expires():
+    for function in of_type("AWS::Serverless::Function").values():
+        group = (TEMPLATE["Globals"]["Function"] | function)["LoggingConfig"]["LogGroup"]["Ref"]
+        assert RESOURCES[group]["Properties"]["RetentionInDays"] == 30
 
 
 def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_between():

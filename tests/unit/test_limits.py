@@ -1,0 +1,45 @@
+"""The config's limits, and the brake on an account too large for the stack's tests."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from leaseguard.model.account import Inventory, Known
+from leaseguard.model.config import build_config
+from leaseguard.model.controls import Brake
+from leaseguard.model.errors import BadInput
+from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.model.times import DAY, WALL_CLOCK
+from leaseguard.rules import leaks
+from leaseguard.rules.drift import Drift
+
+NOW = datetime(2027, 1, 12, tzinfo=UTC)
+
+
+def config(accounts):
+    each = {"provider": "runpod", "write_key": "env:WRITE", "orphans": "close"}
+    return build_config(
+        {"accounts": {f"a{n}": each | {"key": f"env:KEY{n}"} for n in range(accounts)}}
+    )
+
+
+def test_a_stack_takes_20_accounts_and_no_more():
+    assert len(config(20).accounts) == 20
+    with pytest.raises(BadInput, match=r"accounts: .*20"):
+        config(21)
+
+
+@pytest.mark.parametrize(("left_out", "brakes"), [(10, False), (11, True), (3000, True)])
+def test_scenario_9_the_brake_at_3000_rentals(left_out, brakes):
+    ids = [f"pod{n}" for n in range(3000)]
+    pods = (Rental(id=id_, kind="pod", state="billing") for id_ in ids)
+    records = {
+        pod.id: RentalRecord(account="a0", id=pod.id, known_since=NOW - DAY, seen=pod)
+        for pod in pods
+    }
+    inventory = Inventory(account="a0", as_of=NOW, rentals=frozenset(ids[left_out:]))
+    known = Known("a0", rentals=records, inventory=inventory)
+    drift = Drift(config(1).account("a0"), known, WALL_CLOCK, NOW)
+    closable = leaks.closable(drift.findings(), drift)
+    brake = leaks.apply_brake(Brake(account="a0"), closable, drift)
+    assert (len(closable), brake.since is not None) == (left_out, brakes)
