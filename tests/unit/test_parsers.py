@@ -29,6 +29,7 @@ from leaseguard.rules import estimates, grants, spend
 from leaseguard.services import hooks
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import READ_KEY
+from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Backend
 from tests.harness.timeline import virtual_time
 from tests.harness.world import HOOK_SECRET
@@ -170,6 +171,12 @@ def test_runpods_catalogue(providers):
         return [estimates.arithmetic(estimates.estimate(asked, (), price)) for price in prices]
 
     assert survives(quote)
+
+
+def test_a_price_that_is_not_positive_is_no_price(providers):
+    gpus = [{"id": str(usd), "price": {"secure": usd}} for usd in (-1, 0, None, 2)]
+    providers.runpod.faults.append(Fault("catalog", Response(200, {"gpus": gpus})))
+    assert runpod(providers).prices("secure") == {"2": 2}
 
 
 def test_a_hooks_answer():

@@ -81,7 +81,7 @@ class RunPod:
     def prices(self, cloud: str) -> dict[str, Decimal]:
         """For one GPU and one hour, by the GPU's id."""
         gpus = self._client.get(wire.Catalogue, "/catalog/gpus").gpus
-        return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud))}
+        return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud)) and price > 0}
 
     def _read_not_pods(self) -> dict[str, Rental]:
         queued = self._client.pages(wire.QueuedPods, "/queued-pods", lambda page: page.queued_pods)
