@@ -110,6 +110,7 @@ def test_bad_arguments_are_refused_before_anything_is_sent(api, guard):
         (lambda: guard.job("a/snapshots"), "is not an id"),
         (lambda: guard.pause(".."), "is not an id"),
         (lambda: guard.amend("a", max_runtime="4"), "max_runtime: give a duration with its unit"),
+        (lambda: guard.wait("a", "10"), "timeout: give a duration with its unit"),
         (lambda: guard.amend("a", rentals="pod1"), "rentals: "),
         (lambda: guard.revoke_token(TOKEN), "never the secret"),
     ]:

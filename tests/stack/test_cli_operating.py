@@ -259,7 +259,7 @@ def test_events_are_followed_from_the_end_until_ctrl_c(world, monkeypatch):
             raise KeyboardInterrupt
         step()
 
-    monkeypatch.setattr("leaseguard_client.client.time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("leaseguard_client.polling.time", SimpleNamespace(sleep=sleep))
     lines = run("events --follow --last 0 --json").out.splitlines()
     assert [json.loads(line)["job"] for line in lines] == ["new"]
     assert len(run("events --after 0 --json").out.splitlines()) == len(world.events())

@@ -11,6 +11,7 @@ from leaseguard_cli import login, options, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import Json, RentalPath, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm
+from leaseguard_client.arguments import duration
 
 _finding_ids = options.completing(lambda guard: (finding.id for finding in guard.findings()))
 
@@ -45,7 +46,7 @@ def close(
 ) -> None:
     """Close one rental that no running job needs, or release a stopped disk."""
     account, rental_id = options.rental_path(rental)
-    guard, patience = login.connect(), options.duration("--timeout", timeout)
+    guard, patience = login.connect(), duration("--timeout", timeout)
     before = guard.why(rental_id, account=account, kind="rental").rental
     if write_off:
         confirm("This closes nothing.", [f"If {rental} still runs, it will bill unwatched."], yes)
@@ -67,11 +68,11 @@ def snooze(
             metavar="FINDING", help="Its id in `leaseguard findings`.", autocompletion=_finding_ids
         ),
     ],
-    duration: Annotated[str, typer.Option("--for", metavar="DURATION")] = "1d",
+    span: Annotated[str, typer.Option("--for", metavar="DURATION")] = "1d",
     json: Json = False,
 ) -> None:
     """Stop the reminders of a finding for a while, unless it gets worse."""
-    snoozed = login.connect().snooze(finding, options.duration("--for", duration))
+    snoozed = login.connect().snooze(finding, duration("--for", span))
     until = say_time(snoozed.snoozed_until) if snoozed.snoozed_until else "later"
     answer(snoozed, json, f"{finding} is snoozed until {until}, unless it gets worse.")
 

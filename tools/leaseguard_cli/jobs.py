@@ -16,6 +16,7 @@ from leaseguard.rules.limits import DEFAULT_BATCH_RUNTIME
 from leaseguard_cli import binding, files, login, options, tables
 from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
 from leaseguard_cli.terminal import answer, err, print_json, show
+from leaseguard_client.arguments import duration
 
 Rentals = Annotated[
     list[str] | None,
@@ -95,7 +96,7 @@ def register(
     """Register a job, before launch or after, and print the variables for its pod."""
     method = {"paths": snapshot_path, "hook": snapshot_hook, "timeout": snapshot_timeout}
     cap_usd = None if cap is None else options.dollars("--cap", cap)
-    max_runtime = None if runtime is None else options.duration("--runtime", runtime)
+    max_runtime = None if runtime is None else duration("--runtime", runtime)
     guard = login.connect()
     joining = binding.unbound_rentals(guard, account, rentals or ())
     allowed = max_runtime or (DEFAULT_BATCH_RUNTIME if kind == "batch" else None)

@@ -12,6 +12,7 @@ from leaseguard.model.times import format_duration
 from leaseguard_cli import login, options, tables
 from leaseguard_cli.options import JobId, Json, Yes
 from leaseguard_cli.terminal import answer, confirm
+from leaseguard_client.arguments import duration
 
 Lower = Annotated[bool, typer.Option("--lower", help="Allow a limit below the present one.")]
 
@@ -43,7 +44,7 @@ def extend(
     json: Json = False,
 ) -> None:
     """Extend a job's runtime to this long in all."""
-    span, guard = options.duration("RUNTIME", runtime), login.connect()
+    span, guard = duration("RUNTIME", runtime), login.connect()
     before = guard.job(job)
     if before.max_runtime is None or span < before.max_runtime:
         has = f"a runtime of {format_duration(before.max_runtime)}" if before.max_runtime else ""

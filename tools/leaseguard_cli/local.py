@@ -11,9 +11,10 @@ import typer
 
 from leaseguard.model.config import Config, is_loopback
 from leaseguard.model.errors import BadInput
-from leaseguard_cli import files, options
+from leaseguard_cli import files
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.terminal import err, out, show
+from leaseguard_client.arguments import duration
 
 
 def local(
@@ -30,7 +31,7 @@ def local(
     _need_extra()
     from leaseguard_local import serve
 
-    period = options.duration("--every", every)
+    period = duration("--every", every)
     accounts = files.read_config(config) if config else None
     if accounts and not allow_writes:
         accounts = without_remote_writes(accounts)

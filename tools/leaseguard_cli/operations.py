@@ -8,11 +8,12 @@ import typer
 
 from leaseguard.model.documents import JobStatus
 from leaseguard.model.times import say_time
-from leaseguard_cli import login, options, tables, waiting
+from leaseguard_cli import login, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm, print_json, show
 from leaseguard_client import Client
+from leaseguard_client.arguments import duration
 
 
 def pause(job: JobId, wait: Wait = True, timeout: Timeout = "15m", json: Json = False) -> None:
@@ -76,7 +77,7 @@ def finish(
 
 def _patience(wait: bool, timeout: str) -> timedelta | None:
     """Read before the order is given, so that a typing error orders nothing."""
-    patience = options.duration("--timeout", timeout)
+    patience = duration("--timeout", timeout)
     return patience if wait else None
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated
 
@@ -10,7 +9,6 @@ import typer
 
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput, GuardError
-from leaseguard.model.times import parse_duration
 from leaseguard_cli import login
 from leaseguard_client import Client
 
@@ -41,13 +39,6 @@ Timeout = Annotated[str, typer.Option(metavar="DURATION", help="Stop waiting the
 StackName = Annotated[
     str, typer.Option(metavar="NAME", envvar="LEASEGUARD_STACK", help="The stack's name in AWS.")
 ]
-
-
-def duration(name: str, text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise BadInput(f"{name}: {error}") from None
 
 
 def dollars(name: str, text: str) -> Decimal:

@@ -14,7 +14,7 @@ from leaseguard_cli import login, stack, tables
 from leaseguard_cli.options import Json, Yes
 from leaseguard_cli.terminal import answer, confirm, err, print_json, show
 from leaseguard_client import Client
-from leaseguard_client.client import checked
+from leaseguard_client.arguments import checked
 from leaseguard_client.connection import from_environment
 
 ByStack = Annotated[

@@ -10,7 +10,7 @@ from leaseguard.model.documents import FindingStatus, JobStatus, RentalStatus
 from leaseguard_cli.exits import Failed, for_people
 from leaseguard_cli.terminal import Prose, err, show
 from leaseguard_client import Client, RemoteError, Unsettled
-from leaseguard_client.client import polls
+from leaseguard_client.polling import polls
 
 
 def for_job(guard: Client, asked: JobStatus, timeout: timedelta) -> JobStatus:

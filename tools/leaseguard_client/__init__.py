@@ -4,9 +4,10 @@ Every failure is a `GuardError`, whose text is the API's own account of the caus
 """
 
 from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, RemoteError
-from leaseguard_client.client import Client, Unsettled
+from leaseguard_client.client import Client
 from leaseguard_client.connection import Denied
 from leaseguard_client.downloads import Corrupt
+from leaseguard_client.polling import Unsettled
 
 __all__ = [
     "BadInput",

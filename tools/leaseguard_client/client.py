@@ -1,14 +1,13 @@
 """One method for each route of the API."""
 
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import JsonValue
 
 from leaseguard.model.account import InventoryReport
 from leaseguard.model.controls import CloseOrder, HoldRequest, Protection, Snooze
@@ -38,24 +37,18 @@ from leaseguard.model.documents import (
     TokenList,
     TokenStatus,
 )
-from leaseguard.model.errors import BadInput, GuardError, explain
+from leaseguard.model.errors import BadInput
 from leaseguard.model.job import Amendment, Finish, JobKind, JobState, Registration
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.tenant import TenantTerms
-from leaseguard.model.times import MINUTE, utcnow
 from leaseguard.model.token import Scope, TokenRequest
 from leaseguard_client import downloads
+from leaseguard_client.arguments import checked, duration, route
 from leaseguard_client.connection import Connection, from_environment
+from leaseguard_client.polling import Unsettled, polls, rest
 
-D = TypeVar("D", bound=BaseModel)
 Amount = Decimal | str | int
 Span = timedelta | str  # such as "4h"
-
-POLL_SECONDS = 2
-
-
-class Unsettled(GuardError):
-    """A wait ran out of time. The guard goes on with the work."""
 
 
 class Client:
@@ -64,6 +57,7 @@ class Client:
     def __init__(self, url: str, token: str) -> None:
         self._connection = Connection(url, token)
         self._call = self._connection.call
+        self._whole = self._connection.whole
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -118,7 +112,7 @@ class Client:
             limit_wins=limit_wins,
             launch=launch,
         )
-        return self._call(Admission, "PUT", _path("jobs", job), body)
+        return self._call(Admission, "PUT", route("jobs", job), body)
 
     def amend(
         self,
@@ -133,21 +127,21 @@ class Client:
         body = checked(
             Amendment, cap_usd=cap_usd, max_runtime=max_runtime, rentals=rentals, expect=expect
         )
-        return self._call(JobStatus, "PATCH", _path("jobs", job), body)
+        return self._call(JobStatus, "PATCH", route("jobs", job), body)
 
     def attempt(self, job: str) -> Admission:
         """Before a retry: a fresh `pod_env`. Raises Refused when the cap is spent."""
-        return self._call(Admission, "POST", _path("jobs", job, "attempts"), repeatable=False)
+        return self._call(Admission, "POST", route("jobs", job, "attempts"), repeatable=False)
 
     def pause(self, job: str) -> JobStatus:
         """Starts snapshot, then close. `wait` gives the outcome, as for the next three."""
-        return self._call(JobStatus, "POST", _path("jobs", job, "pause"))
+        return self._call(JobStatus, "POST", route("jobs", job, "pause"))
 
     def resume(self, job: str) -> JobStatus:
-        return self._call(JobStatus, "POST", _path("jobs", job, "resume"))
+        return self._call(JobStatus, "POST", route("jobs", job, "resume"))
 
     def snapshot(self, job: str) -> JobStatus:
-        return self._call(JobStatus, "POST", _path("jobs", job, "snapshot"))
+        return self._call(JobStatus, "POST", route("jobs", job, "snapshot"))
 
     def finish(
         self,
@@ -162,16 +156,16 @@ class Client:
         body = checked(
             Finish, discard=discard, outcome=outcome, work=work, startup_seconds=startup_seconds
         )
-        return self._call(JobStatus, "POST", _path("jobs", job, "finish"), body)
+        return self._call(JobStatus, "POST", route("jobs", job, "finish"), body)
 
     def wait(
         self,
         job: str,
-        timeout: timedelta = 15 * MINUTE,
+        timeout: Span = "15m",
         progress: Callable[[JobStatus], object] = lambda _: None,
     ) -> JobStatus:
         """Until no pause, resume, snapshot or close is under way. Its state tells how that went."""
-        for _ in polls(timeout):
+        for _ in polls(duration("timeout", timeout)):
             latest = self.job(job)
             if latest.state not in ("pausing", "closing", "resuming") and not latest.snapshotting:
                 return latest
@@ -180,7 +174,7 @@ class Client:
         raise Unsettled(f"job {job} is still {doing}; the guard goes on with it")
 
     def job(self, job: str) -> JobStatus:
-        return self._call(JobStatus, "GET", _path("jobs", job))
+        return self._call(JobStatus, "GET", route("jobs", job))
 
     def jobs(self, *, account: str | None = None, state: JobState | None = None) -> list[JobStatus]:
         return self._whole(JobPage, "/jobs", ["jobs"], account=account, state=state, limit=500).jobs
@@ -188,7 +182,7 @@ class Client:
     def unfinished_jobs(self, *, account: str | None = None) -> list[JobStatus]:
         """They come first, so this reads none of the long history behind them."""
         found: list[JobStatus] = []
-        for page in self._pages(JobPage, "/jobs", limit=500):
+        for page in self._connection.pages(JobPage, "/jobs", limit=500):
             found += [job for job in page.jobs if job.state != "finished"]
             if page.jobs and page.jobs[-1].state == "finished":
                 break
@@ -196,7 +190,7 @@ class Client:
 
     def snapshots(self, job: str) -> list[SnapshotStatus]:
         """Newest first."""
-        return self._call(SnapshotList, "GET", _path("jobs", job, "snapshots")).snapshots
+        return self._call(SnapshotList, "GET", route("jobs", job, "snapshots")).snapshots
 
     def download(
         self,
@@ -206,7 +200,7 @@ class Client:
         progress: Callable[[int], object] = lambda _: None,
     ) -> None:
         """Writes a new .tar.gz, only if every part matches the manifest. `progress` gets bytes."""
-        signed = self._call(SnapshotDownload, "GET", _path("jobs", job, "snapshots", snapshot))
+        signed = self._call(SnapshotDownload, "GET", route("jobs", job, "snapshots", snapshot))
         downloads.download(signed, file, progress)
 
     # Money
@@ -248,11 +242,11 @@ class Client:
         self, tenant: str, *, monthly_cap_usd: Amount, require_quote: bool = False
     ) -> TenantStatus:
         body = checked(TenantTerms, monthly_cap_usd=monthly_cap_usd, require_quote=require_quote)
-        answer = self._call(TenantStatus, "PUT", _path("tenants", tenant), body)
+        answer = self._call(TenantStatus, "PUT", route("tenants", tenant), body)
         return self.tenant(tenant) if answer.next else answer
 
     def tenant(self, tenant: str, month: str | None = None) -> TenantStatus:
-        return self._whole(TenantStatus, _path("tenants", tenant), ["jobs"], month=month)
+        return self._whole(TenantStatus, route("tenants", tenant), ["jobs"], month=month)
 
     def report(self, month: str | None = None) -> Report:
         return self._whole(Report, "/report", ["tenants", "lines"], month=month)
@@ -270,7 +264,7 @@ class Client:
     ) -> Story:
         """The story of a job or a rental, and what the guard will do next."""
         return self._call(
-            Story, "GET", _path("why", name), query={"account": account, "kind": kind}
+            Story, "GET", route("why", name), query={"account": account, "kind": kind}
         )
 
     def events(
@@ -284,7 +278,7 @@ class Client:
             if page.next == query["after"]:
                 if not follow:
                     return
-                time.sleep(POLL_SECONDS)
+                rest()
             query = {"after": page.next}
 
     def put_inventory(
@@ -292,33 +286,33 @@ class Client:
     ) -> InventoryStatus:
         """`as_of` is when you began to read your database, not now."""
         body = checked(InventoryReport, as_of=as_of, rentals=rentals)
-        return self._call(InventoryStatus, "PUT", _path("accounts", account, "inventory"), body)
+        return self._call(InventoryStatus, "PUT", route("accounts", account, "inventory"), body)
 
     # Controls
 
     def protect(self, account: str, rental: str, note: str) -> RentalStatus:
-        path = _path("accounts", account, "rentals", rental, "protection")
+        path = route("accounts", account, "rentals", rental, "protection")
         return self._call(RentalStatus, "PUT", path, checked(Protection, note=note))
 
     def unprotect(self, account: str, rental: str) -> RentalStatus:
-        path = _path("accounts", account, "rentals", rental, "protection")
+        path = route("accounts", account, "rentals", rental, "protection")
         return self._call(RentalStatus, "DELETE", path)
 
     def close_rental(
         self, account: str, rental: str, *, discard: bool = False, write_off: bool = False
     ) -> RentalStatus:
-        path = _path("accounts", account, "rentals", rental, "close")
+        path = route("accounts", account, "rentals", rental, "close")
         return self._call(
             RentalStatus, "POST", path, checked(CloseOrder, discard=discard, write_off=write_off)
         )
 
-    def snooze(self, finding: str, duration: Span) -> FindingStatus:
-        body = checked(Snooze, **{"for": duration})
-        return self._call(FindingStatus, "POST", _path("findings", finding, "snooze"), body)
+    def snooze(self, finding: str, span: Span) -> FindingStatus:
+        body = checked(Snooze, **{"for": span})
+        return self._call(FindingStatus, "POST", route("findings", finding, "snooze"), body)
 
     def release_brake(self, account: str) -> BrakeStatus:
         # A repeat could release a brake that was set again meanwhile.
-        path = _path("accounts", account, "brake")
+        path = route("accounts", account, "brake")
         return self._call(BrakeStatus, "DELETE", path, repeatable=False)
 
     def hold(self) -> HoldStatus:
@@ -340,46 +334,4 @@ class Client:
         # A secret given by mistake must not travel in a URL.
         if not re.fullmatch("[0-9a-f]{12}", token_id):
             raise BadInput("id: give the 12 characters from the list of tokens, never the secret")
-        return self._call(TokenStatus, "DELETE", _path("tokens", token_id), repeatable=False)
-
-    def _pages(self, shape: type[D], path: str, **query: str | int | None) -> Iterator[D]:
-        after = None
-        while True:
-            page = self._call(shape, "GET", path, query=query | {"after": after})
-            yield page
-            if (after := dict(page)["next"]) is None:
-                return
-
-    def _whole(self, shape: type[D], path: str, lists: list[str], **query: str | int | None) -> D:
-        """The first page, with these lists of every page joined."""
-        pages = list(self._pages(shape, path, **query))
-        joined = {name: [row for page in pages for row in getattr(page, name)] for name in lists}
-        return pages[0].model_copy(update={**joined, "next": None})
-
-
-def polls(timeout: timedelta) -> Iterator[None]:
-    """Yields now, and again every few seconds until the time is up."""
-    deadline = utcnow() + timeout
-    yield
-    while utcnow() < deadline:
-        time.sleep(POLL_SECONDS)
-        yield
-
-
-def checked(shape: type[D], **fields: object) -> D:
-    """By the API's own rules and in its words, before anything is sent."""
-    try:
-        return shape.model_validate(fields)
-    except ValidationError as error:
-        raise BadInput(explain(error)) from None
-
-
-def _path(*parts: str) -> str:
-    """An id with a slash or dots alone would name another route."""
-    for part in parts:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._:-]*", part):
-            raise BadInput(
-                f"{part[:60]!r} is not an id; "
-                "use letters, digits or any of . _ : - and start with a letter or digit"
-            )
-    return "/" + "/".join(parts)
+        return self._call(TokenStatus, "DELETE", route("tokens", token_id), repeatable=False)

@@ -5,7 +5,7 @@ import os
 import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -74,6 +74,20 @@ class Connection:
         except ValidationError as error:
             cure = "check that the URL is the guard's, and that its version is this one or later"
             raise self._failure(f"gave a strange answer ({explain(error)}); {cure}") from None
+
+    def pages(self, shape: type[D], path: str, **query: str | int | None) -> Iterator[D]:
+        after = None
+        while True:
+            page = self.call(shape, "GET", path, query=query | {"after": after})
+            yield page
+            if (after := dict(page)["next"]) is None:
+                return
+
+    def whole(self, shape: type[D], path: str, lists: list[str], **query: str | int | None) -> D:
+        """The first page, with these lists of every page joined."""
+        pages = list(self.pages(shape, path, **query))
+        joined = {name: [row for page in pages for row in getattr(page, name)] for name in lists}
+        return pages[0].model_copy(update={**joined, "next": None})
 
     def _send(self, request: httpx.Request, repeatable: bool) -> httpx.Response:
         """A call that must not happen twice is sent again only if it cannot have happened."""
