@@ -105,6 +105,13 @@ def test_a_proxy_never_sees_plain_http(api, monkeypatch):
     assert (len(api.requests), proxy.requests) == (1, [])
 
 
+def test_a_proxy_that_cannot_be_used_is_bad_input_and_keeps_its_password(monkeypatch):
+    monkeypatch.setenv("https_proxy", f"ftp://{TOKEN}@127.0.0.1:9")
+    with pytest.raises(BadInput, match="HTTPS_PROXY") as raised:
+        Client("https://guard.example", "a")
+    assert TOKEN not in str(raised.value)
+
+
 def test_bad_arguments_are_refused_before_anything_is_sent(api, guard):
     for call, cure in [
         (lambda: guard.job("a/snapshots"), "is not an id"),

@@ -1,6 +1,8 @@
 """What every command shares: finding the guard, failing in one line, and keeping text as text."""
 
+import ast
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
 from unittest import mock
@@ -8,11 +10,14 @@ from unittest import mock
 import boto3
 import pytest
 
+import leaseguard
 from leaseguard.model.values import Value
 from leaseguard.services import aws
 from leaseguard_cli import login
 from leaseguard_cli.report import cell
+from leaseguard_cli.tables import table
 from leaseguard_cli.terminal import Prose, out, print_json, show
+from leaseguard_cli.wording import for_people
 from tests.cli.driver import run
 
 DEAD = "http://127.0.0.1:9"
@@ -27,6 +32,12 @@ def fresh_aws(monkeypatch):
     aws.client.cache_clear()
 
 
+@pytest.fixture
+def dead(monkeypatch):
+    monkeypatch.setenv("LEASEGUARD_URL", DEAD)
+    monkeypatch.setenv("LEASEGUARD_TOKEN", "lg_secret")
+
+
 def test_version():
     assert run("--version").out.startswith("leaseguard 0.")
 
@@ -35,9 +46,7 @@ def test_with_no_guard_it_says_how_to_get_one():
     assert "leaseguard tokens create" in run("status", 2).err
 
 
-def test_a_dead_api_exits_3(monkeypatch):
-    monkeypatch.setenv("LEASEGUARD_URL", DEAD)
-    monkeypatch.setenv("LEASEGUARD_TOKEN", "lg_secret")
+def test_a_dead_api_exits_3(dead):
     ran = run("status --json", 3)
     assert (ran.out, "127.0.0.1:9 gave no answer" in ran.err) == ("", True)
 
@@ -93,14 +102,50 @@ def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, cur
         ("report --csv --json", "not both"),
         ("events --last 1 --after 1", "not both"),
         ("hold --note why", "goes with"),
+        ("hold off --note why", "goes with"),
+        ("report --month \udcff", "not UTF-8"),
+        ("protect r/p --note \udcff", "not UTF-8"),
         ("tokens create ''", "name: "),
         ("doctor --stack 'a b'", "--stack: "),
     ],
 )
-def test_bad_arguments_exit_2_before_any_call(monkeypatch, command, cure):
-    monkeypatch.setenv("LEASEGUARD_URL", DEAD)
-    monkeypatch.setenv("LEASEGUARD_TOKEN", "lg_secret")
+def test_bad_arguments_exit_2_before_any_call(dead, command, cure):
     assert cure in run(command, 2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        (b"null", "give either runpod or akash"),
+        (b'{"runpod": {"image": "a", "gpu": NaN}}', "NaN"),
+        (b'{"runpod": {"image": "a", "gpu": 1, "name": "M\xfcller"}}', "save it as UTF-8"),
+    ],
+)
+def test_a_launch_is_sent_as_written_or_not_at_all(dead, text, cure):
+    Path("launch.json").write_bytes(text)
+    assert cure in run("register a --account r --launch launch.json", 2).err
+
+
+def test_a_token_of_a_stack_that_is_gone_points_to_the_way_round_it(dead):
+    assert "add --stack" in run("tokens create me --scope admin", 3).said
+
+
+def test_no_cure_at_the_terminal_is_in_the_words_of_http():
+    core = Path(leaseguard.__file__).parent
+    for file in (*core.glob("rules/*.py"), *core.glob("actions/*.py")):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Constant):
+                text = for_people(str(node.value))
+                assert not re.search(r' (PUT|POST) /v1|/attempts|"discard"|use PATCH', text)
+
+
+@pytest.mark.parametrize("width", [30, 80])
+def test_a_table_cuts_no_id_or_figure_short(width):
+    rows = table(["Rental", "Name", "State"], ["Escrow"])
+    rows.add_row(path := f"{'a' * 40}/1798712345678", "long " * 30, "budget_exceeded", "$1,234.56")
+    with mock.patch.object(out, "_width", width), out.capture() as captured:
+        show(rows)
+    assert {path, "budget_exceeded", "$1,234.56"} <= set(captured.get().split())
 
 
 def test_a_command_is_never_broken_across_lines_and_escapes_stay_text():

@@ -41,6 +41,21 @@ def test_encodings_and_line_ends_change_nothing(encoding, newline):
     assert read_config(Path("config.toml")) == read_config(FILES / "config.toml")
 
 
+def test_a_pattern_that_lost_a_letter_to_its_encoding_is_refused():
+    file = Path("config.toml")
+    text = '[accounts.a]\nprovider = "runpod"\nkey = "env:A"\nprotect = ["Müller-*"]'
+    file.write_text(text, encoding="utf-16")
+    assert read_config(file).accounts["a"].protect == ("Müller-*",)
+    file.write_text(text, encoding="cp1252")
+    with pytest.raises(BadInput, match="save it as UTF-8"):
+        read_config(file)
+
+
+def test_only_a_line_end_ends_a_row():
+    Path("ids.csv").write_text("id,note\n28337339,was\v28331000\u2028by Ann\n", encoding="utf-8")
+    assert read_inventory(Path("ids.csv"), PROVIDERS)["agents"] == {"28337339"}
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -12,6 +12,7 @@ from leaseguard.actions.push_config import review
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput
 from leaseguard.services import aws
+from leaseguard.services.settings import CONFIG_KEY
 from leaseguard_cli import login
 from leaseguard_cli.stack import find_stack
 from leaseguard_local.simulators.akash import OWNER
@@ -169,6 +170,15 @@ def test_a_signer_needs_the_stacks_key(world):
     guard.environment["SIGNING_KEY"] = ""
     with pytest.raises(BadInput, match=r"agents\.signer: .* set AkashSigner to true"):
         review(guard, build_config(world.settings))
+
+
+def test_a_stored_config_that_cannot_be_read_is_one_line_and_a_push_mends_it(world, push):
+    bucket = world.deployment.stack.resources["Bucket"]
+    aws.client("s3").put_object(Bucket=bucket, Key=CONFIG_KEY, Body=b'{"added_later": 1}')
+    for command in ("doctor", "akash grants"):
+        assert "`leaseguard config push` again" in run(command, 3).err
+    push()
+    assert "up to $100,000.00 of its ACT" in run("akash grants").said
 
 
 def test_a_missing_stack_is_named():

@@ -96,7 +96,7 @@ def hold(
     json: Json = False,
 ) -> None:
     """Hold every write to a provider, or let them go on. While it is on, no limit is kept."""
-    if note and not switch:
+    if note and switch != "on":
         raise BadInput("--note: goes with `leaseguard hold on`")
     guard = login.connect()
     now = guard.set_hold(switch == "on", note) if switch else guard.hold()

@@ -12,12 +12,14 @@ from botocore.exceptions import (
     NoRegionError,
 )
 from botocore.exceptions import ConnectionError as NoConnection
+from pydantic import ValidationError
 from rich.text import Text
 from typer.core import TyperGroup
 
 from leaseguard.model.documents import Status
-from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused
+from leaseguard.model.errors import BadInput, Damaged, GuardError, NotFound, Refused, explain
 from leaseguard_cli.terminal import err
+from leaseguard_cli.wording import for_people
 from leaseguard_client import Corrupt, Denied, Unsettled
 
 
@@ -36,6 +38,8 @@ class Failed(GuardError):
     """The guard tried what was asked, and it did not work."""
 
 
+EXPECTED = (GuardError, BotoCoreError, ClientError, ValidationError)
+
 _CODES = {
     Failed: Exit.TROUBLE,
     Corrupt: Exit.TROUBLE,
@@ -46,22 +50,12 @@ _CODES = {
     Unsettled: Exit.UNSETTLED,
 }
 
-# The API words its cures for programs.
-_FOR_PEOPLE = {
-    'send {"discard": true}': "add --discard",
-    "send `Bearer <token>`": "get another with `leaseguard tokens create NAME --stack STACK`",
-    "use PATCH": "use `leaseguard raise` or `leaseguard extend`",
-    "call /attempts": "run `leaseguard attempt`",
-    "PUT /v1/tenants": "`leaseguard tenants set`",
-    "POST /v1/quotes": "`leaseguard quote`",
-}
-
 
 class Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except (GuardError, BotoCoreError, ClientError) as raised:
+        except EXPECTED as raised:
             error = as_guard_error(raised)
             text = Text.assemble(("error: ", "bold red"), for_people(str(error)))
             err.print(text, soft_wrap=True)
@@ -75,15 +69,14 @@ def exit_code(status: Status) -> Exit:
     return Exit.TROUBLE if status.findings else Exit.WELL
 
 
-def for_people(text: str) -> str:
-    for phrase, instead in _FOR_PEOPLE.items():
-        text = text.replace(phrase, instead)
-    return text
-
-
-def as_guard_error(error: GuardError | BotoCoreError | ClientError) -> GuardError:
+def as_guard_error(error: GuardError | BotoCoreError | ClientError | ValidationError) -> GuardError:
     if isinstance(error, GuardError):
         return error
+    if isinstance(error, ValidationError):  # all input is checked sooner, so this is the stack's
+        return Damaged(
+            f"what the stack has stored cannot be read ({explain(error)}); "
+            "use the release that deployed it, or run `leaseguard config push` again"
+        )
     use = "use the credentials that deployed the stack (`aws configure`, or set AWS_PROFILE)"
     if isinstance(error, NoRegionError):
         return BadInput("no AWS region is set; export AWS_DEFAULT_REGION with the stack's region")

@@ -1,5 +1,6 @@
 """Reading the files that users give."""
 
+import io
 import json
 from pathlib import Path
 
@@ -17,8 +18,14 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise BadInput(f"{path}: {error.strerror}; check the path") from None
     if len(raw) > most_bytes:
         raise BadInput(f"{path}: is over {most_bytes:,} bytes; check that it is the right file")
-    # All that we read is ASCII; a stray byte in a comment or another column does no harm.
-    return "\n".join(raw.decode(json.detect_encoding(raw), errors="replace").splitlines())
+    # A stray byte in a comment or another column does no harm; `check_decoded` is for the rest.
+    return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors="replace").read()
+
+
+def check_decoded(path: Path, used: str) -> None:
+    """A pattern with a letter lost would protect nothing, and say nothing."""
+    if "\N{REPLACEMENT CHARACTER}" in used:
+        raise BadInput(f"{path}: has a value with letters in an unknown encoding; save it as UTF-8")
 
 
 def read_config(path: Path) -> Config:
@@ -27,6 +34,7 @@ def read_config(path: Path) -> Config:
         config = parse_config(text)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
+    check_decoded(path, config.model_dump_json())
     if not config.accounts:
         raise BadInput(f"{path}: accounts: there are none; add an [accounts.NAME] table")
     return config

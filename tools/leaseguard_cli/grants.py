@@ -16,6 +16,7 @@ from leaseguard.model.transaction import Grant, Grants
 from leaseguard.model.values import Value
 from leaseguard.providers.akash.grantee import GAS_PRICE_UAKT, Grantee
 from leaseguard.providers.akash.transactions import CLOSE, DEPOSIT, address_of
+from leaseguard.rules.by_hand import akash_tx
 from leaseguard.rules.grants import LOW_GAS_UAKT
 from leaseguard_cli import options, tables
 from leaseguard_cli.exits import Exit
@@ -95,15 +96,15 @@ def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | N
         grant.append(revoke[-1])
     if fees is None or grant[-1] == revoke[-1]:
         grant.append(f"feegrant grant {to} --spend-limit {_FEE_LIMIT_UAKT}{UAKT}")
-    flags = f"--from {account.owner} --chain-id {account.chain_id} --gas-prices {GAS_PRICE_UAKT}"
+    gas = f"--gas-prices {GAS_PRICE_UAKT}{UAKT}"
     return Wallet(
         account=name,
         owner=account.owner,
         granted=granted,
         error=error,
         deposit_limit_uact=uact,
-        grant=[f"akash tx {command} {flags}{UAKT}" for command in grant],
-        revoke=[f"akash tx {command} {flags}{UAKT}" for command in revoke],
+        grant=[f"{akash_tx(account, words)} {gas}" for words in grant],
+        revoke=[f"{akash_tx(account, words)} {gas}" for words in revoke],
     )
 
 
@@ -119,8 +120,9 @@ def _say(wallet: Wallet) -> Iterator[RenderableType]:
     )
     yield from map(_command, wallet.grant)
     spend = ""
-    if wallet.deposit_limit_uact:
-        limit = say_usd(wallet.deposit_limit_uact * MICRO)
+    standing = wallet.granted and wallet.granted.deposit  # it stays unless a new one replaces it
+    if uact := wallet.deposit_limit_uact or (standing and standing.left):
+        limit = say_usd(uact * MICRO)
         spend = f"spend up to {limit} of its ACT on any deployment, the thief's own too; "
     yield (
         "\nThe key cannot leave KMS. With these grants, someone who could sign with it could "

@@ -162,7 +162,9 @@ def _given(**fields: Any) -> dict[str, Any] | None:
 
 
 def _read_launch(path: Path) -> Any:
+    text = files.read_text(path, 4 * MOST_LAUNCH_BYTES)
+    files.check_decoded(path, text)
     try:
-        return json_module.loads(files.read_text(path, 4 * MOST_LAUNCH_BYTES))
+        return json_module.loads(text) or {}  # null would pass for no launch at all
     except (ValueError, RecursionError) as error:
         raise BadInput(f'{path}: is not JSON ({error}); give {{"runpod": {{...}}}}') from None

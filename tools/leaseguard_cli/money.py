@@ -69,12 +69,12 @@ def quote(
 def estimates(json: Json = False) -> None:
     """Show how close past estimates came, for each signature and GPU."""
     report = login.connect().estimates()
-    rows = tables.table(["Signature", "GPU"], ["Jobs", "Estimated", "Actual", "Median error"])
+    rows = tables.table(["GPU", "Signature"], ["Jobs", "Estimated", "Actual", "Median error"])
     for each in report.signatures:
         error = each.median_error_percent
         rows.add_row(
-            json_module.dumps(each.signature, ensure_ascii=False),
             each.gpu,
+            json_module.dumps(each.signature, ensure_ascii=False),
             str(len(each.jobs)),
             say_usd(sum((job.estimated_usd for job in each.jobs), ZERO)),
             say_usd(sum((job.actual_usd for job in each.jobs), ZERO)),

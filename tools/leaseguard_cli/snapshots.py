@@ -18,7 +18,6 @@ def list_snapshots(job: JobId, json: Json = False) -> None:
     """List a job's verified snapshots, newest first."""
     found = login.connect().snapshots(job)
     rows = tables.table(["Snapshot", "Taken", "Cause", "Kept by"], ["Size"])
-    rows.columns[0].no_wrap = True
     for each in found:
         keeper = "the guard" if each.manifest_sha256 else f"your hook: {each.reference or '?'}"
         rows.add_row(each.id, say_time(each.created_at), each.cause, keeper, decimal(each.bytes))

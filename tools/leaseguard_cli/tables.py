@@ -23,7 +23,8 @@ from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Overview
 from leaseguard.model.times import format_duration, say_span, say_time, utcnow
 from leaseguard.rules.verdicts import judge
-from leaseguard_cli.terminal import Prose
+from leaseguard_cli.terminal import Prose, WholeTable
+from leaseguard_cli.wording import for_people
 
 _HEALTH = {"ok": "green", "at_risk": "yellow", "down": "red", "unknown": "yellow"}
 _ALERT = {"none": "", "normal": "yellow", "urgent": "bold red"}
@@ -75,7 +76,7 @@ def jobs(found: Iterable[JobStatus]) -> RenderableType:
 
 def job(job: JobStatus) -> RenderableType:
     facts: dict[str, object] = {
-        "State": job.state + (f": {job.reason}" if job.reason else ""),
+        "State": job.state + (f": {for_people(job.reason)}" if job.reason else ""),
         "Health": f"{job.health}, read {when(job.observed_at) or 'never'}",
         "Tenant": job.tenant,
         "Spent": f"{dollars(job.spent_usd)}, and now {dollars(job.rate_usd_per_hour)} an hour",
@@ -99,8 +100,10 @@ def story(story: Story) -> RenderableType:
     if story.findings:
         parts += [Prose("\nFindings", "bold"), findings(story.findings)]
     parts.append(Prose("\nNext", "bold"))
-    parts += [Prose(f"{when(s.at)}: {s.what}" if s.at else s.what, indent=2) for s in story.next]
-    return Group(*parts, *([] if story.next else [Prose("Nothing is planned.", indent=2)]))
+    for step in story.next:
+        what = for_people(step.what)
+        parts.append(Prose(f"{when(step.at)}: {what}" if step.at else what, indent=2))
+    return Group(*parts)
 
 
 def event(event: PublicEvent) -> RenderableType:
@@ -138,9 +141,9 @@ def loss(rental: RentalStatus, discard: bool) -> str:
 
 
 def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
-    """Text to the left and figures to the right. Nothing is cut short: an id must be whole."""
-    return Table(
-        *(Column(name, overflow="fold") for name in left),
+    """An id, then other text, and figures to the right."""
+    return WholeTable(
+        *(Column(name, overflow="fold", no_wrap=not place) for place, name in enumerate(left)),
         *(Column(name, justify="right", no_wrap=True) for name in right),
         box=box.SIMPLE_HEAD,
         pad_edge=False,
@@ -201,7 +204,6 @@ def _rentals(rentals: list[RentalStatus], found: list[FindingStatus]) -> Rendera
     colours = {(f.account, f.rental): _colour(f) for f in sorted(found, key=lambda f: f.urgent)}
     label = "Job" if any(rental.job for rental in rentals) else "Name"
     rows = table(["Rental", label, "State"], ["An hour", "Escrow", "Runway"])
-    rows.columns[0].no_wrap = True
     for rental in sorted(rentals, key=_most_pressing_first):
         known = rental.state is not None
         rows.add_row(

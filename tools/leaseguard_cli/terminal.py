@@ -10,11 +10,15 @@ from typing import Any
 
 import typer
 from pydantic import BaseModel
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
+from rich.table import Table
 from rich.text import Text
 
 from leaseguard.model.errors import Refused
+
+_LEAST_FOLDED = 16  # columns; every state fits
 
 
 class _TextOnly(Console):
@@ -63,6 +67,19 @@ class Prose:
                 yield Segment(margin)
             yield Segment(line.replace("\0", " "), style)
             yield Segment.line()
+
+
+class WholeTable(Table):
+    """It runs past a narrow terminal, where rich would cut ids and figures short."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        least = 0
+        for column in self.columns:
+            widest = max(cell_len(str(cell)) for cell in (column.header, *column.cells))
+            least += (widest if column.no_wrap else min(widest, _LEAST_FOLDED)) + 2
+        return super().__rich_console__(
+            console, options.update_width(max(least, options.max_width))
+        )
 
 
 def show(*parts: RenderableType, to: Console = out) -> None:

@@ -13,7 +13,7 @@ from leaseguard.model.token import Scope, TokenRequest
 from leaseguard_cli import login, stack, tables
 from leaseguard_cli.options import Json, Yes
 from leaseguard_cli.terminal import answer, confirm, err, print_json, show
-from leaseguard_client import Client
+from leaseguard_client import Client, Denied, RemoteError
 from leaseguard_client.arguments import checked
 from leaseguard_client.connection import from_environment
 
@@ -61,7 +61,11 @@ def create(
     if save and os.path.exists(login.path()):  # noqa: PTH110 - Path.exists raises on a closed folder
         lost = "Its secret is kept nowhere else, and it works until it is revoked."
         confirm(f"This replaces the token in {login.path()}.", [lost], yes)
-    issued = issuer.create_token(name, scope)
+    try:
+        issued = issuer.create_token(name, scope)
+    except (Denied, RemoteError):  # the token in use may be of a stack that is gone
+        show("To use your AWS credentials in place of a token, add --stack NAME.", to=err)
+        raise
     said = f"Token {issued.id} ({name}) has scope {scope}."
     if save:
         _save(issuer, issued)

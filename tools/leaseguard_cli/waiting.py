@@ -7,8 +7,9 @@ from datetime import timedelta
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from leaseguard.model.documents import FindingStatus, JobStatus, RentalStatus
-from leaseguard_cli.exits import Failed, for_people
+from leaseguard_cli.exits import Failed
 from leaseguard_cli.terminal import Prose, err, show
+from leaseguard_cli.wording import for_people
 from leaseguard_client import Client, RemoteError, Unsettled
 from leaseguard_client.polling import polls
 

@@ -55,12 +55,15 @@ class Connection:
         query: Mapping[str, str | int | None] | None = None,
         repeatable: bool = True,
     ) -> D:
-        request = self._http.build_request(
-            method,
-            f"{self.url}/v1{path}",
-            params={name: value for name, value in (query or {}).items() if value is not None},
-            json=body and body.model_dump(mode="json", by_alias=True, exclude_defaults=True),
-        )
+        try:
+            request = self._http.build_request(
+                method,
+                f"{self.url}/v1{path}",
+                params={name: value for name, value in (query or {}).items() if value is not None},
+                json=body and body.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+            )
+        except ValueError:
+            raise BadInput("an argument holds NaN, or bytes that are not UTF-8 text") from None
         doubt = "" if repeatable else "; the call may have been carried out all the same"
         try:
             response = self._send(request, repeatable)
@@ -122,12 +125,18 @@ def http_client(url: str, headers: Mapping[str, str] | None = None) -> httpx.Cli
         httpx.URL(check_url(url)).host  # noqa: B018 - decoding it is the check
     except (httpx.InvalidURL, UnicodeError):
         raise ValueError("its host is not a valid name; copy it again") from None
-    return httpx.Client(
-        headers={"User-Agent": "leaseguard", **(headers or {})},
-        timeout=_TIMEOUT,
-        verify=_certificates(),
-        trust_env=not is_loopback(url),  # a proxy would see plain http
-    )
+    try:
+        return httpx.Client(
+            headers={"User-Agent": "leaseguard", **(headers or {})},
+            timeout=_TIMEOUT,
+            verify=_certificates(),
+            trust_env=not is_loopback(url),  # a proxy would see plain http
+        )
+    except (OSError, ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
+        raise BadInput(
+            "the certificates or the proxy that the environment names cannot be used; "
+            "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
+        ) from None
 
 
 def from_environment() -> tuple[str, str] | None:

@@ -6,13 +6,11 @@ from functools import partial
 from typing import Annotated
 
 import typer
-from botocore.exceptions import BotoCoreError, ClientError
 from rich.text import Text
 
-from leaseguard.model.errors import GuardError
 from leaseguard_cli.doctor import akash, channels, runpod, workings
 from leaseguard_cli.doctor.verdict import Verdict, failed, sentence
-from leaseguard_cli.exits import Exit, as_guard_error
+from leaseguard_cli.exits import EXPECTED, Exit, as_guard_error
 from leaseguard_cli.options import Json, StackName
 from leaseguard_cli.stack import DEFAULT, Stack, find_stack
 from leaseguard_cli.terminal import Prose, err, print_json, show
@@ -69,7 +67,7 @@ def _run(named: tuple[str, Check]) -> list[Verdict]:
     try:
         for verdict in check():
             verdicts.append(verdict)  # one by one, to keep those before a failure
-    except (GuardError, BotoCoreError, ClientError) as error:
+    except EXPECTED as error:
         cure = "Mend that (`leaseguard config push` stores secrets again), and run this again."
         why = sentence(f"it could not be checked: {as_guard_error(error)}")
         verdicts.append(failed(subject, why, cure))

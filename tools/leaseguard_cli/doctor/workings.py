@@ -10,14 +10,14 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.event import Cursor, FeedEntry, Outbox
 from leaseguard.model.finding import Pass
 from leaseguard.model.spend import Day
-from leaseguard.model.times import MINUTE, say_span, utcnow
+from leaseguard.model.times import say_span, utcnow
 from leaseguard.rules import controls, health
+from leaseguard.rules.verdicts import SPEND_FRESH_FOR
 from leaseguard.services import aws
 from leaseguard_cli.doctor.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard_cli.stack import Stack
 from leaseguard_client import Client, Denied
 
-_SPEND_FRESH_FOR = 15 * MINUTE  # three of its runs
 _LEAST_CONCURRENCY = 50  # the passes, the API, and some tens of jobs that reach a limit together
 
 
@@ -57,7 +57,7 @@ def passes(stack: Stack) -> Iterator[Verdict]:
     if guard.config.accounts:
         notes = [guard.notes.read(f"spend/{name}.json") for name in guard.config.accounts]
         sampled = [Day.model_validate_json(note[0]).sampled_at if note else None for note in notes]
-        yield _fresh(stack, "watch_spend", sampled, _SPEND_FRESH_FOR)
+        yield _fresh(stack, "watch_spend", sampled, SPEND_FRESH_FOR)
     yield _notify(stack)
 
 

@@ -1,0 +1,25 @@
+"""The API words its cures for programs. At a terminal they are commands and options."""
+
+_INSTEAD = {
+    'send {"discard": true}': "add --discard",
+    "send `Bearer <token>`": "get another with `leaseguard tokens create NAME --stack STACK`",
+    "use PATCH": "use `leaseguard raise` or `leaseguard extend`",
+    "call /attempts": "run `leaseguard attempt`",
+    "after /attempts": "after `leaseguard attempt`",
+    "PUT /v1/tenants": "`leaseguard tenants set`",
+    "POST /v1/quotes": "`leaseguard quote`",
+    "with `snapshot`": "with --snapshot-path or --snapshot-hook",
+    "set it to true": "add --limit-wins",
+    "as_of: ": "--as-of: ",
+    "monthly_cap_usd: ": "--monthly-cap: ",
+    "cap_usd: a ": "--cap: a ",
+    "max_runtime: ": "--runtime: ",
+    "fallback_seconds_per_unit": "--seconds-per-unit",
+    "rate_usd_per_hour": "--rate",
+}
+
+
+def for_people(text: str) -> str:
+    for phrase, instead in _INSTEAD.items():
+        text = text.replace(phrase, instead)
+    return text
