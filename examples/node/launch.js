@@ -21,13 +21,21 @@ async function guard(method, path, body) {
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(35_000),
   });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail ?? `the guard answered ${response.status}`);
-  return answer;
+  if (method === "GET" && response.status === 404) return null;
+  if (response.ok) return response.json();
+  const problem = await response.json().catch(() => ({})); // a gateway's may not be JSON
+  throw new Error(problem.detail ?? `the guard answered ${response.status}`);
 }
 
 async function launch() {
   const path = `/jobs/${encodeURIComponent(agent)}`;
+  // An earlier deploy may be live, though it failed here. The guard can tell in about two minutes.
+  const known = await guard("GET", path);
+  const open = known?.meters.find((each) => ["named", "waiting", "billing"].includes(each.state));
+  if (open && known.state !== "running") {
+    throw new Error(`${open.id} may be live; try again once it has ended: leaseguard why ${agent}`);
+  }
+
   let job = await guard("PUT", path, { account: "agents", kind: "service", cap_usd: "200" });
   if (job.state === "running") return console.log(`${agent} is running already`);
   if (job.rentals.length > 0) job = await guard("POST", `${path}/attempts`); // 409: the cap is spent
@@ -41,6 +49,6 @@ async function launch() {
 }
 
 launch().catch((error) => {
-  console.error(`${agent}: ${error.message}`);
+  console.error(`${agent}: ${error.cause?.message ?? error.message}`);
   process.exitCode = 1;
 });

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import httpx
 from pods import GPU, create_pod
 
 from leaseguard_client import Client, GuardError
@@ -59,9 +60,12 @@ def main(job_id: str, tenant: str, frames: str, folder: str) -> int:
     except GuardError as error:  # its text gives the cause and the cure
         print(f"{job_id}: {error}", file=sys.stderr)
         return 1
+    except httpx.HTTPError as error:  # the pod may exist all the same, and then has its limits
+        print(f"{job_id}: RunPod failed: {error}", file=sys.stderr)
+        return 1
     print(f"{job_id} is {job.state} after {job.attempts} attempts: {job.reason}")
     return 0 if delivered else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 5 else __doc__)
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 5 and sys.argv[3].isdecimal() else __doc__)

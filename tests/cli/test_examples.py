@@ -15,6 +15,7 @@ from leaseguard.model.config import build_config
 from leaseguard_client import Client
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import WRITE_KEY
+from leaseguard_local.simulators.server import Fault, Response
 from leaseguard_local.stack import local_stack
 from tests.e2e.live import until
 from tests.harness.world import HOOK_SECRET
@@ -105,6 +106,11 @@ def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_pa
     assert (code, "acme" in said, runpod.pod_ids()) == (1, True, [])
 
     owner.guard.set_tenant("acme", monthly_cap_usd=100)
+    assert "render_farm.py JOB" in owner.run(*farm, "shot-0", "acme", "many", tmp_path)[0]
+    runpod.faults.append(Fault("POST .*/pods", Response(500), times=1))
+    said, code = owner.run(*farm, "shot-0", "acme", "30", tmp_path)
+    assert (code, "RunPod failed" in said, "Traceback" in said) == (1, True, False)
+
     with owner.running(*farm, "shot-1", "acme", "30", tmp_path) as process:
         (first,) = until(runpod.pod_ids)
         owner.job_when("shot-1", "running")
@@ -138,6 +144,8 @@ def test_the_agent_host_survives_a_lost_deploy_and_hears_of_a_lost_lease(owner, 
         said, code = launch('echo "$DSEQ $LEASEGUARD_JOB ${LEASEGUARD_TOKEN:-no-token}"; exit 1')
         dseq, *given = said.splitlines()[0].split()
         assert (code, given) == (1, ["agent-1", "no-token"])
+        said, code = launch("echo again")
+        assert (code, said.startswith(f"agent-1: {dseq} may be live")) == (1, True)
         providers.akash.deploy(dseq, deposit=50_000_000)  # it had reached the chain after all
         owner.job_when("agent-1", "running")
         assert server.stdout.readline() == "agent-1 is up\n"
