@@ -7,6 +7,13 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
 from tests.agent.helpers import until
 
+SECONDS_TO_CAP = 3750  # scenario E: $50 at $0.80 a minute
+WORKLOAD = "echo >> starts; exec cat"
+
+
+def starts(disk):
+    return (disk / "starts").read_text().count("\n") if (disk / "starts").exists() else 0
+
 
 class Live:
     def __init__(self, stack, providers):
@@ -14,9 +21,15 @@ class Live:
         self.slack, self._emails = providers.slack, []
         self.runpod.quotas = None  # tests run passes far more often than each minute
         providers.grant(stack.akash_address)
-        stack.push(build_config(providers.settings()), providers.secrets())
+        self._providers = providers
+        self.configure()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}
         self.api = httpx.Client(base_url=f"{stack.api}/v1", headers=headers, timeout=60)
+
+    def configure(self, agents=(), **sections):
+        settings = self._providers.settings() | sections
+        settings["accounts"]["agents"].update(agents)
+        self.stack.push(build_config(settings), self._providers.secrets())
 
     def call(self, method, path, body=None):
         answer = self.api.request(method, path, json=body)
@@ -27,11 +40,17 @@ class Live:
         body = {"account": "render", "kind": "batch", "cap_usd": "50"} | fields
         return self.call("PUT", f"/jobs/{job}", body)["pod_env"]
 
+    def runaway(self, env, seconds_old):
+        return self.runpod.create_pod(cost="48", env=env, age_seconds=seconds_old, crash_every=90)
+
     def reconcile(self):
         self.stack.invoke("ReconcileLeases")
 
+    def job(self, job):
+        return self.call("GET", f"/jobs/{job}")
+
     def job_when(self, job, state):
-        return until(lambda: (now := self.call("GET", f"/jobs/{job}"))["state"] == state and now)
+        return until(lambda: (now := self.job(job))["state"] == state and now)
 
     def email_about(self, words):
         def find():

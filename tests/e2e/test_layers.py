@@ -3,20 +3,19 @@
 The schedules are off throughout, and a pass runs only where a test invokes it.
 """
 
+from datetime import time
 from decimal import Decimal
 
 import pytest
 
 from leaseguard.model.errors import GuardError
+from leaseguard.model.job import Job
+from leaseguard.model.times import utcnow
 from leaseguard.services import aws
 from leaseguard_local.containers import container, on_runpod
+from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import until
-
-SECONDS_TO_CAP = 3750  # $50 at $0.80 a minute
-
-
-def runaway(live, env, seconds_old):
-    return live.runpod.create_pod(cost="48", env=env, age_seconds=seconds_old, crash_every=90)
+from tests.e2e.live import SECONDS_TO_CAP
 
 
 def remove(live, *functions):
@@ -46,11 +45,20 @@ def test_admission_alone_refuses_it(live):
 
 
 def test_the_ticker_alone_stops_it(live):
-    env = live.register("render")
+    env, table = live.register("render", cap_usd="500"), live.stack.guard.table
     remove(live, "Api", "WatchSpend")
     live.reconcile()  # warm, so that a busy test machine does not eat the lead
-    pod = runaway(live, env, SECONDS_TO_CAP - 18)
+    live.stack.invoke("TickBudgets")
+    pod = live.runaway(env, SECONDS_TO_CAP - 17)
     live.reconcile()
+    remove(live, "ReconcileLeases")
+    live.runpod.faults.append(Fault("GET /v2/pods$", Response(503)))
+    # A pass that saw the cap this near would set the timer itself. With the cap put in afterwards,
+    # the record is the one that a pass an hour ago would have left.
+    job = table.save(table.get(Job, "render").but(cap_usd=Decimal(50)))
+    assert (job.state, job.operation) == ("running", None)
+
+    live.stack.invoke("TickBudgets")
     assert "render was stopped" in live.email_about("budget exceeded").body
     assert 50 - Decimal("0.8") / 3 <= live.runpod.cost_of(pod) <= 50
 
@@ -59,7 +67,7 @@ def test_the_deadline_alone_stops_it(live, tmp_path):
     env = live.register("render")
     deny_the_table(live)
     remove(live, "Api", "WatchSpend")
-    pod = runaway(live, env, SECONDS_TO_CAP - 2)
+    pod = live.runaway(env, SECONDS_TO_CAP - 2)
     with container(on_runpod(live.runpod, pod), tmp_path):
         until(lambda: live.runpod.status(pod) is None)
     assert live.runpod.ended_by(pod) not in ("owner", "credit")
@@ -67,21 +75,25 @@ def test_the_deadline_alone_stops_it(live, tmp_path):
 
 
 def test_a_job_that_its_agent_ended_is_budget_exceeded_and_not_lost(live, tmp_path):
-    pod = runaway(live, live.register("render"), SECONDS_TO_CAP + 18)
+    pod = live.runaway(live.register("render"), SECONDS_TO_CAP + 18)
     remove(live, "Pause")
     live.reconcile()
     with container(on_runpod(live.runpod, pod), tmp_path):
         until(lambda: live.runpod.status(pod) is None)
     live.reconcile()
-    assert live.call("GET", "/jobs/render")["state"] == "budget_exceeded"
+    assert live.job("render")["state"] == "budget_exceeded"
 
 
 def test_the_spend_alert_alone_reports_it(live):
+    # Spend counts from midnight UTC, and the render needs until 04:10 to pass $200. Before then,
+    # or if the day may end under the test, it meets thresholds that it passes in 15 seconds.
+    email_usd, slack_usd = "50.00", "200.00"
+    if not time(4, 15) < utcnow().time() < time(23, 55):
+        email_usd, slack_usd = "0.05", "0.20"
+        live.configure(spend={"email_usd": email_usd, "slack_usd": slack_usd})
     deny_the_table(live)
     remove(live, "Api", "Notify")
-    live.runpod.postpaid = True
-    # Dear enough to pass both thresholds even seconds after midnight, when the day starts afresh.
-    pod = live.runpod.create_pod(cost="800000", age_seconds=60)
+    pod = live.runaway({}, 5 * 3600)
     until(lambda: live.stack.invoke("WatchSpend") or live.slack.received)
-    assert pod in live.email_about("over $50.00").body
-    assert b"over $200.00" in live.slack.received[0].body
+    assert pod in live.email_about(f"over ${email_usd}").body
+    assert f"over ${slack_usd}".encode() in live.slack.received[0].body
