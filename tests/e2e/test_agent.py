@@ -1,4 +1,4 @@
-"""Scenarios B, F, H, 4, 22 and 23, with nothing standing in for the agent or for S3."""
+"""Scenarios B, F, H, 22 and 23, with nothing standing in for the agent or for S3."""
 
 import os
 import shutil
@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from leaseguard_local.containers import container, on_runpod
+from leaseguard_local.containers import container, crash_loop, on_runpod
 from tests.agent.helpers import until
+from tests.e2e.live import WORKLOAD, starts
 
 LAUNCH = {"runpod": {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}}
 
@@ -20,13 +21,6 @@ def tree(root):
         )
         for path in root.rglob("*")
     }
-
-
-def starts(disk):
-    return (disk / "starts").read_text().count("\n") if (disk / "starts").exists() else 0
-
-
-WORKLOAD = "echo >> starts; exec cat"
 
 
 def test_scenario_b_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp_path):
@@ -78,9 +72,7 @@ def test_a_stopped_pod_gets_back_what_was_on_its_container_disk(shared, tmp_path
     assert (data / "state").read_text() == "hours of work"
 
 
-def test_scenarios_10_and_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(
-    shared, tmp_path
-):
+def test_scenario_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(shared, tmp_path):
     data = tmp_path / "data"
     data.mkdir()
     (data / "state").write_text("good")
@@ -90,7 +82,7 @@ def test_scenarios_10_and_22_a_wiped_disk_fails_the_pause_and_the_workload_start
         until(lambda: starts(tmp_path) == 1)
         shared.call("POST", "/jobs/wiped/snapshot")
         until(lambda: starts(tmp_path) == 2)
-        good = shared.call("GET", "/jobs/wiped")["snapshot"]
+        good = shared.job("wiped")["snapshot"]
 
         (data / "state").unlink()
         shared.call("POST", "/jobs/wiped/pause")
@@ -119,16 +111,12 @@ def test_scenarios_h_and_23_an_extension_outlives_a_restart_with_the_old_environ
 
 
 @pytest.mark.parametrize("volume", [0, 10])
-def test_scenarios_f_and_4_a_crash_looping_pod_ends_itself_with_the_guard_dead(
-    shared, tmp_path, volume
-):
+def test_scenario_f_a_crash_looping_pod_ends_itself_with_the_guard_dead(shared, tmp_path, volume):
     job = f"alone-{volume}"
     env = shared.register(job, max_runtime="1h") | {"LEASEGUARD_API": "http://127.0.0.1:9"}
-    pod = shared.runpod.create_pod(env=env, age_seconds=3600 - 3, volume=volume)
     deadline = time.time() + 3
-    while shared.runpod.is_billing(pod):
-        assert time.time() < deadline + 60
-        with container(on_runpod(shared.runpod, pod), tmp_path, "exit 137") as agent:
-            until(lambda: agent.poll() is not None or not shared.runpod.is_billing(pod))
+    pod = shared.runpod.create_pod(env=env, age_seconds=3600 - 3, volume=volume)
+    with crash_loop(on_runpod(shared.runpod, pod), tmp_path, "exit 137"):
+        until(lambda: not shared.runpod.is_billing(pod))
     assert shared.runpod.ended_at(pod) >= deadline - 1
     assert shared.runpod.status(pod) == ("EXITED" if volume else None)

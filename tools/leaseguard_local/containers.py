@@ -1,6 +1,8 @@
 """The real agent, as the entrypoint of a simulated rental."""
 
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import Popen
@@ -19,6 +21,26 @@ def container(env: dict[str, str], disk: Path, workload: str = IDLE) -> Iterator
     env = env | {"LEASEGUARD_STATE_DIR": str(disk), "LEASEGUARD_STOP_SECONDS": "2"}
     with tethered("leaseguard_pod", ["--", "sh", "-c", workload], env, disk / "log") as process:
         yield process
+
+
+@contextmanager
+def crash_loop(env: dict[str, str], disk: Path, workload: str) -> Iterator[None]:
+    """A container that is started again each time it exits, as both providers do."""
+    over = threading.Event()
+
+    def keep_restarting() -> None:
+        while not over.is_set():
+            with container(env, disk, workload) as agent:
+                while not over.wait(0.1) and agent.poll() is None:
+                    pass
+
+    with ThreadPoolExecutor(1) as pool:
+        looping = pool.submit(keep_restarting)
+        try:
+            yield
+        finally:
+            over.set()
+    looping.result()
 
 
 def on_akash(pod_env: dict[str, str], dseq: str) -> dict[str, str]:

@@ -1,0 +1,220 @@
+"""Scenarios 4, 7, 10 and 19 to 21, and a pod that poses as another, with the real agent."""
+
+import json
+import os
+import signal
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from leaseguard.actions.saving import change_job
+from leaseguard.model.job import Job
+from leaseguard.services import aws
+from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
+from leaseguard_local.simulators.runpod import WRITE_KEY
+from leaseguard_local.simulators.server import Fault, Response
+from tests.agent.helpers import until, write
+from tests.e2e.live import SECONDS_TO_CAP, WORKLOAD, starts
+from tests.e2e.network import Line, https_url
+
+pytestmark = pytest.mark.slow
+
+OUT_OF_MEMORY = "echo >> starts; sleep 1; kill -KILL $$"
+
+
+@pytest.fixture
+def line(live):
+    with Line(live.stack.api) as line:
+        yield line
+        line.let_go()
+
+
+def service(live, job, data, deposit=50_000_000, age_blocks=600, **fields):
+    """A lease at $0.60 an hour, and its agent's environment."""
+    dseq = live.akash.deploy(deposit=deposit, age_blocks=age_blocks)
+    fields = {"cap_usd": None, "rentals": [dseq], "snapshot": {"paths": [str(data)]}} | fields
+    env = live.register(job, account="agents", kind="service", **fields)
+    live.reconcile()
+    return dseq, on_akash(env, dseq)
+
+
+def snapshots(live, job):
+    return [each["id"] for each in live.call("GET", f"/jobs/{job}/snapshots")["snapshots"]]
+
+
+def findings(live, kind):
+    live.stack.invoke("TickBudgets")
+    return [each for each in live.call("GET", "/status")["findings"] if each["kind"] == kind]
+
+
+def test_scenario_4_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(live, tmp_path):
+    pod_env, disk = live.register("render"), tmp_path / "disk"
+    live.reconcile()  # warm, so that a busy test machine does not eat the lead
+    pod = live.runaway(pod_env, SECONDS_TO_CAP - 40)
+    live.reconcile()
+    before = live.job("render")
+    with https_url(tmp_path) as url:
+        env = on_runpod(live.runpod, pod) | {
+            "LEASEGUARD_API": url,
+            "LEASEGUARD_RUNPOD_ENDPOINT": url,
+            "SSL_CERT_FILE": os.devnull,
+            "SSL_CERT_DIR": str(tmp_path / "absent"),
+        }
+        with crash_loop(env, disk, OUT_OF_MEMORY):
+            until(lambda: starts(disk) >= 2)
+            live.reconcile()
+            after = live.job("render")
+            ended = live.job_when("render", "budget_exceeded")
+
+    log = (disk / "log").read_text()
+    assert log.count("the image has no CA certificates") >= starts(disk)
+    assert "no answer from the guard: [SSL: CERTIFICATE_VERIFY_FAILED]" in log
+    assert after["stops_at"] == before["stops_at"]
+    assert Decimal(after["spent_usd"]) > Decimal(before["spent_usd"])
+    assert (ended["agent_heard_at"], live.runpod.ended_by(pod)) == (None, WRITE_KEY)
+    assert 49.7 < live.runpod.cost_of(pod) <= 50
+
+
+def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
+    dseq, env = service(live, "app", tmp_path / "data", age_blocks=7 * 600)
+
+    def six_hours_later():
+        """The agent's last word is dated back, in place of the wait."""
+
+        def date_back(job, _clock, now):
+            return job.but(agents={dseq: job.agents[dseq].but(heard_at=now - timedelta(hours=6))})
+
+        change_job(live.stack.guard, "app", date_back)
+        return findings(live, "silent_agent")
+
+    with container(env, tmp_path) as agent:
+        until(lambda: live.job("app")["agent_heard_at"])
+        assert not findings(live, "silent_agent")
+        agent.send_signal(signal.SIGSTOP)
+        until(six_hours_later)  # again, if a report was still on its way
+        assert "no sign of life" in live.email_about("silent agent").body
+        assert (live.job("app")["state"], live.akash.is_billing(dseq)) == ("running", True)
+
+        agent.send_signal(signal.SIGCONT)
+        until(lambda: not findings(live, "silent_agent"))
+
+
+def test_scenario_10_neither_a_hung_snapshot_nor_an_older_success_closes_anything(
+    live, line, tmp_path
+):
+    # Four of the six fit in the first part.
+    data = write(tmp_path / "data", {f"file-{n}": os.urandom(4_000_000) for n in range(6)})
+    dseq, env = service(live, "app", data)
+    with container(env | {"LEASEGUARD_API": line.url}, tmp_path, WORKLOAD):
+        until(lambda: starts(tmp_path) == 1)
+        live.call("POST", "/jobs/app/snapshot")
+        until(lambda: starts(tmp_path) == 2)
+        (older,), success = snapshots(live, "app"), line.report_of(state="uploaded")
+        assert json.loads(success.body)["phase"] == "held"
+
+        line.stuck_part = 2
+        line.requests.clear()
+        live.call("POST", "/jobs/app/pause")
+        until(lambda: line.report_of(state="uploading", parts=1))
+        orders = json.loads(line.answer(success).body)  # the network delivers it again, late
+        assert orders["snapshot"]["id"] != older
+
+        line.let_go()  # each further try of the part fails, until the agent gives up
+        job = live.job_when("app", "running")
+        until(lambda: starts(tmp_path) == 3)
+    assert "part 2 failed" in job["snapshot_error"]
+    assert (live.akash.is_billing(dseq), snapshots(live, "app")) == (True, [older])
+    live.stack.invoke("TickBudgets")
+    alert = live.email_about("snapshot failed")
+    assert ("URGENT" in alert.subject, "It costs $0.60 an hour" in alert.body) == (True, True)
+
+
+def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
+    def abort():
+        steps, arn = aws.client("stepfunctions"), live.stack.resources["PauseWorkflow"]
+        (running,) = steps.list_executions(stateMachineArn=arn, statusFilter="RUNNING")[
+            "executions"
+        ]
+        steps.stop_execution(executionArn=running["executionArn"])
+
+    data = write(tmp_path / "data", {"state": b"hours of work"})
+    pod = live.runpod.create_pod(env=live.register("render", snapshot={"paths": [str(data)]}))
+    live.reconcile()
+    line.stuck_part = 1
+    live.runpod.faults.append(Fault("DELETE", Response(503)))
+    env = on_runpod(live.runpod, pod) | {"LEASEGUARD_API": line.url}
+    with container(env, tmp_path, WORKLOAD):
+        until(lambda: starts(tmp_path))
+        live.call("POST", "/jobs/render/pause")
+        until(lambda: line.report_of(state="uploading"))
+        abort()
+        line.stuck_part = None
+        line.let_go()
+        until(lambda: line.report_of(state="uploaded"))
+        assert snapshots(live, "render") == []  # nobody is left to verify it
+
+        live.stack.invoke("TickBudgets")
+        until(lambda: any(request.method == "DELETE" for request in live.runpod.requests))
+        abort()
+        live.runpod.faults.clear()
+        live.stack.invoke("TickBudgets")
+        live.job_when("render", "paused")
+    assert (live.runpod.status(pod), len(snapshots(live, "render"))) == (None, 1)
+    assert starts(tmp_path) == 1  # it was held throughout
+
+
+def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
+    live.configure(agents={"top_up": {"daily_limit_usd": 10}})
+    dseq, env = service(live, "app", tmp_path / "missing", deposit=650_000, cap_usd="0.60")
+    with container(env, tmp_path, WORKLOAD):
+        until(lambda: live.job("app")["snapshot_error"] and starts(tmp_path))
+        live.stack.invoke("TickBudgets")
+        assert "URGENT" in live.email_about("snapshot failed").subject
+        live.stack.invoke("PollEscrow")
+        assert until(lambda: live.akash.deposits(dseq)) == [10_000_000]
+    assert live.akash.is_billing(dseq)
+
+
+def test_scenario_21_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
+    frames = tmp_path / "frames"
+    frames.mkdir()  # the render dies before its first frame
+    env = live.register("render", snapshot={"paths": [str(frames)]})
+    live.reconcile()  # warm, so that a busy test machine does not eat the lead
+    pod = live.runaway(env, SECONDS_TO_CAP - 40)
+    with crash_loop(on_runpod(live.runpod, pod), tmp_path, OUT_OF_MEMORY):
+        until(lambda: starts(tmp_path) >= 2)
+        live.reconcile()
+        job = live.job_when("render", "budget_exceeded")
+    assert (job["snapshot"], live.runpod.ended_by(pod)) == (None, WRITE_KEY)
+    assert 49.7 < live.runpod.cost_of(pod) <= 50
+    events = live.call("GET", "/events")["events"]
+    said = {event["type"]: event["message"] for event in events}
+    assert "is empty" in said["job.snapshot_failed"]
+    assert f"what it wrote to {frames} was not saved" in said["job.budget_exceeded"]
+
+
+def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(live, tmp_path):
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    data = write(tmp_path / "data", {"state": b"their secret"})
+    victim, their_env = service(live, "victim", data)
+    own, our_env = service(live, "intruder", data)
+    with container(their_env, theirs):
+        live.call("POST", "/jobs/victim/snapshot")
+        saved = until(lambda: snapshots(live, "victim"))
+    (data / "state").unlink()
+    live.call("POST", "/jobs/victim/pause")
+    table = live.stack.guard.table
+    until(lambda: (attempt := table.get(Job, "victim").snapshotting) and attempt.upload_id)
+
+    posing = our_env | {"AKASH_DEPLOYMENT_SEQUENCE": victim, "LEASEGUARD_JOB": "victim"}
+    with container(posing, ours, WORKLOAD):
+        until(lambda: starts(ours) and live.job("intruder")["agent_heard_at"])
+        live.reconcile()
+    assert list(data.iterdir()) == []  # it was given no restore
+    job = live.job("victim")
+    assert (job["state"], job["snapshot_error"], job["rentals"]) == ("pausing", None, [victim])
+    assert (snapshots(live, "victim"), live.job("intruder")["rentals"]) == (saved, [own])
+    token = {"authorization": f"Bearer {our_env['LEASEGUARD_POD_TOKEN']}"}
+    for request in ("GET /jobs/victim", "GET /jobs/victim/snapshots", "POST /jobs/victim/finish"):
+        assert live.api.request(*request.split(), headers=token).status_code == 403
