@@ -21,7 +21,7 @@ from leaseguard_local import packaging
 from leaseguard_local.demo.show import run_demo
 from leaseguard_local.demo.stage import expect
 from tests.agent.helpers import until
-from tests.e2e.live import live_stack
+from tests.e2e.live import SECONDS_TO_CAP, live_stack
 
 LEASEGUARD = [sys.executable, "-c", "from leaseguard_cli.main import app; app()"]
 
@@ -66,7 +66,7 @@ def test_a_new_event_reaches_people_with_no_schedule(shared):
 @pytest.mark.slow
 def test_the_schedules_alone_stop_a_runaway():
     with live_stack(schedules=True) as live:
-        pod = live.runpod.create_pod(cost="48", env=live.register("render"), age_seconds=3750 - 95)
+        pod = live.runaway(live.register("render"), SECONDS_TO_CAP - 95)
         until(lambda: live.runpod.status(pod) is None, patience=150)
         assert 49.7 < live.runpod.cost_of(pod) <= 50
 
@@ -97,5 +97,5 @@ def test_the_demo_fails_on_a_wrong_outcome():
         expect(False, "the pod still runs")
 
     out = Console(file=io.StringIO())
-    assert not run_demo(out, [wrong])
+    assert not run_demo(out, [wrong], finale=wrong)
     assert "the pod still runs" in out.file.getvalue()

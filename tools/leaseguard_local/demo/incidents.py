@@ -5,17 +5,20 @@ It returns what came of it, in the simulators' figures, or raises WrongOutcome.
 
 import os
 import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import utcnow
 from leaseguard.rules.spend import midnight
-from leaseguard_local.containers import container, on_akash
-from leaseguard_local.demo.stage import Stage, expect
+from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
+from leaseguard_local.demo.stage import Stage, WrongOutcome, expect
 
 PLENTY = 100_000_000
+BATCH = {"account": "render", "kind": "batch", "cap_usd": "50"}
 NEIGHBOUR = "akash1qy47a3xd46rpw6dfv6q6zy7s8hhjx5ty8cq5x2"
 
 
@@ -110,8 +113,8 @@ def pause_is_refused(stage: Stage) -> str:
 
 def render_runs_away(stage: Stage) -> str:
     """A render has crash-looped for 62 minutes at $0.80 a minute; its orchestrator is dead."""
-    runpod, batch = stage.providers.runpod, {"account": "render", "kind": "batch", "cap_usd": "50"}
-    pod_env = stage.call("PUT", "/jobs/render-42", batch)["pod_env"]
+    runpod = stage.providers.runpod
+    pod_env = stage.call("PUT", "/jobs/render-42", BATCH)["pod_env"]
     pod = runpod.create_pod(
         name="render-42", cost="48", volume=50, env=pod_env, age_seconds=3710, crash_every=90
     )
@@ -140,6 +143,36 @@ def job_is_too_dear(stage: Stage) -> str:
     return f"Refused at admission. {answer.json()['detail']}."
 
 
+def render_needs_longer(stage: Stage) -> str:
+    """A sound render takes 90 minutes, and its owner allowed it 60."""
+    runpod, one_hour = stage.providers.runpod, BATCH | {"max_runtime": "1h"}
+    asked = {"account": "render", "work": {"frames": 90}, "signature": "long", "gpu": "any"}
+    quote = stage.call(
+        "POST", "/quotes", asked | {"rate_usd_per_hour": 2, "fallback_seconds_per_unit": 60}
+    )
+    answer = stage.api.put("/v1/jobs/render-44", json=one_hour | {"quote": quote["id"]})
+    expect(answer.status_code == 409 and "max_runtime" in answer.text, f"it answered {answer.text}")
+    default = stage.call("PUT", "/jobs/render-44", BATCH | {"quote": quote["id"]})["max_runtime"]
+    expect(default == "4h", f"its runtime is {default} by default")
+    stage.call("POST", "/jobs/render-44/finish")
+
+    # With no quote, nothing says that an hour is too short until the hour is nearly over.
+    pod_env, left = stage.call("PUT", "/jobs/render-45", one_hour)["pod_env"], 40
+    pod = runpod.create_pod(name="render-45", cost="2", env=pod_env, age_seconds=3600 - left)
+    hour_ends = time.monotonic() + left
+    # The owner waits for the guard's warning, but on a busy machine not until it is too late.
+    with suppress(WrongOutcome):
+        stage.email_about("near limit", "render-45", patience=left - 25)
+    stage.call("PATCH", "/jobs/render-45", {"max_runtime": "2h"})
+    stage.job_when("render-45", "running")
+    stage.until(lambda: time.monotonic() > hour_ends, "its hour never passed")
+    expect(runpod.is_billing(pod), "it was ended at its old limit")
+    return (
+        f"With a quote, 60 minutes were refused at admission, and the default is {default}. "
+        "With none, it was extended in its last minute, and ran on past the hour."
+    )
+
+
 def spend_is_reported(stage: Stage) -> str:
     """Somebody started a costly pod by hand, where no job and no cap knows of it."""
     # Spend counts from midnight UTC, so early in the day the pod must be dearer to get there.
@@ -155,6 +188,22 @@ def spend_is_reported(stage: Stage) -> str:
     return f"E-mail at $50, and Slack too at $200. {email.body.splitlines()[0]}"
 
 
+def guard_is_dead(stage: Stage) -> str:
+    """A render crash-loops up to its $50 cap again, and this time the guard is dead too."""
+    runpod = stage.providers.runpod
+    pod_env = stage.call("PUT", "/jobs/render-46", BATCH)["pod_env"]
+    stage.kill_guard()
+    pod = runpod.create_pod(name="render-46", cost="48", volume=50, env=pod_env, age_seconds=3747)
+    env = on_runpod(runpod, pod)
+    with crash_loop(env, stage.folder / "render-46", "sleep 0.5; kill -KILL $$"):
+        stage.until(lambda: not runpod.is_billing(pod), "the pod never ended")
+    cost = runpod.running_cost_of(pod)
+    expect(runpod.ended_by(pod) == env["RUNPOD_API_KEY"], "it was not its agent that ended it")
+    expect(50 <= cost < 51, f"RunPod billed {say_usd(cost)}")
+    expect(runpod.status(pod) == "EXITED", "its disk was not kept")
+    return f"With all of AWS gone, its agent stopped the pod at {say_usd(cost)}. Its disk is kept."
+
+
 INCIDENTS: list[Callable[[Stage], str]] = [
     escrow_runs_dry,
     escrow_is_topped_up,
@@ -164,5 +213,8 @@ INCIDENTS: list[Callable[[Stage], str]] = [
     pause_is_refused,
     render_runs_away,
     job_is_too_dear,
+    render_needs_longer,
     spend_is_reported,
 ]
+# Played once the others are over, since it takes their guard away.
+FINALE = guard_is_dead

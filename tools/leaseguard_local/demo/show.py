@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from rich.console import Console
@@ -13,7 +15,7 @@ from rich.text import Text
 
 from leaseguard.model.config import build_config
 from leaseguard.model.documents import EventPage, PublicEvent
-from leaseguard_local.demo.incidents import INCIDENTS, with_rules
+from leaseguard_local.demo.incidents import FINALE, INCIDENTS, with_rules
 from leaseguard_local.demo.stage import Stage, WrongOutcome
 from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import LocalStack, local_stack
@@ -21,6 +23,7 @@ from leaseguard_local.stack import LocalStack, local_stack
 PASS_SECONDS = 4
 _TOLD = {  # with what people are alerted to; the rest is in GET /v1/events
     "deposit.confirmed",
+    "job.amended",
     "job.armed",
     "job.lost",
     "job.paused",
@@ -33,23 +36,31 @@ _TOLD = {  # with what people are alerted to; the rest is in GET /v1/events
 Incident = Callable[[Stage], str]
 
 
-def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
+def run_demo(
+    out: Console, incidents: Sequence[Incident] = INCIDENTS, finale: Incident = FINALE
+) -> bool:
     """Whether every outcome was right."""
     started = time.monotonic()
     with ExitStack() as running:
         out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
         providers = running.enter_context(simulated())
         providers.runpod.quotas = None  # fifteen times as many passes would use them up
-        stack = running.enter_context(local_stack())
+        folder = running.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+        aws = running.enter_context(ExitStack())
+        stack = aws.enter_context(local_stack())
         providers.grant(stack.akash_address)
         stack.push(build_config(with_rules(providers.settings())), providers.secrets())
         stack.run_passes()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}
-        api = running.enter_context(httpx.Client(base_url=stack.api, headers=headers, timeout=30))
-        stage = Stage(providers, api, emails=[], folder=stack.log.parent)
+        # Calls side by side each start a Lambda, and ten cold starts would hold up the passes.
+        few = httpx.Limits(max_connections=2)
+        api = running.enter_context(
+            httpx.Client(base_url=stack.api, headers=headers, timeout=60, limits=few)
+        )
+        stage = Stage(providers, api, emails=[], folder=Path(folder), kill_guard=aws.close)
 
         out.print(f"Its passes run every {PASS_SECONDS} seconds here, and each minute on AWS.")
-        outcomes = _play(out, stack, stage, incidents)
+        outcomes = _play(out, stack, stage, incidents, finale)
         out.rule("Alerts, as sent")
         for email in stage.emails:
             out.print(Text(email.subject, "bold"), Padding(Text(email.body), (0, 0, 1, 2)))
@@ -57,7 +68,7 @@ def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
 
     out.rule("Outcomes")
     verdicts = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2, 1, 0))
-    for incident, outcome in zip(incidents, outcomes, strict=True):
+    for incident, outcome in zip([*incidents, finale], outcomes, strict=True):
         verdict = Text("WRONG", "bold red") if outcome.exception() else Text("right", "green")
         said = outcome.exception() or outcome.result()
         verdicts.add_row(verdict, Text.assemble((f"{incident.__doc__}\n", "dim"), str(said)))
@@ -68,7 +79,7 @@ def run_demo(out: Console, incidents: Sequence[Incident] = INCIDENTS) -> bool:
 
 
 def _play(
-    out: Console, stack: LocalStack, stage: Stage, incidents: Sequence[Incident]
+    out: Console, stack: LocalStack, stage: Stage, incidents: Sequence[Incident], finale: Incident
 ) -> list[Future[str]]:
     out.rule("Timeline, from the stack's own events")
     pool, feed = ThreadPoolExecutor(len(incidents)), _feed(stage)
@@ -76,9 +87,12 @@ def _play(
     try:
         with out.status("") as status:
             while pending := wait(outcomes, timeout=PASS_SECONDS).not_done:
-                status.update(f"{len(pending)} of {len(outcomes)} incidents under way")
+                status.update(f"{len(pending)} incidents under way")
                 _advance(out, stack, stage, feed)
-        _advance(out, stack, stage, feed)
+            _advance(out, stack, stage, feed)
+            status.update("One last incident, with the guard shut down")
+            outcomes.append(pool.submit(finale, stage))
+            wait(outcomes)
     finally:
         stage.over.set()
         pool.shutdown()

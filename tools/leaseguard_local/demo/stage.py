@@ -27,6 +27,7 @@ class Stage:
     api: httpx.Client
     emails: list[Notice]
     folder: Path  # for the disks of simulated rentals
+    kill_guard: Callable[[], None]  # ends the local AWS, and the whole stack with it
     over: threading.Event = field(default_factory=threading.Event)
 
     def call(self, method: str, path: str, body: object = None, **query: str) -> Any:
@@ -38,8 +39,10 @@ class Stage:
         body = {"account": account, "kind": "service", "rentals": [dseq], **more}
         return self.call("PUT", f"/jobs/{job_id}", body)
 
-    def until(self, read: Callable[[], T | None], failure: str) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def until(
+        self, read: Callable[[], T | None], failure: str, patience: float = PATIENCE_SECONDS
+    ) -> T:
+        deadline = time.monotonic() + patience
         while not (value := read()):
             expect(time.monotonic() < deadline and not self.over.wait(1), failure)
         return value
@@ -51,11 +54,11 @@ class Stage:
 
         return self.until(read, f"job {job_id} never became {state}")
 
-    def email_about(self, subject: str, words: str) -> Notice:
+    def email_about(self, subject: str, words: str, patience: float = PATIENCE_SECONDS) -> Notice:
         def find() -> Notice | None:
             return next((e for e in self.emails if subject in e.subject and words in e.body), None)
 
-        return self.until(find, f"no {subject} e-mail mentions {words}")
+        return self.until(find, f"no {subject} e-mail mentions {words}", patience)
 
 
 def expect(holds: object, failure: str) -> None:
