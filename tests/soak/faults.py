@@ -7,6 +7,8 @@ from dataclasses import replace
 import httpx
 from botocore.exceptions import ClientError
 
+from leaseguard.actions.controls import switch_hold
+from leaseguard.model.controls import HoldRequest
 from leaseguard_local.simulators.server import Response
 from tests.harness.world import MINUTE, Crash
 
@@ -14,7 +16,8 @@ ON_THE_WIRE = ("timeout before", "timeout after", "5xx before", "5xx after", "42
 IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "aborted workflows")
 IN_LISTS = ("partial list", "empty list")
 SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
-KINDS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, "dead channels", "outage")
+KINDS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, "dead channels", "outage", "hold")
+HOLD_TAKES = 90  # a launch that is waiting for bids goes on to its lease
 HARMLESS = {  # to an account: they excuse no late close there
     "render": ("dead channels", "repeated passes", "stalled mempool", "failed transaction"),
     "agents": ("dead channels", "repeated passes", "swapped key"),
@@ -29,6 +32,7 @@ class Faults:
         self.world, self.chance, self.story = world, chance, story
         self.spells = {}  # the share of calls that it strikes, by kind
         self.ended_at = dict.fromkeys(KINDS, 0)
+        self.held_since = None
         self.answered_at = {}  # by simulator
         self.after_write = lambda: None
         self.callers = set()  # (function, simulator)
@@ -93,6 +97,10 @@ class Faults:
             world.akash.fail_next_in_block("sdk", 11, "out of gas")
         elif kind == "failed transaction":
             world.akash.forget_staged_failures()
+        elif kind == "hold":
+            with world.deployment.as_deployer():
+                switch_hold(world.deployment.stack.guard, HoldRequest(on=on), "the owner")
+            self.held_since = time.time() if on else None
         elif kind == "swapped key":
             world.secrets |= world.providers.secrets()
             if on:
@@ -135,6 +143,9 @@ class Faults:
         self.callers.add((self._invocation.name, simulator))
         if simulator in (self.world.slack, self.world.webhook):
             return Response(503) if self._strikes("dead channels") else simulator.serve(request)
+        if self.held_since and request.method != "GET" and "simulate" not in request.path:
+            under_way = time.time() - self.held_since < HOLD_TAKES
+            self.story.require(under_way, 1, f"{request} was sent under the hold")
         fault = self._fault_for(request)
         if fault is None or fault.endswith("after"):
             answer = simulator.serve(request)
