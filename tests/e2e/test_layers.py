@@ -86,14 +86,15 @@ def test_a_job_that_its_agent_ended_is_budget_exceeded_and_not_lost(live, tmp_pa
 
 def test_the_spend_alert_alone_reports_it(live):
     # Spend counts from midnight UTC, and the render needs until 04:10 to pass $200. Before then,
-    # or if the day may end under the test, it meets thresholds that it passes in 15 seconds.
+    # it meets thresholds that it passes in 15 seconds. The day must not end under the test.
+    until(lambda: time(0, 0, 20) < utcnow().time() < time(23, 59), patience=120)
     email_usd, slack_usd = "50.00", "200.00"
-    if not time(4, 15) < utcnow().time() < time(23, 55):
+    if utcnow().time() < time(4, 15):
         email_usd, slack_usd = "0.05", "0.20"
         live.configure(spend={"email_usd": email_usd, "slack_usd": slack_usd})
     deny_the_table(live)
     remove(live, "Api", "Notify")
     pod = live.runaway({}, 5 * 3600)
-    until(lambda: live.stack.invoke("WatchSpend") or live.slack.received)
+    live.stack.invoke("WatchSpend")
     assert pod in live.email_about(f"over ${email_usd}").body
-    assert f"over ${slack_usd}".encode() in live.slack.received[0].body
+    assert f"over ${slack_usd}".encode() in until(lambda: live.slack.received)[0].body
