@@ -34,6 +34,7 @@ Globals:
       LogGroup: !Ref Logs
     Environment:
       Variables:
+        PYDANTIC_DISABLE_PLUGINS: "1"  # or each cold start searches every package for one
         STACK: !Ref AWS::StackName
         TABLE: !Ref Table
         BUCKET: !Ref Bucket

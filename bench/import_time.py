@@ -20,6 +20,8 @@ def measure(quick):
         folders = [folder for folder in folders if folder.name in ("api", "pause")]
     with tempfile.TemporaryDirectory() as bytecode:
         environment = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        deployed = packaging.load_template()["Globals"]["Function"]["Environment"]["Variables"]
+        environment |= {name: value for name, value in deployed.items() if isinstance(value, str)}
 
         def seconds(statement, folder):
             command = [sys.executable, "-c", TIMED.format(statement)]

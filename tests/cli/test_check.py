@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from leaseguard.providers import remote
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.akash import OWNER
 from leaseguard_local.simulators.runpod import READ_KEY
@@ -129,3 +130,10 @@ def test_with_nothing_to_check_or_no_key_it_says_what_to_give(providers, monkeyp
     assert "RUNPOD_READ_KEY is not set" in run("check", 2).err
     Path("leaseguard.toml").unlink()
     assert "--akash ADDRESS" in run("check", 2).err
+
+
+@pytest.mark.parametrize("name", ["SSL_CERT_FILE", "https_proxy"])
+def test_a_network_setting_that_cannot_be_used_is_named(providers, monkeypatch, name):
+    monkeypatch.setenv(name, "ftp://127.0.0.1:9")
+    remote._client.cache_clear()
+    assert "HTTPS_PROXY" in run("check", 3).out

@@ -66,7 +66,7 @@ def test_an_own_wallet_gets_the_akash_command(world):
     world.configure(agents={"top_up": None})
     dseq = world.akash.deploy(deposit=600_000)
     owner = world.settings["accounts"]["agents"]["owner"]
-    signed = f"--dseq {dseq} --from {owner} --chain-id akashnet-2"
+    signed = f"--dseq {dseq} --from {owner} --chain-id akashnet-2 --gas-prices 0.025uakt"
     world.passes()
     assert commands(world, "low_runway") == [
         f"akash tx escrow deposit deployment 15000000uact {signed}"

@@ -330,3 +330,13 @@ def test_a_finished_job_gives_no_variables_for_a_new_pod(world):
     run("finish finetune --yes")
     again = run(register, 4)
     assert (again.out, "under a new id" in again.said) == ("", True)
+
+
+def test_finish_teaches_the_work_done_and_the_start_up(world):
+    asking = "quote --account render --gpu g --rate 1 --signature s --work frames=10 --json"
+    quote = run(f"{asking} --seconds-per-unit 600").json["id"]
+    run(f"register render-1 --account render --quote {quote}")
+    world.pod(cost="1", age_seconds=10 * MINUTE)
+    world.passes()
+    run("finish render-1 --yes --outcome succeeded --work frames=5 --startup-seconds 100")
+    assert "100 s to start + 10 x 100" in run(asking).json["arithmetic"][2]

@@ -1,5 +1,7 @@
 """Finishing a job ends all that it started, and nothing that its owner starts later."""
 
+import pytest
+
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
 from tests.harness.world import MINUTE
@@ -88,3 +90,17 @@ def test_finishing_a_job_at_rest_takes_nothing_from_its_tenant(world):
     world.runpod.faults.append(Fault("DELETE", Response(500)))
     world.call("POST", "/jobs/render-1/finish", {"discard": True})
     assert world.batch("render-2", tenant="acme")["state"] == "admitted"
+
+
+@pytest.mark.parametrize("volume", [0, 10])
+def test_a_pod_that_no_pass_saw_before_the_finish_still_counts_to_its_job(world, volume):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "60"})
+    world.batch(tenant="acme")
+    pod = world.pod(volume=volume)
+    world.run(30)
+    assert world.call("POST", "/jobs/render-1/finish", {})["state"] == "finished"
+    world.run(5 * MINUTE)
+    tenant, cost = world.call("GET", "/tenants/acme"), float(world.runpod.running_cost_of(pod))
+    counted = [world.job()["spent_usd"], tenant["spent_usd"], 60 - float(tenant["left_usd"])]
+    assert cost > 0.7
+    assert list(map(float, counted)) == pytest.approx([cost] * 3, abs=0.05)

@@ -1,32 +1,17 @@
 """What is checked before running rentals are put under a job's limits."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
-
-from pydantic import BaseModel, ValidationError
 
 from leaseguard.model.documents import RentalStatus
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import JobKind
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, seconds, utcnow
+from leaseguard.model.times import MINUTE, format_duration, say_span, seconds, utcnow
 from leaseguard_cli import tables
 from leaseguard_cli.terminal import Prose, confirm, err, show
 from leaseguard_client import Client
-
-_BLOCK_SECONDS = 6  # near enough for a warning
-
-
-class _Seen(BaseModel):
-    started: Decimal
-
-
-class _Sighting(BaseModel):
-    """The evidence of a `rental.billing` event."""
-
-    seen: _Seen
-    tick: Decimal
 
 
 def unbound_rentals(guard: Client, account: str, ids: Iterable[str]) -> list[RentalStatus]:
@@ -46,7 +31,6 @@ def unbound_rentals(guard: Client, account: str, ids: Iterable[str]) -> list[Ren
 
 
 def confirm_if_past_limits(
-    guard: Client,
     rentals: list[RentalStatus],
     kind: JobKind,
     room_usd: Decimal | None,
@@ -55,7 +39,7 @@ def confirm_if_past_limits(
 ) -> None:
     """Limits count from a rental's own start, so an old one may be stopped as soon as it joins."""
     soon = utcnow() + MINUTE
-    starts = [(rental, at) for rental in rentals if (at := _started_at(guard, rental))]
+    starts = [(rental, rental.started_at) for rental in rentals if rental.started_at]
     if not starts:
         return
     ran = soon - min(at for _, at in starts)
@@ -72,16 +56,3 @@ def confirm_if_past_limits(
         return
     what = f"This stops the job at once. Limits count from a rental's start, so it has used {past}."
     confirm(what, [tables.loss(rental, discard=False) for rental, _ in starts], yes)
-
-
-def _started_at(guard: Client, rental: RentalStatus) -> datetime | None:
-    for event in reversed(guard.why(rental.id, account=rental.account, kind="rental").events):
-        if (event.type, event.rental) == ("rental.billing", rental.id):
-            try:
-                sighting = _Sighting.model_validate(event.evidence)
-            except ValidationError:  # a volume has no start, and no limit closes one
-                return None
-            length = Decimal(_BLOCK_SECONDS if rental.kind == "deployment" else 1)
-            clock = Clock(tick=sighting.tick, at=event.at, seconds_per_tick=length)
-            return clock.time_at(sighting.seen.started)
-    return None

@@ -14,7 +14,7 @@ from leaseguard.model.money import MICRO, UACT, UAKT, say_usd
 from leaseguard.model.times import say_time
 from leaseguard.model.transaction import Grant, Grants
 from leaseguard.model.values import Value
-from leaseguard.providers.akash.grantee import GAS_PRICE_UAKT, Grantee
+from leaseguard.providers.akash.grantee import Grantee
 from leaseguard.providers.akash.transactions import CLOSE, DEPOSIT, address_of
 from leaseguard.rules.by_hand import akash_tx
 from leaseguard.rules.grants import LOW_GAS_UAKT
@@ -96,15 +96,14 @@ def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | N
         grant.append(revoke[-1])
     if fees is None or grant[-1] == revoke[-1]:
         grant.append(f"feegrant grant {to} --spend-limit {_FEE_LIMIT_UAKT}{UAKT}")
-    gas = f"--gas-prices {GAS_PRICE_UAKT}{UAKT}"
     return Wallet(
         account=name,
         owner=account.owner,
         granted=granted,
         error=error,
         deposit_limit_uact=uact,
-        grant=[f"{akash_tx(account, words)} {gas}" for words in grant],
-        revoke=[f"{akash_tx(account, words)} {gas}" for words in revoke],
+        grant=[akash_tx(account, words) for words in grant],
+        revoke=[akash_tx(account, words) for words in revoke],
     )
 
 

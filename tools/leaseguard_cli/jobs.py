@@ -100,7 +100,7 @@ def register(
     guard = login.connect()
     joining = binding.unbound_rentals(guard, account, rentals or ())
     allowed = max_runtime or (DEFAULT_BATCH_RUNTIME if kind == "batch" else None)
-    binding.confirm_if_past_limits(guard, joining, kind, cap_usd, allowed, yes)
+    binding.confirm_if_past_limits(joining, kind, cap_usd, allowed, yes)
     admitted = guard.register(
         job,
         account=account,
@@ -139,7 +139,7 @@ def bind(
     before = guard.job(job)
     joining = binding.unbound_rentals(guard, before.account, rentals or ())
     room = before.cap_usd and max(before.cap_usd - (before.spent_usd or ZERO), ZERO)
-    binding.confirm_if_past_limits(guard, joining, before.kind, room, before.max_runtime, yes)
+    binding.confirm_if_past_limits(joining, before.kind, room, before.max_runtime, yes)
     amended = guard.amend(job, rentals=rentals or (), expect=expect)
     answer(amended, json, tables.job(amended))
 

@@ -39,9 +39,7 @@ def quote(
     json: Json = False,
 ) -> None:
     """Estimate what a job will cost."""
-    factors = {name: count for name, _, count in (factor.partition("=") for factor in work)}
-    if len(factors) != len(work) or not all(factors.values()):
-        raise BadInput("--work: give each factor once, as NAME=N, such as frames=240")
+    factors = options.factors(work)
     quoted = login.connect().quote(
         account=account,
         gpu=gpu,

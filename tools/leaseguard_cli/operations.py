@@ -8,7 +8,7 @@ import typer
 
 from leaseguard.model.documents import JobStatus
 from leaseguard.model.times import say_time
-from leaseguard_cli import login, tables, waiting
+from leaseguard_cli import login, options, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm, print_json, show
@@ -52,6 +52,13 @@ def finish(
         Literal["succeeded", "failed", "cancelled"] | None,
         typer.Option(help="Estimates learn from jobs that succeeded."),
     ] = None,
+    work: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=N", help="A factor as done, if not as quoted; repeatable."),
+    ] = None,
+    startup_seconds: Annotated[
+        str | None, typer.Option(metavar="N", help="From a pod's start to its first work.")
+    ] = None,
     yes: Yes = False,
     wait: Wait = True,
     timeout: Timeout = "15m",
@@ -59,11 +66,13 @@ def finish(
 ) -> None:
     """Close a job's rentals, and end it for good."""
     guard, patience = login.connect(), _patience(wait, timeout)
-    before = guard.job(job)
+    done, before = options.factors(work) if work else None, guard.job(job)
     if before.state != "finished":
         what = f"This ends job {job} for good: it cannot be resumed."
         confirm(what, _losses(guard, before, discard), yes)
-    asked = guard.finish(job, discard=discard, outcome=outcome)
+    asked = guard.finish(
+        job, discard=discard, outcome=outcome, work=done, startup_seconds=startup_seconds
+    )
 
     def say(now: JobStatus) -> str:
         disks = [f"{now.account}/{each.id}" for each in now.meters if each.state == "stopped"]

@@ -58,3 +58,10 @@ def rental_path(text: str) -> tuple[str, str]:
     if not (account and rental):
         raise BadInput("give the rental as ACCOUNT/RENTAL, as `leaseguard status` shows it")
     return account, rental
+
+
+def factors(given: list[str]) -> dict[str, str]:
+    work = {name: count for name, _, count in (factor.partition("=") for factor in given)}
+    if len(work) != len(given) or not all(work.values()):
+        raise BadInput("--work: give each factor once, as NAME=N, such as frames=240")
+    return work

@@ -13,13 +13,14 @@ from leaseguard.model.event import Record
 from leaseguard.model.job import Amendment, Finish, Job, Registration
 from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.providers.akash import sdl
 from leaseguard.rules import admission, estimates, lifecycle, rentals, requests, resumes
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
     """The job, and whether this call made it."""
     if asked.launch and asked.launch.akash:
+        from leaseguard.providers.akash import sdl
+
         sdl.prepare(asked.launch.akash.sdl, job_id, {})  # a wrong one fails now, not at the resume
 
     def attempt() -> tuple[Job, bool]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_job, save_rental
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
 from leaseguard.model.rental import Recount, RentalRecord, View
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import Clock, utcnow
 from leaseguard.rules import crowds, lifecycle, recounts, rentals, sightings
 
 AT_ONCE = 40  # rentals to observe: each may bring a recount, and all share one transaction
@@ -41,10 +42,9 @@ def observe(
         stored, now = load_records(guard, account, ids), utcnow()
         folded = [rentals.settle(sightings.fold(r, view, now, patience), now) for r in stored]
         if job is None or job.account != account:
-            return None, _save_alone(guard, job_id, stored, folded)
+            return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
         if job.state == "finished":
-            folded = [rentals.close_if_left_behind(r, job, view.clock, now) for r in folded]
-            return job, _save_alone(guard, job_id, stored, folded)
+            return _after_finish(guard, job, stored, folded, view.clock, now)
         folded = [_bind_by_evidence(guard, record, job) for record in folded]
         changed = [
             new
@@ -52,9 +52,8 @@ def observe(
             if new is not old and (new.job == job.id or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
-        unsure = _to_recount(guard, job, stored, own, now)
-        after = recounts.mark(job, {each.rental for each in unsure}, True) if unsure else job
-        after = crowds.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
+        after, unsure = _follow(guard, job, stored, own, view.clock, now)
+        after = crowds.start_earlier(after, head_start)
         saved = save_job(guard, job, after, view.clock, now, [*changed, *unsure])
         return saved, [record.stored() if record in changed else record for record in folded]
 
@@ -65,14 +64,45 @@ def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
     return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
 
 
-def _to_recount(
-    guard: Guard, job: Job, before: list[RentalRecord], after: list[RentalRecord], now: datetime
-) -> list[Recount]:
-    if not (ended := recounts.ended(job, after)):
-        return []
-    reading = guard.reading(job.account)
-    needed = (recounts.needed(job, each, reading, now) for each in before if each.id in ended)
-    return [recount for recount in needed if recount]
+def _follow(
+    guard: Guard,
+    job: Job,
+    before: list[RentalRecord],
+    after: list[RentalRecord],
+    clock: Clock,
+    now: datetime,
+) -> tuple[Job, list[Recount]]:
+    """The job after these changes, and a recount of each pod that ended unseen."""
+    unsure: list[Recount] = []
+    if ended := recounts.ended(job, after):
+        reading = guard.reading(job.account)
+        needed = (recounts.needed(job, each, reading, now) for each in before if each.id in ended)
+        unsure = [recount for recount in needed if recount]
+        job = recounts.mark(job, {recount.rental for recount in unsure}, True)
+    return lifecycle.observe(job, after, clock, now), unsure
+
+
+def _after_finish(
+    guard: Guard,
+    job: Job,
+    stored: list[RentalRecord],
+    folded: list[RentalRecord],
+    clock: Clock,
+    now: datetime,
+) -> tuple[Job, list[RentalRecord]]:
+    """A rental that it left behind is closed, and its whole run is then counted to it."""
+    folded = [rentals.close_if_left_behind(record, job, clock, now) for record in folded]
+    pairs = list(zip(stored, folded, strict=True))
+    closed = {new.id: (old, new) for old, new in pairs if rentals.was_left_behind(old, new, job)}
+    if closed:
+        running = lifecycle.observe(job, [old for old, _ in closed.values()], clock, now)
+        ended = [new for _, new in closed.values()]
+        after, unsure = _follow(guard, running, stored, ended, clock, now)
+        job = save_job(guard, job, after, clock, now, [*ended, *unsure])
+    return job, [
+        new.stored() if new.id in closed else _save_alone(guard, job.id, old, new)
+        for old, new in pairs
+    ]
 
 
 def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRecord:
@@ -84,10 +114,7 @@ def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRec
 
 
 def _save_alone(
-    guard: Guard, job_id: str | None, stored: list[RentalRecord], folded: list[RentalRecord]
-) -> list[RentalRecord]:
+    guard: Guard, job_id: str | None, old: RentalRecord, new: RentalRecord
+) -> RentalRecord:
     """A record that another job has taken meanwhile is left to the pass that follows that job."""
-    return [
-        save_rental(guard, old, new) if old.job in (None, job_id) else old
-        for old, new in zip(stored, folded, strict=True)
-    ]
+    return save_rental(guard, old, new) if old.job in (None, job_id) else old

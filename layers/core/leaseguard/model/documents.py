@@ -42,6 +42,7 @@ class RentalStatus(Document):
     protected: str | None  # the note
     has_disk: bool | None
     closing: bool
+    started_at: datetime | None = None  # its present or last run
     rate_usd_per_hour: Usd | None = None
     remaining_usd: Usd | None = None
     remaining: Money | None = None

@@ -10,6 +10,8 @@ from leaseguard.model.event import Record
 from leaseguard.model.money import ZERO
 from leaseguard.model.values import Value
 
+GAS_PRICE_UAKT = Decimal("0.025")  # ours, not the node's, which could name any price
+
 
 class Intent(Value):
     """One message: a deposit of so many uact, or with none a close."""

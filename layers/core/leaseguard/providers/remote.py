@@ -48,7 +48,11 @@ class Rejected(RemoteError):
 @functools.cache
 def _client() -> httpx.Client:
     # RunPod's Cloudflare refuses the default agents of some libraries.
-    return httpx.Client(headers={"User-Agent": "leaseguard"})
+    try:
+        return httpx.Client(headers={"User-Agent": "leaseguard"})
+    except (OSError, ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
+        cure = "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
+        raise RemoteError(f"no connection can be set up; {cure}", lasting=True) from None
 
 
 def deadline() -> float:

@@ -98,7 +98,7 @@ def _agent(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Finding 
     return about.but(
         kind="agent_unfit",
         summary=f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}",
-        action="Mend its image. Until then, its limit holds only while the guard is up: "
+        action="Mend its image or its pod. Until then, its limit holds only while the guard is up: "
         f"{advice.why(job)} says when that is due.",
         usd_per_hour=None,
     )

@@ -4,8 +4,9 @@ import shlex
 from decimal import Decimal
 
 from leaseguard.model.config import Account, AkashAccount, RunPodAccount
-from leaseguard.model.money import round_up
+from leaseguard.model.money import UAKT, round_up
 from leaseguard.model.rental import Rental
+from leaseguard.model.transaction import GAS_PRICE_UAKT
 
 _RUNPOD_PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
 
@@ -16,7 +17,8 @@ def is_with_console(account: AkashAccount, rental: Rental) -> bool:
 
 
 def akash_tx(account: AkashAccount, words: str) -> str:
-    return f"akash tx {words} --from {account.owner} --chain-id {account.chain_id}"
+    signer = f"--from {account.owner} --chain-id {account.chain_id}"
+    return f"akash tx {words} {signer} --gas-prices {GAS_PRICE_UAKT}{UAKT}"
 
 
 def deposit(account: AkashAccount, dseq: str, amount: Decimal, denom: str) -> str:

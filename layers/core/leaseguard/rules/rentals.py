@@ -97,6 +97,12 @@ def close_if_left_behind(
     return close(record.but(job=job.id), "finish", f"its job {job.id} has finished", now)
 
 
+def was_left_behind(before: RentalRecord, after: RentalRecord, job: Job) -> bool:
+    """Whether the close that its job's finish began has just ended."""
+    finishing = before.operation is not None and before.operation.cause == "finish"
+    return finishing and before.job == job.id and after.operation is None
+
+
 def settle(record: RentalRecord, now: datetime) -> RentalRecord:
     operation, seen = record.operation, record.seen
     if operation is None:

@@ -60,6 +60,7 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         protected=record.protected,
         has_disk=seen.has_disk if seen else None,
         closing=record.operation is not None or record.written_off,
+        started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
     )
     if seen is None or record.doubt or not reading.is_fresh(now):
         return unknown

@@ -11,14 +11,13 @@ from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, UAKT
 from leaseguard.model.times import utcnow
-from leaseguard.model.transaction import Grant, Grants, Intent, Outcome, Transaction
+from leaseguard.model.transaction import GAS_PRICE_UAKT, Grant, Grants, Intent, Outcome, Transaction
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash import transactions, wire
 from leaseguard.providers.akash.node import Failed, Node
 from leaseguard.providers.akash.reader import Akash
 
-GAS_PRICE_UAKT = Decimal("0.025")  # ours, not the node's, which could name any price
 GAS_MARGIN = Decimal("1.5")
 MOST_GAS_A_MESSAGE = 2_000_000  # a node's simulation must not be able to drain the gas money
 LIFE_IN_BLOCKS = 10
