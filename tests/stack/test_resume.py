@@ -341,3 +341,16 @@ def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
         "it is billing again",
         False,
     )
+
+
+@pytest.mark.parametrize("phase", ["held", "running"])
+def test_a_last_word_from_a_stopped_pod_does_not_cost_it_its_restore(world, phase):
+    pod = world.runpod.create_pod(volume=20)
+    env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
+    dying = Agent(world, env, pod)
+    world.passes()
+    world.call("POST", "/jobs/app/pause")
+    world.run(30)
+    assert world.job("app")["state"] == "paused"
+    dying.report(phase=phase)
+    assert Agent(world, env, pod).report().json()["restore"]["mode"] == "replace"

@@ -25,7 +25,8 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
         deadline = now  # it gets no word, so it will act
     seen = AgentSeen(
         heard_at=now,
-        has_run=report.phase in ("running", "held") or bool(before and before.has_run),
+        has_run=_has_run(job, before, report),
+        saving_boot=report.boot if report.phase == "held" else before and before.saving_boot,
         complaints=report.complaints,
         deadline_at=deadline,
     )
@@ -38,11 +39,19 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
     return job.telling("agent_heard", now, f"The agent in {report.rental} has reported.")
 
 
+def _has_run(job: Job, before: AgentSeen | None, report: Report) -> bool:
+    # A pod that a pause has stopped may get a last word in. Its next boot still needs everything.
+    if before and before.saving_boot == report.boot and not _is_metered(job, report.rental):
+        return before.has_run
+    return report.phase in ("running", "held") or bool(before and before.has_run)
+
+
 def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
     was, deadline = before.deadline_at or before.heard_at, seen.deadline_at or before.heard_at
     return (
         seen.heard_at - before.heard_at >= NOTE_LIFE_EVERY
         or (before.has_run, before.complaints) != (seen.has_run, seen.complaints)
+        or before.saving_boot != seen.saving_boot
         or (before.deadline_at is None) != (seen.deadline_at is None)
         or abs(deadline - was) > max(abs(deadline - seen.heard_at) / 20, MINUTE)
     )
