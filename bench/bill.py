@@ -58,7 +58,7 @@ def measure(quick):
 def steady_month(deployment, rentals, agents, minutes):
     """Each scheduled function's mean run, as often as it is scheduled; the rest by the minute."""
     template, scheduled = deployment.template, deployment.stack.scheduled
-    with new_world(deployment, in_memory=True) as world:
+    with new_world(deployment, in_memory=True, shortcuts=False) as world:
         fleet.build(world, rentals, agents)
         world.run(2 * MINUTE * agents)
         with Lambdas(world) as lambdas:
@@ -94,7 +94,7 @@ def one_job(deployment):
         workflows = {"Step Functions transitions": steps}
         return total(workflows, *(counted(deployment.template, use) for use in uses))
 
-    with new_world(deployment, in_memory=True) as world, Lambdas(world) as lambdas:
+    with new_world(deployment, in_memory=True, shortcuts=False) as world, Lambdas(world) as lambdas:
         usage(partial(life, world, "warming"))
         idle, before = usage(partial(world.run, 5 * MINUTE)), stored(deployment)
         busy = usage(partial(life, world, "counted"))

@@ -128,5 +128,5 @@ class Cloud:
 def new_cloud(deployment, chance, charge_cpu=False):
     """With `charge_cpu`, the CPU time that a handler really uses passes on the clock as well."""
     turns = Turns()
-    with turns.on_next_timeline(), new_world(deployment, in_memory=True) as world:
+    with turns.on_next_timeline(), new_world(deployment, in_memory=True, shortcuts=False) as world:
         yield Cloud(world, turns, chance, charge_cpu)

@@ -29,7 +29,7 @@ def measure(quick):
 
 
 def reads(deployment, finished):
-    with new_world(deployment, in_memory=True) as world:
+    with new_world(deployment, in_memory=True, shortcuts=False) as world:
         fleet.build(world, OPEN_RENTALS)
         if finished:
             add_finished_jobs(world, finished)

@@ -30,7 +30,7 @@ def measure(quick):
         rounds = [
             {"": seconds(LIBRARIES, bytecode)}
             | {folder.name: seconds("import handler", folder) for folder in folders}
-            for _ in range(2 if quick else 4)
+            for _ in range(2 if quick else 11)
         ][1:]  # the first writes the bytecode
     best = {name: min(each[name] for each in rounds) for name in rounds[0]}
     plain = best.pop("")

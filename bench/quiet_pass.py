@@ -63,7 +63,7 @@ def measure(quick):
 
 
 def watch(deployment, rentals):
-    with new_world(deployment, in_memory=True) as world:
+    with new_world(deployment, in_memory=True, shortcuts=False) as world:
         fleet.build(world, rentals)
         with Lambdas(world) as lambdas:
             minutes, plain = [], []

@@ -17,7 +17,7 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from leaseguard_local.stack import local_stack
-from tests.e2e.live import until
+from tests.agent.helpers import until
 from tests.harness.world import HOOK_SECRET
 
 pytestmark = pytest.mark.slow

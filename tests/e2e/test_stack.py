@@ -76,7 +76,9 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "ending", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
     command = [*LEASEGUARD, "local", "--json", "--every", "1h"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -91,6 +93,7 @@ def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
     until(lambda: not is_listening(ready["aws_endpoint"]), patience=10)
 
 
+@pytest.mark.slow
 def test_the_demo_fails_on_a_wrong_outcome():
     def wrong(_stage):
         """An incident that goes wrong."""

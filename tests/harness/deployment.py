@@ -93,9 +93,11 @@ class Deployment:
         dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
         properties = self.template["Resources"]["Table"]["Properties"]
         shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
-        dynamodb.delete_table(TableName=table)
-        dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
-        self.table = MemoryTable(self._note_table_call) if in_memory else None
+        if in_memory:
+            self.table = MemoryTable(self._note_table_call)
+        else:
+            dynamodb.delete_table(TableName=table)
+            dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
         s3, bucket = aws.client("s3"), self.stack.resources["Bucket"]
         for stored in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
             s3.delete_object(Bucket=bucket, Key=stored["Key"])

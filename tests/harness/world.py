@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from unittest import mock
 
@@ -15,7 +15,9 @@ from leaseguard.actions.guard import logger
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
 from leaseguard_local.simulated import simulated
+from tests.harness.bucket import Bucket
 from tests.harness.timeline import Timeline, virtual_time
+from tests.harness.wires import wired
 from tests.harness.workflows import Workflows
 
 START = datetime(2027, 1, 12, 9, 0, tzinfo=UTC)
@@ -218,14 +220,18 @@ class World:
 
 
 @contextmanager
-def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline):
+def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline, shortcuts=IN_MEMORY):
+    """`shortcuts` skips the sockets to the simulators, and the round trip for the config."""
     deployment.reset(in_memory)
+    deployment.stand_ins = {"s3": Bucket(deployment)} if shortcuts else {}
     with (
         virtual_time(start, kind) as timeline,
+        wired() if shortcuts else nullcontext() as wires,
         simulated() as providers,
         mock.patch.dict(os.environ),
     ):
         world = World(deployment, timeline, providers)
+        world.wires = wires
         # The API turns a crash into a 500; a test should see the traceback.
         with (
             world.cleanup,

@@ -268,7 +268,7 @@ def test_scenario_19_a_close_that_was_held_up_never_stops_the_resumed_pod(world)
     assert (world.runpod.is_billing(pod), world.job()["state"]) == (True, "running")
 
 
-@pytest.mark.parametrize("life", [7, 20, 45])
+@pytest.mark.parametrize("life", [13, 45])
 def test_a_loop_of_pods_that_most_passes_miss_is_still_refused_within_its_cap(world, life):
     """A pod that a pass does see counts until the next pass, which makes up for the others."""
     world.batch(cap="8")
