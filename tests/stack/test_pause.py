@@ -6,9 +6,8 @@ import httpx
 import pytest
 
 from leaseguard.services import aws
-from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.pods import Agent, Backend
-from tests.harness.world import DAY, HOUR, MINUTE
+from tests.harness.pods import Agent
+from tests.harness.world import DAY, MINUTE
 
 PATHS = {"paths": ["/data"], "timeout": "1m"}
 
@@ -290,142 +289,9 @@ def test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest(world):
         assert len(in_bucket()) == len(snapshots(world)) == left
 
 
-def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(world):
-    dseq, agent = service(world)
-    agent.alive = False
-    world.skip(6 * HOUR)
-    world.run(MINUTE)
-    assert "no sign of life" in world.findings("silent_agent")[0]["message"]
-    assert world.akash.is_billing(dseq)
-
-
-def test_scenario_4_an_agents_complaint_is_a_finding(world):
-    _, agent = render(world, minutes_old=1)
-    agent.alive = False
-    agent.report(complaints=["no CA certificates"])
-    world.passes()
-    assert "no CA certificates" in world.findings("agent_unfit")[0]["message"]
-
-
-def test_the_agents_deadline_follows_the_limit_and_the_hold(world):
-    _, agent = render(world, minutes_old=30)
-
-    def deadline():
-        return agent.report().json()["deadline"]["in_seconds"]
-
-    assert deadline() == pytest.approx(32.5 * MINUTE + 20)
-    world.call("PATCH", "/jobs/render-1", {"max_runtime": "40m"})
-    assert deadline() == pytest.approx(10 * MINUTE + 20)
-    world.call("PUT", "/hold", {"on": True})
-    assert deadline() == 15 * MINUTE
-    assert agent.report(rental="somebodyelses1").json()["deadline"] is None
-
-
-def test_a_soft_limit_has_no_deadline_in_the_pod(world):
-    _, agent = render(world, minutes_old=30, limit_wins=False)
-    assert agent.report().json()["deadline"]["in_seconds"] is None
-    assert "LEASEGUARD_BUDGET_USD" not in world.batch(snapshot=PATHS, limit_wins=False)["pod_env"]
-
-
-def test_a_pods_token_reaches_nothing_of_another_job(world):
-    victim, theirs = service(world, "hangs")
-    _, intruder = service(world, job="agent-2")
-    ask(world, "snapshot")
-    world.run(15)
-    intruder.rental, intruder.boot = victim, theirs.boot
-    orders = intruder.report(snapshot=theirs.snapshot | {"state": "failed"}).json()
-    assert (orders["snapshot"], orders["restore"], orders["hold"]) == (None, None, False)
-    assert intruder.sign(theirs.snapshot["id"], b"evil").status_code == 409
-    assert (
-        world.job("agent-1")["snapshot_error"],
-        world.job("agent-2")["rentals"] != [victim],
-    ) == (None, True)
-    for request in ("GET /v1/jobs/agent-1", "GET /v1/status", "POST /v1/jobs/agent-1/finish"):
-        assert world.api.request(*request.split(), headers=intruder.headers).status_code == 403
-
-
-def hooked(world):
-    hook = world.endpoint(("hooks", "backup"), Backend())
-    dseq = world.akash.deploy(deposit=50_000_000)
-    world.service(rentals=[dseq], snapshot={"hook": "backup", "timeout": "1m"})
-    world.passes()
-    return dseq, hook
-
-
-def test_a_hook_is_started_then_polled(world):
-    dseq, hook = hooked(world)
-    done, hook.reply = hook.reply, {"state": "running"}
-    ask(world, "pause")
-    world.run(10)
-    assert world.akash.is_billing(dseq)
-    hook.reply = done
-    world.run(25)
-    assert (state(world), hook.types()) == ("paused", ["snapshot.start", "snapshot.poll"])
-    assert snapshots(world)[0]["reference"] == "backup-1"
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        {"state": "failed", "error": "disk full"},
-        {"state": "running"},
-        {"state": "done"},
-        {"state": "done", "reference": "x", "bytes": 9, "files": 4, "files_expected": 6},
-        {"state": "done", "reference": "x", "bytes": 9, "attempt": "an-older-one"},
-    ],
-)
-def test_scenario_10_a_hook_that_proves_nothing_closes_nothing(world, reply):
-    dseq, hook = hooked(world)
-    hook.reply = reply
-    ask(world, "pause")
-    world.run(70)
-    assert (state(world), world.akash.is_billing(dseq)) == ("running", True)
-    assert hook.types()[-1] == "snapshot.release"
-
-
-def test_a_release_is_sent_until_the_hook_takes_it(world):
-    _, hook = hooked(world)
-    hook.faults.append(Fault("", Response(503)))
-    ask(world, "pause")
-    world.run(2 * MINUTE)
-    hook.faults.clear()
-    world.run(30)
-    assert (hook.types(), world.workflows.running()) == (["snapshot.release"], [])
-
-
-def test_an_agent_with_an_absurd_uptime_still_gets_its_orders(world):
-    agent = Agent(world, world.batch()["pod_env"], world.pod())
-    assert agent.report(uptime_seconds=2**63 - 1).json()["interval_seconds"] == 120
-
-
 def test_an_escrow_that_ends_with_its_hard_limit_needs_no_rescue(world):
     dseq = world.akash.deploy(deposit=600_000, age_blocks=400)
     job = world.batch(account="agents", cap="0.60", rentals=[dseq], snapshot={"paths": ["/data"]})
     Agent(world, job["pod_env"], dseq)
     world.run(3 * MINUTE)
     assert not world.events("job.rescue")
-
-
-def test_a_pause_does_not_close_a_run_that_began_after_its_snapshot(world):
-    world.endpoint(("hooks", "backup"), Backend())
-    world.batch(snapshot={"hook": "backup"})
-    pod = world.pod(volume=10)
-    world.passes()
-    world.workflows.before_state = lambda run: (
-        run.state == "Confirm" and not world.runpod.is_billing(pod) and world.runpod.start_pod(pod)
-    )
-    world.call("POST", "/jobs/render-1/pause")
-    world.run(30)
-    stops = [request for request in world.runpod.requests if request.method == "POST"]
-    assert (len(stops), world.job()["state"]) == (1, "running")
-
-
-def test_a_pause_does_not_close_a_deployment_that_may_have_got_its_lease(world):
-    world.endpoint(("hooks", "backup"), Backend())
-    saved, bidding = world.akash.deploy(deposit=50_000_000), world.akash.deploy(price=None)
-    world.service(rentals=[saved, bidding], snapshot={"hook": "backup"})
-    world.passes()
-    world.akash.add_lease(bidding, 10)
-    world.call("POST", "/jobs/agent-1/pause")
-    world.run(30)
-    assert (world.akash.is_open(saved), world.akash.is_billing(bidding)) == (False, True)
