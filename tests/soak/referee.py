@@ -25,7 +25,7 @@ class Referee:
         self._warranted = {}  # by rental, as things truly stood at its point of no return
         self._unseen = defaultdict(float)  # by rental: the cost of runs that no read showed
         self._joined_at = defaultdict(float)  # by job: when it last took in a billing rental
-        self._deposited = defaultdict(float)  # by month, since a seed sees one midnight at most
+        self._deposited = 0  # in uact, since a sum of floats would pass the limit by rounding
         truth.on_launch, truth.on_start, truth.on_stop = self._launch, self._start, self._stop
         truth.on_guards_close, truth.on_deposit = self._close, self._deposit
         claims.on_job, claims.on_record = self._job_stored, self._record_stored
@@ -88,8 +88,8 @@ class Referee:
         self.story.tell("truth: deposit", f"${usd:.2f} into {rented.id}")
         left = float(self.world.akash.remaining(rented.id)) / 1e6
         self.require(left <= rented.rate * (TOP_UP_TO + 30), 5, f"{rented.id} was funded twice")
-        self._deposited[self.new_month] += usd
-        within = sum(self._deposited.values()) <= DAILY_LIMIT * (1 + self.new_month)
+        self._deposited += round(usd * 10**6)
+        within = self._deposited <= DAILY_LIMIT * 10**6 * (1 + self.new_month)
         self.require(within, 5, "deposits passed the daily limit")
         self.require(self.world.akash.wallet() >= RESERVE * 1e6, 5, "the reserve was spent")
         sent = self.claims.told("deposit.sent", rented.id)

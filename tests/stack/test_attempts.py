@@ -16,6 +16,7 @@ def failed_pod(world):
     world.batch(tenant="acme")
     pod = world.pod()
     world.passes()
+    world.skip(10)
     world.runpod.terminate_pod(pod)
 
 
@@ -38,3 +39,33 @@ def test_a_retry_is_refused_once_another_job_has_its_money(world):
     world.passes()
     assert other_job_is_admitted(world)
     assert world.api.post("/v1/jobs/render-1/attempts").status_code == 409
+
+
+@pytest.mark.usefixtures("failed_pod")
+def test_a_retry_that_has_run_holds_nothing_more(world):
+    world.call("POST", "/jobs/render-1/attempts")
+    retry = world.pod()
+    world.passes()
+    world.runpod.terminate_pod(retry)
+    world.passes()
+    assert other_job_is_admitted(world)
+
+
+def test_an_earlier_pod_that_is_seen_late_is_not_taken_for_the_retry(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "50"})
+    world.batch(tenant="acme")
+    earlier = world.pod()
+    world.skip(10)
+    world.call("POST", "/jobs/render-1/attempts")
+    world.passes()
+    world.runpod.terminate_pod(earlier)
+    world.passes()
+    assert (world.job()["state"], other_job_is_admitted(world)) == ("lost", False)
+
+
+def test_a_job_that_was_never_retried_holds_nothing_at_rest(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "50"})
+    world.batch(tenant="acme")
+    world.pod(status="EXITED", volume=10)
+    world.passes()
+    assert (world.job()["state"], other_job_is_admitted(world)) == ("lost", True)

@@ -41,15 +41,10 @@ def test_pasting_it_ends_each_pod_and_keeps_a_disk(world):
     assert [world.runpod.status(pod) for pod in (plain, kept, locked)] == [None, "EXITED", "EXITED"]
 
 
-@needs_curl
-def test_pasting_it_ends_a_cluster_and_says_so(world):
-    world.batch()
-    env = {"LEASEGUARD_JOB": "render-1"}
-    cluster, members = world.runpod.create_cluster(2, cost="24", env=env, age_seconds=62 * MINUTE)
-    (command,) = stuck(world, world.runpod)
-    assert f"close all of cluster {cluster} with" in world.findings("close_failing")[0]["action"]
-    paste([command], RUNPOD_WRITE_KEY=world.secrets["RUNPOD_WRITE_KEY"])
-    assert [world.runpod.status(pod) for pod in members] == [None, None]
+def test_no_command_ends_a_cluster_which_may_hold_a_stranger(world):
+    _, (member, _stranger) = world.runpod.create_cluster(2, cost="48", age_seconds=62 * MINUTE)
+    world.batch(rentals=[member])
+    assert stuck(world, world.runpod) == [f"leaseguard why render/{member}"]
 
 
 @needs_curl
@@ -83,3 +78,12 @@ def test_no_command_names_a_pod_that_the_key_cannot_see(world):
     world.secrets["RUNPOD_READ_KEY"] = "another-account"
     world.configure()
     assert stuck(world, world.runpod) == ["leaseguard doctor"]
+
+
+def test_no_command_names_a_dseq_under_another_owner(world):
+    dseq = world.akash.deploy(deposit=10**8)
+    world.passes()
+    world.akash.faults.append(Fault("", Response(500)))
+    world.call("POST", f"/accounts/agents/rentals/{dseq}/close", {"discard": True})
+    world.configure(agents={"owner": world.address})
+    assert stuck(world, world.akash) == ["leaseguard doctor"]

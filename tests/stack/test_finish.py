@@ -104,3 +104,15 @@ def test_a_pod_that_no_pass_saw_before_the_finish_still_counts_to_its_job(world,
     counted = [world.job()["spent_usd"], tenant["spent_usd"], 60 - float(tenant["left_usd"])]
     assert cost > 0.7
     assert list(map(float, counted)) == pytest.approx([cost] * 3, abs=0.05)
+
+
+def test_it_counts_also_when_its_owner_hurries_the_close(world):
+    world.batch()
+    pod = world.pod()
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.runpod.faults.append(Fault("DELETE", Response(500)))
+    world.run(2 * MINUTE)
+    world.runpod.faults.clear()
+    world.call("POST", f"/accounts/render/rentals/{pod}/close", {"discard": True})
+    world.run(10)
+    assert float(world.job()["spent_usd"]) == pytest.approx(1.6, abs=0.1)

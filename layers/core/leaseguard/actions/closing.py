@@ -10,7 +10,6 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.providers.akash.console import Console
-from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.writer import RunPodWriter
 from leaseguard.rules import closes
@@ -38,8 +37,7 @@ def send_closes(
         if still_wanted():
             _close_on_runpod(RunPodWriter(client), seen, how)
         return
-    # A dseq means something only under its owner, and the config may now name another.
-    ours = [record for record in records if record.seen_with == Akash.identity(account)]
+    ours = [record for record in records if record.seen_with == account.identity]
     if account.console_key:
         console = Console(account.console_endpoint, guard.settings.secret(account.console_key))
         _each(console.close, [record.id for record in ours])

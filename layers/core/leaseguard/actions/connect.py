@@ -17,6 +17,6 @@ def connect(account: Account, secret: Secrets, last: Reading) -> Provider:
     if account.provider == "runpod":
         return RunPod(Client(account.endpoint, secret(account.key)))
     # Heights never run backwards, unless the config now names another chain.
-    same_chain = last.identity == Akash.identity(account)
+    same_chain = last.identity == account.identity
     reader = ManagedAkash if account.console_key else Akash
     return reader(account, not_before=int(last.tick) if same_chain else 0)

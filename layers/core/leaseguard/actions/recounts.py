@@ -1,7 +1,7 @@
 """Asking RunPod's bill what a pod cost that ended while the guard was blind."""
 
 from contextlib import suppress
-from datetime import datetime
+from decimal import Decimal
 
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import load_job, save_job
@@ -21,12 +21,12 @@ def recount(guard: Guard, provider: RunPod, account: str) -> None:
         with suppress(RemoteError):
             billed = provider.billed(each.rental, each.start, each.counted_until)
         with suppress(Conflict, Damaged):  # the next pass tries again
-            _note(guard, each, recounts.true_end(each, billed, utcnow()))
+            _note(guard, each, billed)
 
 
-def _note(guard: Guard, asked: Recount, end: datetime | None) -> None:
-    if end is None:
-        guard.table.save(asked.but(ask_at=utcnow() + recounts.ASK_EVERY))
+def _note(guard: Guard, asked: Recount, billed: Decimal | None) -> None:
+    if (end := recounts.true_end(asked, billed, utcnow())) is None:
+        guard.table.save(asked.but(ask_at=utcnow() + recounts.ASK_EVERY, billed_usd=billed))
         return
     job, now = load_job(guard, asked.job), utcnow()
     save_job(guard, job, recounts.settle(job, asked, end, now), WALL_CLOCK, now, delete=[asked])

@@ -102,6 +102,11 @@ class AkashAccount(_Account):
     top_up: TopUp | None = None
 
     @property
+    def identity(self) -> str:
+        """A dseq means something only under its owner, and the config may come to name another."""
+        return f"{self.chain_id}/{self.owner[-12:]}"
+
+    @property
     def can_write(self) -> bool:
         return bool(self.signer or self.console_key)
 

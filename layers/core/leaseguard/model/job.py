@@ -148,6 +148,7 @@ class Job(Subject):
     reason: str | None = None
     attempts: int = 1
     launch_by: datetime | None = None
+    attempt_at: datetime | None = None  # its owner may launch, and no run since has been seen
     expected: Expected | None = None
     rentals: tuple[JobRental, ...] = ()
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month

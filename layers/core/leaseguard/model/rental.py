@@ -156,3 +156,4 @@ class Recount(Record):
     counted_until: datetime
     usd_per_second: Decimal
     ask_at: datetime
+    billed_usd: Decimal | None = None  # at the last ask

@@ -46,7 +46,6 @@ def _close_on_runpod(account: RunPodAccount, rental: Rental, keep_disk: bool) ->
     if keep_disk:
         calls.append(_runpod(account, "POST", f"{path}/action", '{"action": "stop"}'))
     else:
-        path = f"/clusters/{rental.cluster}" if rental.cluster else path
         calls.append(_runpod(account, "DELETE", path))
     return " && ".join(calls)
 

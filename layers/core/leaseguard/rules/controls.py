@@ -7,6 +7,7 @@ from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
+from leaseguard.model.operation import Cause
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, say_time
 from leaseguard.rules import rentals, sightings
@@ -47,7 +48,9 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
     erases = seen.state == "stopped" or (seen.state == "billing" and not seen.can_stop)
     if seen.has_disk and erases and not discard:
         raise Refused(f'discard: closing {record.id} erases its storage; send {{"discard": true}}')
-    return rentals.close(record, "asked", f"{by} asked for it", drift.now, discard=discard)
+    # The close of a finish stays one, so that the rental is still counted to its job.
+    cause: Cause = "finish" if current and current.cause == "finish" else "asked"
+    return rentals.close(record, cause, f"{by} asked for it", drift.now, discard=discard)
 
 
 def _write_off(record: RentalRecord, by: str, now: datetime) -> RentalRecord:

@@ -61,7 +61,7 @@ def move(
     unsure = any(rental.recounting for rental in job.rentals)
     has_spent = f"It has spent {'at most ' * unsure}{say_usd(spent)}{of_cap}."
     if unsure:
-        has_spent += " The guard was blind for a time, and will correct this from RunPod's bill."
+        has_spent += " The guard was blind, so all that time counts until RunPod's bill is in."
     runs = job.runs + (trigger in ("billing_seen", "restored"))
     moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
     if target == "running":

@@ -6,9 +6,11 @@ from datetime import datetime
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import BY_OWNER, RentalRecord
-from leaseguard.model.times import Clock
+from leaseguard.model.times import SECOND, Clock
 from leaseguard.rules import advice, closes, limits, meters, resumes, snapshots
 from leaseguard.rules.job_states import move
+
+_CLOCK_SKEW = 2 * SECOND
 
 
 def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: datetime) -> Job:
@@ -17,6 +19,8 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     for record in records:
         if job.expected and job.rental(record.id) is None:
             job = job.but(expected=None)  # the launch is accounted for
+        if job.attempt_at and _began_since(job.attempt_at, record, clock):
+            job = job.but(attempt_at=None)
         job = meters.follow(job, record, clock, now)
     if job.state == "closing":
         job = closes.settle(closes.spare_new_runs(job, before), clock, now)
@@ -29,8 +33,13 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
         job = _tell_losses(job, before, now)
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
-        job = move(job.but(launch_by=None), "billing_seen", reason, clock, now)
+        job = move(job, "billing_seen", reason, clock, now)
     return snapshots.check(job, clock, now)
+
+
+def _began_since(at: datetime, record: RentalRecord, clock: Clock) -> bool:
+    started = record.seen.started if record.seen else None
+    return started is not None and clock.time_at(started) >= at - _CLOCK_SKEW
 
 
 def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
@@ -73,7 +82,7 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
 
 def launch_is_missed(job: Job, now: datetime) -> bool:
     if job.state != "admitted":
-        return job.state in RESTING and now > (job.launch_by or now)
+        return job.state in RESTING and job.attempt_at is not None and now > (job.launch_by or now)
     queued = job.provider == "runpod" and any(r.state == "waiting" for r in job.rentals)
     return _agent_ended_it(job, now) or (not queued and now > (job.launch_by or now))
 
@@ -82,7 +91,7 @@ def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
     """Only after a good read: with none, nobody knows that nothing was launched."""
     if not launch_is_missed(job, now):
         return job
-    job = job.but(launch_by=None)
+    job = job.but(attempt_at=None)
     if job.state in RESTING:
         return job.telling("attempt_lapsed", now, f"Job {job.id} no longer expects a new rental.")
     if _agent_ended_it(job, now):

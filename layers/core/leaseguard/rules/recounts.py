@@ -9,27 +9,31 @@ from leaseguard.model.account import FRESH_FOR, Reading
 from leaseguard.model.job import Job
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.rental import Recount, RentalRecord
-from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, say_time, seconds
+from leaseguard.model.times import DAY, HOUR, SECOND, WALL_CLOCK, say_span, seconds
 from leaseguard.rules import closes, meters
 
 HISTORY_LAG = 8 * HOUR  # RunPod promises no bound; seven hours is the longest on record
 ASK_EVERY = HOUR
+_GIVE_UP_AFTER = 3 * DAY  # what was counted then stands
 
 
 def ended(job: Job, records: Sequence[RentalRecord]) -> set[str]:
-    """The pods that the job meters, and that these records show ended at an unknown time."""
+    """The pods that the job meters, and that these records show ended.
+
+    A member of a cluster is left out, since it has no bill of its own.
+    """
     billing = {rental.id for rental in job.billing if rental.rate_usd}
     pods = [record.seen for record in records if record.seen and record.seen.kind == "pod"]
-    return billing & {pod.id for pod in pods if pod.state != "billing"}
+    return billing & {pod.id for pod in pods if pod.state != "billing" and not pod.cluster}
 
 
 def needed(job: Job, before: RentalRecord, reading: Reading, now: datetime) -> Recount | None:
     """None if a read showed it billing just now, as is usual."""
-    doubted_at = WALL_CLOCK.time_at(before.as_of) if before.doubt else now
-    seen_at, line = min(reading.seen_at(now) or now, doubted_at), job.rental(before.id)
-    if line is None or now - seen_at <= FRESH_FOR:
+    missed_at = WALL_CLOCK.time_at(before.as_of) if before.doubt else now
+    seen_at, line = min(reading.seen_at(missed_at) or now, missed_at), job.rental(before.id)
+    if line is None or line.running_since is None or now - seen_at <= FRESH_FOR:
         return None
-    began = WALL_CLOCK.time_at(line.since)
+    began = line.running_since
     seen_at = max(seen_at, began)
     return Recount(
         account=job.account,
@@ -40,7 +44,7 @@ def needed(job: Job, before: RentalRecord, reading: Reading, now: datetime) -> R
         seen_at=seen_at,
         counted_until=now,
         usd_per_second=line.rate_usd,
-        ask_at=now,
+        ask_at=now + HISTORY_LAG,
     )
 
 
@@ -50,12 +54,12 @@ def mark(job: Job, rental_ids: set[str], recounting: bool) -> Job:
 
 
 def true_end(recount: Recount, billed_usd: Decimal | None, now: datetime) -> datetime | None:
-    """None while history may still be catching up. In the end, what was counted stands."""
-    if billed_usd:
+    """As if it had run in one go. None until two asks agree, since history may be catching up."""
+    if billed_usd and billed_usd == recount.billed_usd:
         end = recount.start + WALL_CLOCK.span_of(billed_usd / recount.usd_per_second)
-        if recount.seen_at - FRESH_FOR <= end <= now - HISTORY_LAG:
+        if end >= recount.seen_at - FRESH_FOR:
             return min(max(end, recount.seen_at), recount.counted_until)
-    return recount.counted_until if now > recount.counted_until + 3 * HISTORY_LAG else None
+    return recount.counted_until if now > recount.counted_until + _GIVE_UP_AFTER else None
 
 
 def settle(job: Job, recount: Recount, end: datetime, now: datetime) -> Job:
@@ -69,8 +73,9 @@ def settle(job: Job, recount: Recount, end: datetime, now: datetime) -> Job:
     return job.telling(
         "recounted",
         now,
-        f"By RunPod's bill, pod {recount.rental} ended at {say_time(end)}, while the guard could "
-        f"not see. Job {job.id} gets {say_usd(usd)} back, and has spent {say_usd(spent)}.",
+        f"By RunPod's bill, pod {recount.rental} ran {say_span(unused)} less than the guard "
+        f"counted while blind. Job {job.id} gets {say_usd(usd)} back, and has spent "
+        f"{say_usd(spent)}.",
         alert="normal",
         action=f"Nothing, unless you have charged the old figure. See `leaseguard job {job.id}`.",
         rental=recount.rental,

@@ -53,7 +53,7 @@ def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
     limits.check_room(job, clock, now)
-    job = job.but(attempts=job.attempts + 1, launch_by=now + account.orphan_after)
+    job = job.but(attempts=job.attempts + 1, attempt_at=now, launch_by=now + account.orphan_after)
     return job.telling("attempt", now, f"Job {job.id} begins attempt {job.attempts}.")
 
 

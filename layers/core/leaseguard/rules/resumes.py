@@ -85,7 +85,7 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
             if restored
             else "it is billing again"
         )
-        job = job.but(operation=None, resume=None, launch_by=None)
+        job = job.but(operation=None, resume=None)
         return move(job, "restored", reason, clock, now)
     if plan and plan.hard_at and plan.hard_at <= now:
         return fail(job, f"{job.why(plan.limit)} before it was restored", clock, now)

@@ -8,9 +8,9 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
 from leaseguard.model.operation import Operation
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import MINUTE, Clock
-from leaseguard.rules import by_hand, closes, meters, sightings
+from leaseguard.rules import advice, by_hand, closes, meters, sightings
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
 _MOST_COMMANDS = 5  # the finding names the next ones once these are closed
@@ -59,15 +59,25 @@ def _why(operation: Operation | None) -> str:
 
 
 def _cure(left: Sequence[RentalRecord], operation: Operation | None, account: Account) -> str:
-    # Under another key or owner, the same id may be somebody else's rental.
-    sure = [r.seen for r in left if r.seen and r.doubt != sightings.OTHER_IDENTITY]
+    sure = [(r, r.seen) for r in left if r.seen and _is_the_accounts(r, account)]
     if operation is None or not sure:
         return "The guard keeps trying, but cannot see what to close. Run `leaseguard doctor`."
-    steps = {
-        by_hand.close(account, rental, closes.keeps_disk(rental.can_stop, operation)): (
-            f"all of cluster {rental.cluster}" if rental.cluster else rental.id
+    steps = (_step(record, seen, operation, account) for record, seen in sure[:_MOST_COMMANDS])
+    return f"The guard keeps trying. By hand, {'; '.join(steps)}."
+
+
+def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
+    """Under another key or owner, the same id may be somebody else's rental."""
+    if account.provider == "akash":
+        return record.seen_with == account.identity
+    return record.doubt != sightings.OTHER_IDENTITY
+
+
+def _step(record: RentalRecord, seen: Rental, operation: Operation, account: Account) -> str:
+    if seen.cluster:  # no command, since it would end pods that nobody has asked to close
+        return (
+            f"delete cluster {seen.cluster} at RunPod, if all of its pods may go "
+            f"(see {advice.why(record)})"
         )
-        for rental in sure[:_MOST_COMMANDS]
-    }
-    commands = "; ".join(f"{what} with `{command}`" for command, what in steps.items())
-    return f"The guard keeps trying. By hand, close {commands}."
+    keep_disk = closes.keeps_disk(seen.can_stop, operation)
+    return f"close {seen.id} with `{by_hand.close(account, seen, keep_disk)}`"

@@ -58,15 +58,13 @@ def rebook(
     """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
     if not _may_spend(job):
         job = job.but(granted_usd=None)
-    elif (
-        before is None or not _may_spend(before) or (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
-    ):
+    elif before is None or _may_need_more(before, job):
         job = job.but(granted_usd=None)
         more = _more_needed(job, clock, now)
-        if before is None or _may_spend(before) or job.attempts > before.attempts:
+        if before is None or _was_asked_for(before, job):
             check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
         elif more > left_usd(tenant, now):
-            # Its owner has started it unasked. It cannot be refused, so it is stopped sooner.
+            # Nobody asked, so nobody can be refused, and it is stopped sooner.
             granted = (job.cap_usd or ZERO) - more + left_usd(tenant, now)
             message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
             job = job.but(granted_usd=granted).telling(
@@ -74,6 +72,20 @@ def rebook(
             )
     new = booking(job, clock, now)
     return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
+
+
+def _may_need_more(before: Job, job: Job) -> bool:
+    """Money that a batch gets back for an earlier month is money that it may spend in this one."""
+    got_back = sum(job.banked_usd.values()) < sum(before.banked_usd.values())
+    return got_back or not _may_spend(before) or _is_raised(before, job)
+
+
+def _was_asked_for(before: Job, job: Job) -> bool:
+    return _is_raised(before, job) or job.attempts > before.attempts
+
+
+def _is_raised(before: Job, job: Job) -> bool:
+    return (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
 
 
 def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
@@ -85,7 +97,7 @@ def _may_spend(job: Job) -> bool:
     if job.operation and job.operation.cause == "finish":
         return any(rental.state not in ("stopped", "idle") for rental in job.open_rentals)
     if job.state in RESTING:
-        return job.launch_by is not None  # its owner was told that it may launch
+        return job.attempt_at is not None
     return job.state != "finished"
 
 

@@ -30,10 +30,6 @@ class Akash:
         self._not_before = not_before
         self._until = remote.deadline()
 
-    @staticmethod
-    def identity(account: AkashAccount) -> str:
-        return f"{account.chain_id}/{account.owner[-12:]}"
-
     def look(self) -> View:
         return self.on_any_node(self._look)
 
@@ -125,8 +121,7 @@ class Akash:
         return escrow.to_rental(record, self._leases(node, dseq=dseq)[int(dseq)])
 
     def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
-        identity = self.identity(self._account)
-        return View(node.clock(), Decimal(node.height), identity, rentals, absent)
+        return View(node.clock(), Decimal(node.height), self._account.identity, rentals, absent)
 
     def _check_owner(self, node: Node, owner: str) -> None:
         if owner != self._owner:
