@@ -243,6 +243,6 @@ def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline, short
 
 def _check_advice(calls):
     """In whichever test an alert is sent, its "what to do" must have a command to paste."""
-    sent = [asked["Message"] for _, operation, asked in calls if operation == "Publish"]
+    sent = [asked["Message"] for _, _, asked in calls if "Message" in asked and "TopicArn" in asked]
     for advice in re.findall(r"^What to do: (.*)", "\n".join(sent), flags=re.M):
         assert re.search(r"`(leaseguard|akash tx|curl|sam) [^`]+`", advice), advice

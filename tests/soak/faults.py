@@ -10,6 +10,7 @@ from botocore.exceptions import ClientError
 from leaseguard.actions.controls import switch_hold
 from leaseguard.model.controls import HoldRequest
 from leaseguard_local.simulators.server import Response
+from tests.harness.pods import Backend
 from tests.harness.world import MINUTE, Crash
 
 ON_THE_WIRE = ("timeout before", "timeout after", "5xx before", "5xx after", "429", "closes fail")
@@ -143,7 +144,8 @@ class Faults:
         self.callers.add((self._invocation.name, simulator))
         if simulator in (self.world.slack, self.world.webhook):
             return Response(503) if self._strikes("dead channels") else simulator.serve(request)
-        if self.held_since and request.method != "GET" and "simulate" not in request.path:
+        writes = request.method != "GET" and "simulate" not in request.path
+        if self.held_since and writes and not isinstance(simulator, Backend):
             under_way = time.time() - self.held_since < HOLD_TAKES
             self.story.require(under_way, 1, f"{request} was sent under the hold")
         fault = self._fault_for(request)

@@ -69,7 +69,7 @@ MUTANTS = (
         "rules/sightings.py",
         "return had_one and",
         "return False and",
-        "test_regressions.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
+        "test_akash_findings.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
     ),
     Mutant(
         4,

@@ -42,7 +42,10 @@ class Referee:
         self.truth.glance()
         self.new_month = True
         for rented in self.truth.rentals.values():
-            rented.spent_last_month = rented.spent
+            # Arrears belong to the month of their rent, though a later deposit pays them.
+            owes = rented.account == "agents" and rented.billing
+            arrears = max(-float(self.world.akash.remaining(rented.id)) / 1e6, 0) if owes else 0
+            rented.spent_last_month = rented.spent + arrears
 
     def check_unknown(self, status):
         for account in status["accounts"]:

@@ -24,7 +24,8 @@ from tests.soak.truth import Truth
 from tests.soak.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.workloads import Workloads
 
-STORM, LONGEST_CALM, STEP = 15 * MINUTE, 40 * MINUTE, 10
+STORM, STEP = 15 * MINUTE, 10
+LONGEST_CALM = 65 * MINUTE  # under a new key, only the bill may prove an end, and it lags an hour
 FOR_LIMITS = 6 * MINUTE  # more calm, in which no fault excuses a late close
 MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
 
