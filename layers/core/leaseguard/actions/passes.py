@@ -1,5 +1,6 @@
 """What the scheduled passes share."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 def run_pass(guard: Guard, run: Callable[[Guard, str], object]) -> None:
     """Side by side, so that a slow or broken account delays and hides no other."""
+    # A pass keeps all that it reads, so frequent collections would only walk it again and again.
+    gc.set_threshold(30_000)
     for_each(list(guard.config.accounts), lambda account: run(guard, account), MOST_ACCOUNTS)
 
 
