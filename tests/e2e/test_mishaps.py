@@ -160,6 +160,8 @@ def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp
         live.runpod.faults.clear()
         live.stack.invoke("TickBudgets")
         live.job_when("render", "paused")
+        line.requests.clear()
+        until(lambda: len(line.requests) >= 2)  # so it has had orders since the close
     assert (live.runpod.status(pod), len(snapshots(live, "render"))) == (None, 1)
     assert starts(tmp_path) == 1  # it was held throughout
 

@@ -136,6 +136,28 @@ def test_scenario_22_a_restart_after_the_point_of_no_return_stays_held(world):
     assert (done[0][1], state(world)) == (True, "paused")
 
 
+@pytest.mark.parametrize("start", [service, render])
+def test_a_container_that_outlives_its_close_stays_held(world, start):
+    _, agent = start(world)
+    (job,) = (each["id"] for each in world.call("GET", "/jobs")["jobs"])
+    ask(world, "pause", job)
+    world.run(40)
+    assert (state(world, job), agent.report().json()["hold"]) == ("paused", True)
+    ask(world, "resume", job)
+    assert agent.report().json()["hold"]  # or two copies would run on from one snapshot
+
+
+def test_a_paused_pod_that_is_started_by_hand_is_not_held(world):
+    env = world.batch(snapshot=PATHS)["pod_env"]
+    pod = world.pod(volume=10)
+    agent = Agent(world, env, pod)
+    world.passes()
+    ask(world, "pause", "render-1")
+    world.run(40)
+    agent.restart()  # no pass has seen it billing yet
+    assert (state(world, "render-1"), agent.report().json()["hold"]) == ("paused", False)
+
+
 def test_scenario_22_an_empty_snapshot_never_replaces_a_good_one(world):
     _, agent = service(world)
     ask(world, "snapshot")

@@ -41,9 +41,14 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
 
 def _has_run(job: Job, before: AgentSeen | None, report: Report) -> bool:
     # A pod that a pause has stopped may get a last word in. Its next boot still needs everything.
-    if before and before.saving_boot == report.boot and not _is_metered(job, report.rental):
-        return before.has_run
-    return report.phase in ("running", "held") or bool(before and before.has_run)
+    working = report.phase in ("running", "held") and not _outlives_its_close(job, report)
+    return working or bool(before and before.has_run)
+
+
+def _outlives_its_close(job: Job, report: Report) -> bool:
+    """A provider shows a rental closed some seconds before it ends the container."""
+    agent = job.agents.get(report.rental)
+    return bool(agent and agent.saving_boot == report.boot and not _is_metered(job, report.rental))
 
 
 def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
@@ -131,7 +136,7 @@ def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) ->
     return Orders(
         interval_seconds=_interval(job, report, clock, now).total_seconds(),
         deadline=deadline,
-        hold=attempt is not None or closing_over_snapshot,
+        hold=attempt is not None or closing_over_snapshot or _outlives_its_close(job, report),
         snapshot=SnapshotOrder(id=attempt.id, paths=paths) if attempt else None,
     )
 
