@@ -37,14 +37,26 @@ def test_a_month_by_tenant_and_job_and_the_gap_that_a_stray_pod_leaves(world):
     assert (render["days_covered"], render["days"]) == (1, 12)
 
 
-def test_days_add_up_and_one_that_nobody_watched_is_not_counted(world):
+def test_days_add_up_and_those_with_unwatched_hours_are_not_covered(world):
     world.runpod.create_pod(cost="1", disk=0)
     for leap in (0, HOUR, 2 * DAY):
         world.skip(leap)
         world.invoke("WatchSpend")
     render = gap(world.call("GET", "/report"))
-    assert (render["days_covered"], render["days"]) == (2, 14)
+    assert (render["days_covered"], render["days"]) == (1, 14)
     assert round(Decimal(render["provider_usd"])) == round(Decimal(render["gap_usd"])) == 1 + 10
+
+
+def test_a_day_is_covered_once_it_is_sampled_to_its_end(world):
+    def covered_after(leap):
+        world.skip(leap)
+        before = gap(world.call("GET", "/report"))["days_covered"]
+        world.invoke("WatchSpend")
+        return before, gap(world.call("GET", "/report"))["days_covered"]
+
+    assert covered_after(0) == (0, 1)
+    assert covered_after(15 * HOUR - 300) == (0, 1)  # 23:55
+    assert covered_after(DAY) == (1, 2)
 
 
 def test_what_is_unknown_is_null_and_not_zero(world):

@@ -9,10 +9,9 @@ from leaseguard.model.config import STACK
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.event import Cursor, FeedEntry, Outbox
 from leaseguard.model.finding import Pass
-from leaseguard.model.spend import Day
+from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.times import say_span, utcnow
 from leaseguard.rules import controls, health
-from leaseguard.rules.verdicts import SPEND_FRESH_FOR
 from leaseguard.services import aws
 from leaseguard_cli.doctor.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard_cli.stack import Stack

@@ -29,7 +29,7 @@ def month_report(guard: Guard, month: str, after: str | None = None) -> Report:
     return Report(
         month=month,
         at=now,
-        accounts=[reports.account_gap(name, lines, days, known[name]) for name in accounts],
+        accounts=[reports.account_gap(name, lines, days, known[name], now) for name in accounts],
         tenants=[row for row in page if isinstance(row, TenantTotal)],
         lines=[row for row in page if isinstance(row, LineStatus)],
         damaged_records=len(damaged),

@@ -7,9 +7,12 @@ from typing import Literal
 from pydantic import Field
 
 from leaseguard.model.money import ZERO
+from leaseguard.model.times import MINUTE
 from leaseguard.model.values import Value
 
 Threshold = Literal["email", "slack"]
+
+SPEND_FRESH_FOR = 16 * MINUTE  # three runs of watch_spend
 
 
 class Bill(Value):

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
 
 from leaseguard.model.documents import AccountGap, LineStatus, TenantTotal
 from leaseguard.model.money import ZERO
-from leaseguard.model.spend import Day
+from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.tenant import Line
 
 
@@ -43,7 +43,11 @@ def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:
 
 
 def account_gap(
-    account: str, lines: Iterable[Line], days: Sequence[date], known: Mapping[date, Day]
+    account: str,
+    lines: Iterable[Line],
+    days: Sequence[date],
+    known: Mapping[date, Day],
+    now: datetime,
 ) -> AccountGap:
     jobs_usd = sum((line.spent_usd for line in lines if line.account == account), ZERO)
     provider_usd = sum((day.total_usd for day in known.values()), ZERO) if known else None
@@ -52,6 +56,12 @@ def account_gap(
         jobs_usd=jobs_usd,
         provider_usd=provider_usd,
         gap_usd=None if provider_usd is None else provider_usd - jobs_usd,
-        days_covered=len(known),
+        days_covered=sum(_is_covered(day, now) for day in known.values()),
         days=len(days),
     )
+
+
+def _is_covered(day: Day, now: datetime) -> bool:
+    """A sample makes up for those missed before it, but not across midnight."""
+    end = min(datetime.combine(day.day, time.max, UTC), now)
+    return day.sampled_at is not None and end - day.sampled_at <= SPEND_FRESH_FOR

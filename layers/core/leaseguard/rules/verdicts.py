@@ -8,11 +8,10 @@ from typing import Literal
 from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.documents import JobStatus, Status
 from leaseguard.model.overview import Books, Overview
+from leaseguard.model.spend import SPEND_FRESH_FOR
 from leaseguard.model.times import MINUTE, say_time
 
 Tone = Literal["well", "unknown", "warning", "urgent"]
-
-SPEND_FRESH_FOR = 16 * MINUTE  # three runs of watch_spend
 
 
 @dataclass(frozen=True)
