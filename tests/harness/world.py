@@ -183,7 +183,8 @@ class World:
         with self.deployment.as_deployer():
             records = records or self.deployment.take_slack_queue()
         for record in records:
-            tries = int(record.setdefault("attributes", {}).get("ApproximateReceiveCount", 0))
+            sent = {"SentTimestamp": str(int(time.time() * 1000))}
+            tries = int(record.setdefault("attributes", sent).get("ApproximateReceiveCount", 0))
             record["attributes"]["ApproximateReceiveCount"] = str(tries + 1)
         answer = self.invoke("PostSlack", {"Records": records})
         failed = {each["itemIdentifier"] for each in (answer or {}).get("batchItemFailures", [])}

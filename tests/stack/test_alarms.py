@@ -9,11 +9,12 @@ import pytest
 
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.world import MINUTE
+from tests.harness.world import HOUR, MINUTE
 
 PASSES = ["PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify"]
 STATISTICS = {"Sum": sum, "Maximum": max}
 COMPARISONS = {"LessThanThreshold": operator.lt, "GreaterThanOrEqualToThreshold": operator.ge}
+SLACK_QUEUE_AGE = ("AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "SlackQueue.QueueName")
 
 
 class CloudWatch:
@@ -27,6 +28,9 @@ class CloudWatch:
         real = world.invoke
 
         def invoke(name, event=None):
+            for record in event["Records"] if name == "PostSlack" else ():
+                waited = time.time() - int(record["attributes"]["SentTimestamp"]) / 1000
+                self.put(SLACK_QUEUE_AGE, waited)
             failed = sum(function == name for function, _ in world.failures)
             answer = real(name, event)
             errors = sum(function == name for function, _ in world.failures) - failed
@@ -64,7 +68,8 @@ class CloudWatch:
     def _rings(self, alarm):
         (dimension,) = alarm["Dimensions"]
         key = (alarm["Namespace"], alarm["MetricName"], dimension["Name"])
-        points = self.points[(*key, dimension["Value"].get("Ref"))]
+        value = dimension["Value"]
+        points = self.points[(*key, value.get("Ref") or ".".join(value["Fn::GetAtt"]))]
         assert alarm["EvaluationPeriods"] == 1
         if values := [value for at, value in points if at > time.time() - alarm["Period"]]:
             figure = STATISTICS[alarm["Statistic"]](values)
@@ -108,6 +113,39 @@ def test_a_workflow_that_fails_rings(world, cloudwatch):
     fail(world, "Pause")
     world.run(6 * MINUTE)
     assert cloudwatch.ringing() == {"PauseHasFailed"}
+
+
+def test_a_resume_that_fails_rings(world, cloudwatch):
+    world.batch()
+    pod = world.pod(volume=10)
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.passes()
+    fail(world, "Resume")
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(6 * MINUTE)
+    assert cloudwatch.ringing() == {"ResumeHasFailed"}
+
+
+def test_a_sweep_that_fails_twice_rings(world, cloudwatch):
+    fail(world, "SweepBucket")
+    for rings in (False, True):
+        world.skip(HOUR)
+        world.run(0)
+        assert ("SweepHasFailed" in cloudwatch.ringing()) == rings
+
+
+def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch):
+    world.slack.faults.append(Fault("", Response(500)))
+    world.runpod.create_pod(status="EXITED", volume=10)
+    world.run(MINUTE + 5)
+    assert "SlackIsBehind" not in cloudwatch.ringing()
+    world.skip(15 * MINUTE)
+    world.run(0)
+    assert "SlackIsBehind" in cloudwatch.ringing()
+    world.slack.faults.clear()
+    world.run(8 * MINUTE)
+    assert cloudwatch.ringing() == set()
 
 
 def test_a_webhook_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch):
