@@ -9,6 +9,9 @@ from pods import create_pod
 
 from leaseguard_client import Client
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 guard = Client.from_environment()  # LEASEGUARD_URL and LEASEGUARD_TOKEN
 job = guard.register(sys.argv[1], account="render", kind="batch", cap_usd="5", max_runtime="1h")
 try:

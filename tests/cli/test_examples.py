@@ -90,6 +90,11 @@ def test_with_no_arguments_an_example_says_how_to_run_it(owner, command):
     assert len(owner.guard.jobs()) == len(jobs)
 
 
+def test_the_ten_lines_say_how_they_are_run():
+    ran = subprocess.run([sys.executable, EXAMPLES / "python/guard_a_pod.py"], capture_output=True)
+    assert (ran.returncode, b"guard_a_pod.py JOB" in ran.stderr) == (1, True)
+
+
 def test_ten_lines_guard_a_pod(owner):
     with owner.running(sys.executable, "-u", EXAMPLES / "python/guard_a_pod.py", "one") as process:
         pod = process.stdout.readline().split()[0]
