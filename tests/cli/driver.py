@@ -13,7 +13,7 @@ import typer.main
 
 from leaseguard_cli import terminal
 from leaseguard_cli.main import app
-from leaseguard_local.simulators.server import Response, Simulator
+from tests.harness.gateway import Gateway
 
 COMMAND = typer.main.get_command(app)
 
@@ -85,30 +85,19 @@ def at_home(folder, monkeypatch):
     monkeypatch.chdir(folder)
 
 
-class Gateway(Simulator):
-    """A world's API on loopback. What fell due while the caller slept runs before each request."""
-
-    def __init__(self, world):
-        super().__init__()
-        self.world = world
+class CatchingUp(Gateway):
+    """What fell due while the caller slept runs before each request."""
 
     def answer(self, request):
         with redirect_stdout(io.StringIO()):  # metrics, which are not the command's output
             self.world.run(0)
-            answer = self.world.api.request(
-                request.method,
-                request.path,
-                params=request.query,
-                content=request.body,
-                headers={"authorization": request.headers["authorization"]},
-            )
-        return Response(answer.status_code, answer.content)
+            return super().answer(request)
 
 
 def logged_in(world, tmp_path, monkeypatch):
     """A fixture: the gateway, with the environment pointing at it."""
     at_home(tmp_path, monkeypatch)
-    gateway = world.cleanup.enter_context(Gateway(world))
-    monkeypatch.setenv("LEASEGUARD_URL", gateway.url)
+    gateway = world.cleanup.enter_context(CatchingUp(world))
+    monkeypatch.setenv("LEASEGUARD_URL", gateway.api)
     monkeypatch.setenv("LEASEGUARD_TOKEN", world.token)
     return gateway

@@ -192,7 +192,7 @@ def test_the_first_token_is_saved_privately_and_then_just_works(gateway, monkeyp
     saved = json.loads(login.path().read_text())
     assert login.path().stat().st_mode & 0o777 == 0o600
     assert saved["url"] == gateway.world.deployment.stack.api
-    login.save(login.Login(url=gateway.url, token=saved["token"]))  # the same API, on test time
+    login.save(login.Login(url=gateway.api, token=saved["token"]))  # the same API, on test time
 
     assert "replaces the token" in run("tokens create again --save", 4).err
     reader = run("tokens create dashboard --json").json

@@ -11,8 +11,8 @@ import pytest
 
 from leaseguard.api.openapi import document
 from leaseguard.api.routes import ROUTES
+from tests.harness.gateway import Gateway
 from tests.harness.pods import Backend
-from tests.stack.gateway import Gateway
 
 DOCS = Path(__file__).parents[2] / "docs"
 CHECKS = [

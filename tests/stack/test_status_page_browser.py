@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from leaseguard.api.page import render_standalone
 from leaseguard.model.documents import Status
 from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.gateway import Gateway
 from tests.harness.world import DAY, HOUR, MINUTE, START, new_world
-from tests.stack.gateway import Gateway
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 DESKTOP, PHONE = {"width": 1100, "height": 800}, {"width": 360, "height": 740}

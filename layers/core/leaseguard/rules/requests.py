@@ -10,6 +10,7 @@ from leaseguard.model.job import Amendment, Expect, Expected, Finish, Job
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock, format_duration
+from leaseguard.model.values import DSEQ
 from leaseguard.rules import closes, limits, resumes, snapshots
 from leaseguard.rules.job_states import move
 
@@ -45,7 +46,7 @@ def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> J
 
 
 def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
-    wrong = [id_ for id_ in ids if not re.fullmatch(r"[1-9][0-9]{0,19}", id_)]
+    wrong = [id_ for id_ in ids if not re.fullmatch(DSEQ, id_)]
     if account.provider == "akash" and wrong:
         raise BadInput(f"rentals: {wrong[0]} is not a dseq; on Akash, send dseqs alone")
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import to_usd
-from leaseguard.model.values import printable
+from leaseguard.model.values import DSEQ, printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash.wire import Coin
 
@@ -20,7 +20,7 @@ class _Error(remote.Wire):
 
 
 class Created(remote.Wire):
-    dseq: Annotated[str, Field(pattern=r"^[1-9][0-9]{0,19}$", coerce_numbers_to_str=True)]
+    dseq: Annotated[str, Field(pattern=f"^{DSEQ}$", coerce_numbers_to_str=True)]
     manifest: str
 
 

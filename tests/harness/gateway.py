@@ -1,4 +1,4 @@
-"""The world's API on loopback, under a path as on the local stack, for callers outside Python."""
+"""The world's API on loopback, under a path as on the local stack."""
 
 from leaseguard_local.simulators.server import Response, Simulator
 
@@ -8,7 +8,7 @@ PREFIX = "/_aws/execute-api/id/$default"
 class Gateway(Simulator):
     def __init__(self, world):
         super().__init__()
-        self._world = world
+        self.world = world
 
     @property
     def api(self):
@@ -24,5 +24,5 @@ class Gateway(Simulator):
             "requestContext": {"http": {"method": request.method}},
             "body": request.body.decode(errors="replace"),
         }
-        answer = self._world.invoke("Api", event)
+        answer = self.world.invoke("Api", event)
         return Response(answer["statusCode"], answer["body"].encode(), answer["headers"])
