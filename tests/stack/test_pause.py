@@ -130,10 +130,17 @@ def test_scenario_22_a_restart_between_snapshot_and_close_is_never_closed_over(w
 
 def test_scenario_22_a_restart_after_the_point_of_no_return_stays_held(world):
     _, agent = service(world)
-    done = before(world, "Close", lambda: (agent.restart(), agent.report().json()["hold"]))
+
+    def restart():
+        agent.alive = False
+        agent.restart()
+        return agent.report().json()["hold"]
+
+    done = before(world, "Close", restart)
     ask(world, "pause")
     world.run(40)
-    assert (done[0][1], state(world)) == (True, "paused")
+    assert (done, state(world)) == ([True], "paused")
+    assert agent.report(phase="restoring").json()["hold"]
 
 
 @pytest.mark.parametrize("start", [service, render])

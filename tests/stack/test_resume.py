@@ -343,14 +343,88 @@ def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
     )
 
 
-@pytest.mark.parametrize("phase", ["held", "running"])
-def test_a_last_word_from_a_stopped_pod_does_not_cost_it_its_restore(world, phase):
+def paused_pod(world):
+    """A pod that a pause has stopped, and the boot that saved it."""
     pod = world.runpod.create_pod(volume=20)
     env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
-    dying = Agent(world, env, pod)
+    dying = Agent(world, env, pod, b"hours of work")
     world.passes()
     world.call("POST", "/jobs/app/pause")
     world.run(30)
     assert world.job("app")["state"] == "paused"
-    dying.report(phase=phase)
+    return pod, env, dying
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("phase", ["held", "running"])
+def test_a_last_word_from_a_stopped_pod_does_not_cost_it_its_restore(world, phase, resumed):
+    pod, env, dying = paused_pod(world)
+    if resumed:
+        assert (resume(world, 1), world.runpod.is_billing(pod)) == ("resuming", True)
+    assert dying.report(phase=phase).json()["hold"]
     assert Agent(world, env, pod).report().json()["restore"]["mode"] == "replace"
+
+
+def test_a_workload_that_starts_unrestored_fails_the_resume_and_spoils_no_later_one(world):
+    pod, env, _ = paused_pod(world)
+    resume(world, 5)
+    hasty = Agent(world, env, pod)
+    hasty.alive = False
+    for _ in range(2):
+        hasty.report(phase="running", uptime_seconds=2)
+    world.run(20)
+    assert (world.job("app")["state"], world.runpod.is_billing(pod)) == ("paused", False)
+    assert "started before it was restored" in world.emails("resume failed")[0].body
+
+    resume(world, 1)
+    agent = Agent(world, env, pod, b"what the empty start wrote")
+    world.run(20)
+    assert (world.job("app")["state"], agent.data) == ("running", b"hours of work")
+
+
+@pytest.mark.parametrize(("provider", "volume"), [("akash", 0), ("runpod", 0), ("runpod", 20)])
+def test_a_restore_that_works_after_its_resume_has_failed_starts_nothing(world, provider, volume):
+    agents, answers = paused(world, provider, flaw="restore", volume=volume), []
+
+    def try_again(run):
+        if run.state == "Close" and not answers:
+            answers.append(agents[0].report(phase="held", restore=None))
+
+    world.workflows.before_state = try_again
+    assert resume(world) == "paused"
+    answers.append(agents[0].report(phase="held", restore=None))
+    assert [answer.json()["hold"] for answer in answers] == [True, True]
+    agents[0].restart()
+    assert agents[0].report().json()["restore"]["mode"] == "replace"
+
+
+def test_a_hold_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(world):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    hook.reply = {"state": "running"}
+    world.batch(snapshot={"hook": "backup"})
+    world.pod(age_seconds=60 * MINUTE, volume=10)
+    world.run(4 * MINUTE)
+    assert (world.job()["state"], hook.types()[-1]) == ("budget_exceeded", "snapshot.poll")
+    world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(20)
+    assert (world.job()["state"], hook.types()[-1]) == ("running", "snapshot.release")
+    assert hook.calls[-1]["data"]["attempt"] == hook.calls[0]["data"]["attempt"]
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "last"), [(True, "snapshot.release"), (False, "restore.start")]
+)
+def test_the_hold_of_a_pause_ends_with_a_restore_or_else_a_release(world, by_hand, last):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    pod = world.runpod.create_pod(volume=20)
+    world.service("app", "render", rentals=[pod], snapshot={"hook": "backup"})
+    world.passes()
+    world.call("POST", "/jobs/app/pause")
+    world.run(30)
+    if by_hand:
+        world.runpod.start_pod(pod)
+    else:
+        resume(world, 0)
+    world.run(MINUTE)
+    assert (world.job("app")["state"], hook.types()[-1]) == ("running", last)

@@ -87,6 +87,6 @@ class AgentSeen(Value):
 
     heard_at: datetime
     has_run: bool = False
-    saving_boot: str | None = None  # the one that last took a snapshot
+    held_boot: str | None = None  # the one that last held its workload, or was told to
     complaints: tuple[str, ...] = ()
     deadline_at: datetime | None = None  # as it was last told

@@ -23,10 +23,11 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not _is_metered(job, report.rental):
         deadline = now  # it gets no word, so it will act
+    holds = report.phase == "held" or _is_closing(job, report.rental)
     seen = AgentSeen(
         heard_at=now,
         has_run=_has_run(job, before, report),
-        saving_boot=report.boot if report.phase == "held" else before and before.saving_boot,
+        held_boot=report.boot if holds else before and before.held_boot,
         complaints=report.complaints,
         deadline_at=deadline,
     )
@@ -40,15 +41,18 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
 
 
 def _has_run(job: Job, before: AgentSeen | None, report: Report) -> bool:
-    # A pod that a pause has stopped may get a last word in. Its next boot still needs everything.
-    working = report.phase in ("running", "held") and not _outlives_its_close(job, report)
-    return working or bool(before and before.has_run)
+    """Whether its disk may hold work that no snapshot has. If so, a restore only fills it in."""
+    worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
+    given_up = job.operation is not None and job.operation.cause == "failed_resume"
+    counts = not given_up and not _outlives_its_close(job, report)
+    return (worked and counts) or bool(before and before.has_run)
 
 
 def _outlives_its_close(job: Job, report: Report) -> bool:
-    """A provider shows a rental closed some seconds before it ends the container."""
+    """A provider shows a rental closed, or even started again, before the container has ended."""
     agent = job.agents.get(report.rental)
-    return bool(agent and agent.saving_boot == report.boot and not _is_metered(job, report.rental))
+    is_over = job.state == "resuming" or not _is_metered(job, report.rental)
+    return is_over and agent is not None and agent.held_boot == report.boot
 
 
 def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
@@ -56,7 +60,7 @@ def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
     return (
         seen.heard_at - before.heard_at >= NOTE_LIFE_EVERY
         or (before.has_run, before.complaints) != (seen.has_run, seen.complaints)
-        or before.saving_boot != seen.saving_boot
+        or before.held_boot != seen.held_boot
         or (before.deadline_at is None) != (seen.deadline_at is None)
         or abs(deadline - was) > max(abs(deadline - seen.heard_at) / 20, MINUTE)
     )
@@ -95,9 +99,14 @@ def _spoiled(attempt: Attempt, report: Report) -> str | None:
 
 def _hear_restore(job: Job, report: Report, clock: Clock, now: datetime) -> Job:
     word, resume = report.restore, job.resume
-    if not (word and resume and job.snapshots) or word.id != job.snapshots[-1].id:
+    if not (resume and job.snapshots and job.snapshots[-1].manifest_sha256):
         return job
     if report.rental in resume.old and not _is_metered(job, report.rental):
+        return job
+    if word is None or word.id != job.snapshots[-1].id:
+        is_new_boot = report.uptime_seconds <= (now - job.state_since) / SECOND
+        if report.phase == "running" and is_new_boot:  # it could not reach the guard as it booted
+            return resumes.fail(job, "the workload started before it was restored", clock, now)
         return job
     if word.state == "failed":
         return resumes.fail(job, f"the restore failed ({word.error})", clock, now)
@@ -118,14 +127,8 @@ def grant_part(job: Job, attempt_id: str, asked: PartRequest) -> Job:
 
 
 def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Orders:
-    attempt, operation = _attempt_for(job, report.rental), job.operation
+    attempt = _attempt_for(job, report.rental)
     paths = job.snapshot_method.paths if job.snapshot_method else ()
-    closing_over_snapshot = bool(
-        paths
-        and operation
-        and operation.warrant == "verified"
-        and report.rental in operation.closing
-    )
     deadline, rental = None, job.rental(report.rental)
     if rental and _is_metered(job, report.rental) and job.provider == "runpod":
         at = _deadline_at(job, report.rental, held, clock, now)
@@ -136,7 +139,7 @@ def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) ->
     return Orders(
         interval_seconds=_interval(job, report, clock, now).total_seconds(),
         deadline=deadline,
-        hold=attempt is not None or closing_over_snapshot or _outlives_its_close(job, report),
+        hold=bool(attempt) or _is_closing(job, report.rental) or _outlives_its_close(job, report),
         snapshot=SnapshotOrder(id=attempt.id, paths=paths) if attempt else None,
     )
 
@@ -170,6 +173,12 @@ def _deadline_at(job: Job, rental: str, held: bool, clock: Clock, now: datetime)
         return None
     at = plan.limit_at + AFTER_THE_GUARD
     return max(at, now + UNDER_HOLD) if held else at
+
+
+def _is_closing(job: Job, rental_id: str) -> bool:
+    """Past the point of no return, so what its workload wrote from now on would not be saved."""
+    method, operation = job.snapshot_method, job.operation
+    return bool(method and method.paths and operation and rental_id in operation.closing)
 
 
 def _is_metered(job: Job, rental_id: str) -> bool:

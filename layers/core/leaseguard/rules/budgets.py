@@ -17,7 +17,7 @@ SILENT_AFTER = 30 * MINUTE
 
 def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
     """A quick test that most jobs fail. Those that do have no timer or warning within `ahead`."""
-    if job.operation or job.unreleased or job.snapshot_failure:
+    if job.operation or job.snapshot_failure or (job.unreleased and job.billing):
         return True
     ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
     if (cap := job.limit_usd) is not None:

@@ -40,7 +40,7 @@ def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now:
     claimed = operation.but(due_at=now, warrant=allowed, closing=tuple(ids), closing_since=now)
     if job.billing and job.resume is None:
         job = job.but(last_running=tuple(rental.id for rental in job.billing))
-    return job.but(operation=claimed, snapshotting=None, unreleased=None)
+    return snapshots.drop_attempt(job).but(operation=claimed)
 
 
 def _what_is_lost(job: Job) -> str:
@@ -137,7 +137,7 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
         evidence["refund_usd"] = format_usd(refund)
         reason += f"; {say_usd(refund)} was refunded"
     job = move(job.but(operation=operation), trigger, reason, clock, now, **evidence)
-    return snapshots.drop_attempt(job).but(operation=None, resume=None, unreleased=None)
+    return snapshots.drop_attempt(job).but(operation=None, resume=None)
 
 
 def unseen_layer(job: Job) -> str:

@@ -57,7 +57,7 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     else:
         reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
         job = move(job, "rentals_ended", reason, clock, now, rental=last.id)
-        return job.but(operation=None, snapshotting=None, unreleased=None)
+        return snapshots.drop_attempt(job).but(operation=None)
     return closes.come_to_rest(job, operation, job.why(operation.cause), clock, now)
 
 

@@ -85,7 +85,8 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
             if restored
             else "it is billing again"
         )
-        job = job.but(operation=None, resume=None)
+        unreleased = None if resume.restoring else job.unreleased  # a hook's restore ends its hold
+        job = job.but(operation=None, resume=None, unreleased=unreleased)
         return move(job, "restored", reason, clock, now)
     if plan and plan.hard_at and plan.hard_at <= now:
         return fail(job, f"{job.why(plan.limit)} before it was restored", clock, now)

@@ -85,7 +85,7 @@ def call_off(job: Job, reason: str, clock: Clock, now: datetime) -> Job:
 
 
 def drop_attempt(job: Job) -> Job:
-    """The agent sees by itself that an attempt is over; a hook has to be told."""
+    """The agent sees by itself that an attempt is over; a hook is told once the job runs."""
     attempt, method = job.snapshotting, job.snapshot_method
     if attempt and attempt.holds and method and method.hook:
         job = job.but(unreleased=attempt.id)
