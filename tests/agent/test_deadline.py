@@ -57,6 +57,7 @@ def test_the_guard_brings_the_deadline_forward_and_says_how_to_end(container, gu
 def test_an_extension_in_the_last_answer_is_obeyed(container, guard, runpod, rent):
     pod = rent(runtime=HOUR, age_seconds=2 * HOUR)
     guard.order(interval_seconds=60)
+    runpod.faults.append(Fault("GET", times=1, before=lambda: until(lambda: guard.reports)))
     guard.faults.append(Fault("", skip=1, before=lambda: guard.order(deadline=extension(HOUR))))
     container.boot()
     until(lambda: container.starts and guard.last["phase"] == "running")

@@ -24,8 +24,8 @@ def test_signals_are_forwarded(container):
     script = "trap 'echo hup >> got' HUP; trap 'exit 3' TERM; echo $$ >> starts"
     container.boot(["sh", "-c", script + "; while :; do sleep 0.02; done"])
     until(lambda: container.starts)
-    container.agent.send_signal(signal.SIGHUP)
-    until(lambda: container.read("got"))
+    # Again and again, since the workload may write before the agent has learnt its id.
+    until(lambda: container.agent.send_signal(signal.SIGHUP) or container.read("got"))
     container.agent.terminate()
     assert container.exit_code() == 3
 

@@ -89,6 +89,14 @@ def test_a_failed_restore_starts_nothing_and_is_tried_again(container, guard, st
     assert until(lambda: guard.result("restore", "restored") and container.starts)
 
 
+def test_a_network_that_comes_up_late_does_not_cost_the_restore(container, guard, data, parts):
+    shutil.rmtree(data)
+    guard.order_restore("s1", parts, data)
+    guard.faults.append(Fault("", drop=True, times=3))
+    container.boot(["cp", "data/model.bin", "seen"])
+    assert (container.exit_code(), container.read("seen")) == (0, "weights")
+
+
 def test_a_due_restore_waits_for_the_guard_once_only(container, guard, data, parts):
     container.env["LEASEGUARD_RESTORE"] = "1"
     silence(guard)

@@ -1,6 +1,8 @@
 import base64
 import io
 import random
+import shutil
+import sys
 import tarfile
 import threading
 from types import SimpleNamespace
@@ -8,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from leaseguard_pod import background, snapshot
+from leaseguard_pod import background, snapshot, workload
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
 from tests.agent.fakes import sha256
@@ -83,6 +85,15 @@ def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, stor
     assert until(lambda: guard.result("snapshot", "uploaded"))["files"] == 3
 
 
+def test_a_script_is_told_to_stop_before_its_children_are(monkeypatch):
+    told = []
+    monkeypatch.setattr(workload, "_descendants", lambda: [32767, 301, 300])  # the ids wrapped
+    monkeypatch.setattr(workload, "_send", lambda pid, _number: told.append(pid))
+    monkeypatch.setattr(workload.Workload, "reap", lambda _: False)
+    workload.Workload(["true"], 1).stop()
+    assert told[:3] == [32767, 301, 300]
+
+
 def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
     guard.order_snapshot("s1", data)
     until(lambda: guard.result("snapshot", "uploaded"))
@@ -93,6 +104,26 @@ def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
     guard.order(hold=False, snapshot=None)
     guard.faults.clear()
     assert until(lambda: len(running.starts) == 2)
+
+
+def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
+    container, guard, runpod, rent, data
+):
+    rent(volume=10)
+    container.boot()
+    until(lambda: container.starts)
+    guard.order_snapshot("s1", data)
+    until(lambda: guard.result("snapshot", "uploaded"))
+    container.kill()
+    shutil.rmtree(container.home / "disk")
+    (container.home / "volume").rename(container.home / "my volume")
+    (container.home / "mounts").write_text(f"/dev/sdb {container.home}/my\\040volume xfs rw 0 0\n")
+    silence(guard)
+    silence(runpod)
+    mounted = "from leaseguard_pod import main, state; state.MOUNTS = 'mounts'; main.main()"
+    container.boot(program=[sys.executable, "-S", "-c", mounted])
+    until(lambda: "waiting for it" in container.read("log") or len(container.starts) > 1)
+    assert len(container.starts) == 1
 
 
 def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):

@@ -20,7 +20,6 @@ from leaseguard_pod.state import State
 from leaseguard_pod.web import CallFailed, call_api
 
 BRIEF_SECONDS = 5  # covers a cold Lambda
-TRIES_AT_BOOT = 2
 FIRST_RETRY_SECONDS = 0.25
 DEFAULT_INTERVAL_SECONDS = 15
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.05, 3600
@@ -84,7 +83,7 @@ class Guard:
     def await_first_answer(self) -> None:
         with self._lock:
             self._lock.wait_for(
-                lambda: not self._access or self.orders or self._failed_in_a_row >= TRIES_AT_BOOT,
+                lambda: not self._access or self.orders,
                 self._booted + BRIEF_SECONDS - time.monotonic(),
             )
 
@@ -152,7 +151,6 @@ class Guard:
             if not self._failed_in_a_row:
                 log.warning("no answer from the guard: %s", describe(error))
             self._failed_in_a_row += 1
-            self._lock.notify_all()
 
     def _post(self, path: str, body: Dict[str, object]) -> bytes:
         if self._access is None:

@@ -6,10 +6,14 @@ blocks nothing else. Every record carries its time, so that a copy found late ca
 
 import json
 import os
+import re
 import threading
 import time
+from concurrent.futures import wait
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any, Dict, Optional, Type, TypeVar
+from functools import partial
+from typing import Any, Dict, Optional, Set, Type, TypeVar
 from urllib.parse import quote
 
 from leaseguard_pod.background import in_background
@@ -20,6 +24,7 @@ from leaseguard_pod.shapes import Malformed, convert, parse
 T = TypeVar("T")
 
 DISK_SECONDS = 2
+MOUNTS = "/proc/self/mounts"
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,20 @@ class State:
     def keep_in(self, directory: str) -> None:
         if self._rental is None:
             return
-        # Pods can share a network volume, and must not inherit each other's deadlines.
-        name = quote(self._rental, safe="") + ".json"
-        file = os.path.join(os.path.abspath(directory), STATE_FOLDER, name)
+        file = _file_in(directory, self._rental)
         with self._changed:
             if file not in self._copies:
                 self._copies[file] = -1
                 in_background(lambda: self._keep(file))
+
+    def find_copies(self) -> None:
+        """A stop wipes all but the volume, and at boot RunPod may not say where that is."""
+
+        def look(mount_point: str) -> None:
+            if self._rental and os.path.isfile(_file_in(mount_point, self._rental)):
+                self.keep_in(mount_point)
+
+        wait([in_background(partial(look, each)) for each in _mount_points()], DISK_SECONDS)
 
     def get(self, kind: Type[T]) -> Optional[T]:
         entry = self._entries.get(kind.__name__)
@@ -95,6 +107,18 @@ class State:
             with self._changed:
                 self._copies[file] = revision
                 self._changed.notify_all()
+
+
+def _file_in(directory: str, rental: str) -> str:
+    # Pods can share a network volume, and must not inherit each other's deadlines.
+    return os.path.join(os.path.abspath(directory), STATE_FOLDER, quote(rental, safe="") + ".json")
+
+
+def _mount_points() -> Set[str]:
+    with suppress(OSError), open(MOUNTS, "rb") as source:
+        escaped = [os.fsdecode(line.split()[1]) for line in source]
+        return {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), each) for each in escaped}
+    return set()
 
 
 def _read(file: str) -> Dict[str, _Entry]:

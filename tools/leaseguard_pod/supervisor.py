@@ -88,6 +88,7 @@ class Supervisor:
             elif orders and orders.hold:
                 self._guard.tell(phase="held")
             else:
+                self._state.sync()  # the workload may take the container down at once
                 return
             self._tick()
 

@@ -84,7 +84,10 @@ class Workload:
             _send(process.pid, number)
 
     def _signal_all(self, number: int) -> None:
-        for pid in {*_descendants(), *([self._process.pid] if self._process else [])}:
+        # Parents first: a script whose child dies may exit before its own signal, and not save.
+        for pid in dict.fromkeys(
+            [*([self._process.pid] if self._process else []), *_descendants()]
+        ):
             _send(pid, number)
 
 
@@ -98,7 +101,7 @@ def _send(pid: int, number: int) -> None:
 
 
 def _descendants() -> List[int]:
-    """By parentage, since a daemon leaves its process group and its session."""
+    """Parents first. By parentage, since a daemon leaves its process group and its session."""
     children: DefaultDict[int, List[int]] = defaultdict(list)
     for file in glob("/proc/[0-9]*/stat"):
         with suppress(OSError, IndexError), open(file, "rb") as source:
