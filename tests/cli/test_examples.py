@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from leaseguard.model.config import build_config
+from leaseguard.model.times import MINUTE, next_month, utcnow
 from leaseguard_client import Client
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import WRITE_KEY
@@ -106,6 +107,7 @@ def test_ten_lines_guard_a_pod(owner):
 
 def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_path):
     runpod, farm = owner.providers.runpod, (sys.executable, EXAMPLES / "python/render_farm.py")
+    until(lambda: next_month(utcnow()) - utcnow() > 2 * MINUTE, patience=130)  # caps are monthly
     owner.guard.set_tenant("acme", monthly_cap_usd="0.001")
     said, code = owner.run(*farm, "shot-1", "acme", "30", tmp_path)
     assert (code, "acme" in said, runpod.pod_ids()) == (1, True, [])
@@ -153,11 +155,12 @@ def test_the_agent_host_survives_a_lost_deploy_and_hears_of_a_lost_lease(owner, 
         assert (code, said.startswith(f"agent-1: {dseq} may be live")) == (1, True)
         providers.akash.deploy(dseq, deposit=50_000_000)  # it had reached the chain after all
         owner.job_when("agent-1", "running")
-        assert server.stdout.readline() == "agent-1 is up\n"
+        heard = (line for line in server.stdout if "agent-1" in line)  # other tests share the stack
+        assert next(heard) == "agent-1 is up\n"
         assert launch("exit 1") == ("agent-1 is running already\n", 0)
 
         providers.akash.provider_close(dseq)
         owner.job_when("agent-1", "lost")
-        assert server.stdout.readline() == "agent-1 is down\n"
+        assert next(heard) == "agent-1 is down\n"
         assert (launch("true")[1], owner.guard.job("agent-1").attempts) == (0, 2)
         assert httpx.post(url, json={"type": "job.running"}).status_code == 400

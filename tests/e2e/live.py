@@ -52,6 +52,15 @@ class Live:
     def job_when(self, job, state):
         return until(lambda: (now := self.job(job))["state"] == state and now)
 
+    def event(self, type_):
+        """The feed trails the table, since Notify numbers its events."""
+
+        def find():
+            events = self.call("GET", "/events")["events"]
+            return next((event for event in events if event["type"] == type_), None)
+
+        return until(find)
+
     def email_about(self, words):
         def find():
             self._emails += self.stack.new_emails()

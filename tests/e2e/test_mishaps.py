@@ -51,7 +51,7 @@ def findings(live, kind):
 def test_scenario_4_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(live, tmp_path):
     pod_env, disk = live.register("render"), tmp_path / "disk"
     live.reconcile()  # warm, so that a busy test machine does not eat the lead
-    pod = live.runaway(pod_env, SECONDS_TO_CAP - 40)
+    pod = live.runaway(pod_env, SECONDS_TO_CAP - 55)  # each boot waits 5 seconds for the guard
     live.reconcile()
     before = live.job("render")
     with https_url(tmp_path) as url:
@@ -168,7 +168,8 @@ def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp
 
 def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
     live.configure(agents={"top_up": {"daily_limit_usd": 10}})
-    dseq, env = service(live, "app", tmp_path / "missing", deposit=650_000, cap_usd="0.60")
+    # A service's cap is monthly. This one is reached even in a month's first minute.
+    dseq, env = service(live, "app", tmp_path / "missing", deposit=650_000, cap_usd="0.001")
     with container(env, tmp_path, WORKLOAD):
         until(lambda: live.job("app")["snapshot_error"] and starts(tmp_path))
         live.stack.invoke("TickBudgets")
@@ -190,10 +191,10 @@ def test_scenario_21_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
         job = live.job_when("render", "budget_exceeded")
     assert (job["snapshot"], live.runpod.ended_by(pod)) == (None, WRITE_KEY)
     assert 49.7 < live.runpod.cost_of(pod) <= 50
-    events = live.call("GET", "/events")["events"]
-    said = {event["type"]: event["message"] for event in events}
-    assert "is empty" in said["job.snapshot_failed"]
-    assert f"what it wrote to {frames} was not saved" in said["job.budget_exceeded"]
+    assert "is empty" in live.event("job.snapshot_failed")["message"]
+    assert (
+        f"what it wrote to {frames} was not saved" in live.event("job.budget_exceeded")["message"]
+    )
 
 
 def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(live, tmp_path):

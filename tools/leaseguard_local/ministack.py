@@ -34,8 +34,7 @@ def credentials(endpoint: str) -> dict[str, str]:
 @contextmanager
 def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
     """Its endpoint, and the path of its log."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = _reserve_port()
     endpoint = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory(prefix="leaseguard-", ignore_cleanup_errors=True) as folder:
         # Handlers inherit this environment, so it holds none of the user's.
@@ -55,6 +54,14 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
         with tethered("ministack", [], environment | settings, log) as process:
             _await_health(endpoint, process, log)
             yield endpoint, log
+
+
+def _reserve_port() -> int:
+    """Left in TIME_WAIT, it goes to nobody who asks for any free port while MiniStack starts."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()):
+            server.accept()[0].close()
+        return int(server.getsockname()[1])
 
 
 def _await_health(endpoint: str, process: subprocess.Popen[bytes], log: Path) -> None:

@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from leaseguard.model.money import MICRO, say_usd
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import SECOND, utcnow
 from leaseguard.rules.spend import midnight
 from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
 from leaseguard_local.demo.stage import Stage, WrongOutcome, expect
@@ -175,7 +175,8 @@ def render_needs_longer(stage: Stage) -> str:
 
 def spend_is_reported(stage: Stage) -> str:
     """Somebody started a costly pod by hand, where no job and no cap knows of it."""
-    # Spend counts from midnight UTC, so early in the day the pod must be dearer to get there.
+    # Spend counts from midnight UTC: the day must not end first, and early on the pod is dearer.
+    stage.until(lambda: midnight(utcnow() + 30 * SECOND) <= utcnow(), "the day never ended")
     age = min((utcnow() - midnight(utcnow())).seconds + 5, 5 * 3600)
     stage.providers.runpod.postpaid = True
     pod = stage.providers.runpod.create_pod(name="by-hand", cost=210 * 3600 // age, age_seconds=age)
