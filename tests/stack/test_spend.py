@@ -96,3 +96,14 @@ def test_a_pod_that_earlier_samples_missed_counts_from_its_own_start(world):
     world.skip(5 * MINUTE)
     world.invoke("WatchSpend")
     assert "has spent $52.00" in world.emails("has spent")[0].body
+
+
+def test_a_run_just_after_an_alert_is_not_skipped(world):
+    world.disabled = set(world.deployment.stack.scheduled)
+    world.runpod.create_pod(cost="6", age_seconds=8.5 * HOUR)
+    world.invoke("WatchSpend")
+    assert levels(world) == ["$50.00"]
+    world.runpod.create_pod(cost="30", age_seconds=8.5 * HOUR)
+    world.skip(5)
+    world.invoke("WatchSpend")
+    assert levels(world) == ["$50.00", "$200.00"]

@@ -61,7 +61,8 @@ def _store_and_tell(
     for threshold in crossed:
         notice = spend.notice(account, day, threshold, guard.config.spend, view, funds)
         guard.tell(notice)
-        day = day.but(told=(*day.told, threshold))
+        telling_until = None if threshold == crossed[-1] else day.telling_until
+        day = day.but(told=(*day.told, threshold), telling_until=telling_until)
         version = guard.notes.write(_key(account), day.model_dump_json(), version)
 
 
