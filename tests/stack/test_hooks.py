@@ -57,6 +57,17 @@ def test_a_release_is_sent_until_the_hook_takes_it(world):
     assert (hook.types(), world.workflows.running()) == (["snapshot.release"], [])
 
 
+def test_a_release_that_is_never_taken_holds_up_no_rescue(world):
+    dseq, hook = hooked(world)
+    hook.reply = {"state": "failed"}
+    hook.faults.append(Fault("", Response(404), skip=1))
+    ask(world, "pause")
+    world.run(10)
+    world.akash.reclaim(dseq, 3600)
+    world.run(2 * MINUTE)
+    assert (world.events("job.released"), len(world.events("job.rescue"))) == ([], 1)
+
+
 def test_a_pause_does_not_close_a_run_that_began_after_its_snapshot(world):
     world.endpoint(("hooks", "backup"), Backend())
     world.batch(snapshot={"hook": "backup"})

@@ -14,7 +14,8 @@ LEAST_WARNING = 30 * MINUTE
 
 def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
     method = job.snapshot_method
-    if method is None or job.state != "running" or job.operation or snapshots.why_impossible(job):
+    is_busy = job.operation and job.operation.cause != "release"  # which a hook may never take
+    if method is None or job.state != "running" or is_busy or snapshots.why_impossible(job):
         return job
     if now < (snapshots.retry_at(job) or now):
         return job
