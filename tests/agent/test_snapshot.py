@@ -114,7 +114,10 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
     until(lambda: container.starts)
     guard.order_snapshot("s1", data)
     until(lambda: guard.result("snapshot", "uploaded"))
+    guard.order(deadline={"in_seconds": 0, "ending": "stop"})  # void in the next run
+    until(lambda: '"Word"' in next(container.home.glob("volume/*/*.json")).read_text())
     container.kill()
+    (container.home / "log").unlink()
     shutil.rmtree(container.home / "disk")
     (container.home / "volume").rename(container.home / "my volume")
     (container.home / "mounts").write_text(f"/dev/sdb {container.home}/my\\040volume xfs rw 0 0\n")
@@ -123,7 +126,7 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
     mounted = "from leaseguard_pod import main, state; state.MOUNTS = 'mounts'; main.main()"
     container.boot(program=[sys.executable, "-S", "-c", mounted])
     until(lambda: "waiting for it" in container.read("log") or len(container.starts) > 1)
-    assert len(container.starts) == 1
+    assert (len(container.starts), "the deadline has come" in container.read("log")) == (1, False)
 
 
 def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):

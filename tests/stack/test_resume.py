@@ -382,6 +382,22 @@ def test_a_workload_that_starts_unrestored_fails_the_resume_and_spoils_no_later_
     assert (world.job("app")["state"], agent.data) == ("running", b"hours of work")
 
 
+def test_an_unrestored_workload_that_no_pass_has_seen_yet_is_closed_all_the_same(world):
+    agents = paused(world, "runpod", launch=False)
+    resume(world, 10)
+    world.runpod.create_pod(env=world.call("POST", "/jobs/app/attempts")["pod_env"])
+    agents[0].phase = "running"
+    agents[0].report(uptime_seconds=6)
+    world.run(2 * MINUTE)
+    assert_back_where_it_was(world, "started before it was restored")
+
+
+def test_a_boot_that_believes_its_deadline_has_come_still_gets_its_restore(world):
+    pod, env, _ = paused_pod(world)
+    resume(world, 5)
+    assert Agent(world, env, pod).report(phase="ending").json()["restore"]["mode"] == "replace"
+
+
 @pytest.mark.parametrize(("provider", "volume"), [("akash", 0), ("runpod", 0), ("runpod", 20)])
 def test_a_restore_that_works_after_its_resume_has_failed_starts_nothing(world, provider, volume):
     agents, answers = paused(world, provider, flaw="restore", volume=volume), []

@@ -75,7 +75,6 @@ class Deadline:
             time.sleep(TICK_SECONDS)
 
     def _settle(self) -> None:
-        self._state.find_copies()
         self._state.sync()
         if self._state.get(FirstBoot) is None:
             self._state.put(FirstBoot(self._this_boot))

@@ -53,14 +53,20 @@ class State:
                 self._copies[file] = -1
                 in_background(lambda: self._keep(file))
 
-    def find_copies(self) -> None:
-        """A stop wipes all but the volume, and at boot RunPod may not say where that is."""
+    def recall(self, *kinds: type) -> None:
+        """Takes these records from a copy at any mount point.
 
-        def look(mount_point: str) -> None:
-            if self._rental and os.path.isfile(_file_in(mount_point, self._rental)):
-                self.keep_in(mount_point)
+        A stop wipes all but the volume, and at boot RunPod may not say where that is.
+        """
+        names = {kind.__name__ for kind in kinds}
 
-        wait([in_background(partial(look, each)) for each in _mount_points()], DISK_SECONDS)
+        def look(file: str) -> None:
+            if found := {name: entry for name, entry in _read(file).items() if name in names}:
+                self._merge(found)
+
+        if self._rental:
+            files = [_file_in(mount_point, self._rental) for mount_point in _mount_points()]
+            wait([in_background(partial(look, file)) for file in files], DISK_SECONDS)
 
     def get(self, kind: Type[T]) -> Optional[T]:
         entry = self._entries.get(kind.__name__)

@@ -11,7 +11,7 @@ from leaseguard_pod.deadline import Deadline
 from leaseguard_pod.failure import Failure, describe
 from leaseguard_pod.guard import Guard
 from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
-from leaseguard_pod.restore import Restorer
+from leaseguard_pod.restore import Restored, Restorer
 from leaseguard_pod.snapshot import Upload
 from leaseguard_pod.state import State
 from leaseguard_pod.workload import Workload
@@ -72,6 +72,7 @@ class Supervisor:
 
     def _boot(self) -> None:
         """Returns when the workload may start for the first time."""
+        self._state.recall(Hold, Restored)  # not the deadline, which may be the last run's
         self._deadline.await_facts()
         self._guard.await_first_answer()
         self._await_word_if_needed()

@@ -43,8 +43,8 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
 def _has_run(job: Job, before: AgentSeen | None, report: Report) -> bool:
     """Whether its disk may hold work that no snapshot has. If so, a restore only fills it in."""
     worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
-    given_up = job.operation is not None and job.operation.cause == "failed_resume"
-    counts = not given_up and not _outlives_its_close(job, report)
+    restored = report.restore is not None and report.restore.state == "restored"
+    counts = (restored or job.resume is None) and not _outlives_its_close(job, report)
     return (worked and counts) or bool(before and before.has_run)
 
 
@@ -104,8 +104,9 @@ def _hear_restore(job: Job, report: Report, clock: Clock, now: datetime) -> Job:
     if report.rental in resume.old and not _is_metered(job, report.rental):
         return job
     if word is None or word.id != job.snapshots[-1].id:
+        # A boot that could not reach the guard. Its rental can be closed only once it is seen.
         is_new_boot = report.uptime_seconds <= (now - job.state_since) / SECOND
-        if report.phase == "running" and is_new_boot:  # it could not reach the guard as it booted
+        if report.phase == "running" and is_new_boot and _is_metered(job, report.rental):
             return resumes.fail(job, "the workload started before it was restored", clock, now)
         return job
     if word.state == "failed":
@@ -146,7 +147,8 @@ def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) ->
 
 def restore_mode(job: Job, report: Report) -> Literal["replace", "fill"] | None:
     """A disk that has been worked on may be newer than the snapshot, so it is only filled in."""
-    if report.phase not in ("booting", "restoring") or not job.snapshots:
+    may_be_booting = report.phase in ("booting", "restoring", "ending")
+    if not may_be_booting or not job.snapshots:
         return None
     if job.snapshots[-1].manifest_sha256 is None:
         return None
