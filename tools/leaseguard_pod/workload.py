@@ -85,9 +85,8 @@ class Workload:
 
     def _signal_all(self, number: int) -> None:
         # Parents first: a script whose child dies may exit before its own signal, and not save.
-        for pid in dict.fromkeys(
-            [*([self._process.pid] if self._process else []), *_descendants()]
-        ):
+        command = [self._process.pid] if self._process else []
+        for pid in dict.fromkeys(command + _descendants()):
             _send(pid, number)
 
 
