@@ -1,4 +1,4 @@
-"""Snapshots by the owner's hook."""
+"""Snapshots and restores by the owner's hook."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Backend
 from tests.harness.world import MINUTE
 from tests.stack.test_pause import ask, snapshots, state
+from tests.stack.test_resume import resume
 
 
 def hooked(world):
@@ -91,3 +92,53 @@ def test_a_pause_does_not_close_a_deployment_that_may_have_got_its_lease(world):
     world.call("POST", "/jobs/agent-1/pause")
     world.run(30)
     assert (world.akash.is_open(saved), world.akash.is_billing(bidding)) == (False, True)
+
+
+def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    world.batch(snapshot={"hook": "backup", "timeout": "30s"})
+    world.pod(age_seconds=60 * MINUTE, volume=10)
+    world.passes()
+    world.call("POST", "/jobs/render-1/snapshot")
+    world.run(10)
+    hook.reply = {"state": "failed"}
+    world.run(3 * MINUTE)
+    world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(20)
+    assert (world.job()["reason"], "restore.start" in hook.types()) == (
+        "it is billing again",
+        False,
+    )
+
+
+def test_a_hold_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(world):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    hook.reply = {"state": "running"}
+    world.batch(snapshot={"hook": "backup"})
+    world.pod(age_seconds=60 * MINUTE, volume=10)
+    world.run(4 * MINUTE)
+    assert (world.job()["state"], hook.types()[-1]) == ("budget_exceeded", "snapshot.poll")
+    world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
+    world.call("POST", "/jobs/render-1/resume")
+    world.run(20)
+    assert (world.job()["state"], hook.types()[-1]) == ("running", "snapshot.release")
+    assert hook.calls[-1]["data"]["attempt"] == hook.calls[0]["data"]["attempt"]
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "last"), [(True, "snapshot.release"), (False, "restore.start")]
+)
+def test_the_hold_of_a_pause_ends_with_a_restore_or_else_a_release(world, by_hand, last):
+    hook = world.endpoint(("hooks", "backup"), Backend())
+    pod = world.runpod.create_pod(volume=20)
+    world.service("app", "render", rentals=[pod], snapshot={"hook": "backup"})
+    world.passes()
+    world.call("POST", "/jobs/app/pause")
+    world.run(30)
+    if by_hand:
+        world.runpod.start_pod(pod)
+    else:
+        resume(world, 0)
+    world.run(MINUTE)
+    assert (world.job("app")["state"], hook.types()[-1]) == ("running", last)
