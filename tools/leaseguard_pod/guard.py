@@ -53,7 +53,8 @@ class Guard:
         self._lock = threading.Condition()
         self._status = Status(phase)
         self._last_tried: Optional[Status] = None
-        self._sent = self._answered = self._failed_in_a_row = 0
+        self._sent = self._answered = 0
+        self._is_silent = False
         self._report_now = threading.Event()
 
     def start(self) -> None:
@@ -140,17 +141,17 @@ class Guard:
         with self._lock:
             if number < self._answered:  # overtaken by the answer to a later report
                 return
-            if self._failed_in_a_row:
+            if self._is_silent:
                 log.info("the guard answers again")
             if orders.deadline:
                 self._state.put(Word.of(orders.deadline, time.time()))
-            self.orders, self._answered, self._failed_in_a_row = orders, number, 0
+            self.orders, self._answered, self._is_silent = orders, number, False
 
     def _note_silence(self, error: Exception) -> None:
         with self._lock:
-            if not self._failed_in_a_row:
+            if not self._is_silent:
                 log.warning("no answer from the guard: %s", describe(error))
-            self._failed_in_a_row += 1
+            self._is_silent = True
 
     def _post(self, path: str, body: Dict[str, object]) -> bytes:
         if self._access is None:
