@@ -79,21 +79,21 @@ def owner():
 
 
 @pytest.mark.parametrize(
-    "command",
-    [("node", EXAMPLES / "node/launch.js"), (sys.executable, EXAMPLES / "python/render_farm.py")],
-    ids=["node", "python"],
+    ("program", "example", "usage", "code"),
+    [
+        ("node", "node/launch.js", "launch.js AGENT", 2),
+        (sys.executable, "python/render_farm.py", "render_farm.py JOB", 1),
+        (sys.executable, "python/guard_a_pod.py", "guard_a_pod.py JOB", 1),
+    ],
+    ids=["node", "farm", "ten lines"],
 )
-def test_with_no_arguments_an_example_says_how_to_run_it(owner, command):
+def test_with_no_arguments_an_example_says_how_to_run_it(owner, program, example, usage, code):
     jobs = owner.guard.jobs()
-    said, code = owner.run(*command)
-    assert code != 0
-    assert "launch.js AGENT" in said or "render_farm.py JOB" in said
+    ran = subprocess.run(
+        [program, EXAMPLES / example], env=owner.environment, capture_output=True, text=True
+    )
+    assert (ran.returncode, usage in ran.stderr) == (code, True)
     assert len(owner.guard.jobs()) == len(jobs)
-
-
-def test_the_ten_lines_say_how_they_are_run():
-    ran = subprocess.run([sys.executable, EXAMPLES / "python/guard_a_pod.py"], capture_output=True)
-    assert (ran.returncode, b"guard_a_pod.py JOB" in ran.stderr) == (1, True)
 
 
 def test_ten_lines_guard_a_pod(owner):

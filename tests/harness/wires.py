@@ -1,6 +1,5 @@
 """Carries the guard's HTTP straight to the simulators. Sockets would take a third of a test."""
 
-import json
 from contextlib import contextmanager
 from unittest import mock
 
@@ -24,9 +23,7 @@ class Wires(httpx.BaseTransport):
         asked = Request(request.method, url.path, dict(url.params), headers, request.read())
         if (answer := self.carry(self.simulators[url.port], asked)) is None:
             raise httpx.RemoteProtocolError("the connection was dropped")
-        body = b"" if answer.body is None else answer.body
-        content = body if isinstance(body, bytes) else json.dumps(body).encode()
-        return httpx.Response(answer.status, headers=answer.headers, content=content)
+        return httpx.Response(answer.status, headers=answer.headers, content=answer.payload)
 
 
 @contextmanager

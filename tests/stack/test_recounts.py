@@ -18,6 +18,14 @@ def running(world, **pod):
     return pod, env
 
 
+def ends_unseen(world, ran, blind):
+    pod, _ = running(world)
+    world.skip(ran)
+    world.runpod.terminate_pod(pod)
+    world.skip(blind)
+    return pod
+
+
 def await_the_bill(world, hours=9):
     world.skip(7 * HOUR)
     for _ in range(7, hours):
@@ -61,10 +69,7 @@ def test_scenario_f_a_weekend_with_the_guard_dead_is_not_charged(world, first, v
 
 
 def test_a_finished_job_is_corrected_once_the_bill_has_had_time(world):
-    pod, _ = running(world)
-    world.skip(10 * MINUTE)
-    world.runpod.terminate_pod(pod)
-    world.skip(40 * MINUTE)
+    ends_unseen(world, ran=10 * MINUTE, blind=40 * MINUTE)
     world.passes()
     world.call("POST", "/jobs/render-1/finish", {})
     for hours, usd in [(7, 40), (1, 40), (1, 8), (1, 8)]:
@@ -106,10 +111,7 @@ def test_an_empty_bill_proves_nothing_and_is_not_asked_for_ever(world):
 
 def test_the_excess_comes_out_of_the_months_that_it_went_into(deployment):
     with new_world(deployment, start=datetime(2027, 1, 31, 23, 0, tzinfo=UTC)) as world:
-        pod, _ = running(world)
-        world.skip(30 * MINUTE)
-        world.runpod.terminate_pod(pod)
-        world.skip(10 * HOUR)
+        ends_unseen(world, ran=30 * MINUTE, blind=10 * HOUR)
         world.passes()
         await_the_bill(world)
         months = [line(world, month=month)["spent_usd"] for month in ("2027-01", "2027-02")]
@@ -128,10 +130,7 @@ def test_a_second_run_in_the_dark_is_paid_for(world):
 
 
 def test_a_read_that_fails_after_the_outage_does_not_hide_it(world):
-    pod, _ = running(world)
-    world.skip(10 * MINUTE)
-    world.runpod.terminate_pod(pod)
-    world.skip(10 * HOUR)
+    pod = ends_unseen(world, ran=10 * MINUTE, blind=10 * HOUR)
     world.runpod.faults.append(Fault(f"/pods/{pod}", Response(500)))
     world.run(7 * MINUTE)
     world.runpod.faults.clear()
@@ -142,10 +141,7 @@ def test_a_read_that_fails_after_the_outage_does_not_hide_it(world):
 
 def test_money_back_for_last_month_takes_no_tenant_past_this_months_cap(deployment):
     with new_world(deployment, start=datetime(2027, 1, 31, 22, 0, tzinfo=UTC)) as world:
-        pod, _ = running(world)
-        world.skip(10 * MINUTE)
-        world.runpod.terminate_pod(pod)
-        world.skip(40 * MINUTE)
+        ends_unseen(world, ran=10 * MINUTE, blind=40 * MINUTE)
         world.passes()
         await_the_bill(world, hours=8)
         world.skip(HOUR - MINUTE)

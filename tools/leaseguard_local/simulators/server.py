@@ -29,6 +29,11 @@ class Response:
     body: Any = None  # bytes go out as they are, None as nothing, anything else as JSON
     headers: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def payload(self) -> bytes:
+        body = b"" if self.body is None else self.body
+        return body if isinstance(body, bytes) else json.dumps(body).encode()
+
 
 @dataclass
 class Fault:
@@ -118,8 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
         if response is None:
             return
-        body = b"" if response.body is None else response.body
-        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        payload = response.payload
         headers = {"content-type": "application/json", "content-length": str(len(payload))}
         self.send_response(response.status)
         for name, value in (headers | {k.lower(): v for k, v in response.headers.items()}).items():
