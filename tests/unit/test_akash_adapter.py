@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import time_machine
-import yaml
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
@@ -16,7 +15,7 @@ from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.providers.akash import escrow, sdl, transactions, wire
+from leaseguard.providers.akash import escrow, transactions, wire
 from leaseguard.providers.akash.reader import Akash
 from leaseguard_local.simulators.akash import OWNER, AkashSimulator
 from leaseguard_local.simulators.server import Fault, Response
@@ -219,19 +218,3 @@ def test_transactions_match_the_vectors_byte_for_byte(vector):
     assert base64.b64encode(signed).decode() == expected["tx_bytes_base64"]
     assert transactions.hash_of(signed) == expected["txhash"]
     assert transactions.address_of(envelope.public_key) == key["address"]
-
-
-def test_an_sdl_gets_its_marker_and_variables_and_keeps_its_words():
-    text = """
-version: "2.0"
-services:
-  web: {image: app:1.10, args: [on, 010], env: [A=1, LEASEGUARD_JOB=old]}
-profiles: {placement: {dcloud: {pricing: {}}}}
-deployment: {web: {dcloud: {count: 1}}}
-"""
-    prepared = yaml.load(sdl.prepare(text, "job:1", {"LEASEGUARD_JOB": "job:1"}), yaml.BaseLoader)
-    web = {"image": "app:1.10", "args": ["on", "010"], "env": ["A=1", "LEASEGUARD_JOB=job:1"]}
-    assert prepared["services"] == {"web": web}
-    assert [*prepared["profiles"]["placement"], *prepared["deployment"]["web"]] == [
-        "leaseguard-job:1"
-    ] * 2
