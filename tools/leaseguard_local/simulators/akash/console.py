@@ -18,6 +18,7 @@ from .deployments import Deployment, Deposit, Lease
 from .errors import Rejected
 from .shapes import Json
 from .state import State
+from .units import group_of
 
 MINIMUM_DEPOSIT_USD = 0.5
 
@@ -144,6 +145,10 @@ class Console(Simulator):
         _require(
             bool(sdl.strip()) and type(usd) in (int, float) and MINIMUM_DEPOSIT_USD <= usd < 1e12
         )
+        try:
+            placement, units = group_of(sdl)
+        except ValueError as error:
+            raise ConsoleError(400, f"Invalid SDL: {error}") from None
         deposit = round(usd * 1_000_000)
         if state.balance(self.owner, "uact") < deposit:
             raise ConsoleError(402, "Insufficient balance")
@@ -157,8 +162,8 @@ class Console(Simulator):
                 owner=self.owner,
                 dseq=dseq,
                 manifest_hash=_sha256(manifest),
-                persistent=bool(re.search(r"persistent[\"']?:\s*[\"']?true", sdl)),
-                placement=_placement(sdl),
+                units=units,
+                placement=placement,
                 created_at=state.height,
                 settled_at=state.height,
                 denoms=("uact",),
@@ -269,8 +274,3 @@ def _json(request: Request) -> Any:
 def _member(parent: Json, name: str, kind: type) -> Any:
     _require(isinstance(parent, dict) and type(parent.get(name)) is kind)
     return parent[name]
-
-
-def _placement(sdl: str) -> str:
-    named = re.search(r"placement:\s+[\"']?(\S+?)[\"']?:\s", sdl)
-    return named[1] if named else "dcloud"

@@ -54,7 +54,10 @@ def bid_entry(deployment: Deployment, bid: Lease) -> Json:
             "state": bid.state,
             "price": shapes.decimal_coin(deployment.denom, bid.rate),
             "created_at": height,
-            "resources_offer": [{"resources": shapes.resources(deployment), "count": 1}],
+            "resources_offer": [
+                {"resources": shapes.resources(unit), "count": unit.count}
+                for unit in deployment.units
+            ],
         },
         "escrow_account": {  # the provider's, not the deployment's
             "id": {"scope": "bid", "xid": f"{order}/{bid.provider}"},

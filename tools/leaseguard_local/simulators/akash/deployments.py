@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from .amounts import ONE
 from .errors import rejected
+from .units import Unit
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Deployment:
     owner: str
     dseq: int
     manifest_hash: bytes
-    persistent: bool
+    units: tuple[Unit, ...]  # Every group has the same.
     created_at: int
     settled_at: int
     denoms: tuple[str, ...]  # rent is paid in the first
@@ -141,6 +142,17 @@ def top_up(deployment: Deployment, deposits: list[Deposit]) -> Deployment:
     )
     in_debt = any(lease.unsettled for lease in leases)
     return replace(paid, leases=leases, escrow_state="overdrawn" if in_debt else "closed")
+
+
+def update(deployment: Deployment, manifest_hash: bytes) -> Deployment:
+    """Groups and leases stay, and the account is not settled."""
+    if deployment.state != "active":
+        raise rejected("deployment", 5)
+    if not manifest_hash:
+        raise rejected("deployment", 9)
+    if len(manifest_hash) != 32 or manifest_hash == deployment.manifest_hash:
+        raise rejected("deployment", 10)
+    return replace(deployment, manifest_hash=manifest_hash)
 
 
 def add_lease(deployment: Deployment, height: int, rate: int, provider: str) -> Deployment:

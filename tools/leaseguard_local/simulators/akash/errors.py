@@ -23,6 +23,8 @@ _DESCRIPTIONS = {
     ("deployment", 3): "Deployment exists",
     ("deployment", 4): "Deployment not found",
     ("deployment", 5): "Deployment closed",
+    ("deployment", 9): "Invalid: empty hash",
+    ("deployment", 10): "Invalid: deployment hash",
     ("escrow", 2): "account closed",
     ("escrow", 3): "account not found",
     ("escrow", 4): "account overdrawn",

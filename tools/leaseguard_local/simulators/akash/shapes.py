@@ -7,6 +7,7 @@ from typing import Any
 
 from .amounts import ONE, decimal_text
 from .deployments import Deployment, Lease
+from .units import Unit
 
 Json = dict[str, Any]
 
@@ -117,15 +118,18 @@ def lease_entry(deployment: Deployment, lease: Lease) -> Json:
     }
 
 
-def resources(deployment: Deployment) -> Json:
-    size = {"quantity": {"val": str(512 * 2**20)}}
-    storage: list[Json] = [{"name": "default", **size, "attributes": []}]
-    if deployment.persistent:
-        attributes = [{"key": "class", "value": "beta3"}, {"key": "persistent", "value": "true"}]
-        storage.append({"name": "data", **size, "attributes": attributes})
+def resources(unit: Unit) -> Json:
+    storage = [
+        {
+            "name": volume.name,
+            "quantity": {"val": str(volume.size)},
+            "attributes": [{"key": key, "value": value} for key, value in volume.attributes],
+        }
+        for volume in unit.storage
+    ]
     return {
         "cpu": {"units": {"val": "500"}, "attributes": []},
-        "memory": {**size, "attributes": []},
+        "memory": {"quantity": {"val": str(512 * 2**20)}, "attributes": []},
         "storage": storage,
         "gpu": {"units": {"val": "0"}, "attributes": []},
         "endpoints": [{"kind": "SHARED_HTTP", "sequence_number": 0}],
@@ -167,10 +171,11 @@ def _group(deployment: Deployment, gseq: int) -> Json:
             "requirements": {"signed_by": {"all_of": [], "any_of": []}, "attributes": []},
             "resources": [
                 {
-                    "resource": {"id": 1, **resources(deployment)},
-                    "count": 1,
+                    "resource": {"id": number, **resources(unit)},
+                    "count": unit.count,
                     "price": decimal_coin(deployment.denom, PRICE_CEILING),
                 }
+                for number, unit in enumerate(deployment.units, 1)
             ],
         },
         "created_at": str(deployment.created_at),

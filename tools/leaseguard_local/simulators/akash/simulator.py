@@ -6,11 +6,12 @@ Amounts are micro-units. A control acts in the newest block, so it shows at once
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import count
 
-from . import deployments
+from . import deployments, units
 from .account_controls import AccountControls
 from .addresses import OWNER, PROVIDER
 from .amounts import Amount, decimal_text, scaled
@@ -70,15 +71,20 @@ class AkashSimulator(AccountControls):
         transferred: Amount = 0,
         manifest_hash: bytes | str | None = None,
         persistent: bool = False,
+        volumes: Sequence[int] | None = None,
         owner: str = OWNER,
     ) -> str:
         """Stages a deployment whose last settlement left `deposit`; the wallet is not debited.
 
         `manifest_hash` is bytes or base64. If the provider's withdrawal is overdue already, it
-        comes in the next block.
+        comes in the next block. Each entry of `volumes` is a container with that many persistent
+        volumes; `persistent` is short for `volumes=(1,)`.
         """
-        if isinstance(manifest_hash, str):
-            manifest_hash = base64.b64decode(manifest_hash, validate=True)
+        if volumes is None:
+            volumes = (int(persistent),)
+        elif persistent or not volumes or min(volumes) < 0:
+            raise ValueError("give either persistent, or volumes with a number for each container")
+        digest = _hash(manifest_hash or b"")
         with self._chain.latest() as state:
             number = self._free_dseq(state, owner, dseq)
             created_at = state.height - max(age_blocks, settled_blocks_ago or 0)
@@ -95,8 +101,8 @@ class AkashSimulator(AccountControls):
                     Deployment(
                         owner=owner,
                         dseq=number,
-                        manifest_hash=manifest_hash or hashlib.sha256(b"%d" % number).digest(),
-                        persistent=persistent,
+                        manifest_hash=digest or hashlib.sha256(b"%d" % number).digest(),
+                        units=units.staged(volumes),
                         created_at=created_at,
                         settled_at=height,
                         denoms=(denom,),
@@ -113,7 +119,13 @@ class AkashSimulator(AccountControls):
             record(settled_at, scaled(deposit), scaled(transferred))
             return str(number)
 
+    def update(self, dseq: str, *, manifest_hash: bytes | str, owner: str = OWNER) -> None:
+        """The owner's MsgUpdateDeployment, with the hash as bytes or base64."""
+        with self._chain.latest() as state:
+            state.save(deployments.update(state.deployment(owner, int(dseq)), _hash(manifest_hash)))
+
     def add_lease(self, dseq: str, price: Amount, *, owner: str = OWNER) -> None:
+        """Leases the first group that has no live lease, or else a new group like the first."""
         with self._chain.latest() as state:
             deployment = state.deployment(owner, int(dseq))
             state.save(deployments.add_lease(deployment, state.height, scaled(price), PROVIDER))
@@ -215,6 +227,10 @@ class AkashSimulator(AccountControls):
         if state.deployments.get((owner, int(wanted))):
             raise rejected("deployment", 3)
         return int(wanted)
+
+
+def _hash(given: bytes | str) -> bytes:
+    return base64.b64decode(given, validate=True) if isinstance(given, str) else given
 
 
 def _live_leases(deployment: Deployment, gseq: int | None) -> list[Lease]:
