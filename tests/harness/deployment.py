@@ -19,6 +19,7 @@ from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.stack import local_stack
 from tests.harness.memory_table import MemoryTable
+from tests.harness.stand_ins import Bucket, Parameters, Topic
 
 
 class Deployment:
@@ -81,40 +82,61 @@ class Deployment:
             for statement in self._statements(role)
         )
 
+    def allows(self, action, resource):
+        return not self._running or self.grants(f"{self._running.name}Role", action, resource)
+
     def authorize(self, operation, parameters, actions, resource):
         """Notes a call to a stand-in, and refuses it unless the template allows it."""
         self._note_call(parameters, SimpleNamespace(name=operation))
-        for action in actions if self._running else ():
-            if not self.grants(f"{self._running.name}Role", action, resource):
-                raise ClientError(_refusal("AccessDeniedException")[1], operation)
+        if not all(self.allows(action, resource) for action in actions):
+            raise ClientError(_refusal("AccessDeniedException")[1], operation)
 
-    def reset(self, in_memory):
-        self.table, self.stand_ins = None, {}
-        dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
-        properties = self.template["Resources"]["Table"]["Properties"]
-        shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
+    def arn(self, service, resource):
+        _, partition, _, region, account, _ = self._table_arn.split(":")
+        return f"arn:{partition}:{service}:{region}:{account}:{resource}"
+
+    def reset(self, in_memory, stand_ins):
+        """`in_memory` is for the table, and `stand_ins` for SNS, SSM and S3."""
+        bucket, self.table, self.stand_ins = self.stand_ins.get("s3"), None, {}
+        if not bucket or bucket.reached_ministack:
+            self._empty_bucket()
         if in_memory:
             self.table = MemoryTable(self._note_table_call)
         else:
-            dynamodb.delete_table(TableName=table)
-            dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
-        s3, bucket = aws.client("s3"), self.stack.resources["Bucket"]
-        for stored in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
-            s3.delete_object(Bucket=bucket, Key=stored["Key"])
-        for upload in s3.list_multipart_uploads(Bucket=bucket).get("Uploads", []):
-            s3.abort_multipart_upload(Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
-        self.stack.new_emails()
+            self._empty_table()
+        if stand_ins:
+            self.stand_ins = {kind.service: kind(self) for kind in (Bucket, Parameters, Topic)}
+        self.new_emails()
         self.take_slack_queue()
         self.calls.clear()
         self.before_call = lambda function, operation, parameters: None
 
+    def new_emails(self):
+        return self.stand_ins.get("sns", self.stack).new_emails()
+
     def take_slack_queue(self):
+        if topic := self.stand_ins.get("sns"):
+            return topic.take_slack_queue()
         sqs, url, records = aws.client("sqs"), self.stack.resources["SlackQueue"], []
         while batch := sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10).get("Messages"):
             for message in batch:
                 records.append({"messageId": message["MessageId"], "body": message["Body"]})
                 sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
         return records
+
+    def _empty_table(self):
+        dynamodb, table = aws.client("dynamodb"), self.stack.resources["Table"]
+        properties = self.template["Resources"]["Table"]["Properties"]
+        shape = ("BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes")
+        dynamodb.delete_table(TableName=table)
+        dynamodb.create_table(TableName=table, **{field: properties[field] for field in shape})
+
+    def _empty_bucket(self):
+        s3, bucket = aws.client("s3"), self.stack.resources["Bucket"]
+        for stored in s3.list_objects_v2(Bucket=bucket).get("Contents", []):
+            s3.delete_object(Bucket=bucket, Key=stored["Key"])
+        for upload in s3.list_multipart_uploads(Bucket=bucket).get("Uploads", []):
+            s3.abort_multipart_upload(Bucket=bucket, Key=upload["Key"], UploadId=upload["UploadId"])
 
     @contextmanager
     def _acting_as(self, function):
@@ -137,6 +159,7 @@ class Deployment:
             keys=Credentials(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]),
         )
 
+    @functools.cache  # noqa: B019
     def _statements(self, role):
         iam, name = self._iam, self.stack.resources[role]
         documents = [
@@ -178,9 +201,7 @@ class Deployment:
     def _play_step_functions(self, params, model, **_):
         asked, executions = json.loads(params["body"]), self.workflows.executions
         resource = asked.get("stateMachineArn") or asked["executionArn"]
-        if self._running and not self.grants(
-            f"{self._running.name}Role", f"states:{model.name}", resource
-        ):
+        if not self.allows(f"states:{model.name}", resource):
             return _refusal("AccessDeniedException")
         if model.name == "DescribeExecution":
             if resource not in executions:

@@ -15,7 +15,6 @@ from leaseguard.actions.guard import logger
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
 from leaseguard_local.simulated import simulated
-from tests.harness.bucket import Bucket
 from tests.harness.timeline import Timeline, virtual_time
 from tests.harness.wires import wired
 from tests.harness.workflows import Workflows
@@ -122,7 +121,7 @@ class World:
 
     def emails(self, about=""):
         with self.deployment.as_deployer():
-            self._emails += self.deployment.stack.new_emails()
+            self._emails += self.deployment.new_emails()
         return [email for email in self._emails if about in email.subject]
 
     def slack_texts(self):
@@ -222,9 +221,9 @@ class World:
 
 @contextmanager
 def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline, shortcuts=IN_MEMORY):
-    """`shortcuts` skips the sockets to the simulators, and the round trip for the config."""
-    deployment.reset(in_memory)
-    deployment.stand_ins = {"s3": Bucket(deployment)} if shortcuts else {}
+    """`shortcuts` skips the sockets to the simulators, and uses the stand-ins for AWS."""
+    # MiniStack's own Lambdas can share its table, and then need the config and secrets there too.
+    deployment.reset(in_memory, stand_ins=in_memory and shortcuts)
     with (
         virtual_time(start, kind) as timeline,
         wired() if shortcuts else nullcontext() as wires,

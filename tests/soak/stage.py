@@ -2,9 +2,7 @@
 
 import io
 import itertools
-import json
 import random
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from types import SimpleNamespace
@@ -16,28 +14,6 @@ from leaseguard_local.simulators.server import Simulator
 from tests.harness import pods
 from tests.harness.world import new_world
 from tests.soak.overlap import Overlapping
-
-
-class Topic:
-    """SNS, with the mailbox and the Slack queue behind it."""
-
-    def __init__(self, deployment):
-        self._deployment, self._queue = deployment, []
-        self.emails = []
-
-    def publish(self, **call):
-        self._deployment.authorize("Publish", call, ["sns:Publish"], call["TopicArn"])
-        slack = call["MessageAttributes"]["slack"]["StringValue"] == "true"
-        email = SimpleNamespace(subject=call["Subject"], body=call["Message"], slack=slack)
-        email.at = time.time()
-        self.emails.append(email)
-        if slack:
-            body = json.dumps({"Subject": email.subject, "Message": email.body})
-            self._queue.append({"messageId": str(len(self.emails)), "body": body})
-
-    def take_slack_queue(self):
-        records, self._queue = self._queue, []
-        return records
 
 
 def _at_once(_pool, work, *arguments):
@@ -73,11 +49,8 @@ def staged(deployment, seed, start):
         ):
             stack.enter_context(patch)
         world = stack.enter_context(new_world(deployment, start, True, Overlapping, shortcuts=True))
-        world.log, world.topic = log, Topic(deployment)
+        world.log, world.topic = log, deployment.stand_ins["sns"]
         world.tolerate_failures = True
         world.timeline.while_asleep = deployment.as_deployer
-        deployment.stand_ins["sns"] = world.topic
-        queue = world.topic.take_slack_queue
-        stack.enter_context(mock.patch.object(deployment, "take_slack_queue", queue))
         stack.callback(world.timeline.close)
         yield world

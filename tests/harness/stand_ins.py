@@ -1,0 +1,178 @@
+"""SNS, SSM and S3's small files in memory, since a round trip to MiniStack costs milliseconds.
+
+Each holds a call to boto3's rules for it, and to the template's policies for its caller.
+"""
+
+import hashlib
+import io
+import json
+import threading
+import time
+from types import SimpleNamespace
+
+from botocore.validate import validate_parameters
+
+from leaseguard.services import aws, settings
+
+_SMALL_FILES = ("config/", "slack/", "spend/")
+_LISTINGS = {  # the operation of each, and the action that it needs
+    "list_objects_v2": ("ListObjectsV2", "ListBucket"),
+    "list_multipart_uploads": ("ListMultipartUploads", "ListBucketMultipartUploads"),
+}
+
+
+class _StandIn:
+    service = None
+
+    def __init__(self, deployment):
+        self._deployment, self._real = deployment, aws.client(self.service)
+        self._lock = threading.Lock()
+
+    def _admit(self, operation, call, resource, action=None, noted_as=None):
+        model = self._real.meta.service_model.operation_model(operation)
+        validate_parameters(call, model.input_shape)
+        actions = [f"{self.service}:{action or operation}"]
+        self._deployment.authorize(noted_as or operation, call, actions, resource)
+
+    def _error(self, code, operation):
+        return self._real.exceptions.from_code(code)({"Error": {"Code": code}}, operation)
+
+
+class Topic(_StandIn):
+    """The alerts' topic, with the mailbox and the Slack queue behind it."""
+
+    service = "sns"
+
+    def __init__(self, deployment):
+        super().__init__(deployment)
+        self.emails, self._unread, self._queue = [], [], []
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+    def publish(self, **call):
+        self._admit("Publish", call, call["TopicArn"])
+        if call["TopicArn"] != self._deployment.stack.resources["Alerts"]:
+            raise self._error("NotFound", "Publish")
+        if len(call["Message"].encode()) > 256 * 1024:
+            raise self._error("InvalidParameter", "Publish")
+        slack = call["MessageAttributes"]["slack"]["StringValue"] == "true"
+        email = SimpleNamespace(subject=call["Subject"], body=call["Message"], slack=slack)
+        email.at = time.time()
+        with self._lock:
+            self.emails.append(email)
+            self._unread.append(email)
+            if slack:
+                body = json.dumps({"Subject": email.subject, "Message": email.body})
+                self._queue.append({"messageId": str(len(self.emails)), "body": body})
+
+    def new_emails(self):
+        with self._lock:
+            emails, self._unread = self._unread, []
+        return emails
+
+    def take_slack_queue(self):
+        with self._lock:
+            records, self._queue = self._queue, []
+        return records
+
+
+class Parameters(_StandIn):
+    service = "ssm"
+
+    def __init__(self, deployment):
+        super().__init__(deployment)
+        self._stored = {}
+
+    def put_parameter(self, **call):
+        self._admit("PutParameter", call, self._arn(call["Name"]))
+        if call["Name"] in self._stored and not call.get("Overwrite"):
+            raise self._error("ParameterAlreadyExists", "PutParameter")
+        self._stored[call["Name"]] = {field: call[field] for field in ("Name", "Type", "Value")}
+
+    def get_parameter(self, **call):
+        self._admit("GetParameter", call, self._arn(call["Name"]))
+        if call["Name"] not in self._stored:
+            raise self._error("ParameterNotFound", "GetParameter")
+        return {"Parameter": self._shown(call["Name"], call)}
+
+    def delete_parameter(self, **call):
+        self._admit("DeleteParameter", call, self._arn(call["Name"]))
+        if not self._stored.pop(call["Name"], None):
+            raise self._error("ParameterNotFound", "DeleteParameter")
+
+    def get_parameters_by_path(self, **call):
+        self._admit("GetParametersByPath", call, self._arn(call["Path"]))
+        assert call["Recursive"]
+        root = call["Path"].rstrip("/") + "/"
+        return {"Parameters": [self._shown(n, call) for n in self._stored if n.startswith(root)]}
+
+    def get_paginator(self, name):
+        return SimpleNamespace(paginate=lambda **call: [getattr(self, name)(**call)])
+
+    def _shown(self, name, call):
+        parameter = self._stored[name]
+        sealed = parameter["Type"] == "SecureString" and not call.get("WithDecryption")
+        return parameter | ({"Value": "encrypted"} if sealed else {})
+
+    def _arn(self, name):
+        return self._deployment.arn("ssm", f"parameter{name}")
+
+
+class Bucket(_StandIn):
+    """Snapshots and launches stay on MiniStack, where agents reach them by signed URLs."""
+
+    service = "s3"
+
+    def __init__(self, deployment):
+        super().__init__(deployment)
+        self.reached_ministack = False  # until it has, the bucket there is empty
+        self._files = {}
+
+    def __getattr__(self, name):
+        self.reached_ministack = True
+        return getattr(self._real, name)
+
+    def put_object(self, **call):
+        if not self._keeps(call):
+            self.reached_ministack = True
+            return self._real.put_object(**call)
+        self._admit("PutObject", call, f"arn:aws:s3:::{call['Bucket']}/{call['Key']}")
+        etag = f'"{hashlib.md5(call["Body"]).hexdigest()}"'
+        with self._lock:
+            old = self._files.get(call["Key"], {}).get("ETag")
+            if "IfMatch" in call and not old:
+                raise self._error("NoSuchKey", "PutObject")
+            if call.get("IfMatch", old) != old or ("IfNoneMatch" in call and old):
+                raise self._error("PreconditionFailed", "PutObject")
+            kept = {"Body": call["Body"], "Metadata": call.get("Metadata", {}), "ETag": etag}
+            self._files[call["Key"]] = kept
+        return {"ETag": etag}
+
+    def get_object(self, **call):
+        if not self._keeps(call):
+            return self._real.get_object(**call)
+        bucket = f"arn:aws:s3:::{call['Bucket']}"
+        noted_as = "GetConfig" if call["Key"] == settings.CONFIG_KEY else None
+        self._admit("GetObject", call, f"{bucket}/{call['Key']}", noted_as=noted_as)
+        if file := self._files.get(call["Key"]):
+            return file | {"Body": io.BytesIO(file["Body"])}
+        # S3 says that a file is missing only to those who may list the bucket.
+        allowed = self._deployment.allows("s3:ListBucket", bucket)
+        raise self._error("NoSuchKey" if allowed else "AccessDenied", "GetObject")
+
+    def get_paginator(self, name):
+        if self.reached_ministack or name not in _LISTINGS:
+            return self._real.get_paginator(name)
+
+        def paginate(**call):
+            assert not call["Prefix"].startswith(_SMALL_FILES)
+            operation, action = _LISTINGS[name]
+            self._admit(operation, call, f"arn:aws:s3:::{call['Bucket']}", action)
+            return [{}]
+
+        return SimpleNamespace(paginate=paginate)
+
+    def _keeps(self, call):
+        ours = call["Bucket"] == self._deployment.stack.resources["Bucket"]
+        return ours and call["Key"].startswith(_SMALL_FILES)
