@@ -2,6 +2,8 @@
 
 import json
 import re
+import selectors
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -76,12 +78,10 @@ class Simulator:
 
     def __enter__(self) -> Self:
         self._server = _Server(self)
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def serve(self, request: Request) -> Response | None:
         """The answer as the faults leave it; None drops the connection."""
@@ -101,10 +101,30 @@ class Simulator:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
+    timeout = 0  # a caller that has already hung up must not hold up a stop
 
     def __init__(self, simulator: Simulator) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.simulator = simulator
+        self._bell, self._rope = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._thread.is_alive():
+            self._rope.send(b"!")
+            self._thread.join()
+        for each in (self._bell, self._rope):
+            each.close()
+        self.server_close()
+
+    def _serve(self) -> None:
+        """`serve_forever` polls for its end, which either delays each stop or burns a core."""
+        with selectors.DefaultSelector() as selector:
+            for each in (self.socket, self._bell):
+                selector.register(each, selectors.EVENT_READ)
+            while all(key.fileobj is not self._bell for key, _ in selector.select()):
+                self.handle_request()
 
 
 class _Handler(BaseHTTPRequestHandler):
