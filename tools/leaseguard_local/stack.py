@@ -40,6 +40,7 @@ class LocalStack:
         template["Globals"]["Function"]["Environment"]["Variables"]["API_URL"] = api_url
         template["Outputs"]["ApiUrl"]["Value"] = api_url
         self.resources = _deploy(template, "ENABLED" if schedules else "DISABLED")
+        self._environment = self.function("Api")["Environment"]["Variables"]
         self.api = self.guard.environment["API_URL"]
         # A pass may take minutes, or find every Lambda busy, and a timeout would run it twice.
         patient = BotoConfig(read_timeout=200, retries={"mode": "standard", "max_attempts": 10})
@@ -49,7 +50,7 @@ class LocalStack:
     @property
     def guard(self) -> Guard:
         """The stack as its deployer reaches it."""
-        return Guard(self.function("Api")["Environment"]["Variables"])
+        return Guard(self._environment)
 
     @property
     def akash_address(self) -> str:
