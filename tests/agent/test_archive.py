@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaseguard_pod import pack
+from leaseguard_pod.entries import BadArchive, read_entries
 from leaseguard_pod.failure import Failure
-from leaseguard_pod.members import BadArchive, read_members
 from leaseguard_pod.paths import resolve
 from leaseguard_pod.unpack import unpack
 from tests.agent.helpers import archive_of, contents, picture, write
@@ -31,7 +31,7 @@ def restore(archive, *paths, part_bytes=1 << 20):
 
 
 def names_in(archive):
-    return [Path(member.path).name for member in read_members(iter([archive]))]
+    return [Path(entry.path).name for entry in read_entries(iter([archive]))]
 
 
 @contextmanager
@@ -202,10 +202,10 @@ def test_memory_does_not_grow_with_the_number_of_files(tmp_path, monkeypatch):
     assert peak_of(1000) < peak_of(100) + 150_000
 
 
-def forge(*members):
+def forge(*entries):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, kind, link in members:
+        for name, kind, link in entries:
             header = tarfile.TarInfo(name)
             header.type, header.linkname, header.mode = kind, link, 0o777
             archive.addfile(header)
@@ -220,14 +220,14 @@ kinds = st.sampled_from([FILE, FOLDER, SYMLINK, LINK, tarfile.CHRTYPE])
 
 
 @given(st.lists(st.tuples(places, kinds, places), max_size=4))
-def test_nothing_is_written_outside_whatever_the_archive_holds(members):
+def test_nothing_is_written_outside_whatever_the_archive_holds(entries):
     with scratch() as home:
         outside, base = write(home / "outside", {"secret": b"x"}), str(home)[1:]
         before = picture(outside)
         archive = forge(
             (f"{base}/data", FOLDER, ""),
             (f"{base}/data/a", SYMLINK, str(outside)),
-            *((f"{a}{base}/{b}", kind, f"{c}{base}/{d}") for (a, b), kind, (c, d) in members),
+            *((f"{a}{base}/{b}", kind, f"{c}{base}/{d}") for (a, b), kind, (c, d) in entries),
         )
         with suppress(Failure, IsADirectoryError):
             restore(archive, home / "data")

@@ -35,12 +35,12 @@ class Archive:
     def _section(self, root: Root) -> Iterator[bytes]:
         # Links do not cross paths, so that each path can be restored without the others.
         links = _HardLinks()
-        yield from self._member(root.path, root.real, os.stat(root.real), links)
+        yield from self._entry(root.path, root.real, os.stat(root.real), links)
         if os.path.isdir(root.real):
             for real, status in walk(root):
-                yield from self._member(root.path + real[len(root.real) :], real, status, links)
+                yield from self._entry(root.path + real[len(root.real) :], real, status, links)
 
-    def _member(
+    def _entry(
         self, path: str, real: str, status: os.stat_result, links: "_HardLinks"
     ) -> Iterator[bytes]:
         name = path[1:]
@@ -96,13 +96,13 @@ def _check(root: Root) -> None:
 
 
 def _header(name: str, status: os.stat_result, kind: bytes, link: str = "") -> bytes:
-    member = tarfile.TarInfo(_portable(name))
-    member.type, member.linkname = kind, _portable(link)
-    member.size = status.st_size if kind == tarfile.REGTYPE else 0
-    member.mode, member.uid, member.gid = stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
-    member.mtime = int(status.st_mtime)
-    member.pax_headers = {"mtime": f"{Decimal(status.st_mtime_ns).scaleb(-9):f}"}
-    return member.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+    entry = tarfile.TarInfo(_portable(name))
+    entry.type, entry.linkname = kind, _portable(link)
+    entry.size = status.st_size if kind == tarfile.REGTYPE else 0
+    entry.mode, entry.uid, entry.gid = stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
+    entry.mtime = int(status.st_mtime)
+    entry.pax_headers = {"mtime": f"{Decimal(status.st_mtime_ns).scaleb(-9):f}"}
+    return entry.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
 
 def _portable(name: str) -> str:

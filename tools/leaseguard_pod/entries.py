@@ -34,31 +34,31 @@ class BadArchive(Failure):
 
 
 @dataclass(frozen=True)
-class Member:
+class Entry:
     path: str  # absolute, with no "." or ".."
     kind: bytes
     link: str  # for a hard link, as clean as `path`
     mode: int
     owner: Tuple[int, int]
     mtime_ns: int
-    content: Iterator[bytes]  # valid until the next member is read
+    content: Iterator[bytes]  # valid until the next entry is read
 
 
-def read_members(parts: Iterator[bytes]) -> Iterator[Member]:
+def read_entries(parts: Iterator[bytes]) -> Iterator[Entry]:
     stream = _Inflated(parts)
     with _damage_named(), tarfile.TarFile(
         fileobj=cast(IO[bytes], stream), encoding="utf-8", errors="surrogateescape"
     ) as archive:
         while header := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-            yield _member(header, stream)
+            yield _entry(header, stream)
         stream.expect_end()
 
 
-def _member(header: tarfile.TarInfo, stream: "_Inflated") -> Member:
+def _entry(header: tarfile.TarInfo, stream: "_Inflated") -> Entry:
     if header.type not in KINDS or header.issparse() or header.size < 0:
         raise BadArchive(f"{header.name!r} is of a kind that snapshots do not hold")
-    return Member(
+    return Entry(
         path=_absolute(header.name),
         kind=header.type,
         link=_absolute(header.linkname) if header.islnk() else _native(header.linkname),
@@ -138,7 +138,7 @@ class _Inflated:
 
     def seek(self, position: int) -> None:
         if position < self._position:
-            raise BadArchive("its members overlap")
+            raise BadArchive("its entries overlap")
         for _ in self.take(position - self._position):
             pass
 
