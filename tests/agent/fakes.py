@@ -71,10 +71,14 @@ class FakeGuard(Simulator):
     def order(self, **changes):
         self.orders = self.orders | changes
 
-    def order_snapshot(self, snapshot_id, *paths):
-        self.order(hold=True, snapshot={"id": snapshot_id, "paths": [str(p) for p in paths]})
+    def order_snapshot(self, snapshot_id, *paths, stop_seconds=20):
+        """With no `stop_seconds` it speaks like the first guard."""
+        snapshot = {"id": snapshot_id, "paths": [str(path) for path in paths]}
+        if stop_seconds is not None:
+            snapshot["stop_seconds"] = stop_seconds
+        self.order(hold=True, snapshot=snapshot)
 
-    def order_restore(self, restore_id, parts, *paths, mode="replace"):
+    def order_restore(self, restore_id, parts, *paths, mode="replace", **more):
         names = [str(path) for path in paths]
         listed = [{"size": len(part), "sha256": sha256(part)} for part in parts]
         manifest = json.dumps({"format": 1, "paths": names, "parts": listed}).encode()
@@ -87,7 +91,7 @@ class FakeGuard(Simulator):
             "manifest_url": self.store.signed("/manifest"),
             "manifest_sha256": hashlib.sha256(manifest).hexdigest(),
         }
-        self.order(hold=False, snapshot=None, restore=restore)
+        self.order(hold=False, snapshot=None, restore=restore | more)
 
     def result(self, kind, state):
         """The first snapshot or restore that was reported in this state."""

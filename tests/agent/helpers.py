@@ -1,13 +1,19 @@
 import os
 import stat
+import sys
 import time
 from pathlib import Path
 
 from leaseguard_local.simulators.server import Fault
+from leaseguard_pod.contents import contents_of
 from leaseguard_pod.pack import Archive
+from leaseguard_pod.paths import resolve
+from leaseguard_pod.unpack import unpack
 
 # Appends a line to the file "starts" each time it starts.
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
+# The agent, but it gives up on a silent guard's first answer sooner.
+IMPATIENT = "boot.BRIEF_SECONDS = 0.2"
 
 
 def until(read, patience=90):
@@ -51,8 +57,46 @@ def contents(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in files}
 
 
+def chunks_of(*paths):
+    return Archive().chunks(contents_of([str(path) for path in paths]).roots)
+
+
 def archive_of(*paths):
-    return b"".join(Archive([str(path) for path in paths]).chunks())
+    return b"".join(chunks_of(*paths))
+
+
+def restore(archive, *paths, part_bytes=1 << 20):
+    roots = resolve([str(path) for path in paths])
+    starts = range(0, len(archive), part_bytes)
+    unpack((archive[start : start + part_bytes] for start in starts), roots, roots)
+
+
+def run_once(container):
+    container.boot(["true"])
+    assert container.exit_code() == 0
+
+
+def take_snapshot(guard, *paths, snapshot_id="s1", **options):
+    def outcome():
+        result = guard.last.get("snapshot")
+        return result and result["id"] == snapshot_id and result["state"] != "uploading" and result
+
+    guard.order_snapshot(snapshot_id, *paths, **options)
+    return until(outcome)
+
+
+def restore_from(result, guard, container, mode="replace"):
+    """Boots with the snapshot that was reported, and returns the paths that were written."""
+    parts = guard.store.parts_of(result["id"])
+    guard.order_restore(result["id"], parts, *result["paths"], mode=mode, empty=result["empty"])
+    run_once(container)
+    return guard.last["restore"]["written"]
+
+
+def patched(statement):
+    """The agent, with something in its modules replaced."""
+    modules = "from leaseguard_pod import boot, main, mounts, volumes"
+    return [sys.executable, "-S", "-c", f"{modules}; {statement}; main.main()"]
 
 
 def picture(root):

@@ -15,19 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaseguard_pod import pack
+from leaseguard_pod.contents import plain_contents_of
 from leaseguard_pod.entries import BadArchive, read_entries
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.paths import resolve
-from leaseguard_pod.unpack import unpack
-from tests.agent.helpers import archive_of, contents, picture, write
+from tests.agent.helpers import archive_of, chunks_of, contents, picture, restore, write
 
 NOBODY = 65534
-
-
-def restore(archive, *paths, part_bytes=1 << 20):
-    roots = resolve([str(path) for path in paths])
-    starts = range(0, len(archive), part_bytes)
-    unpack((archive[start : start + part_bytes] for start in starts), roots, roots)
 
 
 def names_in(archive):
@@ -151,11 +145,12 @@ def test_the_agents_state_is_neither_saved_nor_removed_and_sockets_are_skipped(d
         ({"data": b""}, "is empty"),
         ({"data/state/.leaseguard-pod/pod.json": b"{}"}, "is empty"),
         ({"data/file": b"half", "data/.leaseguard-pod-restoring": b""}, "cut short"),
+        ({"data": b"pages", "data-wal": b"commits"}, "part of a database"),
     ],
 )
-def test_a_path_that_is_not_worth_a_snapshot_fails(tmp_path, files, problem):
+def test_a_path_that_the_first_guard_would_misjudge_fails(tmp_path, files, problem):
     with pytest.raises(Failure, match=problem):
-        archive_of(write(tmp_path, files) / "data")
+        plain_contents_of([str(write(tmp_path, files) / "data")])
 
 
 @pytest.mark.parametrize("path", ["data", "/", "/data/../etc", ""])
@@ -168,7 +163,7 @@ def test_a_path_must_be_absolute_and_plain(path):
 def test_a_file_that_changes_while_it_is_read_fails(tmp_path, size):
     file = write(tmp_path, {"file": bytes(1 << 20)}) / "file"
     os.utime(file, (0, 0))
-    chunks = pack.Archive([str(file)]).chunks()
+    chunks = chunks_of(file)
     next(chunks), next(chunks)
     file.write_bytes(b"x" * size)
     with pytest.raises(Failure, match="changed while it was read"):

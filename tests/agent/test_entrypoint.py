@@ -50,12 +50,16 @@ def test_each_boot_reports_under_a_new_name(container, guard):
     first = guard.reports[0]
     assert first == {
         "protocol": 1,
+        "revision": 2,
         "rental": "28337339",
+        "member": None,
         "boot": first["boot"],
         "uptime_seconds": first["uptime_seconds"],
         "phase": "booting",
         "snapshot": None,
         "restore": None,
+        "volumes": None,
+        "empty_at_start": None,
         "complaints": [],
     }
     assert guard.last["phase"] == "running"
@@ -112,13 +116,15 @@ def test_the_zipapp_pauses_resumes_and_ends_a_pod_on_python_38(
     program = [python_38(), "-I", tmp_path / "leaseguard-pod"]
     pod = rent(runtime=3600)
     (data / os.fsdecode(b"caf\xe9")).symlink_to("model.bin")
+    os.truncate(data / "model.bin", 3 << 20)
     before = picture(data)
 
+    container.boot(["sh", "-c", "trap '' TERM; echo $$ >> starts; exec sleep 60"], program)
+    until(lambda: container.starts)
     guard.order_snapshot("s1", data)
-    container.boot(program=program)
     until(lambda: guard.result("snapshot", "uploaded"))
     container.kill()
-    shutil.rmtree(data)
+    shutil.rmtree(data / "logs")
 
     guard.order_restore("s1", store.parts_of("s1"), data)
     container.boot(["sh", "-c", "exit 5"], program)

@@ -10,6 +10,7 @@ from tests.agent.helpers import (
     contents,
     let_reports_pass,
     picture,
+    run_once,
     silence,
     until,
     write,
@@ -23,11 +24,6 @@ def parts(data):
     return [archive[start : start + 300_000] for start in range(0, len(archive), 300_000)]
 
 
-def run_once(container):
-    container.boot(["true"])
-    assert container.exit_code() == 0
-
-
 def test_replace_leaves_exactly_the_snapshot_before_the_workload_starts(
     container, guard, data, parts
 ):
@@ -37,7 +33,12 @@ def test_replace_leaves_exactly_the_snapshot_before_the_workload_starts(
     container.boot(["cp", "data/model.bin", "seen"])
     assert (container.exit_code(), container.read("seen")) == (0, "weights")
     assert (picture(data), data.stat().st_ino) == (before, folder)
-    assert guard.last["restore"] == {"id": "s1", "state": "restored", "error": None}
+    assert guard.last["restore"] == {
+        "id": "s1",
+        "state": "restored",
+        "error": None,
+        "written": [str(data)],
+    }
 
 
 def test_fill_restores_only_what_is_missing_or_empty(container, guard, store, data, tmp_path):
@@ -50,7 +51,7 @@ def test_fill_restores_only_what_is_missing_or_empty(container, guard, store, da
 
     store.requests.clear()
     run_once(container)
-    assert (store.requests, guard.last["restore"]["state"]) == ([], "restored")
+    assert (store.requests, guard.last["restore"]["written"]) == ([], [])
 
 
 def test_a_repeated_replace_does_not_undo_the_workloads_writes(container, guard, data, parts):

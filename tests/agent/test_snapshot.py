@@ -2,7 +2,6 @@ import base64
 import io
 import random
 import shutil
-import sys
 import tarfile
 import threading
 from types import SimpleNamespace
@@ -14,7 +13,7 @@ from leaseguard_pod import background, snapshot, workload
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
 from tests.agent.fakes import sha256
-from tests.agent.helpers import is_alive, let_reports_pass, silence, until
+from tests.agent.helpers import is_alive, let_reports_pass, patched, silence, until
 
 
 @pytest.fixture
@@ -51,6 +50,9 @@ def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, 
         "bytes": (16 << 20) + len(last),
         "files": 3,
         "checksum": sha256(digests) + "-2",
+        "paths": [str(data)],
+        "empty": [],
+        "unclean": None,
     }
     assert sorted(request.path[-1] for request in store.requests) == ["1", "2", "2"]
     assert sum(request.path.endswith("/parts") for request in guard.requests) == 3
@@ -87,10 +89,9 @@ def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, stor
 
 def test_a_script_is_told_to_stop_before_its_children_are(monkeypatch):
     told = []
-    monkeypatch.setattr(workload, "_descendants", lambda: [32767, 301, 300])  # the ids wrapped
+    monkeypatch.setattr(workload, "descendants", lambda: [32767, 301, 300])  # the ids wrapped
     monkeypatch.setattr(workload, "_send", lambda pid, _number: told.append(pid))
-    monkeypatch.setattr(workload.Workload, "reap", lambda _: False)
-    workload.Workload(["true"], 1).stop()
+    workload.Workload(["true"]).terminate()
     assert told[:3] == [32767, 301, 300]
 
 
@@ -120,17 +121,18 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
     (container.home / "log").unlink()
     shutil.rmtree(container.home / "disk")
     (container.home / "volume").rename(container.home / "my volume")
-    (container.home / "mounts").write_text(f"/dev/sdb {container.home}/my\\040volume xfs rw 0 0\n")
+    (container.home / "mounts").write_text(
+        f"2 1 8:16 / {container.home}/my\\040volume rw - xfs /dev/sdb rw\n"
+    )
     silence(guard)
     silence(runpod)
-    mounted = "from leaseguard_pod import main, state; state.MOUNTS = 'mounts'; main.main()"
-    container.boot(program=[sys.executable, "-S", "-c", mounted])
+    container.boot(program=patched("mounts.TABLE = 'mounts'"))
     until(lambda: "waiting for it" in container.read("log") or len(container.starts) > 1)
     assert (len(container.starts), "the deadline has come" in container.read("log")) == (1, False)
 
 
 def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):
-    guard.order_snapshot("s1", data, data.parent / "wiped")
+    guard.order_snapshot("s1", data, data.parent / "wiped", stop_seconds=None)
     assert "is missing" in until(lambda: guard.result("snapshot", "failed"))["error"]
     until(lambda: len(running.starts) == 2)
     let_reports_pass(guard)

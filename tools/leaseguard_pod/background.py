@@ -1,7 +1,7 @@
 """Work that may hang, and work that is tried again."""
 
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Callable, Iterator, TypeVar
 
 from leaseguard_pod.failure import Failure
@@ -9,6 +9,7 @@ from leaseguard_pod.web import CallFailed
 
 T = TypeVar("T")
 
+TICK_SECONDS = 0.05
 # About 25 seconds in all: enough for a blip, and short beside a held workload's cost.
 RETRY_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 8)
 
@@ -25,6 +26,14 @@ def in_background(work: Callable[[], T]) -> "Future[T]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def await_result(work: Callable[[], T], check: Callable[[], None]) -> T:
+    """Calls `check` while the work goes on, which may end the wait by raising."""
+    outcome = in_background(work)
+    while not wait([outcome], TICK_SECONDS).done:
+        check()
+    return outcome.result()
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:

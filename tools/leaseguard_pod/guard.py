@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import wait
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 from urllib.parse import quote
 
 from leaseguard_pod import protocol
@@ -14,7 +14,7 @@ from leaseguard_pod.background import backoff, in_background
 from leaseguard_pod.failure import Complaints, Failure, describe
 from leaseguard_pod.limits import Word
 from leaseguard_pod.protocol import Orders, Part, Phase, RestoreResult, SignedUpload, SnapshotResult
-from leaseguard_pod.settings import Access
+from leaseguard_pod.settings import Settings
 from leaseguard_pod.shapes import parse
 from leaseguard_pod.state import State
 from leaseguard_pod.web import CallFailed, call_api
@@ -33,20 +33,30 @@ class Status:
     ending: bool = False  # reported in place of the phase, which goes on underneath
     snapshot: Optional[SnapshotResult] = None
     restore: Optional[RestoreResult] = None
+    volumes: Optional[int] = None
+    empty_at_start: Optional[List[str]] = None
+
+
+@dataclass(frozen=True)
+class JobPaths:
+    """As the guard last gave them."""
+
+    paths: List[str]
 
 
 class Guard:
     def __init__(
-        self,
-        access: Optional[Access],
-        rental: Optional[str],
-        phase: Phase,
-        state: State,
-        complaints: Complaints,
+        self, settings: Settings, phase: Phase, state: State, complaints: Complaints
     ) -> None:
         self.orders: Optional[Orders] = None  # the latest; None until this boot has an answer
-        self._access = access
-        self._identity = {"rental": rental, "boot": secrets.token_hex(16)}
+        self.is_configured = settings.guard is not None
+        self._access = settings.guard
+        self._paths_at_launch = settings.paths
+        self._identity = {
+            "rental": settings.rental,
+            "member": settings.member,
+            "boot": secrets.token_hex(16),
+        }
         self._state = state
         self._complaints = complaints
         self._booted = time.monotonic()
@@ -60,6 +70,11 @@ class Guard:
     def start(self) -> None:
         if self._access:
             in_background(self._keep_reporting)
+
+    def job_paths(self) -> Optional[List[str]]:
+        """None if nobody has said."""
+        told = self._state.get(JobPaths)
+        return told.paths if told else self._paths_at_launch
 
     def tell(self, **changes: Any) -> None:
         """Changes fields of the status, and reports at once if that is news."""
@@ -80,13 +95,6 @@ class Guard:
         """On a new connection, since the regular report may be stuck on a dead one."""
         if self._access:
             wait([in_background(self._report)], BRIEF_SECONDS)
-
-    def await_first_answer(self) -> None:
-        with self._lock:
-            self._lock.wait_for(
-                lambda: not self._access or self.orders,
-                self._booted + BRIEF_SECONDS - time.monotonic(),
-            )
 
     def await_last_report(self) -> None:
         with self._lock:
@@ -130,10 +138,13 @@ class Guard:
     def _body(self, status: Status) -> Dict[str, object]:
         return {
             "protocol": protocol.VERSION,
+            "revision": protocol.REVISION,
             "uptime_seconds": int(time.monotonic() - self._booted),
             "phase": "ending" if status.ending else status.phase,
             "snapshot": status.snapshot and asdict(status.snapshot),
             "restore": status.restore and asdict(status.restore),
+            "volumes": status.volumes,
+            "empty_at_start": status.empty_at_start,
             "complaints": self._complaints.current(),
         }
 
@@ -145,6 +156,8 @@ class Guard:
                 log.info("the guard answers again")
             if orders.deadline:
                 self._state.put(Word.of(orders.deadline, time.time()))
+            if orders.paths is not None and self._state.get(JobPaths) != JobPaths(orders.paths):
+                self._state.put(JobPaths(orders.paths))
             self.orders, self._answered, self._is_silent = orders, number, False
 
     def _note_silence(self, error: Exception) -> None:

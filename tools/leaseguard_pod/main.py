@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from typing import Iterator, List, NoReturn, Sequence
 
+from leaseguard_pod.background import in_background
+from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
 from leaseguard_pod.failure import Complaints
 from leaseguard_pod.guard import Guard
@@ -17,7 +19,9 @@ from leaseguard_pod.protocol import Phase
 from leaseguard_pod.restore import Restorer
 from leaseguard_pod.settings import read_settings
 from leaseguard_pod.state import State
+from leaseguard_pod.stopping import Stopper
 from leaseguard_pod.supervisor import BESIDE, Supervisor
+from leaseguard_pod.volumes import keep_counting_volumes
 from leaseguard_pod.workload import Workload
 
 M_MMAP_THRESHOLD = -3
@@ -52,17 +56,21 @@ def _run(command: Sequence[str]) -> int:
     if settings.restore_due and not command:
         complaints.add("restore", f"a restore is due, but {BESIDE}")
     phase: Phase = "booting" if command else "beside"
-    workload = Workload(command, settings.stop_seconds)
-    state = State(settings.rental, complaints)
-    guard = Guard(settings.guard, settings.rental, phase, state, complaints)
+    workload = Workload(command)
+    state = State(settings.rental, settings.member, complaints)
+    guard = Guard(settings, phase, state, complaints)
     deadline = Deadline(settings, guard, state, complaints)
     restorer = Restorer(settings.restore_due, guard, state, complaints)
-    supervisor = Supervisor(workload, guard, deadline, state, restorer)
+    boot = Boot(guard, restorer, settings.wait_seconds)
+    stopper = Stopper(workload, settings.stop_seconds, state)
+    supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot)
 
     workload.take_charge()
     state.keep_in(settings.state_dir)
     guard.start()
     deadline.start()
+    if settings.in_kubernetes:
+        in_background(lambda: keep_counting_volumes(guard))
     return supervisor.run() if command else supervisor.run_beside()
 
 

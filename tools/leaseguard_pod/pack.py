@@ -1,48 +1,56 @@
 """A job's paths as a stream of gzipped PAX tar. Nothing is kept for each file, as tarfile would."""
 
+import gzip
 import os
 import stat
 import tarfile
 import zlib
-from dataclasses import replace
 from decimal import Decimal
-from typing import Dict, Iterator, Optional, Sequence, Tuple
+from functools import lru_cache
+from typing import Dict, Iterator, Optional, Sequence, Tuple, Union
 
 from leaseguard_pod.failure import Failure
-from leaseguard_pod.paths import Root, is_empty, is_file, is_half_restored, resolve, walk
+from leaseguard_pod.paths import Root, is_file, walk
+from leaseguard_pod.sparse import BIG_HOLE_BYTES, stretches
 
 CHUNK_BYTES = 256 << 10
 GZIP_FRAMING = 16 + zlib.MAX_WBITS
 LINK_TABLE_BYTES = 12 << 20
 LINK_ENTRY_BYTES = 350  # besides the name
 
+Piece = Union[bytes, int]  # bytes of the tar, or the length of a hole
+
 
 class Archive:
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self) -> None:
         self.files = 0  # so far; folders do not count
-        self._paths = paths
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, roots: Sequence[Root]) -> Iterator[bytes]:
         """Some are empty, so that the reader gets a turn however well the data compresses."""
-        roots = resolve(self._paths)
-        for root in roots:
-            _check(root)
         compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         for root in roots:
-            yield from map(compressor.compress, self._section(root))
+            for piece in self._section(root):
+                if isinstance(piece, bytes):
+                    yield compressor.compress(piece)
+                else:
+                    # A gzip file may be many joined together, so zeros are compressed only once.
+                    yield compressor.flush()
+                    yield from (_gzipped_hole() for _ in range(piece // BIG_HOLE_BYTES))
+                    compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         yield compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
 
-    def _section(self, root: Root) -> Iterator[bytes]:
+    def _section(self, root: Root) -> Iterator[Piece]:
         # Links do not cross paths, so that each path can be restored without the others.
         links = _HardLinks()
-        yield from self._entry(root.path, root.real, os.stat(root.real), links)
-        if os.path.isdir(root.real):
+        status = os.stat(root.real)
+        yield from self._entry(root.path, root.real, status, links)
+        if stat.S_ISDIR(status.st_mode):
             for real, status in walk(root):
                 yield from self._entry(root.path + real[len(root.real) :], real, status, links)
 
     def _entry(
         self, path: str, real: str, status: os.stat_result, links: "_HardLinks"
-    ) -> Iterator[bytes]:
+    ) -> Iterator[Piece]:
         name = path[1:]
         if stat.S_ISDIR(status.st_mode):
             yield _header(name, status, tarfile.DIRTYPE)
@@ -82,17 +90,9 @@ class _HardLinks:
         return None
 
 
-def _check(root: Root) -> None:
-    if not os.path.lexists(root.real):
-        raise Failure(f"{root.path!r} is missing")
-    if is_half_restored(root):
-        raise Failure(f"{root.path!r} holds a restore that was cut short")
-    if is_empty(replace(root, nested=frozenset())):
-        raise Failure(f"{root.path!r} is empty")
-    for folder in map(os.path.dirname, root.nested):
-        # A restore would have to write through a link that came out of the archive.
-        if os.path.realpath(folder) != folder:
-            raise Failure(f"a path lies behind a symlink in {root.path!r}: name its target instead")
+@lru_cache(maxsize=None)
+def _gzipped_hole() -> bytes:
+    return gzip.compress(bytes(BIG_HOLE_BYTES), mtime=0)
 
 
 def _header(name: str, status: os.stat_result, kind: bytes, link: str = "") -> bytes:
@@ -110,15 +110,21 @@ def _portable(name: str) -> str:
     return os.fsencode(name).decode("utf-8", "surrogateescape")
 
 
-def _content(real: str, listed: os.stat_result) -> Iterator[bytes]:
+def _content(real: str, listed: os.stat_result) -> Iterator[Piece]:
     left = listed.st_size
     # The flags matter if the file has just been swapped for a symlink or a pipe.
     descriptor = os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        while left and (chunk := os.read(descriptor, min(left, CHUNK_BYTES))):
-            left -= len(chunk)
-            yield chunk
-        if left or os.read(descriptor, 1) or _version(os.lstat(real)) != _version(listed):
+        for at, end, is_hole in stretches(descriptor, listed):
+            if is_hole:
+                left -= end - at
+                yield end - at
+                continue
+            while at < end and (chunk := os.pread(descriptor, min(end - at, CHUNK_BYTES), at)):
+                at, left = at + len(chunk), left - len(chunk)
+                yield chunk
+        has_grown = os.pread(descriptor, 1, listed.st_size)
+        if left or has_grown or _version(os.lstat(real)) != _version(listed):
             raise Failure(f"{real!r} changed while it was read")
     finally:
         os.close(descriptor)

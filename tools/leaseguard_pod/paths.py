@@ -1,37 +1,52 @@
 """A job's paths on disk: what is in them, and what in them is not the job's."""
 
+import errno
+import hashlib
 import os
 import stat
 from contextlib import closing
 from dataclasses import dataclass
-from typing import FrozenSet, Generator, List, Sequence, Tuple
+from typing import FrozenSet, Generator, List, Optional, Sequence, Tuple
 
 from leaseguard_pod.failure import Failure
 
 STATE_FOLDER = ".leaseguard-pod"
-# It lies in a path while that is being restored, and so shares the fate of the data, which a
-# state file on another disk does not.
+# It lies in a folder, or beside a file, while that is being restored, and so shares the fate of
+# the data, which a state file on another disk does not.
 RESTORE_MARK = ".leaseguard-pod-restoring"
 RESERVED_NAMES = frozenset({STATE_FOLDER, RESTORE_MARK})
+# SQLite and DuckDB keep commits beside a database, in a file that is named after it.
+COMPANIONS = ("-wal", "-journal", ".wal")
+SIDE_FILES = (*COMPANIONS, "-shm")  # The last is an index that SQLite builds again.
 
 
 @dataclass(frozen=True)
 class Root:
-    """One of the job's paths."""
+    """One of the job's paths, or a database's companion."""
 
     path: str  # as the job names it
     real: str  # where that leads
     nested: FrozenSet[str]  # where other paths of the job begin inside it; they are not its own
 
     @property
-    def mark(self) -> str:
+    def folder_mark(self) -> str:
         return os.path.join(self.real, RESTORE_MARK)
+
+    @property
+    def file_mark(self) -> str:
+        folder, name = os.path.split(self.real)
+        digest = hashlib.sha256(os.fsencode(name)).hexdigest()  # The name may be too long to add.
+        return os.path.join(folder, f"{RESTORE_MARK}-{digest[:16]}")
+
+    def locate(self, path: str) -> str:
+        return self.real + path[len(self.path) :]
+
+    def beside(self, suffixes: Sequence[str]) -> List["Root"]:
+        return [Root(self.path + suffix, self.real + suffix, frozenset()) for suffix in suffixes]
 
 
 def resolve(paths: Sequence[str]) -> List[Root]:
-    """Outer paths come before those inside them."""
-    if not paths:
-        raise Failure("no paths were given")
+    """Outer paths come before those inside them, and a file before its companions."""
     names = sorted({normalize(path) for path in paths})
     return [_root(name, names) for name in names]
 
@@ -65,12 +80,44 @@ def walk(root: Root) -> Generator[Tuple[str, os.stat_result], None, None]:
             listing.close()
 
 
+def status_of(real: str) -> Optional[os.stat_result]:
+    """None if it is missing. Unlike os.path's tests, it does not take a failing disk for that."""
+    try:
+        return os.lstat(real)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            return None
+        raise
+
+
+def is_folder(real: str) -> bool:
+    status = status_of(real)
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def is_regular(real: str) -> bool:
+    status = status_of(real)
+    return status is not None and stat.S_ISREG(status.st_mode)
+
+
+def exists(root: Root) -> bool:
+    return is_folder(root.real) or is_regular(root.real)
+
+
+def side_files(root: Root, suffixes: Sequence[str] = SIDE_FILES) -> List[Root]:
+    """Those that are there."""
+    if is_folder(root.real):
+        return []
+    return [side for side in root.beside(suffixes) if is_regular(side.real)]
+
+
 def is_empty(root: Root) -> bool:
     """Bare folders count for nothing: an image makes them again on a disk that was wiped."""
-    if not os.path.isdir(root.real):
-        return not os.path.isfile(root.real) or os.path.getsize(root.real) == 0
-    with closing(walk(root)) as entries:
-        return not any(is_file(status) for _, status in entries)
+    if is_folder(root.real):
+        with closing(walk(root)) as entries:
+            return not any(is_file(status) for _, status in entries)
+    files = [root, *side_files(root, COMPANIONS)] if is_regular(root.real) else []
+    return not any(os.path.getsize(file.real) for file in files)
 
 
 def is_file(status: os.stat_result) -> bool:
@@ -79,7 +126,7 @@ def is_file(status: os.stat_result) -> bool:
 
 
 def is_half_restored(root: Root) -> bool:
-    return os.path.lexists(root.mark)
+    return os.path.lexists(root.folder_mark) or os.path.lexists(root.file_mark)
 
 
 def clear(root: Root, folder: str) -> None:
@@ -114,7 +161,8 @@ def _remove(root: Root, entry: "os.DirEntry[str]") -> bool:
 def _belongs(entry: "os.DirEntry[str]", root: Root) -> bool:
     if entry.name == "lost+found" and os.path.ismount(os.path.dirname(entry.path)):
         return False
-    return entry.name not in RESERVED_NAMES and entry.path not in root.nested
+    is_ours = entry.name == STATE_FOLDER or entry.name.startswith(RESTORE_MARK)
+    return not is_ours and entry.path not in root.nested
 
 
 def _root(path: str, all_paths: Sequence[str]) -> Root:

@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Dict, List, Literal, Optional, Sequence, Union
 
 VERSION = 1
+REVISION = 2
 PART_BYTES = 16 << 20
 MAX_PARTS = 10_000  # S3's limit
 
@@ -23,6 +24,12 @@ class DeadlineOrder:
 class SnapshotOrder:
     id: str
     paths: List[str]
+    stop_seconds: Optional[float] = None
+
+    @property
+    def guard_can_judge(self) -> bool:
+        """The first guard takes any upload for a whole one, and restores only the job's paths."""
+        return self.stop_seconds is not None
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class RestoreOrder:
     url: str
     manifest_url: str
     manifest_sha256: str
+    empty: Optional[List[str]] = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Orders:
     deadline: Optional[DeadlineOrder] = None  # None: no word, so the last one stands
     snapshot: Optional[SnapshotOrder] = None
     restore: Optional[RestoreOrder] = None
+    paths: Optional[List[str]] = None  # None: no word
+    restore_due: Optional[bool] = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,9 @@ class SnapshotResult:
     bytes: int = 0
     files: int = 0
     checksum: Optional[str] = None
+    paths: List[str] = field(default_factory=list)
+    empty: List[str] = field(default_factory=list)
+    unclean: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,7 @@ class RestoreResult:
     id: str
     state: Literal["restored", "failed"]
     error: Optional[str] = None
+    written: List[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

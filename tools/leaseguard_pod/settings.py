@@ -7,13 +7,17 @@ would bill on with no deadline at all.
 import math
 import os
 from dataclasses import dataclass, field
-from typing import Mapping, Optional
+from typing import List, Mapping, Optional
+from urllib.parse import unquote
 
-from leaseguard_pod.failure import Complaints
+from leaseguard_pod.failure import Complaints, Failure
+from leaseguard_pod.member import member_of
+from leaseguard_pod.paths import normalize
 from leaseguard_pod.web import has_ca_certificates, is_private_channel
 
 POD_TOKEN = "LEASEGUARD_POD_TOKEN"
 DEFAULT_STOP_SECONDS = 30
+DEFAULT_WAIT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,17 @@ class Limits:
 @dataclass(frozen=True)
 class Settings:
     rental: Optional[str]
+    member: Optional[str]
     on_runpod: bool
+    in_kubernetes: bool  # on Akash only
     guard: Optional[Access]
     runpod: Optional[Access]
     limits: Limits
     restore_due: bool
     state_dir: str
     stop_seconds: float
+    wait_seconds: float
+    paths: Optional[List[str]]
 
 
 def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Settings:
@@ -58,8 +66,12 @@ def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Setting
         complaints.add("tls", "the image has no CA certificates: install ca-certificates")
     limits = Limits(env.amount("LEASEGUARD_RUNTIME_SECONDS"), env.amount("LEASEGUARD_BUDGET_USD"))
     stop_seconds = env.amount("LEASEGUARD_STOP_SECONDS")
+    wait_seconds = env.amount("LEASEGUARD_WAIT_SECONDS")
+    in_kubernetes = bool(rental and not pod_id and environ.get("KUBERNETES_SERVICE_HOST"))
     return Settings(
         rental=rental,
+        member=member_of(environ, in_kubernetes, complaints),
+        in_kubernetes=in_kubernetes,
         on_runpod=bool(pod_id),
         guard=guard,
         runpod=runpod,
@@ -67,6 +79,8 @@ def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Setting
         restore_due=environ.get("LEASEGUARD_RESTORE") == "1",
         state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),
         stop_seconds=DEFAULT_STOP_SECONDS if stop_seconds is None else stop_seconds,
+        wait_seconds=DEFAULT_WAIT_SECONDS if wait_seconds is None else wait_seconds,
+        paths=env.paths("LEASEGUARD_PATHS"),
     )
 
 
@@ -89,6 +103,15 @@ class _Environment:
             return Access(url.rstrip("/"), token)
         self.complaints.add(url_name, f"{problem}, so the agent {consequence}")
         return None
+
+    def paths(self, name: str) -> Optional[List[str]]:
+        if name not in self.values:
+            return None
+        try:
+            return [normalize(unquote(path)) for path in self.values[name].split(":") if path]
+        except Failure as failure:
+            self.complaints.add(name, f"{name} is ignored: {failure}")
+            return None
 
     def amount(self, name: str) -> Optional[float]:
         if not self.values.get(name):

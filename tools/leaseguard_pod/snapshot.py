@@ -5,9 +5,10 @@ from collections import deque
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import Deque, Iterator, List
+from typing import Deque, Iterator, List, Optional
 
 from leaseguard_pod.background import in_background, with_retries
+from leaseguard_pod.contents import Contents, contents_of, plain_contents_of
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.guard import Guard
 from leaseguard_pod.pack import Archive
@@ -28,21 +29,38 @@ PART_SECONDS = 120
 
 class Upload:
     def __init__(self, order: SnapshotOrder, guard: Guard) -> None:
-        self._id = order.id
+        self._order = order
         self._guard = guard
-        self._archive = Archive(order.paths)
+        self._archive = Archive()
+        self._contents = Contents()
+        self._unclean: Optional[str] = None
         self._stored: List[Part] = []
         self._abandoned = threading.Event()
 
     def progress(self) -> SnapshotResult:
         stored = self._stored.copy()
-        size = sum(part.size for part in stored)
-        return SnapshotResult(self._id, "uploading", None, len(stored), size, self._archive.files)
+        return SnapshotResult(
+            self._order.id,
+            "uploading",
+            parts=len(stored),
+            bytes=sum(part.size for part in stored),
+            files=self._archive.files,
+            paths=[root.path for root in self._contents.roots],
+            empty=self._contents.empty,
+            unclean=self._unclean,
+        )
 
     def abandon(self) -> None:
         self._abandoned.set()
 
-    def run(self) -> SnapshotResult:
+    def run(self, unclean: Optional[str] = None) -> SnapshotResult:
+        self._unclean = unclean
+        if self._order.guard_can_judge:
+            self._contents = contents_of(self._order.paths)
+        elif unclean:
+            raise Failure(unclean)
+        else:
+            self._contents = plain_contents_of(self._order.paths)
         in_flight: Deque[Future[Part]] = deque()
         for number, content in enumerate(self._parts(), 1):
             if number > MAX_PARTS:
@@ -58,7 +76,7 @@ class Upload:
     def _parts(self) -> Iterator[bytearray]:
         # Made at its full size, since a growing buffer is copied and leaves holes in the heap.
         part, filled = bytearray(PART_BYTES), 0
-        for chunk in self._archive.chunks():
+        for chunk in self._archive.chunks(self._contents.roots):
             self._give_up_if_abandoned()
             while chunk:
                 if filled == PART_BYTES:
@@ -78,7 +96,7 @@ class Upload:
     def _put(self, number: int, part: Part, content: bytearray) -> None:
         self._give_up_if_abandoned()
         try:
-            upload = self._guard.sign_part(self._id, number, part)
+            upload = self._guard.sign_part(self._order.id, number, part)
         except CallFailed as failure:
             if failure.status == 409:
                 raise Failure("the guard says that this attempt is void") from None

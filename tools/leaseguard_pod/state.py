@@ -6,25 +6,23 @@ blocks nothing else. Every record carries its time, so that a copy found late ca
 
 import json
 import os
-import re
 import threading
 import time
 from concurrent.futures import wait
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, Dict, Optional, Set, Type, TypeVar
+from typing import Any, Dict, Optional, Type, TypeVar
 from urllib.parse import quote
 
 from leaseguard_pod.background import in_background
 from leaseguard_pod.failure import Complaints, describe
+from leaseguard_pod.mounts import read_mounts
 from leaseguard_pod.paths import STATE_FOLDER
 from leaseguard_pod.shapes import Malformed, convert, parse
 
 T = TypeVar("T")
 
 DISK_SECONDS = 2
-MOUNTS = "/proc/self/mounts"
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,11 @@ class _Entry:
 class State:
     """Holds the latest record of each dataclass."""
 
-    def __init__(self, rental: Optional[str], complaints: Complaints) -> None:
+    def __init__(
+        self, rental: Optional[str], member: Optional[str], complaints: Complaints
+    ) -> None:
         self._rental = rental
+        self._member = member
         self._complaints = complaints
         self._changed = threading.Condition()
         self._entries: Dict[str, _Entry] = {}
@@ -47,11 +48,11 @@ class State:
     def keep_in(self, directory: str) -> None:
         if self._rental is None:
             return
-        file = _file_in(directory, self._rental)
+        file = _file_in(directory, self._rental, self._member)
         with self._changed:
             if file not in self._copies:
                 self._copies[file] = -1
-                in_background(lambda: self._keep(file))
+                in_background(lambda: self._keep(directory, file))
 
     def recall(self, *kinds: type) -> None:
         """Takes these records from a copy at any mount point.
@@ -60,13 +61,12 @@ class State:
         """
         names = {kind.__name__ for kind in kinds}
 
-        def look(file: str) -> None:
-            if found := {name: entry for name, entry in _read(file).items() if name in names}:
+        def look(directory: str) -> None:
+            entries = self._read_in(directory)
+            if found := {name: entry for name, entry in entries.items() if name in names}:
                 self._merge(found)
 
-        if self._rental:
-            files = [_file_in(mount_point, self._rental) for mount_point in _mount_points()]
-            wait([in_background(partial(look, file)) for file in files], DISK_SECONDS)
+        wait([in_background(partial(look, point)) for point in read_mounts()], DISK_SECONDS)
 
     def get(self, kind: Type[T]) -> Optional[T]:
         entry = self._entries.get(kind.__name__)
@@ -99,8 +99,15 @@ class State:
             self._revision += 1
             self._changed.notify_all()
 
-    def _keep(self, file: str) -> None:
-        self._merge(_read(file))
+    def _read_in(self, directory: str) -> Dict[str, _Entry]:
+        if self._rental is None:
+            return {}
+        own = _file_in(directory, self._rental, self._member)
+        # The agent before this one may have had no member's name.
+        return _read(own if os.path.exists(own) else _file_in(directory, self._rental, None))
+
+    def _keep(self, directory: str, file: str) -> None:
+        self._merge(self._read_in(directory))
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._revision > self._copies[file])
@@ -115,16 +122,10 @@ class State:
                 self._changed.notify_all()
 
 
-def _file_in(directory: str, rental: str) -> str:
-    # Pods can share a network volume, and must not inherit each other's deadlines.
-    return os.path.join(os.path.abspath(directory), STATE_FOLDER, quote(rental, safe="") + ".json")
-
-
-def _mount_points() -> Set[str]:
-    with suppress(OSError), open(MOUNTS, "rb") as source:
-        escaped = [os.fsdecode(line.split()[1]) for line in source]
-        return {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), each) for each in escaped}
-    return set()
+def _file_in(directory: str, rental: str, member: Optional[str]) -> str:
+    # Pods and services can share a volume, and must not inherit each other's deadlines or holds.
+    name = quote(rental, safe="") + (f"@{member}" if member else "")
+    return os.path.join(os.path.abspath(directory), STATE_FOLDER, name + ".json")
 
 
 def _read(file: str) -> Dict[str, _Entry]:

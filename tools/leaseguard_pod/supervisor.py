@@ -2,21 +2,21 @@
 
 import logging
 import time
-from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from typing import Optional, Set
+from typing import List, Optional, Set
 
-from leaseguard_pod.background import in_background
+from leaseguard_pod.background import TICK_SECONDS, await_result
+from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
 from leaseguard_pod.failure import Failure, describe
-from leaseguard_pod.guard import Guard
+from leaseguard_pod.guard import Guard, JobPaths
 from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
 from leaseguard_pod.restore import Restored, Restorer
 from leaseguard_pod.snapshot import Upload
 from leaseguard_pod.state import State
+from leaseguard_pod.stopping import Stopper, Unclean
 from leaseguard_pod.workload import Workload
 
-TICK_SECONDS = 0.05
 BESIDE = "the agent runs beside the workload; start it as `leaseguard-pod -- COMMAND`"
 
 log = logging.getLogger(__name__)
@@ -44,22 +44,35 @@ def calls_off(orders: Optional[Orders], snapshot_id: str) -> bool:
 
 class Supervisor:
     def __init__(
-        self, workload: Workload, guard: Guard, deadline: Deadline, state: State, restorer: Restorer
+        self,
+        workload: Workload,
+        stopper: Stopper,
+        guard: Guard,
+        deadline: Deadline,
+        state: State,
+        restorer: Restorer,
+        boot: Boot,
     ) -> None:
         self._workload = workload
+        self._stopper = stopper
         self._guard = guard
         self._deadline = deadline
         self._state = state
         self._restorer = restorer
+        self._boot = boot
+        self._empty_at_start: Optional[List[str]] = None
         self._snapshots_seen: Set[str] = set()
 
     def run(self) -> int:
         try:
-            self._boot()
+            self._prepare()
+            self._start()
             while True:
                 self._hold(self._work())
+                if self._stopper.has_begun:  # An attempt can end before it disturbs the workload.
+                    self._start()
         except _Leave as leave:
-            self._workload.stop()  # whatever the command left behind
+            self._stopper.finish()  # whatever the command left behind
             return self._leave(leave.exit_code)
 
     def run_beside(self) -> int:
@@ -70,12 +83,12 @@ class Supervisor:
         except _Leave as leave:
             return self._leave(leave.exit_code)
 
-    def _boot(self) -> None:
+    def _prepare(self) -> None:
         """Returns when the workload may start for the first time."""
-        self._state.recall(Hold, Restored)  # not the deadline, which may be the last run's
+        # The deadline is not recalled, since it may be the last run's.
+        self._state.recall(Hold, Restored, JobPaths, Unclean)
         self._deadline.await_facts()
-        self._guard.await_first_answer()
-        self._await_word_if_needed()
+        self._boot.await_guard(self._was_held(), self._tick)
         while True:
             self._leave_if_asked()
             orders = self._guard.orders
@@ -87,29 +100,37 @@ class Supervisor:
             elif snapshot := self._new_snapshot():
                 self._snapshot(snapshot)
             elif orders and orders.hold:
-                self._guard.tell(phase="held")
-            else:
-                self._state.sync()  # the workload may take the container down at once
+                if not self._restorer.may_follow(orders):
+                    self._guard.tell(phase="held")
+            elif self._is_fit_to_start():
+                self._restorer.close()
                 return
             self._tick()
 
-    def _await_word_if_needed(self) -> None:
-        if self._guard.orders is None and (self._was_held() or self._restorer.data_has_vanished()):
-            log.warning("only the guard knows whether the workload may start: waiting for it")
-            while self._guard.orders is None:
-                self._tick()
+    def _is_fit_to_start(self) -> bool:
+        findings = self._boot.inspect(self._tick)
+        self._empty_at_start = findings.empty if findings else None
+        self._restorer.note_half_restored(findings.half_restored if findings else [])
+        self._state.sync()  # the workload may take the container down at once
+        orders = self._guard.orders  # All that took time, in which the guard may have spoken.
+        return not (self._restorer.is_due(orders) or (orders and orders.hold))
 
     def _was_held(self) -> bool:
         return self._state.get(Hold) == Hold(after_upload=True)
 
-    def _work(self) -> SnapshotOrder:
-        """Runs the workload until a snapshot is ordered."""
+    def _start(self) -> None:
+        while self._stopper.has_begun and not self._stopper.finish():  # Two copies must never run.
+            self._leave_if_asked()
         # "held" is a promise that nothing writes, so it is taken back first.
-        self._guard.tell(phase="running")
+        self._guard.tell(phase="running", empty_at_start=self._empty_at_start)
         if self._was_held():
             self._remember(Hold(after_upload=False))
         self._leave_if_asked()
+        self._stopper.reset()
         self._workload.start()
+
+    def _work(self) -> SnapshotOrder:
+        """Lets the workload run until a snapshot is ordered."""
         while True:
             self._workload.reap()
             if self._workload.exit_code is not None:
@@ -119,7 +140,7 @@ class Supervisor:
             time.sleep(TICK_SECONDS)
 
     def _hold(self, first: SnapshotOrder) -> None:
-        """Returns when the workload is to start again."""
+        """Returns when the workload is to run again."""
         is_uploaded = self._snapshot(first)
         while True:
             if snapshot := self._new_snapshot():
@@ -142,14 +163,17 @@ class Supervisor:
         log.info("snapshot %s: stopping the workload", order.id)
         upload = Upload(order, self._guard)
         self._guard.tell(snapshot=upload.progress())
-        if not self._workload.stop():
-            self._fail(upload.progress(), Failure("a process of the workload outlives SIGKILL"))
-            while not self._workload.stop():  # two copies must never run at once
-                self._leave_if_asked()
-            return False
-        self._guard.tell(phase="held")
+
+        def check() -> None:
+            self._leave_if_asked()
+            if calls_off(self._guard.orders, order.id):
+                raise Failure("the guard called this attempt off")
+            self._guard.note_progress(upload.progress())
+
         try:
-            result = self._await_upload(upload, order.id)
+            self._stopper.stop(order, check)
+            self._guard.tell(phase="held")
+            result = await_result(lambda: upload.run(self._stopper.unclean), check)
         except Exception as error:  # noqa: BLE001 - whatever it was, the workload starts again
             self._fail(upload.progress(), error)
             return False
@@ -159,15 +183,6 @@ class Supervisor:
         log.info("snapshot %s: uploaded %d files in %d bytes", order.id, result.files, result.bytes)
         self._guard.tell(snapshot=result)
         return True
-
-    def _await_upload(self, upload: Upload, snapshot_id: str) -> SnapshotResult:
-        outcome = in_background(upload.run)
-        while not wait([outcome], TICK_SECONDS).done:
-            self._leave_if_asked()
-            if calls_off(self._guard.orders, snapshot_id):
-                raise Failure("the guard called this attempt off")
-            self._guard.note_progress(upload.progress())
-        return outcome.result()
 
     def _refuse_snapshot(self, reason: str) -> None:
         if snapshot := self._new_snapshot():

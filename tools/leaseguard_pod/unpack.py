@@ -4,42 +4,46 @@ An entry is written only into a folder that this restore has itself made or chec
 is ever replaced. So nothing is written through a symlink, whatever the archive holds.
 """
 
+import ctypes
 import errno
 import itertools
 import os
 import stat
 import tarfile
 from contextlib import suppress
-from typing import Iterator, List, Sequence, Set, Tuple
+from typing import Callable, Dict, Iterator, List, Sequence, Tuple
 
 from leaseguard_pod.entries import BadArchive, Entry, read_entries
-from leaseguard_pod.paths import Root, clear, is_inside
+from leaseguard_pod.layout import select
+from leaseguard_pod.paths import Root, clear, is_folder, is_regular, side_files
+from leaseguard_pod.sparse import write_sparsely
 
 # Not root, an id outside this user namespace, or a file system that has no owners.
 OWNER_REFUSED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
+WRITE_FAILED = (errno.EIO, errno.ENOSPC, errno.EDQUOT)
 
 
-def unpack(parts: Iterator[bytes], roots: Sequence[Root], targets: Sequence[Root]) -> None:
-    """`roots` are the snapshot's paths. Those among `targets` are replaced, the rest skipped."""
-    entries = read_entries(parts)
+def unpack(
+    parts: Iterator[bytes],
+    roots: Sequence[Root],
+    targets: Sequence[Root],
+    before_erasing: Callable[[], None] = lambda: None,
+) -> List[str]:
+    """`roots` are the snapshot's paths, and `targets` are replaced. Returns those it wrote."""
+    entries = select(read_entries(parts), roots, targets)
     first = list(itertools.islice(entries, 1))  # nothing is removed for an unreadable archive
-    if not first:
-        raise BadArchive("it is empty")
+    for root in targets:
+        if is_folder(root.real):
+            _mark_folder(root)
+        elif is_regular(root.real):
+            _touch(root.file_mark)
+    before_erasing()
     for root in targets:
         _vacate(root)
-    writer = _Writer(roots)
-    for entry in itertools.chain(first, entries):
-        root = _root_of(entry.path, roots)
-        if root in targets:
-            writer.write(root, entry)
-    writer.finish(targets)
-
-
-def _root_of(path: str, roots: Sequence[Root]) -> Root:
-    for root in reversed(roots):  # the innermost
-        if path == root.path or is_inside(path, root.path):
-            return root
-    raise BadArchive(f"{path!r} is outside its paths")
+    writer = _Writer(targets)
+    for root, entry in itertools.chain(first, entries):
+        writer.write(root, entry)
+    return writer.finish()
 
 
 def _expect_no_symlink(root: Root, real: str) -> None:
@@ -49,21 +53,28 @@ def _expect_no_symlink(root: Root, real: str) -> None:
 
 
 def _vacate(root: Root) -> None:
-    if os.path.isdir(root.real):
-        _mark(root)
+    if is_folder(root.real):
         clear(root, root.real)
+    elif is_regular(root.real):
+        for file in [root, *side_files(root)]:
+            _unlink(file.real)
 
 
-def _mark(root: Root) -> None:
+def _mark_folder(root: Root) -> None:
     _make_folder(root.real)
-    os.close(os.open(root.mark, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+    _touch(root.folder_mark)
+
+
+def _touch(real: str) -> None:
+    os.close(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
 
 
 class _Writer:
-    def __init__(self, roots: Sequence[Root]) -> None:
-        self._roots = roots
-        self._begun: Set[Root] = set()
-        self._root_folders: List[Tuple[Root, Entry]] = []
+    def __init__(self, targets: Sequence[Root]) -> None:
+        self._targets = targets
+        # These lie beside missing paths, and only the archive says which of those are files.
+        self._stale = {root: side_files(root) for root in targets}
+        self._begun: Dict[Root, Entry] = {}
         # From the present root down. A folder gets its mode and time when the archive leaves it.
         self._open: List[Tuple[str, Entry]] = []
 
@@ -71,44 +82,47 @@ class _Writer:
         if entry.path == root.path:
             self._begin(root, entry)
             return
-        real = _locate(root, entry.path)
+        real = root.locate(entry.path)
         self._return_to(os.path.dirname(entry.path))
-        if root not in self._begun or not self._open:
-            raise BadArchive(f"{entry.path!r} does not follow its folder")
         if entry.kind == tarfile.DIRTYPE:
             _make_folder(real)
             self._open.append((real, entry))
         elif entry.kind == tarfile.LNKTYPE:
-            self._link(root, entry, real)
+            _make_link(root, entry, real)
         else:
             _make_file(real, entry)
 
-    def finish(self, targets: Sequence[Root]) -> None:
+    def finish(self) -> List[str]:
         self._return_to("")
-        for root in targets:
-            if root not in self._begun:
-                raise BadArchive(f"it lacks {root.path!r}")
-        for root, _ in self._root_folders:
+        for root in self._begun:
             _expect_no_symlink(root, root.real)
-            _unlink(root.mark)
-        for root, entry in reversed(self._root_folders):
-            _set_folder_metadata(root.real, entry)
+        _flush(list(self._begun))
+        # A file's mark goes after those of its companions, which are written only with it.
+        for root in sorted(
+            {*self._targets, *self._begun}, key=lambda each: each.path, reverse=True
+        ):
+            for mark in filter(os.path.lexists, (root.folder_mark, root.file_mark)):
+                os.unlink(mark)
+        for root, entry in reversed(self._begun.items()):
+            if entry.kind == tarfile.DIRTYPE:
+                _set_folder_metadata(root.real, entry)
+        return [root.path for root in self._begun]
 
     def _begin(self, root: Root, entry: Entry) -> None:
         self._return_to("")
-        if root in self._begun or entry.kind not in (tarfile.DIRTYPE, tarfile.REGTYPE):
-            raise BadArchive(f"{root.path!r} must come once, as a folder or a file")
-        self._begun.add(root)
+        self._begun[root] = entry
         _expect_no_symlink(root, os.path.dirname(root.real))
         os.makedirs(os.path.dirname(root.real), exist_ok=True)
         if entry.kind == tarfile.DIRTYPE:
-            _mark(root)
-            self._root_folders.append((root, entry))
+            _mark_folder(root)
             self._open.append((root.real, entry))
             return
-        if _is_folder(root.real):
-            _unlink(root.mark)
+        _touch(root.file_mark)
+        if is_folder(root.real):
+            _unlink(root.folder_mark)
             os.rmdir(root.real)
+        for side in self._stale.get(root, []):
+            _unlink(side.real)  # A database is corrupted by the log of another version of it.
         _make_file(root.real, entry)
 
     def _return_to(self, folder: str) -> None:
@@ -117,22 +131,27 @@ class _Writer:
             if self._open:  # a root waits for `finish`
                 _set_folder_metadata(real, entry)
 
-    def _link(self, root: Root, entry: Entry, real: str) -> None:
-        if _root_of(entry.link, self._roots) == root:
-            source = _locate(root, entry.link)
-            if source != real and os.path.realpath(source) == source and os.path.isfile(source):
-                _unlink(real)
-                os.link(source, real)
-                return
+
+def _flush(roots: Sequence[Root]) -> None:
+    """Otherwise a host that crashes could keep the marks' removal, and lose the data before it."""
+    done = {os.stat("/").st_dev}  # The container's own disk does not outlive such a crash.
+    for root in roots:
+        mark = root.folder_mark if is_folder(root.real) else root.file_mark
+        with suppress(FileNotFoundError), open(mark, "rb") as file:
+            device = os.fstat(file.fileno()).st_dev
+            if device not in done and ctypes.CDLL(None, use_errno=True).syncfs(file.fileno()):
+                number = ctypes.get_errno()
+                if number in WRITE_FAILED:
+                    raise OSError(number, os.strerror(number), root.real)
+            done.add(device)
+
+
+def _make_link(root: Root, entry: Entry, real: str) -> None:
+    source = root.locate(entry.link)
+    if source == real or os.path.realpath(source) != source or not os.path.isfile(source):
         raise BadArchive(f"{entry.path!r} is a hard link to no file of its own path")
-
-
-def _locate(root: Root, path: str) -> str:
-    return root.real + path[len(root.path) :]
-
-
-def _is_folder(real: str) -> bool:
-    return os.path.isdir(real) and not os.path.islink(real)
+    _unlink(real)
+    os.link(source, real)
 
 
 def _unlink(real: str) -> None:
@@ -141,7 +160,7 @@ def _unlink(real: str) -> None:
 
 
 def _make_folder(real: str) -> None:
-    if not _is_folder(real):
+    if not is_folder(real):
         _unlink(real)
         os.mkdir(real, 0o700)
     elif not os.access(real, os.R_OK | os.W_OK | os.X_OK):
@@ -157,8 +176,11 @@ def _make_file(real: str, entry: Entry) -> None:
     elif entry.kind == tarfile.FIFOTYPE:
         os.mkfifo(real, 0o600)
     else:
-        with open(os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.writelines(entry.content)
+        descriptor = os.open(real, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            write_sparsely(descriptor, entry.content)
+        finally:
+            os.close(descriptor)
     _set_metadata(real, entry)
 
 

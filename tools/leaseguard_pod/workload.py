@@ -11,10 +11,10 @@ from contextlib import suppress
 from glob import glob
 from typing import DefaultDict, List, Optional, Sequence
 
+from leaseguard_pod.background import TICK_SECONDS
 from leaseguard_pod.settings import POD_TOKEN
 
 PR_SET_CHILD_SUBREAPER = 36
-TICK_SECONDS = 0.05
 KILL_SECONDS = 10
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM)
@@ -23,11 +23,10 @@ log = logging.getLogger(__name__)
 
 
 class Workload:
-    def __init__(self, command: Sequence[str], stop_seconds: float) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
         self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
         self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
         self._command = command
-        self._stop_seconds = stop_seconds
         self._process: Optional[subprocess.Popen[bytes]] = None
 
     def take_charge(self) -> None:
@@ -62,16 +61,17 @@ class Workload:
                 self.exit_code = self._process.returncode = _exit_code(status)
                 self._process = None
 
-    def stop(self) -> bool:
-        """Returns False if something outlives even SIGKILL."""
+    def terminate(self) -> None:
         self._signal_all(signal.SIGTERM)
         self._signal_all(signal.SIGCONT)  # a suspended process cannot act on SIGTERM
-        kill_at = time.monotonic() + self._stop_seconds
+
+    def kill(self) -> bool:
+        """Returns False if something outlives even SIGKILL."""
+        limit = time.monotonic() + KILL_SECONDS
         while self.reap():
-            if time.monotonic() >= kill_at + KILL_SECONDS:
+            if time.monotonic() >= limit:
                 return False
-            if time.monotonic() >= kill_at:
-                self._signal_all(signal.SIGKILL)  # again and again, for those that fork
+            self._signal_all(signal.SIGKILL)  # again and again, for those that fork
             time.sleep(TICK_SECONDS)
         return True
 
@@ -86,7 +86,7 @@ class Workload:
     def _signal_all(self, number: int) -> None:
         # Parents first: a script whose child dies may exit before its own signal, and not save.
         command = [self._process.pid] if self._process else []
-        for pid in dict.fromkeys(command + _descendants()):
+        for pid in dict.fromkeys(command + descendants()):
             _send(pid, number)
 
 
@@ -99,7 +99,7 @@ def _send(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
-def _descendants() -> List[int]:
+def descendants() -> List[int]:
     """Parents first. By parentage, since a daemon leaves its process group and its session."""
     children: DefaultDict[int, List[int]] = defaultdict(list)
     for file in glob("/proc/[0-9]*/stat"):
