@@ -76,8 +76,8 @@ def test_tables_fit_80_columns_with_whole_ids_and_names_stay_text(providers):
     name = "[bold]x \x1b]0;title\x07 " + "long-" * 20
     pod = providers.runpod.create_pod(name=name, status="EXITED", volume=100)
     out = run("check", 1).out
-    commands = [line for line in out.splitlines() if line.strip().startswith("`akash tx ")]
-    assert [line.count("`") for line in commands] == [2]  # whole, so that it pastes
+    commands = [line for line in out.splitlines() if line.strip().startswith(("`akash", "`curl"))]
+    assert [line.count("`") for line in commands] == [2, 2]  # whole, so that they paste
     assert max(len(line) for line in out.splitlines() if line not in commands) <= 80
     assert all(words in out for words in (f"agents/{dseq} ", f"render/{pod} ", "[bold]x"))
     assert "\x1b" not in out

@@ -59,7 +59,7 @@ def test_the_ticker_alone_stops_it(live):
     assert (job.state, job.operation) == ("running", None)
 
     live.stack.invoke("TickBudgets")
-    assert "render was stopped" in live.email_about("budget exceeded").body
+    assert "render has ended at its limit" in live.email_about("budget exceeded").body
     assert 50 - Decimal("0.8") / 3 <= live.runpod.cost_of(pod) <= 50
 
 

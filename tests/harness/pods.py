@@ -7,6 +7,7 @@ import base64
 import hashlib
 import itertools
 import json
+import time
 
 import httpx
 from standardwebhooks import Webhook
@@ -23,56 +24,95 @@ def digest(data):
 
 
 class Agent:
-    """`flaw` names what goes wrong with its snapshots, and `data` stands for the job's paths."""
+    """`data` stands for the job's paths, and `flaw` names what goes wrong with saving them.
 
-    def __init__(self, world, env, rental, data=b"state", flaw=None):
+    Revision 1 is the first release's agent. An `eager` one reports every ten seconds at least,
+    which keeps tests short.
+    """
+
+    def __init__(
+        self,
+        world,
+        env,
+        rental,
+        data=b"state",
+        flaw=None,
+        *,
+        member=None,
+        volumes=None,
+        revision=2,
+        eager=True,
+    ):
         self.world, self.rental, self.data, self.flaw = world, rental, data, flaw
+        self.member = (member or env.get("LEASEGUARD_MEMBER")) if revision > 1 else None
+        self.volumes, self.revision, self.eager = volumes, revision, eager
         self.headers = {"authorization": f"Bearer {env['LEASEGUARD_POD_TOKEN']}"}
         self.alive, self.orders, self.restores = True, None, []
+        self._lives = itertools.count()
         self.restart()
-        world.timeline.after(0, self._live)
 
     def restart(self):
-        self.boot, self.phase = f"boot-{next(_boots)}", "booting"
-        self.snapshot = self.restore = None
+        self.boot, self.phase, self.booted = f"boot-{next(_boots)}", "booting", time.time()
+        self.snapshot = self.restore = self.empty_at_start = None
+        self._life = life = next(self._lives)
+        self.world.timeline.after(0, lambda: self._live(life))
+
+    def start_unrestored(self, data):
+        """A boot on a wiped disk, which does not reach the guard before its workload starts."""
+        self.restart()
+        self.data, self.phase, self.empty_at_start = data, "running", self.orders["paths"]
 
     def report(self, **changes):
         body = {
             "protocol": 1,
-            "rental": self.rental,
-            "boot": self.boot,
-            "uptime_seconds": 40,
+            **self._sender(),
+            "uptime_seconds": int(time.time() - self.booted),
             "phase": self.phase,
             "snapshot": self.snapshot,
             "restore": self.restore,
         }
+        if self.revision > 1:
+            body |= {"revision": 2, "volumes": self.volumes, "empty_at_start": self.empty_at_start}
         return self.world.api.post("/v1/agent/report", json=body | changes, headers=self.headers)
 
     def sign(self, attempt, data, number=1):
-        body = {"rental": self.rental, "boot": self.boot, "number": number}
-        body |= {"size": len(data), "sha256": digest(data)}
+        body = self._sender() | {"number": number, "size": len(data), "sha256": digest(data)}
         path = f"/v1/agent/snapshots/{attempt}/parts"
         return self.world.api.post(path, json=body, headers=self.headers)
 
-    def _live(self):
+    def _sender(self):
+        named = {"member": self.member} if self.member else {}
+        return {"rental": self.rental, "boot": self.boot, **named}
+
+    def _live(self, life):
         providers = self.world.akash if self.rental.isdecimal() else self.world.runpod
-        if not (self.alive and providers.is_billing(self.rental)):
+        if not (self.alive and life == self._life and providers.is_billing(self.rental)):
             return
         answer, before = self.report(), (self.phase, self.snapshot, self.restore)
-        if answer.is_success:
+        if answer.is_success and life == self._life:
             self.orders = answer.json()
             self._obey(self.orders)
         changed = before != (self.phase, self.snapshot, self.restore)
-        pause = self.orders["interval_seconds"] if answer.is_success else 10
-        self.world.timeline.after(0.1 if changed else pause, self._live)
+        pause = self.orders["interval_seconds"] if answer.is_success and self.orders else 10
+        pause = min(pause, 10) if self.eager else pause
+        self.world.timeline.after(0.1 if changed else pause, lambda: self._live(life))
 
     def _obey(self, orders):
-        if self.phase == "booting" and orders["restore"] and not self._restore(orders["restore"]):
+        has_started = self.phase == "running" or self.empty_at_start is not None
+        is_restored = self.restore and self.restore["state"] == "restored"
+        wanted = orders["snapshot"]
+        is_new = wanted and wanted["id"] != (self.snapshot or {}).get("id")
+        if orders["restore"] and not (
+            has_started or is_restored or self._restore(orders["restore"])
+        ):
+            if is_new:
+                self.snapshot = {"id": wanted["id"], "state": "failed", "error": "a restore is due"}
             return
         self.phase = "held" if orders["hold"] else "running"
-        wanted = orders["snapshot"]
-        if wanted and wanted["id"] != (self.snapshot or {}).get("id"):
-            self.snapshot = {"id": wanted["id"]} | self._upload(wanted["id"])
+        if self.phase == "running" and not has_started:
+            self.empty_at_start = [] if self.data else orders["paths"]
+        if is_new:
+            self.snapshot = {"id": wanted["id"]} | self._upload(wanted)
 
     def _restore(self, order):
         self.restores.append(order["mode"])
@@ -82,28 +122,45 @@ class Agent:
         manifest, archive = (_s3.get(order[url]).content for url in ("manifest_url", "url"))
         assert hashlib.sha256(manifest).hexdigest() == order["manifest_sha256"]
         assert json.loads(manifest)["parts"] == [{"size": len(archive), "sha256": digest(archive)}]
-        if order["mode"] == "replace" or not self.data:
+        writes = order["mode"] == "replace" or not self.data
+        if writes:
             self.data = archive
         self.restore = {"id": order["id"], "state": "restored"}
+        if self.revision > 1:
+            self.restore["written"] = order["paths"] if writes else []
         return True
 
-    def _upload(self, attempt):
+    def _upload(self, order):
         if self.flaw == "fails":
             return {"state": "failed", "error": "out of memory"}
-        signed = self.sign(attempt, self.data)
+        data = self.data or b"an archive of empty folders"
+        signed = self.sign(order["id"], data)
         if not signed.is_success:
             return {"state": "failed", "error": "no URL"}
         _s3.put(
-            signed.json()["url"], content=self.data, headers=signed.json()["headers"]
+            signed.json()["url"], content=data, headers=signed.json()["headers"]
         ).raise_for_status()
-        claimed = b"other" if self.flaw == "corrupt" else self.data
-        return {
+        claimed, is_empty = (
+            b"other" if self.flaw == "corrupt" else data,
+            self.flaw == "empty" or not self.data,
+        )
+        result = {
             "state": "uploading" if self.flaw == "hangs" else "uploaded",
             "parts": 2 if self.flaw == "partial" else 1,
-            "bytes": len(self.data) + (self.flaw == "short"),
-            "files": 0 if self.flaw == "empty" else 1,
+            "bytes": len(data) + (self.flaw == "short"),
+            "files": 0 if is_empty else 1,
             "checksum": f"{digest(hashlib.sha256(claimed).digest())}-1",
         }
+        if self.revision > 1:
+            killed = (
+                "the workload was killed while it was writing" if self.flaw == "killed" else None
+            )
+            result |= {
+                "paths": order["paths"],
+                "empty": order["paths"] * is_empty,
+                "unclean": killed,
+            }
+        return result
 
 
 class Backend(Simulator):

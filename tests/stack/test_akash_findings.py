@@ -26,7 +26,7 @@ def test_scenario_12_the_first_pass_says_ten_minutes(world):
     assert "URGENT" in email.subject
     assert f"Deployment {dseq}" in email.body
     assert "10 minutes left" in email.body
-    assert "What to do: Deposit $72.00" in email.body
+    assert "What to do: To deposit $72.00" in email.body
 
 
 def test_scenario_a_a_warning_well_ahead_then_lost_with_the_reason(world):

@@ -51,7 +51,7 @@ def test_no_command_ends_a_cluster_which_may_hold_a_stranger(world):
 def test_pasting_it_closes_a_deployment_through_console(world):
     world.use_console()
     dseq = world.akash.deploy(deposit=10**8)
-    world.service(rentals=[dseq], max_runtime="2m")
+    world.service(rentals=[dseq], max_runtime="2m", limit_wins=True)
     world.passes()
     paste(stuck(world, world.console), AKASH_CONSOLE_KEY=world.console.api_key)
     assert not world.akash.is_open(dseq)

@@ -49,7 +49,7 @@ def test_scenario_e_retries_share_the_cap_and_partial_output_survives(world):
     assert [f["rental"] for f in world.findings()] == [pods[-1]]
     (email,) = world.emails("budget exceeded")
     assert "of its $50.00 cap" in email.body
-    assert f"partial output is on the disk of {pods[-1]}" in email.body
+    assert f"{pods[-1]} was stopped, which kept its volume disk" in email.body
 
     spent = world.job()["spent_usd"]
     world.skip(DAY)

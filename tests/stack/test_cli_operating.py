@@ -54,7 +54,7 @@ def test_the_advice_about_limits_works_when_pasted(world):
     assert "a cap of $75.00" in paste(world, "raise capped").said
     assert "A disk was kept" in paste(world, "finish capped", typed="y\n").said
     world.passes()
-    assert "storage is erased" in paste(world, f"close render/{capped}", typed="y\n").said
+    assert "its volume disk included" in paste(world, f"close render/{capped}", typed="y\n").said
     assert world.runpod.status(capped) is None
 
 
@@ -92,7 +92,7 @@ def test_nothing_is_destroyed_without_a_yes(world):
     pod, _ = saving_job(world)
     for typed in (None, "n\n", "\n", ""):
         said = run("finish render-1 --discard", 4, typed).said
-        assert all(words in said for words in (pod, "storage is erased", "It has no snapshot"))
+        assert all(words in said for words in (pod, "erases all its files", "There is no snapshot"))
     assert "or add --discard" in run("finish render-1 --yes", 4).err
     assert world.job()["state"] == "running"
     assert run("finish render-1 --discard --yes --json").json["state"] == "finished"
@@ -211,7 +211,7 @@ def test_every_read_has_json_and_fits_80_columns(world):
     for line, words in {
         "findings": "snoozed until 2027-01-12 11:00 UTC",
         "jobs": "render-1 running at_risk $44.07 $50.00 7 minutes",
-        "why render-1": "(in 7 minutes): Stop job render-1",
+        "why render-1": "(in 7 minutes): End job render-1",
         f"why {pod}": f"Pod render/{pod}",
         "events": "job.running",
     }.items():
@@ -309,14 +309,14 @@ def test_an_old_rental_is_not_put_past_a_limit_without_a_yes(world):
     pod = world.runpod.create_pod(cost="2", age_seconds=5 * HOUR)
     dseq = world.akash.deploy(deposit=10**8, age_blocks=3000)
     world.passes()
-    world.batch()
+    world.batch("small", cap="5")
     world.events()
     register = f"register finetune --account render --rental {pod}"
     for line, words in {
-        f"{register} --cap 40": "5 hours of a runtime of 4h",
-        f"{register} --cap 9 --runtime 1d": "of the $9.00",
-        f"bind render-1 --rental {pod}": "all that runs or lies in it is lost",
-        f"register a --account agents --kind service --cap 2 --rental {dseq}": "about $3.0",
+        f"{register} --cap 40 --runtime 4h": "5 hours of its runtime of 4h",
+        f"{register} --cap 9": "$10.00 of its cap of $9.00",
+        f"bind small --rental {pod}": "will be deleted, which erases all its files",
+        f"register a --account agents --cap 2 --rental {dseq}": "$3.00 of its cap",
     }.items():
         assert words in run(line, 4).said
     assert not world.events("rental.bound")

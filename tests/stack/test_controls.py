@@ -21,12 +21,12 @@ def test_a_stopped_disk_is_released_only_with_discard(world):
 
 def test_a_close_is_refused_where_it_would_do_harm(world):
     volume = world.runpod.create_volume(10)
-    world.batch()
-    working, kept = world.pod(network_volume=volume), world.runpod.create_pod()
+    world.pod(network_volume=volume)
+    kept = world.runpod.create_pod()
     world.passes()
     protection = f"/accounts/render/rentals/{kept}/protection"
     assert world.call("PUT", protection, {"note": "the gateway"})["protected"] == "the gateway"
-    for rental, words in ((volume, "mounted"), (working, "job render-1"), (kept, "protected")):
+    for rental, words in ((volume, "mounted"), (kept, "protected")):
         answer = close(world, rental, discard=True)
         assert (answer.status_code, words in answer.text) == (409, True)
     assert close(world, "nosuchpod").status_code == 404
@@ -58,8 +58,9 @@ def test_a_warning_that_came_true_is_no_all_clear(world):
     world.passes()
     world.skip(2 * HOUR)
     world.passes()
-    assert "Lapsed" in world.emails()[-1].subject
-    assert "has stopped running" in world.emails()[-1].body
+    assert not world.emails("Resolved")
+    assert "was not mended" in world.emails("Lapsed")[0].body
+    assert "erased all its files" in world.emails("URGENT: rental lost")[0].body
 
 
 def test_the_hold_stops_every_write_and_keeps_reminding(world):

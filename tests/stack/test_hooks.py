@@ -126,10 +126,8 @@ def test_a_hold_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(
     assert hook.calls[-1]["data"]["attempt"] == hook.calls[0]["data"]["attempt"]
 
 
-@pytest.mark.parametrize(
-    ("by_hand", "last"), [(True, "snapshot.release"), (False, "restore.start")]
-)
-def test_the_hold_of_a_pause_ends_with_a_restore_or_else_a_release(world, by_hand, last):
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_the_hold_of_a_pause_ends_with_a_restore(world, by_hand):
     hook = world.endpoint(("hooks", "backup"), Backend())
     pod = world.runpod.create_pod(volume=20)
     world.service("app", "render", rentals=[pod], snapshot={"hook": "backup"})
@@ -141,4 +139,4 @@ def test_the_hold_of_a_pause_ends_with_a_restore_or_else_a_release(world, by_han
     else:
         resume(world, 0)
     world.run(MINUTE)
-    assert (world.job("app")["state"], hook.types()[-1]) == ("running", last)
+    assert (world.job("app")["state"], hook.types()[-1]) == ("running", "restore.start")

@@ -88,7 +88,7 @@ def test_a_crash_between_arming_and_starting_the_workflow_is_made_good(world):
     assert world.runpod.cost_of(pod) <= 50
 
 
-@pytest.mark.parametrize("damage", [{"data": {"S": "{]"}}, {"format": {"N": "2"}}])
+@pytest.mark.parametrize("damage", [{"data": {"S": "{]"}}, {"format": {"N": "99"}}])
 def test_one_damaged_record_hides_no_other_and_makes_no_orphan(world, damage):
     for job in ("broken", "sound"):
         world.batch(job)

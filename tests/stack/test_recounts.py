@@ -64,7 +64,7 @@ def test_scenario_f_a_weekend_with_the_guard_dead_is_not_charged(world, first, v
     assert Decimal(world.call("GET", "/tenants/acme")["left_usd"]) > 449
     (stopped,), (corrected,) = world.emails("budget exceeded"), world.emails("recounted")
     assert "at most $2,30" in stopped.body
-    assert "`leaseguard raise render-1 75`" in stopped.body
+    assert "`leaseguard raise" not in stopped.body  # It would rest on the uncertain figure.
     assert "has spent $50." in corrected.body
 
 

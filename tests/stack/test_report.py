@@ -70,7 +70,7 @@ def test_what_is_unknown_is_null_and_not_zero(world):
 def test_deposits_and_refunds_are_shown_and_are_not_spend(world):
     world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "100"})
     dseq = world.akash.deploy(deposit=5_000_000)
-    world.service(rentals=[dseq], tenant="acme", cap_usd="50")
+    world.service(rentals=[dseq], tenant="acme", cap_usd="50", limit_wins=True)
     world.passes()
     world.akash.owner_deposit(dseq, 2_000_000)
     world.skip(HOUR)

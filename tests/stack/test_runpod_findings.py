@@ -49,8 +49,11 @@ def test_scenario_16_low_credit_names_the_pods_whose_data_is_at_stake(world):
     (email,) = world.emails()
     assert "URGENT" in email.subject
     assert "30 minutes left" in email.body
-    assert f"{doomed} (trainer)" in email.body
-    assert safe not in email.body
+    assert f'{doomed} ("trainer") will be deleted, which erases all its files' in email.body
+    assert (
+        f'{safe} ("pod") will be stopped, which keeps its network volume and erases' in email.body
+    )
+    assert '("data") will be at risk of deletion' in email.body
 
 
 @pytest.mark.parametrize("kind", ["postpaid", "organization"])

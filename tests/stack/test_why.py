@@ -33,7 +33,7 @@ def test_a_job_is_told_from_admission_to_its_stop_at_the_time_foretold(world):
     story = why(world, "render-1")
     assert (story["job"]["state"], story["rental"]) == ("budget_exceeded", None)
     assert story["events"] == [event for event in world.events() if event["job"] == "render-1"]
-    assert step(story, "`leaseguard resume render-1`")["at"] is None
+    assert step(story, "`leaseguard attempt render-1`")["at"] is None
     assert why(world, pod)["next"] == [{"what": "Nothing: it has ended.", "at": None}]
 
 
@@ -99,7 +99,11 @@ def test_a_soft_limit_a_close_and_a_resume_say_what_they_wait_for(world):
     world.service("plain", "render")
     plain = world.pod("plain")
     world.passes()
-    assert 0 < seconds_until(step(why(world, pod), "the limit is soft")) < 125 * MINUTE
+    assert (
+        0
+        < seconds_until(step(why(world, pod), "it keeps running, and you are paged"))
+        < 125 * MINUTE
+    )
     assert why(world, "plain")["next"][0]["what"] == "Nothing: job plain has no limit."
 
     world.call("POST", "/jobs/plain/finish")

@@ -7,7 +7,7 @@ import typer
 from leaseguard.model.documents import RentalStatus
 from leaseguard.model.errors import BadInput
 from leaseguard.model.times import say_time
-from leaseguard_cli import login, options, tables, waiting
+from leaseguard_cli import login, losses, options, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import Json, RentalPath, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm
@@ -23,7 +23,12 @@ def protect(
 ) -> None:
     """Mark a rental as yours, so that no rule closes it."""
     protected = login.connect().protect(*options.rental_path(rental), note)
-    answer(protected, json, f"{rental} is protected: {note}")
+    answer(
+        protected,
+        json,
+        f"{rental} is protected from the rules: {note}",
+        *filter(None, [protected.caveat]),
+    )
 
 
 def unprotect(rental: RentalPath, json: Json = False) -> None:
@@ -44,14 +49,15 @@ def close(
     timeout: Timeout = "15m",
     json: Json = False,
 ) -> None:
-    """Close one rental that no running job needs, or release a stopped disk."""
+    """Close one rental alone, with no snapshot, or erase a stopped disk."""
     account, rental_id = options.rental_path(rental)
     guard, patience = login.connect(), duration("--timeout", timeout)
-    before = guard.why(rental_id, account=account, kind="rental").rental
+    story = guard.why(rental_id, account=account, kind="rental")
     if write_off:
         confirm("This closes nothing.", [f"If {rental} still runs, it will bill unwatched."], yes)
-    elif before and before.state != "ended":
-        confirm("This closes a rental, with no snapshot.", [tables.loss(before, discard)], yes)
+    elif story.rental and story.rental.state != "ended":
+        lost = losses.of_closing([story.rental], discard, story.job)
+        confirm("This closes a rental, with no snapshot.", lost, yes)
     after = guard.close_rental(account, rental_id, discard=discard, write_off=write_off)
     if wait:
         after = waiting.for_close(guard, after, patience)

@@ -1,22 +1,16 @@
 """Registering jobs, and looking at them."""
 
-import json as json_module
 import shlex
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from leaseguard.model.documents import Admission
+from leaseguard.model.documents import Admission, ChangedJob
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import JobKind, JobState
-from leaseguard.model.launch import MOST_LAUNCH_BYTES
-from leaseguard.model.money import ZERO
-from leaseguard.rules.limits import DEFAULT_BATCH_RUNTIME
-from leaseguard_cli import binding, files, login, options, tables
+from leaseguard_cli import binding, login, options, tables, terms
 from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
 from leaseguard_cli.terminal import answer, err, print_json, show
-from leaseguard_client.arguments import duration
 
 Rentals = Annotated[
     list[str] | None,
@@ -58,64 +52,50 @@ def register(
     job: Annotated[str, typer.Argument(metavar="JOB", help="An id of your choice.")],
     account: Annotated[str, typer.Option(metavar="NAME", help="Its account in the config.")],
     kind: Annotated[JobKind, typer.Option(help="A batch ends; a service does not.")] = "batch",
-    cap: Annotated[
-        str | None, typer.Option(metavar="USD", help="For life; on a service, for a month.")
-    ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Of each rental. A batch has 4h.")
-    ] = None,
+    cap: terms.Cap = None,
+    runtime: terms.Runtime = None,
     rentals: Rentals = None,
     expect_dseq: ExpectDseq = None,
     expect_manifest: ExpectManifest = None,
-    tenant: Annotated[
-        str | None, typer.Option(metavar="ID", help="Whose cap it counts to.")
-    ] = None,
+    tenant: terms.Tenant = None,
     quote: Annotated[str | None, typer.Option(metavar="ID", help="The quote to confirm.")] = None,
-    snapshot_path: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="For the agent to save; repeatable.")
-    ] = None,
-    snapshot_hook: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Or a hook of the config that saves.")
-    ] = None,
-    snapshot_timeout: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Default: 5m.")
-    ] = None,
-    limit_wins: Annotated[
-        bool | None,
-        typer.Option(
-            "--limit-wins/--state-wins",
-            help="Whether to stop at a limit even if the snapshot fails. Default: a batch does.",
-        ),
-    ] = None,
-    launch: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="JSON: how the guard can start it again.")
-    ] = None,
+    snapshot_path: terms.SnapshotPaths = None,
+    snapshot_hook: terms.SnapshotHook = None,
+    snapshot_timeout: terms.SnapshotTimeout = None,
+    limit_wins: terms.LimitWins = None,
+    launch: terms.LaunchFile = None,
+    labels: terms.Labels = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Register a job, before launch or after, and print the variables for its pod."""
-    method = {"paths": snapshot_path, "hook": snapshot_hook, "timeout": snapshot_timeout}
     cap_usd = None if cap is None else options.dollars("--cap", cap)
-    max_runtime = None if runtime is None else duration("--runtime", runtime)
-    guard = login.connect()
-    joining = binding.unbound_rentals(guard, account, rentals or ())
-    allowed = max_runtime or (DEFAULT_BATCH_RUNTIME if kind == "batch" else None)
-    binding.confirm_if_past_limits(joining, kind, cap_usd, allowed, yes)
-    admitted = guard.register(
-        job,
-        account=account,
-        kind=kind,
-        cap_usd=cap_usd,
-        max_runtime=max_runtime,
-        tenant=tenant,
-        quote=quote,
-        rentals=rentals or (),
-        expect=_given(dseq=expect_dseq, manifest_hash=expect_manifest),
-        snapshot=_given(**method),
-        limit_wins=limit_wins,
-        launch=_read_launch(launch) if launch else None,
+    asked = terms.given(
+        max_runtime=terms.runtime(runtime),
+        expect=terms.given(dseq=expect_dseq, manifest_hash=expect_manifest),
+        snapshot=terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout),
+        launch=terms.launch(launch),
+        labels=terms.labels(labels),
     )
-    _print_admission(admitted, json)
+    guard = login.connect()
+    binding.check_ids(guard, account, rentals or ())
+
+    def call(discard: bool) -> Admission:
+        return guard.register(
+            job,
+            account=account,
+            kind=kind,
+            cap_usd=cap_usd,
+            tenant=tenant,
+            quote=quote,
+            rentals=rentals or (),
+            limit_wins=limit_wins,
+            by_hand=bool(rentals),
+            discard=discard,
+            **asked or {},
+        )
+
+    _print_admission(binding.asking_first(call, yes), json)
 
 
 def attempt(job: JobId, json: Json = False) -> None:
@@ -132,16 +112,37 @@ def bind(
     json: Json = False,
 ) -> None:
     """Say that rentals belong to a job, so that they count to its limits."""
-    expect = _given(dseq=expect_dseq, manifest_hash=expect_manifest)
+    expect = terms.given(dseq=expect_dseq, manifest_hash=expect_manifest)
     if not (rentals or expect):
         raise BadInput("nothing to bind; give --rental, --expect-dseq or --expect-manifest")
     guard = login.connect()
-    before = guard.job(job)
-    joining = binding.unbound_rentals(guard, before.account, rentals or ())
-    room = before.cap_usd and max(before.cap_usd - (before.spent_usd or ZERO), ZERO)
-    binding.confirm_if_past_limits(joining, before.kind, room, before.max_runtime, yes)
-    amended = guard.amend(job, rentals=rentals or (), expect=expect)
+    binding.check_ids(guard, guard.job(job).account, rentals or ())
+
+    def call(discard: bool) -> ChangedJob:
+        named = rentals or ()
+        return guard.amend(job, rentals=named, expect=expect, by_hand=bool(named), discard=discard)
+
+    amended = binding.asking_first(call, yes)
     answer(amended, json, tables.job(amended))
+
+
+def release(
+    job: JobId,
+    rentals: Annotated[
+        list[str], typer.Option("--rental", metavar="ID", help="A rental to let go; repeatable.")
+    ],
+    json: Json = False,
+) -> None:
+    """Take rentals out of a job, and leave them running under no limit."""
+    after = login.connect().release(job, rentals)
+    said = [
+        f"Job {job} has let {', '.join(rentals)} go, and has closed nothing.",
+        "Unless an inventory lists it, it now gets no top-ups and counts as an orphan. To keep it, "
+        f"run `leaseguard protect {after.account}/{rentals[0]} --note ours`.",
+    ]
+    if after.agent_heard_at or after.at_limit:
+        said.append("If it runs the agent, take its LEASEGUARD_ variables out before it restarts.")
+    answer(after, json, *said)
 
 
 def _print_admission(job: Admission, json: bool) -> None:
@@ -151,20 +152,11 @@ def _print_admission(job: Admission, json: bool) -> None:
         return
     due = job.pauses_at or job.stops_at
     ends = f" It reaches a limit at {tables.when(due)}." if due else ""
-    whom = "A further pod would need" if job.state == "running" else "Give its pod"
-    show(f"Job {job.id} is {job.state}, with {tables.limits(job)}.{ends} {whom}:", to=err)
+    show(
+        f"Job {job.id} is {job.state}, with {tables.limits(job)}.{ends}",
+        *tables.cautions(job),
+        to=err,
+    )
+    show("A further pod would need:" if job.state == "running" else "Give its pod:", to=err)
     for name, value in job.pod_env.items():
         print(f"{name}={shlex.quote(value)}")
-
-
-def _given(**fields: Any) -> dict[str, Any] | None:
-    return {name: value for name, value in fields.items() if value is not None} or None
-
-
-def _read_launch(path: Path) -> Any:
-    text = files.read_text(path, 4 * MOST_LAUNCH_BYTES)
-    files.check_decoded(path, text)
-    try:
-        return json_module.loads(text) or {}  # null would pass for no launch at all
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f'{path}: is not JSON ({error}); give {{"runpod": {{...}}}}') from None

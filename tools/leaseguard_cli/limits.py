@@ -1,17 +1,18 @@
-"""`leaseguard raise` and `leaseguard extend`."""
+"""`leaseguard raise`, `extend` and `amend`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from leaseguard.model.documents import JobStatus
-from leaseguard.model.errors import Refused
+from leaseguard.model.documents import ChangedJob, JobStatus
+from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import RESTING
 from leaseguard.model.money import say_usd
-from leaseguard.model.times import format_duration
-from leaseguard_cli import login, options, tables
+from leaseguard.model.times import format_duration, utcnow
+from leaseguard_cli import login, options, tables, terms
 from leaseguard_cli.options import JobId, Json, Yes
 from leaseguard_cli.terminal import answer, confirm
+from leaseguard_client import Client
 from leaseguard_client.arguments import duration
 
 Lower = Annotated[bool, typer.Option("--lower", help="Allow a limit below the present one.")]
@@ -29,9 +30,8 @@ def raise_cap(
     before = guard.job(job)
     if before.cap_usd is None or cap < before.cap_usd:
         has = f"a cap of {say_usd(before.cap_usd)}" if before.cap_usd else "no cap"
-        spent = f"It has spent {tables.dollars(before.spent_usd)}."
-        _allow_lowering(before, has, say_usd(cap), spent, lower, yes)
-    _print_limits(guard.amend(job, cap_usd=cap), json)
+        _check_lowering(before, has, say_usd(cap), lower)
+    _change(guard, before, yes, json, cap_usd=cap)
 
 
 def extend(
@@ -48,23 +48,79 @@ def extend(
     before = guard.job(job)
     if before.max_runtime is None or span < before.max_runtime:
         has = f"a runtime of {format_duration(before.max_runtime)}" if before.max_runtime else ""
-        counted = "The runtime counts from the start of each rental."
-        _allow_lowering(before, has or "no runtime", format_duration(span), counted, lower, yes)
-    _print_limits(guard.amend(job, max_runtime=span), json)
+        _check_lowering(before, has or "no runtime", format_duration(span), lower)
+    _change(guard, before, yes, json, max_runtime=span)
 
 
-def _allow_lowering(job: JobStatus, has: str, new: str, used: str, lower: bool, yes: bool) -> None:
+def amend(
+    job: JobId,
+    cap: terms.Cap = None,
+    runtime: terms.Runtime = None,
+    tenant: terms.Tenant = None,
+    snapshot_path: terms.SnapshotPaths = None,
+    snapshot_hook: terms.SnapshotHook = None,
+    snapshot_timeout: terms.SnapshotTimeout = None,
+    no_snapshot: Annotated[bool, typer.Option("--no-snapshot", help="Remove its method.")] = False,
+    limit_wins: terms.LimitWins = None,
+    launch: terms.LaunchFile = None,
+    labels: terms.Labels = None,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Change a job. What is not given stays; `none` removes a cap or a runtime."""
+    method = terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout)
+    if method and no_snapshot:
+        raise BadInput("--no-snapshot: give it or a snapshot method, not both")
+    changes = terms.given(
+        cap_usd=terms.cap(cap),
+        max_runtime=terms.runtime(runtime),
+        tenant=tenant,
+        snapshot="none" if no_snapshot else method,
+        limit_wins=limit_wins,
+        launch=terms.launch(launch),
+        labels=terms.labels(labels),
+    )
+    if changes is None:
+        raise BadInput("nothing to change; see `leaseguard amend --help`")
+    guard = login.connect()
+    _change(guard, guard.job(job), yes, json, **changes)
+
+
+def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
     if not lower:
         raise Refused(
             f"job {job.id} has {has}, so {new} would be less; "
             "give the new total, not the increase, or add --lower if you mean it"
         )
-    stops = "If it is past the new limit, it is stopped at once, and may lose unsaved work."
-    confirm(f"This lowers job {job.id} from {has} to {new}.", [used, stops], yes)
 
 
-def _print_limits(job: JobStatus, json: bool) -> None:
-    said = [f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."]
-    if job.state in RESTING:
-        said.append(f"It is {job.state}. To go on, run `leaseguard resume {job.id}`.")
-    answer(job, json, *said)
+def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: Any) -> None:
+    """A change that brings the job's end nearer, or makes it cost more data, is asked about."""
+    after = guard.amend(before.id, preview=True, **changes)
+    if _is_stricter(before, after):
+        due = after.pauses_at or after.stops_at
+        when = "at once" if due and due <= utcnow() else f"at {tables.when(due)}"
+        used = f"It has spent {tables.dollars(after.spent_usd)}, and "
+        used += f"reaches a limit {when}." if due else "no limit is due."
+        what = f"This gives job {before.id} {tables.limits(after)}."
+        confirm(what, [used, *filter(None, [after.at_stake])], yes)
+    _print_limits(guard.amend(before.id, **changes), json)
+
+
+def _is_stricter(before: JobStatus, after: JobStatus) -> bool:
+    pairs: list[tuple[Any, Any]] = [
+        (before.cap_usd, after.cap_usd),
+        (before.max_runtime, after.max_runtime),
+    ]
+    is_lower = any(new is not None and (old is None or new < old) for old, new in pairs)
+    is_harder = (before.limit, after.limit) == ("soft", "hard")
+    is_unsaved = before.at_limit == "pause" and after.at_limit in ("stop", "erase")
+    return is_lower or is_harder or is_unsaved
+
+
+def _print_limits(job: ChangedJob, json: bool) -> None:
+    said = f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."
+    rest = f"It is {job.state}. To see how it can go on, run `leaseguard why {job.id}`."
+    if any(rental.state == "stopped" for rental in job.meters):
+        rest = f"It is {job.state}. To go on, run `leaseguard resume {job.id}`."
+    answer(job, json, said, *tables.cautions(job), *[rest] * (job.state in RESTING))

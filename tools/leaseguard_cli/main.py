@@ -52,10 +52,13 @@ _PANELS: dict[str, dict[str, Command | typer.Typer]] = {
         "register": jobs.register,
         "attempt": jobs.attempt,
         "bind": jobs.bind,
+        "release": jobs.release,
+        "amend": limits.amend,
         "raise": limits.raise_cap,
         "extend": limits.extend,
         "pause": operations.pause,
         "resume": operations.resume,
+        "collect": operations.collect,
         "snapshot": operations.snapshot,
         "finish": operations.finish,
         "snapshots": _group(

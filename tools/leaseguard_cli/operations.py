@@ -1,46 +1,109 @@
-"""`leaseguard pause`, `resume`, `snapshot` and `finish`."""
+"""`leaseguard pause`, `resume`, `collect`, `snapshot` and `finish`."""
 
+import functools
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Literal
 
 import typer
 
-from leaseguard.model.documents import JobStatus
-from leaseguard.model.times import say_time
-from leaseguard_cli import login, options, tables, waiting
+from leaseguard.model.documents import JobStatus, SnapshotStatus
+from leaseguard.model.stake import say_snapshot
+from leaseguard.model.times import say_span, utcnow
+from leaseguard.rules.retention import AFTER_FINISH
+from leaseguard_cli import binding, login, losses, options, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm, print_json, show
 from leaseguard_client import Client
 from leaseguard_client.arguments import duration
 
+Accept = Annotated[
+    bool, typer.Option("--accept", help="Take the paths as they are, even if they look wiped.")
+]
 
-def pause(job: JobId, wait: Wait = True, timeout: Timeout = "15m", json: Json = False) -> None:
+
+def pause(
+    job: JobId,
+    accept: Accept = False,
+    wait: Wait = True,
+    timeout: Timeout = "15m",
+    json: Json = False,
+) -> None:
     """Snapshot a job, verify that, then close its rentals. If the snapshot fails, it runs on."""
     guard, patience = login.connect(), _patience(wait, timeout)
-    _follow(guard, guard.pause(job), patience, json, _why_not_paused)
+    _follow(guard, guard.pause(job, accept=accept), patience, json, _why_not_paused)
 
 
-def resume(job: JobId, wait: Wait = True, timeout: Timeout = "15m", json: Json = False) -> None:
-    """Run a job again, from its newest snapshot or its stopped pod."""
+def resume(
+    job: JobId,
+    snapshot: Annotated[
+        str | None, typer.Option(metavar="ID", help="Restore this one, and not the newest.")
+    ] = None,
+    yes: Yes = False,
+    wait: Wait = True,
+    timeout: Timeout = "15m",
+    json: Json = False,
+) -> None:
+    """Run a job again, from a snapshot or its stopped pods."""
     guard, patience = login.connect(), _patience(wait, timeout)
-    _follow(guard, guard.resume(job), patience, json, lambda now: _why_not(now, "running"))
+    asked = binding.asking_first(
+        lambda discard: guard.resume(job, snapshot=snapshot, discard=discard), yes
+    )
+    if asked.awaits_deploy:  # Waiting here would only keep its owner from deploying.
+        deploy = f"Run `leaseguard attempt {job}`, and deploy with the variables that it prints."
+        state = say_snapshot(asked.snapshot_at, utcnow())
+        answer(asked, json, f"Job {job} waits for a rental from you. {deploy} {state}")
+        return
+    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"))
 
 
-def snapshot(job: JobId, wait: Wait = True, timeout: Timeout = "15m", json: Json = False) -> None:
-    """Take a snapshot of a job, and let it run on."""
+def collect(
+    job: JobId,
+    span: Annotated[str, typer.Option("--for", metavar="DURATION", help="1m to 2h.")] = "10m",
+    wait: Wait = True,
+    timeout: Timeout = "15m",
+    json: Json = False,
+) -> None:
+    """Start a job's stopped pods for a few minutes, past its limits, to copy their output off."""
     guard, patience = login.connect(), _patience(wait, timeout)
-    asked = guard.snapshot(job)
-
-    def why_not(now: JobStatus) -> str | None:
-        taken = now.snapshot != asked.snapshot
-        return None if taken else f"the snapshot failed: {now.snapshot_error or now.reason}"
 
     def say(now: JobStatus) -> str:
-        return f"Snapshot {now.snapshot} of job {job} is verified."
+        pods = ", ".join(each.id for each in now.meters if each.state == "billing")
+        return (
+            f"Job {job} runs {pods} for {tables.dollars(now.rate_usd_per_hour)} an hour. Copy off "
+            f"what you need before {tables.when(now.pauses_at or now.stops_at)}. It is then "
+            "stopped again, which keeps its volume disk. Run this again for more time."
+        )
 
-    _follow(guard, asked, patience, json, why_not, say)
+    asked = guard.collect(job, duration("--for", span))
+    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"), say)
+
+
+def snapshot(
+    job: JobId,
+    accept: Accept = False,
+    wait: Wait = True,
+    timeout: Timeout = "15m",
+    json: Json = False,
+) -> None:
+    """Take a snapshot of a job, and let it run on."""
+    guard, patience = login.connect(), _patience(wait, timeout)
+    earlier = {each.id for each in guard.snapshots(job)}
+
+    @functools.cache
+    def taken() -> SnapshotStatus | None:
+        return next((s for s in guard.snapshots(job) if s.clean and s.id not in earlier), None)
+
+    def why_not(now: JobStatus) -> str | None:
+        return None if taken() else f"the snapshot failed: {now.snapshot_error or now.reason}"
+
+    def say(now: JobStatus) -> str:
+        new = taken()
+        aside = f" A restore passes it over, since {new.problem}." if new and new.problem else ""
+        return f"Snapshot {new.id if new else now.snapshot} of job {job} is verified.{aside}"
+
+    _follow(guard, guard.snapshot(job, accept=accept), patience, json, why_not, say)
 
 
 def finish(
@@ -122,8 +185,6 @@ def _why_not_paused(job: JobStatus) -> str | None:
 
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
     rentals = [r for r in guard.status().rentals if (r.account, r.job) == (job.account, job.id)]
-    losses = [tables.loss(rental, discard) for rental in rentals]
-    if not (snapshots := guard.snapshots(job.id)):
-        return [*losses, "It has no snapshot."]
-    since = "; what it wrote since is in none" if job.state == "running" else ""
-    return [*losses, f"Its newest snapshot is of {say_time(snapshots[0].created_at)}{since}."]
+    lost = losses.of_closing([each for each in rentals if each.kind != "volume"], discard, job)
+    kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
+    return [*lost, kept] if job.snapshot else lost

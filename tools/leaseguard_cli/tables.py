@@ -11,6 +11,7 @@ from rich.text import Text
 
 from leaseguard.model.documents import (
     AccountStatus,
+    ChangedJob,
     FindingStatus,
     JobStatus,
     LineStatus,
@@ -83,8 +84,11 @@ def job(job: JobStatus) -> RenderableType:
         "Estimate": job.estimate_usd and say_usd(job.estimate_usd),
         "Limits": limits(job) + (f" ({job.limit})" if job.limit else ""),
         "Pauses": when(job.pauses_at),
-        "Stops": when(job.stops_at),
+        "Stops" if job.at_limit == "stop" else "Ends": when(job.stops_at),
+        "At stake": job.at_stake and for_people(job.at_stake),
         "Snapshot": "one is being taken" if job.snapshotting else job.snapshot,
+        "Members": job.members[1:] and ", ".join(f"{m.name} in {m.rental}" for m in job.members),
+        "Labels": ", ".join(f"{name}={text}" for name, text in job.labels.items()),
         "Failure": job.snapshot_error,
         "Agent": job.agent_heard_at and f"heard {when(job.agent_heard_at)}",
         "Attempts": job.attempts > 1 and job.attempts,
@@ -126,18 +130,10 @@ def limits(job: JobStatus) -> str:
     return f"{cap} and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else cap
 
 
-def loss(rental: RentalStatus, discard: bool) -> str:
-    """What closing it destroys."""
-    if rental.has_disk and discard:
-        fate = "its storage is erased, with all that is on it"
-    elif rental.has_disk:
-        fate = "its storage is not erased without --discard, but all else in it is lost"
-    elif rental.state in ("idle", "waiting"):
-        fate = "nothing runs on it"
-    else:
-        fate = "all that runs or lies in it is lost"
-    refund = f" About {rental.remaining} is refunded." if (rental.remaining_usd or 0) > 0 else ""
-    return f"{_title(rental)} is {rental.state or 'in an unknown state'}: {fate}.{refund}"
+def cautions(job: ChangedJob) -> list[Prose]:
+    """What whoever sets a limit must know of it."""
+    texts = filter(None, (job.at_stake, *job.warnings))
+    return [Prose(for_people(text), "yellow") for text in texts]
 
 
 def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:

@@ -15,6 +15,7 @@ from leaseguard.model.documents import (
     AccuracyReport,
     Admission,
     BrakeStatus,
+    ChangedJob,
     EventPage,
     FindingPage,
     FindingStatus,
@@ -23,6 +24,7 @@ from leaseguard.model.documents import (
     IssuedToken,
     JobPage,
     JobStatus,
+    ProtectedRental,
     PublicEvent,
     QuoteStatus,
     RentalStatus,
@@ -39,7 +41,9 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import Amendment, Finish, JobKind, JobState, Registration
+from leaseguard.model.launch import COLLECT_FOR, CollectRequest, ResumeRequest
 from leaseguard.model.quote import QuoteRequest
+from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.tenant import TenantTerms
 from leaseguard.model.token import Scope, TokenRequest
 from leaseguard_client import downloads
@@ -96,8 +100,11 @@ class Client:
         snapshot: Mapping[str, Any] | None = None,
         limit_wins: bool | None = None,
         launch: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+        by_hand: bool = False,
+        discard: bool = False,
     ) -> Admission:
-        """Before launch or after. Give the pod the answer's `pod_env`."""
+        """Before launch or after. Give the pod the answer's `pod_env`, and read its `at_stake`."""
         body = checked(
             Registration,
             account=account,
@@ -111,6 +118,9 @@ class Client:
             snapshot=snapshot,
             limit_wins=limit_wins,
             launch=launch,
+            labels=labels,
+            by_hand=by_hand,
+            discard=discard,
         )
         return self._call(Admission, "PUT", route("jobs", job), body)
 
@@ -122,26 +132,66 @@ class Client:
         max_runtime: Span | None = None,
         rentals: Sequence[str] = (),
         expect: Mapping[str, str] | None = None,
-    ) -> JobStatus:
-        """Sets a limit, higher or lower, or adds rentals."""
+        snapshot: Mapping[str, Any] | str | None = None,
+        limit_wins: bool | None = None,
+        launch: Mapping[str, Any] | None = None,
+        tenant: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        release: Sequence[str] = (),
+        by_hand: bool = False,
+        discard: bool = False,
+        preview: bool = False,
+    ) -> ChangedJob:
+        """None leaves a field as it is. "none" removes a cap, a runtime or a snapshot method."""
         body = checked(
-            Amendment, cap_usd=cap_usd, max_runtime=max_runtime, rentals=rentals, expect=expect
+            Amendment,
+            cap_usd=cap_usd,
+            max_runtime=max_runtime,
+            rentals=rentals,
+            expect=expect,
+            snapshot=snapshot,
+            limit_wins=limit_wins,
+            launch=launch,
+            tenant=tenant,
+            labels=labels,
+            release=release,
+            by_hand=by_hand,
+            discard=discard,
+            preview=preview,
         )
-        return self._call(JobStatus, "PATCH", route("jobs", job), body)
+        return self._call(ChangedJob, "PATCH", route("jobs", job), body)
+
+    def release(self, job: str, rentals: Sequence[str]) -> ChangedJob:
+        """Lets rentals go from the job, and closes none of them."""
+        return self.amend(job, release=rentals)
+
+    def close_job_rental(self, job: str, rental: str, *, discard: bool = False) -> RentalStatus:
+        """Closes one rental of the job, with no snapshot. Its others run on."""
+        path = route("jobs", job, "rentals", rental, "close")
+        return self._call(RentalStatus, "POST", path, checked(CloseOrder, discard=discard))
 
     def attempt(self, job: str) -> Admission:
         """Before a retry: a fresh `pod_env`. Raises Refused when the cap is spent."""
         return self._call(Admission, "POST", route("jobs", job, "attempts"), repeatable=False)
 
-    def pause(self, job: str) -> JobStatus:
-        """Starts snapshot, then close. `wait` gives the outcome, as for the next three."""
-        return self._call(JobStatus, "POST", route("jobs", job, "pause"))
+    def pause(self, job: str, *, accept: bool = False) -> JobStatus:
+        """Starts snapshot, then close. `wait` gives the outcome, as for the next four."""
+        body = checked(SaveRequest, accept=accept)
+        return self._call(JobStatus, "POST", route("jobs", job, "pause"), body)
 
-    def resume(self, job: str) -> JobStatus:
-        return self._call(JobStatus, "POST", route("jobs", job, "resume"))
+    def resume(self, job: str, *, snapshot: str | None = None, discard: bool = False) -> JobStatus:
+        body = checked(ResumeRequest, snapshot=snapshot, discard=discard)
+        return self._call(JobStatus, "POST", route("jobs", job, "resume"), body)
 
-    def snapshot(self, job: str) -> JobStatus:
-        return self._call(JobStatus, "POST", route("jobs", job, "snapshot"))
+    def collect(self, job: str, span: Span = COLLECT_FOR) -> JobStatus:
+        """Starts its stopped pods for that long, past its limits."""
+        body = checked(CollectRequest, **{"for": span})
+        return self._call(JobStatus, "POST", route("jobs", job, "collect"), body)
+
+    def snapshot(self, job: str, *, accept: bool = False) -> JobStatus:
+        """With `accept`, what is on disk becomes the job's state, even if it looks wiped."""
+        body = checked(SaveRequest, accept=accept)
+        return self._call(JobStatus, "POST", route("jobs", job, "snapshot"), body)
 
     def finish(
         self,
@@ -198,9 +248,12 @@ class Client:
         snapshot: str,
         file: Path,
         progress: Callable[[int], object] = lambda _: None,
+        *,
+        member: str | None = None,
     ) -> None:
         """Writes a new .tar.gz, only if every part matches the manifest. `progress` gets bytes."""
-        signed = self._call(SnapshotDownload, "GET", route("jobs", job, "snapshots", snapshot))
+        path = route("jobs", job, "snapshots", snapshot)
+        signed = self._call(SnapshotDownload, "GET", path, query={"member": member})
         downloads.download(signed, file, progress)
 
     # Money
@@ -290,9 +343,9 @@ class Client:
 
     # Controls
 
-    def protect(self, account: str, rental: str, note: str) -> RentalStatus:
+    def protect(self, account: str, rental: str, note: str) -> ProtectedRental:
         path = route("accounts", account, "rentals", rental, "protection")
-        return self._call(RentalStatus, "PUT", path, checked(Protection, note=note))
+        return self._call(ProtectedRental, "PUT", path, checked(Protection, note=note))
 
     def unprotect(self, account: str, rental: str) -> RentalStatus:
         path = route("accounts", account, "rentals", rental, "protection")

@@ -13,7 +13,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, utcnow
-from leaseguard.rules import blind_spots, sightings, status
+from leaseguard.rules import advice, blind_spots, sightings, status
 from leaseguard.rules.drift import Drift
 
 
@@ -51,7 +51,7 @@ def _check(account: Account, known: Known, secret: Secrets) -> Status:
     now = utcnow()
     known = replace(known, rentals={id_: sightings.fold(blank[id_], view, now) for id_ in ids})
     money, findings = assess(provider, account, known, view, money, started_at)
-    findings += Drift(account, known, view.clock, now).findings()
+    findings += Drift(account, known, view.clock, now, has_stack=False).findings()
     findings += blind_spots.doubts(known, view.clock, now)
     records = [record for record in known.rentals.values() if record.is_open]
     return _document(
@@ -71,5 +71,8 @@ def _document(
         at=now,
         accounts=[status.account_status(account, reading, money, records, now)],
         rentals=[status.rental_status(record, reading, now) for record in records],
-        findings=[status.finding_status(finding, now) for finding in findings],
+        findings=[
+            status.finding_status(each.but(remedies=advice.without_stack(each.remedies)), now)
+            for each in findings
+        ],
     )

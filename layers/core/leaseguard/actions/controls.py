@@ -29,10 +29,17 @@ def protect(guard: Guard, account: str, rental_id: str, note: str | None, by: st
 
 
 def close_rental(
-    guard: Guard, account: str, rental_id: str, order: CloseOrder, by: str
+    guard: Guard,
+    account: str,
+    rental_id: str,
+    order: CloseOrder,
+    by: str,
+    of_job: str | None = None,
 ) -> RentalRecord:
     def attempt() -> RentalRecord:
         record, known = _load_rental(guard, account, rental_id), guard.known(account)
+        if of_job not in (None, record.job):
+            raise NotFound(f"job {of_job} has no rental {rental_id}; see the job's `rentals`")
         known.rentals[record.id] = record
         known.jobs.pop(record.job or "", None)  # the index may lag
         if record.job and (job := guard.table.get(Job, record.job)) and job.state != "finished":

@@ -5,7 +5,7 @@ from leaseguard.model.account import MOST_INVENTORY_BYTES, Inventory, InventoryR
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.times import EPOCH, MINUTE, say_time, utcnow
-from leaseguard.rules import requests
+from leaseguard.rules import naming
 
 _CLOCK_SKEW = 5 * MINUTE
 
@@ -16,7 +16,7 @@ def replace_inventory(guard: Guard, account: str, report: InventoryReport) -> In
         raise BadInput("as_of: give the time at which you read your database, with its UTC offset")
     if sum(len(id_) + 3 for id_ in ids) > MOST_INVENTORY_BYTES:
         raise BadInput(f"rentals: the ids take over {MOST_INVENTORY_BYTES} bytes; send fewer")
-    requests.check_rental_ids(report.rentals, guard.config.account(account))
+    naming.check_rental_ids(report.rentals, guard.config.account(account))
 
     def attempt() -> Inventory:
         old = guard.table.get(Inventory, account)

@@ -10,7 +10,7 @@ from leaseguard.actions import jobs, pod_access
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import AkashAccount, RunPodAccount
 from leaseguard.model.errors import GuardError, Refused, RemoteError
-from leaseguard.model.job import Amendment, Job
+from leaseguard.model.job import MEMBER, Amendment, Job
 from leaseguard.model.launch import AkashLaunch
 from leaseguard.model.money import say_usd
 from leaseguard.model.rental import RentalRecord
@@ -34,10 +34,12 @@ def prepare(guard: Guard, job: Job) -> Callable[[], None]:
     account, resume = guard.config.account(job.account), job.resume
     if isinstance(account, RunPodAccount) and account.write_key and resume:
         writer = RunPodWriter(Client(account.endpoint, guard.settings.secret(account.write_key)))
-        if pods := resume.pods:
-            return lambda: _start(guard, job, writer, pods)
+        if resume.pods and not resume.sent:
+            return lambda: _start(guard, job, writer, resume.pods)
         body = guard.snapshot_store.get_launch(job.id, str(job.launch_digest)).runpod or {}
         env = pod_access.pod_env(guard, job, secrets.token_hex(32))
+        if member := resume.launches[resume.sent - bool(resume.pods)]:
+            env[MEMBER] = member
         return lambda: _create_pod(guard, job, lambda: writer.create(body, env))
     if isinstance(account, AkashAccount) and account.console_key:
         console = Console(account.console_endpoint, guard.settings.secret(account.console_key))
@@ -104,7 +106,10 @@ def _bids(console: Console, dseq: str, most_usd_per_block: Decimal) -> list[Bid]
 def _bind(guard: Guard, job: Job, rental_id: str) -> bool:
     """False if the job has finished meanwhile. The rental's marker then gets it closed."""
     try:
-        return jobs.amend(guard, job.id, Amendment(rentals=(rental_id,))).state == "resuming"
+        return (
+            jobs.amend(guard, job.id, Amendment(rentals=(rental_id,), discard=True)).state
+            == "resuming"
+        )
     except Refused:
         return False
 

@@ -36,7 +36,7 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
     if brake.since:
         return [*findings, leaks.brake_finding(brake, drift.now)]
     doomed = {finding.id for finding in closable} if closable and not guard.hold().on else set()
-    return [leaks.with_notice(f, drift.account) if f.id in doomed else f for f in findings]
+    return [leaks.with_notice(f, drift) if f.id in doomed else f for f in findings]
 
 
 def close_when_due(guard: Guard, drift: Drift) -> None:

@@ -10,7 +10,7 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
 from leaseguard.model.rental import Recount, RentalRecord, View
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import crowds, lifecycle, recounts, rentals, sightings
+from leaseguard.rules import crowds, lifecycle, naming, recounts, rentals, sightings
 
 AT_ONCE = 40  # rentals to observe: each may bring a recount, and all share one transaction
 
@@ -45,14 +45,17 @@ def observe(
             return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
         if job.state == "finished":
             return _after_finish(guard, job, stored, folded, view.clock, now)
-        folded = [_bind_by_evidence(guard, record, job) for record in folded]
+        after = job
+        for place, record in enumerate(folded):
+            bound = _bind_by_evidence(guard, record, job)
+            after, folded[place] = naming.check_at_first_sight(after, bound, view.clock, now)
         changed = [
             new
             for old, new in zip(stored, folded, strict=True)
-            if new is not old and (new.job == job.id or new.operation or old.operation)
+            if new is not old and (job.id in (new.job, old.job) or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
-        after, unsure = _follow(guard, job, stored, own, view.clock, now)
+        after, unsure = _follow(guard, after, stored, own, view.clock, now)
         after = crowds.start_earlier(after, head_start)
         saved = save_job(guard, job, after, view.clock, now, [*changed, *unsure])
         return saved, [record.stored() if record in changed else record for record in folded]
@@ -106,6 +109,8 @@ def _after_finish(
 
 
 def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRecord:
+    if record.released_from == job.id:
+        return record
     try:
         how = "the mark of its launch"
         return rentals.bind(record, job, holder_of(guard, record, job), how, utcnow())

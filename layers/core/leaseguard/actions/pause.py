@@ -9,13 +9,14 @@ from leaseguard.actions.saving import save_rental
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
-from leaseguard.model.operation import CLOSING_CAUSES, Operation, Ticket
+from leaseguard.model.operation import CLOSING_CAUSES, HOOK_CAUSES, Operation, Ticket
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, utcnow
-from leaseguard.rules import closes, timers
+from leaseguard.rules import closes, restores, timers
 
 _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 _RELEASE_AGAIN_AFTER = 20 * SECOND
+_POLL_RESTORE_AFTER = 10 * SECOND
 
 
 def recheck(guard: Guard, ticket: Ticket) -> Next:
@@ -43,10 +44,15 @@ def verify(guard: Guard, ticket: Ticket) -> Next:
 def release(guard: Guard, ticket: Ticket) -> Next:
     if snapshotting.release(guard, ticket):
         return recheck(guard, ticket)
-    at, operation = utcnow() + _RELEASE_AGAIN_AFTER, steps.operation(guard, ticket)
-    return then(
-        "wait", min(at, operation.due_at) if operation and operation.cause != "release" else at
-    )
+    return _ask_again(guard, ticket, _RELEASE_AGAIN_AFTER)
+
+
+def restore(guard: Guard, ticket: Ticket) -> Next:
+    """For a rental that came outside a resume."""
+    job = snapshotting.restore(guard, ticket)
+    if job and restores.is_for_hook(job):
+        return _ask_again(guard, ticket, _POLL_RESTORE_AFTER)
+    return recheck(guard, ticket)
 
 
 def claim(guard: Guard, ticket: Ticket) -> Next:
@@ -97,8 +103,16 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
 
 
 STEPS: dict[str, steps.Step] = {
-    step.__name__: step for step in (recheck, snapshot, verify, release, claim, close, confirm)
+    step.__name__: step
+    for step in (recheck, snapshot, verify, release, restore, claim, close, confirm)
 }
+
+
+def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
+    """A hook that is slow to answer must not make a timer late."""
+    at, operation = utcnow() + pause, steps.operation(guard, ticket)
+    is_timer = operation is not None and operation.cause not in HOOK_CAUSES
+    return then("wait", min(at, operation.due_at) if operation and is_timer else at)
 
 
 def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:

@@ -3,6 +3,7 @@
 import hmac
 from contextlib import suppress
 from datetime import datetime
+from urllib.parse import quote
 
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
@@ -12,7 +13,7 @@ from leaseguard.model.job import MARKER, Job
 from leaseguard.model.money import format_usd
 from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
-from leaseguard.rules import agents, limits
+from leaseguard.rules import agents, archives, limits, saves
 from leaseguard.services.snapshot_store import MANIFEST
 
 
@@ -30,12 +31,15 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
     account = guard.config.account(job.account)
     if account.provider == "runpod":
         env["LEASEGUARD_RUNPOD_ENDPOINT"] = account.endpoint
-    if account.provider == "runpod" and limits.is_hard(job):
-        if job.max_runtime:
-            env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.max_runtime // SECOND)
+    # The pod may have no disk to keep, so on its own it ends only where the limit may erase it.
+    if account.provider == "runpod" and job.limit_wins:
+        if job.runtime:
+            env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
         if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
             env["LEASEGUARD_BUDGET_USD"] = format_usd(room)
-    if job.snapshots and job.snapshots[-1].manifest_sha256:
+    if job.paths:
+        env["LEASEGUARD_PATHS"] = ":".join(map(quote, job.paths))
+    if job.paths and archives.sources(job):
         env["LEASEGUARD_RESTORE"] = "1"
     return env
 
@@ -44,29 +48,34 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     held = guard.hold().on
 
     def hear(job: Job, clock: Clock, now: datetime) -> Job:
+        if said.rental in job.released:
+            return job
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
         return agents.hear(job, said, held, clock, now)
 
     job = change_job(guard, job_id, hear)
+    if said.rental in job.released:
+        return agents.STAND_DOWN
     orders = agents.orders(job, said, held, guard.clock(job.account), utcnow())
-    if (mode := agents.restore_mode(job, said)) is None or job.snapshot_method is None:
+    if (restore := agents.restore(job, said, utcnow())) is None:
         return orders
-    snapshot, store = job.snapshots[-1], guard.snapshot_store
+    (snapshot, archive), store = restore.source, guard.snapshot_store
     return orders.but(
         restore=RestoreOrder(
-            id=snapshot.id,
-            paths=job.snapshot_method.paths,
-            mode=mode,
-            url=store.download_url(job.id, snapshot.id),
-            manifest_url=store.download_url(job.id, snapshot.id, MANIFEST),
-            manifest_sha256=str(snapshot.manifest_sha256),
+            id=restore.id,
+            paths=restore.paths,
+            empty=archive.empty,
+            mode=restore.mode,
+            url=store.download_url(job.id, snapshot.id, archive.member),
+            manifest_url=store.download_url(job.id, snapshot.id, archive.member, MANIFEST),
+            manifest_sha256=str(archive.manifest_sha256),
         )
     )
 
 
 def part_url(guard: Guard, job_id: str, attempt_id: str, asked: PartRequest) -> PartUrl:
-    job = change_job(guard, job_id, lambda job, *_: agents.grant_part(job, attempt_id, asked))
-    if job.snapshotting is None or job.snapshotting.upload_id is None:
+    job = change_job(guard, job_id, lambda job, *_: saves.grant_part(job, attempt_id, asked))
+    if (save := saves.wanted_from(job, asked)) is None:
         raise Refused("this snapshot is no longer wanted")
-    return guard.snapshot_store.part_url(job.id, attempt_id, job.snapshotting.upload_id, asked)
+    return guard.snapshot_store.part_url(job.id, attempt_id, save, asked)

@@ -38,6 +38,10 @@ def poll_escrow(guard: Guard, name: str) -> None:
         return read.error is not None and finding.rental is None
 
     def overtaken(finding: Finding) -> bool:
+        if finding.subject == "credit":  # It ran out unseen, and was filled up afterwards.
+            rate = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
+            is_past = finding.runs_out_at is not None and finding.runs_out_at <= utcnow()
+            return is_past and rate < (finding.usd_per_hour or rate) / 2
         rental = view.rentals.get(finding.rental or "")
         return finding.rental is not None and (rental is None or rental.state != "billing")
 

@@ -203,9 +203,8 @@ def _check_jobs(jobs: list[Job], old: Config, new: Config) -> None:
 
 
 def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
-    hook = job.snapshot_method.hook if job.snapshot_method else None
-    if hook in old.hooks and hook not in new.hooks:
-        yield f"hooks.{hook} is dropped"
+    if job.hook in old.hooks and job.hook not in new.hooks:
+        yield f"hooks.{job.hook} is dropped"
     before, after = old.accounts.get(job.account), new.accounts.get(job.account)
     if before is None:
         return

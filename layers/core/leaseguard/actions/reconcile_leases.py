@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from leaseguard.actions import leaks, observing, passes, recounts, seeing
 from leaseguard.actions.guard import Guard
-from leaseguard.actions.saving import change_job
+from leaseguard.actions.saving import change_job, within_tenants
 from leaseguard.model.account import Known
 from leaseguard.model.errors import Conflict, Damaged
 from leaseguard.model.finding import Finding
@@ -31,6 +31,8 @@ def reconcile_leases(guard: Guard, account: str) -> None:
     provider, view = sight
     known = _with_records(guard, known, sorted(seeing.unrecorded(known, view)))
     view = seeing.complete(provider, known, view, DIRECT_READS)
+    if sightings.may_be_for_credit(known, view):
+        view = seeing.check_credit(provider, view, guard.reading(account, "poll_escrow"))
     good = blind_spots.succeeded(last, view, started_at).but(has_had_jobs=known.has_had_jobs)
     if (reading := passes.record_reading(guard, good)) is None:
         return
@@ -39,13 +41,15 @@ def reconcile_leases(guard: Guard, account: str) -> None:
     finally:  # one job that cannot be stored hides no finding
         now = utcnow()
         drift = Drift(guard.config.account(account), known, view.clock, now)
-        findings = leaks.give_notice(guard, drift, list(drift.findings()))
+        findings = within_tenants(guard, drift.findings(), known.jobs, view.clock)
+        findings = leaks.give_notice(guard, drift, findings)
         passes.report(
             guard,
             account,
             reading.owner,
             [*findings, *blind_spots.doubts(known, view.clock, now)],
             undecided=lambda finding: _is_undecided(finding, known),
+            overtaken=drift.is_overtaken,
             unless_replaced=[reading],
         )
     if any(finding.will_close for finding in findings):
@@ -112,7 +116,7 @@ def _changes(
         elif record is not stored and claimants:
             by_job[claimants[0]].append(record.id)
         elif record is not stored:
-            jobless.append(record)
+            jobless.append(sightings.unless_inventoried(record, known))
     return by_job, jobless
 
 
@@ -138,4 +142,7 @@ def _foresee(
 def _is_undecided(finding: Finding, known: Known) -> bool:
     record = known.rentals.get(finding.rental or "")
     doubted = record is not None and record.doubt is not None
+    job = known.jobs.get(finding.job or "")
+    if finding.kind == "stopped_disk" and job and job.collection:
+        return True  # It will be stopped again in minutes.
     return doubted or finding.rental in known.damaged or finding.job in known.damaged

@@ -3,10 +3,9 @@
 from contextlib import suppress
 from datetime import datetime
 
-from leaseguard.actions import launching, observing, passes, steps
+from leaseguard.actions import launching, observing, passes, snapshotting, steps
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import load_job
-from leaseguard.actions.snapshotting import ask_hook
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
@@ -21,14 +20,15 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
         return _next(guard, job)
     if guard.hold().on:
         return then("launch", utcnow() + HELD_FOR)
-    send, mine = launching.prepare(guard, job), False
+    send, sent, mine = launching.prepare(guard, job), job.resume.sent, False
 
     def record_first(job: Job, clock: Clock, now: datetime) -> Job:
         nonlocal mine
-        mine = resumes.next_step(job, clock, now)[0] == "launch"
+        is_due = resumes.next_step(job, clock, now)[0] == "launch"
+        mine = is_due and job.resume is not None and job.resume.sent == sent
         return resumes.mark_sent(job, now) if mine else job
 
-    # Only the call that stored `sent_at` sends. After a crash here, nobody does.
+    # Only the call that counted it sends. After a crash here, nobody does.
     if steps.change(guard, ticket, record_first) and mine:
         try:
             send()
@@ -50,24 +50,8 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
 
 
 def restore(guard: Guard, ticket: Ticket) -> Next:
-    """By the hook. The agent needs no step: it asks for its snapshot when it boots."""
-    job = steps.change(guard, ticket, resumes.check)
-    if job is None or (resume := job.resume) is None or not job.snapshots:
-        return _next(guard, job)
-    snapshot, type_ = job.snapshots[-1], "restore.poll" if resume.restoring else "restore.start"
-    with suppress(RemoteError):  # it has until the deadline to do better
-        answer = ask_hook(
-            guard, job, type_, resume.id, snapshot=snapshot.id, reference=snapshot.reference
-        )
-
-        def note(job: Job, clock: Clock, now: datetime) -> Job:
-            if answer.state == "failed":
-                return resumes.fail(job, f"the restore failed ({answer.error})", clock, now)
-            job = resumes.change(job, resume.id, restoring=True, restored=answer.state == "done")
-            return resumes.check(job, clock, now)
-
-        job = steps.change(guard, ticket, note)
-    return _next(guard, job)
+    steps.change(guard, ticket, resumes.check)
+    return _next(guard, snapshotting.restore(guard, ticket))
 
 
 STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm, restore)}
@@ -75,12 +59,16 @@ STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm
 
 def _adopt(guard: Guard, job: Job) -> None:
     """Reads what was launched: by its id if the answer gave one, and else by its marker."""
-    provider, old = guard.provider(guard.reading(job.account)), job.resume.old if job.resume else ()
-    if ids := [rental.id for rental in job.open_rentals if rental.id not in old]:
+    if (resume := job.resume) is None:
+        return
+    provider = guard.provider(guard.reading(job.account))
+    ids = [rental.id for rental in job.open_rentals if rental.id not in resume.old]
+    if len(ids) >= len(resume.pods) + resume.sent - bool(resume.pods) and ids:
         view = provider.find(observing.load_records(guard, job.account, ids))
     else:
         view = provider.look()
-        ids = [r.id for r in view.rentals.values() if r.marker == job.id and r.id not in old]
+        marked = (r.id for r in view.rentals.values() if r.marker == job.id)
+        ids = [id_ for id_ in dict.fromkeys((*resume.pods, *marked)) if id_ not in resume.old]
     for batch in passes.chunks(ids, observing.AT_ONCE):
         observing.observe(guard, job.account, job.id, batch, view)
 

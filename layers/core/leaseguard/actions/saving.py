@@ -1,11 +1,12 @@
 """The one way to store a job or a rental: with its timer, its tenant's books and its workflow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.model.errors import NotFound
 from leaseguard.model.event import Record
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.rental import RentalRecord
@@ -48,10 +49,19 @@ def save_job(
     if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
         return job
     also = list(records)
-    raised = before is not None and job.cap_usd != before.cap_usd
-    if job.tenant and (raised or tenants.booking(job, clock, now) != job.booking):
+    if before and before.tenant and before.tenant != job.tenant:
+        former, job = tenants.unbook(load_tenant(guard, before.tenant), job)
+        also.append(former)
+    changed = before is not None and (job.cap_usd, job.tenant) != (before.cap_usd, before.tenant)
+    advises = any(tenants.spends(event.remedies) for event in job.unsaved)
+    if job.tenant and (changed or advises or tenants.booking(job, clock, now) != job.booking):
         tenant, job = tenants.rebook(load_tenant(guard, job.tenant), before, job, clock, now)
         also.append(tenant)
+        told = (
+            each.advising(tenants.make_room(each.remedies, tenant, job, clock, now))
+            for each in job.unsaved
+        )
+        job = job.but(unsaved=tuple(told))
     job = timers.arm(job, clock, now)
     if job.state == "finished":
         also += _lines(guard, before, job, clock, now)
@@ -60,6 +70,25 @@ def save_job(
     if job.operation and (before is None or job.generation != before.generation):
         guard.workflow(job).start(ticket_for(job))
     return job.stored()
+
+
+def within_tenants(
+    guard: Guard, findings: Iterable[Finding], jobs: Mapping[str, Job], clock: Clock
+) -> list[Finding]:
+    """The findings, with no remedy that a tenant's cap would refuse."""
+    fitted = {finding.id: finding for finding in findings}
+    spending = [
+        (f, jobs[str(f.job)])
+        for f in fitted.values()
+        if f.job in jobs and tenants.spends(f.remedies)
+    ]
+    found = guard.table.get_many(Tenant, [(job.tenant,) for _, job in spending if job.tenant])
+    by_id = {tenant.id: tenant for tenant in found}
+    for finding, job in spending:
+        if tenant := by_id.get(job.tenant or ""):
+            remedies = tenants.make_room(finding.remedies, tenant, job, clock, utcnow())
+            fitted[finding.id] = finding.but(remedies=remedies)
+    return list(fitted.values())
 
 
 def _lines(guard: Guard, before: Job | None, job: Job, clock: Clock, now: datetime) -> list[Line]:

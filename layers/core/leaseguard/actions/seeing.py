@@ -4,9 +4,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from leaseguard.model.account import Known
+from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import utcnow
 from leaseguard.providers.protocol import Provider
 from leaseguard.rules import sightings
 
@@ -44,3 +45,11 @@ def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> 
             if identity in proven or any(map(provider.remembers, ids[:_HISTORIES_TO_TRY])):
                 proven.add(identity)
     return replace(view, same_account=frozenset(proven))
+
+
+def check_credit(provider: Provider, view: View, last: Reading) -> View:
+    """RunPod does not say why a pod has ended, and at zero credit it ends them all."""
+    readings = [last.funds] if last.is_fresh(utcnow()) else []
+    with suppress(RemoteError):
+        readings.append(provider.funds())
+    return replace(view, out_of_credit=any(funds and funds.is_spent for funds in readings))

@@ -1,7 +1,9 @@
-"""Having a snapshot taken, by the agent or the hook, and verifying it."""
+"""Having a snapshot taken, by the agents or the hook, and verifying it."""
 
 import secrets
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from leaseguard.actions import steps
@@ -9,9 +11,9 @@ from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
-from leaseguard.model.snapshot import Attempt, Snapshot
+from leaseguard.model.snapshot import MAIN, Archive, Attempt, Save, Upload
 from leaseguard.model.times import SECOND, Clock, utcnow
-from leaseguard.rules import limits, snapshots, timers
+from leaseguard.rules import limits, restores, resumes, saves, snapshots, timers
 from leaseguard.services import hooks
 from leaseguard.services.snapshot_store import Unsound
 
@@ -28,11 +30,8 @@ def begin(guard: Guard, ticket: Ticket) -> None:
     job = steps.change(guard, ticket, start)
     if job is None or (attempt := job.snapshotting) is None or attempt.begun:
         return
-    if job.snapshot_method and job.snapshot_method.paths:
-        upload_id = guard.snapshot_store.open_upload(job.id, attempt.id)
-        steps.change(guard, ticket, _amend(attempt, begun=True, upload_id=upload_id))
-    else:
-        steps.change(guard, ticket, _amend(attempt, begun=True))
+    _open_uploads(guard, ticket, job, attempt)
+    steps.change(guard, ticket, _amend(attempt, begun=True))
 
 
 def verify(guard: Guard, ticket: Ticket) -> None:
@@ -41,14 +40,14 @@ def verify(guard: Guard, ticket: Ticket) -> None:
         return
     if timers.warrant(job, guard.clock(job.account), utcnow()):
         return
-    try:
-        if attempt.upload_id:
-            _verify_upload(guard, ticket, job, attempt)
-        else:
-            _poll_hook(guard, ticket, job, attempt)
-    except Unsound as error:
-        why = str(error)
-        steps.change(guard, ticket, _for(attempt, lambda job, *at: snapshots.fail(job, why, *at)))
+    if job.hook:
+        _judge(guard, ticket, attempt, MAIN, lambda: _poll_hook(guard, ticket, job, attempt))
+        return
+    _open_uploads(guard, ticket, job, attempt)
+    for save in attempt.saves:
+        if save.upload and not (save.archive or save.error):
+            prove = partial(_verify_upload, guard, job, attempt, save, save.upload)
+            _judge(guard, ticket, attempt, save.member, prove)
 
 
 def release(guard: Guard, ticket: Ticket) -> bool:
@@ -65,10 +64,29 @@ def release(guard: Guard, ticket: Ticket) -> bool:
     return True
 
 
+def restore(guard: Guard, ticket: Ticket) -> Job | None:
+    """Asks the hook to restore, or whether it has. An agent asks by itself when it boots."""
+    job = steps.change(guard, ticket)
+    if job is None or (pending := job.hook_restore) is None or pending.error:
+        return job
+    snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
+    type_, state = "restore.poll" if pending.asked else "restore.start", None
+    what = {"snapshot": snapshot.id, "reference": snapshot.archives[0].reference}
+    try:
+        answer = ask_hook(guard, job, type_, pending.id, rentals=pending.rentals, **what)
+        state, error = answer.state, answer.error
+    except RemoteError as failure:  # It has until the deadline to do better.
+        error = str(failure)
+
+    def note(job: Job, clock: Clock, now: datetime) -> Job:
+        return resumes.check(restores.hear_hook(job, pending.id, state, error, now), clock, now)
+
+    return steps.change(guard, ticket, note)
+
+
 def ask_hook(guard: Guard, job: Job, type_: str, attempt_id: str, **more: Any) -> hooks.HookAnswer:
-    name = job.snapshot_method.hook if job.snapshot_method else None
-    if (hook := guard.config.hooks.get(name or "")) is None:
-        raise RemoteError(f"the config no longer has a hook named {name}", lasting=True)
+    if (hook := guard.config.hooks.get(job.hook or "")) is None:
+        raise RemoteError(f"the config no longer has a hook named {job.hook}", lasting=True)
     # A slow hook must not make a hard limit late.
     plan = limits.plan(job, guard.clock(job.account), utcnow())
     left = (plan.hard_at - utcnow()) / SECOND if plan and plan.hard_at else _HOOK_SECONDS
@@ -77,57 +95,75 @@ def ask_hook(guard: Guard, job: Job, type_: str, attempt_id: str, **more: Any) -
     return hooks.ask(hook.url, secret, type_, data | {"attempt": attempt_id} | more, seconds)
 
 
-def _verify_upload(guard: Guard, ticket: Ticket, job: Job, attempt: Attempt) -> None:
-    if (said := attempt.upload) is None or attempt.verified_at or job.snapshot_method is None:
-        return
-    manifest_sha256 = guard.snapshot_store.verify(
-        job.id, attempt.id, str(attempt.upload_id), said, job.snapshot_method.paths
-    )
-    proven = _snapshot(job, attempt, said.bytes).but(
-        files=said.files, checksum=said.checksum, manifest_sha256=manifest_sha256
-    )
-    steps.change(guard, ticket, lambda job, _, now: snapshots.verified(job, proven, now))
+def _open_uploads(guard: Guard, ticket: Ticket, job: Job, attempt: Attempt) -> None:
+    """One for each member, also for one that is first heard while the attempt is under way."""
+    opened = {
+        save.member: guard.snapshot_store.open_upload(job.id, attempt.id, save.member)
+        for save in snapshots.unasked(job)
+    }
+
+    def ask(job: Job, *_: object) -> Job:
+        for save in snapshots.unasked(job):
+            if job.snapshotting and save.member in opened:
+                asked = job.snapshotting.with_save(save.but(upload_id=opened[save.member]))
+                job = job.but(snapshotting=asked)
+        return job
+
+    if opened:
+        steps.change(guard, ticket, _for(attempt, ask))
 
 
-def _poll_hook(guard: Guard, ticket: Ticket, job: Job, attempt: Attempt) -> None:
-    type_, asked_at = "snapshot.poll" if attempt.hook_started else "snapshot.start", utcnow()
+def _judge(
+    guard: Guard, ticket: Ticket, attempt: Attempt, member: str, prove: Callable[[], Archive | None]
+) -> None:
+    asked_at, archive, error = utcnow(), None, None
+    try:
+        archive = prove()
+    except Unsound as unsound:
+        error = str(unsound)
+
+    def note(job: Job, clock: Clock, now: datetime) -> Job:
+        if archive is None:
+            return snapshots.check(saves.change(job, attempt.id, member, error=error), clock, now)
+        job = snapshots.check(saves.verified(job, attempt.id, archive), clock, now)
+        # A hook says "done" only while it holds. An agent says so in its own reports.
+        return snapshots.still_held(job, attempt.id, member, asked_at) if job.hook else job
+
+    if archive or error:
+        steps.change(guard, ticket, _for(attempt, note))
+
+
+def _verify_upload(guard: Guard, job: Job, attempt: Attempt, save: Save, said: Upload) -> Archive:
+    return Archive(
+        member=save.member,
+        bytes=said.bytes,
+        files=said.files,
+        checksum=said.checksum,
+        manifest_sha256=guard.snapshot_store.verify(job.id, attempt.id, save, said),
+        paths=said.paths,
+        empty=said.empty,
+    )
+
+
+def _poll_hook(guard: Guard, ticket: Ticket, job: Job, attempt: Attempt) -> Archive | None:
+    type_ = "snapshot.poll" if attempt.hook_started else "snapshot.start"
     try:
         answer = ask_hook(
             guard, job, type_, attempt.id, hold=attempt.holds, deadline=attempt.deadline.isoformat()
         )
     except RemoteError as error:  # it has until the deadline to do better
         steps.change(guard, ticket, _amend(attempt, trouble=f"the hook: {error}"))
-        return
+        return None
     if answer.state == "failed":
         raise Unsound(answer.error or "the hook gave up")
     steps.change(guard, ticket, _amend(attempt, hook_started=True, trouble=None))
     if answer.state == "running":
-        return
+        return None
     if not answer.reference or answer.bytes <= 0:
         raise Unsound("the hook says done, and names no reference or no bytes")
     if answer.files_expected is not None and answer.files != answer.files_expected:
         raise Unsound(f"the hook saved {answer.files} of {answer.files_expected} files")
-    proven = _snapshot(job, attempt, answer.bytes).but(
-        files=answer.files, reference=answer.reference
-    )
-    steps.change(
-        guard,
-        ticket,
-        lambda job, _, now: snapshots.still_held(
-            snapshots.verified(job, proven, now), proven.id, asked_at
-        ),
-    )
-
-
-def _snapshot(job: Job, attempt: Attempt, size: int) -> Snapshot:
-    return Snapshot(
-        id=attempt.id,
-        created_at=attempt.started_at,
-        cause=job.operation.cause if job.operation else "snapshot",
-        rentals=attempt.rentals,
-        bytes=size,
-        seconds=(utcnow() - attempt.started_at) // SECOND,
-    )
+    return Archive(bytes=answer.bytes, files=answer.files, reference=answer.reference)
 
 
 def _for(attempt: Attempt, decide: steps.Decide) -> steps.Decide:

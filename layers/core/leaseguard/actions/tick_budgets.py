@@ -7,13 +7,13 @@ from functools import partial
 
 from leaseguard.actions import observing, passes
 from leaseguard.actions.guard import Guard
-from leaseguard.actions.saving import change_job, save_rental, ticket_for
+from leaseguard.actions.saving import change_job, save_rental, ticket_for, within_tenants
 from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, closes, crowds, stuck_closes, timers
+from leaseguard.rules import budgets, closes, crowds, state_findings, stuck_closes, timers
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
@@ -30,22 +30,31 @@ def tick_budgets(guard: Guard, account: str) -> None:
     try:
         passes.for_each(list(work), lambda name: work[name]())
     finally:
+        can_write = guard.config.account(account).can_write
         findings = [
-            *(finding for job in near for finding in budgets.limit_findings(job, clock, now)),
-            *(finding for job in jobs for finding in budgets.agent_findings(job, clock, now)),
+            *filter(None, (budgets.limit_finding(job, clock, now) for job in near)),
+            *(each for job in jobs for each in state_findings.findings(job, can_write, clock, now)),
             *_stuck_closes(guard, [*near, *closing], clock, now),
         ]
         damaged = {*jobs.damaged, *closing.damaged}
-        running = {job.id for job in jobs if job.state in ("running", "pausing")}
+        running = {job.id: job for job in jobs if job.state in ("running", "pausing")}
+        over = {finding.job for finding in findings if finding.kind == "over_limit"}
+
+        def overtaken(finding: Finding) -> bool:
+            if finding.kind == "close_failing":
+                return False
+            if (job := running.get(finding.job or "")) is None:
+                return True
+            is_gone = finding.rental is not None and not job.is_billing(finding.rental)
+            return is_gone or (finding.kind == "near_limit" and job.id in over)
+
         passes.report(
             guard,
             account,
             "tick_budgets",
-            findings,
+            within_tenants(guard, findings, running, clock),
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
-            overtaken=lambda finding: (
-                finding.kind != "close_failing" and finding.job not in running
-            ),
+            overtaken=overtaken,
         )
 
 

@@ -6,10 +6,13 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from leaseguard.model.snapshot import MOST_PARTS
-from leaseguard.model.values import Foreign, RentalId, Value, shaped
+from leaseguard.model.values import Foreign, MemberName, RentalId, Value, shaped
 
 Id = Annotated[str, Field(max_length=64)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+Paths = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Field(max_length=64)]
 
 
 class _Message(Value):
@@ -24,18 +27,33 @@ class SnapshotReport(_Message):
     bytes: Count = 0
     files: Count = 0
     checksum: Id | None = None
+    paths: Paths | None = None
+    empty: Paths = ()
+    unclean: Foreign | None = None
 
 
 class RestoreReport(_Message):
     id: Id
     state: Literal["restored", "failed"]
     error: Foreign | None = None
+    written: Paths | None = None
 
 
-class Report(_Message):
-    protocol: Literal[1]
+class Sender(_Message):
     rental: RentalId
+    member: MemberName | None = None
     boot: Id
+
+    @property
+    def key(self) -> str:
+        return _key(self.rental, self.member)
+
+
+class Report(Sender):
+    protocol: Literal[1]
+    revision: Count = 1
+    volumes: Count | None = None
+    empty_at_start: Paths | None = None
     uptime_seconds: Count = 0
     phase: Literal["booting", "restoring", "running", "held", "beside", "ending"]
     snapshot: SnapshotReport | None = None
@@ -51,9 +69,13 @@ class Deadline(_Message):
 class SnapshotOrder(_Message):
     id: str
     paths: tuple[str, ...]
+    stop_seconds: float
 
 
-class RestoreOrder(SnapshotOrder):
+class RestoreOrder(_Message):
+    id: str
+    paths: tuple[str, ...]
+    empty: tuple[str, ...]
     mode: Literal["replace", "fill"]
     url: str
     manifest_url: str
@@ -66,12 +88,12 @@ class Orders(_Message):
     deadline: Deadline | None  # None: no word
     hold: bool
     snapshot: SnapshotOrder | None
+    paths: tuple[str, ...] = ()
     restore: RestoreOrder | None = None
+    restore_due: bool = False
 
 
-class PartRequest(_Message):
-    rental: RentalId
-    boot: Id
+class PartRequest(Sender):
     number: Annotated[int, Field(ge=1, le=MOST_PARTS)]
     size: Annotated[int, Field(ge=1, le=64 * 2**20)]
     sha256: Annotated[str, shaped(r"[A-Za-z0-9+/]{43}=", "give the part's SHA-256 in base64")]
@@ -83,10 +105,39 @@ class PartUrl(_Message):
 
 
 class AgentSeen(Value):
-    """What the guard remembers of the agent in one rental."""
+    """What the guard remembers of one agent."""
 
+    rental: str
+    name: str | None = None  # The agent calls itself so.
     heard_at: datetime
-    has_run: bool = False
-    held_boot: str | None = None  # the one that last held its workload, or was told to
     complaints: tuple[str, ...] = ()
     deadline_at: datetime | None = None  # as it was last told
+
+    # The rest is kept only in a job with snapshot paths.
+    member: str | None = None  # Its archives are stored under this name, on any rental.
+    inherits: str | None = None  # It is restored from this member's until it has its own.
+    replaced: bool = False  # Its service may be gone, so it counts only once it is heard again.
+    beside: bool = False
+    volumes: int | None = None  # Its paths cover so many persistent volumes.
+    boot: str | None = None
+    boot_since: datetime | None = None
+    earlier_boots: tuple[str, ...] = ()
+    twin_at: datetime | None = None  # Another live container last answered to its name then.
+    held_boot: str | None = None  # the one that last held its workload, or was told to
+    has_run: bool = False  # Its disk may hold work that no snapshot has.
+    started_boot: str | None = None  # The guard knows what this boot's workload started with.
+    restored: bool = False  # This is reset when its job comes to rest.
+    restore_error: str | None = None
+    started_empty: bool = False
+    warned_at: datetime | None = None  # People last heard then that a restart had cost work.
+
+    @property
+    def key(self) -> str:
+        return _key(self.rental, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.rental}" if self.name else self.rental
+
+
+def _key(rental: str, name: str | None) -> str:
+    return f"{rental}/{name}" if name else rental

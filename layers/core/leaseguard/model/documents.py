@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.event import Event
-from leaseguard.model.job import JobKind, JobState
+from leaseguard.model.job import AtLimit, JobKind, JobState
 from leaseguard.model.money import Money, Usd
+from leaseguard.model.remedy import Remedy
 from leaseguard.model.times import Duration
 from leaseguard.model.token import Scope
 from leaseguard.model.values import Value
@@ -41,12 +42,18 @@ class RentalStatus(Document):
     job: str | None
     protected: str | None  # the note
     has_disk: bool | None
+    can_stop: bool = False
+    has_volume: bool = False
     closing: bool
     started_at: datetime | None = None  # its present or last run
     rate_usd_per_hour: Usd | None = None
     remaining_usd: Usd | None = None
     remaining: Money | None = None
     runway_seconds: int | None = None
+
+
+class ProtectedRental(RentalStatus):
+    caveat: str | None = None  # What can still end it, and how to lift that.
 
 
 class FindingStatus(Document):
@@ -60,6 +67,7 @@ class FindingStatus(Document):
     snoozed_until: datetime | None
     message: str
     action: str
+    remedies: tuple[Remedy, ...] = ()
 
 
 class FindingPage(Document):
@@ -83,6 +91,12 @@ class JobRentalStatus(Document):
     reason: str | None
 
 
+class MemberStatus(Document):
+    name: str
+    rental: str
+    heard_at: datetime
+
+
 class JobStatus(Document):
     id: str
     account: str
@@ -99,18 +113,29 @@ class JobStatus(Document):
     rate_usd_per_hour: Usd | None
     estimate_usd: Usd | None
     limit: Literal["hard", "soft"] | None
+    limit_wins: bool | None = None
+    at_limit: AtLimit | None = None
+    at_stake: str | None = None  # What its limit keeps and erases, in words.
     pauses_at: datetime | None
     stops_at: datetime | None
-    snapshot: str | None  # the newest
+    snapshot: str | None  # The one that a restore starts from.
+    snapshot_at: datetime | None = None
     snapshotting: bool
     snapshot_error: str | None
     agent_heard_at: datetime | None
+    members: tuple[MemberStatus, ...] = ()
+    awaits_deploy: bool = False  # Its resume needs a rental from its owner.
+    labels: dict[str, str] = Field(default_factory=dict)
     attempts: int
     rentals: list[str]
     meters: list[JobRentalStatus]
 
 
-class Admission(JobStatus):
+class ChangedJob(JobStatus):
+    warnings: tuple[str, ...] = ()
+
+
+class Admission(ChangedJob):
     pod_env: dict[str, str]
 
 
@@ -152,7 +177,16 @@ class InventoryStatus(Document):
     count: int
 
 
+class ArchiveStatus(Document):
+    member: str
+    bytes: int
+    files: int | None
+    flaw: str | None
+
+
 class SnapshotStatus(Document):
+    """With several members, `checksum` and `manifest_sha256` are null except in a download."""
+
     id: str
     created_at: datetime
     cause: str
@@ -163,6 +197,9 @@ class SnapshotStatus(Document):
     checksum: str | None
     manifest_sha256: str | None
     reference: str | None
+    clean: bool = True
+    problem: str | None = None
+    members: tuple[ArchiveStatus, ...] = ()
 
 
 class SnapshotList(Document):

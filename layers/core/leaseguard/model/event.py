@@ -1,10 +1,12 @@
 """Something that happened, and the records that carry such things into the table."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue
 
+from leaseguard.model.remedy import Remedy, say_remedies
 from leaseguard.model.values import Value
 
 Alert = Literal["none", "normal", "urgent"]
@@ -17,9 +19,13 @@ class Event(Value):
     account: str | None = None
     job: str | None = None
     rental: str | None = None
-    action: str | None = None  # what a person should do
+    action: str | None = None  # The remedies, in words.
+    remedies: tuple[Remedy, ...] = ()
     alert: Alert = "none"
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def advising(self, remedies: Sequence[Remedy]) -> Self:
+        return self.but(remedies=tuple(remedies), action=say_remedies(remedies) or None)
 
 
 class Record(Value):
@@ -56,7 +62,7 @@ class Subject(Record):
         message: str,
         *,
         alert: Alert = "none",
-        action: str | None = None,
+        remedies: Sequence[Remedy] = (),
         **evidence: JsonValue,
     ) -> Self:
         noun, account, job, rental = self.about()
@@ -69,9 +75,8 @@ class Subject(Record):
                 rental=rental,
                 message=message,
                 alert=alert,
-                action=action,
                 evidence=evidence,
-            )
+            ).advising(remedies)
         )
 
 

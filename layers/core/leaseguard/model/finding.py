@@ -6,6 +6,8 @@ from typing import Literal
 
 from leaseguard.model.event import Record
 from leaseguard.model.money import Money, say_usd
+from leaseguard.model.remedy import Remedy, say_remedies
+from leaseguard.model.stake import Stake
 from leaseguard.model.times import HOUR, say_span, say_time, seconds
 from leaseguard.model.values import Value
 
@@ -21,6 +23,8 @@ FindingKind = Literal[
     "stale_inventory",
     "unreadable",
     "near_limit",
+    "over_limit",
+    "extra_rental",
     "close_failing",
     "shortfall",
     "top_up_failing",
@@ -28,7 +32,10 @@ FindingKind = Literal[
     "low_gas",
     "brake",
     "hold",
+    "cannot_save",
     "snapshot_failed",
+    "restore_failed",
+    "empty_start",
     "silent_agent",
     "agent_unfit",
     "channel_down",
@@ -44,8 +51,9 @@ class Finding(Record):
     account: str
     subject: str  # what it is about, within its kind and account
     summary: str
-    action: str
+    remedies: tuple[Remedy, ...]
     as_of: datetime
+    stake: Stake | None = None
     rental: str | None = None
     job: str | None = None
     urgent: bool = False
@@ -65,8 +73,12 @@ class Finding(Record):
     def id(self) -> str:
         return f"{self.kind}:{self.account}:{self.subject}"
 
+    @property
+    def action(self) -> str:
+        return say_remedies(self.remedies)
+
     def message(self, now: datetime) -> str:
-        parts = [self.summary]
+        parts = [self.summary, self.stake.say(now)] if self.stake else [self.summary]
         if self.runs_out_at and self.runs_out_at > now:
             left = say_span(self.runs_out_at - now)
             parts.append(f"{left} left, until {say_time(self.runs_out_at)}.")

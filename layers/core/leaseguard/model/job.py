@@ -9,15 +9,22 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.event import About, Subject
-from leaseguard.model.launch import Launch, Resume
+from leaseguard.model.launch import Collection, Launch, Resume
 from leaseguard.model.money import ZERO, UsdLimit
 from leaseguard.model.operation import Operation
 from leaseguard.model.quote import Estimate, Seconds, Work
-from leaseguard.model.rental import RentalState
-from leaseguard.model.snapshot import Attempt, Snapshot, SnapshotFailure, SnapshotMethod
+from leaseguard.model.rental import EndedBy, RentalKind, RentalState
+from leaseguard.model.snapshot import (
+    Attempt,
+    HookRestore,
+    Rollback,
+    Snapshot,
+    SnapshotFailure,
+    SnapshotMethod,
+)
 from leaseguard.model.tenant import Booking
 from leaseguard.model.times import Duration, format_duration
-from leaseguard.model.values import AccountName, Name, RentalId, Value
+from leaseguard.model.values import AccountName, Name, Note, RentalId, Value, or_none
 
 JobKind = Literal["batch", "service"]
 JobState = Literal[
@@ -33,7 +40,10 @@ JobState = Literal[
 ]
 RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
 
+AtLimit = Literal["pause", "stop", "erase", "page"]
+
 MARKER = "LEASEGUARD_JOB"
+MEMBER = "LEASEGUARD_MEMBER"
 GROUP_PREFIX = "leaseguard-"  # with a job's id, the name of an Akash placement that marks it
 MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
@@ -68,7 +78,27 @@ class Expected(Value):
     since: datetime
 
 
-class Registration(Value):
+Labels = Annotated[dict[AccountName, Note], Field(max_length=8)]
+Rentals = Annotated[tuple[RentalId, ...], Field(max_length=MOST_RENTALS_A_CALL)]
+Off = Literal["none"]
+
+
+class Naming(Value):
+    """Rentals that the owner says belong to a job."""
+
+    rentals: Rentals = ()
+    expect: Expect | None = None
+    by_hand: StrictBool = Field(False, description="A person started them: no default runtime.")
+    discard: StrictBool = Field(False, description="Take them even if that ends them at once.")
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """An expected dseq is a rental that may not exist yet."""
+        dseq = self.expect and self.expect.dseq
+        return (*self.rentals, dseq) if dseq else self.rentals
+
+
+class Registration(Naming):
     """The body of `PUT /v1/jobs/{id}`."""
 
     account: AccountName
@@ -76,27 +106,33 @@ class Registration(Value):
     tenant: Name | None = None
     quote: Name | None = None
     cap_usd: UsdLimit | None = None
-    max_runtime: Duration | None = None
-    rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
-    expect: Expect | None = None
+    max_runtime: Annotated[Duration | Off | None, or_none(Duration)] = None
     snapshot: SnapshotMethod | None = None
     limit_wins: StrictBool | None = None
     launch: Launch | None = None
+    labels: Labels | None = None
 
 
-class Amendment(Value):
-    """The body of `PATCH /v1/jobs/{id}`."""
+class Amendment(Naming):
+    """The body of `PATCH /v1/jobs/{id}`. Null leaves a field as it is, and "none" removes it."""
 
-    cap_usd: UsdLimit | None = None
-    max_runtime: Duration | None = None
-    rentals: tuple[RentalId, ...] = Field(default=(), max_length=MOST_RENTALS_A_CALL)
-    expect: Expect | None = None
+    cap_usd: Annotated[UsdLimit | Off | None, or_none(UsdLimit)] = None
+    max_runtime: Annotated[Duration | Off | None, or_none(Duration)] = None
+    snapshot: Annotated[SnapshotMethod | Off | None, or_none(SnapshotMethod)] = None
+    limit_wins: StrictBool | None = None
+    launch: Launch | None = None
+    tenant: Name | None = None
+    labels: Labels | None = None
+    release: Rentals = ()
+    preview: StrictBool = Field(False, description="Answer as if it were done, and store nothing.")
 
-    @property
-    def named(self) -> tuple[str, ...]:
-        """An expected dseq is a rental that may not exist yet."""
-        dseq = self.expect and self.expect.dseq
-        return (*self.rentals, dseq) if dseq else self.rentals
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if both := set(self.release) & set(self.named):
+            raise ValueError(f"release: {min(both)} is in rentals too; take it out of one")
+        if len(self.release) + len(self.rentals) > MOST_RENTALS_A_CALL:
+            raise ValueError(f"release: name and release {MOST_RENTALS_A_CALL} in all, at most")
+        return self
 
 
 class Finish(Value):
@@ -112,6 +148,7 @@ class JobRental(Value):
     """A job's own meter on one rental, so that a limit can be judged from the job alone."""
 
     id: str
+    kind: RentalKind | None = None
     state: RentalState | Literal["named"] = "named"
     banked_usd: Decimal = ZERO  # spent before `since`
     rate_usd: Decimal = ZERO  # for each tick from `since` on
@@ -125,9 +162,19 @@ class JobRental(Value):
     has_disk: bool = False
     can_stop: bool = False
     has_volume: bool = False
+    containers: int = 1
+    persistent_volumes: int = 0
+    manifest_hash: str | None = None
+    by_hand: bool = False  # It was not launched for the job, so the default runtime spares it.
+    wanted: bool = False  # The owner has named it, and has not given it up for a retry.
     doubted: bool = False
     recounting: bool = False  # it ended unseen, so it may have cost less than is banked
     reason: str | None = None
+    ended_by: EndedBy | None = None
+
+    @property
+    def name(self) -> None:
+        """A job knows its rentals by their ids alone."""
 
 
 class Job(Subject):
@@ -138,11 +185,15 @@ class Job(Subject):
     tenant: str | None = None
     estimate: Estimate | None = None
     launch_digest: str | None = None
+    registered_launch: str | None = None  # The digest that a repeat of its registration must have.
     registration: Registration  # as first given, to tell a repeat from a change
     created_at: datetime
     cap_usd: Decimal | None
     max_runtime: Duration | None
+    runtime_is_default: bool = False
     limit_wins: bool
+    snapshot_method: SnapshotMethod | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
     state: JobState = "admitted"
     state_since: datetime
     reason: str | None = None
@@ -151,6 +202,7 @@ class Job(Subject):
     attempt_at: datetime | None = None  # its owner may launch, and no run since has been seen
     expected: Expected | None = None
     rentals: tuple[JobRental, ...] = ()
+    released: tuple[str, ...] = ()  # Their agents still report, and must be told to stand down.
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
@@ -167,14 +219,38 @@ class Job(Subject):
     snapshot_failure: SnapshotFailure | None = None
     unreleased: str | None = None  # an attempt for which its hook may still hold the workload
     last_running: tuple[str, ...] = ()  # the rentals that billed when it last stopped
-    saved_whole: bool = False  # nothing has run since its newest snapshot
+    closed_over: str | None = None  # This snapshot has all that it held when it last came to rest.
     rescued_for: datetime | None = None  # the deadline of a reclaim
     resume: Resume | None = None
-    agents: dict[str, AgentSeen] = Field(default_factory=dict)  # by rental
+    collection: Collection | None = None
+    rollback: Rollback | None = None
+    awaited: tuple[str, ...] = ()  # These members have not been restored since it came to rest.
+    hook_restore: HookRestore | None = None
+    agents: dict[str, AgentSeen] = Field(default_factory=dict)  # by rental and name
 
     @property
-    def snapshot_method(self) -> SnapshotMethod | None:
-        return self.registration.snapshot
+    def paths(self) -> tuple[str, ...]:
+        return self.snapshot_method.paths if self.snapshot_method else ()
+
+    @property
+    def hook(self) -> str | None:
+        return self.snapshot_method.hook if self.snapshot_method else None
+
+    @property
+    def runtime(self) -> timedelta | None:
+        """Its runtime, unless that applies to none of its rentals."""
+        rentals = self.open_rentals
+        spared = self.runtime_is_default and rentals and all(each.by_hand for each in rentals)
+        return None if spared else self.max_runtime
+
+    def runtime_of(self, rental: JobRental) -> timedelta | None:
+        return None if self.runtime_is_default and rental.by_hand else self.max_runtime
+
+    @property
+    def stopped_pods(self) -> tuple[JobRental, ...]:
+        """Those that ran until it came to rest, and can be started again."""
+        stopped = (each for each in self.rentals if each.state == "stopped" and each.can_stop)
+        return tuple(each for each in stopped if each.id in self.last_running)
 
     @property
     def limit_usd(self) -> Decimal | None:
@@ -197,11 +273,19 @@ class Job(Subject):
     def rental(self, rental_id: str) -> JobRental | None:
         return next((rental for rental in self.rentals if rental.id == rental_id), None)
 
+    def is_billing(self, rental_id: str) -> bool:
+        return any(rental.id == rental_id and rental.state == "billing" for rental in self.rentals)
+
+    def with_agent(self, agent: AgentSeen) -> Self:
+        return self.but(agents=self.agents | {agent.key: agent})
+
     def why(self, cause: str) -> str:
         if cause == "runtime" and self.max_runtime:
             return f"it reached its runtime of {format_duration(self.max_runtime)}"
         if cause == "cap":
             return "it reached its cap" if self.granted_usd is None else "its tenant's cap is spent"
+        if cause == "collect":
+            return "the time for collecting its output is over"
         return "its owner asked for a pause"
 
     def about(self) -> About:

@@ -5,13 +5,19 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, StrictBool, model_validator
 
 from leaseguard.model.money import UsdLimit
-from leaseguard.model.values import Value
+from leaseguard.model.times import HOUR, MINUTE, Duration
+from leaseguard.model.values import Name, Value
 
 MOST_LAUNCH_BYTES = 90_000  # RunPod takes 102,400, and pod_env must fit too
+COLLECT_FOR = 10 * MINUTE
 _POD_ENV_ROOM = 10  # of RunPod's 50 variables
+
+
+Way = Literal["start", "launch", "owner"]
+Rest = Literal["paused", "budget_exceeded", "lost"]
 
 
 class AkashLaunch(Value):
@@ -50,13 +56,47 @@ class Launch(Value):
         return self
 
 
+class ResumeRequest(Value):
+    """The body of `POST /v1/jobs/{id}/resume`."""
+
+    snapshot: Name | None = None
+    discard: StrictBool = False
+
+
 class Resume(Value):
     id: str
-    way: Literal["start", "launch", "owner"]
-    back_to: Literal["paused", "budget_exceeded", "lost"]
+    way: Way
+    back_to: Rest
     old: tuple[str, ...]  # rentals from before, which a failure leaves alone
     deadline: datetime
     pods: tuple[str, ...] = ()  # to start
-    sent_at: datetime | None = None  # stored first, so that a launch is never sent twice
-    restoring: bool = False  # the hook has been asked
-    restored: bool = False
+    launches: tuple[str, ...] = ()  # One new rental for each, named after its member if it has one.
+    sent: int = 0  # Each call is counted before it is sent, so that none is sent twice.
+    sent_at: datetime | None = None
+    rolls_back: bool = False  # The owner named a snapshot, which replaces whatever is on disk.
+
+    @property
+    def calls(self) -> int:
+        """One starts all the pods, and each launch is one more."""
+        return bool(self.pods) + len(self.launches)
+
+
+class CollectRequest(Value):
+    """The body of `POST /v1/jobs/{id}/collect`."""
+
+    duration: Annotated[Duration, Field(alias="for")] = COLLECT_FOR
+
+    @model_validator(mode="after")
+    def _brief(self) -> Self:
+        if not MINUTE <= self.duration <= 2 * HOUR:
+            raise ValueError("for: give 1m to 2h; to run for longer, resume the job")
+        return self
+
+
+class Collection(Value):
+    """Stopped pods that run for a short while, whatever their job's limits say."""
+
+    pods: tuple[str, ...]
+    since: datetime
+    until: datetime
+    back_to: Rest

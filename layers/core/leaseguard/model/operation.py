@@ -6,23 +6,25 @@ from typing import Literal
 from leaseguard.model.values import Value
 
 Leak = Literal["orphan", "locked_deposit"]
+Limit = Literal["cap", "runtime", "collect"]
 Cause = (
     Literal[
-        "cap",
-        "runtime",
         "pause",
         "snapshot",
         "rescue",
         "release",
+        "restore",
         "resume",
         "failed_resume",
         "finish",
         "asked",
     ]
+    | Limit
     | Leak
 )
-LIMITS = ("cap", "runtime")
+LIMITS = ("cap", "runtime", "collect")
 CLOSING_CAUSES = (*LIMITS, "pause")  # of a snapshot: a close follows it
+HOOK_CAUSES = ("release", "restore")  # A hook may never answer, so these give way to any other.
 
 # Nothing is closed without one of these.
 Warrant = Literal["verified", "hard_limit", "discard"]
@@ -32,6 +34,7 @@ class Operation(Value):
     cause: Cause
     due_at: datetime
     discard: bool = False  # disks go too
+    accept: bool = False  # The owner vouches for the paths as they are.
     warrant: Warrant | None = None
     closing: tuple[str, ...] = ()  # rental ids, fixed at the point of no return
     closing_since: datetime | None = None

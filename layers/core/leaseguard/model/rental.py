@@ -13,8 +13,8 @@ from leaseguard.model.values import Value
 
 MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
 
-BY_OWNER = "its owner closed it"
 
+EndedBy = Literal["owner", "provider", "guard"]
 RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
 RentalState = Literal[
     "waiting",  # collecting bids, or queued
@@ -72,9 +72,13 @@ class Rental(Value):
     started: Decimal | None = None  # of the present or last run
     stopped: Decimal | None = None  # where the provider tells
     reason: str | None = None  # why it stopped or ended
+    ended_by: EndedBy | None = None  # RunPod does not tell.
     marker: str | None = None  # the job that its environment names
     has_disk: bool = False  # storage that terminating it erases
     volumes: tuple[str, ...] = ()
+    containers: int = 1
+    persistent_volumes: int = 0  # A close erases them, so a pause must account for each.
+    lost_parts: tuple[str, ...] = ()  # Its provider has ended these, and the rest bills on.
     cluster: str | None = None
     locked: bool = False
     queued_as: str | None = None
@@ -87,6 +91,10 @@ class Rental(Value):
     def can_stop(self) -> bool:
         """Whether its compute can end while its disk stays."""
         return self.kind == "pod" and self.has_disk and self.cluster is None
+
+    @property
+    def has_volume(self) -> bool:
+        return bool(self.volumes)
 
     def __str__(self) -> str:
         named = f' ("{self.name}")' if self.name else ""
@@ -103,6 +111,7 @@ class View:
     rentals: dict[str, Rental]
     absent: frozenset[str] = frozenset()  # asked for by id, and denied
     same_account: frozenset[str] = frozenset()  # other identities, proven
+    out_of_credit: bool = False  # The provider then ends pods by itself.
 
 
 class Funds(Value):
@@ -112,12 +121,18 @@ class Funds(Value):
     spend_usd_per_hour: Decimal | None = None  # the provider's own figure
     prepaid: bool = True
 
+    @property
+    def is_spent(self) -> bool:
+        return self.prepaid and self.balance_usd is not None and self.balance_usd <= 0
+
 
 class RentalRecord(Subject):
     account: str
     id: str
     known_since: datetime
     job: str | None = None
+    released_from: str | None = None  # Its mark no longer ties it to this job.
+    unchecked: bool = False  # It was named unseen, so it may have used up a limit already.
     seen: Rental | None = None  # None: the owner named it, and no read has shown it
     seen_with: str | None = None  # the identity that last saw it
     as_of: Decimal = ZERO  # tick of the read that last changed it
@@ -126,6 +141,7 @@ class RentalRecord(Subject):
     written_off: bool = False  # a person says that it is gone, where no read can prove it
     protected: str | None = None  # a person's note of what it is
     refund: Money | None = None
+    closed: bool = False  # The guard ended its last run.
     generation: int = 0
     operation: Operation | None = None
 

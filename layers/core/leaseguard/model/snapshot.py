@@ -2,14 +2,24 @@
 
 from datetime import datetime
 from pathlib import PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from leaseguard.model.times import MINUTE, Duration
 from leaseguard.model.values import AccountName, Value
 
 MOST_PARTS = 10_000  # S3's limit
+MOST_MEMBERS = 32  # All of them report to the job's one table item during a pause.
+MAIN = "main"  # The member that has no name: a job's only agent, or its hook.
+COMPANIONS = ("-wal", "-journal", ".wal")  # A database keeps commits in these beside its file.
+
+# An archive with a flaw is restored only if its snapshot is named, or there is no other.
+Flaw = Literal[
+    "cut_short",  # The workload was killed while it wrote.
+    "emptied",  # A path had content, and has lost it.
+    "unrestored",  # The workload had started without its earlier state.
+]
 
 
 def _check_path(text: str) -> str:
@@ -44,6 +54,41 @@ class Upload(Value):
     bytes: int
     files: int
     checksum: str
+    paths: tuple[str, ...]
+    empty: tuple[str, ...] = ()
+    unclean: str | None = None
+
+
+class Archive(Value):
+    """One member's part of a snapshot, verified."""
+
+    member: str = MAIN
+    bytes: int
+    files: int | None = None
+    checksum: str | None = None
+    manifest_sha256: str | None = None
+    reference: str | None = None  # A hook's own name for it.
+    paths: tuple[str, ...] = ()
+    empty: tuple[str, ...] = ()
+    flaw: Flaw | None = None
+
+    @property
+    def filled(self) -> set[str]:
+        """The paths that have content."""
+        return set(self.paths) - set(self.empty)
+
+
+class Save(Value):
+    """One member's part of an attempt."""
+
+    member: str = MAIN
+    rental: str | None = None  # A hook saves all of them.
+    upload_id: str | None = None
+    boot: str | None = None
+    upload: Upload | None = None
+    archive: Archive | None = None
+    error: str | None = None
+    held_at: datetime | None = None  # It last said then that its workload is still held.
 
 
 class Attempt(Value):
@@ -53,14 +98,18 @@ class Attempt(Value):
     started_at: datetime
     deadline: datetime
     holds: bool  # a close follows, so the workload must stay held
-    begun: bool = False  # the agent or the hook has its orders
+    begun: bool = False  # the agents or the hook can be given their orders
     hook_started: bool = False
     trouble: str | None = None  # the hook's last failure to answer
-    upload_id: str | None = None
-    boot: str | None = None
-    upload: Upload | None = None
+    saves: tuple[Save, ...] = ()
     verified_at: datetime | None = None
-    held_at: datetime | None = None  # the last word that the workload is still held
+
+    def save_of(self, member: str | None) -> Save | None:
+        return next((save for save in self.saves if save.member == member), None)
+
+    def with_save(self, new: Save) -> Self:
+        saves = {save.member: save for save in (*self.saves, new)}
+        return self.but(saves=tuple(saves.values()))
 
 
 class Snapshot(Value):
@@ -68,12 +117,37 @@ class Snapshot(Value):
     created_at: datetime
     cause: str
     rentals: tuple[str, ...]
-    bytes: int
     seconds: int  # that it took
-    files: int | None = None
-    checksum: str | None = None
-    manifest_sha256: str | None = None
-    reference: str | None = None  # a hook's own name for it
+    members: dict[str, str | None]  # All that it was to save, each with its rental.
+    archives: tuple[Archive, ...]
+    gap: str | None = None  # Why it is not clean, and so warrants no close.
+
+    def archive_of(self, member: str | None) -> Archive | None:
+        return next((archive for archive in self.archives if archive.member == member), None)
+
+
+class Rollback(Value):
+    """The owner has chosen this snapshot over those taken between it and `at`."""
+
+    snapshot: str
+    at: datetime
+
+
+class HookRestore(Value):
+    """A restore that the job's hook has yet to confirm."""
+
+    id: str
+    snapshot: str
+    rentals: tuple[str, ...]
+    deadline: datetime
+    asked: bool = False
+    error: str | None = None  # It has failed, and the hook is asked no more.
+
+
+class SaveRequest(Value):
+    """The body of `POST /v1/jobs/{id}/snapshot` and `/pause`."""
+
+    accept: StrictBool = False
 
 
 class SnapshotFailure(Value):
@@ -81,3 +155,4 @@ class SnapshotFailure(Value):
     cause: str
     error: str
     count: int = 1
+    suspect: bool = False  # It would have passed with the owner's `accept`.

@@ -1,9 +1,11 @@
 """The base of every value, and the shapes of the names that users choose."""
 
+import functools
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, WrapValidator
 
 
 class Value(BaseModel):
@@ -14,6 +16,8 @@ class Value(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         """This value with some fields changed."""
+        if unknown := changes.keys() - self.__dict__.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
 
 
@@ -28,9 +32,26 @@ def shaped(pattern: str, cure: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def or_none(kind: Any) -> WrapValidator:
+    """For a field that also takes "none". Its errors are those of `kind`, not of a union."""
+    adapter = functools.cache(lambda: TypeAdapter(kind))
+
+    def check(value: Any, _union: Any) -> Any:
+        if isinstance(value, str) and value.strip().lower() == "none":
+            return "none"
+        return None if value is None else adapter().validate_python(value)
+
+    return WrapValidator(check)
+
+
 def printable(text: str, longest: int = 80) -> str:
     """Other people's text, on one line and without control characters."""
     return "".join(sign if sign.isprintable() else " " for sign in text[:longest]).strip()
+
+
+def say_some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def _name(longest: int, signs: str) -> tuple[Any, ...]:
@@ -48,6 +69,7 @@ DSEQ = "[1-9][0-9]{0,19}"  # the id of an Akash deployment
 Name = Annotated[str, *_name(100, "._:-")]
 AccountName = Annotated[str, *_name(40, "_-")]
 RentalId = Annotated[str, *_name(64, "_-"), Field(coerce_numbers_to_str=True)]
+MemberName = Annotated[str, *_name(70, "_-")]
 FindingId = Annotated[str, *_name(200, "._:-")]
 Note = Annotated[
     str, shaped(r"[^\x00-\x1f\x7f-\x9f]{1,200}", "give 1 to 200 characters on one line")

@@ -3,13 +3,13 @@
 from datetime import datetime
 from decimal import Decimal
 
-from leaseguard.model.config import Account, Config
+from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Amendment, Job, Registration
+from leaseguard.model.job import Job, Naming, Registration
 from leaseguard.model.quote import Quote
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import format_duration, say_span, say_time
-from leaseguard.rules import estimates, limits, requests, tenants
+from leaseguard.rules import estimates, limits, requests, tenants, terms
 
 
 def admit(
@@ -21,7 +21,8 @@ def admit(
     now: datetime,
 ) -> Job:
     account, batch = config.account(asked.account), asked.kind == "batch"
-    _check_means(asked, account, config)
+    is_default = batch and asked.max_runtime is None and not (asked.by_hand and asked.rentals)
+    runtime = limits.DEFAULT_BATCH_RUNTIME if is_default else asked.max_runtime
     if tenant and tenant.terms.require_quote and quote is None:
         raise Refused(f"quote: tenant {tenant.id} requires one; get it from POST /v1/quotes")
     job = Job(
@@ -32,47 +33,48 @@ def admit(
         tenant=asked.tenant,
         registration=asked.but(launch=None),
         launch_digest=asked.launch.digest if asked.launch else None,
+        registered_launch=asked.launch.digest if asked.launch else None,
+        snapshot_method=asked.snapshot,
+        labels=asked.labels or {},
         created_at=now,
         state_since=now,
         launch_by=now + account.orphan_after,
         cap_usd=asked.cap_usd,
-        max_runtime=asked.max_runtime or (limits.DEFAULT_BATCH_RUNTIME if batch else None),
+        max_runtime=None if runtime == "none" else runtime,
+        runtime_is_default=is_default,
         limit_wins=batch if asked.limit_wins is None else asked.limit_wins,
     )
     if quote:
         job = job.but(cap_usd=_confirm(quote, job, tenant, now), estimate=quote.estimate)
-    if job.cap_usd is None and (batch or tenant):
-        which = "a batch needs a cap or a quote" if batch else "a job with a tenant needs a cap"
-        raise BadInput(f'cap_usd: {which}; add one, such as "50.00"')
-    if tenant and not limits.is_hard(job):
-        raise BadInput(
-            "limit_wins: a soft limit can be passed, and a tenant's cap cannot; set it to true"
-        )
-    requests.check_enforceable(job, account)
-    message = f"Job {job_id} was admitted as a {job.kind}, with {requests.say_limits(job)}."
+    if job.cap_usd is None and batch:
+        raise BadInput('cap_usd: a batch needs a cap or a quote; add one, such as "50.00"')
+    terms.check(job, asked.launch, config)
+    message = f"Job {job_id} was admitted as a {job.kind}, with {terms.say(job, now)}"
     return job.telling(
-        "admitted", now, message, tenant=job.tenant, quote=asked.quote, **requests.limits_of(job)
+        "admitted", now, message, tenant=job.tenant, quote=asked.quote, **terms.evidence(job)
     )
 
 
-def news_in_repeat(job: Job, asked: Registration) -> Amendment:
+def news_in_repeat(job: Job, asked: Registration) -> Naming:
     """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
     requests.check_unfinished(job)  # or a pod that is given its pod_env would have no limit
     first = job.registration
     differing = [
         field
         for field in Registration.model_fields
-        if field not in ("rentals", "expect", "launch")
+        if field not in (*Naming.model_fields, "launch")
         and getattr(asked, field) != getattr(first, field)
     ]
-    if (asked.launch.digest if asked.launch else None) != job.launch_digest:
+    if (asked.launch.digest if asked.launch else None) != job.registered_launch:
         differing.append("launch")
     if differing:
         raise Refused(
             f"{', '.join(differing)}: job {job.id} was registered with other values; "
-            "use PATCH to change a limit, or a new id for a new job"
+            "use PATCH to change it, or a new id for a new job"
         )
-    return Amendment(
+    return Naming(
+        by_hand=asked.by_hand,
+        discard=asked.discard,
         rentals=tuple(id_ for id_ in asked.rentals if id_ not in first.rentals),
         expect=asked.expect if asked.expect != first.expect and not job.rentals else None,
     )
@@ -99,19 +101,3 @@ def _confirm(quote: Quote, job: Job, tenant: Tenant | None, now: datetime) -> De
         )
         cap = min(cap, tenants.left_usd(tenant, now))
     return job.cap_usd or cap
-
-
-def _check_means(asked: Registration, account: Account, config: Config) -> None:
-    if asked.snapshot and asked.snapshot.hook and asked.snapshot.hook not in config.hooks:
-        known = ", ".join(config.hooks) or "none yet"
-        raise BadInput(f"snapshot.hook: is not in the config; use one of its hooks: {known}")
-    if asked.launch is None:
-        return
-    if getattr(asked.launch, account.provider) is None:
-        raise BadInput(f"launch: account {asked.account} needs launch.{account.provider}")
-    if not (account.write_key if account.provider == "runpod" else account.console_key):
-        means = "write_key" if account.provider == "runpod" else "console_key"
-        raise Refused(
-            f"launch: the guard can launch on {asked.account} only with a {means}; "
-            "add one, or leave launch out and deploy after /attempts yourself"
-        )

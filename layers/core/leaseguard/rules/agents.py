@@ -1,14 +1,13 @@
 """What an agent's report does to its job, and the orders that it gets back."""
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from leaseguard.model.agent import AgentSeen, Deadline, Orders, PartRequest, Report, SnapshotOrder
-from leaseguard.model.errors import Refused
+from leaseguard.model.agent import AgentSeen, Deadline, Orders, Report, SnapshotOrder
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import Attempt, Upload
 from leaseguard.model.times import MINUTE, SECOND, Clock
-from leaseguard.rules import limits, resumes, snapshots
+from leaseguard.rules import limits, members, restores, resumes, saves, snapshots
+from leaseguard.rules.archives import Source
 
 AFTER_THE_GUARD = 20 * SECOND  # the agent acts this long past a limit, so only if the guard did not
 UNDER_HOLD = 15 * MINUTE  # a hold puts the deadline off, for as long as the guard keeps saying so
@@ -16,152 +15,148 @@ NOTE_LIFE_EVERY = 10 * MINUTE
 _AGENTS_KEPT = 100
 _BUSY = SECOND
 
+# A released rental is no longer the job's, so nothing that it was told may stand.
+STAND_DOWN = Orders(
+    interval_seconds=3600,
+    deadline=Deadline(in_seconds=None, ending="stop"),
+    hold=False,
+    snapshot=None,
+)
+
+
+class Restore(NamedTuple):
+    id: str
+    source: Source
+    mode: Literal["replace", "fill"]
+    paths: tuple[str, ...]
+
 
 def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Job:
-    job = _hear_restore(_hear_snapshot(job, report, clock, now), report, clock, now)
-    before = job.agents.get(report.rental)
+    before = job.agents.get(report.key)
+    job = job.with_agent(before or _first_heard(job, report, now))
+    if job.paths:
+        job = _hear_member(job, report, before, clock, now)
     deadline = _deadline_at(job, report.rental, held, clock, now)
-    if report.phase == "ending" and not _is_metered(job, report.rental):
+    if report.phase == "ending" and not job.is_billing(report.rental):
         deadline = now  # it gets no word, so it will act
-    holds = report.phase == "held" or _is_closing(job, report.rental)
-    seen = AgentSeen(
-        heard_at=now,
-        has_run=_has_run(job, before, report),
-        held_boot=report.boot if holds else before and before.held_boot,
-        complaints=report.complaints,
-        deadline_at=deadline,
+    seen = job.agents[report.key].but(
+        heard_at=now, complaints=report.complaints, deadline_at=deadline
     )
-    if before and not _is_news(before, seen):
-        return job
-    others = [pair for pair in job.agents.items() if pair[0] != report.rental][-_AGENTS_KEPT:]
-    job = job.but(agents=dict([*others, (report.rental, seen)]))
+    if (report.phase == "held" and report.snapshot) or _is_closing(job, report.rental):
+        seen = seen.but(held_boot=report.boot)
     if before:
+        return job.with_agent(seen if _is_news(before, seen) else before)
+    job = _forget_some(job.with_agent(seen))
+    return job.telling("agent_heard", now, f"The agent of {seen} has reported.")
+
+
+def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Orders:
+    agent, rental = job.agents[report.key], job.rental(report.rental)
+    deadline = None
+    if rental and rental.state == "billing" and job.provider == "runpod":
+        at = _deadline_at(job, report.rental, held, clock, now)
+        deadline = Deadline(
+            in_seconds=None if at is None else (at - now).total_seconds(),
+            ending="stop" if rental.has_disk else "terminate",
+        )
+    snapshot = _snapshot_order(job, report, clock, now)
+    is_over = _is_closing(job, report.rental) or _outlives_its_close(job, report)
+    is_unplaced = bool(job.paths) and agent.member is None
+    return Orders(
+        interval_seconds=_interval(job, report, is_unplaced, clock, now).total_seconds(),
+        deadline=deadline,
+        hold=snapshot is not None or is_over or is_unplaced,
+        snapshot=snapshot,
+        paths=job.paths,
+        restore_due=is_unplaced or restores.source_of(job, agent) is not None,
+    )
+
+
+def restore(job: Job, report: Report, now: datetime) -> Restore | None:
+    """For a boot whose workload has not started."""
+    agent = job.agents[report.key]
+    is_waiting = (
+        report.phase == "held" and not report.snapshot and agent.started_boot != report.boot
+    )
+    source = restores.source_of(job, agent)
+    if source is None or not (is_waiting or report.phase in ("booting", "restoring", "ending")):
+        return None
+    paths = source.archive.paths
+    if restores.replaces(job, agent, now):
+        # An agent replaces its paths only once for each id, and a snapshot can be needed again.
+        again = f"-{job.resume.id}" if job.resume and agent.rental in job.resume.pods else ""
+        return Restore(source.snapshot.id + again, source, "replace", paths)
+    if report.revision < 2:  # It would put an old journal beside a newer database.
+        paths = tuple(path for path in paths if path in job.paths)
+    return Restore(source.snapshot.id, source, "fill", paths) if paths else None
+
+
+def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
+    """A disk that was saved, or that an agent of another name has used, has been worked on."""
+    used = any(report.rental in snapshot.rentals for snapshot in job.snapshots)
+    if alike := [agent for agent in job.agents.values() if agent.rental == report.rental]:
+        used = any(agent.has_run and (used or not job.awaited) for agent in alike)
+    return AgentSeen(rental=report.rental, name=report.member, heard_at=now, has_run=used)
+
+
+def _hear_member(
+    job: Job, report: Report, before: AgentSeen | None, clock: Clock, now: datetime
+) -> Job:
+    if _outlives_its_close(job, report):
         return job
-    return job.telling("agent_heard", now, f"The agent in {report.rental} has reported.")
-
-
-def _has_run(job: Job, before: AgentSeen | None, report: Report) -> bool:
-    """Whether its disk may hold work that no snapshot has. If so, a restore only fills it in."""
-    worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
-    restored = report.restore is not None and report.restore.state == "restored"
-    counts = (restored or job.resume is None) and not _outlives_its_close(job, report)
-    return (worked and counts) or bool(before and before.has_run)
+    job = restores.hear(members.hear(job, report, now), report, before, now)
+    job = snapshots.check(saves.hear(job, report, now), clock, now)
+    attempt, save = job.snapshotting, saves.wanted_from(job, report)
+    is_held = report.phase == "held" and save is not None and save.boot == report.boot
+    if attempt and save and is_held and report.snapshot and report.snapshot.id == attempt.id:
+        job = snapshots.still_held(job, attempt.id, save.member, now)
+    return resumes.check(job, clock, now)
 
 
 def _outlives_its_close(job: Job, report: Report) -> bool:
     """A provider shows a rental closed, or even started again, before the container has ended."""
-    agent = job.agents.get(report.rental)
-    is_over = job.state == "resuming" or not _is_metered(job, report.rental)
-    return is_over and agent is not None and agent.held_boot == report.boot
+    is_over = job.state == "resuming" or not job.is_billing(report.rental)
+    return is_over and job.agents[report.key].held_boot == report.boot
 
 
 def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
     was, deadline = before.deadline_at or before.heard_at, seen.deadline_at or before.heard_at
     return (
         seen.heard_at - before.heard_at >= NOTE_LIFE_EVERY
-        or (before.has_run, before.complaints) != (seen.has_run, seen.complaints)
-        or before.held_boot != seen.held_boot
+        or before != seen.but(heard_at=before.heard_at, deadline_at=before.deadline_at)
         or (before.deadline_at is None) != (seen.deadline_at is None)
         or abs(deadline - was) > max(abs(deadline - seen.heard_at) / 20, MINUTE)
     )
 
 
-def _hear_snapshot(job: Job, report: Report, clock: Clock, now: datetime) -> Job:
-    attempt, word = _attempt_for(job, report.rental), report.snapshot
-    if attempt is None:
-        return job
-    if error := _spoiled(attempt, report):
-        return snapshots.fail(job, error, clock, now)
-    if word is None or word.id != attempt.id:
-        return job
-    attempt = attempt.but(boot=report.boot)
-    if word.state != "uploaded":
-        return job.but(snapshotting=attempt)
-    upload = Upload(
-        parts=word.parts, bytes=word.bytes, files=word.files, checksum=word.checksum or ""
-    )
-    job = job.but(snapshotting=attempt.but(upload=attempt.upload or upload))
-    return snapshots.still_held(job, attempt.id, now) if report.phase == "held" else job
+def _forget_some(job: Job) -> Job:
+    """Those of rentals that have ended go first, and the newest never."""
+    ended = {rental.id for rental in job.rentals if rental.state == "ended"}
+    keys = sorted(list(job.agents)[:-1], key=lambda key: job.agents[key].rental not in ended)
+    dropped = keys[: max(len(keys) - _AGENTS_KEPT, 0)]
+    return job.but(agents={key: each for key, each in job.agents.items() if key not in dropped})
 
 
-def _spoiled(attempt: Attempt, report: Report) -> str | None:
-    word = report.snapshot if report.snapshot and report.snapshot.id == attempt.id else None
-    if attempt.boot not in (None, report.boot):
-        return "the container restarted, and may have written since"
-    if word and word.state == "failed":
-        return word.error or "the agent gave up"
-    if report.phase == "beside":
-        return "the agent runs beside the workload and cannot hold it; make it the entrypoint"
-    if (attempt.upload or (word and word.state == "uploaded")) and report.phase != "held":
-        return None if report.phase == "ending" else "the workload is running again"
-    return None
-
-
-def _hear_restore(job: Job, report: Report, clock: Clock, now: datetime) -> Job:
-    word, resume = report.restore, job.resume
-    if not (resume and job.snapshots and job.snapshots[-1].manifest_sha256):
-        return job
-    if report.rental in resume.old and not _is_metered(job, report.rental):
-        return job
-    if word is None or word.id != job.snapshots[-1].id:
-        # A boot that could not reach the guard. Its rental can be closed only once it is seen.
-        is_new_boot = report.uptime_seconds <= (now - job.state_since) / SECOND
-        if report.phase == "running" and is_new_boot and _is_metered(job, report.rental):
-            return resumes.fail(job, "the workload started before it was restored", clock, now)
-        return job
-    if word.state == "failed":
-        return resumes.fail(job, f"the restore failed ({word.error})", clock, now)
-    return resumes.check(resumes.change(job, resume.id, restored=True), clock, now)
-
-
-def grant_part(job: Job, attempt_id: str, asked: PartRequest) -> Job:
-    """The first part binds the attempt to its boot."""
-    attempt = _attempt_for(job, asked.rental)
-    if (
-        not attempt
-        or attempt.id != attempt_id
-        or attempt.boot not in (None, asked.boot)
-        or attempt.upload
-    ):
-        raise Refused("this snapshot is not, or no longer, wanted from this rental and boot")
-    return job.but(snapshotting=attempt.but(boot=asked.boot))
-
-
-def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Orders:
-    attempt = _attempt_for(job, report.rental)
-    paths = job.snapshot_method.paths if job.snapshot_method else ()
-    deadline, rental = None, job.rental(report.rental)
-    if rental and _is_metered(job, report.rental) and job.provider == "runpod":
-        at = _deadline_at(job, report.rental, held, clock, now)
-        deadline = Deadline(
-            in_seconds=None if at is None else (at - now).total_seconds(),
-            ending="stop" if rental.has_disk else "terminate",
-        )
-    return Orders(
-        interval_seconds=_interval(job, report, clock, now).total_seconds(),
-        deadline=deadline,
-        hold=bool(attempt) or _is_closing(job, report.rental) or _outlives_its_close(job, report),
-        snapshot=SnapshotOrder(id=attempt.id, paths=paths) if attempt else None,
-    )
-
-
-def restore_mode(job: Job, report: Report) -> Literal["replace", "fill"] | None:
-    """A disk that has been worked on may be newer than the snapshot, so it is only filled in."""
-    may_be_booting = report.phase in ("booting", "restoring", "ending")
-    if not may_be_booting or not job.snapshots:
+def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> SnapshotOrder | None:
+    attempt, save, method = job.snapshotting, saves.wanted_from(job, report), job.snapshot_method
+    if not (attempt and save and method) or saves.is_over(attempt, save):
         return None
-    if job.snapshots[-1].manifest_sha256 is None:
+    if save.boot not in (None, report.boot):
         return None
-    agent = job.agents.get(report.rental)
-    worked_on = agent.has_run if agent else report.rental in job.snapshots[-1].rentals
-    return "fill" if worked_on or any(rental.has_volume for rental in job.rentals) else "replace"
+    plan = limits.plan(job, clock, now)
+    left = min(attempt.deadline, plan.hard_at if plan and plan.hard_at else attempt.deadline) - now
+    # A workload that is slow to stop must leave time for the upload.
+    stop = max(min(method.timeout, left * 0.75), timedelta(0))
+    return SnapshotOrder(id=attempt.id, paths=job.paths, stop_seconds=stop // SECOND)
 
 
-def _interval(job: Job, report: Report, clock: Clock, now: datetime) -> timedelta:
+def _interval(
+    job: Job, report: Report, is_unplaced: bool, clock: Clock, now: datetime
+) -> timedelta:
     """Short while much may happen, then long, since each report costs."""
-    if job.snapshotting or job.state in ("pausing", "resuming"):
+    if job.snapshotting or job.state in ("pausing", "resuming") or is_unplaced:
         return 2 * _BUSY
-    interval = min(report.uptime_seconds / 4, snapshots.SLOWEST_AGENT / SECOND) * SECOND
+    interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
     plan = limits.plan(job, clock, now)
     if plan and plan.pause_at:
         due_at = max(plan.pause_at, snapshots.retry_at(job) or plan.pause_at)
@@ -169,9 +164,14 @@ def _interval(job: Job, report: Report, clock: Clock, now: datetime) -> timedelt
     return max(interval, 2 * _BUSY)
 
 
-def _deadline_at(job: Job, rental: str, held: bool, clock: Clock, now: datetime) -> datetime | None:
-    plan = limits.plan(job, clock, now)
-    if job.provider != "runpod" or not (_is_metered(job, rental) and plan and plan.hard_at):
+def _deadline_at(
+    job: Job, rental_id: str, held: bool, clock: Clock, now: datetime
+) -> datetime | None:
+    rental = job.rental(rental_id)
+    if job.provider != "runpod" or rental is None or rental.state != "billing":
+        return None
+    plan = limits.plan_for(job, rental, clock, now)
+    if plan is None or plan.hard_at is None:
         return None
     at = plan.limit_at + AFTER_THE_GUARD
     return max(at, now + UNDER_HOLD) if held else at
@@ -179,14 +179,4 @@ def _deadline_at(job: Job, rental: str, held: bool, clock: Clock, now: datetime)
 
 def _is_closing(job: Job, rental_id: str) -> bool:
     """Past the point of no return, so what its workload wrote from now on would not be saved."""
-    method, operation = job.snapshot_method, job.operation
-    return bool(method and method.paths and operation and rental_id in operation.closing)
-
-
-def _is_metered(job: Job, rental_id: str) -> bool:
-    return any(rental.id == rental_id for rental in job.billing)
-
-
-def _attempt_for(job: Job, rental_id: str) -> Attempt | None:
-    attempt = job.snapshotting
-    return attempt if attempt and attempt.upload_id and rental_id in attempt.rentals else None
+    return bool(job.paths and job.operation and rental_id in job.operation.closing)

@@ -8,7 +8,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, Clock
-from leaseguard.rules import sightings
+from leaseguard.rules import advice, sightings
 
 BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
 
@@ -48,7 +48,10 @@ def unreadable(reading: Reading, now: datetime) -> Finding:
         as_of=now,
         summary=f"The {'funds' if funds else 'rentals'} of {reading.account} cannot be read: "
         f"{reading.error}. {unknown}",
-        action="Check the account's key and endpoints in the config with `leaseguard doctor`.",
+        remedies=(
+            advice.offer("Check the account's key and endpoints in the config."),
+            advice.offer("To try them", advice.run("doctor")),
+        ),
         urgent=not funds,
         quiet=now - (reading.failing_since or now) < BLIP,
     )
@@ -71,7 +74,10 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
             as_of=now,
             summary=f"The state of {len(doubted)} of the rentals of {known.account} is unknown. "
             f"{worst}: {worst.doubt or sightings.NO_ANSWER}.",
-            action="Check that the config names the same account as before: `leaseguard doctor`.",
+            remedies=(
+                advice.offer("Check that the config names the same account as before."),
+                advice.offer("To try its keys", advice.run("doctor")),
+            ),
             urgent=not passing,
             quiet=passing and now - since < BLIP,
         )
@@ -83,7 +89,11 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
             as_of=now,
             summary=f"The stored records of {', '.join(sorted(known.damaged)[:10])} cannot be "
             "opened, so they are not guarded.",
-            action="Deploy the newest release with `sam build && sam deploy`, or restore those "
-            "items from the table's backup.",
+            remedies=(
+                advice.offer(
+                    "Deploy the newest release with `sam build && sam deploy`, or restore those "
+                    "items from the table's backup."
+                ),
+            ),
             urgent=True,
         )

@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Any, TypeVar
 
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.event import Alert
+from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.money import ZERO, format_usd, say_usd
-from leaseguard.model.operation import LIMITS, Operation, Warrant
+from leaseguard.model.operation import Operation, Warrant
+from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import Clock, say_time
-from leaseguard.rules import limits, snapshots, timers
+from leaseguard.model.times import Clock, say_span, say_time
+from leaseguard.rules import advice, archives, limits, restores, snapshots, stakes, timers
 from leaseguard.rules.job_states import Trigger, move
 
 S = TypeVar("S", Job, RentalRecord)
@@ -24,30 +26,39 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
         return _widen(job, operation, clock, now)
     if allowed == "verified":
         # Any other may have begun to run since the last read, and is not in the snapshot.
-        ids = [rental.id for rental in job.open_rentals if rental.state in ("billing", "idle")]
+        rentals = [rental for rental in job.open_rentals if rental.state in ("billing", "idle")]
         trigger: Trigger = "snapshot_verified"
         reason = job.why(operation.cause)
     else:
         plan = limits.plan(job, clock, now)
         operation = operation.but(cause=plan.limit if plan else operation.cause)
-        ids, trigger = [rental.id for rental in job.open_rentals], "hard_at"
+        rentals = [rental for rental in job.open_rentals if _may_end_unsaved(job, rental)]
+        trigger = "hard_at"
+        job = snapshots.drop_attempt(job, "the limit came first", now)
         reason = job.why(operation.cause) + _what_is_lost(job)
+    rentals = [rental for rental in rentals if limits.ends(job, rental, operation.cause)]
+    ids, stake = [rental.id for rental in rentals], stakes.of_job(job, rentals, "close")
     job = start(job, operation, allowed, ids, now)
-    return move(job, trigger, reason, clock, now, rentals=list(ids), warrant=allowed)
+    return move(job, trigger, reason, clock, now, stake=stake, rentals=list(ids), warrant=allowed)
 
 
 def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now: datetime) -> Job:
     claimed = operation.but(due_at=now, warrant=allowed, closing=tuple(ids), closing_since=now)
     if job.billing and job.resume is None:
         job = job.but(last_running=tuple(rental.id for rental in job.billing))
-    return snapshots.drop_attempt(job).but(operation=claimed)
+    return snapshots.drop_attempt(job, "its rentals were closed first", now).but(operation=claimed)
+
+
+def _may_end_unsaved(job: Job, rental: JobRental) -> bool:
+    """Without `limit_wins`, not even a rental that no read has shown is erased."""
+    return rental.can_stop or (job.limit_wins and not limits.is_collecting(job))
 
 
 def _what_is_lost(job: Job) -> str:
     if (method := job.snapshot_method) is None:
         return ""
-    what = ", ".join(method.paths) or "its state"
-    since = f" since {say_time(job.snapshots[-1].created_at)}" if job.snapshots else ""
+    what, saved_at = ", ".join(method.paths) or "its state", archives.saved_at(job)
+    since = f" since {say_time(saved_at)}" if saved_at else ""
     why = job.snapshot_failure.error if job.snapshot_failure else "the snapshot was not ready"
     return f", and what it wrote to {what}{since} was not saved ({why})"
 
@@ -57,17 +68,21 @@ def _widen(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
     late = tuple(rental for rental in job.open_rentals if rental.id not in operation.closing)
     if operation.cause != "finish":
         late = tuple(rental for rental in late if rental.state == "billing")
-        reached = (
-            limits.cap_reached_at(job, clock, now),
-            limits.runtime_reached_at(job.but(rentals=late)),
-        )
-        due = any(at - limits.LEAD[job.provider] <= now for at in reached if at)
-        late = late if due and limits.is_hard(job) else ()
+        soon, cap_at = now + limits.LEAD[job.provider], limits.cap_reached_at(job, clock, now)
+        if cap_at is None or cap_at > soon:
+            ends_at = limits.runtime_reached_at(job.but(rentals=late))
+            is_due = ends_at is not None and ends_at <= soon
+            late = tuple(each for each in late if is_due and limits.ends(job, each, "runtime"))
+        late = late if limits.is_hard(job) else ()
     if not late:
         return job
     ids = [rental.id for rental in late]
+    stake = stakes.of_job(job, late, "discard" if operation.discard else "close")
     return job.but(operation=operation.but(closing=(*operation.closing, *ids))).telling(
-        "closing_more", now, f"Job {job.id} also closes {', '.join(ids)}.", rentals=list(ids)
+        "closing_more",
+        now,
+        f"Job {job.id} also ends {', '.join(ids)}. {stake.say(now)}",
+        rentals=list(ids),
     )
 
 
@@ -112,32 +127,87 @@ def settle(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now: datetime) -> Job:
-    trigger: Trigger = "paused"
-    if operation.cause == "finish":
-        trigger = "closed_to_finish"
-    elif operation.cause in LIMITS:
-        trigger = "limit_reached"
-        layer = "ticker" if operation.closing_since else unseen_layer(job)
-        job = job.but(stopped_by=f"{layer} ({operation.cause})")
-    elif job.resume:
-        back: dict[str, Trigger] = {"lost": "rentals_ended", "budget_exceeded": "limit_reached"}
-        trigger = back.get(job.resume.back_to, "paused")
+    job = snapshots.drop_attempt(job, "its rentals ended first", now)
+    closed = [rental for rental in job.rentals if rental.id in operation.closing]
+    ran = (each for each in closed if each.started is not None and each.id in job.last_running)
+    stake = stakes.of_job(job, ran, "past")
     evidence: dict[str, Any] = {}
     if operation.warrant == "verified":
-        # Stopping resets a pod's container disk, so its next boot needs the whole snapshot.
-        saved = job.snapshots[-1].rentals
-        agents = {
-            id_: a.but(has_run=a.has_run and id_ not in saved) for id_, a in job.agents.items()
-        }
-        job = job.but(saved_whole=True, agents=agents)
-        evidence["snapshot"] = job.snapshots[-1].id
-        reason += f", and its state is in snapshot {job.snapshots[-1].id}"
-    closed = [rental for rental in job.rentals if rental.id in operation.closing]
+        job, reason = _close_over_snapshot(job, operation, reason)
+        evidence["snapshot"] = job.closed_over
+    elif job.resume is None and job.state not in RESTING:
+        job = job.but(closed_over=None)
     if refund := sum((rental.refund_usd or ZERO for rental in closed), ZERO):
         evidence["refund_usd"] = format_usd(refund)
         reason += f"; {say_usd(refund)} was refunded"
-    job = move(job.but(operation=operation), trigger, reason, clock, now, **evidence)
-    return snapshots.drop_attempt(job).but(operation=None, resume=None)
+    trigger, failed = _way_to_rest(job, operation), job.resume is not None
+    if operation.cause in ("cap", "runtime"):
+        layer = "ticker" if operation.closing_since else unseen_layer(job)
+        job = job.but(stopped_by=f"{layer} ({operation.cause})")
+        remedies = advice.after_limit(job, operation.cause, clock, now)
+        if trigger == "others_run_on":
+            remedies = [advice.offer("To see what still runs", advice.why(job))]
+        evidence |= {"alert": "normal", "remedies": remedies}
+    if failed:
+        job = _tell_failed_resume(job, clock, now)
+    job = job.but(operation=None, resume=None, collection=None)
+    if trigger != "others_run_on":
+        job = restores.await_all(job)
+    return move(job, trigger, reason, clock, now, stake=None if failed else stake, **evidence)
+
+
+def come_back(
+    job: Job, trigger: Trigger, reason: str, was_lost: bool, clock: Clock, now: datetime
+) -> Job:
+    """After a loss that people have heard of, they also hear what it runs on."""
+    alert: Alert = "none"
+    remedies: list[Remedy] = []
+    has_run = any(rental.earlier_seconds for rental in job.rentals)
+    if was_lost and has_run and (saved_at := archives.saved_at(job)):
+        reason += f"; its snapshot is {say_span(now - saved_at)} old"  # Its restore alerts.
+    elif was_lost:
+        alert, remedies = "normal", [advice.offer("To see how it was lost", advice.why(job))]
+        if any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
+            reason += ", on the volume disk that it had; there is no snapshot of the rest"
+        elif has_run:
+            reason += "; there is no snapshot, so it has started empty"
+    return move(job, trigger, reason, clock, now, alert=alert, remedies=remedies)
+
+
+def _way_to_rest(job: Job, operation: Operation) -> Trigger:
+    back: dict[str, Trigger] = {"lost": "rentals_ended", "budget_exceeded": "limit_reached"}
+    if operation.cause == "finish":
+        return "closed_to_finish"
+    if operation.cause in ("cap", "runtime"):
+        spared = any(not limits.ends(job, rental, operation.cause) for rental in job.billing)
+        return "others_run_on" if spared else "limit_reached"
+    came_from = job.resume or (job.collection if operation.cause == "collect" else None)
+    return back.get(came_from.back_to, "paused") if came_from else "paused"
+
+
+def _close_over_snapshot(job: Job, operation: Operation, reason: str) -> tuple[Job, str]:
+    # Stopping resets a pod's container disk, so its next boot needs the whole snapshot.
+    agents = {
+        k: a.but(has_run=False) for k, a in job.agents.items() if a.rental in operation.closing
+    }
+    snapshot, point = job.snapshots[-1], archives.restore_point(job)
+    reason += f", and its state is in snapshot {snapshot.id}"
+    if point and point.id != snapshot.id:
+        reason += f", though a resume restores the last good one, {point.id}, unless it names that"
+    return job.but(closed_over=snapshot.id, agents=job.agents | agents), reason
+
+
+def _tell_failed_resume(job: Job, clock: Clock, now: datetime) -> Job:
+    """Told only now, since no remedy works until what it started is closed."""
+    again = advice.collect(job) if job.collection else advice.go_on(job, clock, now)
+    intact = " Its snapshots are intact." if job.snapshots else ""
+    return job.telling(
+        "resume_failed",
+        now,
+        f"Job {job.id} is at rest again, since {job.reason}.{intact}",
+        alert="normal",
+        remedies=[again.but(purpose="Once the cause is mended")],
+    )
 
 
 def unseen_layer(job: Job) -> str:

@@ -7,10 +7,11 @@ from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
 from leaseguard.model.operation import Cause
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, say_time
-from leaseguard.rules import rentals, sightings
+from leaseguard.rules import advice, archives, rentals, sightings, stakes
 from leaseguard.rules.drift import Drift
 
 LONGEST_SNOOZE = 30 * DAY
@@ -28,6 +29,19 @@ def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> R
     return protected.telling("protected", now, f"{record} is protected: {note}", by=by)
 
 
+def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
+    """Protection is from the rules alone."""
+    stake = stakes.at_limit(job, now) if job and job.state != "finished" else None
+    if job is None or stake is None:
+        return None
+    lift = advice.run("amend", job.id, "--cap none --runtime none")
+    release = advice.run("release", job.id, "--rental", record.id)
+    both = f"To take it out of the job, run `{release.command}`."
+    if job.tenant is None:
+        both += f" To lift the job's limits, run `{lift.command}`."
+    return f"The limits of job {job.id} still apply to it. {stake.say(now)} {both}"
+
+
 def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
     seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
     discard = order.discard
@@ -41,13 +55,13 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
         raise Refused(f"the state of {record.id} is unknown; see the `unreadable` finding")
     if drift.is_protected(record):
         raise Refused(f"{record.id} is protected; take its protection away first")
-    if job and (seen.state == "billing" or job.state == "resuming"):
-        raise Refused(f"{record.id} belongs to job {job.id}; pause or finish that job")
+    if job and job.state == "resuming" and seen.state in ("billing", "stopped"):
+        raise Refused(f"{record.id} belongs to job {job.id}, which is resuming; wait, or finish it")
     if record.id in drift.mounted:
         raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
-    erases = seen.state == "stopped" or (seen.state == "billing" and not seen.can_stop)
-    if seen.has_disk and erases and not discard:
-        raise Refused(f'discard: closing {record.id} erases its storage; send {{"discard": true}}')
+    if stakes.close_takes_discard(seen, job) and not discard:
+        stake = stakes.of([seen], "discard", archives.saved_at(job)).say(drift.now)
+        raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')
     # The close of a finish stays one, so that the rental is still counted to its job.
     cause: Cause = "finish" if current and current.cause == "finish" else "asked"
     return rentals.close(record, cause, f"{by} asked for it", drift.now, discard=discard)
@@ -121,6 +135,6 @@ def hold_finding(hold: Hold, now: datetime) -> Finding | None:
         as_of=now,
         summary=f"The hold has been on since {say_time(hold.since)}{note}. The guard closes, "
         "funds and launches nothing, so no limit is kept.",
-        action="Lift it with `leaseguard hold off`.",
+        remedies=(advice.offer("To lift it", advice.run("hold", "off")),),
         urgent=True,
     )

@@ -32,7 +32,16 @@ def compare(
         elif _differs(old, finding, now):
             put.append(_update(old, finding, now))
     gone = [finding for finding in before.values() if not undecided(finding)]
-    return put, [_resolving(finding, overtaken(finding), now) for finding in gone]
+    lapsed = {finding.id for finding in gone if overtaken(finding)}
+    # The money that the account lacked is no longer needed once the lease has died of that lack.
+    if any(finding.kind == "low_runway" and finding.id in lapsed for finding in gone):
+        lapsed |= {finding.id for finding in gone if _is_about_funding(finding)}
+    return put, [_resolving(finding, finding.id in lapsed, now) for finding in gone]
+
+
+def _is_about_funding(finding: Finding) -> bool:
+    kinds = ("low_runway", "shortfall", "top_up_failing", "grant")
+    return finding.kind in kinds and finding.rental is None
 
 
 def _update(old: Finding, new: Finding, now: datetime) -> Finding:
@@ -50,7 +59,7 @@ def _update(old: Finding, new: Finding, now: datetime) -> Finding:
 
 
 def _differs(old: Finding, new: Finding, now: datetime) -> bool:
-    words = ("summary", "action", "job", "rental", "urgent", "quiet", "locked")
+    words = ("summary", "remedies", "stake", "job", "rental", "urgent", "quiet", "locked")
     if any(getattr(old, field) != getattr(new, field) for field in words):
         return True
     if old.runs_out_at and new.runs_out_at:
@@ -69,13 +78,11 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     (event,) = _telling("resolved", finding, now).unsaved
     message = f"No longer true: {finding.summary}"
     if overtaken:
-        subject = f"Job {finding.job}" if finding.job else f"Deployment {finding.rental}"
-        message = f"{subject} has stopped running, so this warning has lapsed: {finding.summary}"
+        message = f"This has lapsed, and was not mended: {finding.summary}"
     told_otherwise = overtaken and finding.job is not None  # as a loss, or as a stop at its limit
     return finding.noting(
-        event.but(
+        event.advising(()).but(
             message=message,
-            action=None,
             alert="none" if finding.quiet or told_otherwise else "normal",
             evidence=event.evidence | {"overtaken": overtaken},
         )
@@ -98,8 +105,7 @@ def _telling(what: str, finding: Finding, now: datetime) -> Finding:
             job=finding.job,
             rental=finding.rental,
             message=finding.message(now),
-            action=finding.action,
             alert="none" if finding.quiet else alert,
             evidence={"finding": finding.id, "kind": finding.kind},
-        )
+        ).advising(finding.remedies)
     )

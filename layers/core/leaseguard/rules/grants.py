@@ -9,18 +9,20 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import DAY
 from leaseguard.model.transaction import Grants
-from leaseguard.rules import by_hand
+from leaseguard.rules import advice, by_hand
 
 EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
 LOW_GAS_UAKT = 200_000  # some tens of transactions
-_CURE = "Run the commands that `leaseguard akash grants` prints."
+_CURE = advice.offer("For the commands that renew it", advice.run("akash grants"))
 
 
 def findings(
     name: str, account: AkashAccount, grants: Grants, usd_per_hour: Decimal, now: datetime
 ) -> Iterator[Finding]:
-    about = Finding(kind="grant", account=name, subject="", summary="", action=_CURE, as_of=now)
+    about = Finding(
+        kind="grant", account=name, subject="", summary="", remedies=(_CURE,), as_of=now
+    )
     needed = {"close": grants.close} | ({"deposit": grants.deposit} if account.top_up else {})
     if grants.fees and grants.gas_uakt < LOW_GAS_UAKT:
         needed["fees"] = grants.fees
@@ -53,6 +55,6 @@ def findings(
             kind="low_gas",
             subject="gas",
             summary=f"The guard has only {gas} uakt for gas; without it, it cannot act on {name}.",
-            action=f"Send it 1 AKT: `{send}`.",
+            remedies=(advice.offer("To send it 1 AKT", advice.elsewhere(send)),),
             urgent=gas < LOW_GAS_UAKT / 10,
         )

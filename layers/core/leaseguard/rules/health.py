@@ -6,6 +6,7 @@ from leaseguard.model.config import STACK, Config
 from leaseguard.model.event import Cursor
 from leaseguard.model.finding import Finding
 from leaseguard.model.times import MINUTE, say_time
+from leaseguard.rules import advice
 
 CHANNEL_DOWN_AFTER = 10 * MINUTE
 
@@ -19,7 +20,11 @@ def unwatched(config: Config, now: datetime) -> Finding | None:
         subject="stack",
         as_of=now,
         summary="This stack has no accounts, so it watches nothing.",
-        action="Write a config with `leaseguard init`, then run `leaseguard config push`.",
+        remedies=(
+            advice.offer(
+                "Write a config with `leaseguard init`, then run `leaseguard config push`."
+            ),
+        ),
     )
 
 
@@ -33,5 +38,5 @@ def webhook_down(cursor: Cursor, now: datetime) -> Finding | None:
         as_of=now,
         summary=f"The webhook has taken no event since {say_time(cursor.failing_since)}: "
         f"{cursor.error}. Its events are kept, and will be sent in order once it does.",
-        action="Mend the endpoint, and try it with `leaseguard doctor`.",
+        remedies=(advice.offer("To try the endpoint once it is mended", advice.run("doctor")),),
     )

@@ -1,15 +1,19 @@
 """The states of a job, and the one function that moves between them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from pydantic import JsonValue
 
 from leaseguard.model.errors import Refused
+from leaseguard.model.event import Alert
 from leaseguard.model.job import RESTING, Job, JobState
-from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.money import format_usd, say_usd
+from leaseguard.model.remedy import Remedy
+from leaseguard.model.stake import Stake
 from leaseguard.model.times import Clock
-from leaseguard.rules import advice, meters
+from leaseguard.rules import meters, stakes
 
 Trigger = Literal[
     "billing_seen",
@@ -18,6 +22,7 @@ Trigger = Literal[
     "pause_called_off",
     "snapshot_verified",
     "hard_at",
+    "others_run_on",
     "rentals_ended",
     "limit_reached",
     "paused",
@@ -36,6 +41,7 @@ _MOVES: dict[Trigger, tuple[tuple[JobState, ...], JobState]] = {
     "pause_called_off": (("pausing",), "running"),
     "snapshot_verified": (("pausing",), "closing"),
     "hard_at": (("running", "pausing"), "closing"),
+    "others_run_on": (("closing",), "running"),
     "rentals_ended": ((*_LIVE, "closing"), "lost"),
     "limit_reached": ((*_LIVE, "closing"), "budget_exceeded"),
     "paused": (("pausing", "closing"), "paused"),
@@ -48,7 +54,16 @@ _MOVES: dict[Trigger, tuple[tuple[JobState, ...], JobState]] = {
 
 
 def move(
-    job: Job, trigger: Trigger, reason: str, clock: Clock, now: datetime, **evidence: JsonValue
+    job: Job,
+    trigger: Trigger,
+    reason: str,
+    clock: Clock,
+    now: datetime,
+    *,
+    stake: Stake | None = None,
+    alert: Alert = "none",
+    remedies: Sequence[Remedy] = (),
+    **evidence: JsonValue,
 ) -> Job:
     """The job after `trigger`, with its event. A repeat changes nothing; a wrong move raises."""
     sources, target = _MOVES[trigger]
@@ -64,15 +79,15 @@ def move(
         has_spent += " The guard was blind, so all that time counts until RunPod's bill is in."
     runs = job.runs + (trigger in ("billing_seen", "restored"))
     moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
-    if target == "running":
-        moved = moved.but(saved_whole=False)
-    stopped = target == "budget_exceeded" and job.resume is None
+    if trigger in ("billing_seen", "restored") and not job.collection:
+        stake = stakes.at_limit(moved, now)  # Its rentals are known only now.
+    told = f" {stake.say(now)}" if stake and stake.fate else ""
     return moved.telling(
         target,
         now,
-        f"Job {job.id} {_WORDS[target]}: {reason}. {has_spent}",
-        alert="normal" if stopped else "none",
-        action=advice.after_limit(job, ZERO if unsure else spent) if stopped else None,
+        f"Job {job.id} {_WORDS[target]}: {reason}. {has_spent}{told}",
+        alert=alert,
+        remedies=remedies,
         **{"from": job.state},
         reason=reason,
         spent_usd=format_usd(spent),
@@ -87,7 +102,7 @@ _WORDS: dict[JobState, str] = {
     "closing": "is being closed",
     "paused": "is paused",
     "resuming": "is resuming",
-    "budget_exceeded": "was stopped",
+    "budget_exceeded": "has ended at its limit",
     "lost": "is lost",
     "finished": "has finished",
 }

@@ -20,7 +20,7 @@ def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
     by_hash = defaultdict(list)
     for rental in view.rentals.values():
         record = known.rentals.get(rental.id)
-        if record and not (record.job or record.protected):
+        if record and not (record.job or record.protected or record.released_from):
             by_hash[rental.manifest_hash].append(rental)
     pairs = [
         (rental.id, job.id)

@@ -10,6 +10,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.operation import Leak
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, HOUR, say_span
+from leaseguard.rules import advice, stakes
 from leaseguard.rules.drift import Drift
 
 MOST_AT_ONCE = 10  # within RECENT, however large the account
@@ -86,15 +87,22 @@ def brake_finding(brake: Brake, now: datetime) -> Finding:
         as_of=now,
         summary=f"The brake of {brake.account} is on: {brake.reason}. No leak is closed until a "
         "person releases it. Limits still hold.",
-        action="Check the inventory against `leaseguard findings`. If the findings are right, run "
-        f"`leaseguard release-brake {brake.account}`.",
+        remedies=(
+            advice.offer("To check the leaks against your inventory", advice.run("findings")),
+            advice.offer(
+                "If they are right",
+                advice.run("release-brake", brake.account, account=brake.account),
+                note="The rules then close them, which erases their files.",
+            ),
+        ),
     )
 
 
-def with_notice(finding: Finding, account: Account) -> Finding:
-    period = say_span(notice_period(account))
+def with_notice(finding: Finding, drift: Drift) -> Finding:
+    period, seen = say_span(notice_period(drift.account)), drift.known.rentals[finding.subject].seen
     summary = f"{finding.summary} The guard will close it {period} after this notice."
-    return finding.but(summary=summary, will_close=True, quiet=False)
+    stake = stakes.of(filter(None, [seen]), "close")
+    return finding.but(summary=summary, stake=stake, will_close=True, quiet=False)
 
 
 def is_due(finding: Finding, account: Account, now: datetime) -> bool:

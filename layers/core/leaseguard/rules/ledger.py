@@ -7,6 +7,12 @@ from decimal import Decimal
 from leaseguard.model.event import Event
 from leaseguard.model.money import UACT, Money
 from leaseguard.model.transaction import Intent, Ledger, Outcome, Signer, Transaction
+from leaseguard.rules import advice
+
+_AFTER_A_FAILED_DEPOSIT = (
+    advice.offer("The guard will try again."),
+    advice.offer("To check its grants", advice.run("akash grants")),
+)
 
 
 def submit(signer: Signer, transaction: Transaction, now: datetime) -> Signer:
@@ -36,8 +42,7 @@ def conclude(
             how = f"failed: {outcome.error or 'the chain does not show its effect'}"
             event = _event(intent, transaction, "failed", how, now)
             if intent.uact:  # a close that fails is tried again, and becomes `close_failing`
-                action = "The guard will try again. See `leaseguard akash grants`."
-                event = event.but(alert="normal", action=action)
+                event = event.but(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
         events.append(event.but(evidence=event.evidence | {"height": outcome.height}))
     signer = signer.but(pending=None, settled_height=outcome.height, unsaved=tuple(events))
     uact = sum(intent.uact for intent in transaction.intents)

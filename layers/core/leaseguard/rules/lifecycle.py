@@ -3,13 +3,24 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.operation import Operation
-from leaseguard.model.rental import BY_OWNER, RentalRecord
-from leaseguard.model.times import SECOND, Clock
-from leaseguard.rules import advice, closes, limits, meters, resumes, snapshots
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.rules import (
+    advice,
+    closes,
+    limits,
+    members,
+    meters,
+    restores,
+    resumes,
+    snapshots,
+    stakes,
+)
 from leaseguard.rules.job_states import move
 
+BATCH_LOST_AFTER = 5 * MINUTE  # an orchestrator may delete its own pod to retry or to finish
 _CLOCK_SKEW = 2 * SECOND
 
 
@@ -17,11 +28,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     """The job after these changes to its rentals."""
     before = job
     for record in records:
-        if job.expected and job.rental(record.id) is None:
-            job = job.but(expected=None)  # the launch is accounted for
-        if job.attempt_at and _began_since(job.attempt_at, record, clock):
-            job = job.but(attempt_at=None)
-        job = meters.follow(job, record, clock, now)
+        job = _follow(job, record, clock, now)
     if job.state == "closing":
         job = closes.settle(closes.spare_new_runs(job, before), clock, now)
     elif job.state == "resuming":
@@ -33,8 +40,28 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
         job = _tell_losses(job, before, now)
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
-        job = move(job, "billing_seen", reason, clock, now)
+        job = closes.come_back(job, "billing_seen", reason, is_told_lost(job, now), clock, now)
     return snapshots.check(job, clock, now)
+
+
+def is_told_lost(job: Job, now: datetime) -> bool:
+    """Not if its owner let its last rental go through the guard, which is no loss."""
+    last = [rental for rental in job.rentals if rental.id in job.last_running]
+    asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
+    waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
+    return job.state == "lost" and waited and not asked
+
+
+def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
+    old = job.rental(record.id) or JobRental(id=record.id)
+    if job.expected and job.rental(record.id) is None:
+        job = job.but(expected=None)  # the launch is accounted for
+    if job.attempt_at and _began_since(job.attempt_at, record, clock):
+        job = job.but(attempt_at=None)
+    job = meters.follow(job, record, clock, now)
+    if job.snapshot_method is None or (new := job.rental(record.id)) is None:
+        return job
+    return restores.follow_rental(members.follow_rental(job, old, new), old, new, now)
 
 
 def _began_since(at: datetime, record: RentalRecord, clock: Clock) -> bool:
@@ -48,33 +75,53 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
         return job
     last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
-    agent, attempt = job.agents.get(last.id), job.snapshotting
-    deadlines = (plan.hard_at if plan else None, agent.deadline_at if agent else None)
+    attempt, agents = job.snapshotting, (a for a in job.agents.values() if a.rental == last.id)
+    deadlines = (plan.hard_at if plan else None, *(agent.deadline_at for agent in agents))
     if job.operation and attempt and attempt.verified_at:
         operation = job.operation.but(warrant="verified", closing=attempt.rentals)
+    elif job.collection and limits.is_collecting(before):
+        operation = Operation(cause="collect", due_at=now, closing=job.last_running)
     elif plan and any(deadline <= ended_at for deadline in deadlines if deadline):
-        operation = Operation(cause=plan.limit, due_at=now, closing=(last.id,))
+        operation = Operation(cause=plan.limit, due_at=now, closing=job.last_running)
     else:
-        reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
-        job = move(job, "rentals_ended", reason, clock, now, rental=last.id)
-        return snapshots.drop_attempt(job).but(operation=None)
+        return _lose(job, last, clock, now)
     return closes.come_to_rest(job, operation, job.why(operation.cause), clock, now)
+
+
+def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
+    job = snapshots.drop_attempt(job, "its rental was lost", now)
+    job = restores.await_all(job.but(operation=None, collection=None, closed_over=None))
+    reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
+    if last.id in job.released:
+        reason = f"its owner released {last.id}"
+    return move(
+        job,
+        "rentals_ended",
+        reason,
+        clock,
+        now,
+        stake=stakes.of_loss(job),
+        rental=last.id,
+        asked=last.ended_by == "guard",
+    )
 
 
 def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
     """A job that runs on is not lost, and people must still hear of a rental that it has lost."""
     was_billing = {rental.id for rental in before.billing}
+    # RunPod does not say who ended a pod, and a batch ends its own as their work is done.
+    ends_its_own = (job.provider, job.kind) == ("runpod", "batch")
     for rental in job.rentals:
-        # RunPod does not say who ended a pod, and a batch ends its own as their work is done.
-        routine = rental.reason == BY_OWNER or (job.provider, job.kind) == ("runpod", "batch")
-        if rental.id in was_billing and rental.state != "billing" and not routine:
+        is_loss = rental.ended_by == "provider" or not (rental.ended_by or ends_its_own)
+        if rental.id in was_billing and rental.state != "billing" and is_loss:
+            stake = stakes.of_job(job, [rental], "past")
             job = job.telling(
                 "rental_lost",
                 now,
                 f"Job {job.id} has lost {rental.id}, because {rental.reason or 'it was stopped'}. "
-                f"It runs on {len(job.billing)} more.",
+                f"It runs on {len(job.billing)} more. {stake.say(now)}",
                 alert="normal",
-                action=f"If that was not meant, replace it. See {advice.why(job)}.",
+                remedies=[advice.offer("To see whether it needs a replacement", advice.why(job))],
                 rental=rental.id,
             )
     return job

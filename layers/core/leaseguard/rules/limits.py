@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal
 
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Job
+from leaseguard.model.job import AtLimit, Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.operation import Limit
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
 from leaseguard.rules import meters
 
@@ -19,41 +19,78 @@ LEAD = {"runpod": 10 * SECOND, "akash": 40 * SECOND}
 
 @dataclass(frozen=True)
 class Plan:
-    limit: Literal["cap", "runtime"]
+    limit: Limit
     limit_at: datetime  # when it is reached
     pause_at: datetime | None  # when the snapshot starts, if there is a method
     hard_at: datetime | None  # when closing starts regardless, unless the limit is soft
     fund_until: datetime | None  # no top-up reaches past it
 
     @property
-    def acts_at(self) -> datetime:
-        return self.pause_at or self.hard_at or self.limit_at
+    def acts_at(self) -> datetime | None:
+        """None if the guard will only page."""
+        return self.pause_at or self.hard_at
+
+
+def at_limit(job: Job) -> AtLimit | None:
+    """None if it has no limit, or no read has shown a rental of it."""
+    seen = job.billing or [rental for rental in job.rentals if rental.kind not in (None, "volume")]
+    if not seen or (job.cap_usd is None and job.runtime is None):
+        return None
+    if job.snapshot_method:
+        return "pause"
+    if all(rental.can_stop for rental in job.billing or job.stopped_pods or seen[-1:]):
+        return "stop"
+    return "erase" if job.limit_wins else "page"
 
 
 def is_hard(job: Job) -> bool:
-    return job.snapshot_method is None or job.limit_wins
+    return job.limit_wins or at_limit(job) == "stop"
+
+
+def is_collecting(job: Job) -> bool:
+    """Any other rental brings the job's own limits back."""
+    pods = job.collection.pods if job.collection else ()
+    return bool(pods) and all(rental.id in pods for rental in job.billing)
 
 
 def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     """For the limit that comes first. None while no limit is being used up."""
-    reached: list[tuple[datetime, Literal["cap", "runtime"], timedelta]] = []
-    if at := cap_reached_at(job, clock, now):
-        reached.append(
-            (at, "cap", clock.span_of((job.cap_usd or ZERO) / (meters.rate_usd(job) or 1)))
-        )
-    if (at := runtime_reached_at(job)) and job.max_runtime:
-        reached.append((at, "runtime", job.max_runtime))
+    reached = _reached(job, clock, now)
     if not reached:
         return None
     limit_at, limit, whole = min(reached)
     close_at = limit_at - LEAD[job.provider] - job.head_start
+    hard = limit == "collect" or is_hard(job)
     return Plan(
         limit=limit,
         limit_at=limit_at,
         pause_at=close_at - _time_to_save(job, whole) if job.snapshot_method else None,
-        hard_at=close_at if is_hard(job) else None,
-        fund_until=limit_at if is_hard(job) else None,
+        hard_at=close_at if hard else None,
+        fund_until=limit_at if hard else None,
     )
+
+
+def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
+    """As it bears on one of its rentals."""
+    return plan(job if job.runtime_of(rental) else job.but(max_runtime=None), clock, now)
+
+
+def ends(job: Job, rental: JobRental, limit: str) -> bool:
+    """Whether the job's reaching this limit ends that rental."""
+    return limit != "runtime" or job.runtime_of(rental) is not None
+
+
+def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limit, timedelta]]:
+    """When each limit is reached, and all the time that it gives."""
+    if job.collection and job.billing and is_collecting(job):
+        return [(job.collection.until, "collect", job.collection.until - job.collection.since)]
+    reached: list[tuple[datetime, Limit, timedelta]] = []
+    if at := cap_reached_at(job, clock, now):
+        whole = clock.span_of((job.cap_usd or ZERO) / (meters.rate_usd(job) or 1))
+        reached.append((at, "cap", whole))
+    if (at := runtime_reached_at(job)) and job.max_runtime:
+        reached.append((at, "runtime", job.max_runtime))
+    return reached
 
 
 def _time_to_save(job: Job, whole: timedelta) -> timedelta:
@@ -77,7 +114,8 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
 def runtime_reached_at(job: Job) -> datetime | None:
     if job.max_runtime is None:
         return None
-    starts = [r.running_since - r.earlier_seconds * SECOND for r in job.billing if r.running_since]
+    timed = (rental for rental in job.billing if job.runtime_of(rental))
+    starts = [r.running_since - r.earlier_seconds * SECOND for r in timed if r.running_since]
     return min(starts) + job.max_runtime if starts else None
 
 
@@ -87,19 +125,31 @@ def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:
     return max(job.limit_usd - meters.spent_usd(job, clock, now), ZERO)
 
 
-def check_room(job: Job, clock: Clock, now: datetime) -> None:
+def least_room_usd(job: Job) -> Decimal:
     """A new rental must be seen, a minute on, and saved before it passes the cap."""
-    room, rate = room_usd(job, clock, now), job.last_rate_usd_per_hour / 3600
-    if room is None or job.cap_usd is None:
-        return
-    saving = _time_to_save(job, WALL_CLOCK.span_of(job.cap_usd / (rate or 1)))
-    if room <= rate * seconds(MINUTE + job.head_start + saving):
+    rate = job.last_rate_usd_per_hour / 3600
+    saving = _time_to_save(job, WALL_CLOCK.span_of((job.cap_usd or ZERO) / (rate or 1)))
+    return rate * seconds(MINUTE + job.head_start + saving)
+
+
+def has_room(job: Job, clock: Clock, now: datetime) -> bool:
+    room = room_usd(job, clock, now)
+    return room is None or room > least_room_usd(job)
+
+
+def check_room(job: Job, clock: Clock, now: datetime) -> None:
+    if not has_room(job, clock, now):
         raise Refused(
             f"job {job.id} has spent {say_usd(meters.spent_usd(job, clock, now))} of its "
-            f"{say_usd(job.cap_usd)} cap; raise its cap first"
+            f"{say_usd(job.cap_usd or ZERO)} cap; raise its cap first"
         )
 
 
-def least_runtime(job: Job) -> timedelta:
-    """That must be left for a stopped pod to be worth starting."""
-    return LEAD[job.provider] * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
+def out_of_runtime(job: Job) -> list[JobRental]:
+    """Its stopped pods that have too little runtime left to be worth starting."""
+    least = LEAD[job.provider] * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
+    return [
+        pod
+        for pod in job.stopped_pods
+        if (runtime := job.runtime_of(pod)) and runtime - pod.earlier_seconds * SECOND < least
+    ]

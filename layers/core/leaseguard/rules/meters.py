@@ -7,10 +7,11 @@ from decimal import Decimal
 
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
-from leaseguard.model.rental import Recount, Rental, RentalRecord
-from leaseguard.model.times import SECOND, WALL_CLOCK, Clock, month_of, next_month
+from leaseguard.model.rental import Meter, Recount, Rental, RentalRecord
+from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock, month_of, next_month
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
+BY_HAND_BEFORE = 10 * MINUTE  # No orchestrator registers a job this long after its launch.
 _PRECISION = Decimal("1e-10")
 
 
@@ -56,19 +57,31 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if seen is None:
         return _with(job, old.but(state="named" if record.is_open else "ended"), [])
     if seen.kind == "volume":  # shared and long-lived: a job may claim one, and never closes it
-        return _with(job, old.but(state="ended", reason="a volume is not metered"), [])
+        return _with(
+            job, old.but(kind="volume", state="ended", reason="a volume is not metered"), []
+        )
 
     boundary = _boundary(old, seen, clock.tick_at(now))
     banked = list(_split(old, clock, boundary))
     new = _rerun(old, seen, boundary, clock).but(
+        kind=seen.kind,
         state=seen.state,
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
         has_disk=seen.has_disk,
         can_stop=seen.can_stop,
-        has_volume=bool(seen.volumes),
+        has_volume=seen.has_volume,
+        containers=seen.containers,
+        persistent_volumes=seen.persistent_volumes,
+        manifest_hash=seen.manifest_hash if job.paths else None,
+        by_hand=_is_by_hand(job, old, seen, clock),
         doubted=record.doubt is not None,
         reason=seen.reason,
+        ended_by=seen.ended_by,
     )
+    is_closing = job.operation is not None and seen.id in job.operation.closing
+    if seen.state != "billing" and seen.ended_by != "provider" and (record.closed or is_closing):
+        reason = "its owner released it" if seen.id in job.released else "the guard closed it"
+        new = new.but(reason=reason, ended_by="guard")
     if correction := _correction(new, seen):
         # What a rental had spent before we met it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None
@@ -79,6 +92,12 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
     rate = clock.hourly(new.rate_usd)
     return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
+
+
+def as_ended(record: RentalRecord, now: datetime) -> RentalRecord:
+    """The rental as a job sees it that lets it go: its meter ends here, with no refund."""
+    seen = record.seen and record.seen.but(state="ended", meter=Meter())
+    return record.but(seen=seen, ended_at=now, doubt=None, closed=True)
 
 
 def give_back(job: Job, recount: Recount, end: datetime) -> Job:
@@ -93,6 +112,14 @@ def give_back(job: Job, recount: Recount, end: datetime) -> Job:
         earlier_seconds=max(line.earlier_seconds - int(until - since), 0),
     )
     return _with(job, line, months)
+
+
+def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
+    """It is settled at first sight, since a pod that gets the agent later gets the mark too."""
+    if line.kind is not None:
+        return line.by_hand
+    is_older = clock.time_at(seen.created or ZERO) < job.created_at - BY_HAND_BEFORE
+    return seen.marker != job.id and (line.by_hand or (seen.created is not None and is_older))
 
 
 def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:

@@ -93,12 +93,12 @@ def _wakes_at(finding: Finding, now: datetime) -> datetime:
 
 def _subject(digest: Digest, count: int, urgent: bool) -> str:
     title = digest.kind.replace(".", " ").replace("_", " ")
+    word = "Lapsed" if any(item.overtaken for item in digest.resolved) else "Resolved"
     if not count:
-        word = "Lapsed" if any(item.overtaken for item in digest.resolved) else "Resolved"
         return f"[leaseguard] {word}: {title} on {digest.account}"
     tone = "URGENT: " if urgent else ""
     if not digest.news:
-        tone = "Partly resolved: " if digest.resolved else f"{tone}Reminder: "
+        tone = f"Partly {word.lower()}: " if digest.resolved else f"{tone}Reminder: "
     return f"[leaseguard] {tone}{title} on {digest.account}{f' ({count})' if count > 1 else ''}"
 
 

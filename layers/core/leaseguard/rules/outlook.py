@@ -12,7 +12,7 @@ from leaseguard.model.money import UACT, say_usd
 from leaseguard.model.operation import CLOSING_CAUSES, Operation
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
-from leaseguard.rules import advice, leaks, limits, snapshots
+from leaseguard.rules import advice, leaks, limits, restores, snapshots, stakes
 from leaseguard.rules.drift import Drift
 from leaseguard.rules.limits import Plan
 
@@ -67,10 +67,8 @@ def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
     if job.state == "closing" and job.operation:
         yield _closing(job.operation)
     elif job.state in RESTING:
-        yield NextStep(
-            what=f"Start nothing: job {job.id} is {job.state}. "
-            f"It runs again after {advice.resume(job)}, or with a new rental of yours."
-        )
+        remedy = advice.go_on(job, clock, now, can_write=facts.drift.account.can_write)
+        yield NextStep(what=f"Start nothing: job {job.id} is {job.state}. {remedy}")
     elif job.state == "admitted":
         what = f"Call job {job.id} lost, unless a rental of it is seen billing first."
         yield NextStep(what=what, at=job.launch_by)
@@ -98,6 +96,8 @@ def _saving(job: Job) -> Iterator[NextStep]:
     closes = job.state == "pausing" and job.operation and job.operation.cause in CLOSING_CAUSES
     if closes:
         yield NextStep(what=f"Close job {job.id} as soon as its snapshot is verified.")
+    if restores.is_for_hook(job):
+        yield NextStep(what=f"Ask hook {job.hook} to restore job {job.id}, until it is done.")
     if job.snapshotting and not job.snapshotting.verified_at:
         what = "Give up on the snapshot under way, unless it is verified by then."
         yield NextStep(what=what, at=job.snapshotting.deadline)
@@ -112,16 +112,24 @@ def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
     if not facts.drift.account.can_write:
         yield _nothing(f"{job.account} is only watched, so job {job.id} will pass {limit}")
         return
+    if plan.limit == "collect":
+        stake = stakes.of_job(job, job.billing, "close")
+        yield NextStep(what=f"End the time for collecting. {stake.fate}", at=plan.hard_at)
+        return
+    told = stakes.at_limit(job, now)
+    fate = f" {told.say(now)}" if told else ""
+    if plan.acts_at is None:
+        yield NextStep(
+            what=f"Page you when job {job.id} reaches {limit}.{fate}", at=max(plan.limit_at, now)
+        )
     if plan.pause_at and job.state == "running":
         at = max(plan.pause_at, snapshots.retry_at(job) or now, now)
         what = f"Snapshot job {job.id}, then close it, to keep it within {limit}."
-        if plan.hard_at is None:
-            what += " If the snapshot fails, keep it running and page you: the limit is soft."
         if plan.hard_at is None or at < plan.hard_at:
-            yield NextStep(what=what, at=at)
+            yield NextStep(what=what + ("" if plan.hard_at else fate), at=at)
     if plan.hard_at:
         regardless = ", with or without a snapshot" if plan.pause_at else ""
-        what = f"Stop job {job.id} just before {limit}{regardless}."
+        what = f"End job {job.id} just before {limit}{regardless}.{fate}"
         yield NextStep(what=what, at=max(plan.hard_at, now))
 
 
@@ -167,13 +175,13 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
         )
     elif leak.will_close:
         period = leaks.notice_period(drift.account)
-        unless = "unless it is claimed or protected first"
+        unless, fate = "unless it is claimed or protected first", stakes.of([seen], "close").fate
         if leak.told_at:
             at = max(leak.told_at + period, drift.now)
-            yield NextStep(what=f"Close {record.id} as a leak, {unless}.", at=at)
+            yield NextStep(what=f"Close {record.id} as a leak, {unless}. {fate}", at=at)
         else:
             when = f"{say_span(period)} after the notice has gone out"
-            yield NextStep(what=f"Close {record.id} as a leak {when}, {unless}.")
+            yield NextStep(what=f"Close {record.id} as a leak {when}, {unless}. {fate}")
     else:
         yield NextStep(what=f"Leave {record.id} open: no rule may close it now. {leak.action}")
 
@@ -203,7 +211,8 @@ def _funding(
         why = f"top_up is off for {record.account}"
     else:
         why = "nothing claims it" if seen.meter.denom == UACT else "its escrow is not in ACT"
-    what = f"Let the escrow of {record.id} run out, unless someone else deposits: {why}."
+    what = f"Let the escrow of {record.id} run out, unless someone else deposits: {why}. "
+    what += stakes.of([seen], "discard").fate
     yield NextStep(what=what, at=now + runway)
 
 
@@ -213,7 +222,7 @@ def _why_idle(subject: Job | RentalRecord, drift: Drift) -> str:
     job = subject if isinstance(subject, Job) else drift.known.job_of(subject.id)
     if job is None:
         return "it has no job, so it has no limit, and it is no leak"
-    if job.cap_usd or job.max_runtime:
+    if job.cap_usd or job.runtime:
         return f"job {job.id} is using up none of its limits"
     return f"job {job.id} has no limit"
 

@@ -10,7 +10,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.rental import Recount, RentalRecord
 from leaseguard.model.times import DAY, HOUR, SECOND, WALL_CLOCK, say_span, seconds
-from leaseguard.rules import closes, meters
+from leaseguard.rules import advice, closes, meters
 
 HISTORY_LAG = 8 * HOUR  # RunPod promises no bound; seven hours is the longest on record
 ASK_EVERY = HOUR
@@ -77,7 +77,7 @@ def settle(job: Job, recount: Recount, end: datetime, now: datetime) -> Job:
         f"counted while blind. Job {job.id} gets {say_usd(usd)} back, and has spent "
         f"{say_usd(spent)}.",
         alert="normal",
-        action=f"Nothing, unless you have charged the old figure. See `leaseguard job {job.id}`.",
+        remedies=[advice.offer("If you have charged the old figure", advice.on_job("job", job))],
         rental=recount.rental,
         returned_usd=format_usd(usd),
         spent_usd=format_usd(spent),

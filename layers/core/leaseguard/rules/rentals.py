@@ -10,7 +10,7 @@ from leaseguard.model.job import MOST_RENTALS_A_JOB, Job
 from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, Clock
-from leaseguard.rules import closes
+from leaseguard.rules import closes, stakes
 
 
 def bind(
@@ -27,7 +27,7 @@ def bind(
         raise Refused(
             f"rentals: job {job.id} has {MOST_RENTALS_A_JOB:,} open rentals; split it into several"
         )
-    bound = record.but(job=job.id, operation=None)
+    bound = record.but(job=job.id, operation=None, released_from=None)
     return bound.telling("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
 
 
@@ -71,10 +71,11 @@ def _claim(
     claimed = record.but(
         operation=operation.but(warrant="discard", closing=(record.id,), closing_since=now)
     )
+    stake = stakes.of(filter(None, [record.seen]), "discard" if operation.discard else "close")
     return claimed.telling(
         "closing",
         now,
-        f"{record} is being closed: {why}.",
+        f"{record} is being closed: {why}. {stake.fate}".strip(),
         cause=operation.cause,
         discard=operation.discard,
         seen=record.seen.model_dump(mode="json", exclude_defaults=True) if record.seen else None,
@@ -89,7 +90,11 @@ def close_if_left_behind(
     seen = record.seen
     if record.job not in (None, job.id) or record.operation or record.protected or not seen:
         return record
-    if seen.kind == "volume" or seen.state not in ("billing", "waiting"):
+    if (
+        record.released_from == job.id
+        or seen.kind == "volume"
+        or seen.state not in ("billing", "waiting")
+    ):
         return record
     began = seen.started if record.job and seen.kind == "pod" and seen.started else seen.created
     if began is None or clock.time_at(began) > max(job.launch_by or EPOCH, job.state_since):
@@ -114,7 +119,7 @@ def settle(record: RentalRecord, now: datetime) -> RentalRecord:
         return record
     kept = " Its disk was kept." if record.is_open else ""
     refunded = f" {record.refund} was refunded." if record.refund else ""
-    return record.telling(
+    return record.but(closed=True).telling(
         "closed",
         now,
         f"{record} is closed.{kept}{refunded}",

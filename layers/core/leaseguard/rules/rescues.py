@@ -4,7 +4,7 @@ from datetime import datetime
 
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
-from leaseguard.model.operation import Operation
+from leaseguard.model.operation import HOOK_CAUSES, Operation
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, say_time
 from leaseguard.rules import limits, snapshots
@@ -14,8 +14,8 @@ LEAST_WARNING = 30 * MINUTE
 
 def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
     method = job.snapshot_method
-    is_busy = job.operation and job.operation.cause != "release"  # which a hook may never take
-    if method is None or job.state != "running" or is_busy or snapshots.why_impossible(job):
+    is_busy = job.operation and job.operation.cause not in HOOK_CAUSES
+    if method is None or job.state != "running" or is_busy:
         return job
     if now < (snapshots.retry_at(job) or now):
         return job

@@ -1,15 +1,16 @@
 """A resume: it ends with the job running on its old bytes, or back where it was."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal, cast
 
 from leaseguard.model.config import Account
-from leaseguard.model.errors import Refused
-from leaseguard.model.job import Job
-from leaseguard.model.launch import Resume
+from leaseguard.model.errors import NotFound, Refused
+from leaseguard.model.job import RESTING, Job
+from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.operation import Operation
+from leaseguard.model.snapshot import MAIN, Rollback
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
-from leaseguard.rules import advice, closes, limits
+from leaseguard.rules import advice, archives, closes, limits, members, restores, stakes
 from leaseguard.rules.job_states import move
 
 # Longer than the step that launches can live, so that its rental has appeared or never will.
@@ -18,58 +19,76 @@ TIME_TO_APPEAR = 4 * MINUTE
 Step = Literal["launch", "confirm", "restore", "done"]
 
 
-def request(job: Job, resume_id: str, account: Account, clock: Clock, now: datetime) -> Job:
-    if job.state in ("resuming", "running"):
+def request(
+    job: Job, asked: ResumeRequest, resume_id: str, account: Account, clock: Clock, now: datetime
+) -> Job:
+    if job.collection and job.state in ("resuming", "running", "pausing") and not asked.snapshot:
+        _check_limits(job.but(collection=None), clock, now)
+        message = f"Job {job.id} runs on under its own limits."
+        return job.but(collection=None).telling("amended", now, message)
+    is_repeat = asked.snapshot in (None, job.rollback and job.rollback.snapshot)
+    if job.state in ("resuming", "running") and is_repeat:
         return job
-    if job.state != "paused" and job.state != "budget_exceeded" and job.state != "lost":
+    if job.state not in RESTING:
         raise Refused(f"job {job.id} is {job.state}; only one at rest can be resumed")
     limits.check_room(job, clock, now)
-    pods = _pods_to_start(job) if account.can_write else ()
-    by_hook = job.snapshot_method is not None and job.snapshot_method.hook is not None
-    restoring = job.snapshot_method.timeout if job.snapshot_method else 0 * SECOND
-    resume = Resume(
-        id=resume_id,
-        way="start" if pods else "launch" if job.launch_digest else "owner",
-        back_to=job.state,
-        old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
-        deadline=now + account.orphan_after + restoring,
-        pods=pods,
-        # Their disks may be newer than the snapshot, and a hook would write over them.
-        restored=bool(pods) and by_hook and not job.saved_whole,
+    pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
+    if pods:
+        _check_limits(job, clock, now)
+    if asked.snapshot:
+        job = _roll_back(job, asked, pods, now)
+    job = restores.await_all(job)
+    missing = _missing_rentals(job, pods)
+    launches = missing if job.launch_digest else ()
+    way: Way = "start" if pods else "launch" if launches else "owner"
+    job = _begin(
+        job,
+        resume_id,
+        pods,
+        account,
+        now,
+        way=way,
+        launches=launches,
+        rolls_back=bool(asked.snapshot),
     )
-    job = job.but(
-        resume=resume,
-        operation=Operation(cause="resume", due_at=now),
-        generation=job.generation + 1,
-        attempts=job.attempts + 1,
-        snapshot_failure=None,
+    more = (
+        f", and its owner must deploy {len(missing)} more" if pods and missing != launches else ""
     )
-    return move(job, "resume", _WAYS[resume.way], clock, now, way=resume.way)
+    return move(job, "resume", _WAYS[way] + more, clock, now, way=way)
 
 
-def _pods_to_start(job: Job) -> tuple[str, ...]:
-    stopped = [
-        r for r in job.rentals if r.id in job.last_running and r.state == "stopped" and r.can_stop
-    ]
-    for pod in stopped:
-        if (
-            job.max_runtime
-            and job.max_runtime - pod.earlier_seconds * SECOND < limits.least_runtime(job)
-        ):
-            raise Refused(f"pod {pod.id} has used up its runtime; run {advice.extend(job)} first")
-    return tuple(pod.id for pod in stopped)
+def collect(
+    job: Job, span: timedelta, resume_id: str, account: Account, clock: Clock, now: datetime
+) -> Job:
+    """Starts its stopped pods for a short while, past its limits. A repeat moves the end."""
+    if job.collection and job.state in ("resuming", "running", "pausing"):
+        collection = job.collection.but(until=max(job.collection.until, now + span))
+        return _tell_collection(job.but(collection=collection), collection, now)
+    if job.state not in RESTING or not job.stopped_pods:
+        has = "has no stopped pod" if job.state in RESTING else f"is {job.state}"
+        raise Refused(f"job {job.id} {has}; collect is for a job at rest whose disk was kept")
+    if not account.can_write:
+        raise Refused(f"account {job.account} is only watched; start the pod at the provider")
+    pods = tuple(pod.id for pod in job.stopped_pods)
+    collection = Collection(pods=pods, since=now, until=now + span, back_to=job.state)
+    job = _begin(job, resume_id, pods, account, now, way="start").but(collection=collection)
+    reason = "its stopped pods are started, so that their output can be collected"
+    return move(_tell_collection(job, collection, now), "resume", reason, clock, now, way="start")
 
 
-_WAYS = {
-    "start": "the guard starts its stopped pods",
-    "launch": "the guard launches a new rental",
-    "owner": "its owner must call /attempts and deploy",
-}
+def awaits_deploy(job: Job) -> bool:
+    """Whether its resume needs a rental that only its owner can bring."""
+    resume = job.resume
+    if resume is None or resume.launches or job.collection:
+        return False
+    missing = _missing_rentals(job, resume.pods)
+    return bool(missing) and len(job.billing) < len(resume.pods) + len(missing)
 
 
 def is_launched(job: Job) -> bool:
-    billing = {rental.id for rental in job.billing}
-    return bool(billing) and billing >= set(job.resume.pods if job.resume else ())
+    billing, resume = {rental.id for rental in job.billing}, job.resume
+    wanted = len(resume.pods) + len(resume.launches) if resume else 0
+    return len(billing) >= max(wanted, 1) and billing >= set(resume.pods if resume else ())
 
 
 def check(job: Job, clock: Clock, now: datetime) -> Job:
@@ -77,17 +96,12 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
+    errors = [agent.restore_error for agent in members.present(job)]
+    if error := next(filter(None, [*errors, job.hook_restore and job.hook_restore.error]), None):
+        return fail(job, error, clock, now)
+    if is_launched(job) and (job.collection or not (job.awaited or job.hook_restore)):
+        return _succeed(job, resume, clock, now)
     plan = limits.plan(job, clock, now)
-    if is_launched(job) and (resume.restored or not job.snapshots):
-        restored = job.snapshots and (resume.restoring or job.snapshots[-1].manifest_sha256)
-        reason = (
-            f"it was restored from snapshot {job.snapshots[-1].id}"
-            if restored
-            else "it is billing again"
-        )
-        unreleased = None if resume.restoring else job.unreleased  # a hook's restore ends its hold
-        job = job.but(operation=None, resume=None, unreleased=unreleased)
-        return move(job, "restored", reason, clock, now)
     if plan and plan.hard_at and plan.hard_at <= now:
         return fail(job, f"{job.why(plan.limit)} before it was restored", clock, now)
     if now > resume.deadline:
@@ -100,51 +114,169 @@ def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
     """Only after a good read: with none, nobody knows that nothing was launched."""
     sent_at = job.resume.sent_at if job.resume else None
     if sent_at and not is_launched(job) and now > sent_at + TIME_TO_APPEAR:
-        return fail(job, "nothing is billing, though the provider was asked", clock, now)
+        what = "not all of its rentals are" if job.billing else "nothing is"
+        return fail(job, f"{what} billing, though the provider was asked", clock, now)
     return job
 
 
 def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
-    """Its snapshots stay. What the resume started is closed: it holds nothing that they do not."""
+    """Its snapshots stay. What the resume started is closed, unless it holds newer work."""
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
+    if _holds_new_work(job, resume, now):
+        return _run_on(job, why, clock, now)
     ids = [r.id for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
     new_disks_only = resume.way == "launch" and not set(ids) & set(resume.old)
     operation = Operation(cause="failed_resume", due_at=now, discard=new_disks_only)
-    job = closes.start(job, operation, "discard", ids, now).but(generation=job.generation + 1)
-    job = job.telling(
-        "resume_failed",
-        now,
-        f"Job {job.id} could not be resumed: {why}. Its snapshots are intact.",
-        alert="normal",
-        action=f"Mend the cause, then run {advice.resume(job)}.",
+    job = closes.start(job, operation, "discard", ids, now)
+    job = job.but(
+        generation=job.generation + 1, rollback=None if resume.rolls_back else job.rollback
     )
-    job = move(job, "resume_failed", f"its resume failed: {why}", clock, now, rentals=list(ids))
+    stake = stakes.of_job(job, closes.left_to_close(job), "discard" if new_disks_only else "close")
+    job = move(
+        job,
+        "resume_failed",
+        f"its resume failed: {why}",
+        clock,
+        now,
+        stake=stake,
+        rentals=list(ids),
+    )
     return closes.settle(job, clock, now)
-
-
-def change(job: Job, resume_id: str, **changes: object) -> Job:
-    """Progress of this resume, and of no later one."""
-    if job.state != "resuming" or job.resume is None or job.resume.id != resume_id:
-        return job
-    return job.but(resume=job.resume.but(**changes))
 
 
 def mark_sent(job: Job, now: datetime) -> Job:
     if job.resume is None:
         return job
     message = f"The provider is being asked for a rental for job {job.id}."
-    return job.but(resume=job.resume.but(sent_at=now)).telling("launching", now, message)
+    resume = job.resume.but(sent=job.resume.sent + 1, sent_at=now)
+    return job.but(resume=resume).telling("launching", now, message)
 
 
 def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
     resume, plan = job.resume, limits.plan(job, clock, now)
     if job.state != "resuming" or resume is None:
         return "done", now
-    if resume.way != "owner" and resume.sent_at is None and not job.billing:
+    if resume.sent < resume.calls and not is_launched(job):
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
-    by_hook = job.snapshot_method is not None and job.snapshot_method.hook is not None
-    return "restore" if is_launched(job) and by_hook else "confirm", at
+    return "restore" if is_launched(job) and restores.is_for_hook(job) else "confirm", at
+
+
+_WAYS = {
+    "start": "the guard starts its stopped pods",
+    "launch": "the guard launches a new rental",
+    "owner": "its owner must call /attempts and deploy",
+}
+
+
+def _check_limits(job: Job, clock: Clock, now: datetime) -> None:
+    limits.check_room(job, clock, now)
+    ends_at = limits.runtime_reached_at(job)
+    if limits.out_of_runtime(job) or (ends_at and ends_at < now + MINUTE):
+        extend = advice.extend(job, now).command
+        raise Refused(f"a pod of job {job.id} has used up its runtime; run `{extend}` first")
+
+
+def _begin(
+    job: Job, resume_id: str, pods: tuple[str, ...], account: Account, now: datetime, **how: Any
+) -> Job:
+    restoring = job.snapshot_method.timeout if job.snapshot_method else timedelta(0)
+    resume = Resume(
+        id=resume_id,
+        back_to=cast(Rest, job.state),
+        old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
+        deadline=now + account.orphan_after + restoring,
+        pods=pods,
+        **how,
+    )
+    return job.but(
+        resume=resume,
+        operation=Operation(cause="resume", due_at=now),
+        generation=job.generation + 1,
+        attempts=job.attempts + 1,
+        snapshot_failure=None,
+    )
+
+
+def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
+    if not any(snapshot.id == asked.snapshot for snapshot in archives.usable(job)):
+        raise NotFound(f"snapshot: job {job.id} has none of that id to restore; list its snapshots")
+    on_volume = any(rental.has_volume for rental in job.rentals)
+    if (pods or on_volume) and job.closed_over is None and not asked.discard:
+        disks = ", ".join(pods) or "its network volume"
+        raise Refused(
+            f"discard: that snapshot replaces the job's paths on {disks}, which erases work that "
+            'is in no snapshot. Resume without naming one, or send {"discard": true}'
+        )
+    return job.but(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
+
+
+def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
+    """One for each saved rental that no stopped pod stands for: its member's name, or ""."""
+    saved = archives.sources(job)
+    if not saved:
+        return () if pods else ("",)
+    held = {agent.member for agent in job.agents.values() if agent.rental in pods}
+    newest = archives.lineage(job)[0].members
+    rental_of = {m: newest.get(m, each.snapshot.members[m]) for m, each in saved.items()}
+    started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
+    names = {rental: members.name_of(m) for m, rental in rental_of.items() if rental not in started}
+    count = max(len(names) + len(started) - len(pods), 0)
+    return tuple("" if name == MAIN else name for name in names.values())[:count]
+
+
+def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
+    point = archives.restore_point(job)
+    was_restored = point and (job.hook is None or not resume.pods or job.closed_over)
+    reason = (
+        f"it was restored from snapshot {point.id}"
+        if point and was_restored
+        else "it is billing again"
+    )
+    job = job.but(operation=None, resume=None)
+    if job.collection:
+        return move(job, "restored", "its output can be collected", clock, now)
+    return closes.come_back(job, "restored", reason, resume.back_to == "lost", clock, now)
+
+
+def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
+    """A member that was restored has gone on working. So may a rental that its owner brought."""
+    agents = members.present(job)
+    if any(agent.restored for agent in agents):
+        return True
+    waiting = {agent.rental for agent in agents if not agent.has_run and not agent.started_boot}
+    return any(
+        rental.id not in (*resume.pods, *waiting)
+        and not resume.launches
+        and (rental.by_hand or now - (rental.running_since or now) > restores.WORKED_ON_AFTER)
+        for rental in job.billing
+    )
+
+
+def _run_on(job: Job, why: str, clock: Clock, now: datetime) -> Job:
+    """Its findings then tell of each member that is not restored."""
+    agents = {
+        key: agent.but(restore_error=None, started_empty=True)
+        for key, agent in job.agents.items()
+        if agent.restore_error == restores.UNRESTORED
+    }
+    job = job.but(operation=None, resume=None, agents=job.agents | agents).telling(
+        "resume_failed",
+        now,
+        f"Job {job.id} is only partly resumed: {why}. What runs is left running, since it may "
+        "hold new work.",
+        alert="urgent",
+        remedies=[advice.offer("To see what is missing", advice.why(job))],
+    )
+    return move(job, "restored", f"it runs in part, since {why}", clock, now)
+
+
+def _tell_collection(job: Job, collection: Collection, now: datetime) -> Job:
+    message = (
+        f"Job {job.id} may run past its limits until {collection.until:%H:%M:%S} UTC, so that its "
+        "output can be collected."
+    )
+    return job.telling("collecting", now, message, until=collection.until.isoformat())

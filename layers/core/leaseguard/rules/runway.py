@@ -8,13 +8,15 @@ from leaseguard.model.account import Known
 from leaseguard.model.config import Account, AkashAccount, RunPodAccount
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import USD, ZERO, say_rounded_up
+from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Funds, Rental, View
 from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
-from leaseguard.rules import advice, by_hand, limits
+from leaseguard.rules import advice, archives, by_hand, limits, stakes
 
 URGENT_UNDER = HOUR
 _CONSOLE = "https://console.akash.network"
 _RUNPOD_BILLING = "https://console.runpod.io/user/billing"
+_WATCH = advice.offer("To see what spends it", advice.run("status"))
 _PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
 
 
@@ -61,9 +63,11 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             rental=rental.id,
             job=job.id if job else None,
             as_of=now,
-            summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow, and "
-            "will then close for good, with its storage.",
-            action=_refill(account, rental, enough),
+            summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow.",
+            stake=stakes.when(
+                "If it runs dry", stakes.of([rental], "discard", archives.saved_at(job))
+            ),
+            remedies=_refill(account, rental, enough),
             urgent=runway < URGENT_UNDER,
             runs_out_at=view.clock.time_at(
                 meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
@@ -72,15 +76,13 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
         )
 
 
-def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> str:
+def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> tuple[Remedy, ...]:
     amount = say_rounded_up(enough, rental.meter.denom)
     if by_hand.is_with_console(account, rental):
-        return (
-            f"Console funds it from your credit there: have {amount} or more at {_CONSOLE}, "
-            "then watch it with `leaseguard status`."
-        )
-    command = by_hand.deposit(account, rental.id, enough, rental.meter.denom)
-    return f"Deposit {amount} or more into {rental.id}: `{command}`."
+        credit = f"Console funds it from your credit there: have {amount} or more at {_CONSOLE}."
+        return advice.offer(credit), _WATCH
+    step = advice.elsewhere(by_hand.deposit(account, rental.id, enough, rental.meter.denom))
+    return (advice.offer(f"To deposit {amount} into {rental.id}", step.but(rental=rental.id)),)
 
 
 def low_balance(
@@ -89,23 +91,30 @@ def low_balance(
     rentals = paid_from_funds(account, view.rentals.values())
     rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
     runway = account_runway(funds, rate)
+    if (
+        account.provider == "runpod" and funds.is_spent
+    ):  # With everything deleted, nothing is draining.
+        runway = timedelta(0)
     if runway is None or runway >= account.low_runway:
         return
-    needed = say_rounded_up(rate * Decimal(2 * account.low_runway / HOUR), USD)
-    urgent = runway < URGENT_UNDER
+    needed = say_rounded_up(max(rate * Decimal(2 * account.low_runway / HOUR), Decimal(10)), USD)
+    urgent, stake = runway < URGENT_UNDER, None
+    remedies: tuple[Remedy, ...]
     if account.provider == "runpod":
-        subject, summary = "credit", f"The credit of {name} is running out. {_at_zero(rentals)}"
-        action = (
-            f"Add {needed} or more of credit at {_RUNPOD_BILLING}, or end some of what "
-            "`leaseguard status` lists."
-        )
+        if holding := sorted((r for r in rentals if r.state != "waiting"), key=lambda r: r.kind):
+            # Snapshots are each job's own, so none is named here.
+            stake = stakes.when("At zero", stakes.of(holding, "no_credit")).but(erases=False)
+        urgent = urgent and stake is not None
+        subject = "credit"
+        summary = f"The credit of {name} {'has run' if funds.is_spent else 'is running'} out."
+        remedies = advice.offer(f"Add {needed} or more of credit at {_RUNPOD_BILLING}."), _WATCH
     else:
         subject = "wallet"
         summary = f"The wallet of {name} has little ACT left to refill its escrows."
-        action = advice.mint(needed, account.owner)
+        remedies = (advice.mint(needed, account.owner),)
         if account.console_key:
             summary = f"The Console credit of {name}, which refills its escrows, is running out."
-            action = f"Add {needed} or more at {_CONSOLE}, then see `leaseguard status`."
+            remedies = advice.offer(f"Add {needed} or more at {_CONSOLE}."), _WATCH
         # Leases run on their escrows, so an empty wallet is no emergency while those are full.
         escrows = (rental.meter.runway_at(view.tick, view.clock) for rental in rentals)
         urgent = urgent and any(left is not None and left < account.low_runway for left in escrows)
@@ -115,7 +124,8 @@ def low_balance(
         subject=subject,
         as_of=now,
         summary=summary,
-        action=action,
+        stake=stake,
+        remedies=remedies,
         urgent=urgent,
         runs_out_at=now + runway if runway else None,
         usd_per_hour=rate,
@@ -139,16 +149,13 @@ def unexplained_spend(
         subject="account",
         as_of=now,
         summary=f"RunPod bills {name} for something that no pod, disk or volume explains.",
-        action=f"Look for serverless workers: `{by_hand.list_serverless(account)}`. If this spend "
-        "is meant, allow for it with other_usd_per_hour, and run `leaseguard config push`.",
+        remedies=(
+            advice.offer(
+                "To look for serverless workers", advice.elsewhere(by_hand.list_serverless(account))
+            ),
+            advice.offer(
+                "If this spend is meant, allow for it with other_usd_per_hour in the config."
+            ),
+        ),
         usd_per_hour=usd_per_hour,
     )
-
-
-def _at_zero(rentals: list[Rental]) -> str:
-    doomed = [rental for rental in rentals if rental.kind == "pod" and not rental.volumes]
-    if not doomed:
-        return "At zero, RunPod stops everything."
-    names = sorted(f"{pod.id} ({pod.name})" if pod.name else pod.id for pod in doomed)
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return f"At zero, RunPod deletes these pods with their data: {', '.join(names[:20])}{more}."

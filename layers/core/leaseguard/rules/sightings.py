@@ -8,6 +8,7 @@ from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.rental import Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
+from leaseguard.rules import advice, stakes
 
 NO_ANSWER = "the provider's list leaves it out, and a direct read has not answered yet"
 OTHER_IDENTITY = (
@@ -18,6 +19,7 @@ NOT_ON_CHAIN = "the node has no record of it, although the chain keeps closed on
 NEVER_SEEN = "the provider knows no such id in this account"
 TERMINATED = "it was terminated, and not by the guard"
 
+NO_CREDIT = "the account ran out of credit"
 TIME_TO_APPEAR = 2 * MINUTE  # for a rental that the owner named before the provider shows it
 _ROUNDING = Decimal(1000)  # micro-units that settlements may round away before a meter is reset
 
@@ -98,7 +100,7 @@ def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord
         f"{message} It is the name of {', '.join(meant[:5])}, and a name puts no rental under the "
         f"limits of job {record.job}.",
         alert="urgent",
-        action=f"If you meant {meant[0]}, run `leaseguard bind {record.job} --rental {meant[0]}`.",
+        remedies=[advice.offer(f"If you meant {meant[0]}", advice.bind(str(record.job), meant[0]))],
     )
 
 
@@ -115,7 +117,7 @@ def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
 def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
     before = record.seen
     if before and before != seen:
-        seen = seen.but(
+        seen = _blame_credit(record, before, seen, view).but(
             queued_as=seen.queued_as or before.queued_as,
             meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
         )
@@ -127,19 +129,70 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         as_of=view.tick,
         doubt=None,
         written_off=False,
+        closed=record.closed and seen.state != "billing",
         ended_at=(record.ended_at or now) if seen.state == "ended" else None,
     )
     if before and (before.state, before.started) == (seen.state, seen.started):
         return record
     record = record.but(refund=_refund(before, seen))
     refunded = f" {record.refund} was refunded." if record.refund else ""
-    return record.telling(
+    record = record.telling(
         seen.state,
         now,
         f"{seen} {_STATES[seen.state]}.{refunded}",
         seen=seen.model_dump(mode="json", exclude_defaults=True),
         identity=view.identity,
         tick=str(view.tick),
+    )
+    return _tell_loss(record, before, seen, now) if before else record
+
+
+def may_be_for_credit(known: Known, view: View) -> bool:
+    """Whether a rental has just ended, and the provider does not say why."""
+    return any(
+        record.id in view.absent
+        or (record.seen.state == "billing" and _is_stopped(record.id, view))
+        for record in known.rentals.values()
+        if record.seen and record.is_open and not record.operation
+    )
+
+
+def unless_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
+    """The finding `lost` alerts for a rental of the inventory, so its event need not."""
+    if not known.in_inventory(record.id):
+        return record
+    quiet = (
+        each.but(alert="none") if each.type == "rental.lost" else each for each in record.unsaved
+    )
+    return record.but(unsaved=tuple(quiet))
+
+
+def _is_stopped(rental_id: str, view: View) -> bool:
+    return rental_id in view.rentals and view.rentals[rental_id].state == "stopped"
+
+
+def _blame_credit(record: RentalRecord, before: Rental, seen: Rental, view: View) -> Rental:
+    if seen.ended_by or seen.state not in ("stopped", "ended"):
+        return seen
+    is_same = (before.state, before.started) == (seen.state, seen.started)
+    if before.ended_by if is_same else view.out_of_credit and not record.operation:
+        return seen.but(reason=NO_CREDIT, ended_by="provider")
+    return seen
+
+
+def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime) -> RentalRecord:
+    """A job tells of the rentals that it ran on. Nothing else would tell of these."""
+    had_files = before.state == "billing" or (before.state == "stopped" and before.has_disk)
+    told_by_job = record.job is not None and before.state == "billing" and before.kind != "volume"
+    if seen.ended_by != "provider" or not had_files or told_by_job:
+        return record
+    stake = stakes.of([seen], "past")
+    return record.telling(
+        "lost",
+        now,
+        f"{seen} is lost, because {seen.reason}. {stake.fate}",
+        alert="urgent",
+        remedies=[advice.offer("To see how it ended", advice.why(record))],
     )
 
 
@@ -174,7 +227,7 @@ def claimants(record: RentalRecord, known: Known) -> Iterator[str]:
     if record.job:
         yield record.job
     if record.seen and record.is_open and not (record.operation and record.operation.closing):
-        if record.seen.marker:
+        if record.seen.marker and record.seen.marker != record.released_from:
             yield record.seen.marker
         if record.seen.queued_as and (job := known.job_of(record.seen.queued_as)):
             yield job.id

@@ -12,13 +12,14 @@ from leaseguard.model.documents import (
     Health,
     JobRentalStatus,
     JobStatus,
+    MemberStatus,
     RentalStatus,
 )
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND
-from leaseguard.rules import estimates, limits, meters, runway
+from leaseguard.rules import archives, estimates, limits, members, meters, resumes, runway, stakes
 
 
 def account_status(
@@ -59,6 +60,8 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         job=record.job,
         protected=record.protected,
         has_disk=seen.has_disk if seen else None,
+        can_stop=seen is not None and seen.can_stop,
+        has_volume=seen is not None and seen.has_volume,
         closing=record.operation is not None or record.written_off,
         started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
     )
@@ -89,6 +92,7 @@ def finding_status(finding: Finding, now: datetime) -> FindingStatus:
         snoozed_until=finding.snoozed_until,
         message=finding.message(now),
         action=finding.action,
+        remedies=finding.remedies,
     )
 
 
@@ -96,6 +100,7 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
     clock = reading.clock
     priced = all(rental.priced for rental in job.rentals)
     plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
+    stake, point = stakes.at_limit(job, now), archives.restore_point(job)
     return JobStatus(
         id=job.id,
         account=job.account,
@@ -108,18 +113,27 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         created_at=job.created_at,
         spent_usd=meters.spent_usd(job, clock, now) if priced else None,
         cap_usd=job.cap_usd,
-        max_runtime=job.max_runtime,
+        max_runtime=job.runtime,
         rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
         estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
-        limit=("hard" if limits.is_hard(job) else "soft")
-        if job.cap_usd or job.max_runtime
-        else None,
+        limit=("hard" if limits.is_hard(job) else "soft") if stake else None,
+        limit_wins=job.limit_wins,
+        at_limit=limits.at_limit(job),
+        at_stake=stake.say(now) if stake and job.state != "finished" else None,
         pauses_at=plan.pause_at if plan else None,
         stops_at=plan.hard_at if plan else None,
-        snapshot=job.snapshots[-1].id if job.snapshots else None,
+        snapshot=point.id if point else None,
+        snapshot_at=point.created_at if point else None,
         snapshotting=job.operation is not None and job.operation.cause in ("snapshot", "rescue"),
         snapshot_error=job.snapshot_failure.error if job.snapshot_failure else None,
         agent_heard_at=max((agent.heard_at for agent in job.agents.values()), default=None),
+        members=tuple(
+            MemberStatus(name=agent.member, rental=agent.rental, heard_at=agent.heard_at)
+            for agent in members.present(job)
+            if agent.member
+        ),
+        awaits_deploy=resumes.awaits_deploy(job),
+        labels=job.labels,
         attempts=job.attempts,
         rentals=[rental.id for rental in job.rentals],
         meters=[
@@ -144,7 +158,12 @@ def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: dateti
     if not job.billing:
         return "down"
     threatened = any(_threatens(finding, job) for finding in findings)
-    return "at_risk" if threatened or job.operation else "ok"
+    is_unrestored = (
+        job.hook_restore
+        or (job.awaited and not job.collection)
+        or any(agent.restore_error or agent.started_empty for agent in members.present(job))
+    )
+    return "at_risk" if threatened or job.operation or is_unrestored else "ok"
 
 
 def _threatens(finding: Finding, job: Job) -> bool:

@@ -8,9 +8,10 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
 from leaseguard.model.operation import Operation
-from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.model.remedy import Remedy
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock
-from leaseguard.rules import advice, by_hand, closes, meters, sightings
+from leaseguard.rules import advice, meters, sightings
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
 _MOST_COMMANDS = 5  # the finding names the next ones once these are closed
@@ -32,7 +33,7 @@ def of_job(
         rental=left[0].id if left else None,
         as_of=now,
         summary=f"Job {job.id} should be closed, since {job.reason}, but {_why(job.operation)}.",
-        action=_cure(left, job.operation, account),
+        remedies=_remedies(left, job.operation, account),
         urgent=True,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
         cost_usd=meters.spent_usd(job, clock, now),
@@ -48,7 +49,7 @@ def of_rental(record: RentalRecord, account: Account, clock: Clock, now: datetim
         rental=record.id,
         as_of=now,
         summary=f"{record} should be closed, but {_why(record.operation)}.",
-        action=_cure([record], record.operation, account),
+        remedies=_remedies([record], record.operation, account),
         urgent=True,
         usd_per_hour=clock.hourly(rate or ZERO),
     )
@@ -58,12 +59,23 @@ def _why(operation: Operation | None) -> str:
     return (operation and operation.error) or "the provider does not show it closed"
 
 
-def _cure(left: Sequence[RentalRecord], operation: Operation | None, account: Account) -> str:
+def _remedies(
+    left: Sequence[RentalRecord], operation: Operation | None, account: Account
+) -> tuple[Remedy, ...]:
+    """Just what the guard is trying to do, so they erase no disk that it would keep."""
     sure = [(r, r.seen) for r in left if r.seen and _is_the_accounts(r, account)]
     if operation is None or not sure:
-        return "The guard keeps trying, but cannot see what to close. Run `leaseguard doctor`."
-    steps = (_step(record, seen, operation, account) for record, seen in sure[:_MOST_COMMANDS])
-    return f"The guard keeps trying. By hand, {'; '.join(steps)}."
+        blind = advice.offer("The guard keeps trying, but cannot see what to close.")
+        return blind, advice.offer("To find out why", advice.run("doctor"))
+    remedies = [advice.offer("The guard keeps trying.")]
+    for record, seen in sure[:_MOST_COMMANDS]:
+        purpose = f"To end {seen.id} by hand"
+        remedies.append(
+            advice.close_by_hand(purpose, record.account, account, seen, operation.discard)
+        )
+        if seen.cluster:
+            remedies.append(advice.offer("To see whose it is", advice.why(record)))
+    return tuple(remedies)
 
 
 def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
@@ -71,13 +83,3 @@ def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
     if account.provider == "akash":
         return record.seen_with == account.identity
     return record.doubt != sightings.OTHER_IDENTITY
-
-
-def _step(record: RentalRecord, seen: Rental, operation: Operation, account: Account) -> str:
-    if seen.cluster:  # no command, since it would end pods that nobody has asked to close
-        return (
-            f"delete cluster {seen.cluster} at RunPod, if all of its pods may go "
-            f"(see {advice.why(record)})"
-        )
-    keep_disk = closes.keeps_disk(seen.can_stop, operation)
-    return f"close {seen.id} with `{by_hand.close(account, seen, keep_disk)}`"

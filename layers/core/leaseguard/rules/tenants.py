@@ -1,16 +1,21 @@
 """A tenant's monthly cap. A job that may spend holds all that it may spend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from math import ceil
 
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import RESTING, Job
-from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.launch import COLLECT_FOR, Collection
+from leaseguard.model.money import ZERO, format_usd, round_up, say_usd
+from leaseguard.model.remedy import Remedy
 from leaseguard.model.tenant import Booking, Line, Tenant, TenantTerms
-from leaseguard.model.times import Clock, month_of
-from leaseguard.rules import estimates, meters
+from leaseguard.model.times import Clock, month_of, seconds
+from leaseguard.rules import advice, estimates, meters
+
+SPENDING_STEPS = ("raise", "resume", "attempt", "collect")
 
 
 def set_terms(tenant: Tenant | None, tenant_id: str, terms: TenantTerms, now: datetime) -> Tenant:
@@ -49,7 +54,15 @@ def booking(job: Job, clock: Clock, now: datetime) -> Booking:
         return Booking(spent_usd=months)
     this_month = months.pop(month, ZERO)
     used_up = sum(months.values(), ZERO) if job.kind == "batch" else ZERO
-    return Booking(held_usd=max((job.limit_usd or ZERO) - used_up, this_month), spent_usd=months)
+    held = max((job.limit_usd or ZERO) - used_up, this_month)
+    if job.collection:  # It may pass the job's own cap, but not its tenant's.
+        held = max(held, job.banked_usd.get(month, ZERO) + _cost_of(job.collection, job))
+    return Booking(held_usd=held, spent_usd=months)
+
+
+def _cost_of(collection: Collection, job: Job) -> Decimal:
+    hours = seconds(collection.until - collection.since) / 3600
+    return round(job.last_rate_usd_per_hour * len(collection.pods) * hours, 6)
 
 
 def rebook(
@@ -58,10 +71,10 @@ def rebook(
     """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
     if not _may_spend(job):
         job = job.but(granted_usd=None)
-    elif before is None or _may_need_more(before, job):
+    elif before is None or before.tenant != job.tenant or _may_need_more(before, job):
         job = job.but(granted_usd=None)
         more = _more_needed(job, clock, now)
-        if before is None or _was_asked_for(before, job):
+        if before is None or before.tenant != job.tenant or _was_asked_for(before, job):
             check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
         elif more > left_usd(tenant, now):
             # Nobody asked, so nobody can be refused, and it is stopped sooner.
@@ -72,6 +85,39 @@ def rebook(
             )
     new = booking(job, clock, now)
     return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
+
+
+def unbook(tenant: Tenant, job: Job) -> tuple[Tenant, Job]:
+    """For a job that goes to another tenant, with all that it has spent."""
+    books = _exchange(tenant.books, job.booking, Booking())
+    return tenant.but(books=books), job.but(booking=Booking())
+
+
+def make_room(
+    remedies: Iterable[Remedy], tenant: Tenant, job: Job, clock: Clock, now: datetime
+) -> tuple[Remedy, ...]:
+    """The remedies, each after a raise of the tenant's cap if that would refuse it."""
+
+    def fitted(remedy: Remedy) -> Remedy:
+        spending = [step for step in remedy.steps if step.do in SPENDING_STEPS]
+        cap = next((step.usd for step in spending if step.usd), job.cap_usd)
+        wanted = job.but(cap_usd=cap, granted_usd=None, state="running", operation=None)
+        if any(step.do == "collect" for step in spending):
+            pods = tuple(pod.id for pod in job.stopped_pods)
+            brief = Collection(pods=pods, since=now, until=now + COLLECT_FOR, back_to="paused")
+            wanted = wanted.but(collection=brief)
+        needed = tenant.books.committed(month_of(now)) + _more_needed(wanted, clock, now)
+        if not spending or needed <= tenant.terms.monthly_cap_usd:
+            return remedy
+        usd = ceil(round_up(needed))
+        step = advice.run("tenants set", tenant.id, "--monthly-cap", usd, tenant=tenant.id, usd=usd)
+        return remedy.but(steps=(step, *remedy.steps))
+
+    return tuple(map(fitted, remedies))
+
+
+def spends(remedies: Iterable[Remedy]) -> bool:
+    return any(step.do in SPENDING_STEPS for remedy in remedies for step in remedy.steps)
 
 
 def _may_need_more(before: Job, job: Job) -> bool:
@@ -85,7 +131,8 @@ def _was_asked_for(before: Job, job: Job) -> bool:
 
 
 def _is_raised(before: Job, job: Job) -> bool:
-    return (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
+    is_longer = job.collection is not None and job.collection != before.collection
+    return is_longer or (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
 
 
 def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:

@@ -4,39 +4,46 @@ from datetime import datetime
 from typing import Literal
 
 from leaseguard.model.job import Job
-from leaseguard.model.operation import LIMITS, Operation, Warrant
+from leaseguard.model.operation import HOOK_CAUSES, LIMITS, Operation, Warrant
 from leaseguard.model.times import MINUTE, SECOND, Clock
-from leaseguard.rules import limits, snapshots
+from leaseguard.rules import limits, restores, snapshots, stakes
 from leaseguard.rules.limits import Plan
 
 ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
 _SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
 _RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
 
-Step = Literal["wait", "snapshot", "pending", "release", "done"] | Warrant
+Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
 
 
 def arm(job: Job, clock: Clock, now: datetime) -> Job:
     """The job with a timer if a limit is near, and with none if it is not."""
     if job.state in ("running", "pausing"):
         job = _follow(job, limits.plan(job, clock, now), clock, now)
-    if job.unreleased and job.operation is None and job.state == "running":
-        operation = Operation(cause="release", due_at=now)
-        return job.but(operation=operation, generation=job.generation + 1)
+    call = _hook_call(job) if job.state == "running" else None
+    if call and job.operation is None:
+        return job.but(operation=Operation(cause=call, due_at=now), generation=job.generation + 1)
+    if call is None and job.operation and job.operation.cause in HOOK_CAUSES:
+        return job.but(operation=None)
     return job
+
+
+def _hook_call(job: Job) -> Literal["restore", "release"] | None:
+    """A restore comes first, or the workload would go on without its state."""
+    return "restore" if restores.is_for_hook(job) else "release" if job.unreleased else None
 
 
 def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     cause = job.operation.cause if job.operation else None
     if job.state == "pausing":
-        if cause not in LIMITS or (plan and plan.acts_at <= now + _RAISED_BY):
+        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + _RAISED_BY):
             return job
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None
     if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
         if due_at is None or due_at > now:
             return job
-        job = snapshots.drop_attempt(job)
+        job = snapshots.drop_attempt(job, "it gave way to a limit", now)
     if plan and due_at and due_at <= now + ARM_AHEAD:
         return _set_timer(job, Operation(cause=plan.limit, due_at=due_at), now)
     if cause in LIMITS:
@@ -44,8 +51,9 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     return job
 
 
-def _due_at(job: Job, plan: Plan) -> datetime:
-    due_at = plan.acts_at
+def _due_at(job: Job, plan: Plan) -> datetime | None:
+    if (due_at := plan.acts_at) is None:
+        return None
     if plan.pause_at and (retry_at := snapshots.retry_at(job)):
         due_at = max(due_at, retry_at)
     return min(due_at, plan.hard_at or due_at).replace(microsecond=0)
@@ -59,12 +67,12 @@ def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
             return job
     # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
     sooner = timer is None or wanted.due_at < timer.due_at
-    verb = "paused" if job.snapshot_method else "stopped"
+    stake = None if wanted.cause == "collect" else stakes.at_limit(job, now)
     return job.but(operation=wanted, generation=job.generation + sooner).telling(
         "armed",
         now,
-        f"Job {job.id} will be {verb} at {max(wanted.due_at, now):%H:%M:%S} UTC, "
-        f"for its {wanted.cause}.",
+        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, for its "
+        f"{wanted.cause}.{f' {stake.say(now)}' if stake else ''}",
         due_at=wanted.due_at.isoformat(),
         limit=wanted.cause,
     )
@@ -90,8 +98,8 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
         pause = min(max((now - attempt.started_at) / 10, SECOND), 10 * SECOND)
         at = now + (SECOND if attempt.verified_at else pause)
         return "pending", min(at, plan.hard_at if plan and plan.hard_at else at)
-    if job.unreleased and (operation.cause == "release" or operation.due_at > now):
-        return "release", now
+    if (call := _hook_call(job)) and (operation.cause in HOOK_CAUSES or operation.due_at > now):
+        return call, now
     if operation.due_at > now or job.snapshot_method is None:
         return "wait", max(operation.due_at, now + SECOND * (operation.due_at <= now))
     return "snapshot", now

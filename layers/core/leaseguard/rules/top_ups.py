@@ -71,7 +71,7 @@ def needs(
         # A job that cannot be opened claims its rental, but its limit is unknown.
         if record.operation or record.job in known.damaged or not drift.is_claimed(record):
             continue
-        if known.job_of(rental.id) is None and _awaits_binding(rental, known):
+        if not (known.job_of(rental.id) or record.released_from) and _awaits_binding(rental, known):
             continue
         wanted = ceil(meter.rate * clock.ticks_in(rule.to) - remaining)
         job = known.job_of(rental.id)
@@ -151,22 +151,26 @@ def shortfall(
     wanted = sum(need.wanted for need in wanting)
     if wanted <= have.total:
         return None
-    cures = [
-        cure.format(say_rounded_up(Decimal(wanted - available), UACT))
-        for available, cure in (
-            (have.wallet, advice.mint("{}", owner)),
-            (have.today, "Raise daily_limit_usd by {} and run `leaseguard config push`, or wait."),
-            (have.grant, "Grant {} more: see `leaseguard akash grants`."),
-        )
-        if available is not None and available < wanted
-    ]
+
+    def lacking(available: int) -> str:
+        return say_rounded_up(Decimal(wanted - available), UACT)
+
+    remedies = []
+    if have.wallet < wanted:
+        remedies.append(advice.mint(lacking(have.wallet), owner))
+    if have.today < wanted:
+        limit = f"Raise daily_limit_usd by {lacking(have.today)}, and run `leaseguard config push`."
+        remedies.append(advice.offer(limit))
+    if have.grant is not None and have.grant < wanted:
+        grant = f"For the command that grants {lacking(have.grant)} more"
+        remedies.append(advice.offer(grant, advice.run("akash grants")))
     return Finding(
         kind="shortfall",
         account=name,
         subject="top_up",
         as_of=now,
         summary=f"The guard may not spend enough to fill {len(wanting)} low escrows of {name}.",
-        action=" ".join(cures),
+        remedies=tuple(remedies),
     )
 
 
@@ -178,7 +182,10 @@ def refusal(name: str, dseq: str | None, why: str, now: datetime) -> Finding:
         rental=dseq,
         as_of=now,
         summary=f"{f'Deployment {dseq}' if dseq else name} cannot be topped up: {why}.",
-        action="Deposit by hand meanwhile, and check `leaseguard akash grants`.",
+        remedies=(
+            advice.offer("Deposit by hand meanwhile."),
+            advice.offer("To check the guard's grants", advice.run("akash grants")),
+        ),
     )
 
 

@@ -33,7 +33,7 @@ def judge(overview: Overview) -> Verdict:
     if not status.accounts:
         return Verdict("unknown", "Nothing is watched", ["The config has no accounts."], until)
     if over := [job for job in books.jobs if is_overdue(job, status.at)] if books else []:
-        late = "The guard should have stopped it by now, and no read has shown it ended."
+        late = "The guard should have ended it by now, and no read has shown it ended."
         return Verdict("urgent", f"Job {over[0].id} is past its hard limit", [late, *doubts], until)
     if status.findings:
         urgent = sum(finding.urgent for finding in status.findings)

@@ -14,7 +14,7 @@ from botocore.exceptions import ClientError
 from leaseguard.model.agent import PartRequest, PartUrl
 from leaseguard.model.errors import GuardError
 from leaseguard.model.launch import Launch
-from leaseguard.model.snapshot import Upload
+from leaseguard.model.snapshot import MAIN, Save, Upload
 from leaseguard.services import aws
 
 URL_SECONDS = 900
@@ -41,35 +41,33 @@ class SnapshotStore:
         self._bucket = bucket
         self._s3 = aws.client("s3")
 
-    def open_upload(self, job: str, attempt: str) -> str:
-        where = self._where(job, attempt, ARCHIVE)
+    def open_upload(self, job: str, attempt: str, member: str) -> str:
+        where = self._where(job, attempt, member, ARCHIVE)
         return str(
             self._s3.create_multipart_upload(**where, ChecksumAlgorithm="SHA256")["UploadId"]
         )
 
-    def part_url(self, job: str, attempt: str, upload_id: str, part: PartRequest) -> PartUrl:
+    def part_url(self, job: str, attempt: str, save: Save, part: PartRequest) -> PartUrl:
         """Signed over the checksum, so S3 takes these bytes and no others."""
-        parameters = self._where(job, attempt, ARCHIVE) | {
-            "UploadId": upload_id,
+        parameters = self._where(job, attempt, save.member, ARCHIVE) | {
+            "UploadId": save.upload_id,
             "PartNumber": part.number,
             "ChecksumSHA256": part.sha256,
         }
         url = self._s3.generate_presigned_url("upload_part", parameters, URL_SECONDS)
         return PartUrl(url=url, headers={"x-amz-checksum-sha256": part.sha256})
 
-    def download_url(self, job: str, snapshot: str, name: str = ARCHIVE) -> str:
-        where = self._where(job, snapshot, name)
+    def download_url(self, job: str, snapshot: str, member: str, name: str = ARCHIVE) -> str:
+        where = self._where(job, snapshot, member, name)
         return str(self._s3.generate_presigned_url("get_object", where, URL_SECONDS))
 
-    def verify(
-        self, job: str, attempt: str, upload_id: str, said: Upload, paths: tuple[str, ...]
-    ) -> str:
+    def verify(self, job: str, attempt: str, save: Save, said: Upload) -> str:
         """Completes the upload and checks the object itself. Gives the manifest's SHA-256."""
-        if not (said.files and said.bytes):
+        if not said.bytes:
             raise Unsound("it is empty")
-        archive, manifest = (self._where(job, attempt, name) for name in (ARCHIVE, MANIFEST))
+        archive, manifest = (self._where(job, attempt, save.member, n) for n in (ARCHIVE, MANIFEST))
         try:
-            self._complete(archive, manifest, upload_id, said, paths)
+            self._complete(archive, manifest, str(save.upload_id), said)
         except ClientError as error:
             code = error.response["Error"]["Code"]
             if code in ("EntityTooSmall", "InvalidPart"):
@@ -114,12 +112,7 @@ class SnapshotStore:
             self._s3.abort_multipart_upload(**where, UploadId=stored.upload_id)
 
     def _complete(
-        self,
-        archive: dict[str, Any],
-        manifest: dict[str, Any],
-        upload_id: str,
-        said: Upload,
-        paths: tuple[str, ...],
+        self, archive: dict[str, Any], manifest: dict[str, Any], upload_id: str, said: Upload
     ) -> None:
         parts = list(self._pages("list_parts", "Parts", Key=archive["Key"], UploadId=upload_id))
         if [part["PartNumber"] for part in parts] != list(range(1, len(parts) + 1)) or len(
@@ -134,7 +127,7 @@ class SnapshotStore:
             raise Unsound("the parts in S3 have other checksums")
         # First, because S3 lists the parts only until the upload is complete.
         listed = [{"size": part["Size"], "sha256": part["ChecksumSHA256"]} for part in parts]
-        body = json.dumps({"format": 1, "paths": paths, "parts": listed})
+        body = json.dumps({"format": 1, "paths": said.paths, "parts": listed})
         self._s3.put_object(**manifest, Body=body.encode())
         fields = ("PartNumber", "ETag", "ChecksumSHA256")
         chosen = {"Parts": [{field: part[field] for field in fields} for part in parts]}
@@ -144,7 +137,8 @@ class SnapshotStore:
         for page in self._s3.get_paginator(operation).paginate(Bucket=self._bucket, **parameters):
             yield from page.get(field, [])
 
-    def _where(self, job: str, snapshot: str, name: str) -> dict[str, Any]:
+    def _where(self, job: str, snapshot: str, member: str, name: str) -> dict[str, Any]:
+        name = name if member == MAIN else f"{member}.{name}"
         return {"Bucket": self._bucket, "Key": f"snapshots/{job}/{snapshot}/{name}"}
 
 

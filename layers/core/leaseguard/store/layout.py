@@ -5,6 +5,7 @@ reads four times faster than a map. The sparse index `shelves` lists what passes
 never read what has finished; and the events of each job and rental, so that none scans the feed.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +21,8 @@ from leaseguard.model.rental import Recount, RentalRecord
 from leaseguard.model.tenant import Line, Tenant
 from leaseguard.model.token import PodToken, Token
 from leaseguard.model.transaction import CloseRequest, Ledger, Signer
+from leaseguard.store.upgrades import FORMAT, upgrade
 
-FORMAT = 1
 LAST_NUMBER = 10**12 - 1  # that fits a key
 Item = dict[str, Any]
 Part = str | int
@@ -123,11 +124,14 @@ def to_item(record: Record) -> Item:
 
 def from_item(kind: type[Any], item: Item) -> Any:
     try:
-        if item["format"]["N"] != str(FORMAT):
+        version, stored = int(item["format"]["N"]), item["data"]["S"]
+        if version > FORMAT:
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
+        if version < FORMAT:
+            stored = json.dumps(upgrade(LAYOUTS[kind].name, version, json.loads(stored)))
         # Spliced into the JSON, the revision costs no second copy of each record.
-        fields = item["data"]["S"][1:]
+        fields = stored[1:]
         data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'
         return kind.model_validate_json(data)
-    except (KeyError, ValueError):
+    except (LookupError, ValueError, TypeError, AttributeError):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

@@ -104,7 +104,8 @@ def _job(job: JobStatus, cap: Decimal, now: datetime) -> Bar:
     about += ", this month" if job.kind == "service" else ""
     note = job.state.replace("_", " ")
     if (at := job.pauses_at or job.stops_at) and at > now:
-        note += f", {'pauses' if job.pauses_at else 'stops'} in {say_span(at - now)}"
+        ends = {"pause": "pauses", "stop": "stops"}.get(job.at_limit or "", "is erased")
+        note += f", {ends} in {say_span(at - now)}"
     if job.spent_usd is None:
         return Bar(
             job.id, about, f"unknown of {say_usd(cap)}", note, "unknown", job.observed_at, None

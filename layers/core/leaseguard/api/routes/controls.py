@@ -1,20 +1,31 @@
 """What a person may do."""
 
 from leaseguard.actions import controls
+from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Route
 from leaseguard.model.controls import CloseOrder, Hold, HoldRequest, Protection, Snooze
-from leaseguard.model.documents import BrakeStatus, FindingStatus, HoldStatus, RentalStatus
+from leaseguard.model.documents import (
+    BrakeStatus,
+    FindingStatus,
+    HoldStatus,
+    ProtectedRental,
+    RentalStatus,
+)
+from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.model.values import AccountName, FindingId, RentalId
+from leaseguard.model.values import AccountName, FindingId, Name, RentalId
 from leaseguard.rules import status
+from leaseguard.rules.controls import caveat
 
 
 def protect_rental(
     call: Call, account: AccountName, rental_id: RentalId, body: Protection
-) -> RentalStatus:
-    """Mark a rental as yours, with a note of what it is. No rule will close it."""
-    return _rental(call, controls.protect(call.guard, account, rental_id, body.note, call.caller))
+) -> ProtectedRental:
+    """Mark a rental as yours, with a note. No rule will close it; its job's limits still may."""
+    record = controls.protect(call.guard, account, rental_id, body.note, call.caller)
+    job = call.guard.table.get(Job, record.job) if record.job else None
+    return ProtectedRental(**dict(_rental(call, record)), caveat=caveat(record, job, utcnow()))
 
 
 def unprotect_rental(call: Call, account: AccountName, rental_id: RentalId) -> RentalStatus:
@@ -27,6 +38,15 @@ def close_rental(
 ) -> RentalStatus:
     """Close one rental, or with `discard` release a stopped disk."""
     record = controls.close_rental(call.guard, account, rental_id, body, call.caller)
+    return _rental(call, record)
+
+
+def close_job_rental(
+    call: Call, job_id: Name, rental_id: RentalId, body: CloseOrder
+) -> RentalStatus:
+    """Close one rental of a job, with no snapshot. Its other rentals run on."""
+    account = load_job(call.guard, job_id).account
+    record = controls.close_rental(call.guard, account, rental_id, body, call.caller, job_id)
     return _rental(call, record)
 
 
@@ -65,6 +85,7 @@ ROUTES = [
     Route("PUT", f"{_RENTAL}/protection", "admin", protect_rental),
     Route("DELETE", f"{_RENTAL}/protection", "admin", unprotect_rental),
     Route("POST", f"{_RENTAL}/close", "admin", close_rental, 202),
+    Route("POST", "/v1/jobs/{job_id}/rentals/{rental_id}/close", "jobs", close_job_rental, 202),
     Route("POST", "/v1/findings/{finding_id}/snooze", "admin", snooze_finding),
     Route("DELETE", "/v1/accounts/{account}/brake", "admin", release_brake),
     Route("GET", "/v1/hold", "read", get_hold),

@@ -5,22 +5,27 @@ from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Created, Cursor, Limit, Route
 from leaseguard.model.documents import (
     Admission,
+    ChangedJob,
     JobPage,
     JobStatus,
 )
 from leaseguard.model.job import Amendment, Finish, Job, JobState, Registration
+from leaseguard.model.launch import CollectRequest, ResumeRequest
+from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
 
 
 def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Created:
     """Register a job, before launch or after. A repeat changes nothing."""
     job, is_new = jobs.register(call.guard, job_id, body)
-    return Created(_admission(call, job)) if is_new else _admission(call, job)
+    admission = _admission(call, job).but(warnings=jobs.warnings(job, body.launch))
+    return Created(admission) if is_new else admission
 
 
-def amend_job(call: Call, job_id: Name, body: Amendment) -> JobStatus:
-    """Change a job's limits, or add rentals."""
-    return _status(call, jobs.amend(call.guard, job_id, body))
+def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
+    """Change a job's limits, means, tenant or labels, or name or release rentals."""
+    job = jobs.amend(call.guard, job_id, body)
+    return ChangedJob(**dict(_status(call, job)), warnings=jobs.warnings(job, body.launch))
 
 
 def begin_attempt(call: Call, job_id: Name) -> Admission:
@@ -28,19 +33,24 @@ def begin_attempt(call: Call, job_id: Name) -> Admission:
     return _admission(call, jobs.begin_attempt(call.guard, job_id))
 
 
-def pause_job(call: Call, job_id: Name) -> JobStatus:
+def pause_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:
     """Snapshot, verify, then close. If the snapshot fails, nothing is closed."""
-    return _status(call, jobs.save_state(call.guard, job_id, "pause"))
+    return _status(call, jobs.save_state(call.guard, job_id, "pause", body.accept))
 
 
-def snapshot_job(call: Call, job_id: Name) -> JobStatus:
+def snapshot_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:
     """Take a snapshot, and go on running."""
-    return _status(call, jobs.save_state(call.guard, job_id, "snapshot"))
+    return _status(call, jobs.save_state(call.guard, job_id, "snapshot", body.accept))
 
 
-def resume_job(call: Call, job_id: Name) -> JobStatus:
-    """Run again, from the newest snapshot."""
-    return _status(call, jobs.resume(call.guard, job_id))
+def resume_job(call: Call, job_id: Name, body: ResumeRequest) -> JobStatus:
+    """Run again, from the newest sound snapshot or from the one that is named."""
+    return _status(call, jobs.resume(call.guard, job_id, body))
+
+
+def collect_job(call: Call, job_id: Name, body: CollectRequest) -> JobStatus:
+    """Start a job's stopped pods for a few minutes, past its limits, and then stop them again."""
+    return _status(call, jobs.collect(call.guard, job_id, body.duration))
 
 
 def finish_job(call: Call, job_id: Name, body: Finish) -> JobStatus:
@@ -83,5 +93,6 @@ ROUTES = [
     Route("POST", "/v1/jobs/{job_id}/pause", "jobs", pause_job, 202),
     Route("POST", "/v1/jobs/{job_id}/snapshot", "jobs", snapshot_job, 202),
     Route("POST", "/v1/jobs/{job_id}/resume", "jobs", resume_job, 202),
+    Route("POST", "/v1/jobs/{job_id}/collect", "jobs", collect_job, 202),
     Route("POST", "/v1/jobs/{job_id}/finish", "jobs", finish_job, 202),
 ]

@@ -9,12 +9,13 @@ from decimal import Decimal, localcontext
 
 from leaseguard.model.job import GROUP_PREFIX
 from leaseguard.model.money import UACT, ZERO
-from leaseguard.model.rental import BY_OWNER, Meter, Rental, RentalState
+from leaseguard.model.rental import Meter, Rental, RentalState
 from leaseguard.model.values import printable
 from leaseguard.providers.akash import wire
 
+_BY_OWNER = "its owner closed it"
 _REASONS = {
-    "lease_closed_owner": BY_OWNER,
+    "lease_closed_owner": _BY_OWNER,
     "lease_closed_reason_unstable": "the provider closed it as unstable",
     "lease_closed_reason_decommission": "the provider closed it to decommission its hardware",
     "lease_closed_reason_unspecified": "the provider closed it for an unspecified reason",
@@ -37,6 +38,10 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
     last = max(leases, key=lambda lease: lease.closed_on, default=None)
     over = state in ("idle", "ended")
     deadlines = [lease.reclaim_deadline for lease in live if lease.reclaim_deadline]
+    reason = _reason(escrow, last.reason if last else None) if over else None
+    groups = {each.id.gseq if each.id else n: each for n, each in enumerate(record.groups, 1)}
+    leased = {lease.gseq for lease in live}
+    running = [group for gseq, group in groups.items() if gseq in leased]
     return Rental(
         id=str(deployment.id.dseq),
         kind="deployment",
@@ -45,9 +50,13 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
         created=Decimal(deployment.created_at),
         started=_first([lease.created_at for lease in live or leases]),
         stopped=Decimal((last and last.closed_on) or escrow.settled_at) if over else None,
-        reason=_reason(escrow, last.reason if last else None) if over else None,
+        reason=reason,
+        ended_by=None if reason is None else "owner" if reason == _BY_OWNER else "provider",
         marker=_marker(record),
-        has_disk=any(group.is_persistent for group in record.groups),
+        has_disk=any(group.persistent_volumes for group in record.groups),
+        containers=sum(group.containers for group in running) or 1,
+        persistent_volumes=sum(group.persistent_volumes for group in running),
+        lost_parts=_lost_parts(groups, leases, escrow) if live else (),
         manifest_hash=deployment.hash,
         collecting_bids=not live and any(group.state == "open" for group in record.groups),
         sponsored=any(deposit.owner != deployment.id.owner for deposit in escrow.deposits),
@@ -65,6 +74,19 @@ def may_have_closed_leases(record: wire.Deployment, live: list[wire.Lease]) -> b
         or any(coin.amount for coin in escrow.transferred)
         or any(group.state != "open" for group in record.groups)
     )
+
+
+def _lost_parts(
+    groups: dict[int, wire.Group], leases: list[wire.Lease], escrow: wire.Escrow
+) -> tuple[str, ...]:
+    """Each group has a lease of its own, which its provider can close alone."""
+    latest = {lease.gseq: lease for lease in sorted(leases, key=lambda lease: lease.oseq)}
+    lost = []
+    for gseq, lease in sorted(latest.items()):
+        if not lease.is_live and (reason := _reason(escrow, lease.reason)) != _BY_OWNER:
+            spec = groups[gseq].group_spec if gseq in groups else None
+            lost.append(f"group {gseq}{f' ({printable(spec.name)})' if spec else ''}: {reason}")
+    return tuple(lost)
 
 
 def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
@@ -110,5 +132,5 @@ def _reason(escrow: wire.Escrow, lease_reason: str | None) -> str:
     if lease_reason in _REASONS:
         return _REASONS[lease_reason]
     if lease_reason in (None, "", "lease_closed_invalid"):
-        return BY_OWNER if escrow.state == "closed" else "its lease was closed"
+        return _BY_OWNER if escrow.state == "closed" else "its lease was closed"
     return f"its lease was closed ({printable(str(lease_reason))})"

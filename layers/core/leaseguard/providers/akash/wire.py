@@ -70,6 +70,7 @@ class _Resource(Wire):
 
 class _Unit(Wire):
     resource: _Resource
+    count: Annotated[int, Field(ge=0, lt=2**32)] = 1
 
 
 class _GroupSpec(Wire):
@@ -77,17 +78,28 @@ class _GroupSpec(Wire):
     resources: list[_Unit] = Field(default_factory=list)
 
 
+class _GroupId(Wire):
+    gseq: int
+
+
 class Group(Wire):
+    id: _GroupId | None = None
     state: str
     group_spec: _GroupSpec | None = None
 
     @property
-    def is_persistent(self) -> bool:
-        return self.group_spec is not None and any(
-            (attribute.key, attribute.value) == ("persistent", "true")
-            for unit in self.group_spec.resources
+    def containers(self) -> int:
+        return sum(unit.count for unit in self.group_spec.resources) if self.group_spec else 1
+
+    @property
+    def persistent_volumes(self) -> int:
+        """Each container gets every volume of its unit."""
+        return sum(
+            unit.count
+            for unit in (self.group_spec.resources if self.group_spec else ())
             for storage in unit.resource.storage
             for attribute in storage.attributes
+            if (attribute.key, attribute.value) == ("persistent", "true")
         )
 
 
@@ -148,6 +160,7 @@ class Lease(NamedTuple):
     """An entry, flat. Thousands are held while the deployments are read."""
 
     is_live: bool
+    gseq: int
     oseq: int
     created_at: int
     closed_on: int
@@ -165,6 +178,7 @@ class LeaseEntry(Wire):
         lease, payment = self.lease, self.escrow_payment.state
         return Lease(
             is_live=lease.state in ("active", "reclaiming"),
+            gseq=lease.id.gseq,
             oseq=lease.id.oseq,
             created_at=lease.created_at,
             closed_on=lease.closed_on,

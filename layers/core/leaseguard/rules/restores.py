@@ -1,0 +1,236 @@
+"""Each start of a workload against its job's snapshots, however the rental came.
+
+An agent asks for its archive whenever it boots, and a hook is asked whenever a rental begins.
+"""
+
+from datetime import datetime
+
+from leaseguard.model.agent import AgentSeen, Report, RestoreReport
+from leaseguard.model.event import Alert
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.snapshot import MAIN, HookRestore, Snapshot
+from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
+from leaseguard.rules import advice, archives, members, saves
+from leaseguard.rules.archives import Source
+
+WORKED_ON_AFTER = 10 * MINUTE  # A rental that has run this long unrestored may hold new work.
+UNRESTORED = "the workload started before it was restored"
+_WARN_EVERY = HOUR  # A crash loop restores at every boot.
+
+
+def await_all(job: Job) -> Job:
+    """From here on, the job is whole again only once each saved member has been restored."""
+    saved = archives.sources(job)
+    agents = {key: a.but(restored=False, restore_error=None) for key, a in job.agents.items()}
+    awaited = tuple(name for name, each in saved.items() if job.hook or each.archive.filled)
+    return job.but(awaited=awaited, agents=agents, hook_restore=None)
+
+
+def accept(job: Job) -> Job:
+    """The owner takes what is on disk for the job's state, whatever was not restored."""
+    agents = {key: agent.but(started_empty=False) for key, agent in job.agents.items()}
+    return job.but(awaited=(), agents=agents, hook_restore=None)
+
+
+def source_of(job: Job, agent: AgentSeen) -> Source | None:
+    found = archives.source(job, agent.member, agent.inherits) if agent.member else None
+    return found if found and found.archive.filled else None
+
+
+def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
+    """A disk that may be newer than the snapshot is only filled in."""
+    resume, rental = job.resume, job.rental(agent.rental)
+    if resume and resume.rolls_back and not agent.restored:
+        return True
+    if agent.has_run or any(each.has_volume for each in job.rentals):
+        return False
+    if resume and (resume.way != "owner" or rental is None):
+        return True
+    since = rental.running_since if rental else None
+    is_worked_on = (agent.boot_since or now) - (since or now) > WORKED_ON_AFTER
+    return not (is_worked_on or (rental and rental.by_hand and not job.closed_over))
+
+
+def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> Job:
+    agent, result = job.agents[report.key], report.restore
+    source = source_of(job, agent)
+    is_new = agent.started_boot != report.boot == agent.boot and not members.has_twin(agent, now)
+    began = now - min(report.uptime_seconds, 10**9) * SECOND
+    # The first release kept no boots, so one that it has heard is no news.
+    if is_new and before and before.boot is None and before.has_run and began < before.heard_at:
+        is_new = bool(job.awaited)
+        job = job if is_new else job.with_agent(agent.but(started_boot=report.boot))
+    if is_new and result and result.state == "failed":
+        job = job.with_agent(agent.but(restore_error=f"the restore failed ({result.error})"))
+    elif is_new and result and source:
+        job = _restored(job, agent.but(started_boot=report.boot), result, source, now)
+    elif is_new and report.phase == "running":
+        job = _started(job, agent.but(started_boot=report.boot), report, source, began, now)
+    agent = job.agents[report.key]
+    worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
+    if worked and not (job.resume and agent.restore_error):
+        return job.with_agent(agent.but(has_run=True))
+    return job
+
+
+def follow_rental(job: Job, old: JobRental, new: JobRental, now: datetime) -> Job:
+    if old.state == "billing" and new.state == "stopped" and job.resume is None:
+        # It may have run without its agent. A close over a snapshot takes this back.
+        own = {k: a.but(has_run=True) for k, a in job.agents.items() if a.rental == new.id}
+        job = job.but(agents=job.agents | own)
+    pending = job.hook_restore
+    if pending and new.id in pending.rentals and new.state != "billing":
+        left = tuple(each for each in pending.rentals if each != new.id)
+        return job.but(hook_restore=pending.but(rentals=left) if left else None)
+    if job.hook and old.state != "billing" and new.state == "billing":
+        return _ask_hook(job, new, now)
+    return job
+
+
+def is_for_hook(job: Job) -> bool:
+    return job.hook_restore is not None and job.hook_restore.error is None
+
+
+def hear_hook(
+    job: Job, restore_id: str, state: str | None, error: str | None, now: datetime
+) -> Job:
+    """`state` is None if the hook gave no answer."""
+    pending = job.hook_restore
+    if pending is None or pending.id != restore_id or pending.error:
+        return job
+    if state == "failed":
+        return job.but(hook_restore=pending.but(error=f"the restore failed ({error})"))
+    if state != "done" and now > pending.deadline:
+        late = f"the hook has not finished the restore{f' ({error})' if error else ''}"
+        return job.but(hook_restore=pending.but(error=late))
+    if state != "done":
+        return job.but(hook_restore=pending.but(asked=pending.asked or state is not None))
+    snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
+    is_whole = job.closed_over == snapshot.id and bool(job.awaited)
+    job = job.but(hook_restore=None, awaited=(), unreleased=None)  # A restore ends a hook's hold.
+    what = f"Job {job.id} was restored into {', '.join(pending.rentals)}"
+    return _tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
+
+
+def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
+    if (source := archives.source(job, MAIN)) is None or job.snapshot_method is None:
+        return job
+    snapshot, resume, since = source.snapshot, job.resume, rental.running_since or now
+    if rental.earlier_seconds or rental.id in snapshot.rentals:
+        is_due = job.closed_over is not None and bool(job.awaited)
+    else:
+        is_due = since >= snapshot.created_at and not rental.by_hand
+    if not (is_due or (resume and resume.rolls_back)):
+        return job if job.hook_restore else job.but(awaited=())  # Its disk may be the newer.
+    pending = job.hook_restore
+    rentals = (*(pending.rentals if pending else ()), rental.id)
+    is_worked_on = now - since > WORKED_ON_AFTER and not (resume and resume.way != "owner")
+    late = f"{rental.id} had run for {say_span(now - since)} unseen, so the hook was not asked"
+    restore = HookRestore(
+        id=resume.id if resume and not pending else f"{now:%Y%m%dT%H%M%SZ}-{len(rentals)}",
+        snapshot=snapshot.id,
+        rentals=rentals,
+        deadline=now + members.TIME_TO_BOOT + job.snapshot_method.timeout,
+        error=late if is_worked_on else pending and pending.error,
+    )
+    return job.but(hook_restore=restore.but(deadline=resume.deadline) if resume else restore)
+
+
+def _restored(
+    job: Job, agent: AgentSeen, result: RestoreReport, source: Source, now: datetime
+) -> Job:
+    snapshot = next((s for s in job.snapshots if result.id.startswith(s.id)), source.snapshot)
+    source, is_awaited = source._replace(snapshot=snapshot), source.archive.member in job.awaited
+    is_replaced = replaces(job, agent, now)
+    is_whole = is_awaited and job.closed_over == snapshot.id
+    job = _arrive(job, agent.but(started_empty=agent.started_empty and not is_replaced), source)
+    who, written = _who(job, agent), result.written
+    if is_replaced or not agent.has_run:
+        kept = sorted(source.archive.filled - set(written)) if written is not None else []
+        if set(kept) & set(job.paths):
+            found = f"{who} keeps the files that it found in {kept[0]}, and was otherwise restored"
+            return _tell(job, found, source, is_whole and agent.rental in snapshot.rentals, now)
+        return _tell(job, f"{who} was restored", source, is_whole, now)
+    if written == ():
+        return job
+    if _was_warned(agent, now):
+        is_whole = True
+    else:
+        job = job.with_agent(job.agents[agent.key].but(warned_at=now))
+    lost = ", ".join(written) if written else "any path that a restart had wiped"
+    return _tell(job, f"{who} has restarted, and {lost} was rolled back", source, is_whole, now)
+
+
+def _started(
+    job: Job,
+    agent: AgentSeen,
+    report: Report,
+    source: Source | None,
+    began: datetime,
+    now: datetime,
+) -> Job:
+    """Its workload runs, and nothing was restored."""
+    empty = report.empty_at_start
+    if source is None:
+        is_wiped = agent.has_run and empty is not None and set(empty) >= set(job.paths)
+        if not is_wiped or not agent.earlier_boots or _was_warned(agent, now):
+            return job.with_agent(agent)
+        return job.with_agent(agent.but(warned_at=now)).telling(
+            "started_empty",
+            now,
+            f"{_who(job, agent)} has restarted with nothing in {', '.join(job.paths)}. There is "
+            "no snapshot, so whatever it had written there is lost.",
+            alert="normal",
+            remedies=[advice.offer("To save it from now on", advice.on_job("snapshot", job))],
+            rental=agent.rental,
+        )
+    is_intact = empty is not None and not set(empty) & source.archive.filled
+    if began < source.snapshot.created_at or (is_intact and not replaces(job, agent, now)):
+        return _arrive(job, agent, source)
+    if job.resume:
+        return job.with_agent(agent.but(restore_error=UNRESTORED))
+    return job.with_agent(agent.but(started_empty=True, restore_error=None))
+
+
+def _arrive(job: Job, agent: AgentSeen, source: Source) -> Job:
+    awaited = tuple(member for member in job.awaited if member != source.archive.member)
+    return job.but(awaited=awaited).with_agent(agent.but(restored=True, restore_error=None))
+
+
+def _was_warned(agent: AgentSeen, now: datetime) -> bool:
+    return agent.warned_at is not None and now - agent.warned_at < _WARN_EVERY
+
+
+def _who(job: Job, agent: AgentSeen) -> str:
+    member = "" if agent.member == MAIN else f"Member {agent.member} of "
+    return f"{member}{'job' if member else 'Job'} {job.id} in {agent.rental}"
+
+
+def _tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> Job:
+    snapshot = source.snapshot
+    flaw = saves.say_flaw(source.archive)
+    notes = [
+        "" if job.closed_over == snapshot.id and is_quiet else "What it wrote later is not in it.",
+        f"When it was taken, {flaw}." if flaw else "",
+        _say_newer(job, snapshot),
+    ]
+    alert: Alert = "none" if is_quiet and not flaw else "normal"
+    return job.telling(
+        "restored",
+        now,
+        f"{what} from snapshot {snapshot.id}, which is {say_span(now - snapshot.created_at)} "
+        f"old, of {say_time(snapshot.created_at)}. {' '.join(filter(None, notes))}".strip(),
+        alert=alert,
+        remedies=[advice.offer("To see its snapshots", advice.on_job("snapshots list", job))],
+        snapshot=snapshot.id,
+        member=source.archive.member,
+    )
+
+
+def _say_newer(job: Job, used: Snapshot) -> str:
+    newest = archives.lineage(job)[:1]
+    if not newest or newest[0].id == used.id:
+        return ""
+    return (
+        f"Snapshot {newest[0].id} is newer, but {saves.status_of(newest[0]).problem or 'lacks it'}."
+    )

@@ -1,0 +1,104 @@
+"""From each stored format to the next. An old item is upgraded when it is read, and stays as it
+is in the table until its record next changes.
+
+These work on plain JSON, in which a field that has its default is left out, and so they do not
+change when the models do.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+Fields = dict[str, Any]
+
+
+def upgrade(kind: str, version: int, fields: Fields) -> Fields:
+    for steps in _STEPS[version - 1 :]:
+        if kind in steps:
+            steps[kind](fields)
+    return fields
+
+
+def _finding_to_2(finding: Fields) -> None:
+    finding["remedies"] = [{"purpose": finding.pop("action")}]
+
+
+def _job_to_2(job: Fields) -> None:
+    asked = job["registration"]
+    method = job["snapshot_method"] = asked.get("snapshot")
+    job["registered_launch"] = job.get("launch_digest")
+    job["runtime_is_default"] = (
+        job["kind"] == "batch" and "max_runtime" not in asked and job["max_runtime"] == "4h"
+    )
+    # With no method, every limit was hard. A tenant's must stay so.
+    job["limit_wins"] |= "tenant" in job and method is None
+    for rental in job.get("rentals", ()):
+        _job_rental_to_2(rental, job)
+    for rental_id, agent in job.get("agents", {}).items():
+        agent["rental"] = rental_id
+    for snapshot in job.get("snapshots", ()):
+        _snapshot_to_2(snapshot, method.get("paths", []))
+    if job.pop("saved_whole", False):
+        job["closed_over"] = job["snapshots"][-1]["id"]
+    if "snapshotting" in job:
+        _attempt_to_2(job["snapshotting"], job)
+    if "resume" in job:
+        _resume_to_2(job["resume"], job)
+    elif job.get("snapshots") and job.get("state") in ("paused", "budget_exceeded", "lost"):
+        job["awaited"] = ["main"]
+
+
+def _job_rental_to_2(rental: Fields, job: Fields) -> None:
+    rental["wanted"] = True
+    if "state" in rental:
+        rental["kind"] = "deployment" if job["provider"] == "akash" else "pod"
+    if rental.get("reason") == "its owner closed it":
+        rental["ended_by"] = "owner"
+    if "started" in rental:
+        began = datetime.fromisoformat(rental.get("running_since") or job["state_since"])
+        began -= timedelta(seconds=rental.get("earlier_seconds", 0))
+        before = datetime.fromisoformat(job["created_at"]) - began
+        rental["by_hand"] = before > timedelta(minutes=10)
+
+
+def _snapshot_to_2(snapshot: Fields, paths: list[str]) -> None:
+    moved = ("bytes", "files", "checksum", "manifest_sha256", "reference")
+    archive = {name: snapshot.pop(name) for name in moved if name in snapshot}
+    snapshot["archives"] = [archive | {"paths": paths}]
+    snapshot["members"] = {"main": snapshot["rentals"][0] if paths else None}
+
+
+def _attempt_to_2(attempt: Fields, job: Fields) -> None:
+    moved = ("upload_id", "boot", "upload", "held_at")
+    save = {name: attempt.pop(name) for name in moved if name in attempt}
+    if paths := job["snapshot_method"].get("paths"):
+        save["rental"] = attempt["rentals"][0]
+        job.get("agents", {}).get(save["rental"], {})["member"] = "main"
+    if "upload" in save:
+        save["upload"]["paths"] = paths
+    if "verified_at" in attempt:
+        save["archive"] = job["snapshots"][-1]["archives"][0]
+    attempt["saves"] = [save] if "upload_id" in save or not paths else []
+
+
+def _resume_to_2(resume: Fields, job: Fields) -> None:
+    asked, restored = resume.pop("restoring", False), resume.pop("restored", False)
+    resume["launches"] = [""] if resume["way"] == "launch" else []
+    resume["sent"] = int("sent_at" in resume)
+    if restored or not job.get("snapshots"):
+        return
+    job["awaited"] = ["main"]
+    billing = [each["id"] for each in job.get("rentals", ()) if each.get("state") == "billing"]
+    if billing and "hook" in job["snapshot_method"]:
+        job["hook_restore"] = {
+            "id": resume["id"],
+            "snapshot": job["snapshots"][-1]["id"],
+            "rentals": billing,
+            "deadline": resume["deadline"],
+            "asked": asked,
+        }
+
+
+# The first leads from format 1 to format 2. A kind that is not named did not change.
+_STEPS: list[dict[str, Callable[[Fields], None]]] = [{"job": _job_to_2, "finding": _finding_to_2}]
+FORMAT = len(_STEPS) + 1

@@ -1,0 +1,74 @@
+"""The options that `leaseguard register` and `leaseguard amend` share."""
+
+import json
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from leaseguard.model.errors import BadInput
+from leaseguard.model.launch import MOST_LAUNCH_BYTES
+from leaseguard_cli import files, options
+from leaseguard_client.arguments import duration
+
+Cap = Annotated[
+    str | None, typer.Option(metavar="USD", help="For life; on a service, for a month.")
+]
+Runtime = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Of each rental, or none. A batch has 4h.")
+]
+Tenant = Annotated[str | None, typer.Option(metavar="ID", help="Whose cap it counts to.")]
+SnapshotPaths = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="For the agent to save; repeatable.")
+]
+SnapshotHook = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Or a hook of the config that saves.")
+]
+SnapshotTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Default: 5m.")]
+LimitWins = Annotated[
+    bool | None,
+    typer.Option(
+        "--limit-wins/--state-wins",
+        help="Whether a limit may erase what is not saved. Default: on a batch it may.",
+    ),
+]
+LaunchFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="JSON: how the guard can start it again.")
+]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="NAME=TEXT", help="Repeatable, up to 8.")
+]
+
+
+def cap(text: str | None) -> Decimal | str | None:
+    if text is None or text.lower() == "none":
+        return text
+    return options.dollars("--cap", text)
+
+
+def runtime(text: str | None) -> timedelta | str | None:
+    return text if text is None or text.lower() == "none" else duration("--runtime", text)
+
+
+def labels(given: list[str] | None) -> dict[str, str] | None:
+    pairs = {name: text for name, _, text in (label.partition("=") for label in given or ())}
+    if len(pairs) != len(given or ()) or not all(pairs.values()):
+        raise BadInput("--label: give each label once, as NAME=TEXT, such as team=render")
+    return pairs or None
+
+
+def launch(path: Path | None) -> Any:
+    if path is None:
+        return None
+    text = files.read_text(path, 4 * MOST_LAUNCH_BYTES)
+    files.check_decoded(path, text)
+    try:
+        return json.loads(text) or {}  # null would pass for no launch at all
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f'{path}: is not JSON ({error}); give {{"runpod": {{...}}}}') from None
+
+
+def given(**fields: Any) -> dict[str, Any] | None:
+    return {name: value for name, value in fields.items() if value is not None} or None
