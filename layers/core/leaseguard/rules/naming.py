@@ -6,8 +6,9 @@ from datetime import datetime
 from leaseguard.model.config import Account
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Expect, Expected, Job, JobRental, Naming
+from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import MINUTE, Clock, format_duration
+from leaseguard.model.times import MINUTE, Clock, format_duration, say_span
 from leaseguard.model.values import DSEQ
 from leaseguard.rules import advice, lifecycle, limits, meters, requests, stakes
 
