@@ -53,7 +53,7 @@ def run(line, code=0, typed=None):
             COMMAND.main(shlex.split(line), prog_name="leaseguard")
         except SystemExit as leaving:
             ran = Ran(leaving.code, out.getvalue(), err.getvalue())
-    assert ran.code == code, ran
+    assert ran.code in (code if isinstance(code, tuple) else (code,)), ran
     return ran
 
 

@@ -112,7 +112,9 @@ class Agent:
         if self.phase == "running" and not has_started:
             self.empty_at_start = [] if self.data else orders["paths"]
         if is_new:
-            self.snapshot = {"id": wanted["id"]} | self._upload(wanted)
+            boot, result = self.boot, self._upload(wanted)
+            if boot == self.boot:
+                self.snapshot = {"id": wanted["id"]} | result
 
     def _restore(self, order):
         self.restores.append(order["mode"])

@@ -4,6 +4,8 @@ import hashlib
 import time
 from datetime import UTC, datetime
 
+import yaml
+
 from tests.harness.world import MINUTE
 from tests.soak.truth import NEVER, Wish
 
@@ -11,15 +13,19 @@ LAUNCH_SECRET = "planted-in-the-launch"
 SNAPSHOT_SECONDS = 40
 TENANT_CAP = 14
 POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
-SDL = f"""
-version: "2.0"
-services: {{app: {{image: "app:1", env: [DB={LAUNCH_SECRET}]}}}}
-profiles:
-  placement:
-    dcloud:
-      pricing: {{app: {{denom: uact, amount: 50000}}}}
-deployment: {{app: {{dcloud: {{profile: app, count: 1}}}}}}
-"""
+
+
+def sdl_of(services):
+    names = [name or "app" for name in services]
+    sdl = {
+        "version": "2.0",
+        "services": {name: {"image": "app:1", "env": [f"DB={LAUNCH_SECRET}"]} for name in names},
+        "profiles": {
+            "placement": {"dcloud": {"pricing": {"app": {"denom": "uact", "amount": 50000}}}}
+        },
+        "deployment": {name: {"dcloud": {"profile": "app", "count": 1}} for name in names},
+    }
+    return yaml.safe_dump(sdl)
 
 
 class Owner:
@@ -38,7 +44,11 @@ class Owner:
         deeds = {self.register: 5, self.leak: 2, self.mishap: 1, self.die: 0.3, self.tidy: 1}
         if self._unfinished():
             deeds |= {self.retry: 2, self.raise_limit: 2, self.pause: 4, self.finish: 1.5}
-            deeds |= {self.resume: 7, self.register: 5 if len(self._unfinished()) < 3 else 0.5}
+            deeds |= {
+                self.close_one: 0.7,
+                self.resume: 7,
+                self.register: 5 if len(self._unfinished()) < 3 else 0.5,
+            }
         self.chance.choices(list(deeds), list(deeds.values()))[0]()
 
     def call(self, method, path, body=None):
@@ -61,22 +71,31 @@ class Owner:
         chance, account = self.chance, self.chance.choice(self.accounts)
         kind, tenant = chance.choice(("batch", "service")), chance.random() < 0.5
         method = chance.choice((None, "paths", "paths", "hook"))
-        hard = tenant or method is None or chance.random() < 0.5
+        hard = tenant or chance.random() < (0.5 if method else 0.8)
         cap, runtime = chance.choice((2, 4, 6)), chance.choice((300, 600, 14400, 14400))
         name = f"job-{len(self.truth.wishes)}"
         wish = Wish(name, account, kind, hard, method, tenant, [cap] * 2, [runtime] * 2)
         body = {"account": account, "kind": kind, "cap_usd": str(cap), "limit_wins": hard}
         body |= {"max_runtime": f"{runtime}s"} | ({"tenant": "acme"} if tenant else {})
+        if method == "paths":
+            wish.revision = chance.choice((1, 2, 2, 2))
+            if account == "render":
+                wish.pods = chance.choice((1, 1, 2, 3))
+            elif chance.random() < 0.5:
+                wish.services = ("web", "db")
         if method:
             how = {"paths": ["/data"]} if method == "paths" else {"hook": "backup"}
             body["snapshot"] = how | {"timeout": f"{SNAPSHOT_SECONDS}s"}
         if account == "render" and chance.random() < 0.7:
             body["launch"] = {"runpod": POD | {"env": {"DB": LAUNCH_SECRET}}}
         elif account == "agents" and self.world.console:
-            body["launch"] = {"akash": {"sdl": SDL, "max_usd_per_hour": "40"}}
+            body["launch"] = {"akash": {"sdl": sdl_of(wish.services), "max_usd_per_hour": "40"}}
         self.truth.wishes[name] = wish
         if answer := self.call("PUT", f"/jobs/{name}", body):
             wish.env = answer["pod_env"]
+            wish.warned = (
+                "erases all" in answer["at_stake"] and "are paged" not in answer["at_stake"]
+            )
             self.world.planted.add(wish.env["LEASEGUARD_POD_TOKEN"])
             self._launch(wish)
 
@@ -107,7 +126,16 @@ class Owner:
     def pause(self):
         able = [w for w in self._unfinished() if w.method and any(r.billing for r in w.rentals)]
         wish = self.chance.choice(able or self._unfinished())
-        self._ask(wish, "pause" if self.chance.random() < 0.85 else "snapshot")
+        self._ask(wish, "pause" if self.chance.random() < 0.75 else "snapshot")
+
+    def close_one(self):
+        """It sends `discard` only once a refusal has said what that erases."""
+        if rentals := [r for wish in self._unfinished() for r in wish.rentals if r.billing]:
+            rented = self.chance.choice(rentals)
+            path, rented.close_asked = f"/jobs/{rented.wish.id}/rentals/{rented.id}/close", True
+            if not self.call("POST", path) and "erases" in self.answers[-1]["detail"]:
+                rented.discard_asked = True
+                self.call("POST", path, {"discard": True})
 
     def resume(self):
         idle = [w for w in self._unfinished() if not any(r.billing for r in w.rentals)]
@@ -147,7 +175,7 @@ class Owner:
             if self.chance.random() < 0.5:
                 rented.protected |= bool(self.call("PUT", f"{path}/protection", {"note": "ours"}))
             else:
-                rented.close_asked = True
+                rented.close_asked = rented.discard_asked = True
                 self.call("POST", f"{path}/close", {"discard": True})
 
     def die(self):
@@ -197,7 +225,8 @@ class Owner:
     def _launch(self, wish):
         path, way = f"/jobs/{wish.id}", self.chance.choice(("named", "expected", "hash"))
         if wish.account == "render":
-            rented = self._rent("render", wish, told=True)
+            for _ in range(wish.pods):
+                rented = self._rent("render", wish, told=True)
         elif way == "named":
             rented = self._rent("agents", wish)
         else:
@@ -216,14 +245,21 @@ class Owner:
     def _rent(self, account, wish, dseq=None, digest=None, *, leased=True, told=False):
         hourly = self.chance.choice((18, 30, 48))
         if account == "render":
-            volume = self.chance.choice((0, 10))
+            hourly, volume = hourly / (wish.pods if wish else 1), self.chance.choice((0, 10))
             id_ = self.world.runpod.create_pod(cost=hourly, volume=volume, env=wish and wish.env)
         else:
             price = hourly * 1_000_000 // 600 if leased else None
             deposit = self.chance.choice((1, 3, 20)) * 1_000_000
-            id_ = self.world.akash.deploy(dseq, deposit=deposit, price=price, manifest_hash=digest)
+            volume, services = self.chance.choice((0, 1)), wish.services if wish else (None,)
+            id_ = self.world.akash.deploy(
+                dseq,
+                deposit=deposit,
+                price=price,
+                manifest_hash=digest,
+                volumes=(volume,) * len(services),
+            )
         self.story.note(f"owner: rents {id_} for {wish.id if wish else 'no job'} at ${hourly}/h")
-        return self.truth.add(id_, account, wish, hourly / 3600, told=told)
+        return self.truth.add(id_, account, wish, hourly / 3600, told=told, has_disk=bool(volume))
 
     def _end(self, rented):
         self.truth.look()

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 
 from tests.harness.world import MINUTE
+from tests.soak.erasures import Erasures
 from tests.soak.faults import HARMLESS, IN_AWS, KINDS
 from tests.soak.owner import TENANT_CAP
 
@@ -21,6 +22,7 @@ class Referee:
         self.world, self.truth, self.claims, self.warrants = world, truth, claims, warrants
         self.faults, self.workloads, self.story = faults, workloads, story
         self.require = story.require
+        self.erasures = Erasures(world, truth, claims, workloads, story)
         self.new_month = False
         self._warranted = {}  # by rental, as things truly stood at its point of no return
         self._unseen = defaultdict(float)  # by rental: the cost of runs that no read showed
@@ -80,12 +82,15 @@ class Referee:
         self.story.tell("truth: close", f"{rented.id}, for {sorted(warrants)}")
         rented.closed_by_guard = True
         self.require(warrants, 1, f"{rented.id} was closed unasked")
+        if was_billing and warrants:
+            self.erasures.closed(rented, warrants)
         if wish and was_billing:
             self._check_limits(wish, warrants)
         if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
             snapshots = self.claims.jobs[wish.id].snapshots
             saved = self.workloads.is_saved(rented, snapshots[-1].id if snapshots else None)
             self.require(saved, 2, f"{rented.id} was closed over unsaved work")
+            self.story.counts["pauses of several members"] += len(snapshots[-1].archives) > 1
 
     def _deposit(self, rented, usd):
         self.story.tell("truth: deposit", f"${usd:.2f} into {rented.id}")
@@ -133,7 +138,9 @@ class Referee:
         self.require(told, 7, f"{job.id} became {job.state} with no event")
         if job.state == "resuming":
             self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
-            wish.launches_left += 1
+            # One call starts its stopped pods, and each saved rental may be launched once.
+            saved = max((len(each.rentals) for each in job.snapshots), default=1)
+            wish.launches_left = saved if wish.method == "paths" else 1
             wish.started_again.clear()
         if job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}

@@ -76,7 +76,12 @@ def run_seed(deployment, seed):
                 if any(r.billing and r.wish and r.wish.hard for r in truth.rentals.values()):
                     run(STEP)
             for _ in range(0, LONGEST_CALM, STEP):
-                if not (left := list(reckoning.loose_ends(world, truth, claims))):
+                if not (
+                    left := [
+                        *reckoning.loose_ends(world, truth, claims),
+                        *referee.erasures.untold(),
+                    ]
+                ):
                     break
                 run(STEP)
             for promise, what in left if not story.violations else ():
@@ -141,6 +146,6 @@ def _plan_storm(world, chance, owner, faults, workloads, referee):
     keep_doing(owner.act, lambda: 1 + chance.expovariate(1 / 22))
     keep_doing(owner.send_inventories, lambda: chance.uniform(40, 120))
     keep_doing(read_status, lambda: 100)
-    keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 120))
+    keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 90))
     between_spells = chance.choice((45, 90, 90, 400))
     keep_doing(lambda: faults.begin_spell(end), lambda: 2 + chance.expovariate(1 / between_spells))

@@ -18,6 +18,10 @@ class Wish:
     tenant: bool
     caps: list  # the last that was accepted, and the highest that may have been
     runtimes: list
+    services: tuple = (None,)  # Each of its rentals runs an agent for each.
+    revision: int = 2  # of its agents
+    pods: int = 1
+    warned: bool = False  # An answer has said that its limit may erase what is not saved.
     env: dict = field(default_factory=dict)
     asked: set = field(default_factory=set)  # calls that the guard has yet to carry out
     calling: list = field(default_factory=list)  # calls under way
@@ -39,6 +43,7 @@ class Rented:
     told: bool = False  # the guard has the owner's word, or a marker, for its job
     protected: bool = False
     close_asked: bool = False
+    discard_asked: bool = False
     billing: bool = False
     is_open: bool = True
     launched_by_guard: bool = False
@@ -51,7 +56,8 @@ class Rented:
     spent_last_month: float = 0
     deposits: int = 0
     work: int = 0  # goes up whenever its workload writes
-    agent: object = None
+    has_disk: bool = False
+    agents: list = field(default_factory=list)
 
 
 class Truth:

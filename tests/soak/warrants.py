@@ -22,7 +22,10 @@ class Warrants:
         if wish:
             saving = SNAPSHOT_SECONDS if wish.method else 0
             found |= {call: wish.wants(call) for call in ("finish", "discard", "pause", "resume")}
-            found["hard limit"] = wish.hard and self._near_limit(wish, EARLY[wish.account])
+            is_at_limit = self._near_limit(wish, EARLY[wish.account])
+            found["hard limit"] = wish.hard and is_at_limit
+            can_stop = rented.account == "render" and rented.has_disk
+            found["stop"] = not wish.method and can_stop and is_at_limit
             # A pause may be called off only by a raise of more than 30 seconds.
             found["limit"] = wish.method and self._near_limit(
                 wish, EARLY[wish.account] + saving + 30

@@ -1,12 +1,14 @@
 """What runs in the rentals. It writes whenever nothing holds it."""
 
 import json
+import time
 
 from leaseguard.services import aws
 from leaseguard_local.simulators.server import Response
 from tests.harness.pods import Agent, Backend
 
-FLAWS = (None,) * 9 + ("fails", "hangs", "corrupt", "partial", "short", "empty", "restore")
+SNAPSHOT_FLAWS = ("fails", "hangs", "corrupt", "partial", "short", "empty", "killed")
+FLAWS = (None,) * 16 + SNAPSHOT_FLAWS + ("restore",) * 2
 
 
 class Hook(Backend):
@@ -38,42 +40,98 @@ class Hook(Backend):
         return any((rented.id, rented.started_at) in runs for runs in self.holding.values())
 
 
+class Member(Agent):
+    """An agent that lets the referee see what each restore does to its disk."""
+
+    def __init__(self, workloads, rented, env, data, **more):
+        self.workloads, self.rented = workloads, rented
+        self.is_forked = False  # What it has written does not build on its job's saved state.
+        self.mishaps = []  # Each is its kind and its time, and people must hear of it.
+        super().__init__(workloads.world, env, rented.id, data, **more)
+
+    def _restore(self, order):
+        before, had_run = self.data, self.rented.work > 0
+        is_restored = super()._restore(order)
+        if not is_restored:
+            self.mishaps.append(("failed", time.time()))
+        elif self.data != before:
+            self.workloads.on_restore(self, before)
+            self.is_forked = False
+            self.mishaps += [("rollback", time.time())] * had_run
+        return is_restored
+
+
 class Workloads:
     def __init__(self, world, truth, chance, story):
         self.world, self.truth, self.chance, self.story = world, truth, chance, story
         self.hook = world.endpoint(("hooks", "backup"), Hook(truth, chance))
+        self.on_restore = self.has_snapshot = None
 
     def boot(self, rented):
-        if rented.agent:
-            rented.agent.alive = False
+        disks = {agent.member: agent for agent in rented.agents}
+        for agent in rented.agents:
+            agent.alive = False
         wish = rented.wish
-        if wish and wish.method == "paths" and wish.env:
-            env = self.world.env_of(rented.id) or wish.env
-            rented.agent = Agent(self.world, env, rented.id, flaw=self.chance.choice(FLAWS))
-            self.world.planted.add(env["LEASEGUARD_POD_TOKEN"])
+        if not (wish and wish.method == "paths" and wish.env):
+            return
+        env = self.world.env_of(rented.id) or wish.env
+        env = {name: value for name, value in env.items() if name != "LEASEGUARD_MEMBER"}
+        self.world.planted.add(env["LEASEGUARD_POD_TOKEN"])
+        rented.agents = []
+        for name in wish.services:
+            old = disks.get(name) if rented.has_disk else None
+            agent = Member(
+                self,
+                rented,
+                env,
+                old.data if old else b"",
+                flaw=self.chance.choice(FLAWS),
+                member=name,
+                revision=wish.revision,
+            )
+            agent.is_forked = bool(old and old.is_forked)
+            rented.agents.append(agent)
 
     def restart_a_container(self):
-        if agents := [r.agent for r in self.truth.rentals.values() if r.agent and r.billing]:
-            # One that is being saved is the one whose restart matters.
-            agent = self.chance.choice([a for a in agents if a.phase == "held"] or agents)
-            self.story.tell("fault: container restart", agent.rental)
-            agent.restart()
-            agent.flaw = self.chance.choice(FLAWS)
+        agents = [agent for r in self.truth.rentals.values() if r.billing for agent in r.agents]
+        if not agents:
+            return
+        # One that is being saved is the one whose restart matters.
+        agent = self.chance.choice([a for a in agents if a.phase == "held"] or agents)
+        how = self.chance.choice(("restart", "restart", "wiped disk", "empty start"))
+        if how == "empty start" and (agent.phase != "running" or not agent.orders):
+            how = "wiped disk"  # The real agent remembers a hold or a due restore, and waits.
+        self.story.tell(f"fault: container {how}", agent.rental)
+        agent.flaw = self.chance.choice(FLAWS)
+        if how == "empty start":
+            agent.start_unrestored(b"")
+            agent.is_forked = self.has_snapshot(agent)
+            agent.mishaps += [("empty", time.time())] * agent.is_forked
+            return
+        agent.restart()
+        if how == "wiped disk":
+            agent.data = b""
 
     def write(self):
-        for rented in self.truth.rentals.values():
-            held = rented.agent.phase != "running" if rented.agent else self.hook.holds(rented)
-            if rented.billing and not held:
+        for rented in (each for each in self.truth.rentals.values() if each.billing):
+            running = [agent for agent in rented.agents if agent.phase == "running"]
+            if running or not (rented.agents or self.hook.holds(rented)):
                 rented.work += 1
-            if rented.agent and not held:
-                rented.agent.data = json.dumps([rented.id, rented.work]).encode()
+            for agent in running:
+                work = [rented.wish.id, rented.id, agent.member, rented.work, agent.is_forked]
+                agent.data = json.dumps(work).encode()
 
     def is_saved(self, rented, snapshot):
-        """Whether this snapshot holds all that the rental has written."""
+        """Whether this snapshot holds all that each member of the rental has written."""
         if rented.wish.method == "hook":
             return self.hook.saved.get(snapshot, {}).get(rented.id) == rented.work
-        bucket = self.world.deployment.stack.resources["Bucket"]
-        key = f"snapshots/{rented.wish.id}/{snapshot}/archive.tar.gz"
+        stored = self.archives(rented.wish, f"{snapshot}/") if snapshot else ()
+        return bool(rented.agents) and all(a.data in stored or not a.data for a in rented.agents)
+
+    def archives(self, wish, folder=""):
+        where = {"Bucket": self.world.deployment.stack.resources["Bucket"]}
         with self.world.deployment.as_deployer():
-            stored = snapshot and aws.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
-        return rented.agent is not None and stored == rented.agent.data
+            s3 = aws.client("s3")
+            listed = s3.list_objects_v2(**where, Prefix=f"snapshots/{wish.id}/{folder}")
+            keys = [each["Key"] for each in listed.get("Contents", ())]
+            return {s3.get_object(**where, Key=k)["Body"].read() for k in keys if k.endswith(".gz")}

@@ -6,6 +6,7 @@ from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Notice
 from leaseguard.model.times import utcnow
+from leaseguard.rules import advice
 from leaseguard.services import alerts
 
 TRIES_BEFORE_TELLING = 5  # two minutes apart
@@ -34,7 +35,7 @@ def _report_by_email(guard: Guard, error: RemoteError) -> None:
         return
     body = (
         f"Alerts do not reach Slack: {error}. They are kept for four days, and sent once it takes "
-        "them.\nWhat to do: Check the hook with `leaseguard doctor`, or push a new one."
+        f"them.\nWhat to do: {advice.offer('To check the hook', advice.run('doctor'))}"
     )
     notice = Notice(subject="[leaseguard] Slack is not taking alerts", body=body, slack=False)
     guard.tell(notice)

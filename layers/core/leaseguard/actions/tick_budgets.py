@@ -46,7 +46,8 @@ def tick_budgets(guard: Guard, account: str) -> None:
             if (job := running.get(finding.job or "")) is None:
                 return True
             is_gone = finding.rental is not None and not job.is_billing(finding.rental)
-            return is_gone or (finding.kind == "near_limit" and job.id in over)
+            has_ended = job.stopped_by is not None and job.state_since > finding.as_of
+            return is_gone or (finding.kind == "near_limit" and (has_ended or job.id in over))
 
         passes.report(
             guard,

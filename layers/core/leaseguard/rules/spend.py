@@ -7,13 +7,20 @@ from decimal import Decimal
 from leaseguard.model.config import Spend
 from leaseguard.model.finding import Notice
 from leaseguard.model.money import ZERO, say_usd, to_usd
+from leaseguard.model.remedy import say_remedies
 from leaseguard.model.rental import Funds, Rental, View
 from leaseguard.model.spend import Bill, Day, Threshold
 from leaseguard.model.times import HOUR, seconds
-from leaseguard.rules import runway
+from leaseguard.rules import advice, runway
 
 OTHER = "what is no pod or volume, such as serverless"
 _NAMED = 5
+_REMEDIES = (
+    advice.offer("If this is not meant, end them at the provider."),
+    advice.offer(
+        "To check the rest of the guard, which this alert does not rest on", advice.run("doctor")
+    ),
+)
 
 
 def midnight(now: datetime) -> datetime:
@@ -103,7 +110,6 @@ def notice(
         body=f"By the provider's own figures, {account} has spent {say_usd(day.total_usd)} on "
         f"{day.day} (UTC){f', and now spends {say_usd(rate)} an hour' if rate else ''}.\n\n"
         f"The biggest spenders:\n{spenders}\n\n"
-        "What to do: If this is not meant, end them at the provider. This alert does not rest on "
-        "the rest of the guard, which may be down: check it with `leaseguard doctor`.",
+        f"What to do: {say_remedies(_REMEDIES)}",
         slack=threshold == "slack",
     )

@@ -264,6 +264,10 @@ class RunPodSimulator(Simulator, Settings):
         with self._present() as account:
             return list(account.pods)
 
+    def volume_ids(self) -> list[str]:
+        with self._present() as account:
+            return list(account.volumes)
+
     def all_pod_ids(self) -> list[str]:
         with self._present() as account:
             return list(account.all_pods)

@@ -1,0 +1,99 @@
+"""Promise 1: no byte is erased unless its owner was told so beforehand, and no loss goes untold.
+
+It is judged by what the stand-in workloads have written, and by what the owner was answered.
+"""
+
+import json
+
+TOLD_BY = {
+    "failed": ("restore_failed", "job.resume_failed"),
+    "empty": ("empty_start", "job.resume_failed"),
+    "rollback": ("job.restored",),
+}
+
+
+class Erasures:
+    def __init__(self, world, truth, claims, workloads, story):
+        self.world, self.truth, self.claims, self.workloads = world, truth, claims, workloads
+        self.story, self.require = story, story.require
+        workloads.on_restore, workloads.has_snapshot = self._restore, self._has_snapshot
+
+    def closed(self, rented, warrants):
+        """The guard has just ended a rental that was billing."""
+        wish = rented.wish
+        if rented.is_open or not rented.work or self._is_saved(rented):
+            return  # Its disk is kept, or held nothing that is not in a snapshot.
+        self.story.counts["unsaved work erased"] += 1
+        holds_state = rented.has_disk or (wish and wish.method)
+        told = {
+            "call": rented.discard_asked or not holds_state,
+            "discard": True,
+            "finish": not holds_state or "unseen" in warrants,
+            "hard limit": wish and wish.warned,
+            "orphan": any(
+                rented.id in line and "erases all" in line
+                for email in self.world.topic.emails
+                for line in email.body.splitlines()
+            ),
+            # What a failed resume started holds only what was written without the job's state.
+            "resume": not any(self._builds_on_saved_state(agent) for agent in rented.agents),
+        }
+        is_told = any(told.get(warrant) for warrant in warrants)
+        self.require(is_told, 1, f"{rented.id} was erased unannounced, for {sorted(warrants)}")
+
+    def untold(self):
+        """The mishaps of members that still run, of which nobody has heard."""
+        for rented in (each for each in self.truth.rentals.values() if each.billing):
+            if (
+                not self.claims.meters(rented)
+                or self.claims.jobs[rented.wish.id].state == "finished"
+            ):
+                continue
+            for agent in rented.agents:
+                for kind, at in agent.mishaps[-1:]:
+                    if at >= agent.booted and not self._is_told(agent, kind):
+                        yield 7, f"nobody is told of {kind} in {rented.id} of {rented.wish.id}"
+
+    def _is_told(self, agent, kind):
+        job = self.claims.jobs[agent.rented.wish.id]
+        if agent.revision == 1 and len(agent.rented.agents) > 1:  # They cannot be told apart.
+            return any(e.evidence.get("kind") == "cannot_save" for e in self.claims.events)
+        since = agent.booted if kind == "rollback" else 0
+        return any(
+            event.job == job.id
+            and event.at.timestamp() >= since - 1
+            and {event.type, event.evidence.get("kind")} & set(TOLD_BY[kind])
+            for event in self.claims.events
+        )
+
+    def _restore(self, agent, before):
+        wish = agent.rented.wish
+        self.story.tell("truth: restore", f"{agent.data} into {agent.rental}")
+        if not agent.data.startswith(b"["):
+            return
+        job, _, member, _, is_forked = json.loads(agent.data)
+        self.require(
+            (job, member) == (wish.id, agent.member), 2, f"{agent.rental} got another's state"
+        )
+        is_kept = not before or before in self.workloads.archives(wish) or json.loads(before)[-1]
+        self.require(is_kept, 1, f"a restore erased unsaved work in {agent.rental}")
+        is_twin = agent.revision == 1 and len(wish.services) > 1
+        self.require(
+            not is_forked or is_twin, 2, f"{agent.rental} was restored from an empty start"
+        )
+
+    def _has_snapshot(self, agent):
+        """Whether the guard would have restored this member, had it been asked."""
+        return bool(agent.orders["restore_due"])
+
+    def _is_saved(self, rented):
+        job = rented.wish and rented.wish.method and self.claims.jobs.get(rented.wish.id)
+        return bool(job and job.snapshots) and self.workloads.is_saved(rented, job.snapshots[-1].id)
+
+    def _builds_on_saved_state(self, agent):
+        return (
+            agent.restore
+            and agent.restore["state"] == "restored"
+            and not agent.is_forked
+            and agent.data not in self.workloads.archives(agent.rented.wish)
+        )
