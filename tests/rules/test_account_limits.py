@@ -30,7 +30,7 @@ def test_a_stack_takes_20_accounts_and_no_more():
 
 
 @pytest.mark.parametrize(("left_out", "brakes"), [(10, False), (11, True), (3000, True)])
-def test_scenario_9_the_brake_at_3000_rentals(left_out, brakes):
+def test_the_brake_at_3000_rentals(left_out, brakes):
     ids = [f"pod{n}" for n in range(3000)]
     pods = (Rental(id=id_, kind="pod", state="billing") for id_ in ids)
     records = {

@@ -1,0 +1,1 @@
+"""The decision functions alone: no server, no table, and no clock but a number."""

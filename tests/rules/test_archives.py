@@ -1,0 +1,114 @@
+"""Which snapshots are kept, and which archive each member is restored from."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leaseguard.model.snapshot import Archive, Rollback, Snapshot, SnapshotMethod
+from leaseguard.model.times import MINUTE
+from leaseguard.rules import archives
+from tests.rules.story import HOOK, PATHS, START, bug, service, with_pods
+
+SOUND, MISSING = "sound", "missing"
+FLAWS = ["cut_short", "emptied", "unrestored"]
+
+
+def snapshot(number, outcomes):
+    saved = {member: how for member, how in outcomes.items() if how != MISSING}
+    # A workload that began unrestored is saved whole, so its snapshot has a flaw and no gap.
+    is_whole = set(outcomes.values()) <= {SOUND, "unrestored"}
+    return Snapshot(
+        id=str(number),
+        created_at=START + number * MINUTE,
+        cause="snapshot",
+        rentals=["a"],
+        seconds=1,
+        members=dict.fromkeys(outcomes, "a"),
+        archives=[
+            Archive(member=name, bytes=9, manifest_sha256="x", flaw=None if how == SOUND else how)
+            for name, how in saved.items()
+        ],
+        gap=None if is_whole else "not all went well",
+    )
+
+
+def after(*history):
+    job = service(snapshot=PATHS).job
+    for number, outcomes in enumerate(history):
+        job = archives.add(job, snapshot(number, outcomes))
+    return job
+
+
+def kept(job):
+    return [int(each.id) for each in job.snapshots]
+
+
+def restored(job):
+    return {member: int(each.snapshot.id) for member, each in archives.sources(job).items()}
+
+
+def histories(count):
+    outcome = st.sampled_from([SOUND, SOUND, SOUND, MISSING, MISSING, *FLAWS])
+    attempt = st.fixed_dictionaries(dict.fromkeys("abcdef"[:count], outcome))
+    return st.lists(attempt.filter(lambda each: set(each.values()) != {MISSING}), max_size=20)
+
+
+@given(st.integers(1, 6).flatmap(histories))
+def test_the_last_clean_snapshot_and_each_last_sound_archive_are_kept_and_restored(history):
+    job, clean, sound = after(), [], {}
+    for number, outcomes in enumerate(history):
+        job = archives.add(job, snapshot(number, outcomes))
+        clean = [number] if set(outcomes.values()) == {SOUND} else clean
+        sound |= {member: number for member, how in outcomes.items() if how == SOUND}
+        assert {number, *clean, *sound.values()} <= set(kept(job))
+        assert restored(job).items() >= sound.items()
+        assert kept(job) == sorted(kept(job))
+        assert len(kept(job)) <= archives.MOST_KEPT
+
+
+@bug("archives.add cuts the list at MOST_KEPT, also where that drops a member's only archive.")
+def test_each_of_many_members_keeps_its_last_sound_archive():
+    names = "abcdefghi"
+    job = after(*(dict.fromkeys(names, MISSING) | {name: SOUND} for name in names))
+    assert restored(job).keys() == set(names)
+
+
+@bug("archives.add forgets a member as soon as one snapshot is taken without it.")
+def test_the_only_copy_of_a_lost_members_files_outlasts_later_snapshots():
+    story, web, db = with_pods("web", "db", named=True)
+    story.snapshot(web, db)
+    story.ends("db", ended_by="provider")
+    for _ in range(3):
+        story.snapshot(web)
+    assert archives.source(story.job, "db")
+
+
+def test_of_clean_snapshots_the_newest_three_are_kept():
+    assert kept(after(*[{"a": SOUND}] * 5)) == [2, 3, 4]
+
+
+def test_a_flawed_archive_is_restored_if_there_is_no_other():
+    assert restored(after({"a": "cut_short"}, {"a": "cut_short"})) == {"a": 1}
+
+
+def test_a_loss_costs_as_much_as_the_oldest_archive_that_it_takes():
+    job = after({"a": SOUND, "b": SOUND}, {"a": SOUND, "b": MISSING})
+    assert (restored(job), archives.saved_at(job)) == ({"a": 1, "b": 0}, START)
+
+
+def test_the_owner_may_choose_a_flawed_snapshot():
+    job = after({"a": SOUND}, {"a": "cut_short"})
+    assert restored(job.but(rollback=Rollback(snapshot="1", at=START + 2 * MINUTE))) == {"a": 1}
+
+
+def test_a_rollback_holds_until_the_next_clean_snapshot():
+    job = after({"a": SOUND}, {"a": SOUND})
+    job = job.but(rollback=Rollback(snapshot="0", at=START + 2 * MINUTE))
+    for number in range(3, 9):
+        job = archives.add(job, snapshot(number, {"a": "cut_short"}))
+        assert restored(job) == {"a": 0}
+    assert restored(archives.add(job, snapshot(9, {"a": SOUND}))) == {"a": 9}
+
+
+def test_a_hook_is_not_offered_what_an_agent_saved():
+    job = after({"main": SOUND}).but(snapshot_method=SnapshotMethod(**HOOK))
+    assert (restored(job), archives.saved_at(job)) == ({}, None)

@@ -1,0 +1,148 @@
+"""From the point of no return until the provider shows it closed."""
+
+import pytest
+
+from leaseguard.model.errors import Refused
+from leaseguard.model.times import HOUR, MINUTE, SECOND
+from leaseguard.rules import closes, meters
+from tests.rules.story import batch, service, with_pods
+
+
+def closing(*pods, **fields):
+    story = batch(36)
+    story.starts(*pods, **fields)
+    story.wait(HOUR)
+    story.claim()
+    return story
+
+
+def test_nothing_is_claimed_without_a_warrant():
+    story = batch(36)
+    story.starts("a")
+    story.wait(58 * MINUTE)
+    story.claim()
+    assert (story.job.state, story.closing) == ("running", [])
+
+
+def test_a_cap_can_be_raised_until_the_claim_and_not_after():
+    story = batch(36)
+    story.starts("a")
+    story.wait(HOUR)
+    story.amend(cap_usd=72)
+    story.claim()
+    assert story.closing == []
+    story.wait(HOUR)
+    story.claim()
+    with pytest.raises(Refused, match="point of no return"):
+        story.amend(cap_usd=500)
+
+
+def test_the_meter_runs_until_the_provider_shows_every_rental_closed():
+    story = closing("a", "b")
+    story.ends("a")
+    story.wait(HOUR)
+    assert (story.job.state, story.closing) == ("closing", ["b"])
+    assert story.ask(meters.spent_usd) == 108
+    story.ends("b")
+    assert (story.job.state, story.job.stopped_by) == ("budget_exceeded", "ticker (cap)")
+
+
+@pytest.mark.parametrize(
+    ("has_disk", "state", "words"),
+    [(True, "stopped", "was stopped, which kept"), (False, "ended", "was deleted, which erased")],
+)
+def test_a_limit_keeps_the_disk_that_it_can_and_says_which(has_disk, state, words):
+    story = closing("a", has_disk=has_disk)
+    story.close()
+    (notice,) = story.told("budget_exceeded")
+    assert (story.job.rental("a").state, notice.alert) == (state, "normal")
+    assert words in notice.message
+
+
+def test_a_stop_does_not_satisfy_a_discard():
+    story = service()
+    story.starts("a", has_disk=True)
+    story.finish(discard=True)
+    story.stops("a")
+    assert story.closing == ["a"]
+    story.ends("a")
+    assert story.job.state == "finished"
+
+
+def test_a_pod_that_appears_past_the_cap_is_closed_too():
+    story = closing("a")
+    story.starts("b")
+    story.claim()
+    assert story.closing == ["a", "b"]
+
+
+def test_a_service_that_is_stopped_at_its_cap_has_no_later_pod_erased():
+    story = service(cap_usd=36)
+    story.starts("a", has_disk=True)
+    story.wait(HOUR)
+    story.claim()
+    story.starts("b")
+    story.claim()
+    assert story.closing == ["a"]
+
+
+def paused_but_not_closed(**asked):
+    story, agent = with_pods("a", **asked)
+    story.begin("pause")
+    story.save(agent)
+    story.claim()
+    return story, agent
+
+
+def test_a_pause_closes_no_pod_that_its_snapshot_lacks():
+    story, _ = paused_but_not_closed()
+    story.starts("b")
+    story.close()
+    assert (story.job.state, [each.id for each in story.job.billing]) == ("running", ["b"])
+
+
+def test_a_pause_leaves_the_next_run_of_its_pod_alone():
+    story, _ = paused_but_not_closed(disk=True)
+    story.wait(MINUTE)
+    story.starts("a", started=story.clock.tick_at(story.now - SECOND))
+    assert (story.job.state, story.closing) == ("running", [])
+
+
+def test_no_workload_starts_past_the_point_of_no_return():
+    story, agent = paused_but_not_closed()
+    assert agent.reports("held").orders.hold
+    assert story.agent("a").reports("booting").orders.hold
+    story.ends("a")
+    assert agent.reports("held").orders.hold
+
+
+def test_a_limit_that_overtakes_the_snapshot_says_what_was_not_saved():
+    story, _ = with_pods("a", cap_usd=36, limit_wins=True)
+    story.wait(HOUR)
+    story.close()
+    assert "/data was not saved" in story.job.reason
+    assert "There is no snapshot" in story.told("budget_exceeded")[0].message
+    assert story.job.closed_over is None
+
+
+def test_finishing_over_unsaved_state_takes_discard():
+    story, agent = with_pods("a")
+    with pytest.raises(Refused, match="erases all its files"):
+        story.finish()
+    story.pause(agent)
+    story.finish()
+    assert story.job.state == "finished"
+
+
+def test_only_the_present_workflow_is_started_again():
+    story = closing("a")
+    job = story.job
+    assert closes.restart(job, job.generation - 1, story.now) == job
+    assert closes.restart(job, job.generation, story.now).generation == job.generation + 1
+
+
+def test_the_same_failure_to_close_is_told_once():
+    story = closing("a")
+    for _ in range(3):
+        story.store(closes.note_try(story.job, "the key is refused", story.now))
+    assert len(story.told("close_failed")) == 1

@@ -1,0 +1,123 @@
+"""What a job has spent."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from leaseguard.model.money import Money
+from leaseguard.model.rental import Meter, Recount
+from leaseguard.model.times import DAY, HOUR, MINUTE
+from leaseguard.rules import meters
+from tests.rules.story import CHAIN, START, batch, service
+
+FEBRUARY = datetime(2027, 2, 1, tzinfo=UTC)
+
+
+def spent(story):
+    return story.ask(meters.spent_usd)
+
+
+@pytest.mark.parametrize("account", ["render", "agents"])
+def test_rentals_count_from_their_own_start_and_add_up(account):
+    story = service(account)
+    story.starts("1", age=HOUR)
+    story.starts("2", usd_per_hour=18)
+    story.wait(HOUR)
+    assert spent(story) == 90
+
+
+def test_seeing_the_same_again_counts_nothing_twice():
+    story = service()
+    for _ in range(4):
+        story.starts("a")
+        story.wait(15 * MINUTE)
+    assert spent(story) == 36
+
+
+def test_a_stopped_pod_costs_nothing_until_it_is_started_again():
+    story = service()
+    story.starts("a", has_disk=True)
+    story.wait(HOUR)
+    story.stops("a")
+    story.wait(DAY)
+    assert spent(story) == 36
+    story.starts("a", age=30 * MINUTE)
+    assert spent(story) == 54
+
+
+@pytest.mark.parametrize(("is_dated", "usd"), [(True, 18), (False, 36)])
+def test_an_end_that_the_provider_does_not_date_counts_until_it_is_seen(is_dated, usd):
+    story = service()
+    story.starts("a")
+    story.wait(HOUR)
+    story.ends("a", stopped=story.clock.tick_at(START + 30 * MINUTE) if is_dated else None)
+    assert spent(story) == usd
+
+
+@pytest.mark.parametrize(("rate", "usd"), [(Decimal("0.02"), 108), (None, 72)])
+def test_a_new_price_counts_from_then_on_and_a_lost_one_is_not_zero(rate, usd):
+    story = service()
+    story.starts("a")
+    story.wait(HOUR)
+    story.starts("a", meter=Meter(rate=rate))
+    story.wait(HOUR)
+    assert spent(story) == usd
+
+
+def test_a_pod_that_never_had_a_price_is_marked_so():
+    story = service()
+    story.starts("a", meter=Meter(rate=None))
+    assert not story.job.rental("a").priced
+
+
+@pytest.mark.parametrize(("register", "usd"), [(service, 72), (batch, 108)])
+def test_a_service_counts_this_month_and_a_batch_its_whole_life(register, usd):
+    story = register()
+    story.now = FEBRUARY - HOUR
+    story.starts("a")
+    story.wait(3 * HOUR)
+    assert spent(story) == usd
+    story.ends("a")
+    assert spent(story) == usd
+    assert story.ask(meters.spent_by_month) == {"2027-01": 36, "2027-02": 72}
+
+
+def test_an_escrow_overrules_the_line_and_neither_deposit_nor_refund_is_spend():
+    story = service("agents")
+    escrow = Meter(denom="uact", rate=60_000, since=CHAIN.tick, funded=50_000_000)
+    story.starts("1", meter=escrow)
+    story.wait(HOUR)
+    assert spent(story) == 36
+    closed = story.shown("1", "ended", meter=Meter(denom="uact", spent=30e6, funded=30e6))
+    story.sees(closed.but(refund=Money(amount=20e6, denom="uact")))
+    assert spent(story) == 30
+    assert (story.job.deposited_usd, story.job.refunded_usd) == ({"2027-01": 50}, {"2027-01": 20})
+
+
+def test_a_network_volume_is_not_metered():
+    story = service()
+    story.starts("v", kind="volume")
+    story.wait(DAY)
+    assert (spent(story), story.job.open_rentals) == (0, ())
+
+
+def test_the_spend_of_pods_that_the_job_no_longer_lists_still_counts():
+    story = batch()
+    for number in range(60):
+        story.starts(f"pod{number}")
+        story.wait(MINUTE)
+        story.ends(f"pod{number}")
+    assert len(story.job.rentals) < 60
+    assert spent(story) == 36
+
+
+def test_the_bill_takes_back_what_was_counted_past_the_true_end():
+    story = service()
+    story.starts("a")
+    story.wait(3 * HOUR)
+    story.ends("a")
+    times = {"start": START, "seen_at": START, "counted_until": story.now, "ask_at": story.now}
+    recount = Recount(account="render", rental="a", job="app", usd_per_second="0.01", **times)
+    story.store(meters.give_back(story.job, recount, START + HOUR))
+    assert (spent(story), story.job.rental("a").earlier_seconds) == (36, 3600)
