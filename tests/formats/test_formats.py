@@ -1,5 +1,6 @@
 """What a release stored opens whole. The samples are never rewritten; a new format adds its own."""
 
+import copy
 import hashlib
 import json
 from pathlib import Path
@@ -17,7 +18,11 @@ from leaseguard_pod.unpack import unpack
 
 SAMPLES = Path(__file__).parent / "1"
 KINDS = {each.name: kind for kind, each in layout.LAYOUTS.items()}
-ITEMS = [json.loads(line) for line in (SAMPLES / "table.jsonl").read_text().splitlines()]
+ITEMS = [
+    json.loads(line)
+    for name in ("table.jsonl", "under-way.jsonl")
+    for line in (SAMPLES / name).read_text().splitlines()
+]
 
 
 def kind_of(sample):
@@ -33,16 +38,78 @@ def holds(now, then):
     return now == then
 
 
+def name_of(sample):
+    return sample.get("name", kind_of(sample))
+
+
+def opened(sample):
+    return layout.from_item(KINDS[kind_of(sample)], sample["item"])
+
+
+def take(fields, *names):
+    return {name: fields.pop(name) for name in names}
+
+
+def in_format_2(sample):
+    """What it meant, with each field that has moved in its new place."""
+    means = copy.deepcopy(sample["means"])
+    if kind_of(sample) == "finding":
+        means["remedies"] = [{"purpose": means.pop("action"), "steps": []}]
+    return job_in_format_2(means) if kind_of(sample) == "job" else means
+
+
+def job_in_format_2(job):
+    method = job["snapshot_method"] = job["registration"]["snapshot"]
+    job["registered_launch"] = job["launch_digest"]
+    if job["tenant"]:
+        job["limit_wins"] = True  # Its cap was hard whatever this said.
+    for rental, agent in job["agents"].items():
+        agent |= {"rental": rental, "name": None}
+    for snapshot in job["snapshots"]:
+        archive = take(snapshot, "bytes", "files", "checksum", "manifest_sha256", "reference")
+        archive |= {"member": "main", "paths": method["paths"], "empty": [], "flaw": None}
+        saved_from = None if method["hook"] else snapshot["rentals"][0]
+        snapshot |= {"archives": [archive], "members": {"main": saved_from}, "gap": None}
+    job["closed_over"] = job["snapshots"][-1]["id"] if job.pop("saved_whole") else None
+    if attempt := job["snapshotting"]:
+        save = take(attempt, "upload_id", "boot", "upload", "held_at") | {"member": "main"}
+        save["archive"] = job["snapshots"][-1]["archives"][0] if attempt["verified_at"] else None
+        attempt["saves"] = [save] if attempt["begun"] or method["hook"] else []
+    is_awaited = job["state"] in ("paused", "budget_exceeded", "lost")
+    if resume := job["resume"]:
+        resume["sent"] = 1 if resume["sent_at"] else 0
+        resume["launches"] = [""] if resume["way"] == "launch" else []
+        is_awaited = not resume.pop("restored")
+        if resume.pop("restoring"):
+            job["hook_restore"] = {"id": resume["id"], "asked": True}
+    job["awaited"] = ["main"] if is_awaited and job["snapshots"] else []
+    return job
+
+
 def test_every_kind_of_record_has_a_sample():
     assert set(map(kind_of, ITEMS)) == KINDS.keys()
 
 
-@pytest.mark.parametrize("sample", ITEMS, ids=kind_of)
+@pytest.mark.parametrize("sample", ITEMS, ids=name_of)
 def test_a_table_item_means_what_it_meant_and_is_found_where_it_was(sample):
-    record = layout.from_item(KINDS[kind_of(sample)], sample["item"])
-    assert holds(record.model_dump(mode="json"), sample["means"])
+    record = opened(sample)
+    assert holds(record.model_dump(mode="json"), in_format_2(sample))
+    assert record.revision == int(sample["item"]["revision"]["N"])
     for attribute in ("pk", "sk", "shelf", "place"):
         assert layout.to_item(record).get(attribute) == sample["item"].get(attribute)
+
+
+@pytest.mark.parametrize("sample", ITEMS, ids=name_of)
+def test_an_upgraded_record_survives_a_write_and_a_read(sample):
+    record = opened(sample)
+    item = layout.to_item(record)
+    assert (sample["item"]["format"], item["format"]) == ({"N": "1"}, {"N": "2"})
+    assert layout.from_item(type(record), item) == record.stored()
+
+
+def test_a_finding_gives_the_advice_that_it_gave():
+    (sample,) = (each for each in ITEMS if kind_of(each) == "finding")
+    assert opened(sample).action == sample["means"]["action"]
 
 
 @pytest.mark.parametrize(("name", "shape"), [("config.json", Config), ("spend.json", Day)])

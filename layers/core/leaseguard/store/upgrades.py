@@ -6,7 +6,7 @@ change when the models do.
 """
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 Fields = dict[str, Any]
@@ -50,15 +50,36 @@ def _job_to_2(job: Fields) -> None:
 
 def _job_rental_to_2(rental: Fields, job: Fields) -> None:
     rental["wanted"] = True
-    if "state" in rental:
-        rental["kind"] = "deployment" if job["provider"] == "akash" else "pod"
+    rental["kind"] = _kind(rental, job["provider"])
     if rental.get("reason") == "its owner closed it":
         rental["ended_by"] = "owner"
-    if "started" in rental:
-        began = datetime.fromisoformat(rental.get("running_since") or job["state_since"])
-        began -= timedelta(seconds=rental.get("earlier_seconds", 0))
+    # The job did not store a rental's mark, so an older one is spared even if it has the mark.
+    if began := _began_by(rental, job["provider"]):
         before = datetime.fromisoformat(job["created_at"]) - began
         rental["by_hand"] = before > timedelta(minutes=10)
+
+
+def _kind(rental: Fields, provider: str) -> str | None:
+    """None unless a read is known to have shown it."""
+    state = rental.get("state", "named")
+    if rental.get("reason") == "a volume is not metered":
+        return "volume"
+    if state in ("named", "ended") and not rental.keys() & {"started", "funded_usd"}:
+        return None
+    if provider == "akash":
+        return "deployment"
+    return "queued_pod" if state == "waiting" else "pod"
+
+
+def _began_by(rental: Fields, provider: str) -> datetime | None:
+    """The latest that its first run can have begun, since the time between runs was not stored."""
+    ran = timedelta(seconds=rental.get("earlier_seconds", 0))
+    if "running_since" in rental:
+        return datetime.fromisoformat(rental["running_since"]) - ran
+    if provider != "runpod" or "started" not in rental:
+        return None
+    # RunPod's ticks are Unix seconds, and `since` is where the last metered run ended.
+    return datetime.fromtimestamp(float(rental.get("since") or rental["started"]), UTC) - ran
 
 
 def _snapshot_to_2(snapshot: Fields, paths: list[str]) -> None:
