@@ -1,14 +1,12 @@
-"""The examples, as programs of their own, against the local stack in real time."""
+"""The Python examples, as programs of their own, against the local stack in real time."""
 
 import os
-import shutil
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 
 from leaseguard.model.config import build_config
@@ -19,7 +17,6 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from leaseguard_local.stack import local_stack
 from tests.agent.helpers import until
-from tests.harness.world import HOOK_SECRET
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -39,8 +36,6 @@ class Owner:
             "RUNPOD_ENDPOINT": providers.runpod.endpoint,
             "RUNPOD_KEY": WRITE_KEY,
             "RENDER_IMAGE": "render:1",
-            "WEBHOOK_SECRET": HOOK_SECRET,
-            "PORT": "0",
         }
 
     @contextmanager
@@ -69,7 +64,7 @@ class Owner:
 
 @pytest.fixture
 def home():
-    """Not the usual one: npm needs its own settings, and time must pass."""
+    """Not the usual one: time must pass."""
 
 
 @pytest.fixture(scope="module")
@@ -81,11 +76,10 @@ def owner():
 @pytest.mark.parametrize(
     ("program", "example", "usage", "code"),
     [
-        ("node", "node/launch.js", "launch.js AGENT", 2),
         (sys.executable, "python/render_farm.py", "render_farm.py JOB", 1),
         (sys.executable, "python/guard_a_pod.py", "guard_a_pod.py JOB", 1),
     ],
-    ids=["node", "farm", "ten lines"],
+    ids=["farm", "ten lines"],
 )
 def test_with_no_arguments_an_example_says_how_to_run_it(owner, program, example, usage, code):
     jobs = owner.guard.jobs()
@@ -131,36 +125,3 @@ def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_pa
     assert (process.returncode, "is finished after 2 attempts" in said) == (0, True)
     assert runpod.pod_ids() == []
     assert owner.guard.tenant("acme").spent_usd == owner.guard.job("shot-1").spent_usd > 0
-
-
-def test_the_agent_host_survives_a_lost_deploy_and_hears_of_a_lost_lease(owner, tmp_path):
-    host = shutil.copytree(EXAMPLES / "node", tmp_path / "host")
-    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--silent"], cwd=host, check=True)
-    providers = owner.providers
-    owner.environment["LEASEGUARD_URL"] += "/"  # as a browser copies it
-
-    def launch(script):
-        return owner.run("node", host / "launch.js", "agent-1", "sh", "-c", script)
-
-    with owner.running("node", host / "webhook.js") as server:
-        url = server.stdout.readline().split()[-1]
-        webhook = {"alerts": {"webhook": {"url": url, "secret": "env:SECRET"}}}
-        config = build_config(providers.settings() | webhook)
-        owner.stack.push(config, providers.secrets() | {"SECRET": HOOK_SECRET})
-
-        said, code = launch('echo "$DSEQ $LEASEGUARD_JOB ${LEASEGUARD_TOKEN:-no-token}"; exit 1')
-        dseq, *given = said.splitlines()[0].split()
-        assert (code, given) == (1, ["agent-1", "no-token"])
-        said, code = launch("echo again")
-        assert (code, said.startswith(f"agent-1: {dseq} may be live")) == (1, True)
-        providers.akash.deploy(dseq, deposit=50_000_000)  # it had reached the chain after all
-        owner.job_when("agent-1", "running")
-        heard = (line for line in server.stdout if "agent-1" in line)  # other tests share the stack
-        assert next(heard) == "agent-1 is up\n"
-        assert launch("exit 1") == ("agent-1 is running already\n", 0)
-
-        providers.akash.provider_close(dseq)
-        owner.job_when("agent-1", "lost")
-        assert next(heard) == "agent-1 is down\n"
-        assert (launch("true")[1], owner.guard.job("agent-1").attempts) == (0, 2)
-        assert httpx.post(url, json={"type": "job.running"}).status_code == 400

@@ -1,0 +1,564 @@
+"""The Node agent host, as real processes, against the guard on the virtual clock."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC
+from pathlib import Path
+
+import httpx
+import pytest
+import time_machine
+from standardwebhooks import Webhook
+
+from leaseguard_local.simulators.server import Fault, Response, Simulator
+from tests.harness.deployment import deployed
+from tests.harness.gateway import Gateway
+from tests.harness.pods import Agent, Backend
+from tests.harness.world import HOOK_SECRET, HOUR, MINUTE, new_world
+
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+slow = pytest.mark.slow
+EXAMPLE = Path(__file__).parents[2] / "examples/node"
+AGENT, JOB = "agent-1", "/jobs/agent-1"
+DEPOSIT, PRICE, STATE = 50_000_000, 1000, b"the customer's state"
+COMMAND = (
+    "node",
+    "-e",
+    "fetch(process.env.WALLET, {method: 'POST', body: JSON.stringify(process.env)})"
+    ".then((answer) => process.exit(answer.ok ? 0 : 1))",
+)
+
+
+class PolledGateway(Gateway):
+    """The example does not sleep here, so each repeated look takes its five seconds."""
+
+    def answer(self, request):
+        if [each.method for each in self.requests[-2:]] == ["GET", "GET"]:
+            self.world.run(5)
+        return super().answer(request)
+
+
+class Wallet(Simulator):
+    """What the deploy command does. `mishaps` says how far each of the next ones gets."""
+
+    def __init__(self, world):
+        super().__init__()
+        self.world, self.mishaps, self.envs, self.agents = world, [], [], {}
+
+    def answer(self, request):
+        env = json.loads(request.body)
+        self.envs.append(env)
+        mishap = self.mishaps.pop(0) if self.mishaps else None
+        if mishap != "nothing":
+            self.world.akash.deploy(env["DSEQ"], deposit=DEPOSIT, price=None)
+        if mishap in (None, "live"):
+            self.lease(env)
+        return Response(504 if mishap else 200)
+
+    def lease(self, env):
+        self.world.akash.add_lease(env["DSEQ"], PRICE)
+        self.agents[env["DSEQ"]] = Agent(self.world, env, env["DSEQ"], data=b"")
+
+
+class Host:
+    def __init__(self, world, folder):
+        self.world, self.akash = world, world.akash
+        self.gateway = world.cleanup.enter_context(PolledGateway(world))
+        self.wallet = world.cleanup.enter_context(Wallet(world))
+        token = world.call("POST", "/tokens", {"name": "host", "scope": "jobs"})["token"]
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "TMPDIR": str(folder),
+            "LEASEGUARD_URL": f"{self.gateway.api}/",  # A browser copies it with the slash.
+            "LEASEGUARD_TOKEN": token,
+            "WEBHOOK_SECRET": HOOK_SECRET,
+            "WALLET": self.wallet.url,
+            "PORT": "0",
+            "POLL_SECONDS": "0",
+            "RETRY_SECONDS": "0",
+        }
+
+    @contextmanager
+    def running(self, program, *words):
+        pipes = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
+        command = ["node", EXAMPLE / program, *words]
+        with subprocess.Popen(command, env=self.environment, text=True, **pipes) as process:
+            watchdog = threading.Timer(120, process.terminate)  # A read might never return.
+            watchdog.start()
+            try:
+                yield process
+            finally:
+                watchdog.cancel()
+                process.terminate()
+
+    def run(self, program, *words, code=0):
+        with self.running(program, *words) as process:
+            said = process.communicate()[0]
+        assert process.returncode == code, said
+        return said
+
+    def launch(self, mishap=None, code=0):
+        self.wallet.mishaps += [mishap] if mishap else []
+        return self.run("launch.js", AGENT, *COMMAND, code=1 if mishap else code)
+
+    def at_work(self):
+        self.launch()
+        self.world.run(2 * MINUTE)
+        self.agent.data = STATE
+        return self.agent
+
+    def save(self):
+        self.world.call("POST", f"{JOB}/snapshot", {})
+        self.world.run(MINUTE)
+
+    def lose(self):
+        self.akash.provider_close(self.agent.rental)
+        self.world.run(2 * MINUTE)
+
+    @property
+    def agent(self):
+        (dseq,) = self.billing
+        return self.wallet.agents[dseq]
+
+    @property
+    def dseqs(self):
+        return [env["DSEQ"] for env in self.wallet.envs]
+
+    @property
+    def billing(self):
+        return [dseq for dseq in self.akash.dseqs() if self.akash.is_billing(dseq)]
+
+    @property
+    def open(self):
+        return [dseq for dseq in self.akash.dseqs() if self.akash.is_open(dseq)]
+
+    @property
+    def job(self):
+        return self.world.job(AGENT)
+
+
+class Listener:
+    """Hands webhook.js the guard's own deliveries, signed again for the real clock."""
+
+    def __init__(self, world, process):
+        self.process, self.backend = process, world.endpoint(("alerts", "webhook"), Backend())
+        self.url = process.stdout.readline().split()[-1]
+
+    def events(self, type_):
+        calls = self.backend.calls
+        return [call for call in calls if (call["type"], call["data"]["job"]) == (type_, AGENT)]
+
+    def send(self, event):
+        body, now = json.dumps(event), time_machine.escape_hatch.datetime.datetime.now(UTC)
+        headers = {
+            "webhook-id": event["id"],
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(HOOK_SECRET).sign(event["id"], now, body),
+        }
+        assert httpx.post(self.url, content=body, headers=headers, timeout=10).status_code == 204
+
+    def outcome(self):
+        return read_until(self.process, "is deployed as|is left|running already|not tried again")
+
+    def hear(self, type_):
+        self.send(self.events(type_)[-1])
+        return self.outcome()
+
+
+def read_until(process, pattern):
+    said = ""
+    for line in process.stdout:
+        said += line
+        if re.search(pattern, line):
+            return said
+    raise AssertionError(said)
+
+
+@pytest.fixture
+def home():
+    """Not the usual one, since the world has its own `time.sleep`."""
+
+
+@pytest.fixture(scope="module")
+def deployment():
+    with deployed() as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def world(deployment):
+    with new_world(deployment) as world:
+        yield world
+        assert not world.failures
+
+
+@pytest.fixture
+def host(world, tmp_path):
+    host = Host(world, tmp_path)
+    yield host
+    assert not any(b"discard" in request.body for request in host.gateway.requests)
+    given = json.dumps(host.wallet.envs)
+    assert host.environment["LEASEGUARD_TOKEN"] not in given
+    assert HOOK_SECRET not in given
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("node") / "host")
+    subprocess.run(
+        ["npm", "install", "--no-audit", "--no-fund", "--silent"], cwd=folder, check=True
+    )
+    return folder
+
+
+@pytest.fixture
+def webhook(installed, host, world):
+    with host.running(installed / "webhook.js", *COMMAND) as process:
+        yield Listener(world, process)
+
+
+# Deploying
+
+
+@pytest.mark.parametrize("program", ["launch.js", "pause.js"])
+def test_with_no_arguments_it_says_how_to_run_it(host, program):
+    assert f"{program} AGENT" in host.run(program, code=2)
+    assert host.gateway.requests == []
+
+
+def test_a_new_agent_is_deployed_once_under_a_cap_that_pauses(host, world):
+    said = host.launch()
+    assert "At its limit, the guard saves /data" in said
+    assert said.endswith(f"agent-1 is deployed as {host.dseqs[0]}\n")
+    assert "is running already" in host.launch()
+    job = host.job
+    assert (job["cap_usd"], job["at_limit"], job["limit_wins"]) == ("200.00", "pause", False)
+    assert host.open == host.dseqs == job["rentals"]
+
+
+def test_the_cap_erases_nothing_and_no_deploy_passes_it(host, world):
+    agent = host.at_work()
+    agent.flaw = "fails"
+    world.call("PATCH", JOB, {"cap_usd": "0.01"})
+    world.run(10 * MINUTE)
+    assert host.billing == [agent.rental]
+
+    agent.flaw = None
+    world.run(30 * MINUTE)
+    assert "raise its cap" in host.launch(code=1)
+    assert host.open == []
+
+    world.call("PATCH", JOB, {"cap_usd": "300"})
+    host.launch()
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.job["cap_usd"]) == (STATE, "300.00")
+
+
+@pytest.mark.parametrize("state", ["admitted", "running", "lost", "resuming"])
+def test_a_job_of_the_released_example_gets_a_snapshot_method(host, world, state):
+    world.service(cap_usd="200")
+    if state != "admitted":
+        dseq = host.akash.deploy(deposit=DEPOSIT)
+        world.call("PATCH", JOB, {"expect": {"dseq": dseq}})
+        world.run(2 * MINUTE)
+    if state in ("lost", "resuming"):
+        host.akash.provider_close(dseq)
+        world.run(2 * MINUTE)
+    if state == "resuming":
+        world.call("POST", f"{JOB}/resume", {})
+    assert host.job["state"] == state
+
+    host.launch()
+    world.run(2 * MINUTE)
+    assert "is running already" in host.launch()
+    assert host.open == host.billing == ([dseq] if state == "running" else host.dseqs)
+    assert host.job["at_limit"] == "pause"
+
+
+def test_paths_that_the_operator_chose_are_kept(host, world):
+    host.at_work()
+    world.call("PATCH", JOB, {"snapshot": {"paths": ["/home"]}})
+    assert "the guard saves /home" in host.launch()
+
+
+def test_a_finished_agent_is_not_deployed(host, world):
+    host.at_work()
+    world.call("POST", f"{JOB}/finish", {"discard": True})
+    world.run(MINUTE)
+    assert "it is finished" in host.launch(code=1)
+    assert host.open == []
+
+
+# A deploy that times out
+
+
+@pytest.mark.parametrize("after", [0, 3 * MINUTE, HOUR])
+@pytest.mark.parametrize("mishap", ["nothing", "no lease"])
+def test_a_retry_goes_ahead_promptly_and_the_deposit_comes_back(host, world, mishap, after):
+    assert host.launch(mishap).endswith(f"the guard watches for {host.dseqs[0]}\n")
+    if after:
+        world.skip(after)
+        world.passes()
+    began, funds = time.time(), host.akash.wallet()
+    host.launch()
+    assert time.time() - began <= 95
+    world.run(2 * MINUTE)
+    assert host.open == host.billing == host.dseqs[1:]
+    assert host.akash.wallet() - funds == (DEPOSIT if mishap == "no lease" else 0)
+    assert (host.job["state"], world.findings()) == ("running", [])
+
+
+@pytest.mark.parametrize("last_seen", ["named", "waiting", "ended"])
+def test_a_deploy_that_was_live_is_neither_closed_nor_doubled(host, world, last_seen):
+    host.launch({"named": "live", "waiting": "no lease", "ended": "nothing"}[last_seen])
+    (env,) = host.wallet.envs
+    if last_seen != "named":
+        world.run(4 * MINUTE)
+        if last_seen == "ended":
+            host.akash.deploy(env["DSEQ"], deposit=DEPOSIT, price=None)
+        host.wallet.lease(env)
+    assert host.job["meters"][0]["state"] == last_seen
+
+    assert "is running already" in host.launch()
+    world.run(5 * MINUTE)
+    assert host.billing == host.dseqs == [env["DSEQ"]]
+
+
+def test_a_lease_that_comes_just_before_the_close_is_left_alone(host, world):
+    def lease():
+        host.wallet.lease(host.wallet.envs[0])
+        world.passes()
+
+    host.launch("no lease")
+    host.gateway.faults.append(Fault("POST .*/close", before=lease))
+    assert "is running already" in host.launch()
+    world.run(2 * MINUTE)
+    assert host.billing == host.dseqs == host.dseqs[:1]
+
+
+def test_while_the_guard_is_blind_a_retry_closes_and_deploys_nothing(host, world):
+    host.launch("no lease")
+    world.run(2 * MINUTE)
+    host.akash.faults.append(Fault("GET ", Response(503)))
+    assert "may be live" in host.launch(code=1)
+    assert host.open == host.dseqs == host.dseqs[:1]
+
+
+def test_a_deploy_that_lands_after_its_retry_is_told(host, world):
+    host.launch("nothing")
+    host.at_work()
+    late = host.akash.deploy(host.dseqs[0], deposit=DEPOSIT)
+    world.run(4 * MINUTE)
+    assert [finding["rental"] for finding in world.findings("extra_rental")] == [late]
+    assert "is running already" in host.launch()
+    assert host.billing == host.dseqs
+
+
+def test_a_command_that_hangs_is_killed_with_its_children(host):
+    host.environment["DEPLOY_TIMEOUT_SECONDS"] = "0.5"
+    # The child holds the pipe, so its words would be read if it outlived the command.
+    said = host.run("launch.js", AGENT, "sh", "-c", "(sleep 5; echo leased) & wait", code=1)
+    assert ("it took over 0.5 s" in said, "leased" in said) == (True, False)
+
+
+def test_a_command_that_is_missing_is_named(host):
+    assert "no-such-command ENOENT" in host.run("launch.js", AGENT, "no-such-command", code=1)
+
+
+def test_a_deploy_under_way_blocks_another_until_it_is_interrupted(host):
+    script = "echo deploying; sleep 60; echo leased"
+    with host.running("launch.js", AGENT, "sh", "-c", script) as first:
+        read_until(first, "^deploying")
+        assert f"process {first.pid} is deploying it" in host.launch(code=1)
+        first.terminate()
+        assert (first.stdout.read(), first.wait()) == ("", 1)
+    host.launch()
+    assert len(host.billing) == 1
+
+
+# Pausing and resuming
+
+
+@pytest.mark.parametrize("asks_first", [False, True])
+def test_a_paused_agent_comes_back_with_its_bytes(host, world, asks_first):
+    host.at_work()
+    assert "agent-1 is paused" in host.run("pause.js", AGENT)
+    assert host.open == []
+    world.run(10 * MINUTE)
+    if asks_first:
+        assert world.call("POST", f"{JOB}/resume", {})["awaits_deploy"]
+    assert "which is 10 min old" in host.launch()
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.job["state"], host.job["health"]) == (STATE, "running", "ok")
+
+
+@pytest.mark.parametrize("mishap", ["nothing", "no lease", "live"])
+def test_a_resume_survives_a_deploy_that_times_out(host, world, mishap):
+    host.at_work()
+    host.run("pause.js", AGENT)
+    world.call("POST", f"{JOB}/resume", {})
+    host.launch(mishap)
+    host.launch()
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.job["state"], host.open) == (STATE, "running", host.billing)
+
+
+def test_a_pause_whose_snapshot_fails_says_that_the_agent_runs_on(host):
+    agent = host.at_work()
+    agent.flaw = "fails"
+    assert re.search("still running: .*out of memory", host.run("pause.js", AGENT, code=1))
+    assert host.billing == [agent.rental]
+
+
+def test_a_pause_that_cannot_close_is_not_called_paused(host):
+    agent = host.at_work()
+    host.akash.mempool_stalled = True
+    assert "may still bill" in host.run("pause.js", AGENT, code=1)
+    assert "it is closing" in host.launch(code=1)
+    assert host.billing == [agent.rental]
+
+
+# The webhook
+
+
+@slow
+def test_with_no_command_the_webhook_only_keeps_records(installed, host, world):
+    with host.running(installed / "webhook.js") as process:
+        webhook = Listener(world, process)
+        host.at_work()
+        host.lose()
+        assert httpx.post(webhook.url, json={"type": "job.running"}).status_code == 400
+        for type_ in ("job.running", "job.running", "job.lost"):
+            webhook.send(webhook.events(type_)[0])
+        assert read_until(process, "down").endswith("headers\nagent-1 is up\nagent-1 is down\n")
+    assert len(host.dseqs) == 1
+
+
+@slow
+@pytest.mark.parametrize("saved", [True, False])
+def test_a_lost_agent_is_redeployed_and_its_deposit_comes_back(webhook, host, world, saved):
+    lost = host.at_work()
+    if saved:
+        host.save()
+    host.lose()
+    funds, locked = host.akash.wallet(), host.akash.remaining(lost.rental)
+    assert ("which is 3 min old" if saved else "there is no snapshot") in webhook.hear("job.lost")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.open) == (STATE if saved else b"", host.dseqs[1:])
+    assert host.akash.wallet() - funds == locked > 0
+
+
+@slow
+def test_a_resume_by_a_person_is_deployed(webhook, host, world):
+    host.at_work()
+    host.run("pause.js", AGENT)
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    webhook.hear("job.resuming")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.job["state"]) == (STATE, "running")
+
+
+@slow
+def test_events_are_answered_during_a_deploy_and_make_only_one(webhook, host, world):
+    host.at_work()
+    host.lose()
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    (lost,), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
+    again = resuming | {"data": resuming["data"] | {"id": "9999"}}
+    with host.wallet.lock:  # The deploy hangs for as long as this is held.
+        for event in (lost, lost, resuming, resuming, again):
+            webhook.send(event)
+    said = [webhook.outcome() for _ in range(3)]
+    assert ["is deployed" in each for each in said] == [False, True, False]
+    assert len(host.dseqs) == 2
+
+
+@slow
+def test_a_restarted_webhook_does_not_deploy_for_the_same_event(installed, webhook, host):
+    host.at_work()
+    host.lose()
+    webhook.hear("job.lost")
+    with host.running(installed / "webhook.js", *COMMAND) as webhook.process:
+        webhook.url = webhook.process.stdout.readline().split()[-1]
+        assert "is left running" in webhook.hear("job.lost")
+    assert len(host.dseqs) == 2
+
+
+@slow
+@pytest.mark.parametrize("since", ["paused", "finished", "closed", "released"])
+def test_neither_old_events_nor_an_owners_own_ending_redeploy(webhook, host, world, since):
+    host.at_work()
+    host.lose()
+    world.call("POST", f"{JOB}/resume", {})
+    dseq = host.at_work().rental
+    calls = {
+        "paused": ("POST", f"{JOB}/pause", {}),
+        "finished": ("POST", f"{JOB}/finish", {"discard": True}),
+        "closed": ("POST", f"{JOB}/rentals/{dseq}/close", {"discard": True}),
+        "released": ("PATCH", JOB, {"release": [dseq]}),
+    }
+    world.call(*calls[since])
+    world.run(2 * MINUTE)
+    (old, *own), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
+    assert [each["data"]["evidence"]["asked"] for each in own] == [True] * (
+        since in ("closed", "released")
+    )
+    # The last one shows that the owner's own ending has queued nothing before it.
+    for event in (old, resuming, *own, old | {"data": old["data"] | {"id": "9999"}}):
+        webhook.send(event)
+    assert all("is left" in webhook.outcome() for _ in range(3))
+    assert len(host.dseqs) == 2
+
+
+@slow
+def test_jobs_that_are_no_agents_are_left_alone(webhook, host, world):
+    world.service("elsewhere", account="render")
+    world.batch(AGENT, account="agents")
+    world.skip(HOUR)
+    world.run(2 * MINUTE)
+    lost = [call for call in webhook.backend.calls if call["type"] == "job.lost"]
+    assert len(lost) == 2
+    for event in sorted(lost, key=lambda call: call["data"]["job"] == AGENT):
+        webhook.send(event)
+    assert "agent-1 is left lost" in webhook.outcome()
+    assert [str(request).rpartition("/")[2] for request in host.gateway.requests] == [AGENT]
+
+
+@slow
+def test_a_deploy_that_keeps_failing_is_given_up_until_a_person_resumes(webhook, host, world):
+    host.at_work()
+    host.save()
+    host.lose()
+    host.wallet.mishaps += ["no lease"] * 3
+    assert "not tried again" in webhook.hear("job.lost")
+    world.run(2 * MINUTE)
+    assert (len(host.dseqs), host.open) == (4, host.dseqs[-1:])
+    assert world.findings("lost")
+
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    webhook.hear("job.resuming")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.open) == (STATE, host.dseqs[-1:])
+
+
+@slow
+def test_an_agent_that_keeps_being_lost_is_given_up(webhook, host, world):
+    host.at_work()
+    for outcome in (*["is deployed"] * 3, "not tried again"):
+        world.run(2 * MINUTE)
+        host.lose()
+        assert outcome in webhook.hear("job.lost")
+    assert len(host.dseqs) == 4
