@@ -4,8 +4,6 @@ import itertools
 from datetime import UTC, datetime
 from decimal import Decimal
 
-import pytest
-
 from leaseguard.model.agent import Report
 from leaseguard.model.config import build_config
 from leaseguard.model.job import Amendment, Finish, Naming, Registration
@@ -50,11 +48,6 @@ CONFIG = build_config(
         "hooks": {"backup": {"url": "http://127.0.0.1:9", "secret": "env:HOOK"}},
     }
 )
-
-
-def bug(reason):
-    """The test states what should hold. Only a failed assertion counts as the known fault."""
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
 
 
 def service(account="render", **asked):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from leaseguard.model.snapshot import Archive, Rollback, Snapshot, SnapshotMethod
 from leaseguard.model.times import MINUTE
 from leaseguard.rules import archives
-from tests.rules.story import HOOK, PATHS, START, bug, service, with_pods
+from tests.rules.story import HOOK, PATHS, START, service, with_pods
 
 SOUND, MISSING = "sound", "missing"
 FLAWS = ["cut_short", "emptied", "unrestored"]
@@ -62,17 +62,15 @@ def test_the_last_clean_snapshot_and_each_last_sound_archive_are_kept_and_restor
         assert {number, *clean, *sound.values()} <= set(kept(job))
         assert restored(job).items() >= sound.items()
         assert kept(job) == sorted(kept(job))
-        assert len(kept(job)) <= archives.MOST_KEPT
+        assert len(kept(job)) <= archives.NEWEST_KEPT + 1 + len(outcomes)
 
 
-@bug("archives.add cuts the list at MOST_KEPT, also where that drops a member's only archive.")
 def test_each_of_many_members_keeps_its_last_sound_archive():
     names = "abcdefghi"
     job = after(*(dict.fromkeys(names, MISSING) | {name: SOUND} for name in names))
     assert restored(job).keys() == set(names)
 
 
-@bug("archives.add forgets a member as soon as one snapshot is taken without it.")
 def test_the_only_copy_of_a_lost_members_files_outlasts_later_snapshots():
     story, web, db = with_pods("web", "db", named=True)
     story.snapshot(web, db)

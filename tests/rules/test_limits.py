@@ -7,7 +7,7 @@ import pytest
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import DAY, HOUR, MINUTE, SECOND
 from leaseguard.rules import limits
-from tests.rules.story import HOOK, PATHS, START, batch, bug, service
+from tests.rules.story import HOOK, PATHS, START, batch, service
 
 DISK = {"has_disk": True}
 
@@ -147,7 +147,6 @@ def test_the_default_runtime_leaves_a_hand_started_pod_running():
     assert (story.job.state, [each.id for each in story.job.billing]) == ("running", ["old"])
 
 
-@bug("limits.ends takes every rental that has a runtime, however young it is.")
 def test_a_runtime_ends_only_the_rental_that_reached_it():
     story = batch()
     story.starts("old")

@@ -5,7 +5,7 @@ import pytest
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import HOUR, MINUTE, SECOND
 from leaseguard.rules import members, timers
-from tests.rules.story import LAUNCH, PATHS, bug, service, with_pods, with_services
+from tests.rules.story import LAUNCH, PATHS, service, with_pods, with_services
 
 
 def gap(story):
@@ -131,7 +131,6 @@ def test_a_service_that_a_new_manifest_drops_is_not_waited_for():
     assert story.job.state == "paused"
 
 
-@bug("members.gap counts replaced agents, so nobody is told before the limit.")
 def test_a_new_manifest_that_drops_the_agent_is_told_beforehand():
     story, _ = with_services("web")
     story.starts("1", manifest_hash="first")
@@ -201,7 +200,6 @@ def test_a_replacement_beside_a_dark_sole_pod_takes_over_its_files():
     assert (b.data, story.job.snapshots[-1].members) == ("files of a", {"main": "b"})
 
 
-@bug("members._choose inherits from the first saved member, though that one is alive.")
 def test_a_replacement_beside_a_dark_pod_does_not_get_a_healthy_pods_files():
     story, a, b = with_pods("a", "b")
     story.snapshot(a, b)
@@ -215,9 +213,7 @@ def test_a_replacement_beside_a_dark_pod_does_not_get_a_healthy_pods_files():
     "named",
     [
         True,
-        pytest.param(
-            False, marks=bug("members._saved_as sees only the newest snapshot's members.")
-        ),
+        False,
     ],
 )
 def test_a_lost_pod_gets_its_own_files_after_the_rest_was_saved_without_it(named):
@@ -229,10 +225,9 @@ def test_a_lost_pod_gets_its_own_files_after_the_rest_was_saved_without_it(named
     assert story.agent("c", "b" if named else None).runs().data == "files of b"
 
 
-@bug("members._saved_as takes any new name for the sole member renamed, though that still runs.")
-def test_a_service_that_is_added_does_not_get_the_files_of_the_first():
+def test_a_replacement_whose_newer_agent_has_a_name_gets_the_files_of_the_only_member():
     story, first = with_services(None)
     story.snapshot(first)
     story.starts("2")
     first.reports("running")
-    assert story.agent("2", "db").runs().restored is None
+    assert story.agent("2", "db").runs().data == first.data

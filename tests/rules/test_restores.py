@@ -5,7 +5,7 @@ import pytest
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.times import DAY, HOUR, MINUTE
 from leaseguard.rules import archives, resumes
-from tests.rules.story import HOOK, LAUNCH, bug, service, with_pods, with_services
+from tests.rules.story import HOOK, LAUNCH, service, with_pods, with_services
 
 
 def lost(**asked):
@@ -116,7 +116,6 @@ def test_unsaved_work_on_a_stopped_pod_is_not_replaced(start):
     assert not would_be_replaced(story.agent("b"))
 
 
-@bug("agents._first_heard takes a pod that ran for a day with no agent heard for a fresh one.")
 @pytest.mark.parametrize("start", ["resume", "collect"])
 def test_unsaved_work_is_not_replaced_when_the_pods_agent_is_first_heard(start):
     story = stopped_with_unsaved_work(has_agent=False)
@@ -125,7 +124,6 @@ def test_unsaved_work_is_not_replaced_when_the_pods_agent_is_first_heard(start):
     assert not would_be_replaced(story.agent("b"))
 
 
-@bug("agents._first_heard drops has_run for a pod that is in no snapshot while one is awaited.")
 def test_unsaved_work_is_not_replaced_when_the_pods_agent_gains_a_name():
     story = stopped_with_unsaved_work()
     story.resume()
@@ -229,7 +227,6 @@ def test_a_resume_that_lacks_a_member_leaves_the_others_running_and_pages():
     assert archives.source(story.job, "db").archive.checksum == "files of db"
 
 
-@bug("restores.await_all forgets that restore, and at its deadline the resume deletes the pod.")
 def test_a_pod_that_was_restored_just_before_the_resume_is_not_erased():
     story = paused(launch=LAUNCH)
     agent = story.agent("b").runs()
@@ -241,7 +238,6 @@ def test_a_pod_that_was_restored_just_before_the_resume_is_not_erased():
     assert story.closing == []
 
 
-@bug("resumes._missing_rentals counts only members that have an archive, and says nothing.")
 def test_a_member_that_was_never_saved_is_launched_again_or_told_missing():
     story, web, db = with_pods("web", "db", named=True, launch=LAUNCH)
     story.begin("snapshot")
@@ -283,7 +279,6 @@ def test_a_hook_restores_a_new_rental_however_it_came(rest, by_resume):
     assert (story.job.state, story.step, len(story.told("restored"))) == ("running", "done", 1)
 
 
-@bug("restores._ask_hook skips a rental named by hand, and the resume says that it was restored.")
 def test_a_hook_restores_the_new_rental_that_a_person_names_for_a_resume():
     story = hooked("paused")
     story.resume()
@@ -317,7 +312,6 @@ def test_a_hook_does_not_write_over_a_rental_that_has_long_run_unseen():
     assert (story.step, story.findings["restore_failed"].urgent) == ("done", True)
 
 
-@bug("restores._ask_hook takes any pod that has run for restored, so the failure is forgotten.")
 def test_a_pod_that_its_hook_failed_to_restore_does_not_pass_for_restored_at_its_next_start():
     story = hooked("lost")
     story.resume()

@@ -7,7 +7,7 @@ import pytest
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import DAY, HOUR, MINUTE
 from leaseguard.rules import stakes
-from tests.rules.story import PATHS, START, batch, bug, service, with_pods
+from tests.rules.story import PATHS, START, batch, service, with_pods
 
 
 def rental(kind, state="billing", **fields):
@@ -138,7 +138,6 @@ def test_a_pause_that_is_known_to_fail_is_not_promised():
     assert "it would fail: no agent has been heard in b" in at_limit(story)
 
 
-@bug("archives.saved_at passes over a member that has no archive at all.")
 def test_a_member_that_was_never_saved_is_not_said_to_have_a_fresh_snapshot():
     story, web, db = with_pods("web", "db", named=True)
     story.begin("snapshot")
@@ -147,7 +146,6 @@ def test_a_member_that_was_never_saved_is_not_said_to_have_a_fresh_snapshot():
     assert stakes.of_job(story.job, [story.job.rental("db")], "close").saved_at is None
 
 
-@bug("The timer's event lists every rental, also one that the default runtime spares.")
 def test_a_runtime_threatens_no_pod_that_it_spares():
     story = batch()
     story.names("spared", age=HOUR)
@@ -156,7 +154,6 @@ def test_a_runtime_threatens_no_pod_that_it_spares():
     assert "spared" not in story.told("armed")[0].message
 
 
-@bug("stakes.at_limit goes by the pod that has ended, and promises a close where it would page.")
 def test_a_service_whose_pod_is_gone_is_not_told_that_its_next_will_be_erased():
     story = service(cap_usd=36)
     story.starts("a", **DISK)

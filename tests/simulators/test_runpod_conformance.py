@@ -14,7 +14,6 @@ CPU_POD = {"name": "n", "image": "i", "cpu": {"id": "cpu3c", "vcpuCount": 2}}
 CALLS = [
     ("GET", "/pods?includeClusterPods=true", None, 200),
     ("GET", "/pods?limit=1", None, 200),
-    ("GET", "/serverless", None, 200),
     ("POST", "/pods", GPU_POD, 201),
     ("POST", "/pods", CPU_POD, 201),
     ("POST", "/pods", GPU_POD | {"queue": {"expiresAt": "2027-02-01T00:00:00Z"}}, 202),

@@ -88,9 +88,11 @@ class Referee:
             self._check_limits(wish, warrants)
         if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
             snapshots = self.claims.jobs[wish.id].snapshots
-            saved = self.workloads.is_saved(rented, snapshots[-1].id if snapshots else None)
+            saved = self.workloads.is_saved(rented, snapshots)
             self.require(saved, 2, f"{rented.id} was closed over unsaved work")
-            self.story.counts["pauses of several members"] += len(snapshots[-1].archives) > 1
+            self.story.counts["pauses of several members"] += (
+                saved and len(snapshots[-1].archives) > 1
+            )
 
     def _deposit(self, rented, usd):
         self.story.tell("truth: deposit", f"${usd:.2f} into {rented.id}")

@@ -5,6 +5,7 @@ import time
 from tests.soak.owner import SNAPSHOT_SECONDS, TENANT_CAP
 
 ORPHAN_AFTER = 180
+TOGETHER = 60  # Rentals whose runtimes end this close to each other are ended together.
 EARLY = {"render": 15, "agents": 55}  # the lead, the timer's slack, and on Akash two blocks
 
 
@@ -22,25 +23,26 @@ class Warrants:
         if wish:
             saving = SNAPSHOT_SECONDS if wish.method else 0
             found |= {call: wish.wants(call) for call in ("finish", "discard", "pause", "resume")}
-            is_at_limit = self._near_limit(wish, EARLY[wish.account])
+            is_at_limit = self._near_limit(rented, EARLY[wish.account])
             found["hard limit"] = wish.hard and is_at_limit
             can_stop = rented.account == "render" and rented.has_disk
             found["stop"] = not wish.method and can_stop and is_at_limit
             # A pause may be called off only by a raise of more than 30 seconds.
             found["limit"] = wish.method and self._near_limit(
-                wish, EARLY[wish.account] + saving + 30
+                rented, EARLY[wish.account] + saving + 30
             )
         return {name for name, holds in found.items() if holds}
 
-    def _near_limit(self, wish, seconds):
+    def _near_limit(self, rented, seconds):
+        wish = rented.wish
         running = [r for r in wish.rentals if r.billing or self.claims.meters(r)]
         spend = self._most_spent(wish) + seconds * sum(rented.rate for rented in running)
         if wish.tenant and self.claims.jobs[wish.id].granted_usd is not None:
             others = (w for w in self.truth.wishes.values() if w.tenant and w is not wish)
             if spend + sum(max(w.caps[1], self._most_spent(w)) for w in others) >= TENANT_CAP:
                 return True
-        longest = max(map(self._most_seconds, wish.rentals))
-        return spend >= wish.caps[0] or longest + seconds >= wish.runtimes[0]
+        longest = max(map(self._most_seconds, wish.rentals if wish.method else [rented]))
+        return spend >= wish.caps[0] or longest + seconds + TOGETHER >= wish.runtimes[0]
 
     def _most_spent(self, wish):
         return sum(rented.rate * self._most_seconds(rented) for rented in wish.rentals)

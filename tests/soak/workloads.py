@@ -121,11 +121,13 @@ class Workloads:
                 work = [rented.wish.id, rented.id, agent.member, rented.work, agent.is_forked]
                 agent.data = json.dumps(work).encode()
 
-    def is_saved(self, rented, snapshot):
-        """Whether this snapshot holds all that each member of the rental has written."""
+    def is_saved(self, rented, snapshots):
+        """Whether these snapshots hold all that each member of the rental has written."""
         if rented.wish.method == "hook":
-            return self.hook.saved.get(snapshot, {}).get(rented.id) == rented.work
-        stored = self.archives(rented.wish, f"{snapshot}/") if snapshot else ()
+            return any(
+                self.hook.saved[each.id].get(rented.id) == rented.work for each in snapshots[-1:]
+            )
+        stored = set().union(*(self.archives(rented.wish, f"{each.id}/") for each in snapshots))
         return bool(rented.agents) and all(a.data in stored or not a.data for a in rented.agents)
 
     def archives(self, wish, folder=""):

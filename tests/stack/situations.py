@@ -122,7 +122,7 @@ def gas_is_low(scene):
     scene.world.akash.set_wallet(1000, "uakt", owner=scene.world.address)
 
 
-@situation("unexplained_spend", "by_hand")
+@situation("unexplained_spend")
 def serverless_bills(scene):
     scene.world.runpod.set_serverless_rate(9)
 

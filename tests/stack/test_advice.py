@@ -115,9 +115,9 @@ def truth(world):
 
 
 def stays(finding, remedy):
-    """These buy time or look into it, and do not claim to end the finding."""
+    """These buy time or save data, and do not claim to end the finding."""
     steps = [step["do"] for step in remedy["steps"]]
-    return finding["kind"] == "unexplained_spend" or (finding["kind"], steps) in (
+    return (finding["kind"], steps) in (
         ("reclaiming", ["snapshot"]),
         ("stopped_disk", ["collect"]),
         ("snapshot_failed", ["raise"]),

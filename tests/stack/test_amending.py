@@ -243,3 +243,14 @@ def test_a_collection_shields_no_other_pod(world):
     other = world.pod()
     world.run(MINUTE + 10)
     assert not world.runpod.is_billing(other)
+
+
+@pytest.mark.parametrize("call", ["rentals/77/close", "finish"])
+def test_a_deployment_that_got_its_lease_since_the_last_pass_is_not_taken_for_empty(world, call):
+    world.service(snapshot={"paths": ["/data"]}, expect={"dseq": "77"})
+    world.akash.deploy("77", deposit=50_000_000, price=None)
+    world.run(61)
+    world.akash.add_lease("77", 1000)
+    world.run(20)
+    answer = world.api.post(f"/v1/jobs/agent-1/{call}")
+    assert (answer.status_code, "erases all its files" in answer.text) == (409, True)

@@ -271,3 +271,16 @@ def test_a_rule_says_what_it_will_erase_before_it_does(world):
     world.inventory("agents", ours)
     world.passes()
     assert "its persistent storage included" in world.emails("orphan")[0].body
+
+
+def test_each_pod_has_its_own_runtime_and_a_resume_starts_them_all(world):
+    env = world.batch(max_runtime="1h")["pod_env"]
+    old, young = (world.pod(cost="1", age_seconds=n * MINUTE, volume=10) for n in (58, 54))
+    agent = Agent(world, env, young)
+    world.run(3 * MINUTE)
+    assert (world.runpod.status(old), world.job()["state"]) == ("EXITED", "running")
+    assert 3 * MINUTE < agent.orders["deadline"]["in_seconds"] < 4 * MINUTE
+    world.run(4 * MINUTE)
+    run("extend render-1 2h")
+    run("resume render-1")
+    assert [world.runpod.is_billing(pod) for pod in (old, young)] == [True, True]

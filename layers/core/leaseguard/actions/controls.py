@@ -8,7 +8,7 @@ from leaseguard.actions import leaks, observing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_rental
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
-from leaseguard.model.errors import Damaged, NotFound
+from leaseguard.model.errors import Damaged, NotFound, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
@@ -36,6 +36,16 @@ def close_rental(
     by: str,
     of_job: str | None = None,
 ) -> RentalRecord:
+    stored = _load_rental(guard, account, rental_id)
+    if controls.rests_on_a_read(stored, order):
+        try:
+            observing.refresh(guard, account, stored.job, [rental_id])
+        except RemoteError as error:
+            raise Refused(
+                f"discard: {rental_id} cannot be read ({error}), and may hold files by now. "
+                'Try again, or send {"discard": true}'
+            ) from None
+
     def attempt() -> RentalRecord:
         record, known = _load_rental(guard, account, rental_id), guard.known(account)
         if of_job not in (None, record.job):

@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal
 
 from leaseguard.actions import observing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import change_job, load_job, load_tenant, save_job
-from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.job import MARKER, Amendment, Finish, Job, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
@@ -113,6 +114,12 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
+    stored = load_job(guard, job_id)
+    empty = [rental.id for rental in stored.rentals if rental.state in ("waiting", "idle")]
+    if empty and not asked.discard and stored.state not in ("closing", "finished"):
+        with suppress(RemoteError):  # One may have got its lease since the last pass.
+            observing.refresh(guard, stored.account, job_id, empty)
+
     def attempt() -> Job:
         before = load_job(guard, job_id)
         clock, now = guard.clock(before.account), utcnow()

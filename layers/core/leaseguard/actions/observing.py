@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
+from leaseguard.actions import passes, seeing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_job, save_rental
 from leaseguard.model.errors import Refused
@@ -123,3 +124,18 @@ def _save_alone(
 ) -> RentalRecord:
     """A record that another job has taken meanwhile is left to the pass that follows that job."""
     return save_rental(guard, old, new) if old.job in (None, job_id) else old
+
+
+def refresh(
+    guard: Guard,
+    account: str,
+    job_id: str | None,
+    ids: Sequence[str],
+    patience: timedelta = sightings.TIME_TO_APPEAR,
+) -> None:
+    """Reads these rentals now, and stores what that shows. Raises RemoteError."""
+    provider = guard.provider(guard.reading(account))
+    for batch in passes.chunks(ids, AT_ONCE):
+        records = load_records(guard, account, batch)
+        view = seeing.vouch(provider, provider.find(records), records)
+        observe(guard, account, job_id, batch, view, patience)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from leaseguard.actions import leaks, observing, passes, seeing, snapshotting, steps, transactions
+from leaseguard.actions import leaks, observing, snapshotting, steps, transactions
 from leaseguard.actions.closing import send_closes
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_rental
@@ -124,12 +124,8 @@ def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
 
 
 def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
-    provider = guard.provider(guard.reading(subject.account))
     job_id = subject.id if isinstance(subject, Job) else subject.job
-    for ids in passes.chunks(_left(subject), observing.AT_ONCE):
-        records = observing.load_records(guard, subject.account, ids)
-        view = seeing.vouch(provider, provider.find(records), records)
-        observing.observe(guard, subject.account, job_id, ids, view, patience=timedelta(0))
+    observing.refresh(guard, subject.account, job_id, _left(subject), patience=timedelta(0))
 
 
 def _backoff(operation: Operation) -> timedelta:

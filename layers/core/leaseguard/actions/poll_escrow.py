@@ -99,4 +99,4 @@ def _unexplained(
     gap = runway.unexplained_usd_per_hour(account, view, funds)
     if gap and not last.unexplained:  # a pod that started between the two reads would explain it
         gap = min(gap, runway.unexplained_usd_per_hour(account, provider.look(), funds))
-    return [runway.unexplained_spend(last.account, account, gap, utcnow())] if gap else []
+    return [runway.unexplained_spend(last.account, gap, utcnow())] if gap else []

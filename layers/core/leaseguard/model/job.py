@@ -167,6 +167,7 @@ class JobRental(Value):
     manifest_hash: str | None = None
     by_hand: bool = False  # It was not launched for the job, so the default runtime spares it.
     wanted: bool = False  # The owner has named it, and has not given it up for a retry.
+    unrestored: bool = False  # The job's hook has yet to restore into it.
     doubted: bool = False
     recounting: bool = False  # it ended unseen, so it may have cost less than is banked
     reason: str | None = None

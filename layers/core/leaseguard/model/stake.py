@@ -3,16 +3,20 @@
 from datetime import datetime
 
 from leaseguard.model.times import say_span, say_time
-from leaseguard.model.values import Value
+from leaseguard.model.values import Value, say_some
 
 
 class Stake(Value):
     fate: str
     erases: bool
     saved_at: datetime | None = None  # The newest snapshot was taken then.
+    unsaved: tuple[str, ...] = ()  # No snapshot holds these members.
 
     def say(self, now: datetime) -> str:
-        return f"{self.fate} {say_snapshot(self.saved_at, now)}" if self.erases else self.fate
+        if not self.erases:
+            return self.fate
+        lacking = f" It lacks member {say_some(self.unsaved)}." if self.unsaved else ""
+        return f"{self.fate} {say_snapshot(self.saved_at, now)}{lacking}"
 
 
 def say_snapshot(saved_at: datetime | None, now: datetime) -> str:

@@ -92,10 +92,14 @@ def restore(job: Job, report: Report, now: datetime) -> Restore | None:
 
 
 def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
-    """A disk that was saved, or that an agent of another name has used, has been worked on."""
+    """A rental may have been worked on with no agent, or under an agent of another name."""
+    rental = job.rental(report.rental)
     used = any(report.rental in snapshot.rentals for snapshot in job.snapshots)
-    if alike := [agent for agent in job.agents.values() if agent.rental == report.rental]:
-        used = any(agent.has_run and (used or not job.awaited) for agent in alike)
+    used = used or (rental is not None and rental.earlier_seconds > 0)
+    is_alone = rental is not None and rental.kind == "pod"
+    here = (agent for agent in job.agents.values() if agent.rental == report.rental)
+    if former := [agent for agent in here if is_alone or agent.name is None]:
+        used = any(agent.has_run for agent in former)
     return AgentSeen(rental=report.rental, name=report.member, heard_at=now, has_run=used)
 
 

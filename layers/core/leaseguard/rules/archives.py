@@ -1,13 +1,13 @@
 """Which archive each member is restored from, and so which snapshots a job keeps."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import Archive, Snapshot
+from leaseguard.model.snapshot import MOST_MEMBERS, Archive, Snapshot
 
 NEWEST_KEPT = 3
-MOST_KEPT = 8  # A job is one table item.
 
 
 class Source(NamedTuple):
@@ -63,21 +63,48 @@ def saved_at(job: Job | None) -> datetime | None:
     return snapshot.created_at if snapshot else None
 
 
+def vacated(job: Job) -> list[str]:
+    """The members whose rentals have ended with nobody in their place, the latest first."""
+    over = {rental.id for rental in job.rentals if rental.state in ("stopped", "idle", "ended")}
+    heirs = {agent.inherits for agent in job.agents.values()}
+    gone = (a for a in reversed(job.agents.values()) if a.rental in over and not a.inherits)
+    return [agent.member for agent in gone if agent.member and agent.member not in heirs]
+
+
+def never_saved(job: Job, rental_ids: Collection[str]) -> list[str]:
+    """The members of these rentals that no snapshot holds."""
+    agents = (
+        each for each in job.agents.values() if each.rental in rental_ids and not each.replaced
+    )
+    return [a.member for a in agents if a.member and not source(job, a.member, a.inherits)]
+
+
 def add(job: Job, snapshot: Snapshot) -> Job:
-    """No run of bad snapshots displaces the last clean one, or any member's last sound archive."""
+    """Later snapshots never displace the last clean one, or a member's last sound archive."""
     job = job.but(snapshots=(*job.snapshots, snapshot))
-    agents = (agent for agent in job.agents.values() if job.is_billing(agent.rental))
-    present = (source(job, agent.member, agent.inherits) for agent in agents)
-    by_worth = [
-        snapshot,
-        *[each for each in lineage(job) if _is_sound(each)][:1],
-        *(each.snapshot for each in (*sources(job).values(), *filter(None, present))),
-        *job.snapshots[-NEWEST_KEPT:],
+    last_clean = [each for each in lineage(job) if _is_sound(each)][:1]
+    whole = {each.id for each in (*job.snapshots[-NEWEST_KEPT:], *last_clean)}
+    present = (agent for agent in job.agents.values() if job.is_billing(agent.rental))
+    needed = [
+        *sources(job).values(),
+        *(source(job, agent.member, agent.inherits) for agent in present),
+        *(source(job, member) for member in vacated(job)[:MOST_MEMBERS]),
     ]
-    kept = list(dict.fromkeys(each.id for each in by_worth))[:MOST_KEPT]
+    wanted = {(each.snapshot.id, each.archive.member) for each in needed if each}
+    kept = (each if each.id in whole else _pruned(each, wanted) for each in job.snapshots)
     return job.but(
-        snapshots=tuple(each for each in job.snapshots if each.id in kept),
+        snapshots=tuple(each for each in kept if each.archives),
         rollback=None if _is_sound(snapshot) else job.rollback,
+    )
+
+
+def _pruned(snapshot: Snapshot, wanted: set[tuple[str, str]]) -> Snapshot:
+    """A job is one table item, so an old snapshot lists only the archives that are needed."""
+    left = tuple(each for each in snapshot.archives if (snapshot.id, each.member) in wanted)
+    if left == snapshot.archives:
+        return snapshot
+    return snapshot.but(
+        archives=left, gap=snapshot.gap or "only some of its members are still kept"
     )
 
 

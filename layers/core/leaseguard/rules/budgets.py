@@ -44,7 +44,7 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
         job=job.id,
         as_of=now,
         summary=f"Job {job.id} has used {WARN_AT:.0%} of its {what}.",
-        stake=stakes.at_limit(job, now),
+        stake=stakes.at_limit(job, now, "runtime" if [s.do for s in more] == ["extend"] else "cap"),
         remedies=(advice.offer("If it needs more", *more),),
         runs_out_at=at,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),

@@ -36,10 +36,6 @@ def close(account: Account, rental: Rental, keep_disk: bool) -> str:
     return akash_tx(account, f"deployment close --dseq {rental.id}")
 
 
-def list_serverless(account: RunPodAccount) -> str:
-    return _runpod(account, "GET", "/serverless", key="READ")
-
-
 def _close_on_runpod(account: RunPodAccount, rental: Rental, keep_disk: bool) -> str:
     path = f"{_RUNPOD_PATHS[rental.kind]}/{rental.id}"
     calls = [_runpod(account, "PATCH", path, '{"locked": false}')] if rental.locked else []
@@ -50,10 +46,8 @@ def _close_on_runpod(account: RunPodAccount, rental: Rental, keep_disk: bool) ->
     return " && ".join(calls)
 
 
-def _runpod(
-    account: RunPodAccount, method: str, path: str, body: str = "", key: str = "WRITE"
-) -> str:
-    """The variables are those of the config that `leaseguard init` writes."""
+def _runpod(account: RunPodAccount, method: str, path: str, body: str = "") -> str:
+    """The variable is that of the config that `leaseguard init` writes."""
     data = f" -H 'Content-Type: application/json' -d '{body}'" if body else ""
     url = shlex.quote(account.endpoint + path)
-    return f'curl -X {method} -H "Authorization: Bearer $RUNPOD_{key}_KEY"{data} {url}'
+    return f'curl -X {method} -H "Authorization: Bearer $RUNPOD_WRITE_KEY"{data} {url}'

@@ -36,7 +36,11 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
         trigger = "hard_at"
         job = snapshots.drop_attempt(job, "the limit came first", now)
         reason = job.why(operation.cause) + _what_is_lost(job)
-    rentals = [rental for rental in rentals if limits.ends(job, rental, operation.cause)]
+    due = {
+        each.id
+        for each in limits.ended_by(job, operation.cause, now, is_saved=allowed == "verified")
+    }
+    rentals = [rental for rental in rentals if rental.id in due]
     ids, stake = [rental.id for rental in rentals], stakes.of_job(job, rentals, "close")
     job = start(job, operation, allowed, ids, now)
     return move(job, trigger, reason, clock, now, stake=stake, rentals=list(ids), warrant=allowed)
@@ -45,7 +49,11 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
 def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now: datetime) -> Job:
     claimed = operation.but(due_at=now, warrant=allowed, closing=tuple(ids), closing_since=now)
     if job.billing and job.resume is None:
-        job = job.but(last_running=tuple(rental.id for rental in job.billing))
+        # Pods reach a runtime one after another, and a resume must start them all.
+        earlier = (
+            p.id for p in job.stopped_pods if p.ended_by == "guard" and operation.cause == "runtime"
+        )
+        job = job.but(last_running=(*earlier, *(rental.id for rental in job.billing)))
     return snapshots.drop_attempt(job, "its rentals were closed first", now).but(operation=claimed)
 
 
@@ -70,9 +78,8 @@ def _widen(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
         late = tuple(rental for rental in late if rental.state == "billing")
         soon, cap_at = now + limits.LEAD[job.provider], limits.cap_reached_at(job, clock, now)
         if cap_at is None or cap_at > soon:
-            ends_at = limits.runtime_reached_at(job.but(rentals=late))
-            is_due = ends_at is not None and ends_at <= soon
-            late = tuple(each for each in late if is_due and limits.ends(job, each, "runtime"))
+            ends = {each.id: limits.runtime_reached_at(job.but(rentals=(each,))) for each in late}
+            late = tuple(each for each in late if (at := ends[each.id]) and at <= soon)
         late = late if limits.is_hard(job) else ()
     if not late:
         return job
@@ -179,8 +186,8 @@ def _way_to_rest(job: Job, operation: Operation) -> Trigger:
     if operation.cause == "finish":
         return "closed_to_finish"
     if operation.cause in ("cap", "runtime"):
-        spared = any(not limits.ends(job, rental, operation.cause) for rental in job.billing)
-        return "others_run_on" if spared else "limit_reached"
+        is_partial = operation.cause == "runtime" and job.billing and job.state == "closing"
+        return "others_run_on" if is_partial else "limit_reached"
     came_from = job.resume or (job.collection if operation.cause == "collect" else None)
     return back.get(came_from.back_to, "paused") if came_from else "paused"
 

@@ -42,6 +42,14 @@ def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
     return f"The limits of job {job.id} still apply to it. {stake.say(now)} {both}"
 
 
+def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
+    """Whether it was empty when last seen, and could have got its lease since."""
+    was_empty = record.seen is None or record.seen.state in ("waiting", "idle")
+    return (
+        was_empty and record.is_open and not (order.discard or order.write_off or record.operation)
+    )
+
+
 def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
     seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
     discard = order.discard

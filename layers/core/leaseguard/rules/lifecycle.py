@@ -73,6 +73,7 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     ran = [r for r in job.rentals if r.started is not None and r.state != "waiting"]
     if job.state == "admitted" and (not ran or any(r.state == "named" for r in job.rentals)):
         return job
+    ran = [rental for rental in job.rentals if rental.id in job.last_running] or ran
     last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
     attempt, agents = job.snapshotting, (a for a in job.agents.values() if a.rental == last.id)

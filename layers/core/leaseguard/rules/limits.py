@@ -72,12 +72,25 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
 
 def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
     """As it bears on one of its rentals."""
-    return plan(job if job.runtime_of(rental) else job.but(max_runtime=None), clock, now)
+    if job.max_runtime is None or len(job.billing) == 1:
+        return plan(job, clock, now)
+    untimed = (r if r.id == rental.id else r.but(running_since=None) for r in job.rentals)
+    return plan(job.but(rentals=tuple(untimed)), clock, now)
 
 
-def ends(job: Job, rental: JobRental, limit: str) -> bool:
-    """Whether the job's reaching this limit ends that rental."""
-    return limit != "runtime" or job.runtime_of(rental) is not None
+def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
+    """The open rentals that this limit ends. A runtime ends only those that have reached it.
+
+    A job that is saved is paused as one, but for the rentals that its runtime does not cover.
+    """
+    first = runtime_reached_at(job)
+    if limit != "runtime" or first is None:
+        return list(job.open_rentals)
+    by = max(first, now) + MINUTE  # Pods that were launched together end together.
+    due = [r for r in job.billing if (at := _runtime_ends_at(job, r)) and (is_saved or at <= by)]
+    return (
+        due if len(due) < len(job.billing) else [r for r in job.open_rentals if job.runtime_of(r)]
+    )
 
 
 def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limit, timedelta]]:
@@ -114,9 +127,12 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
 def runtime_reached_at(job: Job) -> datetime | None:
     if job.max_runtime is None:
         return None
-    timed = (rental for rental in job.billing if job.runtime_of(rental))
-    starts = [r.running_since - r.earlier_seconds * SECOND for r in timed if r.running_since]
-    return min(starts) + job.max_runtime if starts else None
+    return min(filter(None, (_runtime_ends_at(job, each) for each in job.billing)), default=None)
+
+
+def _runtime_ends_at(job: Job, rental: JobRental) -> datetime | None:
+    runtime, since = job.runtime_of(rental), rental.running_since
+    return since - rental.earlier_seconds * SECOND + runtime if runtime and since else None
 
 
 def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:

@@ -57,11 +57,12 @@ def gap(job: Job, now: datetime) -> str | None:
     """Why no pause could close now. A rental gets time for its agents to boot."""
     if not job.paths:
         return None
-    by_rental = _by_rental(job.agents.values())
+    agents = job.agents.values()
+    by_rental = _by_rental(a for a in agents if not a.replaced or now - a.heard_at < TIME_TO_BOOT)
     for rental in job.billing:
-        agents, since = by_rental[rental.id], max(rental.running_since or now, job.created_at)
-        has_booted = now - since >= TIME_TO_BOOT or len(agents) >= rental.containers
-        if has_booted and (why := _uncovered(rental, agents)):
+        own, since = by_rental[rental.id], max(rental.running_since or now, job.created_at)
+        has_booted = now - since >= TIME_TO_BOOT or len(own) >= rental.containers
+        if has_booted and (why := _uncovered(rental, own)):
             return why
     return _unfit(present(job), now)
 
@@ -124,7 +125,7 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
         is_early = not job.is_billing(agent.rental) and uptime_seconds * SECOND < _TIME_TO_BE_SEEN
         if len(saved) > 1 and is_early:
             return job
-        agent = _choose(job, agent, saved, taken)
+        agent = _choose(job, agent, saved, taken, now)
     elif agent.inherits and name_of(agent.inherits) == own and agent.inherits not in taken:
         if job.snapshotting or any(agent.member in each.members for each in job.snapshots):
             return job
@@ -138,15 +139,18 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
 def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
     """The saved members that it may be. Its own rental's is the only one, if there is one."""
     own, saved = agent.name or MAIN, archives.sources(job)
-    alike = [member for member in saved if name_of(member) == own]
-    here = [member for member in alike if saved[member].snapshot.members[member] == agent.rental]
+    older = {m: found for m in archives.vacated(job) if (found := archives.source(job, m))}
+    alike = {m: found for m, found in (saved | older).items() if name_of(m) == own}
+    here = [m for m, found in alike.items() if found.snapshot.members[m] == agent.rental]
     if alike or (agent.name and archives.source(job, own)):
-        return here[:1] or alike or [own]
+        return here[:1] or list(alike) or [own]
     # A job's only member is the same one when it gains or loses a name.
     return list(saved) if len(saved) == 1 and MAIN in (own, *map(name_of, saved)) else []
 
 
-def _choose(job: Job, agent: AgentSeen, saved: list[str], taken: set[str | None]) -> AgentSeen:
+def _choose(
+    job: Job, agent: AgentSeen, saved: list[str], taken: set[str | None], now: datetime
+) -> AgentSeen:
     own = agent.name or MAIN
     if free := [member for member in saved if name_of(member) == own and member not in taken]:
         found = archives.source(job, free[0])
@@ -155,7 +159,10 @@ def _choose(job: Job, agent: AgentSeen, saved: list[str], taken: set[str | None]
         return agent.but(member=free[0], inherits=MAIN if is_flawed and agent.name else None)
     names = (own if number == 1 else f"{own}.{number}" for number in itertools.count(1))
     member = next(name for name in names if name not in taken)
-    return agent.but(member=member, inherits=saved[0] if saved else None)
+    # Among several that all still bill, it can only be meant to replace one that has gone silent.
+    by_silence = sorted(job.agents.values(), key=lambda each: each.heard_at)
+    silent = (a.member for a in by_silence if a.member in saved and now - a.heard_at > TIME_TO_BOOT)
+    return agent.but(member=member, inherits=saved[0] if len(saved) == 1 else next(silent, None))
 
 
 def _is_live(job: Job, agent: AgentSeen, now: datetime) -> bool:

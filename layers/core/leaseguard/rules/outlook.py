@@ -116,7 +116,7 @@ def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
         stake = stakes.of_job(job, job.billing, "close")
         yield NextStep(what=f"End the time for collecting. {stake.fate}", at=plan.hard_at)
         return
-    told = stakes.at_limit(job, now)
+    told = stakes.at_limit(job, now, plan.limit)
     fate = f" {told.say(now)}" if told else ""
     if plan.acts_at is None:
         yield NextStep(

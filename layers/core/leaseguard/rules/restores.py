@@ -3,6 +3,7 @@
 An agent asks for its archive whenever it boots, and a hook is asked whenever a rental begins.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
@@ -26,10 +27,26 @@ def await_all(job: Job) -> Job:
     return job.but(awaited=awaited, agents=agents, hook_restore=None)
 
 
+def await_the_rest(job: Job) -> Job:
+    """The same for a job at rest, but for members that are back already on an unseen rental."""
+    early = {agent.key: agent for agent in restored_early(job)}
+    back = {name for agent in early.values() for name in (agent.member, agent.inherits)}
+    job = await_all(job)
+    awaited = tuple(member for member in job.awaited if member not in back)
+    return job.but(awaited=awaited, agents=job.agents | early)
+
+
+def restored_early(job: Job) -> list[AgentSeen]:
+    seen = {rental.id for rental in job.rentals if rental.state not in ("named", "waiting")}
+    return [agent for agent in job.agents.values() if agent.restored and agent.rental not in seen]
+
+
 def accept(job: Job) -> Job:
     """The owner takes what is on disk for the job's state, whatever was not restored."""
     agents = {key: agent.but(started_empty=False) for key, agent in job.agents.items()}
-    return job.but(awaited=(), agents=agents, hook_restore=None)
+    return _mark(job, [each.id for each in job.rentals], False).but(
+        awaited=(), agents=agents, hook_restore=None
+    )
 
 
 def source_of(job: Job, agent: AgentSeen) -> Source | None:
@@ -107,6 +124,7 @@ def hear_hook(
         return job.but(hook_restore=pending.but(asked=pending.asked or state is not None))
     snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
     is_whole = job.closed_over == snapshot.id and bool(job.awaited)
+    job = _mark(job, pending.rentals, False)
     job = job.but(hook_restore=None, awaited=(), unreleased=None)  # A restore ends a hook's hold.
     what = f"Job {job.id} was restored into {', '.join(pending.rentals)}"
     return _tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
@@ -116,16 +134,19 @@ def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
     if (source := archives.source(job, MAIN)) is None or job.snapshot_method is None:
         return job
     snapshot, resume, since = source.snapshot, job.resume, rental.running_since or now
-    if rental.earlier_seconds or rental.id in snapshot.rentals:
-        is_due = job.closed_over is not None and bool(job.awaited)
+    ran, is_whole = now - since, job.closed_over is not None and bool(job.awaited)
+    if rental.unrestored and not is_whole:
+        is_due, ran = True, ran + rental.earlier_seconds * SECOND
+    elif rental.earlier_seconds or rental.id in snapshot.rentals:
+        is_due = is_whole
     else:
-        is_due = since >= snapshot.created_at and not rental.by_hand
+        is_due = since >= snapshot.created_at
     if not (is_due or (resume and resume.rolls_back)):
         return job if job.hook_restore else job.but(awaited=())  # Its disk may be the newer.
     pending = job.hook_restore
     rentals = (*(pending.rentals if pending else ()), rental.id)
-    is_worked_on = now - since > WORKED_ON_AFTER and not (resume and resume.way != "owner")
-    late = f"{rental.id} had run for {say_span(now - since)} unseen, so the hook was not asked"
+    is_worked_on = ran > WORKED_ON_AFTER and not (resume and resume.way != "owner")
+    late = f"{rental.id} has run for {say_span(ran)} unrestored, so the hook was not asked"
     restore = HookRestore(
         id=resume.id if resume and not pending else f"{now:%Y%m%dT%H%M%SZ}-{len(rentals)}",
         snapshot=snapshot.id,
@@ -133,7 +154,13 @@ def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
         deadline=now + members.TIME_TO_BOOT + job.snapshot_method.timeout,
         error=late if is_worked_on else pending and pending.error,
     )
-    return job.but(hook_restore=restore.but(deadline=resume.deadline) if resume else restore)
+    restore = restore.but(deadline=resume.deadline) if resume else restore
+    return _mark(job, [rental.id], True).but(hook_restore=restore)
+
+
+def _mark(job: Job, rental_ids: Collection[str], unrestored: bool) -> Job:
+    rentals = (r.but(unrestored=unrestored) if r.id in rental_ids else r for r in job.rentals)
+    return job.but(rentals=tuple(rentals))
 
 
 def _restored(
@@ -172,24 +199,37 @@ def _started(
     """Its workload runs, and nothing was restored."""
     empty = report.empty_at_start
     if source is None:
-        is_wiped = agent.has_run and empty is not None and set(empty) >= set(job.paths)
-        if not is_wiped or not agent.earlier_boots or _was_warned(agent, now):
-            return job.with_agent(agent)
-        return job.with_agent(agent.but(warned_at=now)).telling(
-            "started_empty",
-            now,
-            f"{_who(job, agent)} has restarted with nothing in {', '.join(job.paths)}. There is "
-            "no snapshot, so whatever it had written there is lost.",
-            alert="normal",
-            remedies=[advice.offer("To save it from now on", advice.on_job("snapshot", job))],
-            rental=agent.rental,
-        )
+        return _started_unsaved(job.with_agent(agent), agent, empty, now)
     is_intact = empty is not None and not set(empty) & source.archive.filled
     if began < source.snapshot.created_at or (is_intact and not replaces(job, agent, now)):
         return _arrive(job, agent, source)
     if job.resume:
         return job.with_agent(agent.but(restore_error=UNRESTORED))
     return job.with_agent(agent.but(started_empty=True, restore_error=None))
+
+
+def _started_unsaved(
+    job: Job, agent: AgentSeen, empty: tuple[str, ...] | None, now: datetime
+) -> Job:
+    """No snapshot holds this member. That is news if it had state, or may be meant to."""
+    is_empty = empty is not None and set(empty) >= set(job.paths)
+    newest = archives.lineage(job)[:1]
+    if agent.has_run:
+        is_news = is_empty and bool(agent.earlier_boots)
+    else:
+        was_member = bool(newest) and (agent.name is None or agent.member in newest[0].members)
+        is_news = was_member and empty != () and not archives.source(job, agent.member)
+    if not is_news or _was_warned(agent, now):
+        return job
+    return job.with_agent(agent.but(warned_at=now)).telling(
+        "started_empty",
+        now,
+        f"{_who(job, agent)} has started with nothing in {', '.join(job.paths)}. There is no "
+        "snapshot of it, so anything that it had written there is lost.",
+        alert="normal",
+        remedies=[advice.offer("To save it from now on", advice.on_job("snapshot", job))],
+        rental=agent.rental,
+    )
 
 
 def _arrive(job: Job, agent: AgentSeen, source: Source) -> Job:

@@ -37,8 +37,8 @@ def request(
         _check_limits(job, clock, now)
     if asked.snapshot:
         job = _roll_back(job, asked, pods, now)
-    job = restores.await_all(job)
-    missing = _missing_rentals(job, pods)
+    job = restores.await_the_rest(job)
+    missing = _missing_rentals(job, (*pods, *{a.rental for a in restores.restored_early(job)}))
     launches = missing if job.launch_digest else ()
     way: Way = "start" if pods else "launch" if launches else "owner"
     job = _begin(
@@ -221,7 +221,7 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
         return () if pods else ("",)
     held = {agent.member for agent in job.agents.values() if agent.rental in pods}
     newest = archives.lineage(job)[0].members
-    rental_of = {m: newest.get(m, each.snapshot.members[m]) for m, each in saved.items()}
+    rental_of = {m: each.snapshot.members[m] for m, each in saved.items()} | newest
     started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
     names = {rental: members.name_of(m) for m, rental in rental_of.items() if rental not in started}
     count = max(len(names) + len(started) - len(pods), 0)
@@ -230,7 +230,8 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
 
 def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
     point = archives.restore_point(job)
-    was_restored = point and (job.hook is None or not resume.pods or job.closed_over)
+    by_hook = any(event.type == "job.restored" for event in job.unsaved)
+    was_restored = by_hook or any(agent.restored for agent in members.present(job))
     reason = (
         f"it was restored from snapshot {point.id}"
         if point and was_restored

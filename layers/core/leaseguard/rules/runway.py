@@ -16,6 +16,7 @@ from leaseguard.rules import advice, archives, by_hand, limits, stakes
 URGENT_UNDER = HOUR
 _CONSOLE = "https://console.akash.network"
 _RUNPOD_BILLING = "https://console.runpod.io/user/billing"
+_RUNPOD_SERVERLESS = "https://console.runpod.io/serverless"
 _WATCH = advice.offer("To see what spends it", advice.run("status"))
 _PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
 
@@ -140,9 +141,7 @@ def unexplained_usd_per_hour(account: RunPodAccount, view: View, funds: Funds) -
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO
 
 
-def unexplained_spend(
-    name: str, account: RunPodAccount, usd_per_hour: Decimal, now: datetime
-) -> Finding:
+def unexplained_spend(name: str, usd_per_hour: Decimal, now: datetime) -> Finding:
     return Finding(
         kind="unexplained_spend",
         account=name,
@@ -150,11 +149,10 @@ def unexplained_spend(
         as_of=now,
         summary=f"RunPod bills {name} for something that no pod, disk or volume explains.",
         remedies=(
+            advice.offer(f"Look for serverless workers at {_RUNPOD_SERVERLESS}."),
             advice.offer(
-                "To look for serverless workers", advice.elsewhere(by_hand.list_serverless(account))
-            ),
-            advice.offer(
-                "If this spend is meant, allow for it with other_usd_per_hour in the config."
+                "If this spend is meant, allow for it with other_usd_per_hour, and run "
+                "`leaseguard config push`."
             ),
         ),
         usd_per_hour=usd_per_hour,

@@ -76,8 +76,15 @@ def when(condition: str, stake: Stake) -> Stake:
 
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
     """A job never closes a network volume."""
-    own = (rental for rental in rentals if rental.kind != "volume")
-    return of(own, ending, archives.saved_at(job))
+    own = [rental for rental in rentals if rental.kind != "volume"]
+    stake = of(own, ending, archives.saved_at(job))
+    if stake.saved_at is None:
+        return stake
+    ids = {rental.id for rental in own}
+    unsaved = archives.never_saved(job, ids)
+    if unsaved and len(unsaved) == sum(agent.rental in ids for agent in job.agents.values()):
+        return stake.but(saved_at=None)
+    return stake.but(unsaved=tuple(unsaved))
 
 
 def of_loss(job: Job) -> Stake:
@@ -92,11 +99,12 @@ def of_part(saved_at: datetime | None) -> Stake:
     return Stake(fate=fate, erases=True, saved_at=saved_at)
 
 
-def at_limit(job: Job, now: datetime) -> Stake | None:
-    """None if it has no limit."""
+def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
+    """None if it has no limit. A runtime may end fewer of its rentals than a cap."""
     if job.cap_usd is None and job.runtime is None:
         return None
-    rentals = job.billing or job.stopped_pods
+    due = limits.ended_by(job, limit, now, is_saved=job.snapshot_method is not None)
+    rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
     ends = of_job(job, (rental.but(state="billing") for rental in rentals), "close")
     fate = _lower(ends.fate) if rentals else _ANY_RENTAL
     if job.snapshot_method:
@@ -104,7 +112,7 @@ def at_limit(job: Job, now: datetime) -> Stake | None:
     if job.limit_wins:
         later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" else ""
         return ends.but(fate=f"At its limit, {fate}{later}", erases=True)
-    if limits.at_limit(job) == "stop":
+    if rentals and limits.at_limit(job) == "stop":
         return ends.but(fate=f"At its limit, {fate}")
     runs_on = "it keeps running and funded, and you are paged, since ending it would erase it."
     if not rentals:

@@ -67,7 +67,7 @@ def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
             return job
     # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
     sooner = timer is None or wanted.due_at < timer.due_at
-    stake = None if wanted.cause == "collect" else stakes.at_limit(job, now)
+    stake = None if wanted.cause == "collect" else stakes.at_limit(job, now, wanted.cause)
     return job.but(operation=wanted, generation=job.generation + sooner).telling(
         "armed",
         now,

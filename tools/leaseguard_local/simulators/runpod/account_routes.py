@@ -41,11 +41,6 @@ def delete_volume(call: Call) -> Response:
     return Response(204)
 
 
-def list_endpoints(call: Call) -> Response:
-    """Serverless is staged as a rate alone, with no endpoint behind it."""
-    return page(call, "endpoints", [], views.volume_view)
-
-
 def list_queued(call: Call) -> Response:
     now = call.account.now
     return page(

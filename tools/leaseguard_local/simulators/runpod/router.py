@@ -49,7 +49,6 @@ ROUTES: list[tuple[str, str, dict[str, Handler]]] = [
         "network-volumes",
         {"GET": account_routes.get_volume, "DELETE": account_routes.delete_volume},
     ),
-    ("/serverless", "serverless", {"GET": account_routes.list_endpoints}),
     ("/billing", "billing", {"GET": history.account_history}),
     ("/billing/pods", "billing", {"GET": history.pod_history}),
     ("/billing/balance", "billing", {"GET": account_routes.get_balance}),
