@@ -4,6 +4,7 @@ import json
 import re
 import selectors
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -117,6 +118,10 @@ class _Server(ThreadingHTTPServer):
         for each in (self._bell, self._rope):
             each.close()
         self.server_close()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a caller may hang up at any time
+            super().handle_error(request, client_address)
 
     def _serve(self) -> None:
         """`serve_forever` polls for its end, which either delays each stop or burns a core."""
