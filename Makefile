@@ -7,13 +7,30 @@ READY := .venv/.ready
 # SAM's CLI holds back other packages, so it gets an environment of its own.
 SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
 
-.PHONY: demo test lint build soak bench openapi pins
+# Together these make each AWS call that any story makes, under each role that makes it.
+ON_MINISTACK := $(addprefix tests/stack/, \
+  test_alerts.py test_cli_deploying.py test_finish.py test_hooks.py test_passes.py test_report.py \
+  test_restores.py test_spend.py test_store.py test_tokens.py test_why.py \
+  test_admission.py::test_the_price_comes_from_the_catalogue_unless_it_is_given \
+  test_channels.py::test_a_dead_slack_hook_is_reported_by_email_once \
+  test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
+  test_resume.py::test_a_lost_job_resumes_from_its_rescue_by_hook)
+
+.PHONY: demo test test-ministack test-ministack-all lint build soak bench openapi pins
 
 demo: $(READY)
 	$(BIN)/leaseguard demo
 
+# A third worker keeps two cores busy while the agent's tests wait. Bytecode is compiled only once.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# `make test` keeps most of AWS in memory and skips sockets, for speed. These two do not.
+test-ministack: $(READY)
+	LEASEGUARD_TEST_TABLE=ministack $(BIN)/pytest -m "not slow" $(ON_MINISTACK)
+
+test-ministack-all: $(READY)
+	LEASEGUARD_TEST_TABLE=ministack $(BIN)/pytest -n 2 -m "not slow" tests/stack
 
 lint: $(READY)
 	$(BIN)/ruff check .
