@@ -174,6 +174,8 @@ for n in range(1, 8):
     for _ in range(12):
         file.write(b"w" * 200_000)
         time.sleep(0.03)
+    file.close()
+    time.sleep(0.15)
     file = open(f"data/shard{n}", "wb", buffering=0)
 file.close()""",
         1,

@@ -88,13 +88,14 @@ def test_the_runbook_has_each_kind_of_finding_once():
 
 
 def test_every_command_in_a_message_or_an_alarm_parses():
+    """Those in remedies are run, by `tests/stack/test_advice.py`."""
     texts = [file.read_text() for file in (*SOURCES, ROOT / "template.yaml")]
     texts = [re.sub(r'\A""".*?"""', "", text, flags=re.S) for text in texts]
     lines = {line for text in texts for line in re.findall(r"`leaseguard ([^`\n]+)`", text)}
     # A field of an f-string is a word of its own, or an optional flag at the end of one.
     filled = {re.sub(r"(?<=\S)\{(discard|whose)\}", "", line) for line in lines}
     named = {parse(re.sub(r"\{[^}]*\}", "1", line)) for line in filled if line[0].isalpha()}
-    assert named >= {"raise", "extend", "close", "release-brake", "hold", "akash grants", "doctor"}
+    assert named >= {"akash grants", "doctor"}
 
 
 def test_the_reference_has_every_command_option_and_exit_code():

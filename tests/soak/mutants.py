@@ -1,4 +1,4 @@
-"""Removes each check behind promises 1 to 7 in a copy of the source. A named test must notice."""
+"""Removes checks behind the promises, each in a copy of the source. A named test must notice."""
 
 import os
 import shutil
@@ -40,11 +40,36 @@ MUTANTS = (
         "test_leaks.py::test_a_lease_made_at_the_last_moment_saves_a_locked_deposit",
     ),
     Mutant(
+        1,
+        "a service's limit erases it",
+        "rules/limits.py",
+        'return job.limit_wins or at_limit(job) == "stop"',
+        "return job.limit_wins or job.snapshot_method is None",
+        "test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
+    ),
+    Mutant(
+        2,
+        "a volume needs no agent",
+        "rules/members.py",
+        "covered >= rental.persistent_volumes or",
+        "True or",
+        "test_members.py::test_a_path_that_misses_the_volume_blocks_the_pause_at_once",
+    ),
+    Mutant(
+        2,
+        "a workload that was killed in mid-write is clean",
+        "rules/saves.py",
+        "if save.upload and save.upload.unclean:",
+        "if False:",
+        "test_watched_restores.py::"
+        "test_a_workload_killed_in_mid_write_warrants_no_pause_and_displaces_nothing",
+    ),
+    Mutant(
         2,
         "a close needs no word that the workload is held",
         "rules/snapshots.py",
-        "        and attempt.held_at\n        and now - attempt.held_at <= FRESH_WORD\n",
-        "",
+        "save.held_at and now - save.held_at <= FRESH_WORD",
+        "True",
         "test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
     ),
     Mutant(
@@ -135,6 +160,23 @@ MUTANTS = (
         "cursor.but(failing_since=since,",
         "cursor.but(number=entry.number, failing_since=since,",
         "test_channels.py::test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing",
+    ),
+    Mutant(
+        7,
+        "an empty start is not noted",
+        "rules/restores.py",
+        "agent.but(started_empty=True, restore_error=None)",
+        "agent",
+        "test_watched_restores.py::"
+        "test_an_empty_start_is_a_finding_and_never_becomes_the_state_to_restore",
+    ),
+    Mutant(
+        10,
+        "a resume is advised with no room under the cap",
+        "rules/advice.py",
+        'if limit == "cap" or not limits.has_room(job, clock, now):',
+        "if False:",
+        "test_advice.py::test_a_remedy_works_and_ends_nothing_else",
     ),
 )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
@@ -252,5 +253,16 @@ def test_a_deployment_that_got_its_lease_since_the_last_pass_is_not_taken_for_em
     world.run(61)
     world.akash.add_lease("77", 1000)
     world.run(20)
+    answer = world.api.post(f"/v1/jobs/agent-1/{call}")
+    assert (answer.status_code, "erases all its files" in answer.text) == (409, True)
+
+
+@pytest.mark.parametrize("call", ["rentals/77/close", "finish"])
+def test_a_deployment_whose_agent_has_reported_is_not_empty_whatever_the_node_says(world, call):
+    env = world.service(snapshot={"paths": ["/data"]}, expect={"dseq": "77"})["pod_env"]
+    none = {"leases": [], "pagination": {"next_key": None, "total": "0"}}
+    world.akash.faults.append(Fault("leases/list", Response(200, none)))
+    Agent(world, env, world.akash.deploy("77", deposit=50_000_000), b"work")
+    world.run(61)
     answer = world.api.post(f"/v1/jobs/agent-1/{call}")
     assert (answer.status_code, "erases all its files" in answer.text) == (409, True)

@@ -81,7 +81,7 @@ def amend(
         labels=terms.labels(labels),
     )
     if changes is None:
-        raise BadInput("nothing to change; see `leaseguard amend --help`")
+        raise BadInput("nothing to change; give an option, such as --cap or --limit-wins")
     guard = login.connect()
     _change(guard, guard.job(job), yes, json, **changes)
 

@@ -9,6 +9,7 @@ from leaseguard_pod.writes import OpenFile
 
 RECENT_SECONDS = 5
 FAST_BYTES = 1 << 20  # in RECENT_SECONDS, which few logs reach
+BETWEEN_SHARDS_SECONDS = 0.5
 
 
 @dataclass
@@ -24,9 +25,10 @@ class Pace:
     def __init__(self, grace: float) -> None:
         self._longest_stall = max(grace, RECENT_SECONDS)
         self._files: Dict[Tuple[int, int], _Progress] = {}
+        self._closed_at = math.inf
 
     def follow(self, files: List[OpenFile]) -> bool:
-        """Returns whether any is still open."""
+        """Returns whether any is still open, or the next shard may be about to open."""
         now, known, self._files = time.monotonic(), self._files, {}
         for file in {each.inode: each for each in files if each.is_one_piece}.values():
             progress = known.get(file.inode)
@@ -42,6 +44,10 @@ class Pace:
             elif now - progress.since > RECENT_SECONDS:
                 progress = _Progress(file, now, progress.fast_at)
             self._files[file.inode] = progress
+        self._closed_at = math.inf if self._files else min(self._closed_at, now)
+        was_fast = any(each.fast_at > -math.inf for each in known.values())
+        if was_fast and 0 <= now - self._closed_at < BETWEEN_SHARDS_SECONDS:
+            self._files = known
         return bool(self._files)
 
     def fast_file(self) -> Optional[str]:

@@ -67,6 +67,7 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
         raise Refused(f"{record.id} belongs to job {job.id}, which is resuming; wait, or finish it")
     if record.id in drift.mounted:
         raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
+    seen = stakes.as_heard(seen, job)
     if stakes.close_takes_discard(seen, job) and not discard:
         stake = stakes.of([seen], "discard", archives.saved_at(job)).say(drift.now)
         raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')

@@ -26,6 +26,8 @@ def closable_as(record: RentalRecord, drift: Drift) -> Leak | None:
     account, known, seen = drift.account, drift.known, record.seen
     if seen is None or not record.is_open or record.doubt or known.damaged:
         return None
+    if stakes.as_heard(seen, known.job_of(record.id)) != seen:
+        return None
     if account.provider == "akash" and drift.is_locked_deposit(record, seen):
         return "locked_deposit" if account.locked_deposits == "close" else None
     if account.orphans != "close" or not drift.is_orphan(record, seen):

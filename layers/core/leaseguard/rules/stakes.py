@@ -6,9 +6,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from leaseguard.model.job import Job, JobRental
+from leaseguard.model.rental import Rental
 from leaseguard.model.stake import Stake
 from leaseguard.model.values import say_some
 from leaseguard.rules import archives, limits, members
@@ -19,6 +20,9 @@ Ending = Literal[
     "no_credit",  # RunPod ends everything.
     "past",  # It has ended, and its state shows how.
 ]
+
+
+Shown = TypeVar("Shown", Rental, JobRental)
 
 
 class Holding(Protocol):
@@ -69,6 +73,12 @@ def fate(rental: Holding, ending: Ending) -> Fate:
     return _fate_of_pod(rental, ending)
 
 
+def as_heard(rental: Shown, job: Job | None) -> Shown:
+    """A node may leave out a lease, but a deployment whose agent has reported surely has one."""
+    is_heard = job is not None and any(agent.rental == rental.id for agent in job.agents.values())
+    return rental.but(state="billing") if rental.state == "waiting" and is_heard else rental
+
+
 def when(condition: str, stake: Stake) -> Stake:
     """For an ending that can still be prevented."""
     return stake.but(fate=f"{condition}, {_lower(stake.fate)}")
@@ -76,7 +86,7 @@ def when(condition: str, stake: Stake) -> Stake:
 
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
     """A job never closes a network volume."""
-    own = [rental for rental in rentals if rental.kind != "volume"]
+    own = [as_heard(rental, job) for rental in rentals if rental.kind != "volume"]
     stake = of(own, ending, archives.saved_at(job))
     if stake.saved_at is None:
         return stake
@@ -127,7 +137,7 @@ def unsaved(job: Job) -> list[JobRental]:
     return [
         rental
         for rental in job.open_rentals
-        if rental.state in ("billing", "named")
+        if as_heard(rental, job).state in ("billing", "named")
         and rental.id not in closing
         and (job.snapshot_method or (rental.has_disk and not rental.can_stop))
     ]
