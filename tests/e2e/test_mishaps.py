@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from decimal import Decimal
 
@@ -169,7 +170,8 @@ def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp
 def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
     live.configure(agents={"top_up": {"daily_limit_usd": 10}})
     # A service's cap is monthly. This one is reached even in a month's first minute.
-    dseq, env = service(live, "app", tmp_path / "missing", deposit=650_000, cap_usd="0.001")
+    terms = {"cap_usd": "0.001", "discard": True}
+    dseq, env = service(live, "app", tmp_path / "missing", deposit=650_000, **terms)
     with container(env, tmp_path, WORKLOAD):
         until(lambda: live.job("app")["snapshot_error"] and starts(tmp_path))
         live.stack.invoke("TickBudgets")
@@ -208,7 +210,7 @@ def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(liv
     (data / "state").unlink()
     live.call("POST", "/jobs/victim/pause")
     table = live.stack.guard.table
-    until(lambda: (attempt := table.get(Job, "victim").snapshotting) and attempt.upload_id)
+    until(lambda: (attempt := table.get(Job, "victim").snapshotting) and attempt.begun)
 
     posing = our_env | {"AKASH_DEPLOYMENT_SEQUENCE": victim, "LEASEGUARD_JOB": "victim"}
     with container(posing, ours, WORKLOAD):
@@ -221,3 +223,34 @@ def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(liv
     token = {"authorization": f"Bearer {our_env['LEASEGUARD_POD_TOKEN']}"}
     for request in ("GET /jobs/victim", "GET /jobs/victim/snapshots", "POST /jobs/victim/finish"):
         assert live.api.request(*request.split(), headers=token).status_code == 403
+
+
+def test_two_services_are_paused_and_each_gets_its_own_files_back(live, tmp_path):
+    data = "/proc/self/cwd/data"  # This is one path, and a disk of its own for each member.
+    files = {"web": b"uploads", "db": b"rows"}
+
+    @contextmanager
+    def services(env, root):
+        with ExitStack() as running:
+            for name in files:
+                running.enter_context(
+                    container(env | {"LEASEGUARD_MEMBER": name}, root / name, WORKLOAD)
+                )
+            until(lambda: all(starts(root / name) for name in files))
+            yield
+
+    for name, content in files.items():
+        write(tmp_path / "old" / name / "data", {name: content})
+    old, env = service(live, "app", data)
+    with services(env, tmp_path / "old"):
+        until(lambda: len(live.job("app")["members"]) == 2)
+        live.call("POST", "/jobs/app/pause")
+        live.job_when("app", "paused")
+    assert not live.akash.is_billing(old)
+
+    new, env = live.akash.deploy(deposit=10**8), live.call("POST", "/jobs/app/attempts")["pod_env"]
+    live.call("PATCH", "/jobs/app", {"rentals": [new]})
+    with services(on_akash(env, new), tmp_path / "new"):
+        for name, content in files.items():
+            found = (tmp_path / "new" / name / "data").iterdir()
+            assert {file.name: file.read_bytes() for file in found} == {name: content}

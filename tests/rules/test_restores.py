@@ -4,7 +4,7 @@ import pytest
 
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.times import DAY, HOUR, MINUTE
-from leaseguard.rules import archives, resumes
+from leaseguard.rules import archives, members, resumes
 from tests.rules.story import HOOK, LAUNCH, service, with_pods, with_services
 
 
@@ -149,7 +149,7 @@ def test_naming_a_snapshot_over_unsaved_work_takes_discard():
     chosen = story.job.snapshots[0].id
     with pytest.raises(NotFound):
         story.resume(snapshot="other")
-    with pytest.raises(Refused, match="erases work"):
+    with pytest.raises(Refused, match="erases any work"):
         story.resume(snapshot=chosen)
     story.resume(snapshot=chosen, discard=True)
     story.starts("b")
@@ -229,7 +229,9 @@ def test_a_resume_that_lacks_a_member_leaves_the_others_running_and_pages():
 
 def test_a_pod_that_was_restored_just_before_the_resume_is_not_erased():
     story = paused(launch=LAUNCH)
-    agent = story.agent("b").runs()
+    agent = story.agent("b")
+    story.wait(members.TIME_TO_BE_SEEN)
+    agent.runs()
     story.resume()
     story.starts("b")
     agent.reports("running")

@@ -143,7 +143,7 @@ def test_a_member_that_was_never_saved_is_not_said_to_have_a_fresh_snapshot():
     story.begin("snapshot")
     db.uploads(state="failed")
     story.save(web)
-    assert stakes.of_job(story.job, [story.job.rental("db")], "close").saved_at is None
+    assert stakes.of_job(story.job, [story.job.rental("db")], "close").saved.at is None
 
 
 def test_a_runtime_threatens_no_pod_that_it_spares():

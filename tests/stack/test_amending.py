@@ -266,3 +266,66 @@ def test_a_deployment_whose_agent_has_reported_is_not_empty_whatever_the_node_sa
     world.run(61)
     answer = world.api.post(f"/v1/jobs/agent-1/{call}")
     assert (answer.status_code, "erases all its files" in answer.text) == (409, True)
+
+
+@pytest.mark.parametrize("jobs", ["ab", "aa", "aba"])
+@pytest.mark.parametrize("account", ["render", "agents"])
+def test_a_rental_that_moves_between_jobs_is_counted_once(world, account, jobs):
+    is_pod = account == "render"
+    rental = world.runpod.create_pod(cost="0.6") if is_pod else world.akash.deploy(deposit=10**8)
+    world.passes()
+    for job in jobs:
+        run(f"register {job} --account {account} --kind service --cap 100")
+        run(f"bind {job} --rental {rental}")
+        world.skip(HOUR)
+        world.passes()
+        run(f"release {job} --rental {rental}")
+        world.skip(HOUR)
+        world.passes()
+    total = sum(float(world.job(job)["spent_usd"]) for job in set(jobs))
+    assert total == pytest.approx(0.6 * (2 * len(jobs) - 1), abs=0.02)
+
+
+def test_amend_asks_before_it_drops_a_path_and_keeps_what_is_not_given(world):
+    world.service(snapshot={"paths": ["/data/web"], "timeout": "20m"})
+    assert "no longer saves /data/web" in run("amend agent-1 --snapshot-path /pg", 4).said
+    run("amend agent-1 --snapshot-path /data")
+    assert world.job("agent-1")["snapshot_method"]["timeout"] == "20m"
+    run("amend agent-1 --snapshot-timeout 1h")
+    assert world.job("agent-1")["snapshot_method"]["paths"] == ["/data"]
+
+
+def test_a_raise_during_a_collection_says_that_the_pod_still_stops(world):
+    stopped_at_its_cap(world)
+    run("collect render-1")
+    assert "leaseguard resume render-1" in run("raise render-1 500").said
+
+
+def test_an_attempt_on_a_running_service_says_that_both_will_bill(world):
+    world.service(rentals=[world.akash.deploy(deposit=10**8)])
+    world.passes()
+    assert "will bill beside that" in run("attempt agent-1").said
+
+
+def test_a_pod_that_is_registered_while_stopped_is_resumed(world):
+    pod = world.runpod.create_pod(cost="1", age_seconds=HOUR, volume=50)
+    world.runpod.stop_pod(pod)
+    world.passes()
+    run(f"register ft --account render --cap 10 --rental {pod}")
+    run("resume ft")
+    assert world.runpod.is_billing(pod)
+
+
+def test_a_stopped_pod_on_a_network_volume_is_to_be_started_at_runpod(world):
+    pod = world.runpod.create_pod(cost="1", network_volume=world.runpod.create_volume(9))
+    world.service("ft", account="render", rentals=[pod])
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.run(MINUTE + 5)
+    assert f"start {pod} at RunPod" in world.findings("lost")[0]["action"]
+
+
+def test_a_monthly_cap_that_no_month_can_reach_has_no_date(world):
+    world.service(rentals=[world.akash.deploy(deposit=10**9)], cap_usd="500", limit_wins=True)
+    world.passes()
+    assert world.job("agent-1")["stops_at"] is None

@@ -291,3 +291,78 @@ def test_an_agent_cannot_have_a_later_rental_write_elsewhere(world):
     agent.snapshot |= {"state": "uploaded", "paths": ["/data", "/etc"]}
     world.run(15)
     assert "other paths" in world.job("app")["snapshot_error"]
+
+
+def redeploy(world, env, data=False):
+    dseq = world.akash.deploy(deposit=10**8, volumes=(1, 1))
+    run(f"bind app --rental {dseq}")
+    agents = web_and_db(world, env, dseq, data=data)
+    world.run(MINUTE + 10)
+    return dseq, agents
+
+
+@pytest.mark.parametrize("survivor", [0, 1])
+@pytest.mark.parametrize("saved_first", [False, True])
+def test_after_two_leases_overlap_the_one_that_ran_last_is_restored(world, saved_first, survivor):
+    dseq, env = lease(world)
+    leases = [(dseq, web_and_db(world, env, dseq))]
+    world.passes()
+    if saved_first:
+        run("snapshot app")
+    leases.append(redeploy(world, env, data=not saved_first))
+    (last, (_, db)), (other, _) = leases[survivor], leases[1 - survivor]
+    db.data = b"rows since the move"
+    run("snapshot app")
+    for ended in (other, last):
+        world.akash.provider_close(ended)
+        world.passes()
+    _, (_, db) = redeploy(world, env)
+    world.skip(16 * MINUTE)
+    world.run(MINUTE + 10)
+    assert (db.data, world.findings("restore_failed")) == (b"rows since the move", [])
+
+
+def test_a_snapshot_that_never_held_the_database_is_no_comfort(world):
+    dseq, env = lease(world, volumes=(0, 1))
+    Agent(world, env, dseq, b"uploads", member="web", volumes=0)
+    world.passes()
+    run("snapshot app", 1)
+    caveat = "cover 0 of the 1 persistent volumes"
+    assert caveat in run("finish app --discard", 4, typed="n\n").said
+    world.akash.provider_close(dseq)
+    world.run(MINUTE + 10)
+    assert caveat in " ".join(world.emails("lost")[0].body.split())
+
+
+def test_a_chosen_snapshot_outlives_a_resume_whose_deploy_comes_late(world):
+    dseq, env = lease(world)
+    _, db = web_and_db(world, env, dseq)
+    world.passes()
+    run("snapshot app")
+    good, db.data = world.job("app")["snapshot"], b"corrupt"
+    run("pause app")
+    run(f"resume app --snapshot {good}")
+    world.skip(HOUR)
+    world.run(MINUTE + 10)
+    assert f"still goes back to {good}" in " ".join(world.emails("resume failed")[0].body.split())
+    assert redeploy(world, env)[1][1].data == b"rows"
+
+
+def test_people_hear_that_an_archive_with_no_name_goes_to_each_service(world):
+    dseq, env = lease(world, volumes=(1,))
+    Agent(world, env, dseq, b"rows", revision=1)
+    world.passes()
+    run("pause app")
+    assert [agent.data for agent in redeploy(world, env)[1]] == [b"rows", b"rows"]
+    assert "which may be another's" in " ".join(world.emails("restored")[0].body.split())
+
+
+def test_a_failed_snapshot_of_a_lost_lease_says_nothing_of_the_next(world):
+    dseq, env = lease(world)
+    web_and_db(world, env, dseq, flaw="fails")
+    world.passes()
+    run("snapshot app", 1)
+    world.akash.provider_close(dseq)
+    world.passes()
+    redeploy(world, env)
+    assert world.findings("snapshot_failed") == []

@@ -1,5 +1,6 @@
 """`leaseguard raise`, `extend` and `amend`."""
 
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 import typer
@@ -83,7 +84,11 @@ def amend(
     if changes is None:
         raise BadInput("nothing to change; give an option, such as --cap or --limit-wins")
     guard = login.connect()
-    _change(guard, guard.job(job), yes, json, **changes)
+    before = guard.job(job)
+    if method and (old := before.snapshot_method):
+        means = {} if snapshot_path or snapshot_hook else {"paths": old.paths, "hook": old.hook}
+        changes["snapshot"] = {"timeout": format_duration(old.timeout), **means, **method}
+    _change(guard, before, yes, json, **changes)
 
 
 def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
@@ -97,14 +102,22 @@ def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
 def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: Any) -> None:
     """A change that brings the job's end nearer, or makes it cost more data, is asked about."""
     after = guard.amend(before.id, preview=True, **changes)
-    if _is_stricter(before, after):
+    dropped = _dropped_paths(before, after)
+    if dropped or _is_stricter(before, after):
         due = after.pauses_at or after.stops_at
         when = "at once" if due and due <= utcnow() else f"at {tables.when(due)}"
         used = f"It has spent {tables.dollars(after.spent_usd)}, and "
         used += f"reaches a limit {when}." if due else "no limit is due."
         what = f"This gives job {before.id} {tables.limits(after)}."
+        if dropped:
+            what += f" It no longer saves {', '.join(dropped)}; to keep a path, give it again."
         confirm(what, [used, *filter(None, [after.at_stake])], yes)
     _print_limits(guard.amend(before.id, **changes), json)
+
+
+def _dropped_paths(before: JobStatus, after: JobStatus) -> list[str]:
+    old, new = (job.snapshot_method.paths if job.snapshot_method else () for job in (before, after))
+    return [path for path in old if not any(map(PurePosixPath(path).is_relative_to, new))]
 
 
 def _is_stricter(before: JobStatus, after: JobStatus) -> bool:
@@ -121,6 +134,6 @@ def _is_stricter(before: JobStatus, after: JobStatus) -> bool:
 def _print_limits(job: ChangedJob, json: bool) -> None:
     said = f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."
     rest = f"It is {job.state}. To see how it can go on, run `leaseguard why {job.id}`."
-    if any(rental.state == "stopped" for rental in job.meters):
+    if any(rental.state == "stopped" and rental.can_stop for rental in job.meters):
         rest = f"It is {job.state}. To go on, run `leaseguard resume {job.id}`."
     answer(job, json, said, *tables.cautions(job), *[rest] * (job.state in RESTING))

@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from leaseguard.model.documents import JobStatus, SnapshotStatus
-from leaseguard.model.stake import say_snapshot
-from leaseguard.model.times import say_span, utcnow
+from leaseguard.model.times import say_span
 from leaseguard.rules.retention import AFTER_FINISH
 from leaseguard_cli import binding, login, losses, options, tables, waiting
 from leaseguard_cli.exits import Failed
@@ -52,7 +51,9 @@ def resume(
     )
     if asked.awaits_deploy:  # Waiting here would only keep its owner from deploying.
         deploy = f"Run `leaseguard attempt {job}`, and deploy with the variables that it prints."
-        state = say_snapshot(asked.snapshot_at, utcnow())
+        state = "There is no snapshot."
+        if asked.snapshot_at:
+            state = f"It gets snapshot {asked.snapshot}, of {tables.when(asked.snapshot_at)}."
         answer(asked, json, f"Job {job} waits for a rental from you. {deploy} {state}")
         return
     _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"))

@@ -66,7 +66,11 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     return job
 
 
-def warnings(job: Job, launch: Launch | None) -> tuple[str, ...]:
+def warnings(job: Job, launch: Launch | None, *, is_launching: bool) -> tuple[str, ...]:
+    return (*terms.warnings(job, is_launching=is_launching), *_bypasses(job, launch))
+
+
+def _bypasses(job: Job, launch: Launch | None) -> tuple[str, ...]:
     """What in a launch would keep the job from being saved."""
     if not (job.paths and launch and launch.akash):
         return ()

@@ -49,11 +49,14 @@ def observe(
         after = job
         for place, record in enumerate(folded):
             bound = _bind_by_evidence(guard, record, job)
-            after, folded[place] = naming.check_at_first_sight(after, bound, view.clock, now)
+            after, folded[place] = naming.check_newcomer(
+                after, stored[place], bound, view.clock, now
+            )
         changed = [
             new
             for old, new in zip(stored, folded, strict=True)
-            if new is not old and (job.id in (new.job, old.job) or new.operation or old.operation)
+            if new is not old
+            and (job.id in (new.job, old.job, new.released_from) or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
         after, unsure = _follow(guard, after, stored, own, view.clock, now)

@@ -89,6 +89,15 @@ class JobRentalStatus(Document):
     spent_usd: Usd | None
     rate_usd_per_hour: Usd | None
     reason: str | None
+    can_stop: bool = False
+    snapshot_at: datetime | None = None  # The newest snapshot of this open rental was taken then.
+    snapshot_caveat: str | None = None  # This says what that leaves out.
+
+
+class MethodStatus(Document):
+    paths: tuple[str, ...]
+    hook: str | None
+    timeout: Duration
 
 
 class MemberStatus(Document):
@@ -118,6 +127,7 @@ class JobStatus(Document):
     at_stake: str | None = None  # What its limit keeps and erases, in words.
     pauses_at: datetime | None
     stops_at: datetime | None
+    snapshot_method: MethodStatus | None = None
     snapshot: str | None  # The one that a restore starts from.
     snapshot_at: datetime | None = None
     snapshotting: bool

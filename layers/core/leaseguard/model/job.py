@@ -156,12 +156,15 @@ class JobRental(Value):
     started: Decimal | None = None  # tick; tells one run of a pod from the next
     running_since: datetime | None = None
     earlier_seconds: int = 0  # the length of its earlier runs
+    prior_usd: Decimal = ZERO  # Other jobs have counted this much of it.
     funded_usd: Decimal = ZERO
     refund_usd: Decimal | None = None
     priced: bool = True
     has_disk: bool = False
     can_stop: bool = False
     has_volume: bool = False
+    volumes: tuple[str, ...] = ()  # The first release did not store their ids.
+    came_used: bool = False  # Its disk had been in use before, and no pause has saved it since.
     containers: int = 1
     persistent_volumes: int = 0
     manifest_hash: str | None = None

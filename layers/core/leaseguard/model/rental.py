@@ -126,12 +126,21 @@ class Funds(Value):
         return self.prepaid and self.balance_usd is not None and self.balance_usd <= 0
 
 
+class Counted(Value):
+    """What the jobs that have released a rental had counted of it."""
+
+    until: Decimal  # a tick
+    usd: Decimal
+    funded_usd: Decimal
+
+
 class RentalRecord(Subject):
     account: str
     id: str
     known_since: datetime
     job: str | None = None
     released_from: str | None = None  # Its mark no longer ties it to this job.
+    counted: Counted | None = None
     unchecked: bool = False  # It was named unseen, so it may have used up a limit already.
     seen: Rental | None = None  # None: the owner named it, and no read has shown it
     seen_with: str | None = None  # the identity that last saw it

@@ -22,6 +22,11 @@ Flaw = Literal[
 ]
 
 
+def name_of(member: str) -> str:
+    """Without the number that tells namesakes apart."""
+    return member.partition(".")[0]
+
+
 def _check_path(text: str) -> str:
     path = PurePosixPath(text)
     if path.root != "/" or len(path.parts) < 2 or ".." in path.parts or "\0" in text:

@@ -17,6 +17,7 @@ from leaseguard.model.money import ZERO, round_up
 from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import HOUR, SECOND, Clock, format_duration, say_span
+from leaseguard.model.values import say_some
 from leaseguard.rules import archives, by_hand, limits, meters, stakes
 from leaseguard.rules.stakes import Holding
 
@@ -84,16 +85,26 @@ def go_on(
         steps.append(extend(job, now))
     if can_write and job.stopped_pods:
         return offer("To go on", *steps, on_job("resume", job))
-    empty = "" if archives.saved_at(job) else "It starts empty."
     if can_write and job.launch_digest:
+        empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
         return offer("To go on with a new rental", *steps, on_job("resume", job), note=empty)
+    stopped = (each for each in job.rentals if each.state == "stopped")
+    if pods := say_some([each.id for each in stopped if each.id in job.last_running]):
+        if not steps:
+            return offer(f"To go on, start {pods} at RunPod.")
+        return offer("To go on", *steps, note=f"Then start {pods} at RunPod.")
     return redeploy("To go on", job, *steps)
 
 
 def redeploy(purpose: str, job: Job, *first: Step) -> Remedy:
-    start = "is restored from the snapshot" if archives.saved_at(job) else "starts empty"
+    start = "is restored from the snapshot" if archives.saved_at(job) else _say_empty(job)
     note = f"Deploy with the variables that it prints: the new rental {start}."
     return offer(purpose, *first, on_job("attempt", job), note=note)
+
+
+def _say_empty(job: Job) -> str:
+    has_volume = any(rental.has_volume for rental in job.rentals)
+    return "starts empty" + ", but for a network volume that it mounts" * has_volume
 
 
 def collect(job: Job) -> Remedy:

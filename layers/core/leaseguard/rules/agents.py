@@ -61,7 +61,7 @@ def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) ->
         )
     snapshot = _snapshot_order(job, report, clock, now)
     is_over = _is_closing(job, report.rental) or _outlives_its_close(job, report)
-    is_unplaced = bool(job.paths) and agent.member is None
+    is_unplaced = bool(job.paths) and (agent.member is None or _awaits_a_look(job, report))
     return Orders(
         interval_seconds=_interval(job, report, is_unplaced, clock, now).total_seconds(),
         deadline=deadline,
@@ -81,6 +81,8 @@ def restore(job: Job, report: Report, now: datetime) -> Restore | None:
     source = restores.source_of(job, agent)
     if source is None or not (is_waiting or report.phase in ("booting", "restoring", "ending")):
         return None
+    if _awaits_a_look(job, report):
+        return None
     paths = source.archive.paths
     if restores.replaces(job, agent, now):
         # An agent replaces its paths only once for each id, and a snapshot can be needed again.
@@ -89,6 +91,12 @@ def restore(job: Job, report: Report, now: datetime) -> Restore | None:
     if report.revision < 2:  # It would put an old journal beside a newer database.
         paths = tuple(path for path in paths if path in job.paths)
     return Restore(source.snapshot.id, source, "fill", paths) if paths else None
+
+
+def _awaits_a_look(job: Job, report: Report) -> bool:
+    uptime = min(report.uptime_seconds, 10**9) * SECOND
+    has_started = report.phase in ("running", "beside")
+    return not has_started and restores.awaits_a_look(job, job.agents[report.key], uptime)
 
 
 def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:

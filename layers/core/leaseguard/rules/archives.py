@@ -5,7 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import MOST_MEMBERS, Archive, Snapshot
+from leaseguard.model.snapshot import MOST_MEMBERS, Archive, Snapshot, name_of
+from leaseguard.model.stake import NOTHING_SAVED, Saved
+from leaseguard.model.values import say_some
 
 NEWEST_KEPT = 3
 
@@ -49,7 +51,20 @@ def sources(job: Job) -> dict[str, Source]:
     """For each member that it takes to bring the whole job back."""
     snapshots = lineage(job)
     members = dict.fromkeys((*snapshots[0].members, *job.awaited)) if snapshots else {}
-    return {member: found for member in members if (found := source(job, member))}
+    gone = superseded(job) if len(members) > 1 else ()
+    return {m: found for m in members if m not in gone and (found := source(job, m))}
+
+
+def superseded(job: Job) -> set[str]:
+    """The members of a service whose rentals ended while a namesake ran on, as after a move."""
+    if job.kind != "service":
+        return set()
+    last = {rental.id for rental in job.billing} or set(job.last_running)
+    over = {r.id for r in job.rentals if r.state in ("stopped", "idle", "ended")} - last
+    rental_of = {agent.member: agent.rental for agent in job.agents.values() if agent.member}
+    ran_on = {name_of(member) for member, rental in rental_of.items() if rental in last}
+    gone = {m for m, rental in rental_of.items() if rental in over and name_of(m) in ran_on}
+    return gone - set(job.awaited)
 
 
 def restore_point(job: Job) -> Snapshot | None:
@@ -71,12 +86,29 @@ def vacated(job: Job) -> list[str]:
     return [agent.member for agent in gone if agent.member and agent.member not in heirs]
 
 
-def never_saved(job: Job, rental_ids: Collection[str]) -> list[str]:
-    """The members of these rentals that no snapshot holds."""
-    agents = (
-        each for each in job.agents.values() if each.rental in rental_ids and not each.replaced
-    )
-    return [a.member for a in agents if a.member and not source(job, a.member, a.inherits)]
+def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
+    """A fresh snapshot is no comfort to a member, a pod or a path that it does not hold."""
+    if job is None or not job.snapshots or (point := restore_point(job)) is None:
+        return NOTHING_SAVED
+    agents = [a for a in job.agents.values() if a.rental in rental_ids and a.member]
+    found = {str(a): source(job, a.member, a.inherits) for a in agents if not a.replaced}
+    holders = [each.snapshot for each in found.values() if each]
+    lacks = [f"the files of {agent}" for agent, each in found.items() if each is None]
+    heard = {agent.rental for agent in agents}
+    for rental in (r for r in job.rentals if r.id in rental_ids and r.id not in heard):
+        own = [snapshot for snapshot in lineage(job) if rental.id in snapshot.rentals][:1]
+        holders += own
+        is_left_out = job.paths or (rental.state == "stopped" and rental.id not in job.last_running)
+        if not own and rental.started is not None and is_left_out:
+            lacks.append(f"the files of {rental.id}")
+    if found and not holders:
+        return Saved(caveat=f"No snapshot holds {say_some(lacks)}.")
+    point = min(holders, key=lambda snapshot: snapshot.created_at, default=point)
+    paths = {path for each in sources(job).values() for path in each.archive.paths}
+    lacks += [path for path in job.paths if path not in paths]
+    caveats = [f"It lacks {say_some(lacks)}."] if lacks else []
+    caveats += [f"It is not whole: {point.gap}."] if point.gap else []
+    return Saved(at=point.created_at, caveat=" ".join(caveats) or None)
 
 
 def add(job: Job, snapshot: Snapshot) -> Job:

@@ -177,7 +177,9 @@ def come_back(
         if any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
             reason += ", on the volume disk that it had; there is no snapshot of the rest"
         elif has_run:
-            reason += "; there is no snapshot, so it has started empty"
+            volume = " but for its network volume" * any(r.has_volume for r in job.billing)
+            reason += f"; there is no snapshot, so it has started empty{volume}"
+    job = job.but(snapshot_failure=None)  # That was about an earlier run.
     return move(job, trigger, reason, clock, now, alert=alert, remedies=remedies)
 
 
@@ -197,6 +199,8 @@ def _close_over_snapshot(job: Job, operation: Operation, reason: str) -> tuple[J
     agents = {
         k: a.but(has_run=False) for k, a in job.agents.items() if a.rental in operation.closing
     }
+    rentals = (r.but(came_used=False) if r.id in operation.closing else r for r in job.rentals)
+    job = job.but(rentals=tuple(rentals))
     snapshot, point = job.snapshots[-1], archives.restore_point(job)
     reason += f", and its state is in snapshot {snapshot.id}"
     if point and point.id != snapshot.id:
@@ -208,6 +212,8 @@ def _tell_failed_resume(job: Job, clock: Clock, now: datetime) -> Job:
     """Told only now, since no remedy works until what it started is closed."""
     again = advice.collect(job) if job.collection else advice.go_on(job, clock, now)
     intact = " Its snapshots are intact." if job.snapshots else ""
+    if job.rollback:
+        intact += f" It still goes back to {job.rollback.snapshot}, unless a resume names another."
     return job.telling(
         "resume_failed",
         now,

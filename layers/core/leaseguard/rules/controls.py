@@ -11,7 +11,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.operation import Cause
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, say_time
-from leaseguard.rules import advice, archives, rentals, sightings, stakes
+from leaseguard.rules import advice, rentals, sightings, stakes
 from leaseguard.rules.drift import Drift
 
 LONGEST_SNOOZE = 30 * DAY
@@ -69,7 +69,7 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
         raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
     seen = stakes.as_heard(seen, job)
     if stakes.close_takes_discard(seen, job) and not discard:
-        stake = stakes.of([seen], "discard", archives.saved_at(job)).say(drift.now)
+        stake = stakes.of_one(seen, "discard", job).say(drift.now)
         raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')
     # The close of a finish stays one, so that the rental is still counted to its job.
     cause: Cause = "finish" if current and current.cause == "finish" else "asked"

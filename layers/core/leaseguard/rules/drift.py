@@ -178,14 +178,14 @@ class Drift:
                 advice.offer("Start its workload again, and bring the inventory up to date."),
                 advice.offer("To see how it ended", advice.why(record)),
             ],
-            stake=stakes.of([seen], "past", archives.saved_at(job)) if seen and ran else None,
+            stake=stakes.of_one(seen, "past", job) if seen and ran else None,
             locked=locked,
         )
 
     def _lost_part(self, record: RentalRecord) -> Finding | None:
         if not (record.seen and record.is_open and record.seen.lost_parts):
             return None
-        saved_at = archives.saved_at(self.known.job_of(record.id))
+        saved = archives.saved(self.known.job_of(record.id), [record.id])
         return self._finding(
             "lost",
             record,
@@ -194,7 +194,7 @@ class Drift:
                 advice.offer("Start that group again, or deploy its services anew."),
                 advice.offer("To see what is left", advice.why(record)),
             ],
-            stake=stakes.of_part(saved_at),
+            stake=stakes.of_part(saved),
             urgent=True,
         )
 
@@ -237,10 +237,13 @@ class Drift:
     def _orphan(self, record: RentalRecord, seen: Rental) -> Finding:
         meter = seen.meter
         spent = to_usd(meter.spent_at(self.clock.tick_at(self.now)), meter.denom)
+        jobs = self.known.jobs.values() if seen.kind == "volume" else ()
+        users = [job.id for job in jobs if any(seen.id in each.volumes for each in job.rentals)]
+        needed = f" Job {say_some(users)} ran on it, and may need it to go on." if users else ""
         return self._finding(
             "orphan",
             record,
-            "is in no job and no inventory.",
+            f"is in no job and no inventory.{needed}",
             [advice.protect("If it is yours", record), *self._close("If nobody needs it", record)],
             usd_per_hour=self.clock.hourly(meter.rate_usd) if meter.rate_usd else None,
             cost_usd=spent if seen.started is not None else None,
@@ -312,9 +315,7 @@ class Drift:
             record,
             "is being taken back by its provider.",
             remedies,
-            stake=stakes.when(
-                "At the deadline", stakes.of([seen], "discard", archives.saved_at(job))
-            ),
+            stake=stakes.when("At the deadline", stakes.of_one(seen, "discard", job)),
             runs_out_at=seen.reclaim_at,
             urgent=seen.reclaim_at - self.now < 60 * MINUTE,
         )

@@ -34,7 +34,9 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     elif job.state == "resuming":
         job = resumes.check(job, clock, now)
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
-        job = job.but(last_running=tuple(rental.id for rental in before.billing))
+        # A pod that was named while stopped is the one to start.
+        last = before.billing or (each for each in job.rentals if each.state == "stopped")
+        job = job.but(last_running=tuple(rental.id for rental in last))
         job = _after_last_rental(job, before, clock, now)
     elif job.state in ("running", "pausing"):
         job = _tell_losses(job, before, now)

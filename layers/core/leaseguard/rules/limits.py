@@ -120,7 +120,8 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
         return now if left <= 0 else None
     at = now + clock.span_of(left / rate)
     if job.kind == "service" and at >= next_month(now):
-        return next_month(now) + clock.span_of(cap / rate)  # its cap starts afresh
+        at = next_month(now) + clock.span_of(cap / rate)  # Its cap starts afresh.
+        return at if at < next_month(next_month(now)) else None
     return at
 
 

@@ -12,24 +12,20 @@ from datetime import datetime
 
 from leaseguard.model.agent import AgentSeen, Report
 from leaseguard.model.job import MEMBER, Job, JobRental
-from leaseguard.model.snapshot import MAIN, MOST_MEMBERS
+from leaseguard.model.snapshot import MAIN, MOST_MEMBERS, name_of
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.rules import archives
 
 SLOWEST_AGENT = 2 * MINUTE  # between its reports
 TIME_TO_BOOT = 15 * MINUTE
 _LATE_REPORT = 15 * SECOND  # A report can be this long on its way.
-_TIME_TO_BE_SEEN = 3 * MINUTE
+TIME_TO_BE_SEEN = 3 * MINUTE
 _EARLIER_BOOTS_KEPT = 6
 
 
 def present(job: Job) -> list[AgentSeen]:
     billing = {rental.id for rental in job.billing}
     return [each for each in job.agents.values() if each.rental in billing and not each.replaced]
-
-
-def name_of(member: str) -> str:
-    return member.partition(".")[0]
 
 
 def hear(job: Job, report: Report, now: datetime) -> Job:
@@ -122,7 +118,7 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
     if agent.member is None:
         saved = _saved_as(job, agent)
         # Which of several is to be replaced shows only once a pass has read their rentals.
-        is_early = not job.is_billing(agent.rental) and uptime_seconds * SECOND < _TIME_TO_BE_SEEN
+        is_early = not job.is_billing(agent.rental) and uptime_seconds * SECOND < TIME_TO_BE_SEEN
         if len(saved) > 1 and is_early:
             return job
         agent = _choose(job, agent, saved, taken, now)
@@ -143,9 +139,13 @@ def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
     alike = {m: found for m, found in (saved | older).items() if name_of(m) == own}
     here = [m for m, found in alike.items() if found.snapshot.members[m] == agent.rental]
     if alike or (agent.name and archives.source(job, own)):
-        return here[:1] or list(alike) or [own]
+        return here[:1] or sorted(alike, key=lambda m: not _ran_last(job, m)) or [own]
     # A job's only member is the same one when it gains or loses a name.
     return list(saved) if len(saved) == 1 and MAIN in (own, *map(name_of, saved)) else []
+
+
+def _ran_last(job: Job, member: str) -> bool:
+    return any(a.member == member and a.rental in job.last_running for a in job.agents.values())
 
 
 def _choose(
@@ -197,7 +197,10 @@ def _unfit(agents: list[AgentSeen], now: datetime) -> str | None:
 
 def _uncovered(rental: JobRental, agents: list[AgentSeen]) -> str | None:
     if not agents:
-        return f"no agent has been heard in {rental.id}; start it under the agent, with pod_env"
+        return (
+            f"no agent has been heard in {rental.id}; copy its files off, since a change erases "
+            "all but its volumes, and then start it under the agent, with pod_env"
+        )
     covered = sum(agent.volumes or 0 for agent in agents)
     # An older agent cannot tell what it covers. That will do only if every container has one.
     cannot_tell = any(agent.volumes is None for agent in agents)

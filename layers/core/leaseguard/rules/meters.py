@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
-from leaseguard.model.rental import Meter, Recount, Rental, RentalRecord
+from leaseguard.model.rental import Counted, Meter, Recount, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock, month_of, next_month
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
@@ -61,6 +61,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
             job, old.but(kind="volume", state="ended", reason="a volume is not metered"), []
         )
 
+    if record.counted and old.state in ("named", "ended") and seen.state != "ended":
+        old = _take_over(old, record.counted)
     boundary = _boundary(old, seen, clock.tick_at(now))
     banked = list(_split(old, clock, boundary))
     new = _rerun(old, seen, boundary, clock).but(
@@ -70,6 +72,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         has_disk=seen.has_disk,
         can_stop=seen.can_stop,
         has_volume=seen.has_volume,
+        volumes=seen.volumes,
+        came_used=old.came_used or (old.state == "named" and _has_used_disk(seen, clock)),
         containers=seen.containers,
         persistent_volumes=seen.persistent_volumes,
         manifest_hash=seen.manifest_hash if job.paths else None,
@@ -84,7 +88,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         new = new.but(reason=reason, ended_by="guard")
     if correction := _correction(new, seen):
         # What a rental had spent before we met it belongs to the month that it began in.
-        first_sight = old.state == "named" and seen.created is not None
+        first_sight = old.state == "named" and seen.created is not None and not record.counted
         month = month_of(clock.time_at(seen.created or ZERO) if first_sight else now)
         banked.append((month, correction))
         new = new.but(banked_usd=new.banked_usd + correction)
@@ -98,6 +102,11 @@ def as_ended(record: RentalRecord, now: datetime) -> RentalRecord:
     """The rental as a job sees it that lets it go: its meter ends here, with no refund."""
     seen = record.seen and record.seen.but(state="ended", meter=Meter())
     return record.but(seen=seen, ended_at=now, doubt=None, closed=True)
+
+
+def counted(line: JobRental) -> Counted:
+    usd = line.prior_usd + line.banked_usd
+    return Counted(until=line.since, usd=usd, funded_usd=line.funded_usd)
 
 
 def give_back(job: Job, recount: Recount, end: datetime) -> Job:
@@ -122,11 +131,27 @@ def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
     return seen.marker != job.id and (line.by_hand or (seen.created is not None and is_older))
 
 
+def _has_used_disk(seen: Rental, clock: Clock) -> bool:
+    """A pod that was made long before its present run has had an earlier one."""
+    if not (seen.kind == "pod" and seen.has_disk and seen.created and seen.started):
+        return False
+    return seen.state == "stopped" or clock.span_of(seen.started - seen.created) > BY_HAND_BEFORE
+
+
+def _take_over(line: JobRental, counted: Counted) -> JobRental:
+    """It goes on from where the job that released it left off."""
+    return line.but(
+        since=max(line.since, counted.until),
+        prior_usd=counted.usd - line.banked_usd,
+        funded_usd=max(line.funded_usd, counted.funded_usd),
+    )
+
+
 def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
     """Where the old line ends. An end that the provider does not date counts until now."""
     if seen.state != "billing":
         tick = min(tick, seen.stopped or tick)
-    elif seen.started != old.started:
+    elif seen.started != old.started or old.state == "ended":
         tick = min(tick, seen.started or tick)
     return max(tick, old.since)
 
@@ -158,7 +183,7 @@ def _correction(line: JobRental, seen: Rental) -> Decimal:
     if seen.state == "billing":
         paid += (meter.rate or ZERO) * (line.since - meter.since)
     usd = to_usd(paid, meter.denom)
-    return ZERO if usd is None else (usd - line.banked_usd).quantize(_PRECISION)
+    return ZERO if usd is None else (usd - line.prior_usd - line.banked_usd).quantize(_PRECISION)
 
 
 def _follow_escrow(

@@ -39,14 +39,20 @@ def name(
     return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
 
 
-def check_at_first_sight(
-    job: Job, record: RentalRecord, clock: Clock, now: datetime
+def check_newcomer(
+    job: Job, before: RentalRecord, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
-    """A naming that would have been refused, had the rental been seen, is taken back."""
-    if not (record.unchecked and record.seen and record.job == job.id):
+    """One that was named unseen, or got the mark late, is left out if it has used up a limit."""
+    if record.job != job.id or record.seen is None:
         return job, record
-    record = record.but(unchecked=False)
-    why = _used_up(job, [record], clock, record.known_since) if job.state != "closing" else None
+    was = before.seen
+    if was and was.kind == "pod" and before.job != job.id and was.marker != job.id:
+        job, at = _with_hand_started(job, record.id), now
+    elif record.unchecked:
+        record, at = record.but(unchecked=False), record.known_since
+    else:
+        return job, record
+    why = _used_up(job, [record], clock, at) if job.state != "closing" else None
     if why is None:
         return job, record
     job, unseen = _let_go(job, record.but(seen=None), clock, now)
@@ -73,6 +79,11 @@ def release(
     return _let_go(job, record, clock, now)
 
 
+def _with_hand_started(job: Job, pod_id: str) -> Job:
+    line = JobRental(id=pod_id, kind="pod", by_hand=True)
+    return job if job.rental(pod_id) else job.but(rentals=(*job.rentals, line))
+
+
 def _let_go(
     job: Job, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
@@ -81,6 +92,8 @@ def _let_go(
     job = lifecycle.observe(job, [meters.as_ended(record, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
     told = record.telling("released", now, message)
+    if record.seen and (line := job.rental(record.id)):
+        told = told.but(counted=meters.counted(line))
     return job, told.but(job=None, released_from=job.id, unchecked=False)
 
 

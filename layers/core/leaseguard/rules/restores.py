@@ -4,7 +4,7 @@ An agent asks for its archive whenever it boots, and a hook is asked whenever a 
 """
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
 from leaseguard.model.event import Alert
@@ -54,12 +54,20 @@ def source_of(job: Job, agent: AgentSeen) -> Source | None:
     return found if found and found.archive.filled else None
 
 
+def awaits_a_look(job: Job, agent: AgentSeen, uptime: timedelta) -> bool:
+    """Only a read shows whether a pod has a network volume, or an old disk with other work."""
+    is_due = not agent.started_boot and source_of(job, agent) is not None
+    return is_due and _is_unseen_pod(job, agent) and uptime < members.TIME_TO_BE_SEEN
+
+
 def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
     """A disk that may be newer than the snapshot is only filled in."""
     resume, rental = job.resume, job.rental(agent.rental)
-    if resume and resume.rolls_back and not agent.restored:
+    if _is_unseen_pod(job, agent):
+        return False
+    if rental and _is_rolled_back(job, rental) and not agent.restored:
         return True
-    if agent.has_run or any(each.has_volume for each in job.rentals):
+    if agent.has_run or (rental and (rental.has_volume or rental.came_used)):
         return False
     if resume and (resume.way != "owner" or rental is None):
         return True
@@ -80,9 +88,9 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     if is_new and result and result.state == "failed":
         job = job.with_agent(agent.but(restore_error=f"the restore failed ({result.error})"))
     elif is_new and result and source:
-        job = _restored(job, agent.but(started_boot=report.boot), result, source, now)
+        job = _restored(job, agent, report.boot, result, source, now)
     elif is_new and report.phase == "running":
-        job = _started(job, agent.but(started_boot=report.boot), report, source, began, now)
+        job = _started(job, agent, report, source, began, now)
     agent = job.agents[report.key]
     worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
     if worked and not (job.resume and agent.restore_error):
@@ -130,6 +138,33 @@ def hear_hook(
     return _tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
 
 
+def _is_unseen_pod(job: Job, agent: AgentSeen) -> bool:
+    rental = job.rental(agent.rental)
+    return job.provider == "runpod" and (rental is None or rental.state == "named")
+
+
+def _is_rolled_back(job: Job, rental: JobRental) -> bool:
+    """Whether the owner, on naming a snapshot, was asked about the disks of this rental."""
+    resume = job.resume
+    if resume is None or not resume.rolls_back or rental.id in resume.old:
+        return False
+    known = (each for each in job.rentals if each.id in (*resume.old, *resume.pods))
+    volumes = {volume for each in known for volume in each.volumes}
+    return rental.id in resume.pods or (not rental.came_used and volumes >= set(rental.volumes))
+
+
+def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
+    """Whether files in its paths did not come from the saved state. Ask before it has started."""
+    own, saved_on = job.rental(agent.rental), source.snapshot.members[source.archive.member]
+    if agent.started_boot is not None or agent.rental == saved_on:
+        return False
+    if own and own.has_volume and (saved := job.rental(saved_on or "")) and saved.has_volume:
+        return not set(own.volumes) >= set(saved.volumes)
+    here = (each for each in job.agents.values() if each.rental == agent.rental and each.replaced)
+    renamed = (each for each in here if each.name is None or (own and own.kind == "pod"))
+    return all(each.started_boot is None for each in renamed)
+
+
 def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
     if (source := archives.source(job, MAIN)) is None or job.snapshot_method is None:
         return job
@@ -141,12 +176,13 @@ def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
         is_due = is_whole
     else:
         is_due = since >= snapshot.created_at
-    if not (is_due or (resume and resume.rolls_back)):
+    if not (is_due or _is_rolled_back(job, rental)):
         return job if job.hook_restore else job.but(awaited=())  # Its disk may be the newer.
     pending = job.hook_restore
     rentals = (*(pending.rentals if pending else ()), rental.id)
     is_worked_on = ran > WORKED_ON_AFTER and not (resume and resume.way != "owner")
-    late = f"{rental.id} has run for {say_span(ran)} unrestored, so the hook was not asked"
+    is_worked_on |= rental.came_used and not _is_rolled_back(job, rental)
+    late = f"{rental.id} has been in use unrestored, so the hook was not asked to overwrite it"
     restore = HookRestore(
         id=resume.id if resume and not pending else f"{now:%Y%m%dT%H%M%SZ}-{len(rentals)}",
         snapshot=snapshot.id,
@@ -164,19 +200,29 @@ def _mark(job: Job, rental_ids: Collection[str], unrestored: bool) -> Job:
 
 
 def _restored(
-    job: Job, agent: AgentSeen, result: RestoreReport, source: Source, now: datetime
+    job: Job, agent: AgentSeen, boot: str, result: RestoreReport, source: Source, now: datetime
 ) -> Job:
     snapshot = next((s for s in job.snapshots if result.id.startswith(s.id)), source.snapshot)
     source, is_awaited = source._replace(snapshot=snapshot), source.archive.member in job.awaited
-    is_replaced = replaces(job, agent, now)
+    is_replaced, written = replaces(job, agent, now), result.written
     is_whole = is_awaited and job.closed_over == snapshot.id
-    job = _arrive(job, agent.but(started_empty=agent.started_empty and not is_replaced), source)
-    who, written = _who(job, agent), result.written
+    # An agent of the first release does not say which paths it has filled.
+    unwritten = source.archive.filled & set(job.paths) - set(written or ())
+    kept = [] if is_replaced and written is None else sorted(unwritten)
+    is_unrestored = bool(kept) and _is_foreign(job, agent, source)
+    started_empty = is_unrestored or (agent.started_empty and not is_replaced)
+    job = _arrive(job, agent.but(started_boot=boot, started_empty=started_empty), source)
+    who = _who(job, agent)
+    if is_unrestored:
+        return job  # Its finding tells of this.
     if is_replaced or not agent.has_run:
-        kept = sorted(source.archive.filled - set(written)) if written is not None else []
-        if set(kept) & set(job.paths):
+        if kept and written is not None:
             found = f"{who} keeps the files that it found in {kept[0]}, and was otherwise restored"
             return _tell(job, found, source, is_whole and agent.rental in snapshot.rentals, now)
+        heirs = [a for a in job.agents.values() if a.rental == agent.rental and a.inherits == MAIN]
+        if agent.inherits == MAIN and len(heirs) > 1:
+            guess = f"{who} got the archive of an agent with no name, which may be another's,"
+            return _tell(job, guess, source, False, now)
         return _tell(job, f"{who} was restored", source, is_whole, now)
     if written == ():
         return job
@@ -197,11 +243,14 @@ def _started(
     now: datetime,
 ) -> Job:
     """Its workload runs, and nothing was restored."""
-    empty = report.empty_at_start
+    empty, is_foreign = report.empty_at_start, source and _is_foreign(job, agent, source)
+    agent = agent.but(started_boot=report.boot)
     if source is None:
         return _started_unsaved(job.with_agent(agent), agent, empty, now)
     is_intact = empty is not None and not set(empty) & source.archive.filled
-    if began < source.snapshot.created_at or (is_intact and not replaces(job, agent, now)):
+    if began < source.snapshot.created_at or (
+        is_intact and not (is_foreign or replaces(job, agent, now))
+    ):
         return _arrive(job, agent, source)
     if job.resume:
         return job.with_agent(agent.but(restore_error=UNRESTORED))

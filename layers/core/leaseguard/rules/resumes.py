@@ -8,8 +8,9 @@ from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.operation import Operation
-from leaseguard.model.snapshot import MAIN, Rollback
+from leaseguard.model.snapshot import MAIN, Rollback, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
+from leaseguard.model.values import say_some
 from leaseguard.rules import advice, archives, closes, limits, members, restores, stakes
 from leaseguard.rules.job_states import move
 
@@ -130,9 +131,7 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     new_disks_only = resume.way == "launch" and not set(ids) & set(resume.old)
     operation = Operation(cause="failed_resume", due_at=now, discard=new_disks_only)
     job = closes.start(job, operation, "discard", ids, now)
-    job = job.but(
-        generation=job.generation + 1, rollback=None if resume.rolls_back else job.rollback
-    )
+    job = job.but(generation=job.generation + 1)
     stake = stakes.of_job(job, closes.left_to_close(job), "discard" if new_disks_only else "close")
     job = move(
         job,
@@ -204,12 +203,15 @@ def _begin(
 def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
     if not any(snapshot.id == asked.snapshot for snapshot in archives.usable(job)):
         raise NotFound(f"snapshot: job {job.id} has none of that id to restore; list its snapshots")
-    on_volume = any(rental.has_volume for rental in job.rentals)
-    if (pods or on_volume) and job.closed_over is None and not asked.discard:
-        disks = ", ".join(pods) or "its network volume"
+    saved = {id_ for each in job.snapshots if each.id == job.closed_over for id_ in each.rentals}
+    # Anybody may have written to a network volume while the job was at rest.
+    volumes = ["its network volume"] * any(rental.has_volume for rental in job.rentals)
+    disks = [*(pod for pod in pods if pod not in saved), *volumes]
+    if disks and not asked.discard:
         raise Refused(
-            f"discard: that snapshot replaces the job's paths on {disks}, which erases work that "
-            'is in no snapshot. Resume without naming one, or send {"discard": true}'
+            f"discard: that snapshot replaces the job's paths on {say_some(disks)}, which erases "
+            "any work there that is in no snapshot. Resume without naming one, or send "
+            '{"discard": true}'
         )
     return job.but(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
 
@@ -220,10 +222,11 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
     if not saved:
         return () if pods else ("",)
     held = {agent.member for agent in job.agents.values() if agent.rental in pods}
-    newest = archives.lineage(job)[0].members
+    gone = archives.superseded(job)
+    newest = {m: rental for m, rental in archives.lineage(job)[0].members.items() if m not in gone}
     rental_of = {m: each.snapshot.members[m] for m, each in saved.items()} | newest
     started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
-    names = {rental: members.name_of(m) for m, rental in rental_of.items() if rental not in started}
+    names = {rental: name_of(m) for m, rental in rental_of.items() if rental not in started}
     count = max(len(names) + len(started) - len(pods), 0)
     return tuple("" if name == MAIN else name for name in names.values())[:count]
 
@@ -231,7 +234,7 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
 def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
     point = archives.restore_point(job)
     by_hook = any(event.type == "job.restored" for event in job.unsaved)
-    was_restored = by_hook or any(agent.restored for agent in members.present(job))
+    was_restored = by_hook or any(a.restored and not a.started_empty for a in members.present(job))
     reason = (
         f"it was restored from snapshot {point.id}"
         if point and was_restored

@@ -11,7 +11,7 @@ from leaseguard.model.money import USD, ZERO, say_rounded_up
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Funds, Rental, View
 from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
-from leaseguard.rules import advice, archives, by_hand, limits, stakes
+from leaseguard.rules import advice, by_hand, limits, stakes
 
 URGENT_UNDER = HOUR
 _CONSOLE = "https://console.akash.network"
@@ -65,9 +65,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             job=job.id if job else None,
             as_of=now,
             summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow.",
-            stake=stakes.when(
-                "If it runs dry", stakes.of([rental], "discard", archives.saved_at(job))
-            ),
+            stake=stakes.when("If it runs dry", stakes.of_one(rental, "discard", job)),
             remedies=_refill(account, rental, enough),
             urgent=runway < URGENT_UNDER,
             runs_out_at=view.clock.time_at(

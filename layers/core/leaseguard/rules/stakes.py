@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.rental import Rental
-from leaseguard.model.stake import Stake
+from leaseguard.model.stake import NOTHING_SAVED, Saved, Stake
 from leaseguard.model.values import say_some
 from leaseguard.rules import archives, limits, members
 
@@ -50,14 +50,14 @@ class Fate(NamedTuple):
     kept: str = ""
 
 
-def of(rentals: Iterable[Holding], ending: Ending, saved_at: datetime | None = None) -> Stake:
+def of(rentals: Iterable[Holding], ending: Ending, saved: Saved = NOTHING_SAVED) -> Stake:
     alike: dict[tuple[str, Fate], list[str]] = defaultdict(list)
     for rental in rentals:
         label = f'{rental.id} ("{rental.name}")' if rental.name else rental.id
         alike[(rental.kind or "rental").replace("_", " "), fate(rental, ending)].append(label)
     sentences = (_say(*kind, labels, ending == "past") for kind, labels in alike.items())
     erases = any(each.erased for _, each in alike)
-    return Stake(fate=" ".join(sentences), erases=erases, saved_at=saved_at)
+    return Stake(fate=" ".join(sentences), erases=erases, saved=saved)
 
 
 def fate(rental: Holding, ending: Ending) -> Fate:
@@ -87,14 +87,11 @@ def when(condition: str, stake: Stake) -> Stake:
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
     """A job never closes a network volume."""
     own = [as_heard(rental, job) for rental in rentals if rental.kind != "volume"]
-    stake = of(own, ending, archives.saved_at(job))
-    if stake.saved_at is None:
-        return stake
-    ids = {rental.id for rental in own}
-    unsaved = archives.never_saved(job, ids)
-    if unsaved and len(unsaved) == sum(agent.rental in ids for agent in job.agents.values()):
-        return stake.but(saved_at=None)
-    return stake.but(unsaved=tuple(unsaved))
+    return of(own, ending, archives.saved(job, {rental.id for rental in own}))
+
+
+def of_one(rental: Holding, ending: Ending, job: Job | None) -> Stake:
+    return of([rental], ending, archives.saved(job, [rental.id]))
 
 
 def of_loss(job: Job) -> Stake:
@@ -103,10 +100,10 @@ def of_loss(job: Job) -> Stake:
     return of_job(job, (each for each in last if each.id not in job.released), "past")
 
 
-def of_part(saved_at: datetime | None) -> Stake:
+def of_part(saved: Saved) -> Stake:
     """Each group of a deployment has a lease of its own."""
     fate = "That erased all the files of its services, their persistent storage included."
-    return Stake(fate=fate, erases=True, saved_at=saved_at)
+    return Stake(fate=fate, erases=True, saved=saved)
 
 
 def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
@@ -116,7 +113,7 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     due = limits.ended_by(job, limit, now, is_saved=job.snapshot_method is not None)
     rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
     ends = of_job(job, (rental.but(state="billing") for rental in rentals), "close")
-    fate = _lower(ends.fate) if rentals else _ANY_RENTAL
+    fate = _lower(ends.fate) if rentals else _ANY_RENTAL[job.provider]
     if job.snapshot_method:
         return ends.but(fate=_say_pause(job, fate, now), erases=True)
     if job.limit_wins:
@@ -125,7 +122,7 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     if rentals and limits.at_limit(job) == "stop":
         return ends.but(fate=f"At its limit, {fate}")
     runs_on = "it keeps running and funded, and you are paged, since ending it would erase it."
-    if not rentals:
+    if not rentals and job.provider == "runpod":
         runs_on = f"{_STOPPED_POD}. On any other rental {runs_on}"
     lever = "Give it a snapshot method, or set limit_wins to have it erased there."
     return Stake(fate=f"At its limit, {runs_on} {lever}", erases=False)
@@ -152,7 +149,10 @@ def close_takes_discard(rental: Holding, job: Job | None) -> bool:
 
 
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
-_ANY_RENTAL = f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files."
+_ANY_RENTAL = {
+    "akash": "its deployment will be closed, which erases all its files.",
+    "runpod": f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files.",
+}
 _LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
 
 

@@ -10,7 +10,7 @@ from leaseguard.model.job import MEMBER, Job, JobRental
 from leaseguard.model.operation import CLOSING_CAUSES, LIMITS
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.snapshot import SnapshotFailure
-from leaseguard.model.stake import Stake
+from leaseguard.model.stake import Saved, Stake
 from leaseguard.model.times import MINUTE, Clock, say_time
 from leaseguard.model.values import say_some
 from leaseguard.rules import advice, archives, limits, members, meters, stakes
@@ -38,7 +38,7 @@ def _snapshot_failed(
 ) -> Finding:
     plan = limits.plan(job, clock, now)
     ends_at = plan.hard_at if plan and failure.cause in LIMITS else None
-    stake = Stake(fate="Waiting has a price.", erases=True, saved_at=archives.saved_at(job))
+    stake = Stake(fate="Waiting has a price.", erases=True, saved=_saved(job))
     if ends_at:
         stake = stakes.of_job(job, job.billing, "close")
         stake = stake.but(fate=f"Its limit ends it all the same. {stake.fate}")
@@ -78,7 +78,10 @@ def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
         "cannot_save",
         job,
         f"Job {job.id} cannot be saved whole: {gap}.",
-        [advice.offer("To try it once that is mended", advice.on_job("snapshot", job))],
+        [
+            advice.offer("Copy off what is not on a volume, since a change of image erases that."),
+            advice.offer("To try it once that is mended", advice.on_job("snapshot", job)),
+        ],
         now,
         stake=stake.but(fate=fate),
         urgent=bool(plan and plan.hard_at),
@@ -89,7 +92,9 @@ def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
 def _restores(
     job: Job, agents: list[AgentSeen], can_write: bool, clock: Clock, now: datetime
 ) -> Iterator[Finding]:
-    saved = Stake(fate="Its snapshots are intact.", erases=True, saved_at=archives.saved_at(job))
+    saved = Stake(
+        fate="Its snapshots are intact.", erases=True, saved=Saved(at=archives.saved_at(job))
+    )
     common = {"stake": saved, "urgent": True, "usd_per_hour": clock.hourly(meters.rate_usd(job))}
     accept = advice.offer("To keep it as it is", advice.on_job("snapshot", job, accept=True))
     hook_error = job.hook_restore and job.hook_restore.error
@@ -120,9 +125,9 @@ def _restores(
         yield _finding("restore_failed", job, summary, [bring, accept], now, **common)
     if empty := [str(agent) for agent in agents if agent.started_empty]:
         summary = (
-            f"Job {job.id} started its workload in {say_some(empty)} without a restore, since the "
-            "guard was not reached, and may have started empty. Until you choose, a restore goes "
-            "back to the last snapshot before that."
+            f"Job {job.id} runs in {say_some(empty)} without its saved state, since the guard was "
+            "not reached at boot, or other files were in its paths already. Until you choose, a "
+            "restore goes back to the last snapshot before that."
         )
         remedies = [*_go_back(job, can_write, now), accept]
         yield _finding("empty_start", job, summary, remedies, now, **common)
@@ -137,13 +142,18 @@ def _never_came(job: Job, agents: list[AgentSeen], now: datetime) -> list[str]:
 
 
 def _go_back(job: Job, can_write: bool, now: datetime) -> list[Remedy]:
-    """The pause keeps what it has written since, in a snapshot that is restored only if named."""
-    if not can_write or members.gap(job, now):
-        return []
+    if not can_write or members.gap(job, now) or any(each.has_volume for each in job.billing):
+        return [
+            advice.offer(
+                "To find the snapshot that you can download", advice.on_job("snapshots list", job)
+            )
+        ]
     pause, purpose = advice.on_job("pause", job), "To go back to its saved state"
+    remedy = advice.redeploy(purpose, job, pause)
     if job.launch_digest or all(rental.can_stop for rental in job.billing):
-        return [advice.offer(purpose, pause, advice.on_job("resume", job))]
-    return [advice.redeploy(purpose, job, pause)]
+        remedy = advice.offer(purpose, pause, advice.on_job("resume", job))
+    kept = "What it holds now is kept only in that pause's snapshot, until newer ones displace it."
+    return [remedy.but(note=f"{remedy.note} {kept}".strip())]
 
 
 def _agent(
@@ -186,6 +196,10 @@ def _agent(
         mend = "Mend its image or its pod. Until then, its limit holds only while the guard is up."
         return _finding("agent_unfit", job, summary, [advice.offer(mend), _look(job)], now, **where)
     return None
+
+
+def _saved(job: Job) -> Saved:
+    return archives.saved(job, {rental.id for rental in job.billing})
 
 
 def _look(job: Job) -> Remedy:

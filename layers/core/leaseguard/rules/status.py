@@ -13,12 +13,14 @@ from leaseguard.model.documents import (
     JobRentalStatus,
     JobStatus,
     MemberStatus,
+    MethodStatus,
     RentalStatus,
 )
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model.job import Job, JobRental
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import SECOND
+from leaseguard.model.stake import NOTHING_SAVED
+from leaseguard.model.times import SECOND, Clock
 from leaseguard.rules import archives, estimates, limits, members, meters, resumes, runway, stakes
 
 
@@ -122,6 +124,7 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         at_stake=stake.say(now) if stake and job.state != "finished" else None,
         pauses_at=plan.pause_at if plan else None,
         stops_at=plan.hard_at if plan else None,
+        snapshot_method=MethodStatus(**dict(job.snapshot_method)) if job.snapshot_method else None,
         snapshot=point.id if point else None,
         snapshot_at=point.created_at if point else None,
         snapshotting=job.operation is not None and job.operation.cause in ("snapshot", "rescue"),
@@ -136,16 +139,21 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         labels=job.labels,
         attempts=job.attempts,
         rentals=[rental.id for rental in job.rentals],
-        meters=[
-            JobRentalStatus(
-                id=rental.id,
-                state=rental.state,
-                spent_usd=meters.spent_on(rental, clock, now) if rental.priced else None,
-                rate_usd_per_hour=clock.hourly(rental.rate_usd) if rental.priced else None,
-                reason=rental.reason,
-            )
-            for rental in job.rentals
-        ],
+        meters=[_meter_status(job, rental, clock, now) for rental in job.rentals],
+    )
+
+
+def _meter_status(job: Job, rental: JobRental, clock: Clock, now: datetime) -> JobRentalStatus:
+    saved = NOTHING_SAVED if rental.state == "ended" else archives.saved(job, [rental.id])
+    return JobRentalStatus(
+        id=rental.id,
+        state=rental.state,
+        spent_usd=meters.spent_on(rental, clock, now) if rental.priced else None,
+        rate_usd_per_hour=clock.hourly(rental.rate_usd) if rental.priced else None,
+        reason=rental.reason,
+        can_stop=rental.can_stop,
+        snapshot_at=saved.at,
+        snapshot_caveat=saved.caveat,
     )
 
 

@@ -8,8 +8,9 @@ from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import RESTING, Amendment, Job
 from leaseguard.model.launch import Launch
 from leaseguard.model.money import format_usd, say_usd
-from leaseguard.model.times import format_duration
-from leaseguard.rules import limits, requests, restores, stakes
+from leaseguard.model.times import format_duration, say_time
+from leaseguard.model.values import say_some
+from leaseguard.rules import advice, archives, limits, requests, restores, stakes
 
 
 def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
@@ -74,6 +75,25 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
             f"account: {job.account} is only watched, so no limit could be kept there; "
             f"give it a {means} in the config, or register a service with no limit"
         )
+
+
+def warnings(job: Job, *, is_launching: bool) -> list[str]:
+    """What its owner would not expect. One who `is_launching` has just been given `pod_env`."""
+    said = []
+    if job.collection and job.state != "closing":
+        said.append(
+            f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "
+            f"To let it run on, run `{advice.on_job('resume', job).command}`."
+        )
+    if is_launching and job.kind == "service" and job.billing and job.attempt_at:
+        running = say_some([rental.id for rental in job.billing])
+        said.append(f"It is running already, on {running}. A new rental will bill beside that.")
+    if is_launching and (point := archives.restore_point(job)):
+        said.append(
+            f"A new rental is restored from snapshot {point.id}, of {say_time(point.created_at)}. "
+            "For a fresh start, register a job of another id."
+        )
+    return said
 
 
 def evidence(job: Job) -> dict[str, Any]:

@@ -36,6 +36,8 @@ def _job_to_2(job: Fields) -> None:
         _job_rental_to_2(rental, job)
     for rental_id, agent in job.get("agents", {}).items():
         agent["rental"] = rental_id
+        if agent.get("has_run"):
+            agent["started_boot"] = ""  # It has had one, whose id was not stored.
     for snapshot in job.get("snapshots", ()):
         _snapshot_to_2(snapshot, method.get("paths", []))
     if job.pop("saved_whole", False):
