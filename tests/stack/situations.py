@@ -399,7 +399,8 @@ def a_restore_fails(scene):
     scene.ask("pause")
     scene.world.runpod.on_start = lambda pod: scene.boot(pod, flaw="restore")
     scene.world.pod("app", cost="1")
-    scene.world.run(1)
+    scene.world.passes()
+    scene.world.run(3)
 
 
 @situation("restore_failed", "snapshot")

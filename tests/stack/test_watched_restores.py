@@ -171,7 +171,7 @@ def test_naming_a_snapshot_asks_before_it_erases_a_newer_disk(world):
     world.passes()
     agents, line = [], f"resume app --snapshot {snapshots(world)[0]['id']}"
     world.runpod.on_start = lambda pod: agents.append(Agent(world, env, pod, b"newer"))
-    assert "erases work that is in no snapshot" in run(line, 4).said
+    assert "erases any work there" in run(line, 4).said
     run(line, typed="y\n")
     assert agents[0].data == WORK
 
