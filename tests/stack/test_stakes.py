@@ -284,3 +284,14 @@ def test_each_pod_has_its_own_runtime_and_a_resume_starts_them_all(world):
     run("extend render-1 2h")
     run("resume render-1")
     assert [world.runpod.is_billing(pod) for pod in (old, young)] == [True, True]
+
+
+def test_a_runtime_spares_a_replacement_that_no_pass_has_seen(world):
+    world.batch(cap="1000")
+    old = world.pod(cost="1", age_seconds=4 * HOUR - 100)
+    world.run(65)
+    world.runpod.terminate_pod(old)
+    new = world.pod(cost="1")
+    world.call("PATCH", "/jobs/render-1", {"rentals": [new]})
+    world.run(2 * MINUTE)
+    assert (world.runpod.is_billing(new), world.job()["state"]) == (True, "running")
