@@ -16,10 +16,10 @@ from leaseguard.rules import (
     agents,
     budgets,
     closes,
+    hook_restores,
     lifecycle,
     naming,
     requests,
-    restores,
     resumes,
     saves,
     snapshots,
@@ -208,7 +208,7 @@ class Story:
         self.store(snapshots.still_held(self.job, attempt_id, MAIN, self.now))
 
     def hook_answers(self, state, error=None):
-        self.store(restores.hear_hook(self.job, self.job.hook_restore.id, state, error, self.now))
+        self.store(hook_restores.hear(self.job, self.job.hook_restore.id, state, error, self.now))
         self.do(resumes.check)
 
     def save(self, *members):

@@ -168,6 +168,11 @@ def check_job(scene, step, remedy, snapshots):
             assert (scene.agents[-1].rental, scene.agents[-1].data) == (billing[0], WORK)
     elif do in ("pause", "finish"):
         assert (job["state"], billing) == ({"pause": "paused", "finish": "finished"}[do], [])
+    elif do == "release":
+        world.runpod.start_pod(step["rental"])
+        world.run(2 * MINUTE)
+        assert world.runpod.is_billing(step["rental"])
+        assert world.job(job["id"])["state"] == job["state"]
     elif do == "bind":
         assert step["rental"] in billing
     if do in ("pause", "snapshot"):

@@ -141,7 +141,11 @@ def release(
         f"run `leaseguard protect {after.account}/{rentals[0]} --note ours`.",
     ]
     if after.agent_heard_at or after.at_limit:
-        said.append("If it runs the agent, take its LEASEGUARD_ variables out before it restarts.")
+        said.append(
+            "If it runs the agent, the limits in its LEASEGUARD_ variables count again should it "
+            "restart while the guard is down. Taking them out erases all but its volumes, so copy "
+            "your files off first."
+        )
     answer(after, json, *said)
 
 

@@ -188,6 +188,18 @@ def a_disk_bills(scene, has_job):
     scene.world.runpod.stop_pod(pod)
 
 
+@situation("stopped_disk", "release", "protect", "close")
+def a_disk_bills_that_a_resume_would_not_start(scene):
+    pods = [scene.world.runpod.create_pod(cost="1", volume=size) for size in (10, 0)]
+    scene.world.batch("app", rentals=pods)
+    scene.world.passes()
+    scene.world.runpod.stop_pod(pods[0])
+    scene.world.passes()
+    scene.world.runpod.terminate_pod(pods[1])
+    scene.world.passes()
+    scene.world.skip(DAY)  # The reminder has the advice for a job at rest.
+
+
 @situation("extra_rental", "close", "bind")
 def a_service_has_two_pods(scene):
     scene.world.service("app", "render")

@@ -168,6 +168,17 @@ def a_restart_wipes_what_was_never_saved(scene):
     return lambda: setattr(agent, "data", WORK)
 
 
+@situation("job.member_added", "snapshot")
+def a_pod_joins_with_files_of_its_own(scene):
+    scene.service()
+    scene.ask("snapshot")
+    scene.world.runpod.on_start = None
+    pod = scene.world.pod("app", cost="1", age_seconds=HOUR)
+    scene.world.passes()
+    scene.boot(pod, b"another shard")
+    scene.world.run(1)
+
+
 @situation("job.restored")
 def a_restart_rolls_back(scene):
     agent = scene.service()

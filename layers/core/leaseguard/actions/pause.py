@@ -12,7 +12,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.operation import CLOSING_CAUSES, HOOK_CAUSES, Operation, Ticket
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, utcnow
-from leaseguard.rules import closes, restores, timers
+from leaseguard.rules import closes, timers
 
 _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 _RELEASE_AGAIN_AFTER = 20 * SECOND
@@ -50,7 +50,7 @@ def release(guard: Guard, ticket: Ticket) -> Next:
 def restore(guard: Guard, ticket: Ticket) -> Next:
     """For a rental that came outside a resume."""
     job = snapshotting.restore(guard, ticket)
-    if job and restores.is_for_hook(job):
+    if job and job.hook_restore:
         return _ask_again(guard, ticket, _POLL_RESTORE_AFTER)
     return recheck(guard, ticket)
 

@@ -11,9 +11,10 @@ from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, Restore
 from leaseguard.model.errors import Conflict, Refused
 from leaseguard.model.job import MARKER, Job
 from leaseguard.model.money import format_usd
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
-from leaseguard.rules import agents, archives, limits, saves
+from leaseguard.rules import agents, archives, limits, naming, saves
 from leaseguard.services.snapshot_store import MANIFEST
 
 
@@ -58,6 +59,10 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     if said.rental in job.released:
         return agents.STAND_DOWN
     orders = agents.orders(job, said, held, guard.clock(job.account), utcnow())
+    if job.provider == "runpod" and not job.is_billing(said.rental):
+        record = guard.table.get(RentalRecord, job.account, said.rental)
+        if record and naming.lacked_the_mark(record, job):
+            orders = orders.but(deadline=agents.PUT_OFF)
     if (restore := agents.restore(job, said, utcnow())) is None:
         return orders
     (snapshot, archive), store = restore.source, guard.snapshot_store

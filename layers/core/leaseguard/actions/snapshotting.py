@@ -13,7 +13,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
 from leaseguard.model.snapshot import MAIN, Archive, Attempt, Save, Upload
 from leaseguard.model.times import SECOND, Clock, utcnow
-from leaseguard.rules import limits, restores, resumes, saves, snapshots, timers
+from leaseguard.rules import hook_restores, limits, resumes, saves, snapshots, timers
 from leaseguard.services import hooks
 from leaseguard.services.snapshot_store import Unsound
 
@@ -67,7 +67,7 @@ def release(guard: Guard, ticket: Ticket) -> bool:
 def restore(guard: Guard, ticket: Ticket) -> Job | None:
     """Asks the hook to restore, or whether it has. An agent asks by itself when it boots."""
     job = steps.change(guard, ticket)
-    if job is None or (pending := job.hook_restore) is None or pending.error:
+    if job is None or (pending := job.hook_restore) is None:
         return job
     snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
     type_, state = "restore.poll" if pending.asked else "restore.start", None
@@ -79,7 +79,7 @@ def restore(guard: Guard, ticket: Ticket) -> Job | None:
         error = str(failure)
 
     def note(job: Job, clock: Clock, now: datetime) -> Job:
-        return resumes.check(restores.hear_hook(job, pending.id, state, error, now), clock, now)
+        return resumes.check(hook_restores.hear(job, pending.id, state, error, now), clock, now)
 
     return steps.change(guard, ticket, note)
 

@@ -171,6 +171,7 @@ class JobRental(Value):
     by_hand: bool = False  # It was not launched for the job, so the default runtime spares it.
     wanted: bool = False  # The owner has named it, and has not given it up for a retry.
     unrestored: bool = False  # The job's hook has yet to restore into it.
+    restore_error: str | None = None  # That has failed, and the hook is asked no more.
     doubted: bool = False
     recounting: bool = False  # it ended unseen, so it may have cost less than is banked
     reason: str | None = None

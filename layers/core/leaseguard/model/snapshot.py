@@ -146,7 +146,7 @@ class HookRestore(Value):
     rentals: tuple[str, ...]
     deadline: datetime
     asked: bool = False
-    error: str | None = None  # It has failed, and the hook is asked no more.
+    ask_by: datetime | None = None  # Any later, it would overwrite new work.
 
 
 class SaveRequest(Value):

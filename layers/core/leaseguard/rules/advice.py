@@ -112,6 +112,12 @@ def collect(job: Job) -> Remedy:
     return offer("To copy its output off", on_job("collect", job), note=note)
 
 
+def start_apart(job: Job, pod_id: str) -> Remedy:
+    """Started within its job, the pod would wake that, and be stopped at its limit."""
+    release = run("release", job.id, "--rental", pod_id, job=job.id, rental=pod_id)
+    return offer("To copy its output off", release, note="Then start it at RunPod.")
+
+
 def give_up(job: Job, purpose: str = "To give it up") -> Remedy:
     discard = bool(stakes.unsaved(job))
     stake = stakes.of_job(job, job.open_rentals, "discard" if discard else "close")

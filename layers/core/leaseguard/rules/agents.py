@@ -24,6 +24,10 @@ STAND_DOWN = Orders(
 )
 
 
+# The limits in an old pod's new variables would end it at once, so they wait for the next pass.
+PUT_OFF = Deadline(in_seconds=UNDER_HOLD.total_seconds(), ending="stop")
+
+
 class Restore(NamedTuple):
     id: str
     source: Source

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import MOST_MEMBERS, Archive, Snapshot, name_of
+from leaseguard.model.snapshot import MAIN, MOST_MEMBERS, Archive, Snapshot, name_of
 from leaseguard.model.stake import NOTHING_SAVED, Saved
 from leaseguard.model.values import say_some
 
@@ -78,6 +78,12 @@ def saved_at(job: Job | None) -> datetime | None:
     return snapshot.created_at if snapshot else None
 
 
+def lacks_its_state(job: Job) -> bool:
+    """For a hook. A rental that is not restored does no harm beside all those that were saved."""
+    found, sound = source(job, MAIN), sum(not rental.unrestored for rental in job.billing)
+    return found is not None and sound < min(len(job.billing), len(found.snapshot.rentals))
+
+
 def vacated(job: Job) -> list[str]:
     """The members whose rentals have ended with nobody in their place, the latest first."""
     over = {rental.id for rental in job.rentals if rental.state in ("stopped", "idle", "ended")}
@@ -94,12 +100,18 @@ def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
     found = {str(a): source(job, a.member, a.inherits) for a in agents if not a.replaced}
     holders = [each.snapshot for each in found.values() if each]
     lacks = [f"the files of {agent}" for agent, each in found.items() if each is None]
+    lacks += [f"the files of {agent}" for agent in agents if agent.started_empty]
     heard = {agent.rental for agent in agents}
     for rental in (r for r in job.rentals if r.id in rental_ids and r.id not in heard):
-        own = [snapshot for snapshot in lineage(job) if rental.id in snapshot.rentals][:1]
+        sound = (each for each in lineage(job) if not any(one.flaw for one in each.archives))
+        own = [snapshot for snapshot in sound if rental.id in snapshot.rentals][:1]
         holders += own
-        is_left_out = job.paths or (rental.state == "stopped" and rental.id not in job.last_running)
-        if not own and rental.started is not None and is_left_out:
+        is_left_out = rental.state == "stopped" and rental.id not in job.last_running
+        if (
+            not own
+            and rental.started is not None
+            and (job.paths or rental.unrestored or is_left_out)
+        ):
             lacks.append(f"the files of {rental.id}")
     if found and not holders:
         return Saved(caveat=f"No snapshot holds {say_some(lacks)}.")

@@ -1,5 +1,6 @@
 """From the point of no return until the provider shows every rental closed."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from leaseguard.model.operation import Operation, Warrant
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, say_span, say_time
+from leaseguard.model.values import say_some
 from leaseguard.rules import advice, archives, limits, restores, snapshots, stakes, timers
 from leaseguard.rules.job_states import Trigger, move
 
@@ -49,12 +51,14 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
 def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now: datetime) -> Job:
     claimed = operation.but(due_at=now, warrant=allowed, closing=tuple(ids), closing_since=now)
     if job.billing and job.resume is None:
-        # Pods reach a runtime one after another, and a resume must start them all.
-        earlier = (
-            p.id for p in job.stopped_pods if p.ended_by == "guard" and operation.cause == "runtime"
-        )
-        job = job.but(last_running=(*earlier, *(rental.id for rental in job.billing)))
+        job = note_last_run(job, job.billing)
     return snapshots.drop_attempt(job, "its rentals were closed first", now).but(operation=claimed)
+
+
+def note_last_run(job: Job, rentals: Iterable[JobRental]) -> Job:
+    """Pods that the guard stopped earlier, and that have not run since, are still to be resumed."""
+    earlier = (pod for pod in job.stopped_pods if pod.ended_by == "guard")
+    return job.but(last_running=tuple(dict.fromkeys(each.id for each in (*earlier, *rentals))))
 
 
 def _may_end_unsaved(job: Job, rental: JobRental) -> bool:
@@ -156,7 +160,7 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
             remedies = [advice.offer("To see what still runs", advice.why(job))]
         evidence |= {"alert": "normal", "remedies": remedies}
     if failed:
-        job = _tell_failed_resume(job, clock, now)
+        job = _tell_failed_resume(job, closed, clock, now)
     job = job.but(operation=None, resume=None, collection=None)
     if trigger != "others_run_on":
         job = restores.await_all(job)
@@ -201,23 +205,27 @@ def _close_over_snapshot(job: Job, operation: Operation, reason: str) -> tuple[J
     }
     rentals = (r.but(came_used=False) if r.id in operation.closing else r for r in job.rentals)
     job = job.but(rentals=tuple(rentals))
-    snapshot, point = job.snapshots[-1], archives.restore_point(job)
+    snapshot, point, saved = job.snapshots[-1], archives.restore_point(job), archives.sources(job)
     reason += f", and its state is in snapshot {snapshot.id}"
-    if point and point.id != snapshot.id:
+    older = [member for member, each in saved.items() if each.snapshot.id != snapshot.id]
+    if point and len(older) == len(saved):
         reason += f", though a resume restores the last good one, {point.id}, unless it names that"
+    elif point and older:
+        reason += f", though member {say_some(older)} is restored from as far back as {point.id}"
     return job.but(closed_over=snapshot.id, agents=job.agents | agents), reason
 
 
-def _tell_failed_resume(job: Job, clock: Clock, now: datetime) -> Job:
+def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: datetime) -> Job:
     """Told only now, since no remedy works until what it started is closed."""
     again = advice.collect(job) if job.collection else advice.go_on(job, clock, now)
     intact = " Its snapshots are intact." if job.snapshots else ""
     if job.rollback:
         intact += f" It still goes back to {job.rollback.snapshot}, unless a resume names another."
+    fate = stakes.of_job(job, closed, "past").fate
     return job.telling(
         "resume_failed",
         now,
-        f"Job {job.id} is at rest again, since {job.reason}.{intact}",
+        f"Job {job.id} is at rest again, since {job.reason}. {fate}".strip() + intact,
         alert="normal",
         remedies=[again.but(purpose="Once the cause is mended")],
     )

@@ -218,13 +218,9 @@ class Drift:
     def _stopped_disk(self, record: RentalRecord, seen: Rental) -> Finding:
         hourly, job = self.clock.hourly(seen.meter.rate_usd or ZERO), self.known.job_of(record.id)
         copy = advice.offer("Start it at RunPod to copy off what you need.")
-        if (
-            job
-            and job.state in RESTING
-            and self.account.can_write
-            and job.rental(seen.id) in job.stopped_pods
-        ):
-            copy = advice.collect(job)
+        if job and job.state in RESTING and self.account.can_write:
+            is_collected = job.rental(seen.id) in job.stopped_pods
+            copy = advice.collect(job) if is_collected else advice.start_apart(job, seen.id)
         erase = self._close("Once nothing on it is needed", record)
         return self._finding(
             "stopped_disk",

@@ -10,6 +10,7 @@ from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.rules import (
     advice,
     closes,
+    hook_restores,
     limits,
     members,
     meters,
@@ -36,7 +37,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
         # A pod that was named while stopped is the one to start.
         last = before.billing or (each for each in job.rentals if each.state == "stopped")
-        job = job.but(last_running=tuple(rental.id for rental in last))
+        job = closes.note_last_run(job, last)
         job = _after_last_rental(job, before, clock, now)
     elif job.state in ("running", "pausing"):
         job = _tell_losses(job, before, now)
@@ -63,7 +64,8 @@ def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     job = meters.follow(job, record, clock, now)
     if job.snapshot_method is None or (new := job.rental(record.id)) is None:
         return job
-    return restores.follow_rental(members.follow_rental(job, old, new), old, new, now)
+    job = restores.follow_rental(members.follow_rental(job, old, new), old, new)
+    return hook_restores.follow_rental(job, old, new, now)
 
 
 def _began_since(at: datetime, record: RentalRecord, clock: Clock) -> bool:

@@ -28,6 +28,12 @@ def present(job: Job) -> list[AgentSeen]:
     return [each for each in job.agents.values() if each.rental in billing and not each.replaced]
 
 
+def sharing(job: Job, agent: AgentSeen) -> list[AgentSeen]:
+    """The other agents of its rental."""
+    here = (each for each in job.agents.values() if each.rental == agent.rental)
+    return [each for each in here if each.key != agent.key and not each.replaced]
+
+
 def hear(job: Job, report: Report, now: datetime) -> Job:
     agent = job.agents[report.key].but(beside=report.phase == "beside")
     if agent.replaced:
@@ -140,8 +146,11 @@ def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
     here = [m for m, found in alike.items() if found.snapshot.members[m] == agent.rental]
     if alike or (agent.name and archives.source(job, own)):
         return here[:1] or sorted(alike, key=lambda m: not _ran_last(job, m)) or [own]
-    # A job's only member is the same one when it gains or loses a name.
-    return list(saved) if len(saved) == 1 and MAIN in (own, *map(name_of, saved)) else []
+    # A member is the same one when it gains or loses a name, if only one can be meant.
+    meant = [member for member in saved if MAIN in (own, name_of(member))]
+    return (
+        meant if len(meant) == 1 and all(a.member != meant[0] for a in sharing(job, agent)) else []
+    )
 
 
 def _ran_last(job: Job, member: str) -> bool:

@@ -125,10 +125,10 @@ def give_back(job: Job, recount: Recount, end: datetime) -> Job:
 
 def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
     """It is settled at first sight, since a pod that gets the agent later gets the mark too."""
-    if line.kind is not None:
+    if line.by_hand or line.kind is not None:
         return line.by_hand
     is_older = clock.time_at(seen.created or ZERO) < job.created_at - BY_HAND_BEFORE
-    return seen.marker != job.id and (line.by_hand or (seen.created is not None and is_older))
+    return seen.marker != job.id and seen.created is not None and is_older
 
 
 def _has_used_disk(seen: Rental, clock: Clock) -> bool:

@@ -35,8 +35,15 @@ def name(
             raise Refused(f'discard: {why} Allow the job more, or send {{"discard": true}}')
         job = lifecycle.observe(job, records, clock, now)
     named = set(asked.named)
-    job = job.but(rentals=tuple(r.but(wanted=True) if r.id in named else r for r in job.rentals))
+    marks = {"wanted": True, "by_hand": True} if asked.by_hand else {"wanted": True}
+    job = job.but(rentals=tuple(r.but(**marks) if r.id in named else r for r in job.rentals))
     return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
+
+
+def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
+    """Whether a read has shown this pod before it had anything to do with the job."""
+    seen = record.seen
+    return seen is not None and seen.kind == "pod" and job.id not in (record.job, seen.marker)
 
 
 def check_newcomer(
@@ -45,8 +52,7 @@ def check_newcomer(
     """One that was named unseen, or got the mark late, is left out if it has used up a limit."""
     if record.job != job.id or record.seen is None:
         return job, record
-    was = before.seen
-    if was and was.kind == "pod" and before.job != job.id and was.marker != job.id:
+    if lacked_the_mark(before, job):
         job, at = _with_hand_started(job, record.id), now
     elif record.unchecked:
         record, at = record.but(unchecked=False), record.known_since
@@ -80,7 +86,7 @@ def release(
 
 
 def _with_hand_started(job: Job, pod_id: str) -> Job:
-    line = JobRental(id=pod_id, kind="pod", by_hand=True)
+    line = JobRental(id=pod_id, by_hand=True)
     return job if job.rental(pod_id) else job.but(rentals=(*job.rentals, line))
 
 

@@ -12,7 +12,7 @@ from leaseguard.model.money import UACT, say_usd
 from leaseguard.model.operation import CLOSING_CAUSES, Operation
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
-from leaseguard.rules import advice, leaks, limits, restores, snapshots, stakes
+from leaseguard.rules import advice, leaks, limits, snapshots, stakes
 from leaseguard.rules.drift import Drift
 from leaseguard.rules.limits import Plan
 
@@ -96,7 +96,7 @@ def _saving(job: Job) -> Iterator[NextStep]:
     closes = job.state == "pausing" and job.operation and job.operation.cause in CLOSING_CAUSES
     if closes:
         yield NextStep(what=f"Close job {job.id} as soon as its snapshot is verified.")
-    if restores.is_for_hook(job):
+    if job.hook_restore:
         yield NextStep(what=f"Ask hook {job.hook} to restore job {job.id}, until it is done.")
     if job.snapshotting and not job.snapshotting.verified_at:
         what = "Give up on the snapshot under way, unless it is verified by then."

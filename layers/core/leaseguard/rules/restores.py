@@ -1,15 +1,14 @@
 """Each start of a workload against its job's snapshots, however the rental came.
 
-An agent asks for its archive whenever it boots, and a hook is asked whenever a rental begins.
+An agent asks for its archive whenever it boots. `hook_restores` has the same for hooks.
 """
 
-from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
 from leaseguard.model.event import Alert
 from leaseguard.model.job import Job, JobRental
-from leaseguard.model.snapshot import MAIN, HookRestore, Snapshot
+from leaseguard.model.snapshot import MAIN, Snapshot
 from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
 from leaseguard.rules import advice, archives, members, saves
 from leaseguard.rules.archives import Source
@@ -24,7 +23,11 @@ def await_all(job: Job) -> Job:
     saved = archives.sources(job)
     agents = {key: a.but(restored=False, restore_error=None) for key, a in job.agents.items()}
     awaited = tuple(name for name, each in saved.items() if job.hook or each.archive.filled)
-    return job.but(awaited=awaited, agents=agents, hook_restore=None)
+    # A member whose pod was stopped earlier comes back on that disk, which may be the newer.
+    homes = {agent.rental for agent in agents.values() if agent.member in awaited}
+    stopped = (each.id for each in job.rentals if each.state == "stopped" and each.id in homes)
+    last = tuple(dict.fromkeys((*job.last_running, *stopped)))
+    return job.but(awaited=awaited, agents=agents, hook_restore=None, last_running=last)
 
 
 def await_the_rest(job: Job) -> Job:
@@ -44,9 +47,8 @@ def restored_early(job: Job) -> list[AgentSeen]:
 def accept(job: Job) -> Job:
     """The owner takes what is on disk for the job's state, whatever was not restored."""
     agents = {key: agent.but(started_empty=False) for key, agent in job.agents.items()}
-    return _mark(job, [each.id for each in job.rentals], False).but(
-        awaited=(), agents=agents, hook_restore=None
-    )
+    rentals = tuple(each.but(unrestored=False, restore_error=None) for each in job.rentals)
+    return job.but(awaited=(), agents=agents, rentals=rentals, hook_restore=None)
 
 
 def source_of(job: Job, agent: AgentSeen) -> Source | None:
@@ -65,7 +67,7 @@ def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
     resume, rental = job.resume, job.rental(agent.rental)
     if _is_unseen_pod(job, agent):
         return False
-    if rental and _is_rolled_back(job, rental) and not agent.restored:
+    if rental and is_rolled_back(job, rental) and not agent.restored:
         return True
     if agent.has_run or (rental and (rental.has_volume or rental.came_used)):
         return False
@@ -98,44 +100,12 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     return job
 
 
-def follow_rental(job: Job, old: JobRental, new: JobRental, now: datetime) -> Job:
+def follow_rental(job: Job, old: JobRental, new: JobRental) -> Job:
     if old.state == "billing" and new.state == "stopped" and job.resume is None:
         # It may have run without its agent. A close over a snapshot takes this back.
         own = {k: a.but(has_run=True) for k, a in job.agents.items() if a.rental == new.id}
         job = job.but(agents=job.agents | own)
-    pending = job.hook_restore
-    if pending and new.id in pending.rentals and new.state != "billing":
-        left = tuple(each for each in pending.rentals if each != new.id)
-        return job.but(hook_restore=pending.but(rentals=left) if left else None)
-    if job.hook and old.state != "billing" and new.state == "billing":
-        return _ask_hook(job, new, now)
     return job
-
-
-def is_for_hook(job: Job) -> bool:
-    return job.hook_restore is not None and job.hook_restore.error is None
-
-
-def hear_hook(
-    job: Job, restore_id: str, state: str | None, error: str | None, now: datetime
-) -> Job:
-    """`state` is None if the hook gave no answer."""
-    pending = job.hook_restore
-    if pending is None or pending.id != restore_id or pending.error:
-        return job
-    if state == "failed":
-        return job.but(hook_restore=pending.but(error=f"the restore failed ({error})"))
-    if state != "done" and now > pending.deadline:
-        late = f"the hook has not finished the restore{f' ({error})' if error else ''}"
-        return job.but(hook_restore=pending.but(error=late))
-    if state != "done":
-        return job.but(hook_restore=pending.but(asked=pending.asked or state is not None))
-    snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
-    is_whole = job.closed_over == snapshot.id and bool(job.awaited)
-    job = _mark(job, pending.rentals, False)
-    job = job.but(hook_restore=None, awaited=(), unreleased=None)  # A restore ends a hook's hold.
-    what = f"Job {job.id} was restored into {', '.join(pending.rentals)}"
-    return _tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
 
 
 def _is_unseen_pod(job: Job, agent: AgentSeen) -> bool:
@@ -143,7 +113,7 @@ def _is_unseen_pod(job: Job, agent: AgentSeen) -> bool:
     return job.provider == "runpod" and (rental is None or rental.state == "named")
 
 
-def _is_rolled_back(job: Job, rental: JobRental) -> bool:
+def is_rolled_back(job: Job, rental: JobRental) -> bool:
     """Whether the owner, on naming a snapshot, was asked about the disks of this rental."""
     resume = job.resume
     if resume is None or not resume.rolls_back or rental.id in resume.old:
@@ -165,40 +135,6 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
     return all(each.started_boot is None for each in renamed)
 
 
-def _ask_hook(job: Job, rental: JobRental, now: datetime) -> Job:
-    if (source := archives.source(job, MAIN)) is None or job.snapshot_method is None:
-        return job
-    snapshot, resume, since = source.snapshot, job.resume, rental.running_since or now
-    ran, is_whole = now - since, job.closed_over is not None and bool(job.awaited)
-    if rental.unrestored and not is_whole:
-        is_due, ran = True, ran + rental.earlier_seconds * SECOND
-    elif rental.earlier_seconds or rental.id in snapshot.rentals:
-        is_due = is_whole
-    else:
-        is_due = since >= snapshot.created_at
-    if not (is_due or _is_rolled_back(job, rental)):
-        return job if job.hook_restore else job.but(awaited=())  # Its disk may be the newer.
-    pending = job.hook_restore
-    rentals = (*(pending.rentals if pending else ()), rental.id)
-    is_worked_on = ran > WORKED_ON_AFTER and not (resume and resume.way != "owner")
-    is_worked_on |= rental.came_used and not _is_rolled_back(job, rental)
-    late = f"{rental.id} has been in use unrestored, so the hook was not asked to overwrite it"
-    restore = HookRestore(
-        id=resume.id if resume and not pending else f"{now:%Y%m%dT%H%M%SZ}-{len(rentals)}",
-        snapshot=snapshot.id,
-        rentals=rentals,
-        deadline=now + members.TIME_TO_BOOT + job.snapshot_method.timeout,
-        error=late if is_worked_on else pending and pending.error,
-    )
-    restore = restore.but(deadline=resume.deadline) if resume else restore
-    return _mark(job, [rental.id], True).but(hook_restore=restore)
-
-
-def _mark(job: Job, rental_ids: Collection[str], unrestored: bool) -> Job:
-    rentals = (r.but(unrestored=unrestored) if r.id in rental_ids else r for r in job.rentals)
-    return job.but(rentals=tuple(rentals))
-
-
 def _restored(
     job: Job, agent: AgentSeen, boot: str, result: RestoreReport, source: Source, now: datetime
 ) -> Job:
@@ -210,6 +146,8 @@ def _restored(
     unwritten = source.archive.filled & set(job.paths) - set(written or ())
     kept = [] if is_replaced and written is None else sorted(unwritten)
     is_unrestored = bool(kept) and _is_foreign(job, agent, source)
+    if is_unrestored and _is_added(job, agent):
+        return _add_member(job, agent.but(started_boot=boot), now)
     started_empty = is_unrestored or (agent.started_empty and not is_replaced)
     job = _arrive(job, agent.but(started_boot=boot, started_empty=started_empty), source)
     who = _who(job, agent)
@@ -218,12 +156,14 @@ def _restored(
     if is_replaced or not agent.has_run:
         if kept and written is not None:
             found = f"{who} keeps the files that it found in {kept[0]}, and was otherwise restored"
-            return _tell(job, found, source, is_whole and agent.rental in snapshot.rentals, now)
-        heirs = [a for a in job.agents.values() if a.rental == agent.rental and a.inherits == MAIN]
-        if agent.inherits == MAIN and len(heirs) > 1:
-            guess = f"{who} got the archive of an agent with no name, which may be another's,"
-            return _tell(job, guess, source, False, now)
-        return _tell(job, f"{who} was restored", source, is_whole, now)
+            return tell(job, found, source, is_whole and agent.rental in snapshot.rentals, now)
+        here = members.sharing(job, agent)
+        if other := next(
+            (a for a in here if source.archive.member in (a.member, a.inherits)), None
+        ):
+            guess = f"{who} and {other} both got one archive, which may be another's,"
+            return tell(job, guess, source, False, now)
+        return tell(job, f"{who} was restored", source, is_whole, now)
     if written == ():
         return job
     if _was_warned(agent, now):
@@ -231,7 +171,7 @@ def _restored(
     else:
         job = job.with_agent(job.agents[agent.key].but(warned_at=now))
     lost = ", ".join(written) if written else "any path that a restart had wiped"
-    return _tell(job, f"{who} has restarted, and {lost} was rolled back", source, is_whole, now)
+    return tell(job, f"{who} has restarted, and {lost} was rolled back", source, is_whole, now)
 
 
 def _started(
@@ -248,6 +188,8 @@ def _started(
     if source is None:
         return _started_unsaved(job.with_agent(agent), agent, empty, now)
     is_intact = empty is not None and not set(empty) & source.archive.filled
+    if is_intact and is_foreign and _is_added(job, agent):
+        return _add_member(job, agent, now)
     if began < source.snapshot.created_at or (
         is_intact and not (is_foreign or replaces(job, agent, now))
     ):
@@ -281,8 +223,27 @@ def _started_unsaved(
     )
 
 
+def _is_added(job: Job, agent: AgentSeen) -> bool:
+    """Whether the member whose archive it would get runs on, so that nothing is missing."""
+    return any(each.member == agent.inherits for each in members.present(job) if each.member)
+
+
+def _add_member(job: Job, agent: AgentSeen, now: datetime) -> Job:
+    return job.with_agent(agent.but(inherits=None)).telling(
+        "member_added",
+        now,
+        f"{_who(job, agent)} keeps the files that it came with, and does not get those of member "
+        f"{agent.inherits}. No snapshot holds them yet.",
+        alert="normal",
+        remedies=[advice.offer("To save it", advice.on_job("snapshot", job))],
+        rental=agent.rental,
+    )
+
+
 def _arrive(job: Job, agent: AgentSeen, source: Source) -> Job:
-    awaited = tuple(member for member in job.awaited if member != source.archive.member)
+    awaited = tuple(
+        member for member in job.awaited if member not in (agent.member, source.archive.member)
+    )
     return job.but(awaited=awaited).with_agent(agent.but(restored=True, restore_error=None))
 
 
@@ -295,7 +256,7 @@ def _who(job: Job, agent: AgentSeen) -> str:
     return f"{member}{'job' if member else 'Job'} {job.id} in {agent.rental}"
 
 
-def _tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> Job:
+def tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> Job:
     snapshot = source.snapshot
     flaw = saves.say_flaw(source.archive)
     notes = [

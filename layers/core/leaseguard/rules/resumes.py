@@ -5,10 +5,10 @@ from typing import Any, Literal, cast
 
 from leaseguard.model.config import Account
 from leaseguard.model.errors import NotFound, Refused
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.operation import Operation
-from leaseguard.model.snapshot import MAIN, Rollback, name_of
+from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
 from leaseguard.model.values import say_some
 from leaseguard.rules import advice, archives, closes, limits, members, restores, stakes
@@ -25,6 +25,11 @@ def request(
 ) -> Job:
     if job.collection and job.state in ("resuming", "running", "pausing") and not asked.snapshot:
         _check_limits(job.but(collection=None), clock, now)
+        if _missing_rentals(job, job.collection.pods):
+            raise Refused(
+                f"job {job.id} has members that are not on the pods being collected; "
+                f"run `{advice.on_job('pause', job).command}`, and then resume it"
+            )
         message = f"Job {job.id} runs on under its own limits."
         return job.but(collection=None).telling("amended", now, message)
     is_repeat = asked.snapshot in (None, job.rollback and job.rollback.snapshot)
@@ -52,9 +57,8 @@ def request(
         launches=launches,
         rolls_back=bool(asked.snapshot),
     )
-    more = (
-        f", and its owner must deploy {len(missing)} more" if pods and missing != launches else ""
-    )
+    who = "launches" if launches else "its owner must deploy"
+    more = f", and {who} {len(missing)} more" if pods and missing else ""
     return move(job, "resume", _WAYS[way] + more, clock, now, way=way)
 
 
@@ -98,7 +102,7 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if job.state != "resuming" or resume is None:
         return job
     errors = [agent.restore_error for agent in members.present(job)]
-    if error := next(filter(None, [*errors, job.hook_restore and job.hook_restore.error]), None):
+    if error := next(filter(None, [*errors, *(each.restore_error for each in job.billing)]), None):
         return fail(job, error, clock, now)
     if is_launched(job) and (job.collection or not (job.awaited or job.hook_restore)):
         return _succeed(job, resume, clock, now)
@@ -127,8 +131,11 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
         return job
     if _holds_new_work(job, resume, now):
         return _run_on(job, why, clock, now)
-    ids = [r.id for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
-    new_disks_only = resume.way == "launch" and not set(ids) & set(resume.old)
+    own = [r for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
+    own = [rental for rental in own if rental.state != "stopped" or not _was_brought(rental)]
+    ids = [rental.id for rental in own]
+    is_launched_only = not any(_was_brought(r) or r.id in resume.old for r in own)
+    new_disks_only = resume.way == "launch" and is_launched_only
     operation = Operation(cause="failed_resume", due_at=now, discard=new_disks_only)
     job = closes.start(job, operation, "discard", ids, now)
     job = job.but(generation=job.generation + 1)
@@ -161,7 +168,7 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
-    return "restore" if is_launched(job) and restores.is_for_hook(job) else "confirm", at
+    return "restore" if is_launched(job) and job.hook_restore else "confirm", at
 
 
 _WAYS = {
@@ -201,9 +208,11 @@ def _begin(
 
 
 def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
-    if not any(snapshot.id == asked.snapshot for snapshot in archives.usable(job)):
+    chosen = next((each for each in archives.usable(job) if each.id == asked.snapshot), None)
+    if chosen is None:
         raise NotFound(f"snapshot: job {job.id} has none of that id to restore; list its snapshots")
-    saved = {id_ for each in job.snapshots if each.id == job.closed_over for id_ in each.rentals}
+    last = next((each for each in job.snapshots if each.id == job.closed_over), None)
+    saved = last.rentals if last and _paths(last) >= _paths(chosen) else ()
     # Anybody may have written to a network volume while the job was at rest.
     volumes = ["its network volume"] * any(rental.has_volume for rental in job.rentals)
     disks = [*(pod for pod in pods if pod not in saved), *volumes]
@@ -216,6 +225,11 @@ def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datet
     return job.but(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
 
 
+def _paths(snapshot: Snapshot) -> set[str]:
+    paths = {path for archive in snapshot.archives for path in archive.paths}
+    return paths - {path + suffix for path in paths for suffix in COMPANIONS}
+
+
 def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
     """One for each saved rental that no stopped pod stands for: its member's name, or ""."""
     saved = archives.sources(job)
@@ -224,11 +238,18 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
     held = {agent.member for agent in job.agents.values() if agent.rental in pods}
     gone = archives.superseded(job)
     newest = {m: rental for m, rental in archives.lineage(job)[0].members.items() if m not in gone}
-    rental_of = {m: each.snapshot.members[m] for m, each in saved.items()} | newest
+    rental_of = {m: _home_of(m, each.snapshot, newest) for m, each in saved.items()} | newest
     started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
     names = {rental: name_of(m) for m, rental in rental_of.items() if rental not in started}
     count = max(len(names) + len(started) - len(pods), 0)
     return tuple("" if name == MAIN else name for name in names.values())[:count]
+
+
+def _home_of(member: str, snapshot: Snapshot, newest: dict[str, str | None]) -> str | None:
+    """A service that was last saved long ago belongs where the others of its lease are now."""
+    then = snapshot.members[member]
+    moved = (newest[m] for m, rental in snapshot.members.items() if rental == then and m in newest)
+    return next(moved, then)
 
 
 def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
@@ -246,6 +267,11 @@ def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
     return closes.come_back(job, "restored", reason, resume.back_to == "lost", clock, now)
 
 
+def _was_brought(rental: JobRental) -> bool:
+    """Whether it is known to be its owner's doing, and no launch of the guard's."""
+    return rental.wanted or rental.by_hand or rental.came_used
+
+
 def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
     """A member that was restored has gone on working. So may a rental that its owner brought."""
     agents = members.present(job)
@@ -254,8 +280,12 @@ def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
     waiting = {agent.rental for agent in agents if not agent.has_run and not agent.started_boot}
     return any(
         rental.id not in (*resume.pods, *waiting)
-        and not resume.launches
-        and (rental.by_hand or now - (rental.running_since or now) > restores.WORKED_ON_AFTER)
+        and (_was_brought(rental) or not resume.launches)
+        and (
+            rental.by_hand
+            or rental.came_used
+            or now - (rental.running_since or now) > restores.WORKED_ON_AFTER
+        )
         for rental in job.billing
     )
 

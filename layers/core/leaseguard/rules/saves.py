@@ -80,7 +80,7 @@ def verified(job: Job, attempt_id: str, archive: Archive) -> Job:
     error = None
     if save.upload and save.upload.unclean:
         flaw, error = "cut_short", save.upload.unclean
-    elif job.hook_restore or (job.paths and agent and agent.started_empty):
+    elif archives.lacks_its_state(job) or (job.paths and agent and agent.started_empty):
         flaw = "unrestored"
     elif lost and not _is_accepted(job):
         flaw, error = "emptied", f"{min(lost)} had content in the last snapshot, and is now empty"

@@ -13,7 +13,7 @@ from leaseguard.model.snapshot import SnapshotFailure
 from leaseguard.model.stake import Saved, Stake
 from leaseguard.model.times import MINUTE, Clock, say_time
 from leaseguard.model.values import say_some
-from leaseguard.rules import advice, archives, limits, members, meters, stakes
+from leaseguard.rules import advice, archives, hook_restores, limits, members, meters, stakes
 
 SILENT_AFTER = 30 * MINUTE
 
@@ -97,7 +97,6 @@ def _restores(
     )
     common = {"stake": saved, "urgent": True, "usd_per_hour": clock.hourly(meters.rate_usd(job))}
     accept = advice.offer("To keep it as it is", advice.on_job("snapshot", job, accept=True))
-    hook_error = job.hook_restore and job.hook_restore.error
     if failed := [agent for agent in agents if agent.restore_error]:
         rental = job.rental(failed[0].rental)
         summary = (
@@ -112,9 +111,14 @@ def _restores(
         )
         remedies.append(advice.offer("To see its snapshots", advice.on_job("snapshots list", job)))
         yield _finding("restore_failed", job, summary, remedies, now, **common)
-    elif hook_error:
-        summary = f"Job {job.id} runs without its saved state: {hook_error}."
+    elif blank := hook_restores.failed(job):
+        summary = (
+            f"Job {job.id} runs in {say_some([each.id for each in blank])} without its saved "
+            f"state: {blank[0].restore_error}."
+        )
         remedies = [*_go_back(job, can_write, now), accept]
+        if can_write and not archives.lacks_its_state(job):
+            remedies = [advice.close("To go on without it", job.account, blank[0], job), accept]
         yield _finding("restore_failed", job, summary, remedies, now, **common)
     elif missing := _never_came(job, agents, now):
         summary = (

@@ -167,7 +167,7 @@ def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: dateti
         return "down"
     threatened = any(_threatens(finding, job) for finding in findings)
     is_unrestored = (
-        job.hook_restore
+        any(rental.unrestored for rental in job.billing)
         or (job.awaited and not job.collection)
         or any(agent.restore_error or agent.started_empty for agent in members.present(job))
     )

@@ -113,7 +113,7 @@ def say(job: Job, now: datetime) -> str:
 
 def _change_method(job: Job, before: Job) -> Job:
     is_saving = before.operation is not None and before.operation.cause in ("snapshot", "rescue")
-    if before.state in ("pausing", "resuming") or is_saving or restores.is_for_hook(before):
+    if before.state in ("pausing", "resuming") or is_saving or before.hook_restore:
         raise Refused(
             f"snapshot: job {job.id} is being saved or restored; wait until that has ended"
         )

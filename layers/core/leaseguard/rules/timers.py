@@ -6,7 +6,7 @@ from typing import Literal
 from leaseguard.model.job import Job
 from leaseguard.model.operation import HOOK_CAUSES, LIMITS, Operation, Warrant
 from leaseguard.model.times import MINUTE, SECOND, Clock
-from leaseguard.rules import limits, restores, snapshots, stakes
+from leaseguard.rules import limits, snapshots, stakes
 from leaseguard.rules.limits import Plan
 
 ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
@@ -30,7 +30,7 @@ def arm(job: Job, clock: Clock, now: datetime) -> Job:
 
 def _hook_call(job: Job) -> Literal["restore", "release"] | None:
     """A restore comes first, or the workload would go on without its state."""
-    return "restore" if restores.is_for_hook(job) else "release" if job.unreleased else None
+    return "restore" if job.hook_restore else "release" if job.unreleased else None
 
 
 def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:

@@ -113,6 +113,8 @@ def _resume_to_2(resume: Fields, job: Fields) -> None:
     job["awaited"] = ["main"]
     billing = [each["id"] for each in job.get("rentals", ()) if each.get("state") == "billing"]
     if billing and "hook" in job["snapshot_method"]:
+        for rental in job["rentals"]:
+            rental["unrestored"] = rental["id"] in billing
         job["hook_restore"] = {
             "id": resume["id"],
             "snapshot": job["snapshots"][-1]["id"],
