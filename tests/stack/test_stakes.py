@@ -295,3 +295,12 @@ def test_a_runtime_spares_a_replacement_that_no_pass_has_seen(world):
     world.call("PATCH", "/jobs/render-1", {"rentals": [new]})
     world.run(2 * MINUTE)
     assert (world.runpod.is_billing(new), world.job()["state"]) == (True, "running")
+
+
+def test_a_runtime_leaves_a_stopped_pod_alone(world):
+    world.batch(max_runtime="5m")
+    stopped = world.pod(cost="1")
+    world.runpod.stop_pod(stopped)
+    world.pod(cost="1")
+    world.run(6 * MINUTE)
+    assert (world.runpod.pod_ids(), world.job()["state"]) == ([stopped], "budget_exceeded")

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -171,3 +172,18 @@ def test_an_added_service_never_gets_anothers_files_untold(world, is_first):
     world.run(MINUTE)
     is_told = any("may be another's" in each["message"] for each in world.events("job.restored"))
     assert (agents["db"].data, agents[None].data == b"" or is_told) == (b"rows", True)
+
+
+def test_a_resume_does_not_give_up_on_a_restored_lease_while_the_chain_is_unreadable(world):
+    dseq, env = lease(world)
+    web_and_db(world, env, dseq)
+    world.passes()
+    run("pause app")
+    run("resume app")
+    world.akash.faults.append(Fault("", Response(503)))
+    new, _ = redeploy(world, env)
+    world.skip(35 * MINUTE)
+    world.run(2 * MINUTE)
+    world.akash.faults.clear()
+    world.run(2 * MINUTE)
+    assert (world.akash.is_billing(new), world.job("app")["state"]) == (True, "running")

@@ -87,13 +87,7 @@ def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> 
     if limit != "runtime" or first is None:
         return list(job.open_rentals)
     by = max(first, now) + MINUTE  # Pods that were launched together end together.
-    due = [r for r in job.billing if (at := _runtime_ends_at(job, r)) and (is_saved or at <= by)]
-    if len(due) < len(job.billing):
-        return due
-    # One that no read has shown running may be their replacement, with all its time ahead of it.
-    return [
-        r for r in job.open_rentals if job.runtime_of(r) and r.state not in ("named", "waiting")
-    ]
+    return [r for r in job.billing if (at := _runtime_ends_at(job, r)) and (is_saved or at <= by)]
 
 
 def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limit, timedelta]]:

@@ -129,7 +129,11 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
-    if _holds_new_work(job, resume, now):
+    # A member is at work on a rental that no read has shown, so nothing can be concluded of it.
+    unseen = any(now - a.heard_at < members.TIME_TO_BOOT for a in restores.restored_early(job))
+    if unseen and not job.billing:
+        return job
+    if unseen or _holds_new_work(job, resume, now):
         return _run_on(job, why, clock, now)
     own = [r for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
     own = [rental for rental in own if rental.state != "stopped" or not _was_brought(rental)]
