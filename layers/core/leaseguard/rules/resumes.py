@@ -130,7 +130,8 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     if job.state != "resuming" or resume is None:
         return job
     # A member is at work on a rental that no read has shown, so nothing can be concluded of it.
-    unseen = any(now - a.heard_at < members.TIME_TO_BOOT for a in restores.restored_early(job))
+    early = restores.restored_early(job)
+    unseen = any(job.rental(a.rental) or now - a.heard_at < members.TIME_TO_BOOT for a in early)
     if unseen and not job.billing:
         return job
     if unseen or _holds_new_work(job, resume, now):
