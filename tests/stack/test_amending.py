@@ -257,15 +257,19 @@ def test_a_deployment_that_got_its_lease_since_the_last_pass_is_not_taken_for_em
     assert (answer.status_code, "erases all its files" in answer.text) == (409, True)
 
 
+@pytest.mark.parametrize("witness", ["agent", "order"])
 @pytest.mark.parametrize("call", ["rentals/77/close", "finish"])
-def test_a_deployment_whose_agent_has_reported_is_not_empty_whatever_the_node_says(world, call):
+def test_a_deployment_is_not_empty_just_because_a_node_leaves_its_lease_out(world, call, witness):
     env = world.service(snapshot={"paths": ["/data"]}, expect={"dseq": "77"})["pod_env"]
-    none = {"leases": [], "pagination": {"next_key": None, "total": "0"}}
-    world.akash.faults.append(Fault("leases/list", Response(200, none)))
-    Agent(world, env, world.akash.deploy("77", deposit=50_000_000), b"work")
+    world.akash.deploy("77", deposit=50_000_000)
+    for name in ("leases", "orders") if witness == "agent" else ("leases",):
+        none = {name: [], "pagination": {"next_key": None, "total": "0"}}
+        world.akash.faults.append(Fault(f"{name}/list", Response(200, none)))
+    if witness == "agent":
+        Agent(world, env, "77", b"work")
     world.run(61)
     answer = world.api.post(f"/v1/jobs/agent-1/{call}")
-    assert (answer.status_code, "erases all its files" in answer.text) == (409, True)
+    assert (answer.status_code, answer.json()["detail"][:8]) == (409, "discard:")
 
 
 @pytest.mark.parametrize("jobs", ["ab", "aa", "aba"])

@@ -8,7 +8,7 @@ from leaseguard.actions import leaks, observing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_rental
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
-from leaseguard.model.errors import Damaged, NotFound, Refused, RemoteError
+from leaseguard.model.errors import Damaged, NotFound, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
@@ -41,10 +41,7 @@ def close_rental(
         try:
             observing.refresh(guard, account, stored.job, [rental_id])
         except RemoteError as error:
-            raise Refused(
-                f"discard: {rental_id} cannot be read ({error}), and may hold files by now. "
-                'Try again, or send {"discard": true}'
-            ) from None
+            raise controls.unread(rental_id, error) from None
 
     def attempt() -> RentalRecord:
         record, known = _load_rental(guard, account, rental_id), guard.known(account)

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -18,11 +17,13 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.rules import (
     admission,
+    controls,
     estimates,
     naming,
     rentals,
     requests,
     resumes,
+    stakes,
     terms,
 )
 
@@ -119,10 +120,13 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
-    empty = [rental.id for rental in stored.rentals if rental.state in ("waiting", "idle")]
+    empty = [rental for rental in stored.rentals if rental.state in ("waiting", "idle")]
     if empty and not asked.discard and stored.state not in ("closing", "finished"):
-        with suppress(RemoteError):  # One may have got its lease since the last pass.
-            observing.refresh(guard, stored.account, job_id, empty)
+        try:  # One may have got its lease since the last pass.
+            observing.refresh(guard, stored.account, job_id, [rental.id for rental in empty])
+        except RemoteError as error:
+            if stakes.unsaved(stored.but(rentals=tuple(r.but(state="billing") for r in empty))):
+                raise controls.unread(empty[0].id, error) from None
 
     def attempt() -> Job:
         before = load_job(guard, job_id)

@@ -50,6 +50,13 @@ def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
     )
 
 
+def unread(rental_id: str, error: Exception) -> Refused:
+    return Refused(
+        f"discard: {rental_id} cannot be read ({error}), and may hold files by now. "
+        'Try again, or send {"discard": true}'
+    )
+
+
 def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
     seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
     discard = order.discard

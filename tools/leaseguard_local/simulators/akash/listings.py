@@ -1,4 +1,4 @@
-"""The lists of deployments and leases, with Akash's own way of paging."""
+"""The lists of deployments, orders and leases, with Akash's own way of paging."""
 
 import base64
 import json
@@ -58,6 +58,30 @@ def list_leases(state: State, query: dict[str, str], max_page: int | None) -> Js
         and bseq == 0
     )
     return _page("leases", rows, scan, query, max_page)
+
+
+def list_orders(state: State, query: dict[str, str], max_page: int | None) -> Json:
+    scan = _scan(query, ("open", "active", "closed"))
+    rows = (
+        ((*deployment.key, *order[:2]), partial(shapes.order_entry, deployment, *order))
+        for deployment in _walk(state, scan, query)
+        for order in _orders(deployment)[:: _direction(query)]
+        if scan.state in ("", order[2])
+    )
+    return _page("orders", rows, scan, query, max_page)
+
+
+def _orders(deployment: Deployment) -> list[tuple[int, int, str]]:
+    """Each lease has filled an order, and an open group with no live lease has one waiting."""
+    orders = [
+        (lease.gseq, lease.oseq, "active" if lease.state in ("active", "reclaiming") else "closed")
+        for lease in deployment.leases
+    ]
+    for gseq, group in enumerate(deployment.groups, 1):
+        own = [state for each, _, state in orders if each == gseq]
+        if "active" not in own and (group == "open" or not own):
+            orders.append((gseq, len(own) + 1, "open" if group == "open" else "closed"))
+    return sorted(orders)
 
 
 def _direction(query: dict[str, str]) -> int:

@@ -31,6 +31,7 @@ class Node(Simulator):
             "GET /akash/deployment/v1beta4/deployments/list": self._deployments,
             "GET /akash/deployment/v1beta4/deployments/info": _deployment,
             "GET /akash/market/v1beta5/leases/list": self._leases,
+            "GET /akash/market/v1beta5/orders/list": self._orders,
             "GET /cosmos/base/tendermint/v1beta1/blocks/([^/]+)": self._block,
             "GET /cosmos/base/tendermint/v1beta1/syncing": lambda *_: {"syncing": self.syncing},
             "GET /cosmos/base/node/v1beta1/status": self._status,
@@ -77,6 +78,9 @@ class Node(Simulator):
 
     def _leases(self, state: State, request: Request) -> Json:
         return listings.list_leases(state, request.query, self.max_page)
+
+    def _orders(self, state: State, request: Request) -> Json:
+        return listings.list_orders(state, request.query, self.max_page)
 
     def _block(self, _state: State, _request: Request, which: str) -> Json:
         """Blocks come from the consensus engine, which knows nothing of a pinned height."""

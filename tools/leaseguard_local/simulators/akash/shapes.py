@@ -82,6 +82,16 @@ def escrow_account(deployment: Deployment) -> Json:
     }
 
 
+def order_entry(deployment: Deployment, gseq: int, oseq: int, state: str) -> Json:
+    return {
+        "id": deployment_id(deployment) | {"gseq": gseq, "oseq": oseq},
+        "state": state,
+        "spec": _group(deployment, gseq)["group_spec"],
+        "created_at": str(deployment.created_at),
+        "reclamation": None,
+    }
+
+
 def lease_entry(deployment: Deployment, lease: Lease) -> Json:
     denom, notice = deployment.denom, lease.reclamation
     withdrawn, balance = divmod(lease.earned, ONE)

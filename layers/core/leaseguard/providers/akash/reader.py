@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _DEPLOYMENTS = "/akash/deployment/v1beta4/deployments"
 _LEASES = "/akash/market/v1beta5/leases/list"
+_ORDERS = "/akash/market/v1beta5/orders/list"
 _FEW = 10  # up to so many calls by dseq beat one list of every lease the owner ever closed
 
 
@@ -118,7 +119,13 @@ class Akash:
             if error.code == 5 and "deployment not found" in error.detail.lower():
                 return None
             raise
-        return escrow.to_rental(record, self._leases(node, dseq=dseq)[int(dseq)])
+        rental = escrow.to_rental(record, self._leases(node, dseq=dseq)[int(dseq)])
+        # An empty deployment may be closed with no question, so one empty list is not enough.
+        if rental.state == "waiting":
+            pages = node.pages(wire.Orders, _ORDERS, {"owner": self._owner, "dseq": dseq})
+            if any(order.state == "active" for page in pages for order in page.orders):
+                raise RemoteError(f"{node.host} lists an active order without its lease")
+        return rental
 
     def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
         return View(node.clock(), Decimal(node.height), self._account.identity, rentals, absent)

@@ -193,6 +193,14 @@ class Leases(Page):
     leases: list[LeaseEntry]
 
 
+class _Order(Wire):
+    state: str
+
+
+class Orders(Page):
+    orders: list[_Order]
+
+
 class Balance(Wire):
     balance: Coin
 
