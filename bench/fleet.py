@@ -60,5 +60,6 @@ def _register(world, rentals, agents):
         env = world.service(name, account, rentals=[rental], **TERMS, **saved)["pod_env"]
         if agents:
             world.timeline.after(
-                chance.uniform(0, MINUTE), lambda e=env, r=rental: SettledAgent(world, e, r)
+                chance.uniform(0, MINUTE),
+                lambda e=env, r=rental: SettledAgent(world, e, r, eager=False),
             )

@@ -132,6 +132,8 @@ def from_item(kind: type[Any], item: Item) -> Any:
         # Spliced into the JSON, the revision costs no second copy of each record.
         fields = stored[1:]
         data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'
-        return kind.model_validate_json(data)
+        record = kind.model_validate_json(data)
+        record.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each job.
+        return record
     except (LookupError, ValueError, TypeError, AttributeError):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None
