@@ -154,8 +154,9 @@ class Referee:
             s.operation.closing if s and s.operation else () for s in (subject, before)
         )
         for id_ in closing:
-            if (rented := self.truth.rentals.get(id_)) and id_ not in self._warranted:
-                self._warranted[id_] = self.warrants.of(rented)
+            rented = self.truth.rentals.get(id_)
+            if rented and (id_ not in self._warranted or id_ not in earlier):
+                self._warranted.setdefault(id_, set()).update(self.warrants.of(rented))
                 # A finish covers a rental that the guard did not know to hold any state.
                 known = hasattr(before, "billing") and any(r.id == id_ for r in before.billing)
                 if "finish" in self._warranted[id_] and not known:

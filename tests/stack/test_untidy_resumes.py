@@ -187,3 +187,27 @@ def test_a_resume_does_not_give_up_on_a_restored_lease_while_the_chain_is_unread
     world.akash.faults.clear()
     world.run(2 * MINUTE)
     assert (world.akash.is_billing(new), world.job("app")["state"]) == (True, "running")
+
+
+def test_a_resume_ends_though_a_lease_that_nobody_named_was_restored(world):
+    dseq, env = lease(world)
+    web_and_db(world, env, dseq)
+    world.passes()
+    run("pause app")
+    run("resume app")
+    unnamed = world.akash.deploy(deposit=10**8, volumes=(1, 1))
+    web_and_db(world, env, unnamed, data=False)
+    world.run(37 * MINUTE)
+    assert (world.job("app")["state"], world.akash.is_billing(unnamed)) == ("paused", True)
+
+
+def test_a_failed_resume_still_says_to_start_a_pod_that_the_guard_cannot(world):
+    pod = world.runpod.create_pod(cost="1", network_volume=world.runpod.create_volume(9))
+    world.service("app", account="render", rentals=[pod])
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.passes()
+    run("resume app")
+    world.skip(HOUR)
+    world.run(MINUTE)
+    assert f"start {pod} at RunPod" in world.events("job.resume_failed")[0]["action"]

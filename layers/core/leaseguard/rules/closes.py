@@ -218,6 +218,7 @@ def _close_over_snapshot(job: Job, operation: Operation, reason: str) -> tuple[J
 def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: datetime) -> Job:
     """Told only now, since no remedy works until what it started is closed."""
     again = advice.collect(job) if job.collection else advice.go_on(job, clock, now)
+    look = advice.offer("To see what happened", advice.why(job))
     intact = " Its snapshots are intact." if job.snapshots else ""
     if job.rollback:
         intact += f" It still goes back to {job.rollback.snapshot}, unless a resume names another."
@@ -227,7 +228,7 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
         now,
         f"Job {job.id} is at rest again, since {job.reason}. {fate}".strip() + intact,
         alert="normal",
-        remedies=[again.but(purpose="Once the cause is mended")],
+        remedies=[again.but(purpose="Once the cause is mended") if again.steps else again, look],
     )
 
 

@@ -129,9 +129,8 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
-    # A member is at work on a rental that no read has shown, so nothing can be concluded of it.
-    early = restores.restored_early(job)
-    unseen = any(job.rental(a.rental) or now - a.heard_at < members.TIME_TO_BOOT for a in early)
+    # A member is at work on a named rental that no read has shown, which must not be closed.
+    unseen = any(job.rental(agent.rental) for agent in restores.restored_early(job))
     if unseen and not job.billing:
         return job
     if unseen or _holds_new_work(job, resume, now):
