@@ -53,6 +53,7 @@ def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, 
         "paths": [str(data)],
         "empty": [],
         "unclean": None,
+        "left_out": [],
     }
     assert sorted(request.path[-1] for request in store.requests) == ["1", "2", "2"]
     assert sum(request.path.endswith("/parts") for request in guard.requests) == 3

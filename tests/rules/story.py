@@ -191,7 +191,7 @@ class Story:
         attempt = self.job.snapshotting
         for save in attempt.saves if attempt else ():
             if save.upload and not (save.archive or save.error):
-                said = save.upload.model_dump(exclude={"parts", "unclean"})
+                said = save.upload.model_dump(exclude={"parts", "unclean", "left_out"})
                 archive = Archive(member=save.member, manifest_sha256="proven", **said)
                 self.store(saves.verified(self.job, attempt.id, archive))
                 self.do(snapshots.check)

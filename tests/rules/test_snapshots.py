@@ -7,6 +7,8 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.snapshot import Archive
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.rules import archives, saves, snapshots, timers
+from leaseguard_pod.links import say_left_out
+from leaseguard_pod.protocol import LeftOut
 from tests.rules.story import HOOK, service, with_pods
 
 TWO_PATHS = {"paths": ["/data", "/output"]}
@@ -122,6 +124,25 @@ def test_a_path_that_lost_its_content_passes_only_on_the_owners_word(accept):
     agent.reports("held")
     assert warrant(story) == ("verified" if accept else None)
     assert archives.restore_point(story.job).id == (emptied if accept else good)
+
+
+def test_data_behind_a_link_stops_a_pause_until_the_owner_accepts_its_loss():
+    story, agent = with_pods("a")
+    found = {"link": "/data/checkpoints", "target": "/root/ckpt"}
+    kept = story.begin("pause")
+    agent.uploads(left_out=[found])
+    story.verify()
+    assert has_failed(story, say_left_out(LeftOut(**found)))
+    assert archives.restore_point(story.job).id == kept
+    finding = story.findings["snapshot_failed"].model_dump_json()
+    assert "add /root/ckpt to the snapshot's paths" in finding
+    assert "--accept" in finding
+
+    story.begin("pause", accept=True)
+    agent.uploads(left_out=[found])
+    story.verify()
+    agent.reports("held")
+    assert warrant(story) == "verified"
 
 
 def test_the_owners_word_does_not_mend_a_write_that_was_cut_short():

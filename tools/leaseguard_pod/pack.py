@@ -7,7 +7,7 @@ import tarfile
 import zlib
 from decimal import Decimal
 from functools import lru_cache
-from typing import Dict, Iterator, Optional, Sequence, Tuple, Union
+from typing import Callable, Dict, Iterator, Optional, Sequence, Tuple, Union
 
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.paths import Root, is_file, walk
@@ -19,17 +19,20 @@ LINK_TABLE_BYTES = 12 << 20
 LINK_ENTRY_BYTES = 350  # besides the name
 
 Piece = Union[bytes, int]  # bytes of the tar, or the length of a hole
+OnSymlink = Callable[[str, str], None]  # It takes the link's name in the job, and on disk.
 
 
 class Archive:
     def __init__(self) -> None:
         self.files = 0  # so far; folders do not count
 
-    def chunks(self, roots: Sequence[Root]) -> Iterator[bytes]:
+    def chunks(
+        self, roots: Sequence[Root], on_symlink: OnSymlink = lambda _path, _real: None
+    ) -> Iterator[bytes]:
         """Some are empty, so that the reader gets a turn however well the data compresses."""
         compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         for root in roots:
-            for piece in self._section(root):
+            for piece in self._section(root, on_symlink):
                 if isinstance(piece, bytes):
                     yield compressor.compress(piece)
                 else:
@@ -39,14 +42,17 @@ class Archive:
                     compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         yield compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
 
-    def _section(self, root: Root) -> Iterator[Piece]:
+    def _section(self, root: Root, on_symlink: OnSymlink) -> Iterator[Piece]:
         # Links do not cross paths, so that each path can be restored without the others.
         links = _HardLinks()
         status = os.stat(root.real)
         yield from self._entry(root.path, root.real, status, links)
         if stat.S_ISDIR(status.st_mode):
             for real, status in walk(root):
-                yield from self._entry(root.path + real[len(root.real) :], real, status, links)
+                path = root.path + real[len(root.real) :]
+                if stat.S_ISLNK(status.st_mode):
+                    on_symlink(path, real)
+                yield from self._entry(path, real, status, links)
 
     def _entry(
         self, path: str, real: str, status: os.stat_result, links: "_HardLinks"

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import FrozenSet, Generator, List, Optional, Sequence, Tuple
 
@@ -62,19 +62,26 @@ def is_inside(path: str, folder: str) -> bool:
     return path.startswith(folder + "/")
 
 
-def walk(root: Root) -> Generator[Tuple[str, os.stat_result], None, None]:
-    """All that is below a folder, each folder before its content, with no listing in memory."""
-    listings = [os.scandir(root.real)]
+def walk(root: Root, forgiving: bool = False) -> Generator[Tuple[str, os.stat_result], None, None]:
+    """All that is below a folder, each folder before its content, with no listing in memory.
+
+    A forgiving walk passes over what has just vanished, or may not be read.
+    """
+    forgiven = (FileNotFoundError, NotADirectoryError, PermissionError) if forgiving else ()
+    listings = []
     try:
+        with suppress(*forgiven):
+            listings.append(os.scandir(root.real))
         while listings:
             entry = next(listings[-1], None)
             if entry is None:
                 listings.pop().close()
             elif _belongs(entry, root):
-                status = entry.stat(follow_symlinks=False)
-                yield entry.path, status
-                if stat.S_ISDIR(status.st_mode):
-                    listings.append(os.scandir(entry.path))
+                with suppress(*forgiven):
+                    status = entry.stat(follow_symlinks=False)
+                    yield entry.path, status
+                    if stat.S_ISDIR(status.st_mode):
+                        listings.append(os.scandir(entry.path))
     finally:
         for listing in listings:
             listing.close()

@@ -9,6 +9,7 @@ VERSION = 1
 REVISION = 2
 PART_BYTES = 16 << 20
 MAX_PARTS = 10_000  # S3's limit
+MAX_LEFT_OUT = 3
 
 Phase = Literal["booting", "restoring", "running", "held", "beside", "ending"]
 Ending = Literal["stop", "terminate"]
@@ -56,6 +57,12 @@ class Orders:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    link: str
+    target: str
+
+
+@dataclass(frozen=True)
 class SnapshotResult:
     id: str
     state: Literal["uploading", "uploaded", "failed"]
@@ -67,6 +74,7 @@ class SnapshotResult:
     paths: List[str] = field(default_factory=list)
     empty: List[str] = field(default_factory=list)
     unclean: Optional[str] = None
+    left_out: List[LeftOut] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

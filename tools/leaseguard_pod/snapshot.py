@@ -11,10 +11,12 @@ from leaseguard_pod.background import in_background, with_retries
 from leaseguard_pod.contents import Contents, contents_of, plain_contents_of
 from leaseguard_pod.failure import Failure
 from leaseguard_pod.guard import Guard
+from leaseguard_pod.links import Links, say_left_out
 from leaseguard_pod.pack import Archive
 from leaseguard_pod.protocol import (
     MAX_PARTS,
     PART_BYTES,
+    LeftOut,
     Part,
     SnapshotOrder,
     SnapshotResult,
@@ -34,6 +36,7 @@ class Upload:
         self._archive = Archive()
         self._contents = Contents()
         self._unclean: Optional[str] = None
+        self._left_out: List[LeftOut] = []
         self._stored: List[Part] = []
         self._abandoned = threading.Event()
 
@@ -48,6 +51,7 @@ class Upload:
             paths=[root.path for root in self._contents.roots],
             empty=self._contents.empty,
             unclean=self._unclean,
+            left_out=self._left_out,
         )
 
     def abandon(self) -> None:
@@ -76,7 +80,8 @@ class Upload:
     def _parts(self) -> Iterator[bytearray]:
         # Made at its full size, since a growing buffer is copied and leaves holes in the heap.
         part, filled = bytearray(PART_BYTES), 0
-        for chunk in self._archive.chunks(self._contents.roots):
+        note_link = partial(self._note_link, Links(self._contents.roots))
+        for chunk in self._archive.chunks(self._contents.roots, note_link):
             self._give_up_if_abandoned()
             while chunk:
                 if filled == PART_BYTES:
@@ -87,6 +92,12 @@ class Upload:
                 filled += len(piece)
         del part[filled:]
         yield part
+
+    def _note_link(self, links: Links, path: str, real: str) -> None:
+        links.note(path, real)
+        self._left_out = links.left_out.copy()
+        if self._left_out and not self._order.guard_can_judge:
+            raise Failure(say_left_out(self._left_out[0]))
 
     def _store(self, number: int, content: bytearray) -> Part:
         part = Part(len(content), checksum(content))

@@ -19,6 +19,11 @@ class _Message(Value):
     model_config = ConfigDict(extra="ignore")  # from, or to, a later release
 
 
+class LeftOutReport(_Message):
+    link: Foreign
+    target: Foreign
+
+
 class SnapshotReport(_Message):
     id: Id
     state: Literal["uploading", "uploaded", "failed"]
@@ -30,6 +35,7 @@ class SnapshotReport(_Message):
     paths: Paths | None = None
     empty: Paths = ()
     unclean: Foreign | None = None
+    left_out: tuple[LeftOutReport, ...] = Field(default=(), max_length=3)
 
 
 class RestoreReport(_Message):

@@ -52,6 +52,13 @@ class SnapshotMethod(Value):
         return self
 
 
+class LeftOut(Value):
+    """A symlink that leads out of the job's paths, to data that a close would erase."""
+
+    link: str
+    target: str
+
+
 class Upload(Value):
     """What the agent says that it sent. The guard checks it against S3."""
 
@@ -62,6 +69,7 @@ class Upload(Value):
     paths: tuple[str, ...]
     empty: tuple[str, ...] = ()
     unclean: str | None = None
+    left_out: tuple[LeftOut, ...] = ()
 
 
 class Archive(Value):

@@ -6,7 +6,16 @@ from leaseguard.model.agent import PartRequest, Report, Sender, SnapshotReport
 from leaseguard.model.documents import ArchiveStatus, SnapshotStatus
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import COMPANIONS, Archive, Attempt, Flaw, Save, Snapshot, Upload
+from leaseguard.model.snapshot import (
+    COMPANIONS,
+    Archive,
+    Attempt,
+    Flaw,
+    LeftOut,
+    Save,
+    Snapshot,
+    Upload,
+)
 from leaseguard.rules import archives, members
 
 _FLAWS: dict[Flaw, str] = {
@@ -96,9 +105,14 @@ def fault(attempt: Attempt) -> str | None:
 
 
 def suspicion(job: Job, attempt: Attempt) -> str | None:
-    """Why a whole attempt looks like a typing error in its paths."""
+    """Why a whole attempt looks as if its paths miss some of the job's state."""
+    if not job.paths or _is_accepted(job):
+        return None
+    for save in attempt.saves:
+        if save.upload and save.upload.left_out:
+            return of_member(attempt, save, "; ".join(map(_say_left_out, save.upload.left_out)))
     saved = [save.archive for save in attempt.saves if save.archive]
-    if not job.paths or _is_accepted(job) or any(each.flaw == "unrestored" for each in saved):
+    if any(each.flaw == "unrestored" for each in saved):
         return None
     if missing := set(job.paths).difference(*(archive.paths for archive in saved)):
         return f"{min(missing)} does not exist, so the job's state may lie elsewhere"
@@ -141,6 +155,13 @@ def status_of(snapshot: Snapshot, only: Archive | None = None) -> SnapshotStatus
     )
 
 
+def _say_left_out(found: LeftOut) -> str:
+    return (
+        f"{found.link} is a link to {found.target}, whose data is not saved; "
+        f"add {found.target} to the snapshot's paths"
+    )
+
+
 def _is_accepted(job: Job) -> bool:
     return job.operation is not None and job.operation.accept
 
@@ -169,5 +190,6 @@ def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Sav
         paths=saved,
         empty=tuple(path for path in saved if path in result.empty or not result.files),
         unclean=result.unclean,
+        left_out=tuple(LeftOut(link=each.link, target=each.target) for each in result.left_out),
     )
     return save.but(upload=upload)
