@@ -55,7 +55,7 @@ def test_zeros_that_were_packed_one_by_one_become_holes(data):
 
 @pytest.fixture
 def free(monkeypatch):
-    disk = SimpleNamespace(f_blocks=1000, f_frsize=1, f_bavail=0)
+    disk = SimpleNamespace(f_blocks=1000, f_frsize=1, f_bavail=0, f_files=0, f_favail=0)
     monkeypatch.setattr(os, "statvfs", lambda _: disk)
     return disk
 
@@ -80,6 +80,16 @@ def test_too_little_room_is_told_in_numbers_and_measured_once(tmp_path, free):
         check(archive, data, space)
     (tmp_path / "keeps its blocks").rename(data / "other name")
     check(b"not read again", data, space)
+
+
+def test_too_few_inodes_erase_nothing(data, free):
+    archive = archive_of(write(data, {f"many/{n}": b"" for n in range(20)}))
+    shutil.rmtree(data / "many")
+    free.f_bavail, free.f_files, free.f_favail = MIB, 1000, 5
+    with pytest.raises(Failure, match="needs 25 inodes, and only 8 are free"):
+        check(archive, data)
+    free.f_favail = 22
+    check(archive, data)
 
 
 def test_an_archive_that_is_damaged_late_erases_nothing(container, guard, data):

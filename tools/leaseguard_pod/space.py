@@ -20,7 +20,7 @@ class SpaceCheck:
     """For one archive. It remembers what it measured, so that a retry downloads nothing."""
 
     def __init__(self) -> None:
-        self._needed: Dict[Tuple[Root, ...], Dict[int, int]] = {}
+        self._needed: Dict[Tuple[Root, ...], _Room] = {}
 
     def run(self, parts: Iterator[bytes], roots: Sequence[Root], targets: Sequence[Root]) -> None:
         """Takes what `unpack` takes, and writes nothing."""
@@ -29,18 +29,28 @@ class SpaceCheck:
             disks.survey(root)
         if key not in self._needed:
             self._needed[key] = _measure(select(read_entries(parts), roots, targets), disks)
-        for device, size in self._needed[key].items():
-            disks.expect_room(device, size)
+        needed = self._needed[key]
+        for device, inodes in needed.inodes.items():
+            disks.expect_room(device, needed.bytes[device], inodes)
 
 
-def _measure(entries: Iterator[Tuple[Root, Entry]], disks: "_Disks") -> Dict[int, int]:
-    needed: Counter[int] = Counter()
+class _Room:
+    """By device."""
+
+    def __init__(self) -> None:
+        self.bytes: Counter[int] = Counter()
+        self.inodes: Counter[int] = Counter()
+
+
+def _measure(entries: Iterator[Tuple[Root, Entry]], disks: "_Disks") -> _Room:
+    needed = _Room()
     for root, entry in entries:
         device = disks.device_of(root.locate(entry.path))
+        needed.inodes[device] += entry.kind != tarfile.LNKTYPE
         if entry.kind == tarfile.REGTYPE:
-            needed[device] += disk_needed(entry.content)
+            needed.bytes[device] += disk_needed(entry.content)
         elif entry.kind == tarfile.DIRTYPE and entry.path != root.path:
-            needed[device] += BLOCK_BYTES
+            needed.bytes[device] += BLOCK_BYTES
     return needed
 
 
@@ -49,7 +59,7 @@ class _Disks:
 
     def __init__(self) -> None:
         self._devices: Dict[str, int] = {}  # by where they begin, inner ones first
-        self._reclaimable: Counter[int] = Counter()
+        self._reclaimable = _Room()
         self._names_to_come: Dict[Tuple[int, int], int] = {}
 
     def survey(self, root: Root) -> None:
@@ -61,7 +71,8 @@ class _Disks:
             if stat.S_ISDIR(status.st_mode):
                 self._note_folder(real, status)
             if self._is_last_name(status):
-                self._reclaimable[self.device_of(real)] += status.st_blocks * 512
+                self._reclaimable.bytes[self.device_of(real)] += status.st_blocks * 512
+                self._reclaimable.inodes[self.device_of(real)] += 1
 
     def device_of(self, real: str) -> int:
         for folder, device in self._devices.items():
@@ -69,15 +80,19 @@ class _Disks:
                 return device
         return -1
 
-    def expect_room(self, device: int, needed: int) -> None:
+    def expect_room(self, device: int, size: int, inodes: int) -> None:
         folder = min(each for each in self._devices if self._devices[each] == device)
         disk = os.statvfs(folder)
-        room = disk.f_bavail * disk.f_frsize + self._reclaimable[device]
-        if disk.f_blocks and needed > room:  # Some network disks give no size at all.
-            raise Failure(
-                f"the snapshot needs {needed:,} bytes, and only {room:,} are free or would be "
-                f"freed on the disk of {folder!r}, so nothing was erased"
-            )
+        freed = self._reclaimable
+        for unit, total, needed, room in (
+            ("bytes", disk.f_blocks, size, disk.f_bavail * disk.f_frsize + freed.bytes[device]),
+            ("inodes", disk.f_files, inodes, disk.f_favail + freed.inodes[device]),
+        ):
+            if total and needed > room:  # Some disks give no size, or have no fixed inodes.
+                raise Failure(
+                    f"the snapshot needs {needed:,} {unit}, and only {room:,} are free or would be "
+                    f"freed on the disk of {folder!r}, so nothing was erased"
+                )
 
     def _note_folder(self, real: str, status: os.stat_result) -> None:
         if self.device_of(real) != status.st_dev:
