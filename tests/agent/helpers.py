@@ -14,6 +14,8 @@ from leaseguard_pod.unpack import unpack
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
 # The agent, but it gives up on a silent guard's first answer sooner.
 IMPATIENT = "boot.BRIEF_SECONDS = 0.2"
+# The agent, but a shorter pause between files is a lull to it.
+BRISK = "cuts.LULL_SECONDS, cuts.GLANCE_SECONDS = 0.5, 0.25"
 
 
 def until(read, patience=90):
@@ -95,7 +97,7 @@ def restore_from(result, guard, container, mode="replace"):
 
 def patched(statement):
     """The agent, with something in its modules replaced."""
-    modules = "from leaseguard_pod import boot, main, mounts, volumes"
+    modules = "from leaseguard_pod import boot, cuts, main, mounts, volumes, watch"
     return [sys.executable, "-S", "-c", f"{modules}; {statement}; main.main()"]
 
 

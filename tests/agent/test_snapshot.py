@@ -17,7 +17,7 @@ from tests.agent.helpers import is_alive, let_reports_pass, patched, silence, un
 
 
 @pytest.fixture
-def running(container):
+def running(container, data):
     container.boot()
     until(lambda: container.starts)
     return container

@@ -1,13 +1,18 @@
 """The real agent stops workloads that are in the middle of something."""
 
 import io
+import os
+import sqlite3
 import sys
 import tarfile
 import time
+from contextlib import closing
+from functools import partial
 
 import pytest
 
-from tests.agent.helpers import is_alive, let_reports_pass, patched, take_snapshot, until
+from leaseguard_local.simulators.server import Fault
+from tests.agent.helpers import BRISK, is_alive, let_reports_pass, patched, take_snapshot, until
 
 PRELUDE = """
 import itertools, os, signal, time
@@ -26,9 +31,12 @@ ENDLESS_SAVE = "on_term(lambda: save(3000)); ready()"
 
 @pytest.fixture
 def run(container, data):
-    def run(script, grace=0.5, **options):
+    def run(script, grace=0.5, program=None):
         container.env["LEASEGUARD_STOP_SECONDS"] = str(grace)
-        container.boot([sys.executable, "-c", f"{PRELUDE}\n{script}\ntime.sleep(60)"], **options)
+        container.boot(
+            [sys.executable, "-c", f"{PRELUDE}\n{script}\ntime.sleep(60)"],
+            program or patched(BRISK),
+        )
         return until(lambda: container.starts)[0]
 
     return run
@@ -111,15 +119,6 @@ def test_a_large_checkpoint_that_must_be_cut_is_unclean(run, guard, data):
     assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
 
 
-@pytest.mark.parametrize(("mode", "grace"), [("wb", 0.5), ("ab", 60), ("w+b", 60)])
-def test_a_log_or_a_database_does_not_hold_up_the_stop(run, guard, data, mode, grace):
-    run(f"ready(); save(3000, 50, {mode!r})", grace)
-    until((data / "model.ckpt").exists)
-    began = time.monotonic()
-    assert take_snapshot(guard, data, stop_seconds=120)["unclean"] is None
-    assert time.monotonic() - began < 20
-
-
 def test_an_attempt_called_off_before_sigterm_leaves_the_workload_alone(
     run, container, guard, data
 ):
@@ -160,11 +159,6 @@ def test_a_new_attempt_takes_over_the_wait(run, guard, data):
     assert (data / "model.ckpt").stat().st_size == 70_000
 
 
-def test_a_quick_stop_costs_no_walk(run, guard, data):
-    run("ready()", 20, program=patched("from leaseguard_pod import writes; del writes.walk"))
-    assert take_snapshot(guard, data)["state"] == "uploaded"
-
-
 def test_a_checkpoint_in_shards_is_not_cut_between_them(run, guard, data):
     run(
         """
@@ -182,3 +176,139 @@ file.close()""",
     )
     assert take_snapshot(guard, data)["unclean"] is None
     assert (data / "shard6").stat().st_size == 2_400_000
+
+
+ZIP = """
+import zipfile
+archive = zipfile.ZipFile("data/model.ckpt", "w")
+def fill(steps):
+    for n in range(steps):
+        archive.writestr(str(n), "x"); archive.fp.flush(); time.sleep(0.02)
+        if n == 0: ready()
+    archive.close()
+"""
+MAPPING = """
+import ctypes
+def fill(steps):
+    with open("data/model.ckpt", "w+b") as file:  # Only the mapping stays open.
+        file.truncate(4096)
+        libc = ctypes.CDLL(None)
+        libc.mmap.restype = ctypes.c_void_p
+        at = libc.mmap(None, ctypes.c_size_t(4096), 3, 1, file.fileno(), ctypes.c_long(0))
+    ready()
+    for n in range(steps):
+        ctypes.memset(at + n, 1, 1); time.sleep(0.02)
+    libc.munmap(ctypes.c_void_p(at), ctypes.c_size_t(4096))
+"""
+SHARDS = """
+def fill(steps):
+    for n in range(steps // 10):
+        with open(f"data/model.ckpt{n}", "wb") as file: file.write(bytes(1 << 20))
+        if n == 0: ready()
+        time.sleep(0.25)
+"""
+WRITERS = {
+    "zip": ZIP,
+    "mapping": MAPPING,
+    "shards": SHARDS,
+    "in place": "def fill(steps): save(1); ready(); save(steps, mode='w+b')",
+    "slow": "def fill(steps): save(1); ready(); save(steps)",
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_write_that_outlasts_the_grace_is_awaited(run, container, guard, data, writer):
+    run(f"{WRITERS[writer]}\nfill(50); open('done', 'w').write('yes')", 0.2)
+    assert (take_snapshot(guard, data)["unclean"], container.read("done")) == (None, "yes")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_write_that_must_be_cut_is_unclean(run, guard, data, writer):
+    run(f"{WRITERS[writer]}\nfill(3000)", 0.2)
+    assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
+
+
+def test_a_few_small_files_with_pauses_are_awaited(run, guard, data):
+    run("for n in range(3): open(f'data/{n}', 'w').write('{}'); n or ready(); time.sleep(0.2)")
+    assert take_snapshot(guard, data)["files"] == 5
+
+
+@pytest.mark.parametrize(
+    ("handler", "is_clean"),
+    [
+        ("archive.close(); os._exit(0)", True),
+        ("archive.close(); die()", True),
+        ("die()", False),
+        ("pass", False),
+    ],
+    ids=["exits", "closes and dies", "only dies", "carries on"],
+)
+def test_a_handler_is_trusted_with_its_file_if_it_acts(run, guard, data, handler, is_clean):
+    run(f"""{ZIP}
+def die(): signal.signal(15, signal.SIG_DFL); os.kill(os.getpid(), 15)
+def handle(*_): {handler}
+signal.signal(15, handle)
+archive.writestr("a", "x"); archive.fp.flush(); time.sleep(0.05); ready()""")
+    assert (take_snapshot(guard, data, stop_seconds=600)["unclean"] is None) == is_clean
+
+
+SQLITE = """
+import sqlite3
+db = sqlite3.connect("data/state", isolation_level=None)
+db.execute("pragma journal_mode={}"); db.execute("create table t(n)")
+def step(n): db.execute("insert into t values(randomblob(9000))")
+"""
+ORDINARY = {
+    "sqlite": SQLITE.format("delete"),
+    "sqlite wal": SQLITE.format("wal"),
+    "log": "f = open('data/out', 'w', 1)\ndef step(n): f.write(f'step {n}\\nloss')",
+    "appended": "f = open('data/out', 'ab', 0)\ndef step(n): f.write(bytes(9))",
+    "pid": "f = open('data/me', 'w'); f.write('123'); f.flush()\ndef step(n): pass",
+    "opened only": "f = open('data/model.bin', 'r+b')\ndef step(n): pass",
+    "small files": "def step(n): open(f'data/{n}', 'w').write('{}'); time.sleep(0.1)",
+}
+
+
+@pytest.mark.parametrize("workload", ORDINARY)
+def test_ordinary_work_does_not_hold_up_the_stop(run, guard, data, workload):
+    os.utime(data / "model.bin", (0, 0))
+    loop = "for n in range(3000): step(n); n or ready(); time.sleep(0.02)"
+    run(f"{ORDINARY[workload]}\n{loop}", 60)
+    began = time.monotonic()
+    assert take_snapshot(guard, data, stop_seconds=120)["unclean"] is None
+    assert time.monotonic() - began < 20
+
+
+def test_large_files_that_have_long_been_coming_are_output(run, guard, data):
+    steady = patched(f"{BRISK}; watch.STEADY_SECONDS = 0.5")
+    run(f"{SHARDS}\nfill(3000)", 0.2, program=steady)
+    until((data / "model.ckpt2").exists)
+    assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
+
+
+def test_text_that_grows_fast_is_no_log(run, guard, data):
+    run(r"""
+file = open("data/rows.csv", "wb", 0)
+for n in range(3000): file.write(b"1,2,3\n" * 9000); n or ready(); time.sleep(0.02)""")
+    assert "rows.csv" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
+
+
+def test_a_write_by_another_process_fails_the_attempt(run, guard, data):
+    run("ready()", 0.2)
+    with (data / "upload.bin").open("wb", buffering=0) as file:
+        file.write(bytes(100))
+        error = take_snapshot(guard, data, stop_seconds=0.5)["error"]
+    assert f"process {os.getpid()} is not part of the workload" in error
+
+
+def test_a_database_that_another_process_changes_during_the_upload_fails_it(
+    run, guard, store, data
+):
+    run("ready()")
+    with closing(
+        sqlite3.connect(data / "state", isolation_level=None, check_same_thread=False)
+    ) as db:
+        db.execute("create table t(n)")
+        commit = partial(db.execute, "insert into t values(1)")
+        store.faults.append(Fault("PUT", before=lambda: (time.sleep(0.02), commit())))
+        assert f"is writing '{data}/state'" in take_snapshot(guard, data)["error"]

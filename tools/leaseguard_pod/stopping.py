@@ -9,17 +9,24 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Optional, Sequence
 
+from leaseguard_pod import cuts
 from leaseguard_pod.background import TICK_SECONDS, await_result
+from leaseguard_pod.cuts import RECENT_SECONDS, Scene, Write
 from leaseguard_pod.failure import Failure, clip
-from leaseguard_pod.pace import RECENT_SECONDS, Pace
+from leaseguard_pod.processes import other_processes
 from leaseguard_pod.protocol import SnapshotOrder
 from leaseguard_pod.state import State
-from leaseguard_pod.workload import Workload
-from leaseguard_pod.writes import Change, latest_change, open_for_writing
+from leaseguard_pod.watch import Watch
+from leaseguard_pod.workload import Workload, descendants
+from leaseguard_pod.writes import (
+    CTIME_LAG_SECONDS,
+    Change,
+    change_of,
+    latest_change,
+    open_for_writing,
+)
 
 Check = Callable[[], None]
-
-CTIME_LAG_SECONDS = 0.01  # The kernel stamps files from a clock that moves in steps.
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +45,8 @@ class Stopper:
         self._state = state
         self._told_at = math.inf  # when SIGTERM was sent
         self._writing: Optional[Change] = None  # as last seen since then
+        self._scene: Optional[Scene] = None  # as SIGTERM found it
+        self._gone_at = math.inf
         self._was_running = False  # The command was there to be told, and we have not killed it.
 
     @property
@@ -54,13 +63,23 @@ class Stopper:
         limit = time.monotonic() + (order.stop_seconds or 0)
         if not self.has_begun:
             # The grace after SIGTERM must fit in as well.
-            cut = self._await_closing(order.paths, limit - self._grace, check)
-            self._terminate()
-            if cut:
-                self._note(f"the workload was stopped while it was writing {cut!r}")
+            latest = max(limit - self._grace, time.monotonic() + self._grace)
+            self._terminate_in_a_lull(order.paths, latest, check)
         self._await_exit(order.paths, max(limit, self._told_at + self._grace), check)
         if not self._kill():
             raise Failure("a process of the workload outlives SIGKILL")
+        self._note_cut_by_sigterm(check)
+        self._gone_at = time.monotonic()
+        self.expect_no_stranger(order.paths, check)
+
+    def expect_no_stranger(self, paths: Sequence[str], check: Check) -> None:
+        """With the workload gone, whoever still writes is beyond our signals."""
+        for file in await_result(lambda: open_for_writing(paths, other_processes()), check):
+            if cuts.spoils_a_snapshot(file, time.monotonic(), self._grace, self._gone_at):
+                raise Failure(
+                    f"process {file.pid} is not part of the workload, "
+                    f"and is writing {file.change.path!r}"
+                )
 
     def finish(self) -> bool:
         """Gives what is left of the grace and no more. False if something outlives SIGKILL."""
@@ -70,20 +89,42 @@ class Stopper:
 
     def reset(self) -> None:
         """The workload is about to start."""
-        self._told_at, self._writing = math.inf, None
+        self._told_at, self._writing, self._scene = math.inf, None, None
         if self.unclean:
             self._remember(Unclean(None))
 
-    def _await_closing(self, paths: Sequence[str], limit: float, check: Check) -> Optional[str]:
-        """A checkpoint with no handler for SIGTERM would be cut. Returns one that must be."""
-        grace_ends, pace = time.monotonic() + self._grace, Pace(self._grace)
+    def _terminate_in_a_lull(self, paths: Sequence[str], limit: float, check: Check) -> None:
+        """Sends SIGTERM once that would cut nothing, or the time is up."""
+        watch = Watch(paths, max(self._grace, RECENT_SECONDS), self._workload.began)
         while self._workload.reap():
-            if not pace.follow(await_result(partial(open_for_writing, paths), check)):
-                break
-            if time.monotonic() >= (max(grace_ends, limit) if pace.fast_file() else grace_ends):
-                return pace.fast_file()
-            self._wait_until(time.monotonic() + TICK_SECONDS, check)
-        return None
+            began = time.monotonic()
+            if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
+                with self._workload.frozen():  # No file is opened between this look and the signal.
+                    scene = await_result(watch.glance, check)
+                    if scene.now >= limit or not cuts.should_wait(scene):
+                        self._terminate(scene)
+                        break
+            # Looking must not take the processor from the write that we are waiting for.
+            pause = max(time.monotonic() - began, TICK_SECONDS)
+            self._wait_until(min(time.monotonic() + pause, limit), check)
+        self._terminate()
+
+    def _note_cut_by_sigterm(self, check: Check) -> None:
+        """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
+        if self._scene is None:
+            return
+        cut = cuts.open_series(self._scene) if self._command_died_of_sigterm() else None
+        for write in cuts.unfinished(self._scene):
+            if write.file.pid in self._workload.terminated:
+                change = await_result(partial(change_of, write.file.change.path), check)
+                # A handler that finishes the file and then raises the signal again has changed it.
+                if change and (write.is_fast or not self._is_since_told(change)):
+                    cut = change
+        self._scene = None
+        self._note_stopped(cut)
+
+    def _command_died_of_sigterm(self) -> bool:
+        return self._workload.exit_code == 128 + signal.SIGTERM
 
     def _await_exit(self, paths: Sequence[str], limit: float, check: Check) -> None:
         """Returns when the workload has gone, or is to be killed."""
@@ -94,10 +135,12 @@ class Stopper:
             quiet_at = change.at + self._grace if change else now
             is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
             self._writing = change if is_recent else None
-            for file in await_result(partial(open_for_writing, paths), check):
+            for file in await_result(lambda: open_for_writing(paths, descendants()), check):
                 if self._is_since_told(file.change):
                     self._writing = file.change
                     quiet_at = max(quiet_at, file.change.at + self._grace)
+                elif cuts.is_unfinished(Write(file), now, self._grace):
+                    self._writing = file.change
             if now >= min(quiet_at, limit) and self._workload.reap():
                 return
         if self._workload.exit_code == 128 + signal.SIGKILL and self._was_running:
@@ -132,11 +175,14 @@ class Stopper:
             time.sleep(TICK_SECONDS)
         return False
 
-    def _terminate(self) -> None:
+    def _terminate(self, scene: Optional[Scene] = None) -> None:
         if not self.has_begun:
             self._was_running = self._workload.reap() and self._workload.exit_code is None
             self._told_at = time.monotonic()
+            self._scene = scene
             self._workload.terminate()
+            if scene:
+                self._note_stopped(cuts.cut_at_once(scene))
 
     def _kill(self) -> bool:
         if not self._workload.reap():
@@ -146,6 +192,10 @@ class Stopper:
         is_gone = self._workload.kill()
         self._note_killed(self._writing)
         return is_gone
+
+    def _note_stopped(self, writing: Optional[Change]) -> None:
+        if writing:
+            self._note(f"the workload was stopped while it was writing {writing.path!r}")
 
     def _note_killed(self, writing: Optional[Change]) -> None:
         if writing:

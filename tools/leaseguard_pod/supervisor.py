@@ -174,6 +174,7 @@ class Supervisor:
             self._stopper.stop(order, check)
             self._guard.tell(phase="held")
             result = await_result(lambda: upload.run(self._stopper.unclean), check)
+            self._stopper.expect_no_stranger(order.paths, check)
         except Exception as error:  # noqa: BLE001 - whatever it was, the workload starts again
             self._fail(upload.progress(), error)
             return False

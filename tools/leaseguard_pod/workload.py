@@ -2,14 +2,15 @@
 
 import ctypes
 import logging
+import math
 import os
 import signal
 import subprocess
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from glob import glob
-from typing import DefaultDict, List, Optional, Sequence
+from typing import DefaultDict, Iterator, List, Optional, Sequence, Set
 
 from leaseguard_pod.background import TICK_SECONDS
 from leaseguard_pod.settings import POD_TOKEN
@@ -26,6 +27,8 @@ class Workload:
     def __init__(self, command: Sequence[str]) -> None:
         self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
         self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
+        self.began = math.inf  # the latest start, on the monotonic clock
+        self.terminated: Set[int] = set()  # those that were seen to die of our SIGTERM
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
 
@@ -39,7 +42,7 @@ class Workload:
 
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
-        self.exit_code = None
+        self.exit_code, self.began = None, time.monotonic()
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
         except OSError as error:
@@ -57,13 +60,24 @@ class Workload:
                 return False
             if pid == 0:
                 return True
+            if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGTERM:
+                self.terminated.add(pid)
             if self._process and pid == self._process.pid:
                 self.exit_code = self._process.returncode = _exit_code(status)
                 self._process = None
 
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self._signal_all(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _thaw()
+
     def terminate(self) -> None:
+        self.terminated.clear()
         self._signal_all(signal.SIGTERM)
-        self._signal_all(signal.SIGCONT)  # a suspended process cannot act on SIGTERM
+        _thaw()  # a suspended process cannot act on SIGTERM
 
     def kill(self) -> bool:
         """Returns False if something outlives even SIGKILL."""
@@ -88,6 +102,12 @@ class Workload:
         command = [self._process.pid] if self._process else []
         for pid in dict.fromkeys(command + descendants()):
             _send(pid, number)
+
+
+def _thaw() -> None:
+    # Children first: a parent such as sudo suspends itself if it finds its child suspended.
+    for pid in reversed(descendants()):
+        _send(pid, signal.SIGCONT)
 
 
 def _exit_code(status: int) -> int:

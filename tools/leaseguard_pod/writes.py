@@ -1,44 +1,50 @@
-"""What the workload is writing in the job's paths. Any of this may hang on a dead mount."""
+"""What is being written in the job's paths. Any of this may hang on a dead mount."""
 
 import os
+import re
 import stat
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, Literal, Optional, Sequence, Tuple
 
+from leaseguard_pod.forms import HEAD_BYTES, TAIL_BYTES, Form, form_of
 from leaseguard_pod.paths import COMPANIONS, Root, is_inside, resolve, status_of, walk
-from leaseguard_pod.workload import descendants
+from leaseguard_pod.processes import dies_of_sigterm, fields_of, started_at
+
+CTIME_LAG_SECONDS = 0.01  # The kernel stamps files from a clock that moves in steps.
+
+Access = Literal["write", "append", "update", "map"]  # To update, it is open for reading too.
+
+_SHARED_MAPPING = re.compile(rb"\S+ .w.s \S+ \S+ \S+ +(/.*)")
 
 
 @dataclass(frozen=True)
 class Change:
     path: str
     at: float  # on the monotonic clock
+    size: int = 0
 
 
 @dataclass(frozen=True)
 class OpenFile:
+    """A file that a process holds for writing, and that was written since that process began."""
+
     change: Change
-    inode: Tuple[int, int]
-    is_one_piece: bool  # It is open like a checkpoint, unlike a log or a database.
-    position: int
-    size: int
+    form: Form
+    access: Access
+    pid: int
+    dies_of_sigterm: bool
+    position: int = 0
 
 
-def open_for_writing(paths: Sequence[str]) -> List[OpenFile]:
-    roots, found = _watched(paths), []
-    for link in _descriptors():
-        with suppress(OSError):  # It has just been closed.
-            real = os.readlink(link)
-            if any(real == root.real or is_inside(real, root.real) for root in roots):
-                position, flags = _details(link)
-                status, access = os.stat(link), flags & os.O_ACCMODE
-                if access != os.O_RDONLY and stat.S_ISREG(status.st_mode) and status.st_nlink:
-                    is_one_piece = access == os.O_WRONLY and not flags & os.O_APPEND
-                    change, inode = _change(real, status), (status.st_dev, status.st_ino)
-                    found.append(OpenFile(change, inode, is_one_piece, position, status.st_size))
+def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile]:
+    roots = _watched(paths)
+    found: List[OpenFile] = []
+    for pid in pids:
+        with suppress(OSError):  # It has just gone, or is not ours to inspect.
+            found.extend(_held_by(pid, roots))
     return found
 
 
@@ -46,7 +52,7 @@ def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[
     """Walks the paths, until it meets something that has changed since it set out."""
     began, latest = time.monotonic(), None
     try:
-        for real, status in _everything(_watched(paths)):
+        for real, status in _everything(_watched(paths), forgiving=False):
             change = _change(real, status)
             if latest is None or change.at >= latest.at:
                 latest = change
@@ -57,30 +63,82 @@ def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[
     return latest
 
 
+def files_changed(paths: Sequence[str], since: float, give_up_at: float) -> Iterator[Change]:
+    for real, status in _everything(_watched(paths), forgiving=True):
+        if time.monotonic() > give_up_at:
+            return
+        if stat.S_ISREG(status.st_mode) and (change := _change(real, status)).at > since:
+            yield change
+
+
+def change_of(real: str) -> Optional[Change]:
+    status = status_of(real)
+    return _change(real, status) if status else None
+
+
+def read_form(file: Change, is_console: bool = False) -> Form:
+    with suppress(OSError):
+        descriptor = os.open(file.path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            tail = os.pread(descriptor, TAIL_BYTES, max(file.size - TAIL_BYTES, 0))
+            return form_of(file.path, os.pread(descriptor, HEAD_BYTES, 0), tail, is_console)
+        finally:
+            os.close(descriptor)
+    return form_of(file.path, b"", b"")
+
+
+def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
+    for real, status, access, position, is_console in _holds(pid, roots):
+        # A restore sets mtime back, so a file that was only restored does not count.
+        if stat.S_ISREG(status.st_mode) and status.st_mtime >= started_at(pid) - CTIME_LAG_SECONDS:
+            change = _change(real, status)
+            form = read_form(change, is_console)
+            yield OpenFile(change, form, access, pid, dies_of_sigterm(pid), position)
+
+
+def _holds(
+    pid: int, roots: Sequence[Root]
+) -> Iterator[Tuple[str, os.stat_result, Access, int, bool]]:
+    for number in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(OSError):  # It has just been closed.
+            link = f"/proc/{pid}/fd/{number}"
+            real = os.readlink(link)
+            if _is_in(real, roots) and os.path.samestat(status := os.stat(link), os.stat(real)):
+                details = fields_of(f"/proc/{pid}/fdinfo/{number}")
+                if access := _access(details):
+                    yield real, status, access, int(details.get(b"pos", b"0")), number in ("1", "2")
+    with open(f"/proc/{pid}/maps", "rb") as maps:
+        mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
+    for real in mapped:
+        if _is_in(real, roots) and (found := status_of(real)):
+            yield real, found, "map", 0, False
+
+
+def _access(details: Dict[bytes, bytes]) -> Optional[Access]:
+    flags = int(details.get(b"flags", b"0"), 8)
+    if flags & os.O_ACCMODE == os.O_RDONLY:
+        return None
+    if flags & os.O_APPEND:
+        return "append"
+    return "write" if flags & os.O_ACCMODE == os.O_WRONLY else "update"
+
+
+def _is_in(real: str, roots: Sequence[Root]) -> bool:
+    return any(real == root.real or is_inside(real, root.real) for root in roots)
+
+
 def _watched(paths: Sequence[str]) -> List[Root]:
     return [each for root in resolve(paths) for each in (root, *root.beside(COMPANIONS))]
 
 
-def _everything(roots: Sequence[Root]) -> Iterator[Tuple[str, os.stat_result]]:
+def _everything(roots: Sequence[Root], forgiving: bool) -> Iterator[Tuple[str, os.stat_result]]:
     for root in roots:
         if status := status_of(root.real):
             yield root.real, status
             if stat.S_ISDIR(status.st_mode):
-                yield from walk(root)
+                yield from walk(root, forgiving)
 
 
 def _change(real: str, status: os.stat_result) -> Change:
     # A copy may set mtime back, but nothing sets ctime back.
-    return Change(real, time.monotonic() - max(time.time() - status.st_ctime, 0))
-
-
-def _descriptors() -> Iterator[str]:
-    for pid in descendants():
-        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as listing:
-            yield from (link.path for link in listing)
-
-
-def _details(link: str) -> Tuple[int, int]:
-    with open(link.replace("/fd/", "/fdinfo/"), "rb") as source:
-        fields = dict(line.partition(b":")[::2] for line in source)
-    return int(fields.get(b"pos", b"0")), int(fields.get(b"flags", b"0"), 8)
+    return Change(real, time.monotonic() - max(time.time() - status.st_ctime, 0), status.st_size)

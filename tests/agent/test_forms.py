@@ -1,0 +1,37 @@
+"""What a file's name and bytes say of how it bears being cut."""
+
+import pytest
+
+from leaseguard_pod.forms import form_of
+
+NOISE = b"\x06\xdb\0\x01"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "form"),
+    [
+        ("state", b"SQLite format 3\0", "store"),
+        ("state-wal", NOISE, "store"),
+        ("duck", b"/\xfc\xcbN\x8e\x99\xc1{DUCK\xe7\x03", "store"),
+        ("data.mdb", bytes(16) + b"\xde\xc0\xef\xbe", "store"),
+        ("lock.mdb", b"\xde\xc0\xef\xbe\x01\0", "store"),
+        ("rocks/MANIFEST-000005", NOISE, "store"),
+        ("rocks/000009.sst", NOISE, "store"),
+        ("rocks/000008.log", NOISE, "log"),
+        ("pg/base/5/16384_fsm", NOISE, "store"),
+        ("pg/pg_wal/000000010000000000000001", NOISE, "store"),
+        ("appendonly.aof", NOISE, "store"),
+        ("events.out.tfevents.17.host", NOISE, "log"),
+        ("app.pid", b"", "log"),
+        ("out", b"step 1\nste", "lines"),
+        ("out", b"\r\x1b[32m 40%", "lines"),
+        ("model.h5", b"\x89HDF\r\n\x1a\n", "unclosed"),
+        ("model.npz", b"PK\3\4" + NOISE, "unclosed"),
+        ("model.npz", b"PK\3\4" + NOISE + b"PK\5\6", "unknown"),
+        ("state.json", b'{\n  "step": 1,\n', "unknown"),
+        ("state.json", b'{"step": 1, ', "unknown"),
+        ("catalog", NOISE + b"\n", "unknown"),
+    ],
+)
+def test_the_form_of_a_file(name, content, form):
+    assert form_of(f"/data/{name}", content, content) == form

@@ -1,0 +1,56 @@
+"""What a file's name and its first and last bytes say of how it bears being cut."""
+
+import re
+from typing import Literal
+
+Form = Literal[
+    "store",  # It is made to survive a kill.
+    "log",  # So is a log or a lock, of which nobody misses the last bytes.
+    "lines",  # A log, unless it grows like an export.
+    "unclosed",  # Its own bytes say that its writer has not finished.
+    "unknown",
+]
+
+DURABLE = ("store", "log")
+
+HEAD_BYTES = 64
+TAIL_BYTES = 4096
+
+_STORE_NAMES = re.compile(
+    r"""
+      (-wal|-journal|-shm|\.wal)$                          # SQLite and DuckDB
+    | /(MANIFEST-\d+|\d{6,}\.(sst|ldb|blob|vlog))$         # RocksDB and LevelDB
+    | /pg_(wal|xact)/ | /(base/\d+|global)/\d+(_\w+)?(\.\d+)?$  # Postgres
+    | \.aof$                                               # Redis
+    """,
+    re.VERBOSE,
+)
+_STORE_HEADS = re.compile(
+    rb"""
+      SQLite\ format\ 3\0
+    | .{8}DUCK
+    | (.{12}|.{16})?\xde\xc0\xef\xbe  # LMDB and its lock file
+    | .{16}\xed\xda\x0c\xed           # Bolt
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lock|LOCK|lck|pid))$")
+_NUMBER = re.compile(rb"[\d\s.]{1,32}")  # It is a process id or a heartbeat's time.
+_BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
+_JSON_DOCUMENT = re.compile(rb"[\[{]+\r?\n")
+
+
+def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Form:
+    """For a file that is open for writing. `is_console`: it is a process's stdout or stderr."""
+    if _STORE_NAMES.search(path) or _STORE_HEADS.match(head):
+        return "store"
+    if _LOG_NAMES.search(path) or _NUMBER.fullmatch(head):
+        return "log"
+    if head.startswith(b"\x89HDF"):  # The library marks it as open until it is closed.
+        return "unclosed"
+    if head.startswith(b"PK\3\4"):
+        return "unknown" if b"PK\5\6" in tail else "unclosed"
+    if _BINARY.search(head + tail) or _JSON_DOCUMENT.match(head):
+        return "unknown"
+    # A buffered log may end anywhere in a line.
+    return "lines" if is_console or b"\n" in tail or b"\r" in tail else "unknown"
