@@ -200,6 +200,7 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-pause
               - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-resume
+              - !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-look
 
   # The passes. A late or failed one is not retried: the next is a minute away.
 
@@ -224,6 +225,37 @@ Resources:
     Properties:
       CodeUri: functions/reconcile_leases
       Policies: [!Ref ReadConfig, !Ref UseTable, !Ref ReadProviders, !Ref StartWorkflows]
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Schedule:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
+
+  # Express, since it is billed by the second and not by the step. It costs nothing while unused.
+  LookWorkflow:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      Name: !Sub ${AWS::StackName}-look
+      Type: EXPRESS
+      DefinitionUri: functions/reconcile_leases/look.asl.json
+      DefinitionSubstitutions:
+        Steps: !GetAtt ReconcileLeases.Arn
+      Policies:
+        - Statement:
+            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt ReconcileLeases.Arn}
+
+  # The only pass that holds write keys. It closes nothing.
+  TryKeys:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/try_keys
+      Policies:
+        - !Ref ReadConfig
+        - !Ref UseTable
+        - !Ref ReadProviders
+        - !Ref WriteProviders
+        - !Ref StartWorkflows
+        - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         Schedule:
@@ -350,7 +382,7 @@ Resources:
       Policies:
         - !Ref ReadConfig
         - !Ref UseTable
-        - !Ref ReadProviders  # for the catalogue
+        - !Ref ReadProviders  # for the catalogue, and for a read at an owner's call
         - !Ref StartWorkflows
         - Statement:
             # A URL that it signs carries these rights, for one object.
@@ -620,6 +652,37 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
+
+  TryKeysIsMissing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: TryKeys has stopped. A dead key would go unnoticed. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref TryKeys}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+
+  TryKeysIsFailing:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: TryKeys keeps failing. A dead key would go unnoticed. Run `leaseguard doctor`.
+      AlarmActions: [!Ref Alarms]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref TryKeys}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1

@@ -32,7 +32,7 @@ def render(guard: Client, job_id: str, tenant: str, frames: int, folder: Path) -
 
     while True:
         pod = create_pod(job_id, env=job.pod_env | {"FRAMES": str(frames)})
-        guard.amend(job_id, rentals=[pod])  # optional: a pass would find it by pod_env
+        guard.amend(job_id, rentals=[pod])  # so that it is metered, however soon it ends
         if is_delivered(guard, job_id, pod, frames, folder):
             guard.finish(job_id, outcome="succeeded", discard=True)  # the next quote learns from it
             return True

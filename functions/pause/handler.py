@@ -9,4 +9,6 @@ from leaseguard.model.operation import Ticket
 
 def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:
     step = STEPS[event["step"]]
-    return step(Guard(), Ticket.model_validate(event["ticket"])).model_dump(mode="json")
+    return step(Guard(has_write_keys=True), Ticket.model_validate(event["ticket"])).model_dump(
+        mode="json"
+    )

@@ -55,6 +55,8 @@ def in_format_2(sample):
     means = copy.deepcopy(sample["means"])
     if kind_of(sample) == "finding":
         means["remedies"] = [{"purpose": means.pop("action"), "steps": []}]
+    if kind_of(sample) == "reading":
+        means.pop("gap", None)  # Each rental's own record now says when a read last showed it.
     return job_in_format_2(means) if kind_of(sample) == "job" else means
 
 
@@ -63,6 +65,8 @@ def job_in_format_2(job):
     job["registered_launch"] = job["launch_digest"]
     if job["tenant"]:
         job["limit_wins"] = True  # Its cap was hard whatever this said.
+    for rental in job["rentals"]:
+        rental.pop("recounting", None)  # It only repeated that there is a `recount` item.
     for rental, agent in job["agents"].items():
         agent |= {"rental": rental, "name": None}
     for snapshot in job["snapshots"]:
@@ -95,7 +99,7 @@ def test_a_table_item_means_what_it_meant_and_is_found_where_it_was(sample):
     record = opened(sample)
     assert holds(record.model_dump(mode="json"), in_format_2(sample))
     assert record.revision == int(sample["item"]["revision"]["N"])
-    for attribute in ("pk", "sk", "shelf", "place"):
+    for attribute in ("pk", "sk", *["shelf", "place"] * (kind_of(sample) != "tenant")):
         assert layout.to_item(record).get(attribute) == sample["item"].get(attribute)
 
 

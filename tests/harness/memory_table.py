@@ -70,7 +70,7 @@ class MemoryTable:
     def _write(self, actions, refusal):
         keys = [action.get("Item") or action["Key"] for _, action in actions]
         assert len({(key["pk"]["S"], key["sk"]["S"]) for key in keys}) == len(keys) <= 100
-        assert all(len(key.get("data", {}).get("S", "")) < 400_000 for key in keys)
+        assert all(len(data) < 400_000 for key in keys for data in key.get("data", {}).values())
         with self._lock:
             if not all(map(_holds, (action for _, action in actions), map(self._get, keys))):
                 reasons = [{"Code": "ConditionalCheckFailed"}]

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from datetime import datetime
 
+_NO_RETRY = {"MaxAttempts": 0, "IntervalSeconds": 0, "BackoffRate": 1}
+
 
 @dataclass
 class Execution:
@@ -21,11 +23,15 @@ class Workflows:
         self._timeline = timeline
         self._invoke = invoke
         self.executions = {}
+        self.rounds = []  # These are Express, so AWS keeps no record of them.
         self.before_state = lambda execution: None
 
     def start(self, arn, definition, payload):
         execution = Execution(arn, definition, json.loads(payload), definition["StartAt"])
-        self.executions[arn] = execution
+        if "-look:" in arn:
+            self.rounds.append(execution)
+        else:
+            self.executions[arn] = execution
         self._timeline.after(0.1, lambda: self._step(execution))
 
     def running(self):
@@ -49,7 +55,7 @@ class Workflows:
         call = _fill(state["Parameters"], execution.data)
         failed, answer = self._invoke(call["FunctionName"], call["Payload"])
         if failed:
-            (retry,) = state["Retry"]
+            (retry,) = state.get("Retry", [_NO_RETRY])
             execution.tries += 1
             if execution.tries > retry["MaxAttempts"]:
                 execution.status = "FAILED"

@@ -115,7 +115,15 @@ class Story:
     def closing(self):
         return [rental.id for rental in closes.left_to_close(self.job)]
 
-    def shown(self, id_, state="billing", age=0 * SECOND, usd_per_hour=RATE, **fields):
+    def shown(
+        self,
+        id_,
+        state="billing",
+        age=0 * SECOND,
+        usd_per_hour=RATE,
+        unseen_for=0 * SECOND,
+        **fields,
+    ):
         """The record of a rental, with what the job already knows of it unless `fields` differ."""
         line, began = self.job.rental(id_), self.clock.tick_at(self.now - age)
         rate = Decimal(usd_per_hour) * self.clock.seconds_per_tick / 3600
@@ -132,7 +140,9 @@ class Story:
             is_new_run = state == "billing" and line.state != "billing"
             known |= {} if is_new_run else {"started": line.started}
         seen = Rental(id=id_, state=state, **known | fields)
-        return RentalRecord(account=self.job.account, id=id_, known_since=self.now, seen=seen)
+        record = RentalRecord(account=self.job.account, id=id_, known_since=self.now, seen=seen)
+        last_read = self.clock.tick_at(self.now - unseen_for)
+        return record.but(as_of=self.clock.tick_at(self.now), sure_until=last_read)
 
     def sees(self, *records):
         self.do(lifecycle.observe, records)

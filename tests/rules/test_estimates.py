@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leaseguard.model.quote import QuoteRequest, Sample
+from leaseguard.model.quote import Baseline, QuoteRequest, Sample
 from leaseguard.rules import estimates
 
 
@@ -15,7 +15,9 @@ def quoted(jobs, startup=None, frames=100):
     rest = {"job": "a", "startup_seconds": startup, "estimated_usd": 0, "actual_usd": 0}
     samples = [Sample(units_per_pod=n, seconds_per_pod=seconds, **rest) for n, seconds in jobs]
     asked = QuoteRequest(account="render", work={"frames": frames}, signature=None, gpu="gpu")
-    return estimates.estimate(asked, samples, Decimal(3))
+    return estimates.estimate(
+        asked, Baseline(id="b", signature=None, gpu="gpu", samples=samples), Decimal(3)
+    )
 
 
 def test_the_pace_is_a_geometric_mean_that_leaves_out_a_slow_host():

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 
 from leaseguard.model.money import Money
-from leaseguard.model.rental import Meter, Recount
+from leaseguard.model.rental import Meter
 from leaseguard.model.times import DAY, HOUR, MINUTE
-from leaseguard.rules import meters
+from leaseguard.rules import meters, ranges
 from tests.rules.story import CHAIN, START, batch, service
 
 FEBRUARY = datetime(2027, 2, 1, tzinfo=UTC)
@@ -46,13 +46,17 @@ def test_a_stopped_pod_costs_nothing_until_it_is_started_again():
     assert spent(story) == 54
 
 
-@pytest.mark.parametrize(("is_dated", "usd"), [(True, 18), (False, 36)])
-def test_an_end_that_the_provider_does_not_date_counts_until_it_is_seen(is_dated, usd):
+@pytest.mark.parametrize(
+    ("deleted_after", "least", "most"), [(None, 0, 36), (20 * MINUTE, 0, 12.01)]
+)
+def test_an_end_between_two_reads_is_a_range_that_the_audit_log_narrows(deleted_after, least, most):
     story = service()
     story.starts("a")
     story.wait(HOUR)
-    story.ends("a", stopped=story.clock.tick_at(START + 30 * MINUTE) if is_dated else None)
-    assert spent(story) == usd
+    deleted = deleted_after and story.clock.tick_at(START + deleted_after)
+    story.ends("a", stopped=deleted, unseen_for=HOUR)
+    margin, usd = story.ask(ranges.margin), spent(story)
+    assert (float(usd - margin.below_usd), float(usd + margin.above_usd)) == (least, most)
 
 
 @pytest.mark.parametrize(("rate", "usd"), [(Decimal("0.02"), 108), (None, 72)])
@@ -110,14 +114,3 @@ def test_the_spend_of_pods_that_the_job_no_longer_lists_still_counts():
         story.ends(f"pod{number}")
     assert len(story.job.rentals) < 60
     assert spent(story) == 36
-
-
-def test_the_bill_takes_back_what_was_counted_past_the_true_end():
-    story = service()
-    story.starts("a")
-    story.wait(3 * HOUR)
-    story.ends("a")
-    times = {"start": START, "seen_at": START, "counted_until": story.now, "ask_at": story.now}
-    recount = Recount(account="render", rental="a", job="app", usd_per_second="0.01", **times)
-    story.store(meters.give_back(story.job, recount, START + HOUR))
-    assert (spent(story), story.job.rental("a").earlier_seconds) == (36, 3600)

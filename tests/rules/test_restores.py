@@ -85,6 +85,15 @@ def test_a_restart_that_wipes_a_job_with_no_snapshot_is_told():
     assert [event.alert for event in story.told("started_empty")] == ["normal"]
 
 
+def test_a_service_that_is_renamed_on_a_live_lease_is_told_to_start_without_its_files():
+    story, web, db = with_services("web", "db")
+    story.snapshot(web, db)
+    story.agent("1", "postgres", empty_at_start=["/data"]).runs()
+    (told,) = story.told("started_empty")
+    assert (told.alert, "member web or db under a new name" in told.message) == ("normal", True)
+    assert story.agent("1", "db", empty_at_start=["/data"]).runs().data == db.data
+
+
 def test_a_pod_that_was_paused_is_restored_whole_each_time():
     story = paused(disk=True)
     orders = []

@@ -17,6 +17,7 @@ RENDER = {
     "gpu": "NVIDIA GeForce RTX 4090",
     "rate_usd_per_hour": "10",
     "fallback_seconds_per_unit": "1",
+    "startup_seconds": 0,
 }
 
 
@@ -108,19 +109,22 @@ def run_job(world, job, seconds, finish, **changes):
 
 
 def test_the_baseline_is_learned_from_successful_jobs_with_start_up_apart(world):
+    run_job(world, "cut-short", 2 * HOUR, {"outcome": "succeeded"})
     run_job(world, "good", 1997, {"outcome": "succeeded", "startup_seconds": 200})
     run_job(world, "failed", 60, {"outcome": "failed"})
-    run_job(world, "cut-short", 2 * HOUR, {"outcome": "succeeded"})
     run_job(world, "other", 60, {"outcome": "succeeded"}, signature={"blender": "5"})
 
     same = {"bounces": 8.0, "blender": "4.2"}
     work = RENDER["work"] | {"frames": 18}
-    quoted = quote(world, signature=same, work=work, fallback_seconds_per_unit=None)
+    quoted = quote(
+        world, signature=same, work=work, fallback_seconds_per_unit=None, startup_seconds=None
+    )
     assert (quoted["based_on_jobs"], quoted["base_usd"][:5]) == (1, "10.55")
     assert "200 s to start + 7200 x 0.5 s" in quoted["arithmetic"][2]
     signatures = world.call("GET", "/estimates")["signatures"]
     (learned,) = (each for each in signatures if each["baseline"] == quoted["baseline"])
-    assert (learned["jobs"][0]["estimated_usd"], learned["median_error_percent"]) == ("10.00", 80.0)
+    # The job that was cut short had doubled its estimate.
+    assert (learned["jobs"][0]["estimated_usd"], learned["median_error_percent"]) == ("20.00", 260)
 
 
 def test_a_tenants_books_follow_its_jobs(world):
@@ -224,3 +228,21 @@ def test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_e
         january = Decimal(books(world, month="2027-01")["spent_usd"])
         assert january == pytest.approx(in_january, abs=Decimal("0.02"))
         assert january > 5
+
+
+def test_a_first_quote_allows_for_an_image_pull_unless_it_is_told_the_start_up(world):
+    ten_frames = {"work": {"frames": 10}, "fallback_seconds_per_unit": 60, "startup_seconds": None}
+    quoted = quote(world, **ten_frames)
+    assert Decimal(quoted["default_cap_usd"]) > Decimal(quoted["rate_usd_per_hour"]) * 910 / 3600
+    told = quote(world, **ten_frames | {"startup_seconds": 420})
+    assert told["arithmetic"][2].startswith("420 s to start")
+
+
+def test_a_job_that_its_cap_ended_raises_the_next_estimate_until_one_succeeds(world):
+    first = Decimal(quote(world)["base_usd"])
+    run_job(world, "capped", 2 * HOUR, {"outcome": "failed"})
+    raised = quote(world)
+    assert first * Decimal("1.4") < Decimal(raised["base_usd"]) <= 2 * first
+    assert "job capped" in raised["arithmetic"][1]
+    run_job(world, "good", 1797, {"outcome": "succeeded"})
+    assert Decimal(quote(world)["base_usd"]) < first

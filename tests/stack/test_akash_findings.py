@@ -237,7 +237,7 @@ def test_a_console_accounts_money_is_its_credit_there(world):
     account = next(each for each in world.status()["accounts"] if each["name"] == "agents")
     assert (account["balance_usd"], account["runway_seconds"]) == ("1.20", 2 * HOUR)
     assert "Console credit" in world.findings("low_runway")[0]["message"]
-    assert not any("x-api-key" in request.headers for request in world.console.requests)
+    assert not any("x-api-key" in r.headers for r in world.console.requests if "balances" in r.path)
 
     world.console.faults.append(Fault("balances", Response(200, {"data": {}})))
     world.run(MINUTE)

@@ -37,7 +37,9 @@ def test_scenario_e_retries_share_the_cap_and_partial_output_survives(world):
         env = world.call("POST", "/jobs/render-1/attempts")["pod_env"]
         pods.append(world.runpod.create_pod(cost="48", env=env, crash_every=90))
         world.passes()
-        world.skip(20 * MINUTE)
+        world.skip(19 * MINUTE + 50)
+        world.passes()
+        world.skip(10)
         world.runpod.terminate_pod(pods[-1])
     pods.append(world.pod(volume=50, disk=20))
     world.passes()
@@ -359,7 +361,7 @@ def test_jobs_that_are_due_together_start_in_turn_and_only_as_early_as_they_must
     world.run(4 * MINUTE)
     ends = sorted(map(world.runpod.ended_at, pods))
     assert max(later - earlier for earlier, later in pairwise(ends)) < 4
-    assert 30 < ends[-1] - ends[0] < 33
+    assert 45 < ends[-1] - ends[0] < 49
     assert LAST_20_SECONDS <= max(map(world.runpod.cost_of, pods)) <= 50
     assert world.api.post("/v1/jobs/job-0/attempts").status_code == 409
 

@@ -248,7 +248,7 @@ def test_doctor_on_a_healthy_stack_alerts_each_channel_and_changes_nothing(world
     assert (len(world.emails("Test alert")), len(world.slack_texts())) == (1, 1)
     assert backend.types()[-1] == "guard.test"
     assert world.runpod.is_billing(pod)
-    assert not [r for r in world.runpod.requests if r.method != "GET" and "/doctor" not in r.path]
+    assert not [r for r in world.runpod.requests if r.method != "GET" and "/nothing" not in r.path]
 
 
 def test_doctor_gives_the_cure_for_each_failure_at_once(world):

@@ -186,9 +186,9 @@ def test_from_a_quote_to_the_report(world):
 
     assert '{"samples": 128}' in run("estimates").out
     assert "1e5" in run("tenants show 007").out
-    assert "Tenant 007: $48." in run("report --month 2027-01").out
-    job, *gaps = csv.DictReader(run("report --csv").out.splitlines())
-    assert (job["job"], job["tenant"], job["estimate_usd"]) == ("'1e5", "'007", "57.60")
+    assert re.search(r"007 +1 +\$48\.", run("report --month 2027-01").out)
+    job, *gaps, _, _ = csv.DictReader(run("report --csv").out.splitlines())
+    assert (job["job"], job["tenant"], job["estimate_usd"]) == ("'1e5", "'007", "60.48")
     assert [(gap["row"], gap["account"]) for gap in gaps] == [("gap", "agents"), ("gap", "render")]
     assert "month: give a UTC month" in run("report --month January", 2).err
 

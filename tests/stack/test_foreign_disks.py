@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from leaseguard_local.simulators.runpod.access import WRITE_KEY
+from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, MINUTE
@@ -71,7 +72,7 @@ def test_a_network_volume_is_kept_though_its_agent_reports_before_any_pass(world
 
 def test_a_pod_that_no_pass_can_see_starts_all_the_same(world):
     env = paused(world)
-    world.disabled |= {"ReconcileLeases", "PollEscrow"}
+    world.runpod.faults.append(Fault("GET", Response(400)))
     agent = Agent(world, env, world.runpod.create_pod(cost="1", env=env), b"")
     world.run(3 * MINUTE + 10)
     assert (agent.data, agent.restores) == (b"epoch 1", ["fill"])

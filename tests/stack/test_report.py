@@ -1,7 +1,12 @@
 """The month's report."""
 
+import csv
+import re
 from decimal import Decimal
 
+import pytest
+
+from tests.cli.driver import logged_in, run
 from tests.harness.world import DAY, HOUR, MINUTE
 
 
@@ -85,3 +90,47 @@ def test_deposits_and_refunds_are_shown_and_are_not_spend(world):
     for (row,) in (report["lines"], report["tenants"]):
         sums = [Decimal(row[f"{name}_usd"]) for name in ("deposited", "refunded", "spent")]
         assert sums == [7, refund, 7 - refund]
+
+
+gateway = pytest.fixture(logged_in)
+
+
+def customers(world):
+    for tenant in ("acme", "globex", "idle"):
+        world.call("PUT", f"/tenants/{tenant}", {"monthly_cap_usd": "500"})
+    jobs = [("a", "acme", "fx"), ("b", "acme", "=cmd"), ("c", "globex", "fx"), ("d", None, None)]
+    pods = []
+    for job, tenant, team in jobs:
+        world.batch(job, tenant=tenant, labels={"team": team} if team else {})
+        pods.append(world.pod(job, cost="12", age_seconds=5 * 60))
+    world.passes()
+    for pod, (job, *_) in zip(pods, jobs, strict=True):
+        world.runpod.terminate_pod(pod)
+        world.call("POST", f"/jobs/{job}/finish", {})
+
+
+def test_a_report_by_label_is_one_table_with_its_total(world, gateway):
+    customers(world)
+    rows = list(csv.DictReader(run("report --by team --csv").out.splitlines()))
+    table = run("report").out
+    plain = list(csv.DictReader(run("report --csv").out.splitlines()))
+    assert [(row["row"], row["value"], row["spent_usd"]) for row in rows] == [
+        ("team", "'=cmd", "1.00"),
+        ("team", "fx", "2.00"),
+        ("team", "", "1.00"),
+        ("total", "", "4.00"),
+    ]
+    assert re.search(
+        r"acme +2 +\$2.00\s+globex +1 +\$1.00\s+.none. +1 +\$1.00\s+Total +4 +\$4.00", table
+    )
+    assert (plain[-1]["total_usd"], plain[-1]["spent_usd"]) == ("4.00", "")
+    assert {row["job"]: row["label:team"] for row in plain}["c"] == "fx"
+
+
+def test_a_report_can_be_of_one_tenant_or_one_label_and_tenants_are_listed(world, gateway):
+    customers(world)
+    assert "Total: $2.00" in run("report --tenant acme").out
+    assert "Total: $1.00" in run("report --tenant acme --label team=fx").out
+    assert "No job of this month matches" in run("report --label team=none").out
+    assert "NAME=VALUE" in run("report --label fx", 2).err
+    assert re.search(r"idle +\$500.00 +\$0.00", run("tenants list").out)

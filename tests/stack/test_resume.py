@@ -221,7 +221,7 @@ def test_scenario_19_an_aborted_resume_is_carried_on_and_launches_once(world, ab
 
     # The hold makes it wait to launch, and an unreadable pod makes it wait to confirm.
     world.workflows.before_state = abort
-    world.runpod.faults.append(Fault("GET /v2/pods/", Response(400), times=1))
+    world.runpod.faults.append(Fault("GET /v2/pods/", Response(400), times=2))
     world.call("POST", "/jobs/app/resume")
     world.call("PUT", "/hold", {"on": True})
     world.run(1)

@@ -210,3 +210,22 @@ def test_neither_reading_pass_calls_runpod_while_it_has_asked_to_wait(world):
     assert (len(world.runpod.requests), render(world)["readable"]) == (1, False)
     world.run(MINUTE)
     assert render(world)["readable"]
+
+
+def test_an_organizations_serverless_spend_is_found_from_its_bill_and_is_unknown_till_then(world):
+    world.runpod.organization = True
+    world.runpod.set_serverless_rate("1.80")
+    world.passes()
+    assert world.status()["accounts"][1]["rate_usd_per_hour"] is None
+    world.skip(12 * HOUR)
+    world.passes()
+    assert world.status()["accounts"][1]["rate_usd_per_hour"] == "1.80"
+    assert "$1.80 an hour" in world.findings("unexplained_spend")[0]["message"]
+
+
+def test_a_list_that_comes_back_empty_is_no_unexplained_spend(world):
+    pod = world.runpod.create_pod()
+    world.passes()
+    world.runpod.hidden_from_list.add(pod)
+    world.run(3 * MINUTE)
+    assert world.emails() == []

@@ -2,6 +2,7 @@
 
 import pytest
 
+from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -93,7 +94,8 @@ def test_a_rental_that_has_used_up_a_limit_is_named_only_with_discard(world):
     assert world.runpod.status(pod) == "EXITED"
 
 
-def test_such_a_rental_is_left_running_if_no_pass_had_seen_it(world):
+def test_such_a_rental_is_left_running_if_no_read_had_shown_it(world):
+    world.runpod.faults.append(Fault("GET", Response(400), times=1))
     pod = world.runpod.create_pod(cost="0.69", age_seconds=5 * HOUR)
     world.batch(cap="3", rentals=[pod])
     world.run(3 * MINUTE)
@@ -122,7 +124,7 @@ def test_a_service_runs_on_past_its_cap_funded_and_pages(world):
     world.configure(agents={"top_up": {"daily_limit_usd": 100}})
     assert "you are paged" in world.service(cap_usd="1")["at_stake"]
     dseq = world.akash.deploy(deposit=1_100_000, persistent=True)
-    assert world.call("PATCH", "/jobs/agent-1", {"rentals": [dseq]})["at_limit"] is None
+    assert world.call("PATCH", "/jobs/agent-1", {"rentals": [dseq]})["at_limit"] == "page"
     world.run(2 * MINUTE)
     wait(world, 85 * MINUTE)
     assert "you are paged" in world.emails("near limit")[0].body

@@ -1,5 +1,7 @@
 """Promise 5 on Akash: a claimed escrow is kept funded, and money moves at most once."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
@@ -227,7 +229,7 @@ def test_the_owner_can_pay_the_gas(world):
 @pytest.mark.parametrize(
     ("trouble", "finding", "words"),
     [
-        (lambda w: w.akash.revoke(w.address, "close"), "grant:agents:close", "missing"),
+        (lambda w: w.akash.revoke(w.address, "close"), "cannot_close:agents:grant", "missing"),
         (
             lambda w: w.akash.grant_close(w.address, expires_in=3 * DAY),
             "grant:agents:close",
@@ -239,8 +241,13 @@ def test_the_owner_can_pay_the_gas(world):
             "$2.00 is left",
         ),
         (
-            lambda w: w.akash.set_wallet(900, "uakt", owner=w.address),
+            lambda w: w.akash.set_wallet(90_000, "uakt", owner=w.address),
             "low_gas:agents:gas",
+            "90000 uakt",
+        ),
+        (
+            lambda w: w.akash.set_wallet(900, "uakt", owner=w.address),
+            "cannot_close:agents:gas",
             "900 uakt",
         ),
     ],
@@ -258,7 +265,7 @@ def test_a_node_that_asks_for_absurd_gas_gets_no_signature(world):
     greedy = Response(200, {"gas_info": {"gas_used": "300000000"}})
     world.akash.faults.append(Fault("simulate", greedy))
     world.passes()
-    assert "Sign" not in world.deployment.operations()
+    assert ("PollEscrow", "Sign") not in {call[:2] for call in world.deployment.calls}
     assert "top_up_failing" in kinds(world)
 
 
@@ -281,3 +288,34 @@ def test_a_lagging_index_lets_no_top_up_pass_a_hard_cap(world):
     world.configure(agents={"top_up": {"to": "48h"}})
     world.passes()
     assert sum(world.akash.deposits(dseq)) <= 400_000
+
+
+def forty_leases(world, **rule):
+    world.configure(agents={"top_up": rule or {"to": "48h"}})
+    world.akash.set_wallet(1000 * 10**6)
+    world.akash.grant_deposit(world.address, 2000 * 10**6)
+    dseqs = [world.akash.deploy(deposit=5_000_000, price=300) for _ in range(40)]  # $0.18 an hour
+    world.inventory("agents", dseqs)
+    return dseqs
+
+
+def live_through(world, dseqs, hours):
+    """The first time at which one has run dry, if any does."""
+    for _ in range(0, hours, 3):
+        world.invoke("PollEscrow")
+        world.skip(3 * HOUR)
+        if any(world.akash.remaining(dseq) <= 0 for dseq in dseqs):
+            return datetime.now(UTC)
+    return None
+
+
+def test_the_default_daily_limit_follows_the_rent(world):
+    assert live_through(world, forty_leases(world), hours=96) is None
+
+
+def test_a_daily_limit_under_the_rent_is_urgent_at_once_and_gives_the_day(world):
+    dseqs = forty_leases(world, daily_limit_usd=100)
+    world.passes()
+    (finding,) = (each for each in world.findings() if each["id"].endswith("daily_limit"))
+    assert finding["urgent"]
+    assert f"until {live_through(world, dseqs, hours=168):%Y-%m-%d}" in finding["message"]

@@ -126,7 +126,7 @@ def account(providers):
 def test_grants(account):
     def read():
         granted = Grantee(account, PUBLIC_KEY).grants()
-        for finding in grants.findings("agents", account, granted, Decimal(1), utcnow()):
+        for finding in grants.findings("agents", account, granted, Decimal(1), (), utcnow()):
             finding.model_dump_json()
         return granted.close and granted.deposit and granted.fees
 

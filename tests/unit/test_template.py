@@ -41,7 +41,7 @@ def who_may(words):
 
 
 def test_each_power_is_held_by_few():
-    assert who_may("kms:Sign") == {"Pause", "PollEscrow"}
+    assert who_may("kms:Sign") == {"Pause", "PollEscrow", "TryKeys"}
     assert who_may("s3:DeleteObject") == {"SweepBucket"}
     assert not who_may("dynamodb:") & {"WatchSpend", "PostSlack"}
     assert not who_may('"*"')
@@ -113,8 +113,9 @@ def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_be
             assert (json.dumps({"Ref": name}), "Errors") in watched
         if "Events" in function and name != "SweepBucket":
             assert (json.dumps({"Ref": name}), "Invocations") in watched
-    for name in of_type("AWS::Serverless::StateMachine"):
+    for name in of_type("AWS::Serverless::StateMachine").keys() - {"LookWorkflow"}:
         assert (json.dumps({"Ref": name}), "ExecutionsFailed") in watched
+    assert ('{"Ref": "ReconcileLeases"}', "Errors") in watched  # That is the look's one task.
     assert all(
         a["TreatMissingData"] == "breaching" for a in alarms if a["MetricName"] == "Invocations"
     )

@@ -1,6 +1,7 @@
 """`leaseguard akash grants`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated
 
@@ -8,14 +9,16 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from leaseguard.model.config import AkashAccount
+from leaseguard.model.config import AkashAccount, TopUp
 from leaseguard.model.errors import BadInput, RemoteError
-from leaseguard.model.money import MICRO, UACT, UAKT, say_usd
+from leaseguard.model.money import MICRO, UACT, UAKT, round_up, say_usd
 from leaseguard.model.times import say_time
 from leaseguard.model.transaction import Grant, Grants
 from leaseguard.model.values import Value
 from leaseguard.providers.akash.grantee import Grantee
+from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.akash.transactions import CLOSE, DEPOSIT, address_of
+from leaseguard.rules import runway, top_ups
 from leaseguard.rules.by_hand import akash_tx
 from leaseguard.rules.grants import LOW_GAS_UAKT
 from leaseguard_cli import options, tables
@@ -72,6 +75,17 @@ def grants(
     raise typer.Exit(Exit.UNREADABLE if any(wallet.error for wallet in wallets) else Exit.WELL)
 
 
+def _daily_limit_usd(account: AkashAccount, rule: TopUp) -> Decimal:
+    """With none set, the grant is sized for the rent of all that the wallet runs now."""
+    if rule.daily_limit_usd is not None:
+        return rule.daily_limit_usd
+    with suppress(RemoteError):
+        view = Akash(account).look()
+        rent = runway.rate_usd_per_hour(view.rentals.values(), view.clock) * 24
+        return max(top_ups.LEAST_DAILY_LIMIT_USD, round_up(rent))
+    return top_ups.LEAST_DAILY_LIMIT_USD
+
+
 def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | None) -> Wallet:
     grantee = Grantee(account, key)
     try:
@@ -79,7 +93,7 @@ def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | N
     except RemoteError as failure:
         granted, error = None, str(failure)
     if limit_usd is None and account.top_up:
-        limit_usd = account.top_up.daily_limit_usd * _DAYS_OF_TOP_UPS
+        limit_usd = _daily_limit_usd(account, account.top_up) * _DAYS_OF_TOP_UPS
     uact = int(limit_usd / MICRO) if limit_usd else None
 
     to = grantee.address

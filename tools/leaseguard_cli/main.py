@@ -80,7 +80,12 @@ _PANELS: dict[str, dict[str, Command | typer.Typer]] = {
         "quote": money.quote,
         "estimates": money.estimates,
         "report": report.report,
-        "tenants": _group("Your customers' caps.", show=money.show_tenant, set=money.set_tenant),
+        "tenants": _group(
+            "Your customers' caps.",
+            list=money.list_tenants,
+            show=money.show_tenant,
+            set=money.set_tenant,
+        ),
     },
     "Set up": {
         "init": config.init,

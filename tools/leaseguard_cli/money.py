@@ -36,6 +36,9 @@ def quote(
     seconds_per_unit: Annotated[
         str | None, typer.Option(metavar="N", help="Your guess, used until there is history.")
     ] = None,
+    startup_seconds: Annotated[
+        str | None, typer.Option(metavar="N", help="From a pod's start to its first work.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Estimate what a job will cost."""
@@ -51,6 +54,7 @@ def quote(
         cloud=cloud,
         rate_usd_per_hour=None if rate is None else options.dollars("--rate", rate),
         fallback_seconds_per_unit=seconds_per_unit,
+        startup_seconds=startup_seconds,
     )
     whose = f" --tenant {tenant}" if tenant else ""
     answer(
@@ -79,6 +83,16 @@ def estimates(json: Json = False) -> None:
             "?" if error is None else f"{error:g} %",
         )
     answer(report, json, rows if report.signatures else "No quoted job has succeeded yet.")
+
+
+def list_tenants(json: Json = False) -> None:
+    """List the tenants, with what each has spent, holds and has left this month."""
+    listed = login.connect().tenants()
+    rows = tables.table(["Tenant"], ["Monthly cap", "Spent", "Held", "Left"])
+    for each in listed.tenants:
+        amounts = (each.monthly_cap_usd, each.spent_usd, each.held_usd, each.left_usd)
+        rows.add_row(each.id, *map(tables.dollars, amounts))
+    answer(listed, json, rows if listed.tenants else "There are no tenants.")
 
 
 def show_tenant(tenant: TenantId, month: Month = None, json: Json = False) -> None:

@@ -4,54 +4,106 @@ import calendar
 import csv
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated
 
 import typer
 from rich.console import RenderableType
 
-from leaseguard.model.documents import LineStatus, Report
+from leaseguard.model.documents import GroupTotal, Report
 from leaseguard.model.errors import BadInput
-from leaseguard.model.money import format_usd, say_usd
+from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.values import say_some
 from leaseguard_cli import login, tables
 from leaseguard_cli.options import Json, Month
 from leaseguard_cli.terminal import Prose, answer, err, show
 
-_COLUMNS = ["month", "row", *LineStatus.model_fields, "days_covered"]
+# Columns are only ever added at the end, since a spreadsheet finds them by their place.
+_COLUMNS = (
+    *("month", "row", "job", "tenant", "account", "state", "estimate_usd", "cap_usd", "spent_usd"),
+    *("held_usd", "deposited_usd", "refunded_usd", "stopped_by", "days_covered"),
+    *("uncertain_usd", "earlier_usd", "total_usd"),
+)
+Row = dict[str, object]
+_CENT = Decimal("0.01")
 _MONTHS = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:], "sept"])
 _NOT_READ_AS_TEXT = re.compile(rf"[^a-z].*|true|false|({_MONTHS})[0-9 .:-]+", re.I | re.S)
 
 
 def report(
     month: Month = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Sum by this label, or by tenant or account."),
+    ] = None,
+    tenant: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this tenant's jobs.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME=VALUE", help="Only the jobs with this label.")
+    ] = None,
+    jobs: Annotated[bool, typer.Option("--jobs", help="Give each job a row.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     json: Json = False,
 ) -> None:
-    """Report a UTC month by tenant and job, and each account against the provider's figure."""
+    """Report what a UTC month has cost, by tenant, label or job, against the provider's figure."""
     if as_csv and json:
         raise BadInput("--csv: give it or --json, not both")
-    document = login.connect().report(month)
+    if by and jobs:
+        raise BadInput("--by: give it or --jobs, not both")
+
+    document = login.connect().report(month, by=by or "tenant", tenant=tenant, label=label)
+    is_whole = not (tenant or label)
+    has_tenants = any(total.tenant for total in document.tenants)
     if as_csv:
-        _write_csv(document)
+        _write_csv(
+            *(_group_rows(document) if by else _job_rows(document, is_whole)), document.month
+        )
     else:
-        answer(document, json, *_tables(document))
+        by_job = not by and (jobs or not is_whole or not has_tenants)
+        answer(document, json, *_tables(document, by_job, is_whole))
     if document.damaged_records:
         lacks = f"{document.damaged_records} stored records cannot be opened, and are in no sum."
         show(Prose(lacks, "bold red"), to=err)
 
 
-def _write_csv(report: Report) -> None:
-    """A row for each job and each account's gap: `spent_usd` sums to the provider's figure."""
-    rows = [{"row": "job", **dict(line)} for line in report.lines]
+def _job_rows(report: Report, is_whole: bool) -> tuple[Sequence[str], list[Row]]:
+    """Totals have a column of their own, so that `spent_usd` sums to the provider's figure."""
+    labels = sorted({f"label:{name}" for line in report.lines for name in line.labels})
+    rows: list[Row] = [
+        {"row": "job", **dict(line)} | {f"label:{k}": value for k, value in line.labels.items()}
+        for line in report.lines
+    ]
     rows += [
         {"row": "gap", "account": a.account, "spent_usd": a.gap_usd, "days_covered": a.days_covered}
-        for a in report.accounts
+        for a in (report.accounts if is_whole else ())
     ]
-    writer = csv.DictWriter(sys.stdout, _COLUMNS, lineterminator="\n")
+    rows += [
+        {"row": "tenant", "tenant": t.tenant, "total_usd": t.spent_usd} for t in report.tenants
+    ]
+    rows.append({"row": "total", "total_usd": _total(report).spent_usd})
+    return (*_COLUMNS, *labels), rows
+
+
+def _group_rows(report: Report) -> tuple[Sequence[str], list[Row]]:
+    rows: list[Row] = [{"row": report.by, **dict(group)} for group in report.groups]
+    return ("month", "row", *GroupTotal.model_fields), [
+        *rows,
+        {"row": "total", **dict(_total(report))},
+    ]
+
+
+def _total(report: Report) -> GroupTotal:
+    summed = (name for name in GroupTotal.model_fields if name != "value")
+    return GroupTotal(value=None, **{n: sum(getattr(g, n) for g in report.groups) for n in summed})
+
+
+def _write_csv(columns: Sequence[str], rows: list[Row], month: str) -> None:
+    writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for row in rows:
-        writer.writerow({"month": report.month} | {k: cell(value) for k, value in row.items()})
+        writer.writerow({"month": month} | {name: cell(value) for name, value in row.items()})
 
 
 def cell(value: object) -> str:
@@ -64,25 +116,41 @@ def cell(value: object) -> str:
     return f"'{text}" if _NOT_READ_AS_TEXT.fullmatch(text) else text
 
 
-def _tables(report: Report) -> Iterator[RenderableType]:
+def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[RenderableType]:
+    total = _total(report)
     yield Prose(f"{report.month}, in UTC", "bold")
-    if not report.tenants:
-        yield "No job ran in this month."
-    for total in report.tenants:
-        moved = (
-            f"; {say_usd(total.deposited_usd)} deposited, {say_usd(total.refunded_usd)} refunded"
-        )
-        yield ""
-        yield Prose(
-            f"{f'Tenant {total.tenant}' if total.tenant else 'No tenant'}: "
-            f"{say_usd(total.spent_usd)} spent"
-            f"{moved if total.deposited_usd or total.refunded_usd else ''}",
-            "bold",
-        )
-        yield tables.lines([line for line in report.lines if line.tenant == total.tenant])
+    if not report.lines:
+        yield "No job ran in this month." if is_whole else "No job of this month matches."
+    elif by_job:
+        yield tables.lines(report.lines)
+        yield Prose(f"Total: {say_usd(total.spent_usd)}", "bold")
+    else:
+        rows = tables.table([str(report.by).capitalize()], ["Jobs", "Spent"])
+        for name, group in (*((g.value or "(none)", g) for g in report.groups), ("Total", total)):
+            rows.add_row(name, str(group.jobs), say_usd(group.spent_usd))
+        yield rows
+
+    yield from map(Prose, _notes(report, total))
+    if not is_whole:
+        return
+
     gaps = tables.table(["Account"], ["Jobs", "Provider", "Gap", "Days covered"])
     for each in report.accounts:
         amounts = map(tables.dollars, (each.jobs_usd, each.provider_usd, each.gap_usd))
         gaps.add_row(each.account, *amounts, f"{each.days_covered} of {each.days}")
     yield gaps
     yield Prose("The gap is what the provider counts and no job does.", "dim")
+
+
+def _notes(report: Report, total: GroupTotal) -> Iterator[str]:
+    if total.uncertain_usd >= _CENT:
+        yield f"The provider's bill may yet move the total by up to {say_usd(total.uncertain_usd)}."
+    if total.earlier_usd >= _CENT:
+        yield f"Pods had cost {say_usd(total.earlier_usd)} more before their jobs took them over."
+    if unpriced := [line.job for line in report.lines if line.spent_usd is None]:
+        yield f"The total leaves out what has no dollar price, in {say_some(unpriced)}."
+
+    deposited = sum((each.deposited_usd for each in report.tenants), ZERO)
+    refunded = sum((each.refunded_usd for each in report.tenants), ZERO)
+    if deposited or refunded:
+        yield f"Escrows: {say_usd(deposited)} deposited, {say_usd(refunded)} refunded."

@@ -81,6 +81,7 @@ def job(job: JobStatus) -> RenderableType:
         "Health": f"{job.health}, read {when(job.observed_at) or 'never'}",
         "Tenant": job.tenant,
         "Spent": f"{dollars(job.spent_usd)}, and now {dollars(job.rate_usd_per_hour)} an hour",
+        "Range": _range(job),
         "Estimate": job.estimate_usd and say_usd(job.estimate_usd),
         "Limits": limits(job) + (f" ({job.limit})" if job.limit else ""),
         "Pauses": when(job.pauses_at),
@@ -145,6 +146,16 @@ def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
         pad_edge=False,
         collapse_padding=True,
     )
+
+
+def _range(job: JobStatus) -> str | None:
+    if job.spent_min_usd is None:
+        return None
+    least = say_usd(job.spent_min_usd)
+    if job.spent_max_usd is None:
+        return f"at least {least}; a rental's price is not known yet"
+    most = say_usd(job.spent_max_usd)
+    return None if least == most else f"{least} to {most}"
 
 
 def dollars(amount: Decimal | None) -> str:

@@ -35,6 +35,7 @@ from leaseguard.model.documents import (
     Status,
     Story,
     SubjectKind,
+    TenantList,
     TenantStatus,
     TokenList,
     TokenStatus,
@@ -138,6 +139,7 @@ class Client:
         tenant: str | None = None,
         labels: Mapping[str, str] | None = None,
         release: Sequence[str] = (),
+        ended: Sequence[str] = (),
         by_hand: bool = False,
         discard: bool = False,
         preview: bool = False,
@@ -155,6 +157,7 @@ class Client:
             tenant=tenant,
             labels=labels,
             release=release,
+            ended=ended,
             by_hand=by_hand,
             discard=discard,
             preview=preview,
@@ -271,6 +274,7 @@ class Client:
         pods: int = 1,
         rate_usd_per_hour: Amount | None = None,
         fallback_seconds_per_unit: Amount | None = None,
+        startup_seconds: Amount | None = None,
     ) -> QuoteStatus:
         """An estimate. Confirm it by naming its id in `register`."""
         body = checked(
@@ -285,6 +289,7 @@ class Client:
             pods=pods,
             rate_usd_per_hour=rate_usd_per_hour,
             fallback_seconds_per_unit=fallback_seconds_per_unit,
+            startup_seconds=startup_seconds,
         )
         return self._call(QuoteStatus, "POST", "/quotes", body, repeatable=False)
 
@@ -301,8 +306,20 @@ class Client:
     def tenant(self, tenant: str, month: str | None = None) -> TenantStatus:
         return self._whole(TenantStatus, route("tenants", tenant), ["jobs"], month=month)
 
-    def report(self, month: str | None = None) -> Report:
-        return self._whole(Report, "/report", ["tenants", "lines"], month=month)
+    def tenants(self) -> TenantList:
+        return self._whole(TenantList, "/tenants", ["tenants"])
+
+    def report(
+        self,
+        month: str | None = None,
+        *,
+        by: str | None = None,
+        tenant: str | None = None,
+        label: str | None = None,
+    ) -> Report:
+        """`by` is a label's name, and `label` is NAME=VALUE."""
+        lists = ["tenants", "groups", "lines"]
+        return self._whole(Report, "/report", lists, month=month, by=by, tenant=tenant, label=label)
 
     # Watching
 

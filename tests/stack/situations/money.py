@@ -3,8 +3,8 @@
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE
 from tests.stack.situations.scene import situation
-from tests.stack.test_recounts import await_the_bill, ends_unseen
 from tests.stack.test_resume import POD
+from tests.stack.test_settlement import await_the_bill, ends_unseen
 
 # Money that is running out
 
@@ -42,13 +42,41 @@ def a_deposit_fails(scene):
 
 
 @situation("grant")
+def a_grant_is_expiring(scene):
+    scene.world.akash.grant_close(scene.world.address, expires_in=3 * DAY)
+
+
+@situation("cannot_close")
 def a_grant_is_missing(scene):
     scene.world.akash.revoke(scene.world.address, "close")
 
 
+@situation("cannot_close")
+def the_write_key_has_expired(scene):
+    scene.world.runpod.expire_key(scene.world.secrets["RUNPOD_WRITE_KEY"])
+
+
+@situation("uncertain_spend", "finish")
+def pods_ended_in_an_outage(scene):
+    scene.world.batch("app", cap="20")
+    pods = [scene.world.pod("app", cost="2", volume=10) for _ in range(10)]
+    scene.world.passes()
+    for pod in pods[1:]:
+        scene.world.runpod.stop_pod(pod)
+    scene.world.skip(2 * HOUR)
+
+
+@situation("relaunching", "raise")
+def a_loop_relaunches_it(scene):
+    scene.world.batch("app", cap="5")
+    for age in (7 * MINUTE, 0, 0):
+        scene.world.pod("app", age_seconds=age)
+        scene.world.run(MINUTE + 5)
+
+
 @situation("low_gas", "by_hand")
 def gas_is_low(scene):
-    scene.world.akash.set_wallet(1000, "uakt", owner=scene.world.address)
+    scene.world.akash.set_wallet(100_000, "uakt", owner=scene.world.address)
 
 
 @situation("unexplained_spend")
@@ -114,6 +142,7 @@ def the_default_runtime_ends_one_of_two(scene):
 
 @situation("job.recounted")
 def the_bill_gives_money_back(scene):
+    scene.world.runpod.has_audit_log = False
     ends_unseen(scene.world, ran=10 * MINUTE, blind=40 * MINUTE)
     scene.world.passes()
     await_the_bill(scene.world)
@@ -121,6 +150,7 @@ def the_bill_gives_money_back(scene):
 
 @situation("rental.refused")
 def a_used_up_pod_is_named_unseen(scene):
+    scene.world.runpod.faults.append(Fault("GET", Response(400), times=1))
     scene.world.batch(
         "app", cap="1", rentals=[scene.world.runpod.create_pod(cost="1", age_seconds=DAY)]
     )

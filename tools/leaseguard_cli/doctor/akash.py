@@ -7,31 +7,12 @@ from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import View
 from leaseguard.model.times import utcnow
-from leaseguard.providers import remote
+from leaseguard.providers.akash.console import Console
 from leaseguard.providers.akash.grantee import Grantee
 from leaseguard.providers.akash.reader import Akash
+from leaseguard.providers.remote import Rejected
 from leaseguard.rules import grants, runway
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
-
-
-class _Id(remote.Wire):
-    owner: str
-
-
-class _Deployment(remote.Wire):
-    id: _Id
-
-
-class _Entry(remote.Wire):
-    deployment: _Deployment
-
-
-class _List(remote.Wire):
-    deployments: list[_Entry]
-
-
-class _Answer(remote.Wire):
-    data: _List
 
 
 def wallet(guard: Guard, name: str, account: AkashAccount) -> Iterator[Verdict]:
@@ -55,34 +36,33 @@ def _grants(guard: Guard, name: str, account: AkashAccount, view: View) -> Itera
     """By the rules of the findings, so that the two never disagree."""
     granted, now = Grantee(account, guard.signing_key.public_key).grants(), utcnow()
     rate = runway.rate_usd_per_hour(list(view.rentals.values()), view.clock)
-    found = list(grants.findings(name, account, granted, rate, now))
-    for kind, subject, well in (
-        ("grant", f"{name} grants", f"{granted.address} has those that it needs."),
-        ("low_gas", f"{name} gas", "There is enough."),
+    found = list(grants.findings(name, account, granted, rate, (), now))
+    for is_gas, subject, well in (
+        (False, f"{name} grants", f"{granted.address} has those that it needs."),
+        (True, f"{name} gas", "There is enough."),
     ):
         verdicts = [
-            (failed if finding.urgent else warning)(subject, finding.message(now), finding.action)
-            for finding in found
-            if finding.kind == kind
+            (failed if each.urgent or each.kind == "cannot_close" else warning)(
+                subject, each.message(now), each.action
+            )
+            for each in found
+            if (each.subject == "gas") == is_gas
         ]
         yield from verdicts or [ok(subject, well)]
 
 
 def _console(subject: str, account: AkashAccount, key: str, view: View) -> Verdict:
     cure = "Make a key in the Console account of this wallet, and run `leaseguard config push`."
-    url, headers = f"{account.console_endpoint}/v1/deployments?limit=1", {"x-api-key": key}
     try:
-        response = remote.send("GET", url, remote.deadline(), headers=headers)
-        if response.status_code in (401, 403):
-            return failed(subject, f"Console refuses it ({response.status_code}).", cure)
-        if not response.is_success:
-            raise RemoteError(f"Console answered {response.status_code}")
-        listed = remote.parse(_Answer, response).data.deployments
+        owner = Console(account.console_endpoint, key).owner()
     except RemoteError as error:
+        if isinstance(error, Rejected) and error.lasting:
+            return failed(subject, f"Console refuses it ({error.status}).", cure)
         return failed(subject, sentence(error), "Check `console_endpoint`, or try again later.")
-    if any(entry.deployment.id.owner == account.owner for entry in listed):
+
+    if owner == account.owner:
         return ok(subject, "Console takes it, and it is this wallet's.")
-    if listed or view.rentals:
+    if owner or view.rentals:
         return failed(subject, "It does not see this wallet's deployments.", cure)
     again = "Run `leaseguard doctor` again while the wallet has a deployment."
     return warning(subject, "Console takes it, but nothing shows that it is this wallet's.", again)

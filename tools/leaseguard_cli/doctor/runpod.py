@@ -1,6 +1,5 @@
 """A RunPod account's keys."""
 
-import secrets
 from collections.abc import Callable, Iterator
 
 from leaseguard.actions.guard import Guard
@@ -8,8 +7,8 @@ from leaseguard.model.config import RunPodAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import HOUR, utcnow
 from leaseguard.providers.remote import Rejected
-from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
+from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
@@ -36,41 +35,31 @@ def _read_key(subject: str, client: Client) -> Verdict:
         return failed(subject, errors, _MEND)
     if errors := _errors(lambda: runpod.prices("secure")):
         return warning(subject, f"Quotes get no prices. {errors}", _MEND)
-    if not _errors(lambda: _try_delete(client, "/pods")):
+    if not _errors(lambda: try_delete(client, "/pods")):
         cure = "Every pass holds this key: make one that only reads, and push the config."
         return warning(subject, "It can also create and delete pods.", cure)
     return ok(subject, "It reads pods, volumes, billing, limits and prices.")
 
 
 def _write_key(subject: str, client: Client) -> Verdict:
-    if errors := _errors(lambda: _try_delete(client, "/pods")):
+    if errors := _errors(lambda: try_delete(client, "/pods")):
         return failed(subject, f"It cannot stop a pod. {errors}", _MEND)
     if errors := _errors(
-        lambda: _try_delete(client, "/network-volumes"), lambda: _try_delete(client, "/clusters")
+        lambda: try_delete(client, "/network-volumes"), lambda: try_delete(client, "/clusters")
     ):
         return warning(subject, f"It closes pods, but not all else. {errors}", _MEND)
     return ok(subject, "It may close pods, volumes and clusters.")
 
 
-def _try_delete(client: Client, path: str) -> None:
-    """Of an id that nothing has: a key without the scope gets 403, and one with it 404."""
-    try:
-        client.call("DELETE", f"{path}/doctor{secrets.token_hex(12)}")
-    except Rejected as error:
-        if error.status != 404:
-            raise
-
-
 def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
-    """RunPod does not say whose a key is, so what the two keys see has to tell."""
     try:
-        # On both sides of the other, so that a pod which comes or goes meanwhile decides nothing.
-        before, theirs, after = (_pod_ids(client) for client in (reader, writer, reader))
+        is_same = are_of_one_account(reader, writer)
     except RemoteError as error:
         return warning(subject, f"They cannot be compared. {sentence(error)}", _MEND)
-    if theirs & (before | after):
+
+    if is_same:
         return ok(subject, "Both see the same pods, so they are of one account.")
-    if theirs or before & after:
+    if is_same is False:
         return failed(
             subject,
             "They see different pods, so they are of two accounts, and no close would work.",
@@ -78,11 +67,6 @@ def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
         )
     cure = "Run `leaseguard doctor` again while the account has a pod."
     return warning(subject, "With no pod, nothing shows that both are of one account.", cure)
-
-
-def _pod_ids(client: Client) -> set[str]:
-    pods = client.pages(wire.Pods, "/pods", lambda page: page.pods, includeClusterPods="true")
-    return {pod.id for pod in pods}
 
 
 def _errors(*calls: Callable[[], object]) -> str:

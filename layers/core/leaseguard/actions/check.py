@@ -42,7 +42,13 @@ def _check(account: Account, known: Known, secret: Secrets) -> Status:
         view = provider.look()
     except RemoteError as error:
         reading = blind_spots.failed(reading, error, started_at)
-        return _document(account, reading, money, [], [blind_spots.unreadable(reading, utcnow())])
+        return _document(
+            account,
+            reading,
+            money,
+            [],
+            [blind_spots.unreadable(reading, account.only_watched(), utcnow())],
+        )
 
     # With no memory, a rental whose age the provider does not tell counts as old.
     ids = sorted(seeing.unrecorded(known, view))

@@ -7,16 +7,19 @@ from leaseguard.model.config import Account
 from leaseguard.providers.akash.managed import ManagedAkash
 from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.protocol import Provider
+from leaseguard.providers.remote import BUDGET_SECONDS
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
 
 Secrets = Callable[[str], str]
 
 
-def connect(account: Account, secret: Secrets, last: Reading) -> Provider:
+def connect(
+    account: Account, secret: Secrets, last: Reading, seconds: float = BUDGET_SECONDS
+) -> Provider:
     if account.provider == "runpod":
-        return RunPod(Client(account.endpoint, secret(account.key)))
+        return RunPod(Client(account.endpoint, secret(account.key), seconds))
     # Heights never run backwards, unless the config now names another chain.
     same_chain = last.identity == account.identity
     reader = ManagedAkash if account.console_key else Akash
-    return reader(account, not_before=int(last.tick) if same_chain else 0)
+    return reader(account, int(last.tick) if same_chain else 0, seconds)

@@ -39,7 +39,7 @@ def close_rental(
     stored = _load_rental(guard, account, rental_id)
     if controls.rests_on_a_read(stored, order):
         try:
-            observing.refresh(guard, account, stored.job, [rental_id])
+            observing.refresh(guard, account, guard.table.get(Job, stored.job or ""), [rental_id])
         except RemoteError as error:
             raise controls.unread(rental_id, error) from None
 

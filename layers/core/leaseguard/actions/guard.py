@@ -19,6 +19,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.providers.protocol import Provider
+from leaseguard.providers.remote import BUDGET_SECONDS
 from leaseguard.services import alerts, aws
 from leaseguard.services.notes import Notes
 from leaseguard.services.settings import Settings
@@ -33,7 +34,10 @@ logger = Logger(service="leaseguard")
 
 
 class Guard:
-    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+    def __init__(
+        self, environment: Mapping[str, str] = os.environ, *, has_write_keys: bool = False
+    ) -> None:
+        self._has_write_keys = has_write_keys
         self.environment = dict(environment)
         self._pace = alerts.Pace()
 
@@ -63,6 +67,10 @@ class Guard:
         return Workflow(f"{self.environment['WORKFLOWS']}-{'resume' if resuming else 'pause'}")
 
     @property
+    def looks(self) -> Workflow:
+        return Workflow(f"{self.environment['WORKFLOWS']}-look")
+
+    @property
     def signing_key(self) -> SigningKey:
         return SigningKey(self.environment["SIGNING_KEY"])
 
@@ -77,10 +85,14 @@ class Guard:
         return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
 
     def clock(self, account: str) -> Clock:
-        return self.reading(account).clock
+        return self.reading(account).billing_clock
 
-    def provider(self, last: Reading) -> Provider:
-        return connect(self.config.account(last.account), self.settings.secret, last)
+    def provider(self, last: Reading, seconds: float = BUDGET_SECONDS) -> Provider:
+        """While the read key is refused, a role that holds the write key reads with that."""
+        account = self.config.account(last.account)
+        if self._has_write_keys and last.refused and account.provider == "runpod":
+            account = account.but(key=account.write_key or account.key)
+        return connect(account, self.settings.secret, last, seconds)
 
     def known(self, account: str) -> Known:
         """Its open items. Read them before the provider, so that they are the older of the two."""

@@ -1,45 +1,55 @@
 """The owner's calls about jobs."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, TypeVar
 
-from leaseguard.actions import observing
+from leaseguard.actions import looks, observing
 from leaseguard.actions.guard import Guard, until_committed
-from leaseguard.actions.saving import change_job, load_job, load_tenant, save_job
+from leaseguard.actions.saving import change_job, load_baseline, load_job, load_tenant, save_job
+from leaseguard.model.config import FASTEST_LOOK, Account
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import MARKER, Amendment, Finish, Job, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
-from leaseguard.model.quote import Baseline, Quote
-from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import Clock, utcnow
+from leaseguard.model.quote import Quote
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import MINUTE, Clock, utcnow
 from leaseguard.rules import (
     admission,
+    churn,
     controls,
     estimates,
     naming,
     rentals,
     requests,
     resumes,
-    stakes,
+    sightings,
     terms,
 )
+
+T = TypeVar("T")
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
     """The job, and whether this call made it."""
     _check_launch(job_id, asked.launch)
 
+    view = _read_newcomers(guard, asked.account, asked.rentals)
+
     def attempt() -> tuple[Job, bool]:
         before, now = guard.table.get(Job, job_id), utcnow()
         if before:
-            return _save(guard, before, before, admission.news_in_repeat(before, asked), now), False
+            news = admission.news_in_repeat(before, asked)
+            return _save(guard, before, before, news, view, now), False
         tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
         quote = _load_quote(guard, asked.quote) if asked.quote else None
         job = admission.admit(job_id, asked, guard.config, tenant, quote, now)
-        return _save(guard, None, job, asked, now, [quote.but(job=job_id)] if quote else []), True
+        used = [quote.but(job=job_id)] if quote else []
+        return _save(guard, None, job, asked, view, now, used), True
 
     job, is_new = until_committed(attempt)
     # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
@@ -50,6 +60,9 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
 def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     _check_launch(job_id, asked.launch)
+    view = None
+    if asked.rentals or asked.ended or asked.release:
+        asked, view = _read_for(guard, load_job(guard, job_id), asked)
 
     def attempt() -> Job:
         before, now = load_job(guard, job_id), utcnow()
@@ -58,8 +71,8 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
             job, after = naming.release(job, record, guard.clock(job.account), now)
             released += [] if after is record else [after]
         if asked.preview:
-            return _name(guard, job, asked, now)[0]
-        return _save(guard, before, job, asked, now, released)
+            return _name(guard, job, asked, view, now)[0]
+        return _save(guard, before, job, asked, view, now, released)
 
     job = until_committed(attempt)
     if asked.launch and not asked.preview:
@@ -67,8 +80,15 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     return job
 
 
-def warnings(job: Job, launch: Launch | None, *, is_launching: bool) -> tuple[str, ...]:
-    return (*terms.warnings(job, is_launching=is_launching), *_bypasses(job, launch))
+def warnings(
+    guard: Guard, job: Job, named: Sequence[str], launch: Launch | None, *, is_launching: bool
+) -> tuple[str, ...]:
+    said = terms.warnings(job, is_launching=is_launching)
+    if job.cap_usd or job.runtime:
+        said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
+    if named:
+        said += naming.uncounted(job, observing.load_records(guard, job.account, named))
+    return (*said, *_bypasses(job, launch))
 
 
 def _bypasses(job: Job, launch: Launch | None) -> tuple[str, ...]:
@@ -88,7 +108,14 @@ def begin_attempt(guard: Guard, job_id: str) -> Job:
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
         return requests.attempt(job, guard.config.account(job.account), clock, now)
 
-    return change_job(guard, job_id, decide)
+    before = load_job(guard, job_id)
+    with suppress(RemoteError):
+        _read_own(guard, before, [rental.id for rental in before.open_rentals])
+
+    job, now = change_job(guard, job_id, decide), utcnow()
+    if churn.needs_fast_looks(job, now) and not churn.needs_fast_looks(before, now - MINUTE):
+        looks.go_on(guard, job.account, now + FASTEST_LOOK, now)
+    return job
 
 
 def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], accept: bool) -> Job:
@@ -101,45 +128,70 @@ def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], a
 
 
 def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
-    def decide(job: Job, clock: Clock, now: datetime) -> Job:
-        account = guard.config.account(job.account)
-        after = resumes.request(job, asked, secrets.token_hex(8), account, clock, now)
-        return _unless_held(guard, job, after)
-
-    return change_job(guard, job_id, decide)
+    return _start_again(guard, job_id, resumes.request, asked)
 
 
 def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
-    def decide(job: Job, clock: Clock, now: datetime) -> Job:
-        account = guard.config.account(job.account)
-        after = resumes.collect(job, span, secrets.token_hex(8), account, clock, now)
-        return _unless_held(guard, job, after)
-
-    return change_job(guard, job_id, decide)
+    return _start_again(guard, job_id, resumes.collect, span)
 
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
-    empty = [rental for rental in stored.rentals if rental.state in ("waiting", "idle")]
-    if empty and not asked.discard and stored.state not in ("closing", "finished"):
-        try:  # One may have got its lease since the last pass.
-            observing.refresh(guard, stored.account, job_id, [rental.id for rental in empty])
-        except RemoteError as error:
-            if stakes.unsaved(stored.but(rentals=tuple(r.but(state="billing") for r in empty))):
-                raise controls.unread(empty[0].id, error) from None
+    try:
+        _read_own(guard, stored, [rental.id for rental in stored.open_rentals])
+    except RemoteError as error:
+        if not asked.discard and (unread := requests.may_have_filled(stored)):
+            raise controls.unread(unread[0].id, error) from None
 
     def attempt() -> Job:
         before = load_job(guard, job_id)
         clock, now = guard.clock(before.account), utcnow()
         job, learned = requests.finish(before, asked, clock, now), []
-        if (sample := estimates.sample_of(before, asked, clock, now)) and before.registration.quote:
-            quoted = _load_quote(guard, before.registration.quote).asked
-            baseline = guard.table.get(Baseline, quoted.baseline_id)
-            blank = Baseline(id=quoted.baseline_id, signature=quoted.signature, gpu=quoted.gpu)
-            learned.append(estimates.learn(baseline or blank, sample))
+        sample = estimates.sample_of(before, asked, clock, now)
+        if sample and (baseline := load_baseline(guard, before)):
+            learned.append(estimates.learn(baseline, sample))
         return save_job(guard, before, job, clock, now, learned)
 
     return until_committed(attempt)
+
+
+def _start_again(
+    guard: Guard,
+    job_id: str,
+    rule: Callable[[Job, T, str, Account, Clock, datetime], Job],
+    asked: T,
+) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account = guard.config.account(job.account)
+        return _unless_held(guard, job, rule(job, asked, secrets.token_hex(8), account, clock, now))
+
+    return change_job(guard, job_id, decide)
+
+
+def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:
+    """An owner calls just after ending a rental, so a read now dates that end."""
+    if ids and job.state not in ("closing", "finished"):
+        observing.refresh(guard, job.account, job, ids)
+
+
+def _read_newcomers(guard: Guard, account: str, ids: Sequence[str]) -> View | None:
+    """A pod may be gone before the next pass. If this read fails, that pass has to do."""
+    naming.check_rental_ids(tuple(ids), guard.config.account(account))
+    with suppress(RemoteError):
+        return observing.read(guard, account, None, ids)[0] if ids else None
+    return None
+
+
+def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View | None]:
+    """A pod that has ended before anybody named it is named now, so that its bill counts."""
+    own = [id_ for id_ in (*asked.ended, *asked.release) if job.rental(id_) and not asked.preview]
+    with suppress(RemoteError):
+        _read_own(guard, job, own)
+
+    new = [id_ for id_ in (*asked.rentals, *asked.ended) if not job.rental(id_)]
+    view = _read_newcomers(guard, job.account, new)
+    gone = (id_ for id_ in asked.ended if view and id_ in view.absent)
+    return asked.but(rentals=(*asked.rentals, *gone)), view
 
 
 def _check_launch(job_id: str, launch: Launch | None) -> None:
@@ -167,21 +219,32 @@ def _save(
     before: Job | None,
     job: Job,
     news: Naming,
+    view: View | None,
     now: datetime,
     also: Sequence[Record] = (),
 ) -> Job:
-    job, records = _name(guard, job, news, now)
-    return save_job(guard, before, job, guard.clock(job.account), now, [*records, *also])
+    job, records = _name(guard, job, news, view, now)
+    return save_job(guard, before, job, _clock(guard, job, view), now, [*records, *also])
 
 
-def _name(guard: Guard, job: Job, news: Naming, now: datetime) -> tuple[Job, list[RentalRecord]]:
+def _name(
+    guard: Guard, job: Job, news: Naming, view: View | None, now: datetime
+) -> tuple[Job, list[RentalRecord]]:
     """The job with the rentals that the owner names or expects, and their records."""
-    account, clock = guard.config.account(job.account), guard.clock(job.account)
+    account, clock = guard.config.account(job.account), _clock(guard, job, view)
     naming.check_rental_ids(news.named, account)
-    records = [
-        rentals.bind(record, job, observing.holder_of(guard, record, job), "its owner's word", now)
-        for record in observing.load_records(guard, job.account, news.named)
-        if record.job != job.id
-    ]
+
+    records = []
+    for stored in observing.load_records(guard, job.account, news.named):
+        if stored.job != job.id:
+            is_shown = view and stored.id in view.rentals and not stored.operation
+            record = sightings.fold(stored, view, now) if view and is_shown else stored
+            holder = observing.holder_of(guard, record, job)
+            records.append(rentals.bind(record, job, holder, "its owner's word", now))
+
     job, records = naming.name(job, records, news, clock, now)
     return naming.expect(job, news.expect, account, now), records
+
+
+def _clock(guard: Guard, job: Job, view: View | None) -> Clock:
+    return view.clock if view else guard.clock(job.account)

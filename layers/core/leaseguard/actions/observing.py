@@ -1,19 +1,22 @@
 """Storing what a view shows, with each job and its rentals in one transaction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
 from leaseguard.actions import passes, seeing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_job, save_rental
+from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Job
-from leaseguard.model.rental import Recount, RentalRecord, View
+from leaseguard.model.job import FEW_RENTALS, Job
+from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import crowds, lifecycle, naming, recounts, rentals, sightings
+from leaseguard.rules import charges, crowds, lifecycle, naming, rentals, sightings
 
-AT_ONCE = 40  # rentals to observe: each may bring a recount, and all share one transaction
+AT_ONCE = 80  # rentals to observe, since all share one transaction
+BRIEF_SECONDS = 4  # for a read that somebody waits for, or that must not make a close late
 
 
 def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
@@ -37,6 +40,8 @@ def observe(
     head_start: timedelta | None = None,
 ) -> tuple[Job | None, list[RentalRecord]]:
     """Applies the view to these rentals, and to the job that they do or may belong to."""
+    if view.listed_until is None:
+        view = seeing.with_memory(view, guard.table.under(Reading, account))
 
     def attempt() -> tuple[Job | None, list[RentalRecord]]:
         job = guard.table.get(Job, job_id) if job_id else None
@@ -59,34 +64,16 @@ def observe(
             and (job.id in (new.job, old.job, new.released_from) or new.operation or old.operation)
         ]
         own = [record for record in changed if record.job == job.id]
-        after, unsure = _follow(guard, after, stored, own, view.clock, now)
-        after = crowds.start_earlier(after, head_start)
-        saved = save_job(guard, job, after, view.clock, now, [*changed, *unsure])
-        return saved, [record.stored() if record in changed else record for record in folded]
+        after = crowds.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
+        saved = save_job(guard, job, after, view.clock, now, changed)
+        written = {record.id: charges.file(record, after).stored() for record in changed}
+        return saved, [written.get(record.id, record) for record in folded]
 
     return until_committed(attempt)
 
 
 def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
     return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
-
-
-def _follow(
-    guard: Guard,
-    job: Job,
-    before: list[RentalRecord],
-    after: list[RentalRecord],
-    clock: Clock,
-    now: datetime,
-) -> tuple[Job, list[Recount]]:
-    """The job after these changes, and a recount of each pod that ended unseen."""
-    unsure: list[Recount] = []
-    if ended := recounts.ended(job, after):
-        reading = guard.reading(job.account)
-        needed = (recounts.needed(job, each, reading, now) for each in before if each.id in ended)
-        unsure = [recount for recount in needed if recount]
-        job = recounts.mark(job, {recount.rental for recount in unsure}, True)
-    return lifecycle.observe(job, after, clock, now), unsure
 
 
 def _after_finish(
@@ -104,8 +91,7 @@ def _after_finish(
     if closed:
         running = lifecycle.observe(job, [old for old, _ in closed.values()], clock, now)
         ended = [new for _, new in closed.values()]
-        after, unsure = _follow(guard, running, stored, ended, clock, now)
-        job = save_job(guard, job, after, clock, now, [*ended, *unsure])
+        job = save_job(guard, job, lifecycle.observe(running, ended, clock, now), clock, now, ended)
     return job, [
         new.stored() if new.id in closed else _save_alone(guard, job.id, old, new)
         for old, new in pairs
@@ -129,16 +115,39 @@ def _save_alone(
     return save_rental(guard, old, new) if old.job in (None, job_id) else old
 
 
+def read(
+    guard: Guard, account: str, job: Job | None, ids: Sequence[str], seconds: float = BRIEF_SECONDS
+) -> tuple[View, list[RentalRecord]]:
+    """What the provider shows of these rentals now, and their records. Raises RemoteError."""
+    readings = guard.table.under(Reading, account)
+    passes.respect_wait(readings, utcnow())
+    last = passes.own_reading(readings, account)
+    provider, records = guard.provider(last, seconds), load_records(guard, account, ids)
+    known = Known(account, {job.id: job} if job else {}, {each.id: each for each in records})
+
+    if len(records) <= FEW_RENTALS:
+        view = replace(seeing.vouch(provider, provider.find(records), records), source="call")
+    else:
+        listed = provider.glance(())
+        most = None if provider.spare_calls is None else FEW_RENTALS
+        view = seeing.complete(provider, known, listed, most)
+    return seeing.date_ends(provider, known, seeing.with_memory(view, readings), last)[0], records
+
+
 def refresh(
     guard: Guard,
     account: str,
-    job_id: str | None,
+    job: Job | None,
     ids: Sequence[str],
     patience: timedelta = sightings.TIME_TO_APPEAR,
-) -> None:
+    seconds: float = BRIEF_SECONDS,
+) -> View:
     """Reads these rentals now, and stores what that shows. Raises RemoteError."""
-    provider = guard.provider(guard.reading(account))
-    for batch in passes.chunks(ids, AT_ONCE):
-        records = load_records(guard, account, batch)
-        view = seeing.vouch(provider, provider.find(records), records)
-        observe(guard, account, job_id, batch, view, patience)
+    view, records = read(guard, account, job, ids, seconds)
+    folded = (
+        rentals.settle(sightings.fold(r, view, utcnow(), patience), utcnow()) for r in records
+    )
+    changed = [new.id for old, new in zip(records, folded, strict=True) if new is not old]
+    for batch in passes.chunks(changed, AT_ONCE):
+        observe(guard, account, job.id if job else None, batch, view, patience)
+    return view

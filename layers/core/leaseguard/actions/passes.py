@@ -53,20 +53,36 @@ def chunks(items: Sequence[T], size: int = MOST_RECORDS_A_COMMIT) -> Iterator[Se
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def look(guard: Guard, last: Reading, started_at: datetime) -> tuple[Provider, View] | None:
+def own_reading(
+    readings: Iterable[Reading], account: str, owner: Pass = "reconcile_leases"
+) -> Reading:
+    own = (reading for reading in readings if reading.owner == owner)
+    return next(own, Reading(account=account, owner=owner))
+
+
+def respect_wait(readings: Iterable[Reading], now: datetime) -> None:
+    """A provider's request to wait holds for every reader, whichever of them heard it."""
+    if asked := [each for each in readings if each.retry_at and now < each.retry_at]:
+        raise RemoteError(str(asked[0].error), retry_at=asked[0].retry_at)
+
+
+def look(
+    guard: Guard,
+    last: Reading,
+    readings: Iterable[Reading],
+    started_at: datetime,
+    read: Callable[[Provider], View] = lambda provider: provider.look(),
+) -> tuple[Provider, View] | None:
     """A pass's read of its account. A failed one is stored and reported, and concludes nothing."""
-    readings = guard.table.under(Reading, last.account)
     try:
-        # A provider's request to wait holds for every pass, whichever of them heard it.
-        if asked := [each for each in readings if each.retry_at and started_at < each.retry_at]:
-            raise RemoteError(str(asked[0].error), retry_at=asked[0].retry_at)
+        respect_wait(readings, started_at)
         provider = guard.provider(last)
-        return provider, provider.look()
+        return provider, read(provider)
     except RemoteError as error:
         logger.warning("unreadable", account=last.account, reason=str(error))
         failure = record_reading(guard, blind_spots.failed(last, error, started_at))
     if failure:
-        finding = blind_spots.unreadable(failure, utcnow())
+        finding = blind_spots.unreadable(failure, guard.config.account(last.account), utcnow())
         if last.owner == "poll_escrow" and guard.reading(last.account).error is not None:
             finding = finding.but(quiet=True)  # reconcile_leases raises that alert
         report(guard, last.account, last.owner, [finding], undecided=lambda _: True)

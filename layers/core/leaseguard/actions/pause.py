@@ -1,22 +1,30 @@
 """The steps of the pause workflow: the one road to closing."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
 
 from leaseguard.actions import leaks, observing, snapshotting, steps, transactions
 from leaseguard.actions.closing import send_closes
 from leaseguard.actions.guard import Guard, until_committed
-from leaseguard.actions.saving import save_rental
+from leaseguard.actions.saving import load_job, save_rental
 from leaseguard.actions.steps import HELD_FOR, Next, then
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
-from leaseguard.model.operation import CLOSING_CAUSES, HOOK_CAUSES, Operation, Ticket
+from leaseguard.model.operation import CLOSING_CAUSES, HOOK_CAUSES, LIMITS, Operation, Ticket
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import MINUTE, SECOND, utcnow
-from leaseguard.rules import closes, timers
+from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
+from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
+from leaseguard.rules import closes, limits, snapshots, timers
+from leaseguard.rules.limits import Plan
 
 _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
+_NEXT_BLOCK = 6 * SECOND
+_JUST_READ = 2 * SECOND
 
 
 def recheck(guard: Guard, ticket: Ticket) -> Next:
@@ -32,6 +40,8 @@ def snapshot(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation(guard, ticket)
     if operation and operation.cause in CLOSING_CAUSES and guard.hold().on:
         return then("wait", utcnow() + HELD_FOR)  # or the workload would stand still for nothing
+    if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
+        return then("wait", utcnow() + _NEXT_BLOCK)
     snapshotting.begin(guard, ticket)
     return recheck(guard, ticket)
 
@@ -58,9 +68,14 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 def claim(guard: Guard, ticket: Ticket) -> Next:
     if guard.hold().on:  # before the point of no return, so that a limit can still be raised
         return then("wait", utcnow() + HELD_FOR)
-    subject = (
-        steps.change(guard, ticket, closes.claim) if ticket.job else _claim_rental(guard, ticket)
-    )
+    subject: Job | RentalRecord | None
+    if ticket.job is None:
+        subject = _claim_rental(guard, ticket)
+    elif clock := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
+        subject = steps.change(guard, ticket, lambda job, _, now: closes.claim(job, clock, now))
+    else:
+        return then("wait", utcnow() + _NEXT_BLOCK)
+
     operation = steps.operation_of(subject, ticket)
     if operation is None:
         return then("done")
@@ -72,16 +87,21 @@ def close(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation_of(subject, ticket)
     if operation is None or operation.closing_since is None:
         return then("done")
-    wait = _TIME_TO_TAKE_EFFECT[guard.config.account(ticket.account).provider]
+    at = utcnow() + _TIME_TO_TAKE_EFFECT[guard.config.account(ticket.account).provider]
+    accepted: dict[str, Decimal] = {}
     try:
         records = observing.load_records(guard, ticket.account, _left(subject))
-        send_closes(
-            guard, ticket.account, records, operation, lambda: steps.operation(guard, ticket)
-        )
+        wanted = partial(steps.operation, guard, ticket)
+        send_closes(guard, ticket.account, records, operation, wanted, accepted)
     except RemoteError as error:
-        _note_try(guard, ticket, str(error))
-        return then("confirm", max(utcnow() + wait, error.retry_at or utcnow()))
-    return then("confirm", utcnow() + wait)
+        at = max(at, error.retry_at or at)
+        if not (accepted and error.retry_at):  # A wide close expects to wait for its quota.
+            refused = isinstance(error, Rejected) and error.lasting
+            _note_try(guard, ticket, str(error), key_refused=refused)
+
+    if accepted and ticket.job:
+        steps.change(guard, ticket, lambda job, *_: closes.note_accepted(job, accepted))
+    return then("confirm", at)
 
 
 def confirm(guard: Guard, ticket: Ticket) -> Next:
@@ -90,14 +110,15 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation_of(subject, ticket)
     if subject is None or operation is None:
         return then("done")
-    retry_at = utcnow() + _backoff(operation)
+    retry_at = utcnow() + _backoff(subject, operation)
     try:
         _read_again(guard, subject)
         account = guard.config.account(ticket.account)
         if account.provider == "akash" and account.signer and not _left(steps.load(guard, ticket)):
             transactions.settle(guard, account)  # frees the key, and records the result code
     except RemoteError as error:
-        _note_try(guard, ticket, operation.error or f"it cannot be read ({error})")
+        if not operation.error:
+            _note_try(guard, ticket, f"it cannot be read ({error})")
         retry_at = max(retry_at, error.retry_at or retry_at)
     return then("wait", retry_at) if steps.operation(guard, ticket) else then("done")
 
@@ -123,31 +144,70 @@ def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
     return until_committed(attempt)
 
 
+def _on_a_fresh_read(
+    guard: Guard, ticket: Ticket, due_at: Callable[[Plan], datetime | None]
+) -> Clock | None:
+    """The clock to act by. None if the limit rests on blocks that no read has shown.
+
+    If the read fails, a limit holds all the same. Not so on a chain, where no block means no rent.
+    """
+    job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
+    operation = steps.operation_of(job, ticket)
+    if not (operation and operation.cause in LIMITS and job.billing) or job.state == "closing":
+        return reading.billing_clock
+
+    clock, read_at = reading.clock, reading.read_at or EPOCH
+    if utcnow() - read_at > _JUST_READ or reading.error:
+        with suppress(RemoteError):
+            ids = [rental.id for rental in job.billing]
+            clock = observing.refresh(guard, job.account, job, ids).clock
+        job = load_job(guard, job.id)
+    if job.provider != "akash" or snapshots.is_safe_to_close(job, utcnow()):
+        return clock
+
+    clock = clock.but(at=max(clock.at, utcnow() - clock.span_of(Decimal(2))))
+    plan = limits.plan(job, clock, utcnow())
+    at = due_at(plan) if plan else None
+    return clock if at is None or at <= utcnow() + timers.EARLY else None
+
+
 def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
-    job_id = subject.id if isinstance(subject, Job) else subject.job
-    observing.refresh(guard, subject.account, job_id, _left(subject), patience=timedelta(0))
+    job = subject if isinstance(subject, Job) else guard.table.get(Job, subject.job or "")
+    observing.refresh(guard, subject.account, job, _left(subject), timedelta(0), BUDGET_SECONDS)
 
 
-def _backoff(operation: Operation) -> timedelta:
+def _backoff(subject: Job | RentalRecord, operation: Operation) -> timedelta:
     """Quick at first, since each second costs; never slower than a minute."""
+    if isinstance(subject, Job) and closes.is_wide(subject) and not operation.error:
+        return timedelta(0) if _has_more_to_send(subject) else 10 * SECOND
     return min((utcnow() - (operation.closing_since or utcnow())) / 4, MINUTE)
 
 
+def _has_more_to_send(job: Job) -> bool:
+    return any(rental.closed_at for rental in job.rentals) and any(
+        rental.state == "billing" and not rental.closed_at for rental in closes.left_to_close(job)
+    )
+
+
 def _left(subject: Job | RentalRecord | None) -> list[str]:
+    """Those that have not been sent a close come first, and of them the dearest."""
     if subject is None or subject.operation is None:
         return []
     if isinstance(subject, Job):
-        return [rental.id for rental in closes.left_to_close(subject)]
+        left = sorted(closes.left_to_close(subject), key=lambda r: (bool(r.closed_at), -r.rate_usd))
+        return [rental.id for rental in left]
     return [subject.id]
 
 
-def _note_try(guard: Guard, ticket: Ticket, error: str) -> None:
+def _note_try(guard: Guard, ticket: Ticket, error: str, *, key_refused: bool = False) -> None:
+    note = partial(closes.note_try, error=error, now=utcnow(), key_refused=key_refused)
+
     def on_rental() -> None:
         record = steps.load(guard, ticket)
         if isinstance(record, RentalRecord):
-            save_rental(guard, record, closes.note_try(record, error, utcnow()))
+            save_rental(guard, record, note(record))
 
     if ticket.job:
-        steps.change(guard, ticket, lambda job, _, now: closes.note_try(job, error, now))
+        steps.change(guard, ticket, lambda job, *_: note(job))
     else:
         until_committed(on_rental)

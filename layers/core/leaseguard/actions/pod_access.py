@@ -5,10 +5,11 @@ from contextlib import suppress
 from datetime import datetime
 from urllib.parse import quote
 
+from leaseguard.actions import observing
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
 from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
-from leaseguard.model.errors import Conflict, Refused
+from leaseguard.model.errors import Conflict, Refused, RemoteError
 from leaseguard.model.job import MARKER, Job
 from leaseguard.model.money import format_usd
 from leaseguard.model.rental import RentalRecord
@@ -16,6 +17,8 @@ from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
 from leaseguard.rules import agents, archives, limits, naming, saves
 from leaseguard.services.snapshot_store import MANIFEST
+
+_READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
 
 
 def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
@@ -46,16 +49,20 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
 
 
 def report(guard: Guard, job_id: str, said: Report) -> Orders:
-    held = guard.hold().on
+    held, is_unseen = guard.hold().on, False
 
     def hear(job: Job, clock: Clock, now: datetime) -> Job:
+        nonlocal is_unseen
         if said.rental in job.released:
             return job
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
+        is_unseen = agents.is_worth_a_read(job, said)
         return agents.hear(job, said, held, clock, now)
 
     job = change_job(guard, job_id, hear)
+    if is_unseen:
+        job = _read_rental(guard, job, said.rental)
     if said.rental in job.released:
         return agents.STAND_DOWN
     orders = agents.orders(job, said, held, guard.clock(job.account), utcnow())
@@ -77,6 +84,16 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
             manifest_sha256=str(archive.manifest_sha256),
         )
     )
+
+
+def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:
+    """A pod's token can name any id, so only its job's mark or its owner's word binds it."""
+    with suppress(RemoteError):
+        view, records = observing.read(guard, job.account, job, [rental_id], _READ_SECONDS)
+        seen = view.rentals.get(rental_id)
+        if seen and records and job.id in (records[0].job, seen.marker):
+            return observing.observe(guard, job.account, job.id, [rental_id], view)[0] or job
+    return job
 
 
 def part_url(guard: Guard, job_id: str, attempt_id: str, asked: PartRequest) -> PartUrl:

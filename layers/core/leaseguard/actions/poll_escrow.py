@@ -17,9 +17,10 @@ from leaseguard.rules import blind_spots, rescues, runway, sightings
 
 
 def poll_escrow(guard: Guard, name: str) -> None:
-    account, last = guard.config.account(name), guard.reading(name, "poll_escrow")
+    account, readings = guard.config.account(name), guard.table.under(Reading, name)
+    last = passes.own_reading(readings, name, "poll_escrow")
     known, started_at = guard.known(name), utcnow()
-    if (sight := passes.look(guard, last, started_at)) is None:
+    if (sight := passes.look(guard, last, readings, started_at)) is None:
         return
 
     provider, view = sight
@@ -30,7 +31,7 @@ def poll_escrow(guard: Guard, name: str) -> None:
     read, findings = assess(provider, account, known, view, last, started_at)
 
     def undecided(finding: Finding) -> bool:
-        if finding.kind in ("shortfall", "top_up_failing", "grant", "low_gas"):
+        if finding.kind in ("shortfall", "top_up_failing", "grant", "low_gas", "cannot_close"):
             return not upkeep.complete
         rental = view.rentals.get(finding.rental or "")
         if rental and sightings.lacks_its_leases(known.rentals.get(rental.id), rental):
@@ -82,21 +83,21 @@ def assess(
     try:
         funds = provider.funds()
         findings += runway.low_balance(known.account, account, view, funds, utcnow())
-        findings += _unexplained(provider, account, view, funds, last)
+        findings += _unexplained(provider, account, known, view, funds, last)
     except RemoteError as error:
         failure = blind_spots.failed(last, error, started_at)
-        return failure, [*findings, blind_spots.unreadable(failure, utcnow())]
+        return failure, [*findings, blind_spots.unreadable(failure, account, utcnow())]
     unexplained = any(finding.kind == "unexplained_spend" for finding in findings)
     reading = blind_spots.succeeded(last, view, started_at)
     return reading.but(funds=funds, unexplained=unexplained), findings
 
 
 def _unexplained(
-    provider: Provider, account: Account, view: View, funds: Funds, last: Reading
+    provider: Provider, account: Account, known: Known, view: View, funds: Funds, last: Reading
 ) -> list[Finding]:
     if account.provider != "runpod":
         return []
-    gap = runway.unexplained_usd_per_hour(account, view, funds)
+    gap = runway.unexplained_usd_per_hour(account, known, view, funds)
     if gap and not last.unexplained:  # a pod that started between the two reads would explain it
-        gap = min(gap, runway.unexplained_usd_per_hour(account, provider.look(), funds))
+        gap = min(gap, runway.unexplained_usd_per_hour(account, known, provider.look(), funds))
     return [runway.unexplained_spend(last.account, gap, utcnow())] if gap else []

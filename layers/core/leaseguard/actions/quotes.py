@@ -18,7 +18,7 @@ from leaseguard.rules import estimates, tenants
 def quote(guard: Guard, asked: QuoteRequest) -> Quote:
     tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
     baseline, rate = guard.table.get(Baseline, asked.baseline_id), _rate(guard, asked)
-    estimate, now = estimates.estimate(asked, baseline.samples if baseline else (), rate), utcnow()
+    estimate, now = estimates.estimate(asked, baseline, rate), utcnow()
     usd = estimates.estimate_usd(estimate)
     if tenant:
         tenants.check_fits(tenant, usd, "the estimate is", now)

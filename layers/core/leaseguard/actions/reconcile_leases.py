@@ -1,142 +1,100 @@
-"""The provider's list against jobs and inventory, both ways."""
+"""The provider's list against jobs and inventory, both ways, each minute or more often."""
 
-import time
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime
 
-from leaseguard.actions import leaks, observing, passes, recounts, seeing
+from leaseguard.actions import leaks, looks, passes, seeing, settling, taking_in
 from leaseguard.actions.guard import Guard
-from leaseguard.actions.saving import change_job, within_tenants
-from leaseguard.model.account import Known
-from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.actions.saving import within_tenants
+from leaseguard.actions.steps import Next, then
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import FASTEST_LOOK
+from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
-from leaseguard.model.rental import RentalRecord, View
-from leaseguard.model.times import utcnow
-from leaseguard.providers.runpod.reader import RunPod
-from leaseguard.rules import blind_spots, budgets, crowds, launches, lifecycle, rentals, sightings
+from leaseguard.model.rental import View
+from leaseguard.model.times import EPOCH, utcnow
+from leaseguard.providers.protocol import Provider
+from leaseguard.rules import blind_spots, churn, settlement
 from leaseguard.rules.drift import Drift
-
-DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
-WRITING_SECONDS = 45  # a great many new rentals are taken in over several passes
 
 
 def reconcile_leases(guard: Guard, account: str) -> None:
-    last, known, started_at = guard.reading(account), guard.known(account), utcnow()
-    known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
-    if (sight := passes.look(guard, last, started_at)) is None:
-        return
+    started_at = utcnow()
+    if next_at := _reconcile(guard, account, started_at, is_extra=False):
+        looks.go_on(guard, account, next_at, started_at)
 
-    provider, view = sight
-    known = _with_records(guard, known, sorted(seeing.unrecorded(known, view)))
-    view = seeing.complete(provider, known, view, DIRECT_READS)
-    if sightings.may_be_for_credit(known, view):
-        view = seeing.check_credit(provider, view, guard.reading(account, "poll_escrow"))
-    good = blind_spots.succeeded(last, view, started_at).but(has_had_jobs=known.has_had_jobs)
+
+def look_again(guard: Guard, round_: looks.Round) -> Next:
+    """The one step of the look workflow."""
+    now, tried_at = utcnow(), guard.reading(round_.account).tried_at or EPOCH
+    if round_.account not in guard.config.accounts:
+        return then("done")
+
+    next_at: datetime | None = tried_at + FASTEST_LOOK
+    if now - tried_at >= FASTEST_LOOK / 2:  # Or else another round or a pass has just looked.
+        next_at = _reconcile(guard, round_.account, now, is_extra=True)
+    return then("look", next_at) if next_at and next_at <= round_.until else then("done")
+
+
+def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool) -> datetime | None:
+    """When to look next. None if the provider cannot be read, or has no calls to spare."""
+    readings = guard.table.under(Reading, name)
+    last, known = passes.own_reading(readings, name), guard.known(name)
+    known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
+
+    def read(provider: Provider) -> View:
+        return provider.glance(known.rentals.values()) if is_extra else provider.look()
+
+    if (sight := passes.look(guard, last, readings, started_at, read)) is None:
+        return None
+    provider, view = sight[0], seeing.with_memory(sight[1], readings)
+    most = taking_in.DIRECT_READS
+    if is_extra and provider.spare_calls is not None:
+        most = min(most, max(provider.spare_calls, 1))
+    known, view, last = taking_in.complete(guard, provider, known, view, last, most)
+
+    changes = taking_in.changes(guard, known, view)
+    is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
+    good = blind_spots.succeeded(last, view, started_at).but(
+        has_had_jobs=known.has_had_jobs,
+        listed_until=last.listed_until if any(changes) else view.tick,
+        billed_at=started_at if is_bill_due else last.billed_at,
+    )
     if (reading := passes.record_reading(guard, good)) is None:
-        return
+        return None
+
     try:
-        _take_in(guard, known, view)
+        if taking_in.take_in(guard, known, view, changes) and any(changes):
+            with suppress(Conflict):  # A later pass has spoken.
+                reading = guard.table.save(reading.but(listed_until=view.tick))
     finally:  # one job that cannot be stored hides no finding
-        now = utcnow()
-        drift = Drift(guard.config.account(account), known, view.clock, now)
-        findings = within_tenants(guard, drift.findings(), known.jobs, view.clock)
-        findings = leaks.give_notice(guard, drift, findings)
-        passes.report(
-            guard,
-            account,
-            reading.owner,
-            [*findings, *blind_spots.doubts(known, view.clock, now)],
-            undecided=lambda finding: _is_undecided(finding, known),
-            overtaken=drift.is_overtaken,
-            unless_replaced=[reading],
-        )
+        _judge(guard, known, view, reading)
+    if is_bill_due:
+        settling.settle(guard, provider, known)
+
+    if provider.spare_calls is not None and provider.spare_calls <= 0:
+        return None
+    account, jobs = guard.config.account(name), known.jobs.values()
+    return started_at + churn.look_every(account, jobs, len(known.rentals), utcnow())
+
+
+def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
+    now = utcnow()
+    drift = Drift(guard.config.account(known.account), known, view.clock, now)
+    findings = within_tenants(guard, drift.findings(), known.jobs, view.clock)
+    findings = leaks.give_notice(guard, drift, findings)
+    passes.report(
+        guard,
+        known.account,
+        reading.owner,
+        [*findings, *blind_spots.doubts(known, view.clock, now)],
+        undecided=lambda finding: _is_undecided(finding, known),
+        overtaken=drift.is_overtaken,
+        unless_replaced=[reading],
+    )
     if any(finding.will_close for finding in findings):
         leaks.close_when_due(guard, drift)
-    if isinstance(provider, RunPod):
-        recounts.recount(guard, provider, account)
-
-
-def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
-    more = {record.id: record for record in observing.load_records(guard, known.account, ids)}
-    damaged = known.damaged | (set(ids) - more.keys())
-    return replace(known, rentals=known.rentals | more, damaged=damaged)
-
-
-def _take_in(guard: Guard, known: Known, view: View) -> None:
-    """Stores what changed, jobs first, and brings `known` up to date."""
-    until, now = time.monotonic() + WRITING_SECONDS, utcnow()
-    expected = launches.matches(known, view, guard.config.account(known.account).orphan_after)
-    by_job, jobless = _changes(known, view, expected)
-    near, earlier = _foresee(known, by_job, view)
-
-    def take_in_job(job_id: str) -> None:
-        # Those that bill go first, so that no job looks lost between two transactions.
-        ids = sorted(by_job[job_id], key=lambda id_: id_ not in view.rentals)
-        for batch in passes.chunks(ids, observing.AT_ONCE):
-            if time.monotonic() < until:
-                with suppress(Damaged):  # `doubts` reports it
-                    job, records = observing.observe(
-                        guard, known.account, job_id, batch, view, head_start=earlier.get(job_id)
-                    )
-                    known.rentals.update({record.id: record for record in records})
-                    if job and job.state != "finished":
-                        known.jobs[job.id] = job
-
-    in_order = dict.fromkeys([*earlier, *near, *by_job])
-    try:
-        passes.for_each([job_id for job_id in in_order if job_id in by_job], take_in_job)
-    finally:
-        for batch in passes.chunks(jobless):
-            if time.monotonic() < until:
-                with suppress(Conflict):  # somebody knows better; the next pass looks again
-                    guard.table.commit(batch)
-                    known.rentals.update({record.id: record.stored() for record in batch})
-    # With a job's rental in doubt, the key may be another account's, and blind to launches.
-    if time.monotonic() < until and not any(
-        r.doubt and known.job_of(r.id) for r in known.rentals.values()
-    ):
-        for job in list(known.jobs.values()):
-            if lifecycle.launch_is_missed(job, now):
-                known.jobs[job.id] = change_job(guard, job.id, lifecycle.miss_launch)
-
-
-def _changes(
-    known: Known, view: View, expected: dict[str, str]
-) -> tuple[dict[str, list[str]], list[RentalRecord]]:
-    """The ids to look at again with each job, and the changed records that concern no job."""
-    by_job, jobless, now = defaultdict(list), [], utcnow()
-    for stored in list(known.rentals.values()):
-        record = known.rentals[stored.id] = rentals.settle(sightings.fold(stored, view, now), now)
-        claimants = [*sightings.claimants(record, known), *filter(None, [expected.get(record.id)])]
-        unfinished = next((job_id for job_id in claimants if job_id in known.jobs), None)
-        if unfinished and (record is not stored or unfinished != record.job):
-            by_job[unfinished].append(record.id)
-        elif record is not stored and claimants:
-            by_job[claimants[0]].append(record.id)
-        elif record is not stored:
-            jobless.append(sightings.unless_inventoried(record, known))
-    return by_job, jobless
-
-
-def _foresee(
-    known: Known, by_job: dict[str, list[str]], view: View
-) -> tuple[list[str], dict[str, timedelta]]:
-    """The changed jobs that will be near a limit, which go first, and the head starts they need."""
-    now = utcnow()
-    changed = (
-        lifecycle.observe(known.jobs[job_id], [known.rentals[id_] for id_ in ids], view.clock, now)
-        for job_id, ids in by_job.items()
-        if job_id in known.jobs
-    )
-    near = [
-        job
-        for job in changed
-        if budgets.may_need_attention(job, view.clock, now, crowds.LOOK_AHEAD)
-    ]
-    armed = [job for job in known.jobs.values() if job.operation and job.id not in by_job]
-    return [job.id for job in near], crowds.head_starts([*near, *armed], view.clock, now)
 
 
 def _is_undecided(finding: Finding, known: Known) -> bool:

@@ -1,6 +1,6 @@
 """A month's report, and the provider's own figures by day, as `watch_spend` left them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from leaseguard.actions import paging, tenants
 from leaseguard.actions.guard import Guard, logger
-from leaseguard.model.documents import LineStatus, Report, TenantTotal
+from leaseguard.model.documents import GroupTotal, LineStatus, Report, TenantTotal
 from leaseguard.model.spend import Day
 from leaseguard.model.times import utcnow
 from leaseguard.rules import reports
@@ -16,12 +16,19 @@ from leaseguard.rules import reports
 _READS_AT_ONCE = 16
 
 
-def month_report(guard: Guard, month: str, after: str | None = None) -> Report:
+def month_report(
+    guard: Guard, month: str, by: str | None, only: Mapping[str, str], after: str | None
+) -> Report:
+    """`only` has the labels that a line must have. The accounts' gaps still count every line."""
     now = utcnow()
     lines, damaged = tenants.month_lines(guard, month)
-    rows: dict[str, LineStatus | TenantTotal] = {}
-    rows |= {f"a {total.tenant or ''}": total for total in reports.tenant_totals(lines)}
-    rows |= {f"b {line.tenant} {line.job}": reports.line_status(line) for line in lines}
+    shown = [each for each in lines if all(reports.value_of(each, k) == v for k, v in only.items())]
+    groups = reports.group_totals(shown, by) if by else []
+
+    rows: dict[str, LineStatus | TenantTotal | GroupTotal] = {}
+    rows |= {f"a {total.tenant or ''}": total for total in reports.tenant_totals(shown)}
+    rows |= {f"ab {place:09}": total for place, total in enumerate(groups)}
+    rows |= {f"b {line.tenant} {line.job}": reports.line_status(line) for line in shown}
     page, cursor = paging.page_of(rows, after)
     accounts = sorted({*guard.config.accounts, *(line.account for line in lines)})
     days = reports.days_of(month, now)
@@ -31,6 +38,8 @@ def month_report(guard: Guard, month: str, after: str | None = None) -> Report:
         at=now,
         accounts=[reports.account_gap(name, lines, days, known[name], now) for name in accounts],
         tenants=[row for row in page if isinstance(row, TenantTotal)],
+        by=by,
+        groups=[row for row in page if isinstance(row, GroupTotal)],
         lines=[row for row in page if isinstance(row, LineStatus)],
         damaged_records=len(damaged),
         next=cursor,

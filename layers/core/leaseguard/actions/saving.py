@@ -9,10 +9,11 @@ from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Ticket
+from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Line, Tenant
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import tenants, timers
+from leaseguard.rules import charges, estimates, tenants, timers
 
 
 def load_job(guard: Guard, job_id: str) -> Job:
@@ -26,6 +27,15 @@ def load_tenant(guard: Guard, tenant_id: str) -> Tenant:
     if tenant := guard.table.get(Tenant, tenant_id):
         return tenant
     raise NotFound(f"tenant: there is no tenant {tenant_id}; give it a cap with PUT /v1/tenants")
+
+
+def load_baseline(guard: Guard, job: Job) -> Baseline | None:
+    """The history that its quote rested on, which may be empty."""
+    if (quote := guard.table.get(Quote, job.registration.quote or "")) is None:
+        return None
+    asked = quote.asked
+    blank = Baseline(id=asked.baseline_id, signature=asked.signature, gpu=asked.gpu)
+    return guard.table.get(Baseline, asked.baseline_id) or blank
 
 
 def change_job(guard: Guard, job_id: str, decide: Callable[[Job, Clock, datetime], Job]) -> Job:
@@ -48,21 +58,26 @@ def save_job(
 ) -> Job:
     if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
         return job
-    also = list(records)
+    also = [charges.file(each, job) if isinstance(each, RentalRecord) else each for each in records]
     if before and before.tenant and before.tenant != job.tenant:
         former, job = tenants.unbook(load_tenant(guard, before.tenant), job)
         also.append(former)
     changed = before is not None and (job.cap_usd, job.tenant) != (before.cap_usd, before.tenant)
     advises = any(tenants.spends(event.remedies) for event in job.unsaved)
+    changed = changed or job.granted_usd is not None  # Its tenant may have room again.
     if job.tenant and (changed or advises or tenants.booking(job, clock, now) != job.booking):
-        tenant, job = tenants.rebook(load_tenant(guard, job.tenant), before, job, clock, now)
-        also.append(tenant)
+        stored = load_tenant(guard, job.tenant)
+        tenant, job = tenants.rebook(stored, before, job, clock, now)
+        also += [tenant] if tenant != stored else []
         told = (
             each.advising(tenants.make_room(each.remedies, tenant, job, clock, now))
             for each in job.unsaved
         )
         job = job.but(unsaved=tuple(told))
     job = timers.arm(job, clock, now)
+    sample = before and estimates.cut_short(before, job, clock, now)
+    if sample and (baseline := load_baseline(guard, job)):
+        also.append(estimates.learn_floor(baseline, sample))
     if job.state == "finished":
         also += _lines(guard, before, job, clock, now)
     guard.table.commit([*also, job], delete=delete)

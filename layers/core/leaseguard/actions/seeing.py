@@ -1,17 +1,19 @@
 """From a provider's list to a view that settles every rental of interest."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import RemoteError
+from leaseguard.model.money import ZERO
 from leaseguard.model.rental import RentalRecord, View
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import EPOCH, HOUR, utcnow
 from leaseguard.providers.protocol import Provider
-from leaseguard.rules import sightings
+from leaseguard.rules import closes, sightings
 
 _HISTORIES_TO_TRY = 3
+_AUDIT_AGAIN_AFTER = HOUR
 
 
 def unrecorded(known: Known, view: View) -> set[str]:
@@ -22,19 +24,63 @@ def unrecorded(known: Known, view: View) -> set[str]:
     return {*ids, *filter(None, queued)} - known.rentals.keys() - known.damaged
 
 
+def with_memory(view: View, readings: Iterable[Reading]) -> View:
+    """With what earlier passes have proven. Load the readings before the records."""
+    readings = list(readings)
+    pairs = [{each.identity, each.same_account_as} for each in readings if each.same_account_as]
+    same = {str(other) for pair in pairs if view.identity in pair for other in pair}
+    until = max((each.listed_until for each in readings), default=ZERO)
+    return replace(view, listed_until=until, same_account=view.same_account | same)
+
+
 def complete(provider: Provider, known: Known, listed: View, most: int | None = None) -> View:
     """Asks by id, `most` times at most, wherever the list is silent or contradicts a record."""
     unsure = sightings.to_ask_directly(known, listed)
     if not unsure:
         return listed
+
+    lacking = set(unsure) - listed.rentals.keys()
+    closed = lacking & _accepted_closes(known)
+    unsure = [rental_id for rental_id in unsure if rental_id not in closed]
+    asked, waiting = unsure[:most], unsure[len(unsure[:most]) :]
     rentals = dict(listed.rentals)
     for rental_id in unsure:
         rentals.pop(rental_id, None)
-    view = replace(listed, rentals=rentals)
+
+    unasked = frozenset(lacking.intersection(waiting))
+    view = replace(listed, rentals=rentals, absent=frozenset(closed), unasked=unasked)
     with suppress(RemoteError):  # those ids stay unknown; the list is still good
-        direct = provider.find([known.rentals[id_] for id_ in unsure[:most]])
-        view = replace(view, rentals=rentals | direct.rentals, absent=direct.absent)
+        if asked:
+            direct = provider.find([known.rentals[rental_id] for rental_id in asked])
+            view = replace(view, rentals=rentals | direct.rentals, absent=direct.absent | closed)
     return vouch(provider, view, known.rentals.values())
+
+
+def date_ends(provider: Provider, known: Known, view: View, last: Reading) -> tuple[View, Reading]:
+    """Asks the audit log when jobs' pods were deleted, unless it has lately refused the key."""
+    gone = (known.rentals.get(rental_id) for rental_id in view.absent | view.unasked)
+    since = [sightings.last_shown(r, view) for r in gone if r and _is_undated(r, known)]
+    if not since or utcnow() - (last.audit_refused_at or EPOCH) < _AUDIT_AGAIN_AFTER:
+        return view, last
+
+    try:
+        deleted = provider.deletions(view.clock.time_at(min(since)))
+    except RemoteError as error:
+        return view, last.but(audit_refused_at=utcnow()) if error.lasting else last
+    proven = view.unasked & deleted.keys()
+    return replace(view, deleted=deleted, absent=view.absent | proven), last
+
+
+def _is_undated(record: RentalRecord, known: Known) -> bool:
+    job = known.job_of(record.id)
+    line = job.rental(record.id) if job else None
+    return bool(line and line.kind == "pod" and line.state == "billing" and not line.closed_at)
+
+
+def _accepted_closes(known: Known) -> set[str]:
+    """RunPod has said that it deleted these, so a list that lacks one is a second witness."""
+    wide = (job for job in known.jobs.values() if closes.is_wide(job))
+    return {line.id for job in wide for line in job.rentals if line.closed_at and not line.can_stop}
 
 
 def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> View:
@@ -44,7 +90,7 @@ def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> 
         with suppress(RemoteError):
             if identity in proven or any(map(provider.remembers, ids[:_HISTORIES_TO_TRY])):
                 proven.add(identity)
-    return replace(view, same_account=frozenset(proven))
+    return replace(view, same_account=view.same_account | proven)
 
 
 def check_credit(provider: Provider, view: View, last: Reading) -> View:

@@ -96,5 +96,5 @@ def _facts(
     if job:  # the index may lag
         known.jobs.pop(job.id, None)
         known.jobs.update({} if job.state == "finished" else {job.id: job})
-    drift = Drift(guard.config.account(account), known, reading.clock, utcnow())
+    drift = Drift(guard.config.account(account), known, reading.billing_clock, utcnow())
     return outlook.Facts(drift, reading, guard.hold(), leaks.load_brake(guard, account), findings)

@@ -1,5 +1,7 @@
 """A tenant's terms, and what jobs have spent in a month."""
 
+from collections.abc import Iterable
+
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.model.job import Job
 from leaseguard.model.tenant import Line, Tenant, TenantTerms
@@ -31,3 +33,10 @@ def month_lines(
     by_job = {line.job: line for line in (*live, *stored) if line.month == month}
     lines = sorted(by_job.values(), key=lambda line: (line.tenant, line.job))
     return lines, {*unfinished.damaged, *stored.damaged}
+
+
+def all_tenants(guard: Guard, lines: Iterable[Line]) -> list[Tenant]:
+    """Format 1 put no tenant on a shelf, so one that has not changed since is found by its jobs."""
+    shelved = {tenant.id for tenant in guard.table.shelved(Tenant, "tenants")}
+    ids = shelved | {line.tenant for line in lines if line.tenant}
+    return guard.table.get_many(Tenant, [(tenant_id,) for tenant_id in ids])

@@ -13,14 +13,24 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import budgets, closes, crowds, state_findings, stuck_closes, timers
+from leaseguard.rules import (
+    budgets,
+    churn,
+    closes,
+    crowds,
+    limits,
+    state_findings,
+    stuck_closes,
+    timers,
+)
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
     jobs = guard.table.shelved(Job, "jobs", account)
     closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
-    clock, now = guard.clock(account), utcnow()
-    near = [job for job in jobs if budgets.may_need_attention(job, clock, now, crowds.LOOK_AHEAD)]
+    reading, now = guard.reading(account), utcnow()
+    clock, ahead = reading.billing_clock, crowds.LOOK_AHEAD
+    near = [job for job in jobs if budgets.may_need_attention(job, reading.clock, now, ahead)]
     earlier = crowds.head_starts(near, clock, now)
     work = {
         f"job {job.id}": partial(_drive_job, guard, job, earlier.get(job.id), clock, now)
@@ -33,6 +43,8 @@ def tick_budgets(guard: Guard, account: str) -> None:
         can_write = guard.config.account(account).can_write
         findings = [
             *filter(None, (budgets.limit_finding(job, clock, now) for job in near)),
+            *filter(None, (budgets.uncertain_spend(job, reading, now) for job in near)),
+            *filter(None, (churn.finding(job, clock, now) for job in near)),
             *(each for job in jobs for each in state_findings.findings(job, can_write, clock, now)),
             *_stuck_closes(guard, [*near, *closing], clock, now),
         ]
@@ -41,8 +53,11 @@ def tick_budgets(guard: Guard, account: str) -> None:
         over = {finding.job for finding in findings if finding.kind == "over_limit"}
 
         def overtaken(finding: Finding) -> bool:
-            if finding.kind == "close_failing":
+            if finding.kind in ("close_failing", "relaunching"):
                 return False
+            if finding.kind == "uncertain_spend":  # It is good news only if the cap has held.
+                job = next((each for each in jobs if each.id == finding.job), None)
+                return job is None or not limits.has_room(job, clock, now)
             if (job := running.get(finding.job or "")) is None:
                 return True
             is_gone = finding.rental is not None and not job.is_billing(finding.rental)
@@ -53,7 +68,7 @@ def tick_budgets(guard: Guard, account: str) -> None:
             guard,
             account,
             "tick_budgets",
-            within_tenants(guard, findings, running, clock),
+            within_tenants(guard, findings, {job.id: job for job in jobs}, clock),
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
             overtaken=overtaken,
         )

@@ -30,11 +30,12 @@ def keep_funded(guard: Guard, account: AkashAccount, known: Known, view: View) -
     try:
         grants = transactions.grantee(guard, account, int(view.tick)).grants()
         rate = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
-        findings += grant_rules.findings(name, account, grants, rate, utcnow())
+        findings += grant_rules.findings(name, account, grants, rate, known.jobs.values(), utcnow())
         transactions.settle(guard, account)
         if account.top_up is None:
             return Upkeep(view, findings)
         upkeep = _top_up(guard, account, account.top_up, known, view, grants)
+        findings += _low_limit(guard, account, account.top_up, known, upkeep.view)
     except RemoteError as error:
         failing = top_ups.refusal(name, None, str(error), utcnow())
         return Upkeep(view, [*findings, failing], complete=False)
@@ -45,7 +46,7 @@ def _top_up(
     guard: Guard, account: AkashAccount, rule: TopUp, known: Known, view: View, grants: Grants
 ) -> Upkeep:
     name = known.account
-    if not top_ups.needs(account, rule, known, view, utcnow()):
+    if not _needs(account, rule, known, view):
         return Upkeep(view, [])
     signer = transactions.await_free_key(guard, account)
     # Exactly once: the ledger is read before the chain, at a height that shows its last deposit,
@@ -81,14 +82,37 @@ def _reckon(
 ) -> tuple[View, list[top_ups.Need], top_ups.Means]:
     chain = Akash(account, max(ledger.settled_height, int(earlier.tick)))
     view, wallet_usd = chain.look(), chain.funds().balance_usd or ZERO
-    low = top_ups.needs(account, rule, known, view, utcnow())
+    low = _needs(account, rule, known, view)
     # The index may lag: a job may have taken the rental since, or had its cap lowered.
     records = guard.table.get_many(RentalRecord, [(known.account, need.dseq) for need in low])
     jobs = guard.table.get_many(Job, [(record.job,) for record in records if record.job])
     known.rentals.update({record.id: record for record in records})
     known.jobs.update({j.id: j for j in jobs if j.state != "finished" or j.id in known.jobs})
-    wanting = top_ups.needs(account, rule, known, view, utcnow())
-    return view, wanting, top_ups.means(rule, wallet_usd, ledger, grants, utcnow())
+    escrows = top_ups.funded(account, known, view, utcnow())
+    have = top_ups.means(rule, wallet_usd, _left_today(rule, escrows, ledger, view), grants)
+    return view, top_ups.needs(rule, escrows, known, view, utcnow()), have
+
+
+def _needs(account: AkashAccount, rule: TopUp, known: Known, view: View) -> list[top_ups.Need]:
+    return top_ups.needs(
+        rule, top_ups.funded(account, known, view, utcnow()), known, view, utcnow()
+    )
+
+
+def _left_today(rule: TopUp, escrows: list[top_ups.Escrow], ledger: Ledger, view: View) -> int:
+    limit = top_ups.daily_limit(rule, top_ups.daily_rent(escrows, view.clock))
+    return limit - ledger.uact_on(utcnow().date())
+
+
+def _low_limit(
+    guard: Guard, account: AkashAccount, rule: TopUp, known: Known, view: View
+) -> list[Finding]:
+    if rule.daily_limit_usd is None:
+        return []
+    escrows = top_ups.funded(account, known, view, utcnow())
+    left = _left_today(rule, escrows, transactions.load_ledger(guard, known.account), view)
+    finding = top_ups.low_limit(known.account, rule, escrows, left, view.clock, utcnow())
+    return [finding] if finding else []
 
 
 def _still_open(

@@ -14,6 +14,7 @@ from leaseguard.model.times import MINUTE, WALL_CLOCK, Clock
 from leaseguard.model.values import RentalId, Value
 
 FRESH_FOR = 5 * MINUTE
+HALTED_AFTER = 2 * MINUTE
 MOST_INVENTORY_IDS = 15_000
 MOST_INVENTORY_BYTES = 350_000  # it is one table item
 
@@ -32,16 +33,25 @@ class Reading(Record):
     error: str | None = None
     failing_since: datetime | None = None
     retry_at: datetime | None = None
-    gap: tuple[datetime, datetime] | None = None  # the last long time without a good read
+    refused: bool = False  # The failure will not pass without a person.
+    listed_until: Decimal = Decimal(0)  # All that a list showed at this tick has been stored.
+    audit_refused_at: datetime | None = None
+    billed_at: datetime | None = None  # The bill was last due then.
+    push: str = ""  # The keys of this push were tried.
+    same_account_as: str | None = None  # The read key of this identity sees the same pods.
     has_had_jobs: bool = False
     unexplained: bool = False  # it spent more than its rentals explain
 
     def is_fresh(self, now: datetime) -> bool:
         return self.error is None and self.read_at is not None and now - self.read_at <= FRESH_FOR
 
-    def seen_at(self, now: datetime) -> datetime | None:
-        """When rentals were last seen. It takes some passes to catch up after a gap."""
-        return self.gap[0] if self.gap and now - self.gap[1] <= FRESH_FOR else self.read_at
+    @property
+    def billing_clock(self) -> Clock:
+        """A chain that shows no block for minutes may have halted, and then it takes no rent."""
+        if self.clock == WALL_CLOCK or self.error is None or self.tried_at is None:
+            return self.clock
+        has_halted = self.tried_at - self.clock.at > HALTED_AFTER
+        return self.clock.but(at=self.tried_at) if has_halted else self.clock
 
 
 class InventoryReport(Value):

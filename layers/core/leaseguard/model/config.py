@@ -2,6 +2,7 @@
 
 import ipaddress
 import tomllib
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -11,11 +12,12 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator, mo
 
 from leaseguard.model.errors import BadInput, describe
 from leaseguard.model.money import UsdLimit, UsdOrZero
-from leaseguard.model.times import HOUR, MINUTE, Duration
+from leaseguard.model.times import HOUR, MINUTE, SECOND, Duration
 from leaseguard.model.values import AccountName, Name, Value, shaped
 
 STACK = "guard"  # stands for the account in what concerns the whole stack
 MOST_ACCOUNTS = 20
+FASTEST_LOOK = 10 * SECOND
 MOST_CONFIG_BYTES = 256 * 1024
 AKASH_MAINNET = (
     "https://api.akashnet.net",
@@ -75,13 +77,21 @@ class _Account(Value):
     orphan_after: Duration = 30 * MINUTE
     inventory_stale_after: Duration = HOUR
     orphans: Literal["report", "close"] = "report"
+    look_every: Duration = MINUTE
+
+    @field_validator("look_every")
+    @classmethod
+    def _within_a_pass(cls, every: timedelta) -> timedelta:
+        if not FASTEST_LOOK <= every <= MINUTE:
+            raise ValueError('give a time from "10s" to "60s"')
+        return every
 
 
 class TopUp(Value):
     below: Duration = 24 * HOUR
     to: Duration = 48 * HOUR
     reserve_usd: UsdOrZero = Decimal(5)
-    daily_limit_usd: UsdLimit = Decimal(100)
+    daily_limit_usd: UsdLimit | None = None  # None: it follows the rent of what is funded.
 
     @model_validator(mode="after")
     def _rises(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.event import Event
 from leaseguard.model.job import AtLimit, JobKind, JobState
-from leaseguard.model.money import Money, Usd
+from leaseguard.model.money import ZERO, Money, Usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.times import Duration
 from leaseguard.model.token import Scope
@@ -116,7 +116,9 @@ class JobStatus(Document):
     health: Health
     observed_at: datetime | None
     created_at: datetime
-    spent_usd: Usd | None
+    spent_usd: Usd | None  # The best estimate.
+    spent_min_usd: Usd | None = None
+    spent_max_usd: Usd | None = None
     cap_usd: Usd | None
     max_runtime: Duration | None
     rate_usd_per_hour: Usd | None
@@ -266,6 +268,9 @@ class LineStatus(Document):
     deposited_usd: Usd
     refunded_usd: Usd
     stopped_by: str | None
+    uncertain_usd: Usd = ZERO  # The bill may yet move `spent_usd` by up to this much.
+    earlier_usd: Usd = ZERO  # Its pods had cost this before they were its own.
+    labels: dict[str, str] = Field(default_factory=dict)
 
 
 class TenantStatus(Document):
@@ -278,6 +283,21 @@ class TenantStatus(Document):
     left_usd: Usd | None  # for the present month only
     jobs: list[LineStatus]
     next: str | None = None  # more jobs
+
+
+class TenantList(Document):
+    """Their `jobs` are left out."""
+
+    tenants: list[TenantStatus]
+    next: str | None = None
+
+
+class GroupTotal(Document):
+    value: str | None  # null: the jobs that lack the label
+    jobs: int
+    spent_usd: Usd
+    uncertain_usd: Usd
+    earlier_usd: Usd
 
 
 class TenantTotal(Document):
@@ -299,12 +319,14 @@ class AccountGap(Document):
 
 
 class Report(Document):
-    """Each page repeats `accounts`, and goes on with `tenants` and `lines`."""
+    """Each page repeats `accounts`, and goes on with `tenants`, `groups` and `lines`."""
 
     month: str
     at: datetime
     accounts: list[AccountGap]
     tenants: list[TenantTotal]
+    by: str | None = None
+    groups: list[GroupTotal] = Field(default_factory=list)
     lines: list[LineStatus]
     damaged_records: int  # they cannot be opened, and are in no sum
     next: str | None = None

@@ -24,6 +24,9 @@ FindingKind = Literal[
     "unreadable",
     "near_limit",
     "over_limit",
+    "uncertain_spend",
+    "relaunching",
+    "cannot_close",
     "extra_rental",
     "close_failing",
     "shortfall",
@@ -41,7 +44,7 @@ FindingKind = Literal[
     "channel_down",
     "unwatched",
 ]
-Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets"]
+Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets", "try_keys"]
 
 
 class Finding(Record):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from leaseguard.model.agent import AgentSeen
+from leaseguard.model.charge import Charge, Margin
 from leaseguard.model.event import About, Subject
 from leaseguard.model.launch import Collection, Launch, Resume
 from leaseguard.model.money import ZERO, UsdLimit
@@ -46,6 +47,7 @@ MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"
 GROUP_PREFIX = "leaseguard-"  # with a job's id, the name of an Akash placement that marks it
 MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
+FEW_RENTALS = 8  # Up to so many are read one by one, and more by a list.
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
 
 
@@ -124,14 +126,18 @@ class Amendment(Naming):
     tenant: Name | None = None
     labels: Labels | None = None
     release: Rentals = ()
+    ended: Rentals = Field((), description="You have just ended these, so they are read now.")
     preview: StrictBool = Field(False, description="Answer as if it were done, and store nothing.")
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         if both := set(self.release) & set(self.named):
             raise ValueError(f"release: {min(both)} is in rentals too; take it out of one")
-        if len(self.release) + len(self.rentals) > MOST_RENTALS_A_CALL:
-            raise ValueError(f"release: name and release {MOST_RENTALS_A_CALL} in all, at most")
+        if len(self.release) + len(self.rentals) + len(self.ended) > MOST_RENTALS_A_CALL:
+            most = f"{MOST_RENTALS_A_CALL} ids in all"
+            raise ValueError(
+                f"give rentals, release and ended {most}, and the rest in another call"
+            )
         return self
 
 
@@ -173,13 +179,25 @@ class JobRental(Value):
     unrestored: bool = False  # The job's hook has yet to restore into it.
     restore_error: str | None = None  # That has failed, and the hook is asked no more.
     doubted: bool = False
-    recounting: bool = False  # it ended unseen, so it may have cost less than is banked
+    seen_until: Decimal | None = None  # A read last showed it then. None: the last pass did.
+    missed_at: Decimal | None = None  # Lists have lacked it since, and it has not been asked for.
+    closed_at: Decimal | None = None  # The provider accepted the guard's close then.
+    run_rate_usd: Decimal | None = None  # It has this rate again if it is started.
     reason: str | None = None
     ended_by: EndedBy | None = None
 
     @property
     def name(self) -> None:
         """A job knows its rentals by their ids alone."""
+
+
+class Relaunches(Value):
+    """Rentals that began when their job was past its limit."""
+
+    count: int
+    first_at: datetime
+    last_at: datetime
+    spent_before_usd: Decimal
 
 
 class Job(Subject):
@@ -209,11 +227,16 @@ class Job(Subject):
     rentals: tuple[JobRental, ...] = ()
     released: tuple[str, ...] = ()  # Their agents still report, and must be told to stand down.
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month
+    margins: dict[str, Margin] = Field(default_factory=dict)  # of `banked_usd`
+    earlier_usd: dict[str, Decimal] = Field(default_factory=dict)  # before its pods were its own
+    new_charges: tuple[tuple[str, Charge], ...] = Field(default=(), exclude=True)  # by rental
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     last_rate_usd_per_hour: Decimal = ZERO
     head_start: timedelta = timedelta(0)  # on its limit, because others are due with it
     runs: int = 0  # how often it has begun running
+    churned_at: datetime | None = None  # Its rentals last came and went quickly then.
+    relaunches: Relaunches | None = None
     stopped_by: str | None = None  # the cost layer that last stopped it
     booking: Booking = Booking()  # as its tenant's books have it
     granted_usd: Decimal | None = None  # less than its cap, where its tenant had no more
@@ -280,6 +303,9 @@ class Job(Subject):
 
     def is_billing(self, rental_id: str) -> bool:
         return any(rental.id == rental_id and rental.state == "billing" for rental in self.rentals)
+
+    def stored(self) -> Self:
+        return super().stored().but(new_charges=())
 
     def with_agent(self, agent: AgentSeen) -> Self:
         return self.but(agents=self.agents | {agent.key: agent})

@@ -39,6 +39,7 @@ class Operation(Value):
     closing: tuple[str, ...] = ()  # rental ids, fixed at the point of no return
     closing_since: datetime | None = None
     error: str | None = None  # of the last try to close
+    key_refused: bool = False  # That try failed for its key.
 
 
 class Ticket(Value):

@@ -57,6 +57,7 @@ class QuoteRequest(Value):
     pods: Annotated[int, Field(ge=1, le=1000)] = 1
     rate_usd_per_hour: UsdLimit | None = None  # of one pod, in place of the catalogue's
     fallback_seconds_per_unit: Positive | None = None
+    startup_seconds: Seconds | None = None  # from a pod's start to its first work
 
     @property
     def baseline_id(self) -> str:
@@ -74,6 +75,7 @@ class Estimate(Value):
     seconds_per_unit: Decimal
     startup_seconds: Decimal
     based_on_jobs: int
+    raised_by: str | None = None  # This job ran for longer than history said, and was cut short.
 
     @property
     def units(self) -> Decimal:
@@ -113,3 +115,4 @@ class Baseline(Record):
     signature: JsonValue
     gpu: str
     samples: tuple[Sample, ...] = ()
+    cut_short: Sample | None = None  # A limit ended it, and no job has succeeded since.

@@ -1,10 +1,11 @@
 """One thing that bills or locks money: as a provider shows it, and as the guard records it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
+from leaseguard.model.charge import Charge
 from leaseguard.model.event import About, Record, Subject
 from leaseguard.model.money import USD, ZERO, Money, to_usd
 from leaseguard.model.operation import Operation
@@ -13,6 +14,8 @@ from leaseguard.model.values import Value
 
 MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
 
+
+NOT_ASKED = "the provider's list leaves it out, and it is waiting for a direct read"  # a doubt
 
 EndedBy = Literal["owner", "provider", "guard"]
 RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
@@ -72,6 +75,11 @@ class Rental(Value):
     started: Decimal | None = None  # of the present or last run
     stopped: Decimal | None = None  # where the provider tells
     reason: str | None = None  # why it stopped or ended
+    run_rate_usd: Decimal | None = (
+        None  # A stopped pod costs this for each tick once it is started.
+    )
+    disk_share: Decimal | None = None  # A running pod's disks cost this part of its compute.
+    debt: Decimal = ZERO  # An escrow that ran dry still owes this, and a late deposit pays it.
     ended_by: EndedBy | None = None  # RunPod does not tell.
     marker: str | None = None  # the job that its environment names
     has_disk: bool = False  # storage that terminating it erases
@@ -112,6 +120,10 @@ class View:
     absent: frozenset[str] = frozenset()  # asked for by id, and denied
     same_account: frozenset[str] = frozenset()  # other identities, proven
     out_of_credit: bool = False  # The provider then ends pods by itself.
+    unasked: frozenset[str] = frozenset()  # The list lacks these, and the quota allowed no more.
+    deleted: dict[str, Decimal] = field(default_factory=dict)  # The audit log gives these ticks.
+    source: Literal["pass", "call", "other"] = "other"  # A call comes just after what it is about.
+    listed_until: Decimal | None = None  # See `Reading.listed_until`.
 
 
 class Funds(Value):
@@ -119,6 +131,7 @@ class Funds(Value):
 
     balance_usd: Decimal | None = None
     spend_usd_per_hour: Decimal | None = None  # the provider's own figure
+    other_usd_per_hour: Decimal | None = ZERO  # With no such figure, its bill shows this much more.
     prepaid: bool = True
 
     @property
@@ -145,6 +158,11 @@ class RentalRecord(Subject):
     seen: Rental | None = None  # None: the owner named it, and no read has shown it
     seen_with: str | None = None  # the identity that last saw it
     as_of: Decimal = ZERO  # tick of the read that last changed it
+    sure_until: Decimal | None = None  # A read last showed it then as it was before that change.
+    is_listed: bool = True  # Each pass looks for it. One that a call found waits for the first.
+    by_call: bool = False  # A call's read found that change.
+    charges: tuple[Charge, ...] = ()  # The bill has yet to settle these, the oldest first.
+    billed_until: datetime | None = None
     ended_at: datetime | None = None
     doubt: str | None = None  # why its state is unknown
     written_off: bool = False  # a person says that it is gone, where no read can prove it
@@ -171,7 +189,10 @@ class RentalRecord(Subject):
 
 
 class Recount(Record):
-    """A job's pod that ended at some time between `seen_at` and `counted_until`."""
+    """A pod that ended between `seen_at` and `counted_until`, as format 1 stored that.
+
+    It becomes a charge of that pod when the bill is next read.
+    """
 
     account: str
     rental: str

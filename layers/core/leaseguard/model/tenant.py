@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from pydantic import Field, StrictBool
 
+from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.event import Record
 from leaseguard.model.money import ZERO, UsdOrZero
 from leaseguard.model.values import Value
@@ -21,9 +22,13 @@ class Booking(Value):
 
     held_usd: Decimal = ZERO  # may yet be spent, in this month or a later one
     spent_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month, outside any hold
+    unsure_usd: dict[str, Decimal] = Field(default_factory=dict)  # This may have been spent too.
+
+    def sure(self, month: str) -> Decimal:
+        return self.held_usd + self.spent_usd.get(month, ZERO)
 
     def committed(self, month: str) -> Decimal:
-        return self.held_usd + self.spent_usd.get(month, ZERO)
+        return self.sure(month) + self.unsure_usd.get(month, ZERO)
 
 
 class Tenant(Record):
@@ -44,6 +49,9 @@ class Line(Record):
     cap_usd: Decimal | None
     priced: bool = True  # False: it has also spent what has no dollar price
     spent_usd: Decimal
+    margin: Margin = EXACT
+    earlier_usd: Decimal = ZERO
+    labels: dict[str, str] = Field(default_factory=dict)
     held_usd: Decimal
     deposited_usd: Decimal
     refunded_usd: Decimal

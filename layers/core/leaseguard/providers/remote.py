@@ -55,8 +55,8 @@ def _client() -> httpx.Client:
         raise RemoteError(f"no connection can be set up; {cure}", lasting=True) from None
 
 
-def deadline() -> float:
-    return time.monotonic() + BUDGET_SECONDS
+def deadline(seconds: float = BUDGET_SECONDS) -> float:
+    return time.monotonic() + seconds
 
 
 def send(method: str, url: str, until: float, **options: Any) -> httpx.Response:
@@ -64,7 +64,7 @@ def send(method: str, url: str, until: float, **options: Any) -> httpx.Response:
     host = urlsplit(url).netloc
     left = until - time.monotonic()
     if left <= 0:
-        raise RemoteError(f"{host} is too slow: the read took over {BUDGET_SECONDS} seconds")
+        raise RemoteError(f"{host} is too slow: the read has run out of time")
     try:
         timeout = httpx.Timeout(min(left, REQUEST_SECONDS), connect=min(left, 4))
         return _client().request(method, url, timeout=timeout, **options)

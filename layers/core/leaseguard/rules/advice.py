@@ -18,7 +18,7 @@ from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import HOUR, SECOND, Clock, format_duration, say_span
 from leaseguard.model.values import say_some
-from leaseguard.rules import archives, by_hand, limits, meters, stakes
+from leaseguard.rules import archives, by_hand, limits, ranges, stakes
 from leaseguard.rules.stakes import Holding
 
 
@@ -75,12 +75,12 @@ def go_on(
     job: Job, clock: Clock, now: datetime, *, can_write: bool = True, limit: str | None = None
 ) -> Remedy:
     """For a job at rest. `limit` is the one that has just ended it."""
-    if any(rental.recounting for rental in job.rentals) and not limits.has_room(job, clock, now):
+    if _waits_for_the_bill(job, clock, now):
         # No cap should rest on a figure that the bill may yet take back.
         return offer("To see how it can go on once RunPod's bill is in", why(job))
     steps = []
-    if limit == "cap" or not limits.has_room(job, clock, now):
-        steps.append(raise_cap(job, meters.spent_usd(job, clock, now)))
+    if limit == "cap" or limits.is_nearly_spent(job, clock, now):
+        steps.append(raise_cap(job, ranges.most_usd(job, clock, now)))
     if limit == "runtime" or limits.out_of_runtime(job):
         steps.append(extend(job, now))
     if can_write and job.stopped_pods:
@@ -94,6 +94,12 @@ def go_on(
             return offer(f"To go on, start {pods} at RunPod.")
         return offer("To go on", *steps, note=f"Then start {pods} at RunPod.")
     return redeploy("To go on", job, *steps)
+
+
+def _waits_for_the_bill(job: Job, clock: Clock, now: datetime) -> bool:
+    unsure = ranges.margin(job, clock, now)
+    is_blind = unsure.width_usd - unsure.brief_usd > ranges.allowance_usd(job)
+    return is_blind and not limits.has_room(job, clock, now)
 
 
 def redeploy(purpose: str, job: Job, *first: Step) -> Remedy:
@@ -137,6 +143,11 @@ def close(purpose: str, account: str, rental: Holding, job: Job | None) -> Remed
         "close", f"{account}/{rental.id}", account=account, rental=rental.id, discard=discard
     )
     return offer(purpose, step, note=stake.fate if stake.erases else "")
+
+
+def renew_key(account: Account) -> Remedy:
+    what = "write_key in RunPod's console" if account.provider == "runpod" else "console_key"
+    return offer(f"Make a new {what}, and run `leaseguard config push`.")
 
 
 def close_by_hand(

@@ -63,11 +63,18 @@ def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) ->
             in_seconds=None if at is None else (at - now).total_seconds(),
             ending="stop" if rental.has_disk else "terminate",
         )
+    is_barred = not held and _is_barred(job, report, clock, now)
+    if is_barred and job.provider == "runpod":
+        may_erase = job.limit_wins and not (rental and rental.has_disk)
+        deadline = Deadline(in_seconds=0, ending="terminate" if may_erase else "stop")
+
     snapshot = _snapshot_order(job, report, clock, now)
-    is_over = _is_closing(job, report.rental) or _outlives_its_close(job, report)
+    is_over = is_barred or _is_closing(job, report.rental) or _outlives_its_close(job, report)
     is_unplaced = bool(job.paths) and (agent.member is None or _awaits_a_look(job, report))
     return Orders(
-        interval_seconds=_interval(job, report, is_unplaced, clock, now).total_seconds(),
+        interval_seconds=_interval(
+            job, report, is_unplaced or is_barred, clock, now
+        ).total_seconds(),
         deadline=deadline,
         hold=snapshot is not None or is_over or is_unplaced,
         snapshot=snapshot,
@@ -95,6 +102,27 @@ def restore(job: Job, report: Report, now: datetime) -> Restore | None:
     if report.revision < 2:  # It would put an old journal beside a newer database.
         paths = tuple(path for path in paths if path in job.paths)
     return Restore(source.snapshot.id, source, "fill", paths) if paths else None
+
+
+def is_worth_a_read(job: Job, report: Report) -> bool:
+    """Whether it is the first word of a run that no read has shown."""
+    rental = job.rental(report.rental)
+    is_restart = rental is not None and rental.state == "stopped" and report.uptime_seconds < 2
+    is_first = report.key not in job.agents or (is_restart and report.phase == "booting")
+    return is_first and not job.is_billing(report.rental)
+
+
+def _is_barred(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
+    """Whether its workload has yet to start, in a rental that a hard limit ends at once."""
+    if report.phase in ("running", "beside") or report.snapshot or job.collection or job.resume:
+        return False
+    if (rental := job.rental(report.rental)) and rental.state == "billing":
+        plan = limits.plan_for(job, rental, clock, now)
+        return bool(plan and plan.hard_at and plan.hard_at <= now)
+
+    room = limits.room_usd(job, clock, now)
+    is_spent = room is not None and room <= limits.least_room_usd(job) and job.limit_wins
+    return is_spent and job.state in ("budget_exceeded", "closing") and not job.attempt_at
 
 
 def _awaits_a_look(job: Job, report: Report) -> bool:
@@ -166,11 +194,9 @@ def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> Sn
     return SnapshotOrder(id=attempt.id, paths=job.paths, stop_seconds=stop // SECOND)
 
 
-def _interval(
-    job: Job, report: Report, is_unplaced: bool, clock: Clock, now: datetime
-) -> timedelta:
+def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: datetime) -> timedelta:
     """Short while much may happen, then long, since each report costs."""
-    if job.snapshotting or job.state in ("pausing", "resuming") or is_unplaced:
+    if job.snapshotting or job.state in ("pausing", "resuming") or is_waiting:
         return 2 * _BUSY
     interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
     plan = limits.plan(job, clock, now)

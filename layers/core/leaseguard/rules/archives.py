@@ -1,6 +1,6 @@
 """Which archive each member is restored from, and so which snapshots a job keeps."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -68,8 +68,12 @@ def superseded(job: Job) -> set[str]:
 
 
 def restore_point(job: Job) -> Snapshot | None:
+    return oldest(sources(job).values())
+
+
+def oldest(found: Iterable[Source]) -> Snapshot | None:
     """Where members' archives differ in age, the oldest is what a loss would cost."""
-    snapshots = (each.snapshot for each in sources(job).values())
+    snapshots = (each.snapshot for each in found)
     return min(snapshots, key=lambda snapshot: snapshot.created_at, default=None)
 
 

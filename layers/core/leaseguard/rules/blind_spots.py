@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from leaseguard.model.account import FRESH_FOR, Known, Reading
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import Account
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
-from leaseguard.model.rental import View
+from leaseguard.model.rental import NOT_ASKED, View
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.rules import advice, sightings
 
 BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
+_QUEUE = 30 * MINUTE  # A thousand pods that end together take this long to confirm, at most.
+_PASSING = (None, sightings.NO_ANSWER, NOT_ASKED)
 
 
 def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
-    last = reading.read_at or started_at
     return reading.but(
-        gap=(last, started_at) if started_at - last > FRESH_FOR else reading.gap,
+        refused=False,
         tried_at=started_at,
         read_at=started_at,
         clock=view.clock,
@@ -35,12 +37,13 @@ def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Readin
         error=str(error)[:1000],
         failing_since=min(since, started_at - BLIP) if error.lasting else since,
         retry_at=error.retry_at,
+        refused=error.lasting,
     )
 
 
-def unreadable(reading: Reading, now: datetime) -> Finding:
+def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
     funds = reading.owner == "poll_escrow"
-    unknown = "Its runway is unknown." if funds else "Losses and new rentals go unseen meanwhile."
+    unknown = "Its runway is unknown." if funds else _say_blindness(reading, account)
     return Finding(
         kind="unreadable",
         account=reading.account,
@@ -57,6 +60,16 @@ def unreadable(reading: Reading, now: datetime) -> Finding:
     )
 
 
+def _say_blindness(reading: Reading, account: Account) -> str:
+    if account.provider == "runpod" and account.write_key and reading.refused:
+        return (
+            "While its write key works, the guard reads pods with that, so jobs' limits still "
+            "hold. Orphans, losses, credit and the day's spend are not watched meanwhile."
+        )
+    caps = "No cap is kept without a read of the chain. " * (account.provider == "akash")
+    return f"{caps}Losses and new rentals go unseen meanwhile."
+
+
 def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
     doubted = [
         record
@@ -64,8 +77,8 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
         if record.doubt or (record.is_open and not record.seen and not record.job)
     ]
     if doubted:
-        worst = min(doubted, key=lambda r: (r.doubt in (None, sightings.NO_ANSWER), r.id))
-        passing = worst.doubt in (None, sightings.NO_ANSWER)
+        worst = min(doubted, key=lambda r: (r.doubt in _PASSING, r.doubt == NOT_ASKED, r.id))
+        passing, patience = worst.doubt in _PASSING, _QUEUE if worst.doubt == NOT_ASKED else BLIP
         since = min(clock.time_at(r.as_of) if r.doubt else r.known_since for r in doubted)
         yield Finding(
             kind="unreadable",
@@ -79,7 +92,7 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
                 advice.offer("To try its keys", advice.run("doctor")),
             ),
             urgent=not passing,
-            quiet=passing and now - since < BLIP,
+            quiet=passing and now - since < patience,
         )
     if known.damaged:
         yield Finding(

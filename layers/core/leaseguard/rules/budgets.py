@@ -3,14 +3,17 @@
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.remedy import Step
-from leaseguard.model.times import Clock, format_duration
-from leaseguard.rules import advice, limits, meters, stakes
+from leaseguard.model.times import MINUTE, Clock, format_duration
+from leaseguard.rules import advice, churn, limits, meters, ranges, stakes
 
 WARN_AT = Decimal("0.8")
+_PAGE_AHEAD = MINUTE
+_PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change nothing.
 
 
 def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
@@ -18,8 +21,12 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
     if job.operation or job.collection or ((job.unreleased or job.hook_restore) and job.billing):
         return True
     ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
+    ahead += limits.time_to_close(len(job.rentals))
+    if job.relaunches and churn.is_looping(job, now):
+        return True
+
     if (cap := job.limit_usd) is not None:
-        soon = meters.spent_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
+        soon = ranges.most_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
         if soon >= cap * WARN_AT:
             return True
     ends_at = limits.runtime_reached_at(job)
@@ -32,6 +39,8 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
 
 def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
     if job.state not in ("running", "pausing") or limits.is_collecting(job):
+        return None
+    if churn.is_looping(job, now) and not limits.has_room(job, clock, now):
         return None
     if not (near := sorted(_near(job, clock, now), key=lambda limit: limit[0])):
         return None
@@ -63,9 +72,45 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
     )
 
 
+def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
+    """The guard ends nothing for money that may not have been spent, so a person must decide."""
+    if (cap := job.limit_usd) is None or job.state == "closing":
+        return None
+
+    clock, is_unread = reading.billing_clock, job.provider == "akash" and reading.error is not None
+    soon = meters.rate_usd(job) * clock.ticks_in(_PAGE_AHEAD)
+    if is_unread and job.billing:
+        most = meters.spent_usd(job, reading.clock, now)
+        why = "the chain cannot be read. If it has halted, it takes no rent"
+    elif ranges.is_wide(job, clock, now):
+        most = ranges.most_usd(job, clock, now)
+        why = "some of its runs ended unseen. The provider's bill will settle that, within hours"
+    else:
+        return None
+    if most + soon <= cap:
+        return None
+
+    remedies = [advice.offer("To see what is known of its spend", advice.on_job("job", job))]
+    if job.billing:
+        remedies.append(advice.give_up(job, "If it must not pass its cap"))
+    runs_on = " It runs on, since uncertain money ends no work." if job.billing else ""
+    return Finding(
+        kind="uncertain_spend",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        as_of=now,
+        summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, and may be far from it: "
+        f"{why}.{runs_on}",
+        remedies=tuple(remedies),
+        urgent=bool(job.billing) or now - job.state_since < _PAGE_FOR,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+    )
+
+
 def _near(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, str, Step]]:
     near = []
-    if job.cap_usd and (spent := meters.spent_usd(job, clock, now)) >= job.cap_usd * WARN_AT:
+    if job.cap_usd and (spent := ranges.counted_usd(job, clock, now)) >= job.cap_usd * WARN_AT:
         at = limits.cap_reached_at(job, clock, now)
         if at or spent >= job.cap_usd:
             near.append((at or now, f"{say_usd(job.cap_usd)} cap", advice.raise_cap(job, spent)))

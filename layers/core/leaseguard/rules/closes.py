@@ -1,18 +1,19 @@
 """From the point of no return until the provider shows every rental closed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from leaseguard.model.event import Alert
-from leaseguard.model.job import RESTING, Job, JobRental
+from leaseguard.model.job import FEW_RENTALS, RESTING, Job, JobRental
 from leaseguard.model.money import ZERO, format_usd, say_usd
 from leaseguard.model.operation import Operation, Warrant
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock, say_span, say_time
 from leaseguard.model.values import say_some
-from leaseguard.rules import advice, archives, limits, restores, snapshots, stakes, timers
+from leaseguard.rules import advice, archives, churn, limits, restores, snapshots, stakes, timers
 from leaseguard.rules.job_states import Trigger, move
 
 S = TypeVar("S", Job, RentalRecord)
@@ -158,7 +159,8 @@ def come_to_rest(job: Job, operation: Operation, reason: str, clock: Clock, now:
         remedies = advice.after_limit(job, operation.cause, clock, now)
         if trigger == "others_run_on":
             remedies = [advice.offer("To see what still runs", advice.why(job))]
-        evidence |= {"alert": "normal", "remedies": remedies}
+        is_told = churn.is_looping(job, now) and job.relaunches and job.relaunches.count > 1
+        evidence |= {"alert": "none" if is_told else "normal", "remedies": remedies}
     if failed:
         job = _tell_failed_resume(job, closed, clock, now)
     job = job.but(operation=None, resume=None, collection=None)
@@ -205,7 +207,8 @@ def _close_over_snapshot(job: Job, operation: Operation, reason: str) -> tuple[J
     }
     rentals = (r.but(came_used=False) if r.id in operation.closing else r for r in job.rentals)
     job = job.but(rentals=tuple(rentals))
-    snapshot, point, saved = job.snapshots[-1], archives.restore_point(job), archives.sources(job)
+    snapshot, saved = job.snapshots[-1], archives.sources(job)
+    point = archives.oldest(saved.values())
     reason += f", and its state is in snapshot {snapshot.id}"
     older = [member for member, each in saved.items() if each.snapshot.id != snapshot.id]
     if point and len(older) == len(saved):
@@ -245,10 +248,21 @@ def restart(subject: S, dead_generation: int | None, now: datetime) -> S:
     return subject.but(generation=subject.generation + 1).telling("restarted", now, message)
 
 
-def note_try(subject: S, error: str | None, now: datetime) -> S:
+def note_try(subject: S, error: str, now: datetime, *, key_refused: bool = False) -> S:
     """Keeps why the last try to close failed, for the alert."""
     operation = subject.operation
     if operation is None or operation.error == error:
         return subject
-    subject = subject.but(operation=operation.but(error=error))
+    subject = subject.but(operation=operation.but(error=error, key_refused=key_refused))
     return subject.telling("close_failed", now, f"Closing {subject.id} failed: {error}.")
+
+
+def note_accepted(job: Job, accepted: Mapping[str, Decimal]) -> Job:
+    """Keeps when the provider took each close. That proves nothing, but it dates the end."""
+    lines = (r.but(closed_at=accepted[r.id]) if r.id in accepted else r for r in job.rentals)
+    return job.but(rentals=tuple(lines))
+
+
+def is_wide(job: Job) -> bool:
+    """Whether reading each rental that it closes would halve the pace of its closes."""
+    return job.operation is not None and len(job.operation.closing) > FEW_RENTALS

@@ -15,24 +15,34 @@ from leaseguard.rules import meters
 
 BUFFER = Decimal("1.2")
 QUOTE_LIFE = HOUR
+DEFAULT_STARTUP = 180  # With no history, a pod is given this many seconds to pull its image.
 SAMPLES_KEPT = 30
 _OUTLIER = 1.5  # times slower or faster than the median
 _LONGEST_STARTUP = 900  # more than this in a fit is noise, not a boot
 _CENT = Decimal("0.01")
 
 
-def estimate(asked: QuoteRequest, samples: Sequence[Sample], rate: Decimal) -> Estimate:
+def estimate(asked: QuoteRequest, baseline: Baseline | None, rate: Decimal) -> Estimate:
+    samples, cut_short = (baseline.samples, baseline.cut_short) if baseline else ((), None)
+    given = None if asked.startup_seconds is None else float(asked.startup_seconds)
     if samples:
-        startup = _startup(samples)
+        startup = _startup(samples) if given is None else given
         per_unit = Decimal(_pace(samples, startup))
     elif asked.fallback_seconds_per_unit:
-        startup, per_unit = 0, asked.fallback_seconds_per_unit
+        startup = DEFAULT_STARTUP if given is None else given
+        per_unit = asked.fallback_seconds_per_unit
     else:
         raise Refused(
             "fallback_seconds_per_unit: no job with this signature and GPU has finished yet, so "
             "there is nothing to estimate from; say how long one unit of work takes"
         )
+    # It needed more than it was given, so it is a floor, and no sample of its own.
+    least = Decimal(_seconds_per_unit(cut_short, startup)) if cut_short else ZERO
+    raised_by = cut_short.job if cut_short and least > per_unit else None
+    per_unit = max(per_unit, least)
+
     result = Estimate(
+        raised_by=raised_by,
         baseline=asked.baseline_id,
         work=asked.work,
         pods=asked.pods,
@@ -103,6 +113,8 @@ def arithmetic(quoted: Estimate) -> list[str]:
     source = {0: "your fallback", 1: "1 finished job"}.get(
         jobs, f"the geometric mean of {jobs} finished jobs, less any {_OUTLIER}x off their median"
     )
+    if quoted.raised_by:
+        source = f"job {quoted.raised_by}, which a limit ended before it was done"
     return [
         f"{factors} = {quoted.units:f} units",
         f"{quoted.seconds_per_unit:f} s a unit, from {source}",
@@ -138,8 +150,30 @@ def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | 
     )
 
 
+def cut_short(before: Job, job: Job, clock: Clock, now: datetime) -> Sample | None:
+    """For a quoted job that a limit has just ended. Retries are left out, since they start over."""
+    quoted = job.estimate
+    if quoted is None or job.state != "budget_exceeded" or before.state == job.state:
+        return None
+    if job.relaunches or not (longest := max((r.earlier_seconds for r in job.rentals), default=0)):
+        return None
+    return Sample(
+        job=job.id,
+        units_per_pod=quoted.units / quoted.pods,
+        seconds_per_pod=min(longest, round(2 * quoted.seconds)),  # It may simply have hung.
+        startup_seconds=None,
+        estimated_usd=round(quoted.base_usd, 6),
+        actual_usd=round(meters.spent_usd(job, clock, now), 6),
+    )
+
+
 def learn(baseline: Baseline, sample: Sample) -> Baseline:
-    return baseline.but(samples=(*baseline.samples, sample)[-SAMPLES_KEPT:])
+    return baseline.but(samples=(*baseline.samples, sample)[-SAMPLES_KEPT:], cut_short=None)
+
+
+def learn_floor(baseline: Baseline, sample: Sample) -> Baseline:
+    both = filter(None, (sample, baseline.cut_short))
+    return baseline.but(cut_short=max(both, key=lambda s: s.seconds_per_pod / s.units_per_pod))
 
 
 def median_error(samples: Sequence[Sample]) -> Decimal | None:

@@ -1,24 +1,31 @@
 """Whether the stack's key will be able to act when it must."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.model.config import AkashAccount
 from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import DAY
 from leaseguard.model.transaction import Grants
-from leaseguard.rules import advice, by_hand
+from leaseguard.rules import advice, by_hand, keys
 
 EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
 LOW_GAS_UAKT = 200_000  # some tens of transactions
+ONE_CLOSE_UAKT = 15_000
 _CURE = advice.offer("For the commands that renew it", advice.run("akash grants"))
 
 
 def findings(
-    name: str, account: AkashAccount, grants: Grants, usd_per_hour: Decimal, now: datetime
+    name: str,
+    account: AkashAccount,
+    grants: Grants,
+    usd_per_hour: Decimal,
+    jobs: Collection[Job],
+    now: datetime,
 ) -> Iterator[Finding]:
     about = Finding(
         kind="grant", account=name, subject="", summary="", remedies=(_CURE,), as_of=now
@@ -29,7 +36,10 @@ def findings(
     for subject, grant in needed.items():
         which = f"The guard's {subject} grant on {name}"
         left_usd = grant.left * MICRO if grant and grant.left is not None else None
-        if grant is None:
+        if grant is None and subject == "close":
+            why = "its close grant is missing or has expired"
+            yield keys.cannot_close(name, "grant", why, [_CURE], jobs, now)
+        elif grant is None:
             summary = f"{which} is missing, spent or expired, so it cannot {subject} there."
             yield about.but(subject=subject, summary=summary, urgent=True)
         elif (
@@ -49,12 +59,15 @@ def findings(
             )
 
     gas = max(grants.gas_uakt, (grants.fees.left or 0) if grants.fees else 0)
-    if gas < LOW_GAS_UAKT:
-        send = by_hand.akash_tx(account, f"bank send {grants.address} 1000000uakt")
+    send = by_hand.akash_tx(account, f"bank send {grants.address} 1000000uakt")
+    refill = advice.offer("To send it 1 AKT", advice.elsewhere(send))
+    if gas < ONE_CLOSE_UAKT:
+        yield keys.cannot_close(name, "gas", f"it has only {gas} uakt for gas", [refill], jobs, now)
+    elif gas < LOW_GAS_UAKT:
         yield about.but(
             kind="low_gas",
             subject="gas",
             summary=f"The guard has only {gas} uakt for gas; without it, it cannot act on {name}.",
-            remedies=(advice.offer("To send it 1 AKT", advice.elsewhere(send)),),
-            urgent=gas < LOW_GAS_UAKT / 10,
+            remedies=(refill,),
+            urgent=gas < LOW_GAS_UAKT / 4,
         )

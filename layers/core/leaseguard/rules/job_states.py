@@ -13,7 +13,7 @@ from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.stake import Stake
 from leaseguard.model.times import Clock
-from leaseguard.rules import meters, stakes
+from leaseguard.rules import meters, ranges, stakes
 
 Trigger = Literal[
     "billing_seen",
@@ -73,10 +73,8 @@ def move(
         raise Refused(f"job {job.id} is {job.state}, so it cannot become {target}")
     spent = meters.spent_usd(job, clock, now)
     of_cap = f" of its {say_usd(job.cap_usd)} cap" if job.cap_usd else ""
-    unsure = any(rental.recounting for rental in job.rentals)
-    has_spent = f"It has spent {'at most ' * unsure}{say_usd(spent)}{of_cap}."
-    if unsure:
-        has_spent += " The guard was blind, so all that time counts until RunPod's bill is in."
+    has_spent = f"It has spent {ranges.say(job, clock, now)}{of_cap}."
+
     runs = job.runs + (trigger in ("billing_seen", "restored"))
     moved = job.but(state=target, state_since=now, reason=reason, runs=runs)
     if trigger in ("billing_seen", "restored") and not job.collection:

@@ -9,13 +9,16 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.rules import (
     advice,
+    churn,
     closes,
     hook_restores,
     limits,
     members,
     meters,
+    ranges,
     restores,
     resumes,
+    runs,
     snapshots,
     stakes,
 )
@@ -44,7 +47,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
         job = closes.come_back(job, "billing_seen", reason, is_told_lost(job, now), clock, now)
-    return snapshots.check(job, clock, now)
+    return snapshots.check(churn.note(job, before, clock, now), clock, now)
 
 
 def is_told_lost(job: Job, now: datetime) -> bool:
@@ -81,7 +84,13 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
     attempt, agents = job.snapshotting, (a for a in job.agents.values() if a.rental == last.id)
-    deadlines = (plan.hard_at if plan else None, *(agent.deadline_at for agent in agents))
+    deadlines = [agent.deadline_at for agent in agents]
+    # After an outage its meter has run past the limit, though the pod may have ended long before.
+    was_blind = (
+        ranges.margin(job, clock, now).width_usd - ranges.margin(before, clock, now).width_usd
+    )
+    if plan and was_blind <= meters.rate_usd(before) * runs.BRIEF:
+        deadlines.append(plan.hard_at)
     if job.operation and attempt and attempt.verified_at:
         operation = job.operation.but(warrant="verified", closing=attempt.rentals)
     elif job.collection and limits.is_collecting(before):

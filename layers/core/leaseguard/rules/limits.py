@@ -9,12 +9,15 @@ from leaseguard.model.job import AtLimit, Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.operation import Limit
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
-from leaseguard.rules import meters
+from leaseguard.rules import meters, ranges
 
 DEFAULT_BATCH_RUNTIME = 4 * HOUR
 
 # Time for a cold start and the call; on Akash also for a transaction to land.
 LEAD = {"runpod": 10 * SECOND, "akash": 40 * SECOND}
+# RunPod allows 180 calls a minute for everything. A chain takes 50 closes in some blocks.
+ONE_MORE_CLOSE = 0.5 * SECOND
+_TO_BE_SEEN = 20 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     if not reached:
         return None
     limit_at, limit, whole = min(reached)
-    close_at = limit_at - LEAD[job.provider] - job.head_start
+    close_at = limit_at - LEAD[job.provider] - job.head_start - _time_to_close_all(job, limit, now)
     hard = limit == "collect" or is_hard(job)
     return Plan(
         limit=limit,
@@ -103,6 +106,20 @@ def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limi
     return reached
 
 
+def time_to_close(rentals: int) -> timedelta:
+    """From the first close to the last."""
+    return max(rentals - 1, 0) * ONE_MORE_CLOSE
+
+
+def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
+    """Each rental must end within its runtime. For a cap, the early ones make up for the late."""
+    if len(job.rentals) == 1:
+        return timedelta(0)
+    if limit == "runtime":
+        return time_to_close(len(ended_by(job, limit, now)))
+    return time_to_close(sum(not each.missed_at for each in job.billing)) / 2
+
+
 def _time_to_save(job: Job, whole: timedelta) -> timedelta:
     """Never over half of all the time that the limit gives, or the job would do no work."""
     return min(job.snapshot_method.timeout, whole / 2) if job.snapshot_method else timedelta(0)
@@ -112,7 +129,7 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
     cap, rate = job.limit_usd, meters.rate_usd(job)
     if cap is None or not job.billing:
         return None
-    left = cap - meters.spent_usd(job, clock, now)
+    left = cap - ranges.counted_usd(job, clock, now)
     if not rate:
         return now if left <= 0 else None
     at = now + clock.span_of(left / rate)
@@ -136,27 +153,41 @@ def _runtime_ends_at(job: Job, rental: JobRental) -> datetime | None:
 def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:
     if job.limit_usd is None:
         return None
-    return max(job.limit_usd - meters.spent_usd(job, clock, now), ZERO)
+    return max(job.limit_usd - ranges.counted_usd(job, clock, now), ZERO)
 
 
 def least_room_usd(job: Job) -> Decimal:
-    """A new rental must be seen, a minute on, and saved before it passes the cap."""
+    """A new rental must be seen, saved and closed before it passes the cap."""
     rate = job.last_rate_usd_per_hour / 3600
     saving = _time_to_save(job, WALL_CLOCK.span_of((job.cap_usd or ZERO) / (rate or 1)))
-    return rate * seconds(MINUTE + job.head_start + saving)
+    return rate * seconds(_TO_BE_SEEN + LEAD[job.provider] + job.head_start + saving)
 
 
 def has_room(job: Job, clock: Clock, now: datetime) -> bool:
-    room = room_usd(job, clock, now)
-    return room is None or room > least_room_usd(job)
+    cap = job.limit_usd
+    return cap is None or cap - ranges.most_usd(job, clock, now) > least_room_usd(job)
+
+
+def is_nearly_spent(job: Job, clock: Clock, now: datetime) -> bool:
+    """Whether its cap would end a new rental within minutes."""
+    little = least_room_usd(job) + job.last_rate_usd_per_hour * seconds(2 * MINUTE) / 3600
+    return job.limit_usd is not None and job.limit_usd - ranges.most_usd(job, clock, now) <= little
 
 
 def check_room(job: Job, clock: Clock, now: datetime) -> None:
-    if not has_room(job, clock, now):
+    if has_room(job, clock, now):
+        return
+
+    most, cap = ranges.most_usd(job, clock, now), say_usd(job.cap_usd or ZERO)
+    if (unsure := ranges.margin(job, clock, now).width_usd) < Decimal("0.01"):
         raise Refused(
-            f"job {job.id} has spent {say_usd(meters.spent_usd(job, clock, now))} of its "
-            f"{say_usd(job.cap_usd or ZERO)} cap; raise its cap first"
+            f"job {job.id} has spent {say_usd(most)} of its {cap} cap; raise its cap first"
         )
+    raise Refused(
+        f"job {job.id} has spent up to {say_usd(most)} of its {cap} cap, of which "
+        f"{say_usd(unsure)} is uncertain until the provider's bill is in; raise its cap first"
+        f"{', or wait some hours for the bill' if ranges.is_wide(job, clock, now) else ''}"
+    )
 
 
 def out_of_runtime(job: Job) -> list[JobRental]:

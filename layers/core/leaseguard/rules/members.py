@@ -124,7 +124,9 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
     if agent.member is None:
         saved = _saved_as(job, agent)
         # Which of several is to be replaced shows only once a pass has read their rentals.
-        is_early = not job.is_billing(agent.rental) and uptime_seconds * SECOND < TIME_TO_BE_SEEN
+        own_rental = job.rental(agent.rental) if job.is_billing(agent.rental) else None
+        is_listed = own_rental is not None and own_rental.seen_until is None
+        is_early = not is_listed and uptime_seconds * SECOND < TIME_TO_BE_SEEN
         if len(saved) > 1 and is_early:
             return job
         agent = _choose(job, agent, saved, taken, now)

@@ -7,8 +7,9 @@ from decimal import Decimal
 
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
-from leaseguard.model.rental import Counted, Meter, Recount, Rental, RentalRecord
-from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock, month_of, next_month
+from leaseguard.model.rental import NOT_ASKED, Counted, Meter, Rental, RentalRecord
+from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, next_month
+from leaseguard.rules import charges, runs
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
 BY_HAND_BEFORE = 10 * MINUTE  # No orchestrator registers a job this long after its launch.
@@ -17,30 +18,50 @@ _PRECISION = Decimal("1e-10")
 
 def rate_usd(job: Job) -> Decimal:
     """For each tick."""
-    return sum((rental.rate_usd for rental in job.billing), ZERO)
+    return sum((rental.rate_usd for rental in job.billing if not rental.missed_at), ZERO)
+
+
+def runs_until(line: JobRental, tick: Decimal) -> Decimal:
+    """A pod that a list lacks has most likely ended since the list before."""
+    if line.missed_at is None:
+        return tick
+    return min((max(line.seen_until or ZERO, line.since) + line.missed_at) / 2, tick)
+
+
+def paid_until(line: JobRental, tick: Decimal) -> Decimal:
+    """Rent past the end of an escrow is paid only if somebody deposits."""
+    if not (line.funded_usd and line.rate_usd):
+        return tick
+    left = line.funded_usd - line.prior_usd - line.banked_usd
+    return min(tick, line.since + left / line.rate_usd)
 
 
 def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
-    return rental.banked_usd + rental.rate_usd * max(clock.tick_at(now) - rental.since, ZERO)
+    ticks = runs_until(rental, clock.tick_at(now)) - rental.since
+    return rental.banked_usd + rental.rate_usd * max(ticks, ZERO)
 
 
 def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
     tick = clock.tick_at(now)
-    return _add(
-        job.banked_usd, (part for each in job.billing for part in _split(each, clock, tick))
-    )
+    parts = (part for each in job.billing for part in _split(each, clock, runs_until(each, tick)))
+    return add(job.banked_usd, parts)
 
 
 def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
-    """What counts against its cap: its whole life for a batch, this UTC month for a service."""
+    """The best estimate: of its whole life for a batch, and of this UTC month for a service."""
     month, opens, tick = _month_so_far(clock, now)
     if job.kind == "batch":
         spent, opens = sum(job.banked_usd.values(), ZERO), ZERO
     else:
         spent = job.banked_usd.get(month, ZERO)
+
     for rental in job.rentals:
-        spent += rental.rate_usd * max(tick - max(rental.since, opens), ZERO)
+        spent += rental.rate_usd * max(runs_until(rental, tick) - max(rental.since, opens), ZERO)
     return spent.quantize(_PRECISION)
+
+
+def counts_from(job: Job, clock: Clock, now: datetime) -> Decimal:
+    return ZERO if job.kind == "batch" else _month_so_far(clock, now)[1]
 
 
 @functools.lru_cache(maxsize=32)
@@ -53,8 +74,14 @@ def _month_so_far(clock: Clock, now: datetime) -> tuple[str, Decimal, Decimal]:
 def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     """The job with its meter on this rental brought in line with the record."""
     old = job.rental(record.id) or JobRental(id=record.id)
-    seen = record.seen
+    seen, tick = record.seen, clock.tick_at(now)
     if seen is None:
+        if (
+            job.provider == "runpod"
+            and old.state == "named"
+            and not (record.is_open or record.closed)
+        ):
+            job, _ = _put_behind(job, record, list(runs.never_seen(job, record, tick)))
         return _with(job, old.but(state="named" if record.is_open else "ended"), [])
     if seen.kind == "volume":  # shared and long-lived: a job may claim one, and never closes it
         return _with(
@@ -63,9 +90,17 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
 
     if record.counted and old.state in ("named", "ended") and seen.state != "ended":
         old = _take_over(old, record.counted)
-    boundary = _boundary(old, seen, clock.tick_at(now))
-    banked = list(_split(old, clock, boundary))
-    new = _rerun(old, seen, boundary, clock).but(
+    if seen.kind == "pod":
+        spans = list(runs.over(job, old, record, tick))
+        job, banked = _put_behind(job, record, spans)
+        new = _rerun_pod(old, seen, [span for span in spans if span.use == "counted"], clock)
+    else:
+        boundary = _boundary(old, seen, tick)
+        banked, new = list(_split(old, clock, boundary)), _rerun(old, seen, boundary, clock)
+    if seen.debt and old.state != "ended" and (debt := to_usd(seen.debt, seen.meter.denom)):
+        job = charges.note(job, seen.id, [charges.for_debt(job.id, debt, now)])
+
+    new = _with_rate(_with_sighting(new, record), seen).but(
         kind=seen.kind,
         state=seen.state,
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
@@ -98,10 +133,19 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
 
 
-def as_ended(record: RentalRecord, now: datetime) -> RentalRecord:
+def as_ended(record: RentalRecord, clock: Clock, now: datetime) -> RentalRecord:
     """The rental as a job sees it that lets it go: its meter ends here, with no refund."""
     seen = record.seen and record.seen.but(state="ended", meter=Meter())
-    return record.but(seen=seen, ended_at=now, doubt=None, closed=True)
+    sure_until = record.sure_until if record.doubt else record.as_of
+    return record.but(
+        seen=seen,
+        ended_at=now,
+        doubt=None,
+        closed=True,
+        sure_until=sure_until,
+        as_of=clock.tick_at(now),
+        by_call=True,
+    )
 
 
 def counted(line: JobRental) -> Counted:
@@ -109,18 +153,23 @@ def counted(line: JobRental) -> Counted:
     return Counted(until=line.since, usd=usd, funded_usd=line.funded_usd)
 
 
-def give_back(job: Job, recount: Recount, end: datetime) -> Job:
-    """Takes back what was counted past a pod's true end, from the months that it was put in."""
-    since, until = WALL_CLOCK.tick_at(end), WALL_CLOCK.tick_at(recount.counted_until)
-    unused = JobRental(id=recount.rental, rate_usd=-recount.usd_per_second, since=since)
-    months = list(_split(unused, WALL_CLOCK, until))
-    if (line := job.rental(recount.rental)) is None:
-        return job.but(banked_usd=_add(job.banked_usd, months))
-    line = line.but(
-        banked_usd=round(line.banked_usd + sum(usd for _, usd in months), 10),
-        earlier_seconds=max(line.earlier_seconds - int(until - since), 0),
-    )
-    return _with(job, line, months)
+def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bool) -> Job:
+    """Adds to what a rental's ended runs have cost, or takes from it."""
+    if (line := job.rental(rental_id)) is None:
+        return job.but(banked_usd=add(job.banked_usd, [(month, usd)]))
+
+    priced = line.priced or (is_priced and line.state != "billing")
+    line = line.but(banked_usd=round(line.banked_usd + usd, 10), priced=priced)
+    return _with(job, line, [(month, usd)])
+
+
+def _put_behind(
+    job: Job, record: RentalRecord, spans: list[runs.Span]
+) -> tuple[Job, list[tuple[str, Decimal]]]:
+    """The job with the charges for these spans, and what to bank for them in which month."""
+    new = [charge for span in spans for charge in charges.of(job.id, span)]
+    job = charges.note(job, record.id, new, is_billed=not (record.seen and record.seen.cluster))
+    return job, [(month_of(each.start), each.counted.usd) for each in new if each.use == "counted"]
 
 
 def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
@@ -148,29 +197,64 @@ def _take_over(line: JobRental, counted: Counted) -> JobRental:
 
 
 def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
-    """Where the old line ends. An end that the provider does not date counts until now."""
+    """Where a deployment's old line ends. The chain dates each start and each end."""
     if seen.state != "billing":
         tick = min(tick, seen.stopped or tick)
     elif seen.started != old.started or old.state == "ended":
         tick = min(tick, seen.started or tick)
+    else:
+        tick = min(tick, seen.meter.since)
     return max(tick, old.since)
 
 
 def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> JobRental:
-    """The line and the stopwatch from `boundary` on."""
-    at = clock.time_at(boundary)
-    was_billing, is_billing = old.state == "billing", seen.state == "billing"
-    new = old.but(started=seen.started, since=boundary if was_billing or is_billing else old.since)
-    if old.running_since and not is_billing:
-        ran = max((at - old.running_since) // SECOND, 0)
-        new = new.but(running_since=None, earlier_seconds=old.earlier_seconds + ran)
-    if not is_billing:
-        return new.but(rate_usd=ZERO)
-    rate = seen.meter.rate_usd
-    return new.but(
-        rate_usd=old.rate_usd if rate is None else rate,  # a lost price is not a free pod
-        priced=rate is not None or old.rate_usd > 0,
-        running_since=old.running_since or at,
+    """A deployment's line and stopwatch from `boundary` on."""
+    at, is_billing = clock.time_at(boundary), seen.state == "billing"
+    new = old.but(since=boundary if old.state == "billing" or is_billing else old.since)
+    if is_billing:
+        return new.but(running_since=old.running_since or at)
+
+    ran = max((at - (old.running_since or at)) // SECOND, 0)
+    return new.but(running_since=None, earlier_seconds=old.earlier_seconds + ran)
+
+
+def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Clock) -> JobRental:
+    """The same for a pod, after these spans."""
+    since = max([old.since, *(span.until for span in spans)])
+    if seen.state == "billing" and not runs.is_new(old, seen):
+        return old.but(since=since)
+
+    ran = sum((span.seconds for span in spans), ZERO)
+    if old.running_since:  # A change of price moves `since`, and not the stopwatch.
+        ran += old.since - clock.tick_at(old.running_since)
+    new = old.but(earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since)
+    if seen.state != "billing":
+        return new
+
+    since = max(since, seen.started or since)
+    return new.but(since=since, running_since=clock.time_at(since), closed_at=None)
+
+
+def _with_sighting(line: JobRental, record: RentalRecord) -> JobRental:
+    if record.doubt:
+        is_missed = record.doubt == NOT_ASKED and line.state == "billing" and line.kind == "pod"
+        seen_until = record.sure_until or record.as_of
+        return line.but(seen_until=seen_until, missed_at=record.as_of if is_missed else None)
+
+    is_listed = record.is_listed or not record.is_open
+    return line.but(seen_until=None if is_listed else record.as_of, missed_at=None)
+
+
+def _with_rate(line: JobRental, seen: Rental) -> JobRental:
+    line, rate = line.but(started=seen.started), seen.meter.rate_usd
+    if seen.state != "billing":
+        again = seen.run_rate_usd or line.rate_usd or line.run_rate_usd
+        return line.but(rate_usd=ZERO, run_rate_usd=again if seen.state == "stopped" else None)
+
+    return line.but(
+        rate_usd=line.rate_usd if rate is None else rate,  # a lost price is not a free pod
+        priced=rate is not None or line.rate_usd > 0,
+        run_rate_usd=None,
     )
 
 
@@ -192,15 +276,15 @@ def _follow_escrow(
     """Deposits and refunds, for the month's report. Neither is spend."""
     funded = to_usd(seen.meter.funded or ZERO, seen.meter.denom) or ZERO
     if funded > line.funded_usd:
-        job = job.but(deposited_usd=_add(job.deposited_usd, [(month, funded - line.funded_usd)]))
+        job = job.but(deposited_usd=add(job.deposited_usd, [(month, funded - line.funded_usd)]))
         line = line.but(funded_usd=funded)
     if record.refund and record.refund.usd and line.refund_usd is None:
-        job = job.but(refunded_usd=_add(job.refunded_usd, [(month, record.refund.usd)]))
+        job = job.but(refunded_usd=add(job.refunded_usd, [(month, record.refund.usd)]))
         line = line.but(refund_usd=record.refund.usd)
     return job, line
 
 
-def _add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
+def add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
     months = dict(months)
     for month, usd in more:
         months[month] = round(months.get(month, ZERO) + usd, 10)
@@ -222,4 +306,4 @@ def _with(job: Job, rental: JobRental, banked: list[tuple[str, Decimal]]) -> Job
         rentals.append(rental)
     dropped = {each.id for each in rentals[:-ENDED_RENTALS_KEPT] if each.state == "ended"}
     kept = tuple(each for each in rentals if each.id not in dropped)
-    return job.but(rentals=kept, banked_usd=_add(job.banked_usd, banked))
+    return job.but(rentals=kept, banked_usd=add(job.banked_usd, banked))

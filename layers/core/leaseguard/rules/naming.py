@@ -1,6 +1,7 @@
 """The owner's word on which rentals belong to a job: naming them, and letting them go."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 
 from leaseguard.model.config import Account
@@ -8,7 +9,7 @@ from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Expect, Expected, Job, JobRental, Naming
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import MINUTE, Clock, format_duration, say_span
+from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, say_time
 from leaseguard.model.values import DSEQ
 from leaseguard.rules import advice, lifecycle, limits, meters, requests, stakes
 
@@ -38,6 +39,16 @@ def name(
     marks = {"wanted": True, "by_hand": True} if asked.by_hand else {"wanted": True}
     job = job.but(rentals=tuple(r.but(**marks) if r.id in named else r for r in job.rentals))
     return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
+
+
+def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
+    """What to tell an owner who has named pods that ran before they were the job's."""
+    return [
+        f"{record} counts from {say_time(max(charge.ended_at for charge in earlier))}. What it "
+        "cost before does not count against the cap. The report shows that, once it is billed."
+        for record in records
+        if (earlier := [c for c in record.charges if (c.job, c.use) == (job.id, "earlier")])
+    ]
 
 
 def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
@@ -95,7 +106,7 @@ def _let_go(
 ) -> tuple[Job, RentalRecord]:
     agents = {key: agent for key, agent in job.agents.items() if agent.rental != record.id}
     job = job.but(released=(*job.released, record.id)[-_RELEASED_KEPT:], agents=agents)
-    job = lifecycle.observe(job, [meters.as_ended(record, now)], clock, now)
+    job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
     told = record.telling("released", now, message)
     if record.seen and (line := job.rental(record.id)):

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 
-from leaseguard.model.documents import AccountGap, LineStatus, TenantTotal
+from leaseguard.model.documents import AccountGap, GroupTotal, LineStatus, TenantTotal
 from leaseguard.model.money import ZERO
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.tenant import Line
@@ -22,7 +23,34 @@ def days_of(month: str, now: datetime) -> list[date]:
 
 def line_status(line: Line) -> LineStatus:
     spent = line.spent_usd if line.priced else None
-    return LineStatus(**dict(line) | {"tenant": line.tenant or None, "spent_usd": spent})
+    shown = {"tenant": line.tenant or None, "spent_usd": spent, "uncertain_usd": _uncertain(line)}
+    return LineStatus(**dict(line) | shown)
+
+
+def value_of(line: Line, label: str) -> str | None:
+    """A job's tenant and account serve as labels, unless it has one of that name."""
+    fields = {"tenant": line.tenant or None, "account": line.account}
+    return line.labels.get(label) or fields.get(label)
+
+
+def group_totals(lines: Iterable[Line], label: str) -> list[GroupTotal]:
+    by_value = defaultdict(list)
+    for line in lines:
+        by_value[value_of(line, label)].append(line)
+    return [
+        GroupTotal(
+            value=value,
+            jobs=len(own),
+            spent_usd=sum((line.spent_usd for line in own), ZERO),
+            uncertain_usd=sum(map(_uncertain, own), ZERO),
+            earlier_usd=sum((line.earlier_usd for line in own), ZERO),
+        )
+        for value, own in sorted(by_value.items(), key=lambda pair: (pair[0] is None, pair[0]))
+    ]
+
+
+def _uncertain(line: Line) -> Decimal:
+    return max(line.margin.below_usd, line.margin.above_usd)
 
 
 def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:

@@ -5,10 +5,10 @@ from typing import Literal
 
 from leaseguard.model.config import Account
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Finish, Job
+from leaseguard.model.job import Finish, Job, JobRental
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock
-from leaseguard.rules import closes, limits, members, restores, resumes, snapshots, stakes
+from leaseguard.rules import churn, closes, limits, members, restores, resumes, snapshots, stakes
 from leaseguard.rules.job_states import move
 
 
@@ -17,7 +17,7 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     limits.check_room(job, clock, now)
     # A launch that has not come up is given up for this one. If it comes after all, it is extra.
     rentals = tuple(r if r.started is not None else r.but(wanted=False) for r in job.rentals)
-    job = job.but(
+    job = churn.note_attempt(job, clock, now).but(
         attempts=job.attempts + 1,
         attempt_at=now,
         launch_by=now + account.orphan_after,
@@ -59,6 +59,12 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
         job, "finish", reason, clock, now, stake=stake, discard=asked.discard, outcome=asked.outcome
     )
     return closes.settle(job, clock, now)
+
+
+def may_have_filled(job: Job) -> list[JobRental]:
+    """Deployments that were empty when last read, and whose state a finish would lose if not."""
+    empty = (rental for rental in job.rentals if rental.state in ("waiting", "idle"))
+    return stakes.unsaved(job.but(rentals=tuple(rental.but(state="billing") for rental in empty)))
 
 
 def save_state(

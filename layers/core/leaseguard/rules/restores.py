@@ -205,6 +205,9 @@ def _started_unsaved(
     """No snapshot holds this member. That is news if it had state, or may be meant to."""
     is_empty = empty is not None and set(empty) >= set(job.paths)
     newest = archives.lineage(job)[:1]
+    if not agent.earlier_boots and empty != () and (former := _saved_beside(job, agent)):
+        return _tell_newcomer(job, agent, former, now)
+
     if agent.has_run:
         is_news = is_empty and bool(agent.earlier_boots)
     else:
@@ -219,6 +222,25 @@ def _started_unsaved(
         "snapshot of it, so anything that it had written there is lost.",
         alert="normal",
         remedies=[advice.offer("To save it from now on", advice.on_job("snapshot", job))],
+        rental=agent.rental,
+    )
+
+
+def _saved_beside(job: Job, agent: AgentSeen) -> list[str]:
+    """The members that were saved in its rental before it came. It may be one of them, renamed."""
+    here = (each for each in job.agents.values() if each.rental == agent.rental)
+    return [str(each.member) for each in here if source_of(job, each)]
+
+
+def _tell_newcomer(job: Job, agent: AgentSeen, former: list[str], now: datetime) -> Job:
+    return job.telling(
+        "started_empty",
+        now,
+        f"{_who(job, agent)} is new, and has started with no saved state. If it is member "
+        f"{' or '.join(former[:5])} under a new name, that member's files are not in it. They "
+        "are only in the job's snapshots, and a service of the old name gets them back.",
+        alert="normal",
+        remedies=[advice.offer("To see its snapshots", advice.on_job("snapshots list", job))],
         rental=agent.rental,
     )
 

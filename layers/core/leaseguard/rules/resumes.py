@@ -24,7 +24,8 @@ def request(
     job: Job, asked: ResumeRequest, resume_id: str, account: Account, clock: Clock, now: datetime
 ) -> Job:
     if job.collection and job.state in ("resuming", "running", "pausing") and not asked.snapshot:
-        _check_limits(job.but(collection=None), clock, now)
+        limits.check_room(job, clock, now)
+        _check_runtime(job, now)
         if _missing_rentals(job, job.collection.pods):
             raise Refused(
                 f"job {job.id} has members that are not on the pods being collected; "
@@ -40,7 +41,7 @@ def request(
     limits.check_room(job, clock, now)
     pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
     if pods:
-        _check_limits(job, clock, now)
+        _check_runtime(job, now)
     if asked.snapshot:
         job = _roll_back(job, asked, pods, now)
     job = restores.await_the_rest(job)
@@ -182,8 +183,7 @@ _WAYS = {
 }
 
 
-def _check_limits(job: Job, clock: Clock, now: datetime) -> None:
-    limits.check_room(job, clock, now)
+def _check_runtime(job: Job, now: datetime) -> None:
     ends_at = limits.runtime_reached_at(job)
     if limits.out_of_runtime(job) or (ends_at and ends_at < now + MINUTE):
         extend = advice.extend(job, now).command

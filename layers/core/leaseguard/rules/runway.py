@@ -28,7 +28,10 @@ def rate_usd_per_hour(rentals: Iterable[Rental], clock: Clock) -> Decimal:
 
 def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
     """The provider's own figure may lag, and ours may miss something, so take the higher."""
-    return max(known_usd_per_hour, (funds.spend_usd_per_hour if funds else None) or ZERO)
+    if funds is None:
+        return known_usd_per_hour
+    billed = known_usd_per_hour + (funds.other_usd_per_hour or ZERO)
+    return max(billed, funds.spend_usd_per_hour or ZERO)
 
 
 def paid_from_funds(account: Account, rentals: Iterable[Rental]) -> list[Rental]:
@@ -56,7 +59,8 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
         if plan and plan.hard_at and plan.hard_at <= now + runway:
             continue  # the money outlasts the job
         meter = rental.meter
-        enough = (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
+        arrears = max(meter.owed_at(tick) - (meter.funded or ZERO), ZERO)
+        enough = arrears + (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
         yield Finding(
             kind="low_runway",
             account=known.account,
@@ -81,7 +85,9 @@ def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> tuple[Rem
         credit = f"Console funds it from your credit there: have {amount} or more at {_CONSOLE}."
         return advice.offer(credit), _WATCH
     step = advice.elsewhere(by_hand.deposit(account, rental.id, enough, rental.meter.denom))
-    return (advice.offer(f"To deposit {amount} into {rental.id}", step.but(rental=rental.id)),)
+    late = "Do that only while it is open. Once it has closed, a deposit only pays its arrears."
+    purpose = f"To deposit {amount} into {rental.id}"
+    return (advice.offer(purpose, step.but(rental=rental.id), note=late),)
 
 
 def low_balance(
@@ -131,11 +137,14 @@ def low_balance(
     )
 
 
-def unexplained_usd_per_hour(account: RunPodAccount, view: View, funds: Funds) -> Decimal:
-    if funds.spend_usd_per_hour is None:
-        return ZERO
-    explained = rate_usd_per_hour(view.rentals.values(), view.clock) + account.other_usd_per_hour
-    gap = funds.spend_usd_per_hour - explained
+def unexplained_usd_per_hour(
+    account: RunPodAccount, known: Known, view: View, funds: Funds
+) -> Decimal:
+    """A list may leave out what still bills, so each recorded rental explains its part too."""
+    recorded = {r.id: r.seen for r in known.rentals.values() if r.seen and r.is_open}
+    rate = rate_usd_per_hour((recorded | view.rentals).values(), view.clock)
+    explained = rate + account.other_usd_per_hour
+    gap = account_rate(rate, funds) - explained
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
-from leaseguard.model.rental import Meter, Rental, RentalRecord, View
+from leaseguard.model.rental import NOT_ASKED, Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
 from leaseguard.rules import advice, stakes
 
@@ -41,6 +41,13 @@ def _needs_asking(record: RentalRecord, view: View) -> bool:
     if listed.started != record.seen.started:
         return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
     return record.seen.state != listed.state and record.seen.state != "billing"
+
+
+def last_shown(record: RentalRecord, view: View) -> Decimal:
+    """The tick of the last read before this view that showed it as it is recorded."""
+    if record.doubt:
+        return record.sure_until or record.as_of
+    return max(record.as_of, view.listed_until or ZERO) if record.is_listed else record.as_of
 
 
 def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
@@ -80,12 +87,12 @@ def fold(
         return _never_seen(record.but(ended_at=now), view, now)
     if doubt := _why_not_gone(record, record.seen, view):
         # A lack of answers does not replace a doubt that an answer raised.
-        if doubt == record.doubt or (record.doubt and doubt == NO_ANSWER):
+        if doubt == record.doubt or (record.doubt and doubt in (NO_ANSWER, NOT_ASKED)):
             return record
-        doubted = record.but(doubt=doubt, as_of=view.tick)
+        doubted = record.but(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
         return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
     gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
-    return _saw(record, gone, view, now)
+    return _saw(record, gone.but(stopped=view.deleted.get(record.id)), view, now)
 
 
 def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
@@ -106,7 +113,7 @@ def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord
 
 def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
     if record.id not in view.absent:
-        return NO_ANSWER
+        return NOT_ASKED if record.id in view.unasked else NO_ANSWER
     if record.written_off:
         return None
     if record.seen_with != view.identity and record.seen_with not in view.same_account:
@@ -121,9 +128,16 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
             queued_as=seen.queued_as or before.queued_as,
             meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
         )
-    if before == seen and record.seen_with == view.identity and not record.doubt:
+    is_listed = view.source == "pass" or (record.is_listed and before is not None)
+    is_proof = view.source == "call" and record.job and seen.kind == "pod" and record.is_open
+    is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
+    if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
         return record
+
     record = record.but(
+        sure_until=last_shown(record, view) if before else None,
+        is_listed=is_listed,
+        by_call=view.source == "call",
         seen=seen,
         seen_with=view.identity,
         as_of=view.tick,

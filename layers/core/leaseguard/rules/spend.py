@@ -62,7 +62,7 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
             usd = total - day.paid[rental.id] if rental.id in day.paid else usd
         add(rental.id, usd, start)
     known = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
-    other = runway.account_rate(known, funds) - known
+    other = max((funds.spend_usd_per_hour or ZERO) - known, ZERO)
     if last:  # a rate is believed for a span only if both of its ends show it
         add(OTHER, min(other, last.other_usd_per_hour) * seconds(now - since) / 3600, since)
 

@@ -21,7 +21,17 @@ from leaseguard.model.job import Job, JobRental
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.stake import NOTHING_SAVED
 from leaseguard.model.times import SECOND, Clock
-from leaseguard.rules import archives, estimates, limits, members, meters, resumes, runway, stakes
+from leaseguard.rules import (
+    archives,
+    estimates,
+    limits,
+    members,
+    meters,
+    ranges,
+    resumes,
+    runway,
+    stakes,
+)
 
 
 def account_status(
@@ -32,6 +42,7 @@ def account_status(
     seen = [record.seen for record in records if record.seen and record.is_open]
     rate = runway.account_rate(runway.rate_usd_per_hour(seen, rentals.clock), funds)
     whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
+    whole = whole and not (money.funds and money.funds.other_usd_per_hour is None)
     known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
     draining = runway.rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
     left = (
@@ -99,7 +110,7 @@ def finding_status(finding: Finding, now: datetime) -> FindingStatus:
 
 
 def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> JobStatus:
-    clock = reading.clock
+    clock, spent = reading.billing_clock, ranges.of(job, reading, now)
     priced = all(rental.priced for rental in job.rentals)
     plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
     stake, point = stakes.at_limit(job, now), archives.restore_point(job)
@@ -114,6 +125,8 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         observed_at=reading.read_at,
         created_at=job.created_at,
         spent_usd=meters.spent_usd(job, clock, now) if priced else None,
+        spent_min_usd=spent.least_usd,
+        spent_max_usd=spent.most_usd,
         cap_usd=job.cap_usd,
         max_runtime=job.runtime,
         rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
@@ -177,4 +190,6 @@ def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: dateti
 def _threatens(finding: Finding, job: Job) -> bool:
     if finding.job == job.id:
         return finding.kind not in ("stopped_disk", "locked_deposit")
+    if finding.kind == "cannot_close":
+        return bool(job.cap_usd or job.runtime)
     return finding.subject in ("credit", "funds")

@@ -1,7 +1,7 @@
 """A close that the provider still does not show. Until it does, a person is paged."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.model.config import Account
 from leaseguard.model.finding import Finding
@@ -11,15 +11,19 @@ from leaseguard.model.operation import Operation
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock
-from leaseguard.rules import advice, meters, sightings
+from leaseguard.model.values import say_some
+from leaseguard.rules import advice, closes, limits, meters, sightings
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
 _MOST_COMMANDS = 5  # the finding names the next ones once these are closed
 
 
 def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
-    since = subject.operation.closing_since if subject.operation else None
-    return since is not None and now - since >= CLOSE_SHOULD_TAKE
+    if (operation := subject.operation) is None or operation.closing_since is None:
+        return False
+    # Many closes take longer at the provider's pace, but that is no excuse for a failure.
+    pace = timedelta(0) if operation.error else limits.time_to_close(len(operation.closing))
+    return now - operation.closing_since >= CLOSE_SHOULD_TAKE + pace
 
 
 def of_job(
@@ -67,6 +71,11 @@ def _remedies(
     if operation is None or not sure:
         blind = advice.offer("The guard keeps trying, but cannot see what to close.")
         return blind, advice.offer("To find out why", advice.run("doctor"))
+    if operation.key_refused:  # A command would be given the same key.
+        ids = say_some([record.id for record, _ in sure])
+        how = "stop" if all(closes.keeps_disk(s.can_stop, operation) for _, s in sure) else "end"
+        return advice.renew_key(account), advice.offer(f"Or {how} {ids} at the provider's website.")
+
     remedies = [advice.offer("The guard keeps trying.")]
     for record, seen in sure[:_MOST_COMMANDS]:
         purpose = f"To end {seen.id} by hand"

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from math import ceil
 
+from leaseguard.model.charge import EXACT
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import RESTING, Job
@@ -13,7 +14,7 @@ from leaseguard.model.money import ZERO, format_usd, round_up, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.tenant import Booking, Line, Tenant, TenantTerms
 from leaseguard.model.times import Clock, month_of, seconds
-from leaseguard.rules import advice, estimates, meters
+from leaseguard.rules import advice, estimates, meters, ranges
 
 SPENDING_STEPS = ("raise", "resume", "attempt", "collect")
 
@@ -38,26 +39,43 @@ def left_usd(tenant: Tenant, now: datetime) -> Decimal:
 
 
 def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
-    if usd > (left := left_usd(tenant, now)):
-        spent = tenant.books.spent_usd.get(month_of(now), ZERO)
-        raise Refused(
-            f"{what} {say_usd(usd)}, and tenant {tenant.id} has {say_usd(left)} left of its "
-            f"{say_usd(tenant.terms.monthly_cap_usd)} for {month_of(now)} ({say_usd(spent)} spent, "
-            f"{say_usd(tenant.books.held_usd)} held); ask for less, or raise the tenant's cap"
-        )
+    if usd <= (left := left_usd(tenant, now)):
+        return
+
+    books, month = tenant.books, month_of(now)
+    parts = [
+        f"{say_usd(books.spent_usd.get(month, ZERO))} spent",
+        f"{say_usd(books.held_usd)} held",
+    ]
+    if (unsure := books.unsure_usd.get(month, ZERO)) >= Decimal("0.01"):
+        parts.append(f"{say_usd(unsure)} uncertain until the provider's bill is in")
+    raise Refused(
+        f"{what} {say_usd(usd)}, and tenant {tenant.id} has {say_usd(left)} left of its "
+        f"{say_usd(tenant.terms.monthly_cap_usd)} for {month} ({', '.join(parts)}); ask for less, "
+        "or raise the tenant's cap"
+    )
 
 
 def booking(job: Job, clock: Clock, now: datetime) -> Booking:
     """What it spends this month stays inside its hold, so a running job writes nothing."""
-    months, month = meters.spent_by_month(job, clock, now), month_of(now)
+    likely, month = meters.spent_by_month(job, clock, now), month_of(now)
+    months = meters.add(likely, ((name, -each.below_usd) for name, each in job.margins.items()))
+    unsure = {name: each.width_usd for name, each in job.margins.items()}
     if not _may_spend(job):
-        return Booking(spent_usd=months)
+        return Booking(spent_usd=months, unsure_usd=unsure)
+
     this_month = months.pop(month, ZERO)
     used_up = sum(months.values(), ZERO) if job.kind == "batch" else ZERO
-    held = max((job.limit_usd or ZERO) - used_up, this_month)
+    # No read may have shown what its running rentals have spent, so that holds nothing more.
+    banked = job.banked_usd.get(month, ZERO) - job.margins.get(month, EXACT).below_usd
+    held = max((job.limit_usd or ZERO) - used_up, banked)
     if job.collection:  # It may pass the job's own cap, but not its tenant's.
-        held = max(held, job.banked_usd.get(month, ZERO) + _cost_of(job.collection, job))
-    return Booking(held_usd=held, spent_usd=months)
+        held = max(held, banked + _cost_of(job.collection, job))
+
+    width = unsure.pop(month, ZERO)
+    if (beyond := max(this_month + width - held, width - ranges.allowance_usd(job))) > 0:
+        unsure[month] = beyond
+    return Booking(held_usd=held, spent_usd=months, unsure_usd=unsure)
 
 
 def _cost_of(collection: Collection, job: Job) -> Decimal:
@@ -71,18 +89,14 @@ def rebook(
     """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
     if not _may_spend(job):
         job = job.but(granted_usd=None)
-    elif before is None or before.tenant != job.tenant or _may_need_more(before, job):
+    elif before is None or before.tenant != job.tenant or _was_asked_for(before, job):
         job = job.but(granted_usd=None)
-        more = _more_needed(job, clock, now)
-        if before is None or before.tenant != job.tenant or _was_asked_for(before, job):
-            check_fits(tenant, more, f"cap_usd: job {job.id} needs a further", now)
-        elif more > left_usd(tenant, now):
-            # Nobody asked, so nobody can be refused, and it is stopped sooner.
-            granted = (job.cap_usd or ZERO) - more + left_usd(tenant, now)
-            message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
-            job = job.but(granted_usd=granted).telling(
-                "limited", now, message, usd=format_usd(granted)
-            )
+        check_fits(
+            tenant, _more_needed(job, clock, now), f"cap_usd: job {job.id} needs a further", now
+        )
+    elif job.granted_usd is not None or _may_need_more(before, job, clock, now):
+        job = _grant(tenant, job, clock, now)
+
     new = booking(job, clock, now)
     return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
 
@@ -120,10 +134,27 @@ def spends(remedies: Iterable[Remedy]) -> bool:
     return any(step.do in SPENDING_STEPS for remedy in remedies for step in remedy.steps)
 
 
-def _may_need_more(before: Job, job: Job) -> bool:
+def _grant(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> Job:
+    """Nobody asked, so nobody can be refused, and a job with too little room is ended sooner."""
+    cap, month = tenant.terms.monthly_cap_usd, month_of(now)
+    unsure = min(tenant.books.unsure_usd.get(month, ZERO), cap * ranges.UNCERTAIN_SHARE)
+    left = max(cap - tenant.books.sure(month) - unsure, ZERO)
+    whole = job.but(granted_usd=None)
+    lacking = booking(whole, clock, now).sure(month) - job.booking.sure(month) - left
+    if lacking <= 0:
+        return whole
+
+    granted = (job.cap_usd or ZERO) - lacking
+    if job.granted_usd is not None:  # What it was granted is held for it, so that only grows.
+        return job.but(granted_usd=max(granted, job.granted_usd))
+    message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
+    return job.but(granted_usd=granted).telling("limited", now, message, usd=format_usd(granted))
+
+
+def _may_need_more(before: Job, job: Job, clock: Clock, now: datetime) -> bool:
     """Money that a batch gets back for an earlier month is money that it may spend in this one."""
-    got_back = sum(job.banked_usd.values()) < sum(before.banked_usd.values())
-    return got_back or not _may_spend(before) or _is_raised(before, job)
+    held = booking(job, clock, now).held_usd
+    return not _may_spend(before) or job.booking.held_usd < held <= (job.cap_usd or ZERO)
 
 
 def _was_asked_for(before: Job, job: Job) -> bool:
@@ -149,13 +180,18 @@ def _may_spend(job: Job) -> bool:
 
 
 def _exchange(books: Booking, old: Booking, new: Booking) -> Booking:
-    spent = {
-        month: books.spent_usd.get(month, ZERO)
-        - old.spent_usd.get(month, ZERO)
-        + new.spent_usd.get(month, ZERO)
-        for month in sorted({*books.spent_usd, *new.spent_usd})
-    }
-    return Booking(held_usd=books.held_usd - old.held_usd + new.held_usd, spent_usd=spent)
+    def by_month(field: str) -> dict[str, Decimal]:
+        total, less, more = (getattr(each, field) for each in (books, old, new))
+        return {
+            month: total.get(month, ZERO) - less.get(month, ZERO) + more.get(month, ZERO)
+            for month in sorted({*total, *more})
+        }
+
+    return Booking(
+        held_usd=books.held_usd - old.held_usd + new.held_usd,
+        spent_usd=by_month("spent_usd"),
+        unsure_usd={month: usd for month, usd in by_month("unsure_usd").items() if usd},
+    )
 
 
 def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
@@ -163,6 +199,7 @@ def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
     spent, this_month = meters.spent_by_month(job, clock, now), month_of(now)
     held = max((job.limit_usd or ZERO) - meters.spent_usd(job, clock, now), ZERO)
     months = {month_of(job.created_at), *spent, *job.deposited_usd, *job.refunded_usd}
+    months |= {*job.margins, *job.earlier_usd}
     for month in sorted(months | {this_month} if _may_spend(job) else months):
         yield Line(
             month=month,
@@ -174,6 +211,9 @@ def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
             cap_usd=job.cap_usd,
             priced=all(rental.priced for rental in job.rentals),
             spent_usd=spent.get(month, ZERO),
+            margin=job.margins.get(month, EXACT),
+            earlier_usd=job.earlier_usd.get(month, ZERO),
+            labels=job.labels,
             held_usd=held if _may_spend(job) and month == this_month else ZERO,
             deposited_usd=job.deposited_usd.get(month, ZERO),
             refunded_usd=job.refunded_usd.get(month, ZERO),

@@ -37,6 +37,8 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     if amended.snapshot_method != job.snapshot_method:
         amended = _change_method(amended, job)
     amended = amended.but(head_start=timedelta(0))  # it is no longer due with the same others
+    if (amended.cap_usd, amended.max_runtime) != (job.cap_usd, job.max_runtime):
+        amended = amended.but(relaunches=None)
     changed = [name for name in (*given, "tenant") if getattr(amended, name) != getattr(job, name)]
     return amended.telling(
         "amended",

@@ -11,6 +11,7 @@ from leaseguard.rules.limits import Plan
 
 ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
 _SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
+EARLY = _SLACK + SECOND  # A timer drops the fraction of its second, too.
 _RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
 
 Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
@@ -85,7 +86,7 @@ def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
     if job.state == "pausing" and snapshots.is_safe_to_close(job, now):
         return "verified"
     plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
-    return "hard_limit" if plan and plan.hard_at and plan.hard_at - _SLACK - SECOND <= now else None
+    return "hard_limit" if plan and plan.hard_at and plan.hard_at - EARLY <= now else None
 
 
 def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:

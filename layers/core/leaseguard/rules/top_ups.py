@@ -1,7 +1,8 @@
 """Which escrows get how much. All amounts are uact."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from math import ceil, floor
 
@@ -9,13 +10,16 @@ from leaseguard.model.account import Known
 from leaseguard.model.config import AkashAccount, TopUp
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up
+from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up, say_usd
 from leaseguard.model.rental import Rental, RentalRecord, View
-from leaseguard.model.times import MINUTE
-from leaseguard.model.transaction import Grants, Intent, Ledger
+from leaseguard.model.times import DAY, MINUTE, Clock
+from leaseguard.model.transaction import Grants, Intent
 from leaseguard.rules import advice, lifecycle, limits, sightings
 from leaseguard.rules.drift import Drift
 
+LEAST_DAILY_LIMIT_USD = Decimal(100)
+_DAYS_OF_RENT = 3
+_DAYS_FORESEEN = 3650
 WORTH_THE_GAS = 10 * MINUTE  # when money is short, a smaller share is not sent
 
 
@@ -46,41 +50,142 @@ class Means:
         return max(min(n for n in (self.wallet, self.today, self.grant) if n is not None), 0)
 
 
-def means(rule: TopUp, wallet_usd: Decimal, ledger: Ledger, grants: Grants, now: datetime) -> Means:
+@dataclass(frozen=True)
+class Escrow:
+    """One that the guard keeps funded."""
+
+    rental: Rental
+    job: Job | None
+    rate: Decimal  # for each block
+    remaining: Decimal  # negative in arrears
+
+
+def daily_rent(escrows: Iterable[Escrow], clock: Clock) -> Decimal:
+    return sum((escrow.rate for escrow in escrows), ZERO) * clock.ticks_in(DAY)
+
+
+def daily_limit(rule: TopUp, rent: Decimal) -> int:
+    """The default guards against a runaway, and never against paying the rent."""
+    if rule.daily_limit_usd is not None:
+        return floor(rule.daily_limit_usd / MICRO)
+    return floor(max(LEAST_DAILY_LIMIT_USD / MICRO, _DAYS_OF_RENT * rent))
+
+
+def means(rule: TopUp, wallet_usd: Decimal, left_today: int, grants: Grants) -> Means:
     return Means(
         wallet=floor((wallet_usd - rule.reserve_usd) / MICRO),
-        today=floor(rule.daily_limit_usd / MICRO) - ledger.uact_on(now.date()),
+        today=left_today,
         grant=grants.deposit.left if grants.deposit else 0,
     )
 
 
-def needs(
-    account: AkashAccount, rule: TopUp, known: Known, view: View, now: datetime
-) -> list[Need]:
-    """The claimed, billing escrows that are under `below`, the emptiest first."""
-    drift, clock = Drift(account, known, view.clock, now), view.clock
-    tick = Decimal(int(clock.tick_at(now)))
+def funded(account: AkashAccount, known: Known, view: View, now: datetime) -> list[Escrow]:
+    """The escrows that are claimed and billing."""
+    drift, tick = Drift(account, known, view.clock, now), Decimal(int(view.clock.tick_at(now)))
     found = []
+
     for rental in view.rentals.values():
         meter, record = rental.meter, _record(known, rental, now)
         if rental.state != "billing" or meter.denom != UACT or not (meter.rate and meter.funded):
             continue
-        remaining = meter.funded - meter.owed_at(tick)
-        if remaining >= meter.rate * clock.ticks_in(rule.below):
-            continue
         # A job that cannot be opened claims its rental, but its limit is unknown.
-        if record.operation or record.job in known.damaged or not drift.is_claimed(record):
+        if not (record.operation or record.job in known.damaged) and drift.is_claimed(record):
+            remaining = meter.funded - meter.owed_at(tick)
+            found.append(Escrow(rental, known.job_of(rental.id), meter.rate, remaining))
+    return found
+
+
+def needs(
+    rule: TopUp, escrows: Iterable[Escrow], known: Known, view: View, now: datetime
+) -> list[Need]:
+    """Those that are under `below`, the emptiest first."""
+    below, to, found = view.clock.ticks_in(rule.below), view.clock.ticks_in(rule.to), []
+
+    for escrow in (each for each in escrows if each.remaining < each.rate * below):
+        rental, job = escrow.rental, escrow.job
+        is_loose = not (job or _record(known, rental, now).released_from)
+        if is_loose and _awaits_binding(rental, known):
             continue
-        if not (known.job_of(rental.id) or record.released_from) and _awaits_binding(rental, known):
-            continue
-        wanted = ceil(meter.rate * clock.ticks_in(rule.to) - remaining)
-        job = known.job_of(rental.id)
+
+        wanted = ceil(escrow.rate * to - escrow.remaining)
         if job and (allowed := _allowed_by(job, rental, known, view, now)) is not None:
             wanted = min(wanted, allowed)
         if wanted > 0:
-            job_id = job.id if job else None
-            found.append(Need(rental.id, job_id, meter.rate, remaining, meter.funded, wanted))
+            paid_in = rental.meter.funded or ZERO
+            found.append(
+                Need(
+                    rental.id,
+                    job.id if job else None,
+                    escrow.rate,
+                    escrow.remaining,
+                    paid_in,
+                    wanted,
+                )
+            )
     return sorted(found, key=lambda need: need.remaining / need.rate)
+
+
+def low_limit(
+    name: str, rule: TopUp, escrows: Sequence[Escrow], left_today: int, clock: Clock, now: datetime
+) -> Finding | None:
+    """A daily limit under the daily rent lets every lease run dry, all in the same hour."""
+    lasting = [escrow for escrow in escrows if not _ends_soon(escrow, clock, now)]
+    rent = daily_rent(lasting, clock)
+    if (limit := daily_limit(rule, rent)) >= rent:
+        return None
+
+    enough = say_rounded_up(rent * _DAYS_OF_RENT, UACT)
+    return Finding(
+        kind="shortfall",
+        account=name,
+        subject="daily_limit",
+        as_of=now,
+        summary=f"The daily limit for top-ups on {name} is {say_usd(limit * MICRO)}, and the "
+        f"{len(lasting)} leases that they fund cost {say_rounded_up(rent, UACT)} a day. Those will "
+        "run dry together, which closes them and erases all their files.",
+        remedies=(
+            advice.offer(
+                f"Remove daily_limit_usd or raise it to {enough}, and run `leaseguard config push`."
+            ),
+        ),
+        urgent=True,
+        runs_out_at=_dry_at(rule, lasting, limit, max(left_today, 0), clock, now),
+    )
+
+
+def _ends_soon(escrow: Escrow, clock: Clock, now: datetime) -> bool:
+    """Whether a hard limit ends it within what its escrow holds."""
+    plan = limits.plan(escrow.job, clock, now) if escrow.job else None
+    return bool(
+        plan
+        and plan.hard_at
+        and plan.hard_at <= now + clock.span_of(escrow.remaining / escrow.rate)
+    )
+
+
+def _dry_at(
+    rule: TopUp, escrows: Sequence[Escrow], limit: int, left_today: int, clock: Clock, now: datetime
+) -> datetime | None:
+    """The first time at which they need more than each day's limit has given since one ran low."""
+    first_need = (
+        now + clock.span_of(min(each.remaining / each.rate for each in escrows)) - rule.below
+    )
+    midnight = datetime.combine(max(first_need, now).date(), time(), UTC)
+    given = Decimal(left_today if midnight <= now else limit)
+
+    # Each escrow adds its rent to what they lack together, from the time at which it is empty.
+    waiting = sorted(escrows, key=lambda each: each.remaining / each.rate, reverse=True)
+    rate = held = ZERO
+    for _ in range(_DAYS_FORESEEN):
+        midnight += DAY
+        while waiting and (
+            not rate or waiting[-1].remaining / waiting[-1].rate < (given + held) / rate
+        ):
+            rate, held = rate + waiting[-1].rate, held + waiting.pop().remaining
+        if (at := now + clock.span_of((given + held) / rate)) < midnight:
+            return at
+        given += limit
+    return None
 
 
 def _awaits_binding(rental: Rental, known: Known) -> bool:
@@ -159,8 +264,8 @@ def shortfall(
     if have.wallet < wanted:
         remedies.append(advice.mint(lacking(have.wallet), owner))
     if have.today < wanted:
-        limit = f"Raise daily_limit_usd by {lacking(have.today)}, and run `leaseguard config push`."
-        remedies.append(advice.offer(limit))
+        more = f"Allow {lacking(have.today)} more a day with daily_limit_usd"
+        remedies.append(advice.offer(f"{more}, and run `leaseguard config push`."))
     if have.grant is not None and have.grant < wanted:
         grant = f"For the command that grants {lacking(have.grant)} more"
         remedies.append(advice.offer(grant, advice.run("akash grants")))

@@ -21,15 +21,15 @@ class Settings:
         except ClientError as error:
             if error.response["Error"]["Code"] != "NoSuchKey":
                 raise
-            self.config, self._push = Config(), ""
+            self.config, self.push = Config(), ""
         else:
             self.config = Config.model_validate_json(stored["Body"].read())
-            self._push = stored["Metadata"].get("push", "")
+            self.push = stored["Metadata"].get("push", "")
 
     def secret(self, reference: str) -> str:
         """Cached until the next push, or for five minutes."""
         try:
-            return _cached(reference, self._push, int(time.time()) // _SECRET_SECONDS)
+            return _cached(reference, self.push, int(time.time()) // _SECRET_SECONDS)
         except BadInput as error:
             raise RemoteError(str(error), lasting=True) from None
 

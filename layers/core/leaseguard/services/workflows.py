@@ -3,10 +3,12 @@
 import hashlib
 import json
 import re
+import secrets
 
 from botocore.exceptions import ClientError
 
 from leaseguard.model.operation import Ticket
+from leaseguard.model.values import Value
 from leaseguard.services import aws
 
 
@@ -24,6 +26,12 @@ class Workflow:
         except ClientError as error:
             if error.response["Error"]["Code"] != "ExecutionAlreadyExists":
                 raise
+
+    def start_unnamed(self, payload: Value) -> None:
+        """For an Express workflow, which keeps no names."""
+        aws.client("stepfunctions").start_execution(
+            stateMachineArn=self._arn, name=secrets.token_hex(16), input=payload.model_dump_json()
+        )
 
     def status(self, ticket: Ticket) -> str | None:
         """None if it was never started."""

@@ -6,6 +6,7 @@ never read what has finished; and the events of each job and rental, so that non
 """
 
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ from leaseguard.model.transaction import CloseRequest, Ledger, Signer
 from leaseguard.store.upgrades import FORMAT, upgrade
 
 LAST_NUMBER = 10**12 - 1  # that fits a key
+_COMPRESS_FROM = 100_000  # An item holds 400 KB, and a job of 1,000 pods can take more.
 Item = dict[str, Any]
 Part = str | int
 
@@ -45,7 +47,9 @@ def _job_shelf(job: Job) -> tuple[str, str]:
 def _rental_shelf(rental: RentalRecord) -> tuple[str, str] | None:
     if rental.operation:
         return "closing-rentals", join(rental.account, rental.id)
-    return ("rentals", join(rental.account, rental.id)) if rental.is_open else None
+    if rental.is_open or rental.charges:
+        return "rentals" if rental.is_open else "unbilled-rentals", join(rental.account, rental.id)
+    return None
 
 
 def story_shelf(account: str | None, job: str | None, rental: str | None) -> str | None:
@@ -74,7 +78,7 @@ LAYOUTS: dict[type[Record], Layout] = {
     Recount: Layout("recount", ("account",), ("rental", "counted_until")),
     Token: Layout("token", sort=("hash",)),
     PodToken: Layout("pod-token", ("hash",)),
-    Tenant: Layout("tenant", ("id",)),
+    Tenant: Layout("tenant", ("id",), shelf=lambda tenant: ("tenants", join(tenant.id))),
     Line: Layout("line", ("month",), ("tenant", "job")),
     Quote: Layout("quote", ("id",)),
     Baseline: Layout("baseline", sort=("id",)),
@@ -112,10 +116,13 @@ def name_of(item: Item) -> str:
 
 
 def to_item(record: Record) -> Item:
+    data = record.model_dump_json(exclude_defaults=True)
     item = key_of(record) | {
         "format": {"N": str(FORMAT)},
         "revision": {"N": str(record.revision + 1)},
-        "data": {"S": record.model_dump_json(exclude_defaults=True)},
+        "data": {"S": data}
+        if len(data) < _COMPRESS_FROM
+        else {"B": zlib.compress(data.encode(), 1)},
     }
     if shelved := LAYOUTS[type(record)].shelf(record):
         item |= {"shelf": {"S": shelved[0]}, "place": {"S": shelved[1]}}
@@ -124,7 +131,8 @@ def to_item(record: Record) -> Item:
 
 def from_item(kind: type[Any], item: Item) -> Any:
     try:
-        version, stored = int(item["format"]["N"]), item["data"]["S"]
+        version, stored = int(item["format"]["N"]), item["data"].get("S")
+        stored = stored or zlib.decompress(item["data"]["B"]).decode()
         if version > FORMAT:
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
         if version < FORMAT:
@@ -135,5 +143,5 @@ def from_item(kind: type[Any], item: Item) -> Any:
         record = kind.model_validate_json(data)
         record.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each job.
         return record
-    except (LookupError, ValueError, TypeError, AttributeError):
+    except (LookupError, ValueError, TypeError, AttributeError, zlib.error):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

@@ -23,6 +23,12 @@ def _finding_to_2(finding: Fields) -> None:
     finding["remedies"] = [{"purpose": finding.pop("action")}]
 
 
+def _reading_to_2(reading: Fields) -> None:
+    reading.pop("gap", None)
+    if reading["owner"] == "reconcile_leases" and "tick" in reading:
+        reading["listed_until"] = reading["tick"]
+
+
 def _job_to_2(job: Fields) -> None:
     asked = job["registration"]
     method = job["snapshot_method"] = asked.get("snapshot")
@@ -52,6 +58,7 @@ def _job_to_2(job: Fields) -> None:
 
 def _job_rental_to_2(rental: Fields, job: Fields) -> None:
     rental["wanted"] = True
+    rental.pop("recounting", None)  # Its `recount` item has all of that.
     rental["kind"] = _kind(rental, job["provider"])
     if rental.get("reason") == "its owner closed it":
         rental["ended_by"] = "owner"
@@ -125,5 +132,7 @@ def _resume_to_2(resume: Fields, job: Fields) -> None:
 
 
 # The first leads from format 1 to format 2. A kind that is not named did not change.
-_STEPS: list[dict[str, Callable[[Fields], None]]] = [{"job": _job_to_2, "finding": _finding_to_2}]
+_STEPS: list[dict[str, Callable[[Fields], None]]] = [
+    {"job": _job_to_2, "finding": _finding_to_2, "reading": _reading_to_2}
+]
 FORMAT = len(_STEPS) + 1

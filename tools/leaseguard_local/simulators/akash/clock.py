@@ -9,11 +9,12 @@ class BlockClock:
         self._first_height = height
         self._started = time.time()
         self._halts: list[tuple[int, float]] = []
+        self._lowest = 0
 
     def height_now(self) -> int:
         # Rounded first, so that a float's last digit cannot hold a block back.
         blocks = round((time.time() - self._started) / self.block_seconds, 5)
-        return self._first_height + int(blocks)
+        return max(self._first_height + int(blocks), self._lowest)
 
     def time_of(self, height: int) -> float:
         halted = sum(seconds for last, seconds in self._halts if height <= last)
@@ -22,3 +23,9 @@ class BlockClock:
     def halt_after(self, height: int, seconds: float) -> None:
         """Moves that block and all before it into the past; later ones keep their times."""
         self._halts.append((height, seconds))
+
+    def halt_now(self, seconds: float) -> None:
+        """The next block comes so much later. Those so far keep their times."""
+        self._lowest = self.height_now()
+        self._started += seconds
+        self.halt_after(self._lowest, seconds)

@@ -50,6 +50,11 @@ class AkashSimulator(AccountControls):
         with self._chain.latest() as state:
             self._chain.clock.halt_after(state.height - blocks_ago, seconds)
 
+    def halt_now(self, seconds: float) -> None:
+        """No block comes for `seconds`, as during an upgrade. Nodes go on answering."""
+        with self._chain.latest():
+            self._chain.clock.halt_now(seconds)
+
     @property
     def providers_settle(self) -> bool:
         return self._chain.providers_settle

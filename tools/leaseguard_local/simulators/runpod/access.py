@@ -12,7 +12,15 @@ WRITE_KEY = "rpa_simulated_write"
 
 READ_SCOPES = frozenset(
     f"{resource}:read"
-    for resource in ("pods", "clusters", "network-volumes", "billing", "account", "catalog")
+    for resource in (
+        "pods",
+        "clusters",
+        "network-volumes",
+        "billing",
+        "account",
+        "catalog",
+        "audit",
+    )
 )
 WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
 CLOUDFLARE_BLOCK = Response(403, b"error code: 1010", {"content-type": "text/plain; charset=UTF-8"})

@@ -1,13 +1,14 @@
 """One customer's resources, and what happens to them as they are used and time passes."""
 
 import heapq
+import json
 import threading
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Literal, TypedDict
 
 from leaseguard_local.simulators.runpod.ledger import Ledger, Meter, Rate
-from leaseguard_local.simulators.runpod.resources import Cluster, Pod, QueuedPod, Volume
+from leaseguard_local.simulators.runpod.resources import AuditEntry, Cluster, Pod, QueuedPod, Volume
 from leaseguard_local.simulators.runpod.settings import Settings
 from leaseguard_local.simulators.runpod.units import DAY, FREE, clock, millis
 
@@ -39,6 +40,7 @@ class Account:
         self.all_volumes: list[Volume] = []
         self.queued: dict[str, QueuedPod] = {}
         self.serverless = Meter()
+        self.audit_log: list[AuditEntry] = []
         self.frozen_list: list[Pod] | None = None
         self.notices = Notices()
         self._serials = serials
@@ -71,10 +73,12 @@ class Account:
         self.pods[pod.id] = self.all_pods[pod.id] = pod
         if not pod.is_billing:
             pod.ended, pod.ended_by = since, "owner"
+        self._audit("create", pod, since)
         self._begin(pod, since)
 
     def start(self, pod: Pod) -> None:
         pod.status = "RUNNING"
+        self._audit("start", pod, self.now)
         self._begin(pod, self.now)
 
     def restart_container(self, pod: Pod, since: int | None = None) -> None:
@@ -90,6 +94,8 @@ class Account:
     def terminate(self, pod: Pod, by: str) -> None:
         del self.pods[pod.id]
         self._end(pod, "TERMINATED", by)
+        if by != "credit":  # The log is of what people and keys have done.
+            self._audit("delete", pod, self.now)
         if pod.cluster:
             cluster = self.clusters[pod.cluster["id"]]
             cluster.members.remove(pod)
@@ -108,6 +114,20 @@ class Account:
     def set_serverless_rate(self, usd_per_hour: Fraction) -> None:
         self.ledger.charge(self.serverless, Rate(usd_per_hour))
         self._has_something_to_lose = True
+
+    def _audit(self, action: str, pod: Pod, at: int) -> None:
+        serial, value = len(self.audit_log), json.dumps({"name": pod.name, "env": pod.env})
+        self.audit_log.append(
+            AuditEntry(
+                id=f"log{serial}",
+                created=at,
+                serial=serial,
+                name="",
+                action=action,
+                pod_id=pod.id,
+                value=value,
+            )
+        )
 
     def _begin(self, pod: Pod, since: int) -> None:
         pod.started = None if pod.status == "PROVISIONING" else since

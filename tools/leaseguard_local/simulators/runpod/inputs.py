@@ -101,6 +101,13 @@ class PodsQuery(PageQuery):
     include_cluster_pods: bool = False
 
 
+class AuditQuery(PageQuery):
+    limit: int = Field(default=200, ge=1, le=200)
+    actions: str = ""
+    start_time: AwareDatetime | None = None
+    end_time: AwareDatetime | None = None
+
+
 class HistoryQuery(Query):
     bucket_size: BucketSize = "day"
     last_n: int | None = Field(default=None, ge=1)

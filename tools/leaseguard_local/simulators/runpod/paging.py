@@ -24,7 +24,7 @@ def page(
     query, settings = query or call.query(PageQuery), call.settings
     if settings.too_large_above is not None and query.limit > settings.too_large_above:
         raise Problem(413, "the page is too large; ask again with a lower limit")
-    issuer = [call.request.path, query.model_dump(exclude={"cursor"})]
+    issuer = [call.request.path, query.model_dump(mode="json", exclude={"cursor"})]
     listed = [thing for thing in things if thing.id not in settings.hidden_from_list]
     if query.cursor:
         last_seen = _read_cursor(query.cursor, issuer)

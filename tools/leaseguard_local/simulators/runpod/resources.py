@@ -136,3 +136,10 @@ class QueuedPod(Resource):
         return self.resolution or (
             ("EXPIRED", self.expires) if now >= self.expires else ("QUEUED", None)
         )
+
+
+@dataclass(kw_only=True)
+class AuditEntry(Resource):
+    action: str
+    pod_id: str
+    value: str  # It is JSON in a string, and may hold the pod's secrets.

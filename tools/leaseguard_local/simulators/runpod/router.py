@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from leaseguard_local.simulators.runpod import account_routes, history, placement, pod_routes
+from leaseguard_local.simulators.runpod import account_routes, audit, history, placement, pod_routes
 from leaseguard_local.simulators.runpod.access import (
     CLOUDFLARE_BLOCK,
     Key,
@@ -53,6 +53,7 @@ ROUTES: list[tuple[str, str, dict[str, Handler]]] = [
     ("/billing/pods", "billing", {"GET": history.pod_history}),
     ("/billing/balance", "billing", {"GET": account_routes.get_balance}),
     ("/account/limits", "account", {"GET": account_routes.get_limits}),
+    ("/audit-logs", "audit", {"GET": audit.list_entries}),
     ("/catalog/gpus", "catalog", {"GET": account_routes.list_gpus}),
 ]
 OPEN_TO_POD_KEYS = {pod_routes.get_pod, pod_routes.delete_pod, pod_routes.act_on_pod}

@@ -21,6 +21,8 @@ class Settings:
         self.lock_blocks_terminate = True  # undocumented, so the default is the harder case
 
         self.history_lag_seconds: float = 3600
+        self.has_audit_log = True
+        self.audit_lag_seconds: float = 0  # RunPod states none.
         self.max_page: int | None = None
         self.too_large_above: int | None = None
         self.hidden_from_list: set[str] = set()

@@ -1,5 +1,8 @@
 """Quotes, tenants, the month's report, and how good the estimates have been."""
 
+from collections import defaultdict
+from typing import Annotated
+
 from leaseguard.actions import paging, quotes, reports, tenants
 from leaseguard.actions.saving import load_tenant
 from leaseguard.api.router import Call, Cursor, Route
@@ -9,16 +12,21 @@ from leaseguard.model.documents import (
     QuoteStatus,
     Report,
     SampleStatus,
+    TenantList,
     TenantStatus,
 )
 from leaseguard.model.money import ZERO
 from leaseguard.model.quote import Baseline, QuoteRequest
-from leaseguard.model.tenant import Tenant, TenantTerms
+from leaseguard.model.tenant import Line, Tenant, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
-from leaseguard.model.values import Name
+from leaseguard.model.values import AccountName, Name, shaped
 from leaseguard.rules import estimates
 from leaseguard.rules.reports import line_status
 from leaseguard.rules.tenants import left_usd
+
+LabelFilter = Annotated[
+    str, shaped(r"[^=]{1,40}=.{1,200}", "give NAME=VALUE, such as team=lighting")
+]
 
 
 def make_quote(call: Call, body: QuoteRequest) -> QuoteStatus:
@@ -46,9 +54,31 @@ def report_accuracy(call: Call, after: Cursor | None = None) -> AccuracyReport:
     return AccuracyReport(signatures=page, next=cursor)
 
 
-def report_month(call: Call, month: Month | None = None, after: Cursor | None = None) -> Report:
-    """A UTC month by tenant and job, and each account against the provider's own figure."""
-    return reports.month_report(call.guard, month or month_of(utcnow()), after)
+def report_month(
+    call: Call,
+    month: Month | None = None,
+    by: AccountName | None = None,
+    tenant: Name | None = None,
+    label: LabelFilter | None = None,
+    after: Cursor | None = None,
+) -> Report:
+    """A UTC month by tenant, label and job, and each account against the provider's own figure."""
+    name, _, value = (label or "").partition("=")
+    only = ({name: value} if label else {}) | ({"tenant": tenant} if tenant else {})
+    return reports.month_report(call.guard, month or month_of(utcnow()), by, only, after)
+
+
+def list_tenants(call: Call, after: Cursor | None = None) -> TenantList:
+    """Every tenant, with what it has spent and holds this month."""
+    month, by_tenant = month_of(utcnow()), defaultdict(list)
+    lines, _ = tenants.month_lines(call.guard, month)
+    for line in lines:
+        by_tenant[line.tenant].append(line)
+
+    listed = tenants.all_tenants(call.guard, lines)
+    rows = {each.id: _books(each, month, by_tenant[each.id]) for each in listed}
+    page, cursor = paging.page_of(rows, after)
+    return TenantList(tenants=page, next=cursor)
 
 
 def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
@@ -66,6 +96,10 @@ def get_tenant(
 def _tenant(call: Call, tenant: Tenant, month: str, after: str | None = None) -> TenantStatus:
     lines, _ = tenants.month_lines(call.guard, month, tenant.id)
     page, cursor = paging.page_of({line.job: line_status(line) for line in lines}, after)
+    return _books(tenant, month, lines).but(jobs=page, next=cursor)
+
+
+def _books(tenant: Tenant, month: str, lines: list[Line]) -> TenantStatus:
     return TenantStatus(
         id=tenant.id,
         month=month,
@@ -74,8 +108,7 @@ def _tenant(call: Call, tenant: Tenant, month: str, after: str | None = None) ->
         spent_usd=sum((line.spent_usd for line in lines), ZERO),
         held_usd=sum((line.held_usd for line in lines), ZERO),
         left_usd=left_usd(tenant, utcnow()) if month == month_of(utcnow()) else None,
-        jobs=page,
-        next=cursor,
+        jobs=[],
     )
 
 
@@ -94,6 +127,7 @@ ROUTES = [
     Route("POST", "/v1/quotes", "jobs", make_quote, 201),
     Route("GET", "/v1/estimates", "read", report_accuracy),
     Route("GET", "/v1/report", "read", report_month),
+    Route("GET", "/v1/tenants", "read", list_tenants),
     Route("PUT", "/v1/tenants/{tenant_id}", "admin", put_tenant),
     Route("GET", "/v1/tenants/{tenant_id}", "read", get_tenant),
 ]

@@ -19,22 +19,24 @@ def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Cr
     """Register a job, before launch or after. A repeat changes nothing."""
     job, is_new = jobs.register(call.guard, job_id, body)
     admission = _admission(call, job).but(
-        warnings=jobs.warnings(job, body.launch, is_launching=True)
+        warnings=jobs.warnings(call.guard, job, body.rentals, body.launch, is_launching=True)
     )
     return Created(admission) if is_new else admission
 
 
 def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
-    """Change a job's limits, means, tenant or labels, or name or release rentals."""
+    """Change a job's limits, means, tenant or labels, or say which rentals are its own."""
     job = jobs.amend(call.guard, job_id, body)
-    warnings = jobs.warnings(job, body.launch, is_launching=False)
+    warnings = jobs.warnings(call.guard, job, body.rentals, body.launch, is_launching=False)
     return ChangedJob(**dict(_status(call, job)), warnings=warnings)
 
 
 def begin_attempt(call: Call, job_id: Name) -> Admission:
     """Ask before a retry. Refused when the cap is spent."""
     job = jobs.begin_attempt(call.guard, job_id)
-    return _admission(call, job).but(warnings=jobs.warnings(job, None, is_launching=True))
+    return _admission(call, job).but(
+        warnings=jobs.warnings(call.guard, job, (), None, is_launching=True)
+    )
 
 
 def pause_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:

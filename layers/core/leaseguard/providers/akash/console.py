@@ -55,10 +55,36 @@ class _Bids(remote.Wire):
     data: list[_BidEntry]
 
 
+class _DeploymentId(remote.Wire):
+    owner: str
+
+
+class _Deployment(remote.Wire):
+    id: _DeploymentId
+
+
+class _Entry(remote.Wire):
+    deployment: _Deployment
+
+
+class _Deployments(remote.Wire):
+    deployments: list[_Entry]
+
+
+class _Listing(remote.Wire):
+    data: _Deployments
+
+
 class Console:
     def __init__(self, endpoint: str, key: str) -> None:
         self._endpoint = endpoint
         self._key = key
+
+    def owner(self) -> str | None:
+        """The wallet that its key closes for. None if that has no deployment to tell by."""
+        answer = self._call("GET", "/v1/deployments", params={"limit": 1})
+        entries = remote.parse(_Listing, answer).data.deployments
+        return entries[0].deployment.id.owner if entries else None
 
     def close(self, dseq: str) -> None:
         self._call("DELETE", f"/v1/deployments/{dseq}")

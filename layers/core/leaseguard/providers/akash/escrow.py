@@ -51,6 +51,7 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
         started=_first([lease.created_at for lease in live or leases]),
         stopped=Decimal((last and last.closed_on) or escrow.settled_at) if over else None,
         reason=reason,
+        debt=max(-_total(escrow.funds, meter.denom), ZERO) if state == "ended" else ZERO,
         ended_by=None if reason is None else "owner" if reason == _BY_OWNER else "provider",
         marker=_marker(record),
         has_disk=any(group.persistent_volumes for group in record.groups),

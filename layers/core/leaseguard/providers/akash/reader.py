@@ -24,15 +24,25 @@ _FEW = 10  # up to so many calls by dseq beat one list of every lease the owner 
 
 
 class Akash:
-    def __init__(self, account: AkashAccount, not_before: int = 0) -> None:
+    spare_calls = None
+
+    def __init__(
+        self, account: AkashAccount, not_before: int = 0, seconds: float = remote.BUDGET_SECONDS
+    ) -> None:
         self._account = account
         self._owner = account.owner
         self._endpoints = list(account.endpoints)
         self._not_before = not_before
-        self._until = remote.deadline()
+        self._until = remote.deadline(seconds)
 
     def look(self) -> View:
         return self.on_any_node(self._look)
+
+    def glance(self, records: Collection[RentalRecord]) -> View:
+        return self.look()
+
+    def deletions(self, since: datetime) -> dict[str, Decimal]:
+        return {}
 
     def find(self, records: Collection[RentalRecord]) -> View:
         def read(node: Node) -> View:

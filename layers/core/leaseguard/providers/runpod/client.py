@@ -4,7 +4,6 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
 from typing import Any, TypeVar
 
 import httpx
@@ -29,10 +28,15 @@ _CURES = {
 
 
 class Client:
-    def __init__(self, endpoint: str, key: str) -> None:
+    def __init__(
+        self, endpoint: str, key: str, seconds: float = remote.BUDGET_SECONDS, reserve: int = 0
+    ) -> None:
+        """It leaves `reserve` calls of each window of the quota to others."""
+        self.spare_calls: int | None = None  # These leave a quarter of each window unused.
+        self._reserve = reserve
         self._endpoint = endpoint
         self._key = key
-        self._until = remote.deadline()
+        self._until = remote.deadline(seconds)
         self._quota_returns_at = EPOCH
         self.fingerprint = hashlib.sha256(f"{endpoint} {key}".encode()).hexdigest()[:16]
 
@@ -54,7 +58,7 @@ class Client:
         """What `take` makes of every page. Pages themselves are large, and are not kept."""
         for limit in (1000, 200, 25):
             try:
-                pages = self._pages(shape, path, query | {"limit": limit})
+                pages = self.each_page(shape, path, query | {"limit": limit})
                 return list(remote.bounded(each for page in pages for each in take(page)))
             except Rejected as error:
                 # 413: the page is too large. A cursor is void under a new limit, so start over.
@@ -69,7 +73,7 @@ class Client:
             headers = {"Authorization": f"Bearer {self._key}"}
             url = self._endpoint + path
             response = remote.send(method, url, self._until, headers=headers, **options)
-            self._quota_returns_at = max(self._quota_returns_at, _quota_returns_at(response))
+            self._note_quota(response)
             if response.is_success:
                 return response
             if response.status_code != 429:
@@ -77,7 +81,7 @@ class Client:
                 raise Rejected("RunPod", status, self._detail(response), _CURES.get(status, ""))
         raise self._out_of_quota()
 
-    def _pages(self, shape: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:
+    def each_page(self, shape: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:
         cursors: set[str] = set()
         while True:
             page = self.get(shape, path, **query)
@@ -89,6 +93,26 @@ class Client:
                 raise RemoteError(f"RunPod's list {path} does not reach its end")
             cursors.add(cursor)
             query = query | {"cursor": cursor}
+
+    def _note_quota(self, response: httpx.Response) -> None:
+        quotas = dict(
+            re.findall(r'"(\w+)";q=([0-9]{1,9})\b', response.headers.get("RateLimit-Policy", ""))
+        )
+        windows = re.findall(
+            r'"(\w+)";r=([0-9]{1,9});t=([0-9]{1,5})\b', response.headers.get("RateLimit", "")
+        )
+        if windows:
+            self.spare_calls = min(
+                int(left) - int(quotas.get(name, 0)) // 4 for name, left, _ in windows
+            )
+
+        # A reserve in a longer window would put closes off for hours.
+        waits = [t for _, left, t in windows if int(left) <= self._reserve * (int(t) <= 60)]
+        if response.status_code == 429:
+            waits += re.findall(r"^[0-9]{1,5}$", response.headers.get("Retry-After", "")) or ["60"]
+        if waits:
+            returns_at = utcnow() + max(map(int, waits)) * SECOND
+            self._quota_returns_at = max(self._quota_returns_at, returns_at)
 
     def _await_quota(self) -> None:
         wait = self._quota_returns_at - utcnow()
@@ -109,10 +133,3 @@ class Client:
         except ValidationError:
             return "not from RunPod's API"
         return printable(remote.without(detail, [self._key]), 200)
-
-
-def _quota_returns_at(response: httpx.Response) -> datetime:
-    waits = re.findall(r";r=0;t=([0-9]{1,5})\b", response.headers.get("RateLimit", ""))
-    if response.status_code == 429:
-        waits += re.findall(r"^[0-9]{1,5}$", response.headers.get("Retry-After", "")) or ["60"]
-    return utcnow() + max(map(int, waits)) * SECOND if waits else EPOCH

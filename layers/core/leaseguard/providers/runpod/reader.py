@@ -1,9 +1,12 @@
 """Reading a RunPod account."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 
+from leaseguard.model.charge import Billed, PodBills
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
@@ -13,6 +16,9 @@ from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
 
+_AUDIT_PAGES = 5
+_SKEW = 5 * SECOND
+
 
 class RunPod:
     def __init__(self, client: Client) -> None:
@@ -20,10 +26,20 @@ class RunPod:
         self._not_pods: dict[str, Rental] | None = None
         self._queued_as: dict[str, str] = {}
 
+    @property
+    def spare_calls(self) -> int | None:
+        return self._client.spare_calls
+
     def look(self) -> View:
         tick = _now()
         # The queue first: a pod that leaves it meanwhile is then seen twice rather than never.
-        rentals = dict(self._read_not_pods())
+        return self._with_pods(dict(self._read_not_pods()), tick)
+
+    def glance(self, records: Collection[RentalRecord]) -> View:
+        shown = (record.seen for record in records if record.seen and not record.doubt)
+        return self._with_pods({each.id: each for each in shown if each.kind != "pod"}, _now())
+
+    def _with_pods(self, rentals: dict[str, Rental], tick: Decimal) -> View:
         pods = self._client.pages(
             wire.Pods, "/pods", lambda page: map(self._rental, page.pods), includeClusterPods="true"
         )
@@ -55,7 +71,19 @@ class RunPod:
             balance_usd=balance.balance_amount if balance else None,
             prepaid=balance is not None and balance.billing_mode == "PREPAID",
             spend_usd_per_hour=limits.spend_rate.current if limits else None,
+            other_usd_per_hour=ZERO if limits else self._other_rate(),
         )
+
+    def deletions(self, since: datetime) -> dict[str, Decimal]:
+        query = {"actions": "delete", "startTime": _rfc3339(since - _SKEW), "limit": 200}
+        pages = islice(self._client.each_page(wire.AuditLog, "/audit-logs", query), _AUDIT_PAGES)
+        return {
+            rental_id.strip(): WALL_CLOCK.tick_at(entry.timestamp)
+            for page in pages
+            for entry in page.audit_logs
+            for rental_id in (entry.resource_id or "").split(",")
+            if entry.action == "delete"
+        }
 
     def bill(self, start: datetime, end: datetime) -> Bill:
         span = _span(start, end)
@@ -72,16 +100,28 @@ class RunPod:
             },
         )
 
-    def billed(self, pod_id: str, start: datetime, end: datetime) -> Decimal:
-        """One pod's charges so far, for the whole hours that hold this span."""
-        query = {"podId": pod_id, "bucketSize": "hour", **_span(start, end)}
-        charges = self._client.get(wire.History, "/billing/pods", **query).records
-        return sum((charge.total_amount for charge in charges if charge.pod_id == pod_id), ZERO)
+    def pod_bills(self, start: datetime, end: datetime) -> PodBills:
+        history = self._client.get(
+            wire.History, "/billing/pods", bucketSize="hour", **_span(start, end)
+        )
+        bills: PodBills = defaultdict(dict)
+        for line in history.records:
+            compute = line.total_amount - line.disk_amount
+            bills[line.pod_id or ""][line.start_time] = Billed(
+                compute_usd=compute, disk_usd=line.disk_amount
+            )
+        return dict(bills)
 
     def prices(self, cloud: str) -> dict[str, Decimal]:
         """For one GPU and one hour, by the GPU's id."""
         gpus = self._client.get(wire.Catalogue, "/catalog/gpus").gpus
         return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud)) and price > 0}
+
+    def _other_rate(self) -> Decimal | None:
+        """An organization is told no rate, so only its bill shows serverless workers, and late."""
+        hours = self._client.get(wire.History, "/billing", bucketSize="hour", lastN=9).records
+        latest = sorted(hours, key=lambda hour: hour.start_time)[-2:]  # The last may be partial.
+        return max((round(hour.other_amount, 6) for hour in latest), default=None)
 
     def _read_not_pods(self) -> dict[str, Rental]:
         queued = self._client.pages(wire.QueuedPods, "/queued-pods", lambda page: page.queued_pods)
@@ -122,7 +162,8 @@ def _now() -> Decimal:
 
 
 def _span(start: datetime, end: datetime) -> dict[str, str]:
-    return {
-        "startTime": f"{start:%Y-%m-%dT%H:%M:%SZ}",
-        "endTime": f"{end + SECOND:%Y-%m-%dT%H:%M:%SZ}",
-    }
+    return {"startTime": _rfc3339(start), "endTime": _rfc3339(end + SECOND)}
+
+
+def _rfc3339(at: datetime) -> str:
+    return f"{at:%Y-%m-%dT%H:%M:%SZ}"

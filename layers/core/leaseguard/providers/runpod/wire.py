@@ -90,6 +90,8 @@ class Pod(_Camel):
             state=state,
             name=printable(self.name or ""),
             meter=Meter(rate=self._rate(state, volume_gb), since=started),
+            run_rate_usd=self._rate("billing", volume_gb) if state == "stopped" else None,
+            disk_share=self._disk_share(volume_gb),
             created=_tick(self.created_at),
             started=started,
             marker=printable(self.env.marker, 100) if self.env and self.env.marker else None,
@@ -104,7 +106,16 @@ class Pod(_Camel):
             return STOPPED_DISK * volume_gb / SECONDS_A_MONTH if state == "stopped" else ZERO
         if self.cost is None or self.cost <= 0:  # no pod is free
             return None
-        return (self.cost * 720 + RUNNING_DISK * ((self.disk or 0) + volume_gb)) / SECONDS_A_MONTH
+        return (self.cost * 720 + self._running_disks(volume_gb)) / SECONDS_A_MONTH
+
+    def _disk_share(self, volume_gb: int) -> Decimal | None:
+        """Only a pod with a volume disk is billed for anything while it is stopped."""
+        if not volume_gb or self.cost is None or self.cost <= 0:
+            return None
+        return round(self._running_disks(volume_gb) / (self.cost * 720), 12)
+
+    def _running_disks(self, volume_gb: int) -> Decimal:
+        return RUNNING_DISK * ((self.disk or 0) + volume_gb)
 
 
 class Pods(Page):
@@ -178,10 +189,37 @@ class _Charge(_Camel):
     end_time: AwareDatetime
     total_amount: Dollars
     pod_id: Foreign | None = None
+    disk_amount: Dollars = ZERO
+    serverless_gpu_amount: Dollars = ZERO
+    serverless_cpu_amount: Dollars = ZERO
+    serverless_disk_amount: Dollars = ZERO
+    serverless_fee_amount: Dollars = ZERO
+    endpoint_amount: Dollars = ZERO
+
+    @property
+    def other_amount(self) -> Decimal:
+        """What is no pod, cluster or volume."""
+        workers = self.serverless_gpu_amount + self.serverless_cpu_amount
+        return (
+            workers
+            + self.serverless_disk_amount
+            + self.serverless_fee_amount
+            + self.endpoint_amount
+        )
 
 
 class History(_Camel):
     records: list[_Charge]
+
+
+class _AuditEntry(_Camel):
+    resource_id: str | None = None  # A bulk action has several, with commas between them.
+    action: str
+    timestamp: AwareDatetime
+
+
+class AuditLog(Page):
+    audit_logs: list[_AuditEntry]
 
 
 class _Gpu(_Camel):

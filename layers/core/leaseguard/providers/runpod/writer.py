@@ -45,8 +45,8 @@ class RunPodWriter:
             self._act(pod.id, "start")
             self._act(pod.id, "stop")
 
-    def terminate(self, rental: Rental, together_with: Collection[str]) -> None:
-        """Ends every charge and erases the disk."""
+    def terminate(self, rental: Rental, together_with: Collection[str]) -> bool:
+        """Ends every charge and erases the disk. False if this key finds nothing to end."""
         path = f"{_PATHS[rental.kind]}/{rental.id}"
         if rental.cluster:
             self._check_whole(rental.cluster, together_with)
@@ -57,6 +57,8 @@ class RunPodWriter:
         except Rejected as error:
             if error.status != 404:
                 raise
+            return False
+        return True
 
     def _act(self, pod_id: str, action: str) -> None:
         self._client.call("POST", f"/pods/{pod_id}/action", json={"action": action})

@@ -1,0 +1,141 @@
+"""What two reads of a pod prove about the time between them.
+
+RunPod dates the start of a pod's last run, and nothing else. So each end is known only to lie
+between two reads, and before each start there may have been runs that no read saw.
+"""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from leaseguard.model.charge import Use
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.money import ZERO
+from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.model.times import WALL_CLOCK
+
+# All times here are RunPod's ticks, which are Unix seconds.
+HOUR = 3600
+BRIEF = 130  # A gap up to this long lies between ordinary looks, even if one of them failed.
+_SKEW = 2
+_JUST_BEFORE = 2  # A pod is taken to have ended this long before the call that follows its end.
+_OUTLIVES = 30  # A container can report for this long after its pod has ended.
+_LOOK_BACK = 24 * HOUR  # The bill is asked for this much of the past of a pod that was never seen.
+
+
+class Span(NamedTuple):
+    """It billed from `start` to `sure`, probably on to `likely`, and not past `until`."""
+
+    start: Decimal
+    sure: Decimal
+    likely: Decimal
+    until: Decimal
+    rate: Decimal
+    is_priced: bool = True
+    use: Use = "counted"
+
+    @property
+    def is_brief(self) -> bool:
+        return self.until - self.sure <= BRIEF
+
+    @property
+    def seconds(self) -> Decimal:
+        """For a runtime, which must not be used up by time that the guard was blind for."""
+        return (self.likely if self.is_brief else self.sure) - self.start
+
+
+def is_new(line: JobRental, seen: Rental) -> bool:
+    return line.state != "billing" or seen.started != line.started
+
+
+def over(job: Job, line: JobRental, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
+    """The time that this change of a pod puts behind its job. A run that goes on is not in it."""
+    seen = record.seen
+    if seen is None or seen.started is None:
+        return
+
+    price = seen.meter.rate_usd if seen.state == "billing" else seen.run_rate_usd
+    rate = line.rate_usd or line.run_rate_usd or price or ZERO
+    latest, has_restarted = min(tick, record.as_of + BRIEF), seen.started != line.started
+    if line.state == "billing" and not has_restarted and seen.state == "billing":
+        if price and line.rate_usd and price != line.rate_usd:
+            yield Span(line.since, tick, tick, tick, rate)
+        return
+
+    if line.kind != "pod":
+        yield from _before_first_sight(job, record, seen, rate, latest)
+        if not _is_own(job, record, seen):
+            return
+    elif line.state == "billing":
+        yield _ended(job, line, record, line.since, seen.started if has_restarted else latest, rate)
+    elif line.state == "stopped" and (has_restarted or seen.state == "ended"):
+        until = seen.started if has_restarted else latest
+        yield _possible(max(min(record.sure_until or ZERO, until), line.since), until, rate)
+
+    if has_restarted and seen.state != "billing":
+        yield _ended(job, line, record, max(seen.started, line.since), latest, rate)
+    if record.id in job.released and line.state != "ended":
+        yield _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
+
+
+def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
+    """It came and went before any read. Its last pod's price is all that the job can go by."""
+    created, named = (WALL_CLOCK.tick_at(at) for at in (job.created_at, record.known_since))
+    asked = min(WALL_CLOCK.tick_at(job.attempt_at) if job.attempt_at else named, named)
+    first = min(max(created - HOUR, named - _LOOK_BACK), asked)
+
+    yield _possible(first, asked, ZERO)
+    yield _possible(asked, tick, job.last_rate_usd_per_hour / HOUR)._replace(is_priced=False)
+
+
+def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:
+    """Whether all its runs are the job's. Any other pod counts from its last start."""
+    is_younger = (seen.created or ZERO) >= WALL_CLOCK.tick_at(job.created_at) - _SKEW
+    return (is_younger or seen.marker == job.id) and not _had_a_job(record)
+
+
+def _had_a_job(record: RentalRecord) -> bool:
+    return bool(record.charges or record.billed_until or record.counted)
+
+
+def _before_first_sight(
+    job: Job, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
+) -> Iterator[Span]:
+    is_own = _is_own(job, record, seen)
+    until = (seen.started or latest) if is_own or seen.state == "billing" else latest
+    if seen.created is None or until - seen.created <= _SKEW or record.counted:
+        return
+
+    if is_own:
+        yield _possible(seen.created, until, rate)
+    elif _had_a_job(record):
+        yield _possible(max(seen.created, until - until % HOUR), until, rate)._replace(
+            use="outside"
+        )
+    else:
+        yield _possible(seen.created, until, rate)._replace(use="earlier")
+
+
+def _possible(start: Decimal, until: Decimal, rate: Decimal) -> Span:
+    return Span(start, start, start, max(until, start), rate, is_priced=rate > 0)
+
+
+def _ended(
+    job: Job, line: JobRental, record: RentalRecord, start: Decimal, latest: Decimal, rate: Decimal
+) -> Span:
+    agents = [agent for agent in job.agents.values() if agent.rental == record.id]
+    heard = (WALL_CLOCK.tick_at(agent.heard_at) - _OUTLIVES for agent in agents)
+    deleted = record.seen.stopped if record.seen else None
+    until = max(min(latest, deleted + 1 if deleted else latest), start)
+    sure = max(start, record.sure_until or start, *heard)
+    sure = max(min(sure, until, deleted or until), start)
+
+    deadlines = (WALL_CLOCK.tick_at(agent.deadline_at) for agent in agents if agent.deadline_at)
+    hints = [line.closed_at, *deadlines, deleted and deleted + Decimal("0.5")]
+    middle = (sure + min(line.missed_at or until, until)) / 2
+    if record.by_call and until - sure <= BRIEF and not line.missed_at:
+        middle = until - _JUST_BEFORE if until - sure > 2 * _JUST_BEFORE else middle
+    likely = min((at for at in hints if at and sure <= at <= until), default=max(middle, sure))
+
+    # With no price, the bill has to say what all of it cost.
+    return Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)

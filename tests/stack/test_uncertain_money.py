@@ -1,0 +1,164 @@
+"""Nothing is ended for money that was not spent, and nothing is ended late for want of a read."""
+
+from decimal import Decimal
+
+import pytest
+
+from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.pods import Agent
+from tests.harness.world import HOUR, MINUTE
+from tests.stack.test_settlement import await_the_bill, check_range, spent, true_cost
+
+
+@pytest.fixture(autouse=True)
+def no_audit_log(world):
+    world.runpod.has_audit_log = False
+
+
+@pytest.mark.parametrize("first", ["TickBudgets", "ReconcileLeases"])
+def test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works(world, first):
+    world.batch(cap="20")
+    pods = [world.pod(cost="2") for _ in range(10)]
+    world.passes()
+    world.skip(10 * MINUTE)
+    for pod in pods[1:]:
+        world.runpod.terminate_pod(pod)
+    world.skip(110 * MINUTE)
+    world.invoke(first)
+    world.run(2 * MINUTE)
+    assert world.runpod.is_billing(pods[0])
+    assert "It runs on" in world.emails("URGENT: uncertain spend")[0].body
+    refusal = world.api.post("/v1/jobs/render-1/attempts").json()["detail"]
+    assert "$36.00 is uncertain" in refusal
+
+
+def test_uncertain_money_ends_work_by_5_percent_of_the_cap_and_no_more(world):
+    world.batch(cap="20", max_runtime="none")
+    gone, works = world.pod(cost="48"), world.pod(cost="6")
+    world.passes()
+    world.runpod.terminate_pod(gone)
+    world.skip(3 * HOUR)
+    world.run(15 * MINUTE)
+    assert not world.runpod.is_billing(works)
+    assert Decimal("18.95") <= true_cost(world) <= 19
+
+
+def test_an_outage_on_one_job_does_not_end_another_of_its_tenant(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "100"})
+    world.batch("a", cap="50", tenant="acme")
+    world.batch("b", cap="20", tenant="acme")
+    a, b = world.pod("a"), world.pod("b", cost="2")
+    world.passes()
+    world.runpod.terminate_pod(b)
+    world.passes()
+    world.runpod.terminate_pod(a)
+    world.skip(3 * HOUR)
+    again = world.pod("b", cost="2")
+    world.invoke("TickBudgets")
+    world.run(2 * MINUTE)
+    assert world.runpod.is_billing(again)
+    body = {"account": "render", "kind": "batch", "cap_usd": "1", "tenant": "acme"}
+    assert "uncertain until" in world.api.put("/v1/jobs/c", json=body).json()["detail"]
+
+
+def test_a_pod_that_was_stopped_for_most_of_an_outage_runs_on_and_is_settled_while_it_runs(world):
+    world.batch(cap="50", max_runtime="none")
+    pod = world.pod(cost="3", volume=10)
+    world.passes()
+    world.skip(5 * MINUTE)
+    world.runpod.stop_pod(pod)
+    world.skip(20 * HOUR)
+    world.runpod.start_pod(pod)
+    world.run(2 * MINUTE)
+    await_the_bill(world)
+    assert world.runpod.is_billing(pod)
+    assert spent(world) == pytest.approx(true_cost(world), abs=Decimal("0.01"))
+    assert world.emails("Resolved: uncertain spend")
+
+
+def test_299_pods_that_end_together_do_not_end_the_last(world):
+    world.batch(cap="42")
+    pods = [world.pod(cost="0.69", age_seconds=9 * MINUTE) for _ in range(300)]
+    world.run(65)
+    for pod in pods[1:]:
+        world.runpod.terminate_pod(pod)
+    for _ in range(7):
+        world.run(MINUTE)
+        check_range(world)
+    assert world.runpod.is_billing(pods[0])
+    assert spent(world) == pytest.approx(true_cost(world), rel=Decimal("0.05"))
+    assert not world.emails("unreadable")
+
+
+@pytest.mark.parametrize(
+    ("pods", "volume"), [(30, 10), (400, 0), pytest.param(1000, 10, marks=pytest.mark.slow)]
+)
+def test_a_wide_job_ends_within_its_cap(world, pods, volume):
+    world.runpod.postpaid, cap = True, pods * Decimal("0.69")
+    world.batch(cap=str(cap))
+    for _ in range(pods):
+        world.pod(cost="0.69", volume=volume, age_seconds=HOUR - 2 * MINUTE - pods / 4)
+    world.run(4 * MINUTE + pods / 2)
+    assert world.job()["state"] == "budget_exceeded"
+    assert cap * Decimal("0.96") <= true_cost(world) <= cap
+    assert not world.emails("close failing") + world.emails("unreadable")
+
+
+def test_a_pod_that_ended_since_the_last_pass_is_seen_before_another_is_ended_for_it(world):
+    world.runpod.has_audit_log = True
+    world.batch(cap="50")
+    dear, cheap = world.pod(age_seconds=59 * MINUTE), world.pod(cost="1")
+    world.invoke("ReconcileLeases")
+    world.disabled.add("ReconcileLeases")
+    world.runpod.terminate_pod(dear)
+    world.run(6 * MINUTE)
+    assert world.events("job.armed")
+    assert world.runpod.is_billing(cheap)
+
+
+def test_a_limit_holds_if_that_read_fails(world):
+    world.batch()
+    pod = world.pod(age_seconds=60 * MINUTE)
+    world.run(MINUTE + 5)
+    world.runpod.faults.append(Fault("GET", Response(500)))
+    world.run(2 * MINUTE)
+    assert (world.runpod.status(pod), true_cost(world) <= 50) == (None, True)
+
+
+@pytest.mark.parametrize("snapshot", [None, {"paths": ["/data"], "timeout": "1m"}])
+@pytest.mark.parametrize("minutes_left", [3, 90])
+def test_a_halted_chain_takes_no_rent_and_so_ends_nothing(world, minutes_left, snapshot):
+    dseq = world.akash.deploy(deposit=50_000_000, age_blocks=600)  # $0.60 an hour
+    cap = Decimal("0.62") + Decimal("0.01") * minutes_left
+    job = {"account": "agents", "rentals": [dseq], "max_runtime": "24h", "snapshot": snapshot}
+    env = world.batch("train", cap=str(cap), **job)["pod_env"]
+    if snapshot:
+        Agent(world, env, dseq, b"work")
+    world.run(2 * MINUTE)
+
+    world.akash.halt_now(2 * HOUR)
+    world.run(6 * MINUTE)
+    for _ in range(6):
+        world.skip(18 * MINUTE)
+        world.run(MINUTE)
+    assert (world.akash.is_open(dseq), world.job("train")["state"]) == (True, "running")
+    assert spent(world, "train") < Decimal("0.64")
+    assert world.emails("URGENT: uncertain spend")
+
+    world.run(2 * MINUTE)
+    world.skip(max(minutes_left - 6, 0) * MINUTE)
+    world.run(5 * MINUTE)
+    assert not world.akash.is_open(dseq)
+    assert cap - Decimal("0.03") <= world.akash.spent(dseq) / 10**6 <= cap
+
+
+def test_a_halt_that_the_guard_slept_through_ends_nothing(world):
+    dseq = world.akash.deploy(deposit=50_000_000, age_blocks=600)
+    world.batch("train", cap="1.50", account="agents", rentals=[dseq], max_runtime="24h")
+    world.run(MINUTE)
+    world.akash.halt_now(2 * HOUR)
+    world.skip(2 * HOUR + MINUTE)
+    world.invoke("TickBudgets")
+    world.timeline.run(0.5)
+    world.run(2 * MINUTE)
+    assert world.akash.is_open(dseq)
