@@ -15,7 +15,16 @@ SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour
 # A run that reaches none of one of these has proved nothing about it.
 MUST_REACH = (
     "truth: close",
-    "closes held to a hard limit",
+    "closes at a hard limit",
+    "steps past a hard cap",
+    "ranges over $1 wide",
+    "jobs settled",
+    "owner: relaunch loop",
+    "owner: short pods",
+    "fault: guard down",
+    "fault: chain halt",
+    "fault: dead write key",
+    "event job.recounted",
     "truth: deposit",
     "truth: launch",
     "truth: restore",

@@ -1,21 +1,22 @@
 """What the guard says, as each transaction stores it. The referee holds it against the truth."""
 
-import time
 from collections import defaultdict
 
+from leaseguard.model.account import Reading
 from leaseguard.model.event import Outbox
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.store import layout
 
-KINDS = {"job": Job, "rental": RentalRecord, "outbox": Outbox}
+KINDS = {"job": Job, "rental": RentalRecord, "outbox": Outbox, "reading": Reading}
 
 
 class Claims:
     def __init__(self, story):
         self.story = story
         self.jobs, self.records, self.events = {}, {}, []
-        self.metered_until = {}  # by rental: when the guard stopped believing that it bills
+        self.pages = []
+        self.readings = {}  # by account and pass
         self.on_job = self.on_record = None
 
     def hear(self, items):
@@ -25,16 +26,16 @@ class Claims:
                 stored[kind].append(layout.from_item(kind, item))
         events = [event for outbox in stored[Outbox] for event in outbox.events]
         self.events += events
+        self.pages += [event for event in events if event.alert == "urgent"]
         for event in events:
             self.story.counts[f"event {event.type}"] += 1
             self.story.note(f"guard: {event.message}")
+        self.readings |= {(each.account, each.owner): each for each in stored[Reading]}
         for record in stored[RentalRecord]:
             before, self.records[record.id] = self.records.get(record.id), record
             self.on_record(before, record, events)
         for job in stored[Job]:
             before, self.jobs[job.id] = self.jobs.get(job.id), job
-            for rental in before.billing if before else ():
-                self.metered_until[rental.id] = time.time()
             self.on_job(before, job, events)
 
     def meters(self, rented):

@@ -17,19 +17,34 @@ ON_THE_WIRE = ("timeout before", "timeout after", "5xx before", "5xx after", "42
 IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "aborted workflows")
 IN_LISTS = ("partial list", "empty list")
 SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
-KINDS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, "dead channels", "outage", "hold")
+DEAD = ("dead channels", "dead read key", "dead write key", "outage", "chain halt")
+SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold")
+KINDS = (*SPELLS, "guard down")
 HOLD_TAKES = 90  # a launch that is waiting for bids goes on to its lease
 HARMLESS = {  # to an account: they excuse no late close there
-    "render": ("dead channels", "repeated passes", "stalled mempool", "failed transaction"),
-    "agents": ("dead channels", "repeated passes", "swapped key"),
+    "render": (
+        "dead channels",
+        "repeated passes",
+        "stalled mempool",
+        "failed transaction",
+        "chain halt",
+    ),
+    "agents": (
+        "dead channels",
+        "repeated passes",
+        "swapped key",
+        "dead read key",
+        "dead write key",
+    ),
 }
 TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "TransactWriteItems")
-PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify")
+PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify", "TryKeys")
 FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY = "rpa_foreign_key", "rpa_renewed_key", "rpa_expired_key"
 
 
 class Faults:
-    def __init__(self, world, chance, story):
+    def __init__(self, world, truth, chance, story):
+        self.truth, self._began_at = truth, {}
         self.world, self.chance, self.story = world, chance, story
         self.spells = {}  # the share of calls that it strikes, by kind
         self.ended_at = dict.fromkeys(KINDS, 0)
@@ -51,22 +66,39 @@ class Faults:
             return 0
         return time.time() - max(self.ended_at[kind] for kind in kinds)
 
+    def lasted(self, kind):
+        return time.time() - self._began_at[kind] if kind in self.spells else 0
+
+    def stop_the_guard(self, seconds, meanwhile):
+        """Nothing of it runs for that long, and the world goes on."""
+        self.story.tell("fault: guard down", f"for {seconds:.0f} s")
+        self.spells["guard down"] = 1
+        for share in (0.05, 0.25, 0.7):
+            self.world.timeline.skip(seconds * share)
+            self.truth.look()
+            meanwhile()
+        self._end_spell("guard down")
+
     def begin_spell(self, latest_end):
-        kind = self.chance.choice(KINDS)
+        kind = self.chance.choice(SPELLS)
         seconds = self.chance.choice((20, MINUTE, 2 * MINUTE, 4 * MINUTE))
-        seconds = min(7 * MINUTE if kind == "outage" else seconds, latest_end - time.time())
+        seconds = min(
+            7 * MINUTE if kind in ("outage", "chain halt") else seconds, latest_end - time.time()
+        )
         if kind in self.spells:
             return
-        self.spells[kind] = self.chance.choice((0.05, 0.3, 1))
+        self.spells[kind], self._began_at[kind] = self.chance.choice((0.05, 0.3, 1)), time.time()
+        if kind == "chain halt":
+            self.world.akash.halt_now(seconds)
         self.story.tell(f"fault: {kind}", f"{self.spells[kind]:.0%} for {seconds:.0f} s")
         self._switch(kind, True)
         self.world.timeline.after(seconds, lambda: self._end_spell(kind))
 
     def invoke(self, name, event):
         """Takes the place of the deployment's own."""
-        if name in PASSES and self._strikes("repeated passes", 0.5):
+        if name in PASSES and not event and self._strikes("repeated passes", 0.5):
             self.world.timeline.after(self.chance.random(), lambda: self.world.invoke(name))
-        if name in PASSES and self._strikes("late passes"):
+        if name in PASSES and not event and self._strikes("late passes"):
             time.sleep(self.chance.uniform(0, self._left_of_a_minute()))
         limits = self.world.deployment.template["Resources"][name]["Properties"]
         self._invocation.name = name
@@ -88,6 +120,8 @@ class Faults:
         world = self.world
         if kind == "stale list":
             (world.runpod.freeze_list if on else world.runpod.thaw_list)()
+            self.truth.look()
+            self.truth.is_list_stale = on
             world.akash.lag_blocks = self.chance.choice((3, 15, 40)) if on else 0
         elif kind == "lagging index":
             table = world.deployment.table
@@ -102,12 +136,15 @@ class Faults:
             with world.deployment.as_deployer():
                 switch_hold(world.deployment.stack.guard, HoldRequest(on=on), "the owner")
             self.held_since = time.time() if on else None
-        elif kind == "swapped key":
-            world.secrets |= world.providers.secrets()
-            if on:
-                key = self.chance.choice((FOREIGN_KEY, FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY))
-                world.secrets["RUNPOD_READ_KEY"] = key
-                self.story.note(f"the read key is now {key}")
+        elif kind.endswith(" key"):
+            name = "RUNPOD_WRITE_KEY" if kind == "dead write key" else "RUNPOD_READ_KEY"
+            key = (
+                EXPIRED_KEY
+                if kind != "swapped key"
+                else self.chance.choice((FOREIGN_KEY, RENEWED_KEY))
+            )
+            world.secrets[name] = key if on else world.providers.secrets()[name]
+            self.story.note(f"{name} is now {world.secrets[name]}")
             world.configure()
 
     def _strikes(self, kind, scale=1):

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import yaml
@@ -12,6 +13,7 @@ from tests.soak.truth import NEVER, Wish
 LAUNCH_SECRET = "planted-in-the-launch"
 SNAPSHOT_SECONDS = 40
 TENANT_CAP = 14
+WIDE = 10  # So many pods are read by a list, and no longer one by one.
 POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
 
 
@@ -34,7 +36,7 @@ class Owner:
         self.accounts = list(world.settings["accounts"])
         self.answers = []  # less the pod_env that they issue
         self.inventories = {}  # by account: the ids in each that the guard may hold
-        self.dead_until = 0
+        self.dead_until, self.gives_up_at = 0, NEVER
         self._keeps_inventory = chance.random() < 0.6
         self._dseq = 1000
 
@@ -46,6 +48,7 @@ class Owner:
             deeds |= {self.retry: 2, self.raise_limit: 2, self.pause: 4, self.finish: 1.5}
             deeds |= {
                 self.close_one: 0.7,
+                self.churn: 0.8,
                 self.resume: 7,
                 self.register: 5 if len(self._unfinished()) < 3 else 0.5,
             }
@@ -83,6 +86,9 @@ class Owner:
                 wish.pods = chance.choice((1, 1, 2, 3))
             elif chance.random() < 0.5:
                 wish.services = ("web", "db")
+        elif account == "render" and chance.random() < 0.15:
+            wish.pods = WIDE
+
         if method:
             how = {"paths": ["/data"]} if method == "paths" else {"hook": "backup"}
             body["snapshot"] = how | {"timeout": f"{SNAPSHOT_SECONDS}s"}
@@ -103,11 +109,7 @@ class Owner:
         wish = self.chance.choice(self._unfinished())
         stopped = [r for r in wish.rentals if r.is_open and not r.billing and r.account == "render"]
         if stopped and self.chance.random() < 0.5:
-            self.story.note(f"owner: starts {stopped[0].id} again")
-            wish.calling.append("start")
-            self.world.runpod.start_pod(stopped[0].id)
-            self.truth.look()
-            wish.calling.remove("start")
+            self._start(stopped[0])
             return
         for rented in wish.rentals:
             if rented.billing and self.chance.random() < 0.7:
@@ -115,6 +117,40 @@ class Owner:
         # A careless orchestrator launches even when it is told not to.
         if self.call("POST", f"/jobs/{wish.id}/attempts") or self.chance.random() < 0.3:
             self._launch(wish)
+
+    def churn(self):
+        """For two minutes it replaces a job's rental, after ending it or whenever it is gone."""
+        wishes = [w for w in self._unfinished() if w.pods == 1 and w.method != "paths"]
+        if not wishes:
+            return
+        wish, is_loop = self.chance.choice(wishes), self.chance.random() < 0.5
+        self.story.tell("owner: relaunch loop" if is_loop else "owner: short pods", wish.id)
+
+        def again():
+            self.truth.look()
+            if wish.wants("finish") or time.time() > self.gives_up_at:
+                return
+            billing = [rented for rented in wish.rentals if rented.billing]
+            for rented in billing * (not is_loop):
+                self._end(rented)
+            with suppress(TimeoutError):
+                if not billing if is_loop else self.call("POST", f"/jobs/{wish.id}/attempts"):
+                    self._launch(wish)
+
+        at = 0
+        while (at := at + (5 if is_loop else self.chance.uniform(8, 50))) < 2 * MINUTE:
+            self.world.timeline.after(at, again)
+
+    def act_unseen(self):
+        """What needs no guard: it ends a rental, and starts a stopped pod again."""
+        self.mishap()
+        stopped = [r for w in self._unfinished() for r in w.rentals if r.is_open and not r.billing]
+        if pods := [rented for rented in stopped if rented.account == "render"]:
+            self._start(self.chance.choice(pods))
+
+    def end_everything(self):
+        for rented in list(self.truth.rentals.values()):
+            self._end(rented)
 
     def raise_limit(self):
         wish = self.chance.choice(self._unfinished())
@@ -260,6 +296,13 @@ class Owner:
             )
         self.story.note(f"owner: rents {id_} for {wish.id if wish else 'no job'} at ${hourly}/h")
         return self.truth.add(id_, account, wish, hourly / 3600, told=told, has_disk=bool(volume))
+
+    def _start(self, rented):
+        self.story.note(f"owner: starts {rented.id} again")
+        rented.wish.calling.append("start")
+        self.world.runpod.start_pod(rented.id)
+        self.truth.look()
+        rented.wish.calling.remove("start")
 
     def _end(self, rented):
         self.truth.look()

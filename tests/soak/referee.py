@@ -1,16 +1,13 @@
 """The promises, checked against the simulators while a seed runs."""
 
 import time
-from collections import defaultdict
 
 from tests.harness.world import MINUTE
 from tests.soak.erasures import Erasures
-from tests.soak.faults import HARMLESS, IN_AWS, KINDS
+from tests.soak.faults import IN_AWS, KINDS
 from tests.soak.owner import TENANT_CAP
+from tests.soak.spending import Spending
 
-RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
-TIME_TO_SEE = 70  # for a new rental: the next pass
-TIME_TO_CLOSE = {"render": 15, "agents": 50}  # once it is seen, if its job has no room for it
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
 LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "unseen"}
@@ -23,20 +20,18 @@ class Referee:
         self.faults, self.workloads, self.story = faults, workloads, story
         self.require = story.require
         self.erasures = Erasures(world, truth, claims, workloads, story)
+        self.spending = Spending(truth, claims, faults, story)
         self.new_month = False
         self._warranted = {}  # by rental, as things truly stood at its point of no return
-        self._unseen = defaultdict(float)  # by rental: the cost of runs that no read showed
-        self._joined_at = defaultdict(float)  # by job: when it last took in a billing rental
         self._deposited = 0  # in uact, since a sum of floats would pass the limit by rounding
-        truth.on_launch, truth.on_start, truth.on_stop = self._launch, self._start, self._stop
+        truth.on_launch, truth.on_start = self._launch, self._start
         truth.on_guards_close, truth.on_deposit = self._close, self._deposit
         claims.on_job, claims.on_record = self._job_stored, self._record_stored
 
-    def step(self):
+    def step(self, seconds):
         self.truth.glance()
-        for wish in self.truth.wishes.values():
-            if any(rented.billing and self._is_known(rented) for rented in wish.rentals):
-                self._check_limits(wish)
+        self.spending.step(seconds)
+        self._check_dead_key()
         for job in self.claims.jobs.values():
             self._check_paged(job)
 
@@ -45,9 +40,7 @@ class Referee:
         self.new_month = True
         for rented in self.truth.rentals.values():
             # Arrears belong to the month of their rent, though a later deposit pays them.
-            owes = rented.account == "agents" and rented.billing
-            arrears = max(-float(self.world.akash.remaining(rented.id)) / 1e6, 0) if owes else 0
-            rented.spent_last_month = rented.spent + arrears
+            rented.spent_last_month = rented.spent + rented.arrears
 
     def check_unknown(self, status):
         for account in status["accounts"]:
@@ -71,11 +64,8 @@ class Referee:
             others = rented.wish.started_again
             self._launch(rented, counts=not others or rented.id in others)
             others.add(rented.id)
+        self.spending.launched(rented)
         self.workloads.boot(rented)
-
-    def _stop(self, rented):
-        if not self.claims.meters(rented):
-            self._unseen[rented.id] += rented.spent - rented.spent_before_run
 
     def _close(self, rented, was_billing):
         warrants, wish = self._warranted.get(rented.id, set()), rented.wish
@@ -85,7 +75,8 @@ class Referee:
         if was_billing and warrants:
             self.erasures.closed(rented, warrants)
         if wish and was_billing:
-            self._check_limits(wish, warrants)
+            self.spending.check_limits(wish)
+            self.story.counts["closes at a hard limit"] += "hard limit" in warrants
         if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
             snapshots = self.claims.jobs[wish.id].snapshots
             saved = self.workloads.is_saved(rented, snapshots)
@@ -129,8 +120,8 @@ class Referee:
     def _job_stored(self, before, job, events):
         self.truth.glance()
         wish, was = self.truth.wishes[job.id], before.state if before else None
-        if {r.id for r in job.billing} - {r.id for r in (before.billing if before else ())}:
-            self._joined_at[job.id] = time.time()
+        for rented in wish.rentals:
+            rented.is_known |= job.rental(rented.id) is not None
         self._note_claim(before, job)
         if wish.tenant and (not before or job.cap_usd > before.cap_usd or job.state == "resuming"):
             self._check_tenant(before, job)
@@ -181,38 +172,13 @@ class Referee:
             paged = any(event.job == job.id and event.alert == "urgent" for event in told)
             self.require(paged, 4, f"{job.id} will not close, and nobody is told")
 
-    # Limits
-
-    def _is_known(self, rented):
-        return rented.told or self.claims.meters(rented)
-
-    def _seen_spend(self, rented, this_month):
-        job = self.claims.jobs.get(rented.wish.id)
-        if job is None or job.rental(rented.id) is None:
-            return 0
-        spent = rented.spent - rented.spent_last_month * this_month
-        return max(spent - self._unseen[rented.id], 0)
-
-    def _check_limits(self, wish, at_close=()):
-        now, harmful = time.time(), [kind for kind in KINDS if kind not in HARMLESS[wish.account]]
-        unseen = (r for r in wish.rentals if r.billing and not self.claims.meters(r))
-        if (
-            not wish.hard
-            or wish.wants("finish")
-            or self.faults.calm_for(harmful) < RECOVERY
-            or any(now - rented.started_at < TIME_TO_SEE for rented in unseen)
-            or now - self._joined_at[wish.id] < TIME_TO_CLOSE[wish.account]
-        ):
-            return
-        if "hard limit" in at_close:
-            self.story.counts["closes held to a hard limit"] += 1
-        known = [rented for rented in wish.rentals if self._is_known(rented)]
-        spent = sum(self._seen_spend(r, wish.kind == "service") for r in wish.rentals)
-        self.require(spent <= wish.caps[1], 6, f"{wish.id} spent ${spent:.3f} of ${wish.caps[1]}")
-        for rented in known:
-            if self.claims.meters(rented) or rented.billing:
-                ran = (rented.spent - self._unseen[rented.id]) / rented.rate
-                self.require(ran <= wish.runtimes[1], 6, f"{rented.id} ran for {ran:.0f} s")
+    def _check_dead_key(self):
+        """The key was pushed, so it is tried within a minute."""
+        others = [kind for kind in KINDS if kind != "dead write key"]
+        dead_for = min(self.faults.lasted("dead write key"), self.faults.calm_for(others))
+        if dead_for > 70 and "render" in self.world.settings["accounts"]:
+            told = any(e.evidence.get("kind") == "cannot_close" for e in self.claims.events)
+            self.require(told, 6, "the write key is dead, and nobody is told")
 
     def _check_tenant(self, before, job):
         if job.state in RESTING or (
@@ -223,8 +189,15 @@ class Referee:
         for wish in self.truth.wishes.values():
             if wish.tenant and (stored := self.claims.jobs.get(wish.id)):
                 if stored.state in (*RESTING, "closing"):
-                    ended = (r for r in wish.rentals if not r.billing)
-                    total += sum(self._seen_spend(rented, True) for rented in ended)
+                    ended = (r for r in wish.rentals if r.is_known and not r.billing)
+                    total += sum(r.spent - r.spent_last_month for r in ended if self._has_rested(r))
                 elif stored.granted_usd is None and not (self.new_month and wish.kind == "batch"):
                     total += wish.caps[0] if stored is not job else float(job.cap_usd)
         self.require(total <= TENANT_CAP + CENT, 6, f"{job.id} takes its tenant to ${total:.2f}")
+
+    def _has_rested(self, rented):
+        """A run since its job came to rest was a launch that nobody asked for, or could refuse."""
+        job = self.claims.jobs[rented.wish.id]
+        line = job.rental(rented.id)
+        is_read = line and line.state not in ("named", "billing") and not rented.wish.was_lied_about
+        return is_read and rented.started_at <= job.state_since.timestamp()

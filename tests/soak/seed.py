@@ -11,13 +11,14 @@ from unittest import mock
 
 from tests.harness.deployment import deployed
 from tests.harness.pods import Backend
-from tests.harness.world import MINUTE, START
+from tests.harness.world import HOUR, MINUTE, START
 from tests.soak import faults as keys
 from tests.soak import reckoning
 from tests.soak.claims import Claims
 from tests.soak.faults import Faults
 from tests.soak.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
-from tests.soak.referee import DAILY_LIMIT, RECOVERY, RESERVE, TOP_UP_TO, Referee
+from tests.soak.referee import DAILY_LIMIT, RESERVE, TOP_UP_TO, Referee
+from tests.soak.spending import RECOVERY
 from tests.soak.stage import staged
 from tests.soak.story import Story
 from tests.soak.truth import Truth
@@ -51,9 +52,12 @@ def run_seed(deployment, seed):
     with staged(deployment, seed, start) as world:
         _configure(world, chance, story)
         truth, claims = Truth(world, story), Claims(story)
-        workloads, faults = Workloads(world, truth, chance, story), Faults(world, chance, story)
+        workloads, faults = (
+            Workloads(world, truth, chance, story),
+            Faults(world, truth, chance, story),
+        )
         owner = Owner(world, truth, chance, story)
-        warrants = Warrants(world, truth, claims, owner)
+        warrants = Warrants(world, truth, claims, owner, faults)
         referee = Referee(world, truth, claims, warrants, faults, workloads, story)
         deployment.table.after_write, faults.after_write = claims.hear, truth.look
         world.planted |= {*world.secrets.values(), world.token, "secret-path", LAUNCH_SECRET}
@@ -64,12 +68,14 @@ def run_seed(deployment, seed):
             for _ in range(0, seconds, STEP):
                 if not story.violations:
                     world.timeline.run(STEP)
-                    referee.step()
+                    referee.step(STEP)
                     workloads.write()
 
         with mock.patch.object(deployment, "invoke", faults.invoke):
             _plan_storm(world, chance, owner, faults, workloads, referee)
             run(STORM)
+            if start == START and chance.random() < 0.25 and not story.violations:
+                faults.stop_the_guard(chance.uniform(1, 3) * HOUR, owner.act_unseen)
             story.note("the faults and the owner stop")
             run(RECOVERY)
             for _ in range(0, FOR_LIMITS, STEP):
@@ -86,13 +92,27 @@ def run_seed(deployment, seed):
                 run(STEP)
             for promise, what in left if not story.violations else ():
                 story.require(False, promise, what)
+            if not story.violations:
+                _await_the_bill(world, owner, run)
+                referee.spending.check_settled()
             reckoning.check_the_record(world, truth, claims, owner, faults, story)
     return story
+
+
+def _await_the_bill(world, owner, run):
+    world.disabled |= set(world.deployment.stack.scheduled) - {"ReconcileLeases"}
+    owner.end_everything()
+    for hours in (0, 10, 1, 1):
+        world.timeline.skip(hours * HOUR)
+        run(STEP if hours else MINUTE + STEP)
 
 
 def _configure(world, chance, story):
     world.console, world.planted, world.pod_usd_per_hour = None, set(), Decimal(30)
     world.runpod.gpu_prices[POD["gpu"]["id"]] = world.pod_usd_per_hour
+    world.runpod.has_audit_log = chance.random() < 0.5
+    world.runpod.audit_lag_seconds = chance.choice((0, 0, 30))
+    world.runpod.set_balance(10_000)
     world.runpod.spend_limit = 250  # the default would refuse most launches
     accounts, rules = world.settings["accounts"], ("report", "close", "close")
     for account in accounts.values():
@@ -123,7 +143,7 @@ def _configure(world, chance, story):
 
 
 def _plan_storm(world, chance, owner, faults, workloads, referee):
-    end = time.time() + STORM
+    end = owner.gives_up_at = time.time() + STORM
 
     def keep_doing(deed, pause):
         def once():

@@ -29,6 +29,7 @@ class Wish:
     launches_left: int = 0
     started_again: set = field(default_factory=set)  # stopped pods, by its present resume
     rentals: list = field(default_factory=list)
+    was_lied_about: bool = False  # A stale list has shown a pod of it as it no longer was.
 
     def wants(self, call):
         return call in self.asked or call in self.calling
@@ -41,6 +42,7 @@ class Rented:
     wish: Wish | None
     rate: float  # dollars a second
     told: bool = False  # the guard has the owner's word, or a marker, for its job
+    is_known: bool = False  # Its owner has named it, or its job has taken it in.
     protected: bool = False
     close_asked: bool = False
     discard_asked: bool = False
@@ -52,7 +54,8 @@ class Rented:
     started_at: float = 0  # of its last run
     stopped_at: float = 0
     spent: float = 0
-    spent_before_run: float = 0
+    runs: int = 0
+    arrears: float = 0
     spent_last_month: float = 0
     deposits: int = 0
     work: int = 0  # goes up whenever its workload writes
@@ -60,12 +63,18 @@ class Rented:
     agents: list = field(default_factory=list)
 
 
+def spent_by(wish, rentals):
+    """What counts against its cap, by the simulators' meters."""
+    return sum(each.spent - each.spent_last_month * (wish.kind == "service") for each in rentals)
+
+
 class Truth:
     def __init__(self, world, story):
         self.world, self.story = world, story
         self.wishes, self.rentals = {}, {}
-        self.on_launch = self.on_start = self.on_stop = self.on_deposit = None
+        self.on_launch = self.on_start = self.on_deposit = None
         self.on_guards_close = self._height = None
+        self.is_list_stale = False
 
     def add(self, rental_id, account, wish, rate, **more):
         rented = self.rentals[rental_id] = Rented(rental_id, account, wish, rate, **more)
@@ -109,15 +118,19 @@ class Truth:
     def _follow(self, rented):
         billing, is_open, spent, by_guard = self._read(rented)
         was_billing, rented.billing, rented.is_open = rented.billing, billing, is_open
-        before, rented.spent = rented.spent, spent
+        rented.spent = spent
+        if rented.account == "agents":
+            owed = -float(self.world.akash.remaining(rented.id)) / 1e6 if billing else 0
+            rented.arrears = max(owed, 0)
+        if billing != was_billing and rented.wish and rented.account == "render":
+            rented.wish.was_lied_about |= self.is_list_stale
         if billing and not was_billing:
-            rented.started_at, rented.spent_before_run = time.time(), before
+            rented.started_at, rented.runs = time.time(), rented.runs + 1
             self.on_start(rented)
         if by_guard and (not is_open or (was_billing and not billing)):
             self.on_guards_close(rented, was_billing)
         if was_billing and not billing:
             rented.stopped_at = time.time()
-            self.on_stop(rented)
         if rented.account == "agents":
             for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
                 rented.deposits += 1

@@ -2,15 +2,24 @@
 
 import time
 
+from tests.soak.faults import HARMLESS, KINDS
 from tests.soak.owner import SNAPSHOT_SECONDS, TENANT_CAP
+from tests.soak.truth import spent_by
 
 ORPHAN_AFTER = 180
 TOGETHER = 60  # Rentals whose runtimes end this close to each other are ended together.
 EARLY = {"render": 15, "agents": 55}  # the lead, the timer's slack, and on Akash two blocks
 
 
+SECONDS_A_CLOSE = 0.5
+UNCERTAIN_SHARE = 0.05
+JUST_BEGUN, BETWEEN_LOOKS = 30, 130
+FRESH_READ = 20  # A read that timed out is this old, at most, when its close is claimed.
+
+
 class Warrants:
-    def __init__(self, world, truth, claims, owner):
+    def __init__(self, world, truth, claims, owner, faults):
+        self.faults = faults
         self.world, self.truth, self.claims, self.owner = world, truth, claims, owner
 
     def of(self, rented):
@@ -35,24 +44,45 @@ class Warrants:
 
     def _near_limit(self, rented, seconds):
         wish = rented.wish
-        running = [r for r in wish.rentals if r.billing or self.claims.meters(r)]
-        spend = self._most_spent(wish) + seconds * sum(rented.rate for rented in running)
+        running = [r for r in wish.rentals if r.billing or self._counts_as_running(r)]
+        seconds += SECONDS_A_CLOSE * (len(running) - 1)
+        spend = self._counted(wish) + seconds * sum(rented.rate for rented in running)
+
         if wish.tenant and self.claims.jobs[wish.id].granted_usd is not None:
             others = (w for w in self.truth.wishes.values() if w.tenant and w is not wish)
-            if spend + sum(max(w.caps[1], self._most_spent(w)) for w in others) >= TENANT_CAP:
+            held = sum(max(w.caps[1], self._counted(w)) for w in others)
+            if spend + held >= TENANT_CAP * (1 - UNCERTAIN_SHARE):
                 return True
-        longest = max(map(self._most_seconds, wish.rentals if wish.method else [rented]))
-        return spend >= wish.caps[0] or longest + seconds + TOGETHER >= wish.runtimes[0]
 
-    def _most_spent(self, wish):
-        return sum(rented.rate * self._most_seconds(rented) for rented in wish.rentals)
+        longest = max(map(self._seconds_run, wish.rentals if wish.method else [rented]))
+        is_spent = spend >= wish.caps[0] or wish.was_lied_about
+        return is_spent or longest + seconds + TOGETHER >= wish.runtimes[0]
 
-    def _most_seconds(self, rented):
-        """RunPod does not date an end, so a pod counts until a read has shown it."""
-        if rented.billing or self.claims.meters(rented):
+    def _counted(self, wish):
+        """The true spend, and all that promise 3 lets the guard add to it."""
+        pods = [r for r in wish.rentals if r.account == "render"]
+        unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods)
+        if all(time.time() - r.started_at < JUST_BEGUN for r in wish.rentals if r.billing):
+            unsure = max(unsure, sum(2 * r.runs * r.rate * BETWEEN_LOOKS for r in pods))
+
+        unseen = (r for r in wish.rentals if self._counts_as_running(r))
+        phantom = sum(r.rate * (time.time() - r.stopped_at) for r in unseen)
+        return (
+            spent_by(wish, wish.rentals) + sum(r.arrears for r in wish.rentals) + unsure + phantom
+        )
+
+    def _counts_as_running(self, rented):
+        """It has ended, and the read before the point of no return could not show that."""
+        if rented.billing or not self.claims.meters(rented):
+            return False
+        harmful = [kind for kind in KINDS if kind not in HARMLESS[rented.account]]
+        return min(self.faults.calm_for(harmful), time.time() - rented.stopped_at) < FRESH_READ
+
+    def _seconds_run(self, rented):
+        """A runtime counts an end between two looks at its best estimate, and a halt as run."""
+        if rented.account == "agents" or self._counts_as_running(rented):
             return time.time() - rented.created_at
-        until = max(rented.stopped_at, self.claims.metered_until.get(rented.id, 0))
-        return max(until - rented.created_at, 0)
+        return rented.spent / rented.rate + BETWEEN_LOOKS * (rented.runs - rented.billing)
 
     def _is_orphan(self, rented):
         wish, inventories = rented.wish, self.owner.inventories.get(rented.account, [[]])

@@ -342,3 +342,29 @@ def test_a_recount_of_the_first_release_is_settled_by_the_bill(world):
     world.skip(DAY)
     await_the_bill(world, hours=9)
     assert spent_range(world) == (16, 16)
+
+
+def test_a_stale_list_counts_too_much_until_the_bill(world):
+    pod, _ = running(world)
+    world.runpod.freeze_list()
+    world.skip(MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.run(3 * MINUTE)
+    world.runpod.thaw_list()
+    world.run(MINUTE)
+    await_the_bill(world)
+    assert spent_range(world) == (Decimal("0.8"), Decimal("0.8"))
+
+
+def test_another_accounts_bill_settles_nothing(world):
+    pod, _ = running(world, volume=10)
+    world.skip(50 * MINUTE)
+    world.runpod.stop_pod(pod)
+    world.skip(2 * HOUR)
+    world.passes()
+    before = spent(world)
+    world.runpod.add_foreign_key("rpa_foreign")
+    world.secrets["RUNPOD_READ_KEY"] = "rpa_foreign"
+    world.configure()
+    await_the_bill(world)
+    assert spent(world) == before

@@ -122,6 +122,7 @@ def test_the_answer_the_warning_and_the_notice_all_say_what_goes(world, volume, 
 
 def test_a_service_runs_on_past_its_cap_funded_and_pages(world):
     world.configure(agents={"top_up": {"daily_limit_usd": 100}})
+    world.passes()
     assert "you are paged" in world.service(cap_usd="1")["at_stake"]
     dseq = world.akash.deploy(deposit=1_100_000, persistent=True)
     assert world.call("PATCH", "/jobs/agent-1", {"rentals": [dseq]})["at_limit"] == "page"

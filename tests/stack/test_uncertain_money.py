@@ -162,3 +162,10 @@ def test_a_halt_that_the_guard_slept_through_ends_nothing(world):
     world.timeline.run(0.5)
     world.run(2 * MINUTE)
     assert world.akash.is_open(dseq)
+
+
+def test_a_lease_that_is_named_before_the_first_pass_is_not_metered_by_the_wrong_clock(world):
+    dseq = world.akash.deploy(deposit=50_000_000)
+    world.batch("train", cap="2", account="agents", rentals=[dseq])
+    world.run(30)
+    assert (world.akash.is_open(dseq), spent(world, "train") < 1) == (True, True)

@@ -258,3 +258,9 @@ def most_leases_are_orphans(scene):
 def the_inventory_is_old(scene):
     scene.world.inventory("render", [])
     scene.world.skip(2 * HOUR)
+
+
+@situation("job.over_cap")
+def a_pod_is_first_seen_past_the_cap(scene):
+    scene.world.batch("app")
+    scene.world.pod("app", age_seconds=65 * MINUTE)

@@ -24,6 +24,7 @@ from leaseguard.rules import (
     controls,
     estimates,
     naming,
+    overruns,
     rentals,
     requests,
     resumes,
@@ -67,6 +68,8 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     def attempt() -> Job:
         before, now = load_job(guard, job_id), utcnow()
         job, released = terms.amend(before, asked, guard.config, now), list[RentalRecord]()
+        if job.cap_usd != before.cap_usd and job.billing:
+            job = overruns.excuse(job, guard.clock(job.account), now)
         for record in observing.load_records(guard, job.account, asked.release):
             job, after = naming.release(job, record, guard.clock(job.account), now)
             released += [] if after is record else [after]

@@ -9,7 +9,7 @@ from leaseguard.actions import passes, seeing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import save_job, save_rental
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.errors import Refused
+from leaseguard.model.errors import Refused, RemoteError
 from leaseguard.model.job import FEW_RENTALS, Job
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import Clock, utcnow
@@ -122,6 +122,8 @@ def read(
     readings = guard.table.under(Reading, account)
     passes.respect_wait(readings, utcnow())
     last = passes.own_reading(readings, account)
+    if last.read_at is None and guard.config.account(account).provider == "akash":
+        raise RemoteError("no pass has read the chain yet")  # So no clock would date its blocks.
     provider, records = guard.provider(last, seconds), load_records(guard, account, ids)
     known = Known(account, {job.id: job} if job else {}, {each.id: each for each in records})
 

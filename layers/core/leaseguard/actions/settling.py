@@ -58,9 +58,8 @@ def _ask(
         return [(each, settlement.by_escrow(each, shown.get(each.id), now)) for each in records]
 
     start = settlement.window_start(records, rentals, now)
-    bills = provider.pod_bills(start, now)
-    posted = settlement.posted_until(bills)
-    return [(r, settlement.by_bill(r, bills.get(r.id, {}), start, posted, now)) for r in records]
+    bill = settlement.Bill(provider.pod_bills(start, now), start, provider.identity)
+    return [(record, settlement.by_bill(record, bill, now)) for record in records]
 
 
 def _hand_over(guard: Guard, by_job: dict[str, list[RentalRecord]], job_id: str) -> None:

@@ -237,6 +237,7 @@ class Job(Subject):
     runs: int = 0  # how often it has begun running
     churned_at: datetime | None = None  # Its rentals last came and went quickly then.
     relaunches: Relaunches | None = None
+    passed_cap_usd: Decimal | None = None  # Its owner knows that it has passed this cap.
     stopped_by: str | None = None  # the cost layer that last stopped it
     booking: Booking = Booking()  # as its tenant's books have it
     granted_usd: Decimal | None = None  # less than its cap, where its tenant had no more

@@ -15,6 +15,7 @@ from leaseguard.rules import (
     limits,
     members,
     meters,
+    overruns,
     ranges,
     restores,
     resumes,
@@ -47,7 +48,8 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
         job = closes.come_back(job, "billing_seen", reason, is_told_lost(job, now), clock, now)
-    return snapshots.check(churn.note(job, before, clock, now), clock, now)
+    job = overruns.tell(churn.note(job, before, clock, now), before, clock, now)
+    return snapshots.check(job, clock, now)
 
 
 def is_told_lost(job: Job, now: datetime) -> bool:

@@ -11,7 +11,7 @@ from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, say_time
 from leaseguard.model.values import DSEQ
-from leaseguard.rules import advice, lifecycle, limits, meters, requests, stakes
+from leaseguard.rules import advice, lifecycle, limits, meters, overruns, requests, stakes
 
 _RELEASED_KEPT = 100
 
@@ -35,6 +35,7 @@ def name(
         if not asked.discard and (why := _used_up(job, records, clock, now, asked.by_hand)):
             raise Refused(f'discard: {why} Allow the job more, or send {{"discard": true}}')
         job = lifecycle.observe(job, records, clock, now)
+        job = overruns.excuse(job, clock, now) if asked.discard else job
     named = set(asked.named)
     marks = {"wanted": True, "by_hand": True} if asked.by_hand else {"wanted": True}
     job = job.but(rentals=tuple(r.but(**marks) if r.id in named else r for r in job.rentals))

@@ -83,6 +83,8 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
         if line.state == "billing" and not line.missed_at:
             least -= line.rate_usd * max(tick - max(sure, line.since, opens), ZERO)
             most += line.rate_usd * (latest - tick)
+        elif line.state in ("waiting", "idle"):  # It may have got a lease since.
+            most += max(line.funded_usd - line.prior_usd - line.banked_usd, ZERO)
         elif line.state == "stopped":
             most += (line.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
 

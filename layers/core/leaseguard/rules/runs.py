@@ -126,8 +126,9 @@ def _ended(
     agents = [agent for agent in job.agents.values() if agent.rental == record.id]
     heard = (WALL_CLOCK.tick_at(agent.heard_at) - _OUTLIVES for agent in agents)
     deleted = record.seen.stopped if record.seen else None
-    until = max(min(latest, deleted + 1 if deleted else latest), start)
     sure = max(start, record.sure_until or start, *heard)
+    closed = line.closed_at if line.closed_at and line.closed_at >= sure else None
+    until = max(min([latest, *(at + 1 for at in (deleted, closed) if at)]), start)
     sure = max(min(sure, until, deleted or until), start)
 
     deadlines = (WALL_CLOCK.tick_at(agent.deadline_at) for agent in agents if agent.deadline_at)

@@ -1,15 +1,17 @@
 """The provider's bill has the last word on every run that has ended, up as well as down."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property
 from itertools import groupby
 
 from leaseguard.model.charge import EXACT, Amount, Billed, Charge, Margin, PodBills
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, format_usd, say_usd, to_usd
 from leaseguard.model.rental import Recount, Rental, RentalRecord
-from leaseguard.model.times import DAY, HOUR, WALL_CLOCK, Clock, month_of, seconds
+from leaseguard.model.times import DAY, EPOCH, HOUR, WALL_CLOCK, Clock, month_of, seconds
 from leaseguard.model.values import say_some
 from leaseguard.rules import advice, charges, meters, ranges
 from leaseguard.rules.runs import Span
@@ -19,7 +21,6 @@ HISTORY_LAG = 8 * HOUR  # RunPod promises no bound, and seven hours is the longe
 GIVE_UP_AFTER = 3 * DAY
 _DEBTS_WATCHED_FOR = 14 * DAY
 _MOST_BILL_LINES = 50_000  # The bill has no pages, and a line for each pod and hour.
-_NEARLY_ALL = Decimal("0.95")
 _CENT = Decimal("0.01")
 
 
@@ -37,48 +38,62 @@ def window_start(records: Sequence[RentalRecord], pods: int, now: datetime) -> d
     return start.replace(minute=0, second=0, microsecond=0)
 
 
-def posted_until(bills: PodBills) -> datetime | None:
-    """The bill has come to this hour, so those before it are taken to be whole."""
-    return max((hour for hours in bills.values() for hour in hours), default=None)
+@dataclass(frozen=True)
+class Bill:
+    """One answer, for the hours from `start` on."""
+
+    pods: PodBills
+    start: datetime
+    identity: str  # The key of this identity asked.
+
+    @cached_property
+    def last_hour(self) -> datetime:
+        """It has come to this hour, so those before are taken to be whole."""
+        return max((hour for hours in self.pods.values() for hour in hours), default=EPOCH)
 
 
-def by_bill(
-    record: RentalRecord,
-    hours: Mapping[datetime, Billed],
-    start: datetime,
-    posted: datetime | None,
-    now: datetime,
-) -> RentalRecord:
+def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
     """The bill may be catching up, so charges are settled in order, each once two asks agree."""
     after: list[Charge] = []
-    is_in_order, is_known = True, bool(hours or record.billed_until)
+    is_in_order = True
 
     for _, alike in groupby(record.charges, lambda charge: (charge.start, charge.settled is None)):
         group = list(alike)
         first, end = group[0].start, max(charge.end for charge in group)
-        ended_at = max(charge.ended_at for charge in group)
         if group[0].settled or end > now:
             after += group
             continue
 
-        lines = (line for hour, line in hours.items() if first <= hour < end)
+        ended_at = max(charge.ended_at for charge in group)
+        lines = (line for hour, line in bill.pods.get(record.id, {}).items() if first <= hour < end)
         billed = round(_running_usd(lines, record.seen) - _present_run(record, ended_at, end), 8)
-        least = sum((charge.counted.least_usd for charge in group), ZERO)
-        is_posted = (posted and posted >= end) or (is_known and now - ended_at >= HISTORY_LAG)
-        is_late = now - ended_at > GIVE_UP_AFTER
-        is_whole = is_posted and billed >= least * _NEARLY_ALL - _CENT / 100
-        is_final = all(charge.billed_usd == billed for charge in group) and is_in_order
+        agrees = is_in_order and all(charge.billed_usd == billed for charge in group)
 
-        if first >= start and is_final and (is_whole or (is_late and (billed > 0 or not least))):
+        if first >= bill.start and agrees and _is_whole(bill, record, group, billed, now):
             shares = _share(group, max(billed, ZERO), _ran_for_nobody(record, group))
             after += [c.but(settled=share) for c, share in zip(group, shares, strict=True)]
-        elif first < start or (is_late and not is_final) or (is_late and billed <= 0):
+        elif first < bill.start or (
+            now - ended_at > GIVE_UP_AFTER and group[0].billed_usd is not None
+        ):
             after += [charge.but(settled=charge.counted) for charge in group]
-            is_in_order = is_in_order and first < start
+            is_in_order = is_in_order and first < bill.start
         else:
             after += [charge.but(billed_usd=billed) for charge in group]
             is_in_order = False
     return record if tuple(after) == record.charges else record.but(charges=tuple(after))
+
+
+def _is_whole(
+    bill: Bill, record: RentalRecord, group: Sequence[Charge], billed: Decimal, now: datetime
+) -> bool:
+    """A bill that has nothing on a pod may be late, or another account's."""
+    age, has_pod = now - max(charge.ended_at for charge in group), record.id in bill.pods
+    has_gone_on = bill.last_hour >= max(charge.end for charge in group)
+    if billed <= 0 and any(charge.counted.least_usd for charge in group):
+        return has_pod and has_gone_on
+    if not has_pod and record.seen_with not in (None, bill.identity):
+        return age > GIVE_UP_AFTER
+    return has_gone_on or age >= (HISTORY_LAG if has_pod or record.billed_until else GIVE_UP_AFTER)
 
 
 def by_escrow(record: RentalRecord, shown: Rental | None, now: datetime) -> RentalRecord:

@@ -15,6 +15,7 @@ from leaseguard.model.values import say_some
 from leaseguard.rules import advice, closes, limits, meters, sightings
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
+_AT_A_CAP = MINUTE  # With the next tick, a person is paged within two minutes of the cap.
 _MOST_COMMANDS = 5  # the finding names the next ones once these are closed
 
 
@@ -23,7 +24,8 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
         return False
     # Many closes take longer at the provider's pace, but that is no excuse for a failure.
     pace = timedelta(0) if operation.error else limits.time_to_close(len(operation.closing))
-    return now - operation.closing_since >= CLOSE_SHOULD_TAKE + pace
+    usual = _AT_A_CAP if operation.cause == "cap" else CLOSE_SHOULD_TAKE
+    return now - operation.closing_since >= usual + pace
 
 
 def of_job(

@@ -81,8 +81,7 @@ def means(rule: TopUp, wallet_usd: Decimal, left_today: int, grants: Grants) -> 
 
 def funded(account: AkashAccount, known: Known, view: View, now: datetime) -> list[Escrow]:
     """The escrows that are claimed and billing."""
-    drift, tick = Drift(account, known, view.clock, now), Decimal(int(view.clock.tick_at(now)))
-    found = []
+    drift, found = Drift(account, known, view.clock, now), []
 
     for rental in view.rentals.values():
         meter, record = rental.meter, _record(known, rental, now)
@@ -90,7 +89,7 @@ def funded(account: AkashAccount, known: Known, view: View, now: datetime) -> li
             continue
         # A job that cannot be opened claims its rental, but its limit is unknown.
         if not (record.operation or record.job in known.damaged) and drift.is_claimed(record):
-            remaining = meter.funded - meter.owed_at(tick)
+            remaining = meter.funded - meter.owed_at(view.tick)
             found.append(Escrow(rental, known.job_of(rental.id), meter.rate, remaining))
     return found
 

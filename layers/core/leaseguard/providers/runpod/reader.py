@@ -22,6 +22,7 @@ _SKEW = 5 * SECOND
 
 class RunPod:
     def __init__(self, client: Client) -> None:
+        self.identity = client.fingerprint
         self._client = client
         self._not_pods: dict[str, Rental] | None = None
         self._queued_as: dict[str, str] = {}
@@ -45,7 +46,7 @@ class RunPod:
         )
         rentals |= {pod.id: pod for pod in pods}
         still_open = {id_: rental for id_, rental in rentals.items() if rental.state != "ended"}
-        return View(WALL_CLOCK, tick, self._client.fingerprint, still_open)
+        return View(WALL_CLOCK, tick, self.identity, still_open)
 
     def find(self, records: Collection[RentalRecord]) -> View:
         tick = _now()
@@ -56,7 +57,7 @@ class RunPod:
             answers = {id_: pod or not_pods.get(id_) for id_, pod in answers.items()}
         found = {id_: rental for id_, rental in answers.items() if rental}
         absent = frozenset(answers.keys() - found.keys())
-        return View(WALL_CLOCK, tick, self._client.fingerprint, found, absent)
+        return View(WALL_CLOCK, tick, self.identity, found, absent)
 
     def remembers(self, rental_id: str) -> bool:
         history = self._client.get(
