@@ -56,6 +56,7 @@ class Rented:
     spent: float = 0
     runs: int = 0
     arrears: float = 0
+    ran_dry: bool = False  # A late deposit would pay its arrears, so its cost is uncertain.
     spent_last_month: float = 0
     deposits: int = 0
     work: int = 0  # goes up whenever its workload writes
@@ -121,7 +122,7 @@ class Truth:
         rented.spent = spent
         if rented.account == "agents":
             owed = -float(self.world.akash.remaining(rented.id)) / 1e6 if billing else 0
-            rented.arrears = max(owed, 0)
+            rented.arrears, rented.ran_dry = max(owed, 0), rented.ran_dry or owed > 0
         if billing != was_billing and rented.wish and rented.account == "render":
             rented.wish.was_lied_about |= self.is_list_stale
         if billing and not was_billing:

@@ -61,7 +61,7 @@ class Warrants:
     def _counted(self, wish):
         """The true spend, and all that promise 3 lets the guard add to it."""
         pods = [r for r in wish.rentals if r.account == "render"]
-        unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods)
+        unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods or any(r.ran_dry for r in wish.rentals))
         if all(time.time() - r.started_at < JUST_BEGUN for r in wish.rentals if r.billing):
             unsure = max(unsure, sum(2 * r.runs * r.rate * BETWEEN_LOOKS for r in pods))
 

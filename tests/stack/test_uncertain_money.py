@@ -169,3 +169,68 @@ def test_a_lease_that_is_named_before_the_first_pass_is_not_metered_by_the_wrong
     world.batch("train", cap="2", account="agents", rentals=[dseq])
     world.run(30)
     assert (world.akash.is_open(dseq), spent(world, "train") < 1) == (True, True)
+
+
+def test_a_close_that_was_decided_in_an_outage_is_called_off_if_the_money_was_not_spent(world):
+    world.batch(cap="20")
+    pods = [world.pod(cost="2") for _ in range(10)]
+    world.passes()
+    world.runpod.faults.append(Fault(".*", Response(503, {})))
+    for pod in pods[1:]:
+        world.runpod.terminate_pod(pod)
+    world.skip(HOUR)
+    world.run(2 * MINUTE)
+    assert world.job("render-1")["state"] == "closing"
+
+    world.runpod.faults.clear()
+    world.run(3 * MINUTE)
+    assert (world.job("render-1")["state"], world.runpod.is_billing(pods[0])) == ("running", True)
+
+
+def test_it_goes_on_if_the_money_was_spent(world):
+    world.batch(cap="20")
+    pod = world.pod(cost="20")
+    world.passes()
+    world.runpod.faults.append(Fault(".*", Response(503, {})))
+    world.skip(HOUR)
+    world.run(2 * MINUTE)
+    world.runpod.faults.clear()
+    world.run(70)
+    assert not world.runpod.is_billing(pod)
+
+
+def test_the_report_says_how_much_of_a_running_job_no_read_has_proven(world):
+    world.batch(cap="500")
+    world.pod(cost="20")
+    world.passes()
+    world.skip(3 * HOUR)
+    (line,) = world.call("GET", "/report")["lines"]
+    assert (round(Decimal(line["uncertain_usd"])), line["is_final"]) == (60, False)
+
+
+def test_a_pod_that_no_read_has_priced_leaves_the_report_open_and_its_bill_pages(world):
+    world.batch(cap="5")
+    pod = world.pod()
+    world.skip(40 * MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.call("PATCH", "/jobs/render-1", {"ended": [pod]})
+    world.run(4 * MINUTE)
+    (line,) = world.call("GET", "/report")["lines"]
+    assert (line["uncertain_usd"], line["is_final"]) == (None, False)
+
+    await_the_bill(world, 12)
+    assert [event["type"] for event in world.events("job.over_cap")] == ["job.over_cap"]
+
+
+def test_a_proxys_failure_is_not_taken_for_pruned_blocks(world):
+    """The one span that would be left holds a halt, and would make blocks seem slow."""
+    dseq = world.akash.deploy(deposit=50_000_000)
+    world.service(rentals=[dseq])
+    world.akash.halt_now(7 * MINUTE)
+    world.skip(10 * MINUTE)
+    world.passes()
+    rate = world.job("agent-1")["rate_usd_per_hour"]
+
+    world.akash.faults.append(Fault(f"blocks/{world.akash.height - 1200}", Response(503, {})))
+    world.passes()
+    assert world.job("agent-1")["rate_usd_per_hour"] == rate

@@ -9,6 +9,7 @@ import typer
 
 from leaseguard.model.documents import JobStatus, SnapshotStatus
 from leaseguard.model.times import say_span
+from leaseguard.rules import stakes
 from leaseguard.rules.retention import AFTER_FINISH
 from leaseguard_cli import binding, login, losses, options, tables, waiting
 from leaseguard_cli.exits import Failed
@@ -187,5 +188,7 @@ def _why_not_paused(job: JobStatus) -> str | None:
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
     rentals = [r for r in guard.status().rentals if (r.account, r.job) == (job.account, job.id)]
     lost = losses.of_closing([each for each in rentals if each.kind != "volume"], discard, job)
+    if job.state != "paused":
+        lost.append(stakes.UNSEEN_AT_FINISH)
     kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
     return [*lost, kept] if job.snapshot else lost

@@ -23,7 +23,7 @@ from leaseguard_cli.terminal import Prose, answer, err, show
 _COLUMNS = (
     *("month", "row", "job", "tenant", "account", "state", "estimate_usd", "cap_usd", "spent_usd"),
     *("held_usd", "deposited_usd", "refunded_usd", "stopped_by", "days_covered"),
-    *("uncertain_usd", "earlier_usd", "total_usd"),
+    *("uncertain_usd", "earlier_usd", "total_usd", "is_final"),
 )
 Row = dict[str, object]
 _CENT = Decimal("0.01")
@@ -95,8 +95,15 @@ def _group_rows(report: Report) -> tuple[Sequence[str], list[Row]]:
 
 
 def _total(report: Report) -> GroupTotal:
-    summed = (name for name in GroupTotal.model_fields if name != "value")
-    return GroupTotal(value=None, **{n: sum(getattr(g, n) for g in report.groups) for n in summed})
+    groups, unsure = report.groups, [group.uncertain_usd for group in report.groups]
+    return GroupTotal(
+        value=None,
+        jobs=sum(group.jobs for group in groups),
+        spent_usd=sum((group.spent_usd for group in groups), ZERO),
+        uncertain_usd=None if None in unsure else sum(filter(None, unsure), ZERO),
+        earlier_usd=sum((group.earlier_usd for group in groups), ZERO),
+        is_final=all(group.is_final for group in groups),
+    )
 
 
 def _write_csv(columns: Sequence[str], rows: list[Row], month: str) -> None:
@@ -143,7 +150,13 @@ def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[Renderable
 
 
 def _notes(report: Report, total: GroupTotal) -> Iterator[str]:
-    if total.uncertain_usd >= _CENT:
+    if total.uncertain_usd is None:
+        unknown = say_some([line.job for line in report.lines if line.uncertain_usd is None])
+        until = "" if total.is_final else ", until the provider's bill is in"
+        yield f"The total lacks pods of {unknown} that no read has priced{until}."
+    elif total.uncertain_usd >= _CENT and total.is_final:
+        yield f"The total is final, and right to within {say_usd(total.uncertain_usd)}."
+    elif total.uncertain_usd >= _CENT:
         yield f"The provider's bill may yet move the total by up to {say_usd(total.uncertain_usd)}."
     if total.earlier_usd >= _CENT:
         yield f"Pods had cost {say_usd(total.earlier_usd)} more before their jobs took them over."

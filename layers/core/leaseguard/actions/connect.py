@@ -19,7 +19,7 @@ def connect(
 ) -> Provider:
     if account.provider == "runpod":
         return RunPod(Client(account.endpoint, secret(account.key), seconds))
-    # Heights never run backwards, unless the config now names another chain.
-    same_chain = last.identity == account.identity
     reader = ManagedAkash if account.console_key else Akash
-    return reader(account, int(last.tick) if same_chain else 0, seconds)
+    if last.identity != account.identity:
+        return reader(account, seconds=seconds)
+    return reader(account, int(last.tick), seconds, last.clock)  # Heights never run backwards.

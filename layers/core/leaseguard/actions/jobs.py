@@ -53,6 +53,7 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
         return _save(guard, None, job, asked, view, now, used), True
 
     job, is_new = until_committed(attempt)
+    until_committed(lambda: _note_first_job(guard, job.account))
     # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
     if asked.launch:
         guard.snapshot_store.put_launch(job_id, asked.launch)
@@ -171,6 +172,12 @@ def _start_again(
     return change_job(guard, job_id, decide)
 
 
+def _note_first_job(guard: Guard, account: str) -> None:
+    """Orphans are told from now on, even if the job is over before any pass has met it."""
+    if not (reading := guard.reading(account)).has_had_jobs:
+        guard.table.save(reading.but(has_had_jobs=True))
+
+
 def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:
     """An owner calls just after ending a rental, so a read now dates that end."""
     if ids and job.state not in ("closing", "finished"):
@@ -193,7 +200,8 @@ def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View
 
     new = [id_ for id_ in (*asked.rentals, *asked.ended) if not job.rental(id_)]
     view = _read_newcomers(guard, job.account, new)
-    gone = (id_ for id_ in asked.ended if view and id_ in view.absent)
+    running = {id_ for id_, each in view.rentals.items() if each.state == "billing"} if view else ()
+    gone = (id_ for id_ in asked.ended if view and id_ in new and id_ not in running)
     return asked.but(rentals=(*asked.rentals, *gone)), view
 
 
@@ -240,13 +248,21 @@ def _name(
     records = []
     for stored in observing.load_records(guard, job.account, news.named):
         if stored.job != job.id:
-            is_shown = view and stored.id in view.rentals and not stored.operation
-            record = sightings.fold(stored, view, now) if view and is_shown else stored
+            record = _as_shown(stored, view, now)
             holder = observing.holder_of(guard, record, job)
-            records.append(rentals.bind(record, job, holder, "its owner's word", now))
+            if not naming.is_spent(record, holder):
+                records.append(rentals.bind(record, job, holder, "its owner's word", now))
 
     job, records = naming.name(job, records, news, clock, now)
     return naming.expect(job, news.expect, account, now), records
+
+
+def _as_shown(record: RentalRecord, view: View | None, now: datetime) -> RentalRecord:
+    """One that no read has ever shown gets its time to appear."""
+    if view is None or record.operation:
+        return record
+    is_gone = record.seen is not None and record.id in view.absent
+    return sightings.fold(record, view, now) if is_gone or record.id in view.rentals else record
 
 
 def _clock(guard: Guard, job: Job, view: View | None) -> Clock:

@@ -96,8 +96,9 @@ def record_reading(guard: Guard, reading: Reading) -> Reading | None:
         return None
     if stored.identity == reading.identity and stored.tick > reading.tick:
         return None
+    has_had_jobs = reading.has_had_jobs or stored.has_had_jobs
     try:
-        return guard.table.save(reading.but(revision=stored.revision))
+        return guard.table.save(reading.but(revision=stored.revision, has_had_jobs=has_had_jobs))
     except Conflict:
         return None
 

@@ -1,10 +1,10 @@
 """The steps of the pause workflow: the one road to closing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from typing import NamedTuple
 
 from leaseguard.actions import leaks, observing, snapshotting, steps, transactions
 from leaseguard.actions.closing import send_closes
@@ -25,6 +25,11 @@ _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
 _NEXT_BLOCK = 6 * SECOND
 _JUST_READ = 2 * SECOND
+
+
+class _Basis(NamedTuple):
+    clock: Clock
+    is_unread: bool = False
 
 
 def recheck(guard: Guard, ticket: Ticket) -> Next:
@@ -71,8 +76,9 @@ def claim(guard: Guard, ticket: Ticket) -> Next:
     subject: Job | RentalRecord | None
     if ticket.job is None:
         subject = _claim_rental(guard, ticket)
-    elif clock := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
-        subject = steps.change(guard, ticket, lambda job, _, now: closes.claim(job, clock, now))
+    elif basis := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
+        decide = partial(closes.claim, clock=basis.clock, is_unread=basis.is_unread)
+        subject = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
     else:
         return then("wait", utcnow() + _NEXT_BLOCK)
 
@@ -146,29 +152,36 @@ def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
 
 def _on_a_fresh_read(
     guard: Guard, ticket: Ticket, due_at: Callable[[Plan], datetime | None]
-) -> Clock | None:
-    """The clock to act by. None if the limit rests on blocks that no read has shown.
+) -> _Basis | None:
+    """What to act by. None if the limit rests on blocks that no read has shown.
 
     If the read fails, a limit holds all the same. Not so on a chain, where no block means no rent.
     """
     job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
     operation = steps.operation_of(job, ticket)
-    if not (operation and operation.cause in LIMITS and job.billing) or job.state == "closing":
-        return reading.billing_clock
+    is_settled = job.state == "closing" and not (operation and operation.is_unread)
+    if is_settled or not (operation and operation.cause in LIMITS and job.billing):
+        return _Basis(reading.billing_clock)
 
-    clock, read_at = reading.clock, reading.read_at or EPOCH
-    if utcnow() - read_at > _JUST_READ or reading.error:
-        with suppress(RemoteError):
-            ids = [rental.id for rental in job.billing]
-            clock = observing.refresh(guard, job.account, job, ids).clock
+    basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH
+    if utcnow() - read_at > _JUST_READ or reading.error or operation.is_unread:
+        ids = [rental.id for rental in job.billing]
+        try:
+            basis = _Basis(observing.refresh(guard, job.account, job, ids).clock)
+        except RemoteError:
+            basis = _Basis(reading.clock, is_unread=True)
         job = load_job(guard, job.id)
-    if job.provider != "akash" or snapshots.is_safe_to_close(job, utcnow()):
-        return clock
+    if (
+        job.provider != "akash"
+        or job.state == "closing"
+        or snapshots.is_safe_to_close(job, utcnow())
+    ):
+        return basis
 
-    clock = clock.but(at=max(clock.at, utcnow() - clock.span_of(Decimal(2))))
+    clock = basis.clock.halted_until(utcnow() - basis.clock.span_of(Decimal(2)))
     plan = limits.plan(job, clock, utcnow())
     at = due_at(plan) if plan else None
-    return clock if at is None or at <= utcnow() + timers.EARLY else None
+    return basis._replace(clock=clock) if at is None or at <= utcnow() + timers.EARLY else None
 
 
 def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:

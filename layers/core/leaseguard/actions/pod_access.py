@@ -15,7 +15,7 @@ from leaseguard.model.money import format_usd
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
-from leaseguard.rules import agents, archives, limits, naming, saves
+from leaseguard.rules import agents, archives, limits, naming, restores, saves
 from leaseguard.services.snapshot_store import MANIFEST
 
 _READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
@@ -58,18 +58,20 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
         is_unseen = agents.is_worth_a_read(job, said)
-        return agents.hear(job, said, held, clock, now)
+        return agents.hear(job, said, held, clock, now, came_used=_came_used(guard, job, said))
 
     job = change_job(guard, job_id, hear)
     if is_unseen:
         job = _read_rental(guard, job, said.rental)
     if said.rental in job.released:
         return agents.STAND_DOWN
-    orders = agents.orders(job, said, held, guard.clock(job.account), utcnow())
-    if job.provider == "runpod" and not job.is_billing(said.rental):
-        record = guard.table.get(RentalRecord, job.account, said.rental)
-        if record and naming.lacked_the_mark(record, job):
-            orders = orders.but(deadline=agents.PUT_OFF)
+
+    record = None if job.is_billing(said.rental) else _record_of(guard, job, said)
+    holder = observing.holder_of(guard, record, job) if record else None
+    is_taken = holder is not None and holder.state != "finished"
+    orders = agents.orders(job, said, held, guard.clock(job.account), utcnow(), is_taken=is_taken)
+    if record and not is_taken and naming.lacked_the_mark(record, job):
+        orders = orders.but(deadline=agents.PUT_OFF)
     if (restore := agents.restore(job, said, utcnow())) is None:
         return orders
     (snapshot, archive), store = restore.source, guard.snapshot_store
@@ -84,6 +86,18 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
             manifest_sha256=str(archive.manifest_sha256),
         )
     )
+
+
+def _record_of(guard: Guard, job: Job, said: Report) -> RentalRecord | None:
+    return guard.table.get(RentalRecord, job.account, said.rental)
+
+
+def _came_used(guard: Guard, job: Job, said: Report) -> bool:
+    """A pod is restored only once a read has shown it. A lease cannot wait until it is named."""
+    if job.provider != "akash" or said.key in job.agents or job.rental(said.rental):
+        return False
+    record, reading = _record_of(guard, job, said), guard.reading(job.account)
+    return restores.may_hold_other_work(record, reading, utcnow())
 
 
 def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:

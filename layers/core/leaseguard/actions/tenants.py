@@ -27,8 +27,12 @@ def month_lines(
     """
     unfinished = guard.table.shelved(Job, "jobs")
     jobs = [job for job in unfinished if tenant_id in (None, job.tenant)]
-    clocks = {account: guard.clock(account) for account in {job.account for job in jobs}}
-    live = (line for job in jobs for line in tenants.lines(job, clocks[job.account], utcnow()))
+    readings = map(guard.reading, {job.account for job in jobs})
+    read = {each.account: (each.billing_clock, each.listed_until) for each in readings}
+    live: list[Line] = []
+    for job in jobs:
+        clock, listed_until = read[job.account]
+        live += tenants.lines(job, clock, utcnow(), listed_until)
     stored = guard.table.under(Line, month, *filter(None, [tenant_id]))
     by_job = {line.job: line for line in (*live, *stored) if line.month == month}
     lines = sorted(by_job.values(), key=lambda line: (line.tenant, line.job))

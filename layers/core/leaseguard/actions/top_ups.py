@@ -80,7 +80,7 @@ def _reckon(
     grants: Grants,
     earlier: View,
 ) -> tuple[View, list[top_ups.Need], top_ups.Means]:
-    chain = Akash(account, max(ledger.settled_height, int(earlier.tick)))
+    chain = Akash(account, max(ledger.settled_height, int(earlier.tick)), earlier=earlier.clock)
     view, wallet_usd = chain.look(), chain.funds().balance_usd or ZERO
     low = _needs(account, rule, known, view)
     # The index may lag: a job may have taken the rental since, or had its cap lowered.

@@ -51,7 +51,7 @@ class Reading(Record):
         if self.clock == WALL_CLOCK or self.error is None or self.tried_at is None:
             return self.clock
         has_halted = self.tried_at - self.clock.at > HALTED_AFTER
-        return self.clock.but(at=self.tried_at) if has_halted else self.clock
+        return self.clock.halted_until(self.tried_at) if has_halted else self.clock
 
 
 class InventoryReport(Value):

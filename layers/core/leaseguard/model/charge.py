@@ -19,6 +19,7 @@ class Margin(Value):
     above_usd: Decimal = ZERO
     brief_usd: Decimal = ZERO  # This much of both lies between two looks, and not in an outage.
     unpriced: int = 0  # While any part has no known price, `above_usd` is only a guess.
+    pending: int = 0  # The bill has yet to be read for this many parts.
 
     @property
     def width_usd(self) -> Decimal:
@@ -38,6 +39,13 @@ class Amount(Value):
     @property
     def least_usd(self) -> Decimal:
         return self.usd - self.margin.below_usd
+
+    def moved(self, usd: Decimal) -> Self:
+        """Another estimate within the same range."""
+        below, above = self.margin.below_usd + usd, self.margin.above_usd - usd
+        return self.but(
+            usd=self.usd + usd, margin=self.margin.but(below_usd=below, above_usd=above)
+        )
 
 
 class Charge(Value):

@@ -268,7 +268,8 @@ class LineStatus(Document):
     deposited_usd: Usd
     refunded_usd: Usd
     stopped_by: str | None
-    uncertain_usd: Usd = ZERO  # The bill may yet move `spent_usd` by up to this much.
+    uncertain_usd: Usd | None = ZERO  # The truth is within this of `spent_usd`. Null: no bound.
+    is_final: bool = False  # Neither a read nor the bill has more to tell.
     earlier_usd: Usd = ZERO  # Its pods had cost this before they were its own.
     labels: dict[str, str] = Field(default_factory=dict)
 
@@ -296,8 +297,9 @@ class GroupTotal(Document):
     value: str | None  # null: the jobs that lack the label
     jobs: int
     spent_usd: Usd
-    uncertain_usd: Usd
+    uncertain_usd: Usd | None
     earlier_usd: Usd
+    is_final: bool
 
 
 class TenantTotal(Document):

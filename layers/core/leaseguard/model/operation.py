@@ -38,6 +38,7 @@ class Operation(Value):
     warrant: Warrant | None = None
     closing: tuple[str, ...] = ()  # rental ids, fixed at the point of no return
     closing_since: datetime | None = None
+    is_unread: bool = False  # The read before its point of no return failed, and none has since.
     error: str | None = None  # of the last try to close
     key_refused: bool = False  # That try failed for its key.
 

@@ -159,6 +159,7 @@ class RentalRecord(Subject):
     seen_with: str | None = None  # the identity that last saw it
     as_of: Decimal = ZERO  # tick of the read that last changed it
     sure_until: Decimal | None = None  # A read last showed it then as it was before that change.
+    ended_between: tuple[Decimal, Decimal] | None = None  # A pod's last run ended in these ticks.
     is_listed: bool = True  # Each pass looks for it. One that a call found waits for the first.
     by_call: bool = False  # A call's read found that change.
     charges: tuple[Charge, ...] = ()  # The bill has yet to settle these, the oldest first.

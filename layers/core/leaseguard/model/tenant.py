@@ -50,6 +50,7 @@ class Line(Record):
     priced: bool = True  # False: it has also spent what has no dollar price
     spent_usd: Decimal
     margin: Margin = EXACT
+    is_open: bool = False  # Its job may yet spend in this month, or has a run that is unread.
     earlier_usd: Decimal = ZERO
     labels: dict[str, str] = Field(default_factory=dict)
     held_usd: Decimal

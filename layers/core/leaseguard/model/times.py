@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
@@ -18,6 +18,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?([dhms]) ?"
 _LONGEST = 3650 * DAY
+_MONTHS_KEPT = 24
 _HORIZON = 100 * 365 * 86400  # seconds; a tiny rate must not overflow the calendar
 
 
@@ -90,6 +91,10 @@ def next_month(at: datetime) -> datetime:
     return datetime(at.year + at.month // 12, at.month % 12 + 1, 1, tzinfo=UTC)
 
 
+def month_start(at: datetime) -> datetime:
+    return at.astimezone(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+
+
 class Clock(Value):
     """What a provider bills by: blocks on Akash, seconds on RunPod. Both are "ticks".
 
@@ -99,6 +104,7 @@ class Clock(Value):
     tick: Decimal
     at: datetime
     seconds_per_tick: Decimal
+    months: tuple[tuple[datetime, Decimal], ...] = ()  # Each began at this tick.
 
     def tick_at(self, at: datetime) -> Decimal:
         return self.tick + self.ticks_in(at - self.at)
@@ -115,6 +121,28 @@ class Clock(Value):
 
     def hourly(self, per_tick: Decimal) -> Decimal:
         return per_tick * 3600 / self.seconds_per_tick
+
+    def first_tick(self, month: datetime) -> Decimal:
+        return next((tick for at, tick in self.months if at == month), self.tick_at(month))
+
+    def month_at(self, tick: Decimal) -> datetime:
+        month = month_start(self.time_at(tick))
+        if tick < self.first_tick(month):
+            return month_start(month - DAY)
+        return next_month(month) if tick >= self.first_tick(next_month(month)) else month
+
+    def after(self, earlier: Self | None) -> Self:
+        """It keeps where months began, or a halt would move rent from one into the next."""
+        earlier = earlier or self
+        first = month_start(earlier.at)
+        months = dict(earlier.months) | {first: earlier.first_tick(first)}
+        while (first := next_month(first)) <= self.at:
+            share = seconds(first - earlier.at) / seconds(self.at - earlier.at)
+            months[first] = round(earlier.tick + share * (self.tick - earlier.tick), 3)
+        return self.but(months=tuple(sorted(months.items()))[-_MONTHS_KEPT:])
+
+    def halted_until(self, at: datetime) -> Self:
+        return self.but(at=at).after(self) if at > self.at else self
 
 
 WALL_CLOCK = Clock(tick=Decimal(0), at=EPOCH, seconds_per_tick=Decimal(1))

@@ -35,9 +35,11 @@ class Restore(NamedTuple):
     paths: tuple[str, ...]
 
 
-def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Job:
+def hear(
+    job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, came_used: bool = False
+) -> Job:
     before = job.agents.get(report.key)
-    job = job.with_agent(before or _first_heard(job, report, now))
+    job = job.with_agent(before or _first_heard(job, report, now).but(came_used=came_used))
     if job.paths:
         job = _hear_member(job, report, before, clock, now)
     deadline = _deadline_at(job, report.rental, held, clock, now)
@@ -54,18 +56,22 @@ def hear(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> J
     return job.telling("agent_heard", now, f"The agent of {seen} has reported.")
 
 
-def orders(job: Job, report: Report, held: bool, clock: Clock, now: datetime) -> Orders:
+def orders(
+    job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, is_taken: bool = False
+) -> Orders:
+    """A rental that another job has taken is under that job's limits alone."""
     agent, rental = job.agents[report.key], job.rental(report.rental)
-    deadline = None
+    deadline = STAND_DOWN.deadline if is_taken else None
     if rental and rental.state == "billing" and job.provider == "runpod":
         at = _deadline_at(job, report.rental, held, clock, now)
         deadline = Deadline(
             in_seconds=None if at is None else (at - now).total_seconds(),
             ending="stop" if rental.has_disk else "terminate",
         )
-    is_barred = not held and _is_barred(job, report, clock, now)
+    is_barred = not (held or is_taken) and _is_barred(job, report, clock, now)
     if is_barred and job.provider == "runpod":
-        may_erase = job.limit_wins and not (rental and rental.has_disk)
+        is_diskless = rental is not None and rental.kind == "pod" and not rental.has_disk
+        may_erase = job.limit_wins and is_diskless
         deadline = Deadline(in_seconds=0, ending="terminate" if may_erase else "stop")
 
     snapshot = _snapshot_order(job, report, clock, now)

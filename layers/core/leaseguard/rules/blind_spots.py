@@ -63,8 +63,9 @@ def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
 def _say_blindness(reading: Reading, account: Account) -> str:
     if account.provider == "runpod" and account.write_key and reading.refused:
         return (
-            "While its write key works, the guard reads pods with that, so jobs' limits still "
-            "hold. Orphans, losses, credit and the day's spend are not watched meanwhile."
+            "The guard tries to read pods with the write key, so jobs' limits still hold unless "
+            "`cannot_close` is open too. Orphans, losses, credit and the day's spend are not "
+            "watched meanwhile."
         )
     caps = "No cap is kept without a read of the chain. " * (account.provider == "akash")
     return f"{caps}Losses and new rentals go unseen meanwhile."

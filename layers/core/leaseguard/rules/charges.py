@@ -37,6 +37,7 @@ def of(job_id: str, span: Span) -> Iterator[Charge]:
             above_usd=above,
             brief_usd=below + above if span.is_brief else ZERO,
             unpriced=int(not span.is_priced),
+            pending=int(bool(below or above or not span.is_priced)),
         )
         yield Charge(
             job=job_id,
@@ -50,7 +51,7 @@ def of(job_id: str, span: Span) -> Iterator[Charge]:
 
 def for_debt(job_id: str, usd: Decimal, at: datetime) -> Charge:
     """An escrow that ran dry pays its arrears if anybody deposits into it later."""
-    counted = Amount(margin=Margin(above_usd=round(usd, _PLACES)))
+    counted = Amount(margin=Margin(above_usd=round(usd, _PLACES), pending=1))
     return Charge(job=job_id, start=at, ended_at=at, counted=counted)
 
 
@@ -65,7 +66,8 @@ def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool
     """The job with their margins. A member of a cluster has no bill, so its margins stay."""
     for charge in charges:
         if charge.use == "counted":
-            job = widen(job, month_of(charge.start), charge.counted.margin)
+            margin = charge.counted.margin
+            job = widen(job, month_of(charge.start), margin if is_billed else margin.but(pending=0))
     new = ((rental_id, charge) for charge in charges if is_billed)
     return job.but(new_charges=(*job.new_charges, *new)) if charges else job
 

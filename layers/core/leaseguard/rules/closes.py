@@ -19,14 +19,18 @@ from leaseguard.rules.job_states import Trigger, move
 S = TypeVar("S", Job, RentalRecord)
 
 
-def claim(job: Job, clock: Clock, now: datetime) -> Job:
+def claim(job: Job, clock: Clock, now: datetime, *, is_unread: bool = False) -> Job:
     """The point of no return, if a warrant still holds: it fixes which rentals will be closed."""
     job = timers.arm(job, clock, now)
     operation, allowed = job.operation, timers.warrant(job, clock, now)
     if operation is None or allowed is None:
         return job
+    if job.state == "closing" and operation.is_unread and not is_unread:
+        return _judge_again(job, operation, clock, now)
     if job.state == "closing":
         return _widen(job, operation, clock, now)
+
+    operation = operation.but(is_unread=is_unread)
     if allowed == "verified":
         # Any other may have begun to run since the last read, and is not in the snapshot.
         rentals = [rental for rental in job.open_rentals if rental.state in ("billing", "idle")]
@@ -47,6 +51,17 @@ def claim(job: Job, clock: Clock, now: datetime) -> Job:
     ids, stake = [rental.id for rental in rentals], stakes.of_job(job, rentals, "close")
     job = start(job, operation, allowed, ids, now)
     return move(job, trigger, reason, clock, now, stake=stake, rentals=list(ids), warrant=allowed)
+
+
+def _judge_again(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
+    """An outage that hid its rentals has also kept them from being closed. Now they can be seen."""
+    plan = limits.plan(job, clock, now)
+    is_due = plan is not None and (plan.acts_at or now) <= now + timers.RAISED_BY
+    if is_due or not job.billing or any(rental.closed_at for rental in job.billing):
+        return job.but(operation=operation.but(is_unread=False))
+
+    reason = "the provider can be read again, and shows that it has not reached its limit"
+    return move(job.but(operation=None), "others_run_on", reason, clock, now)
 
 
 def start(job: Job, operation: Operation, allowed: Warrant, ids: list[str], now: datetime) -> Job:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import NOT_ASKED, Counted, Meter, Rental, RentalRecord
-from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, next_month
+from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
 from leaseguard.rules import charges, runs
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
@@ -47,6 +47,17 @@ def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
     return add(job.banked_usd, parts)
 
 
+def unread_by_month(
+    job: Job, clock: Clock, now: datetime, listed_until: Decimal
+) -> dict[str, Decimal]:
+    """The rent of its running rentals that no read has proven."""
+    parts: list[tuple[str, Decimal]] = []
+    for line in job.billing:
+        sure = paid_until(line, listed_until if line.seen_until is None else line.seen_until)
+        parts += _split(line.but(since=max(line.since, sure)), clock, clock.tick_at(now))
+    return add({}, parts)
+
+
 def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
     """The best estimate: of its whole life for a batch, and of this UTC month for a service."""
     month, opens, tick = _month_so_far(clock, now)
@@ -67,8 +78,7 @@ def counts_from(job: Job, clock: Clock, now: datetime) -> Decimal:
 @functools.lru_cache(maxsize=32)
 def _month_so_far(clock: Clock, now: datetime) -> tuple[str, Decimal, Decimal]:
     """Its name, and its first and present ticks: the same for every job of a pass."""
-    opened = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    return month_of(now), clock.tick_at(opened), clock.tick_at(now)
+    return month_of(now), clock.first_tick(month_start(now)), clock.tick_at(now)
 
 
 def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
@@ -88,7 +98,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
             job, old.but(kind="volume", state="ended", reason="a volume is not metered"), []
         )
 
-    if record.counted and old.state in ("named", "ended") and seen.state != "ended":
+    is_back = old.state == "ended" and seen.state != "ended"
+    if record.counted and (old.state == "named" or is_back):
         old = _take_over(old, record.counted)
     if seen.kind == "pod":
         spans = list(runs.over(job, old, record, tick))
@@ -124,7 +135,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if correction := _correction(new, seen):
         # What a rental had spent before we met it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None and not record.counted
-        month = month_of(clock.time_at(seen.created or ZERO) if first_sight else now)
+        month = month_of(clock.month_at(seen.created or ZERO) if first_sight else now)
         banked.append((month, correction))
         new = new.but(banked_usd=new.banked_usd + correction)
     job, new = _follow_escrow(job, new, record, seen, month_of(now))
@@ -293,11 +304,12 @@ def add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict
 
 def _split(rental: JobRental, clock: Clock, until: Decimal) -> Iterator[tuple[str, Decimal]]:
     """Its spend from `since` to `until`, month by month."""
-    start, at = rental.since, clock.time_at(rental.since)
+    start = rental.since
     while rental.rate_usd and start < until:
-        end = min(clock.tick_at(next_month(at)), until)
-        yield month_of(at), rental.rate_usd * (end - start)
-        start, at = end, next_month(at)
+        month = clock.month_at(start)
+        end = min(clock.first_tick(next_month(month)), until)
+        yield month_of(month), rental.rate_usd * (end - start)
+        start = end
 
 
 def _with(job: Job, rental: JobRental, banked: list[tuple[str, Decimal]]) -> Job:

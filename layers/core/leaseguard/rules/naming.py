@@ -42,14 +42,25 @@ def name(
     return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
 
 
+def is_spent(record: RentalRecord, holder: Job | None) -> bool:
+    """Whether it is a deployment that a finished job has closed and counted."""
+    is_closed = record.seen is not None and record.seen.kind == "deployment" and not record.is_open
+    return is_closed and record.job is not None and (holder is None or holder.state == "finished")
+
+
 def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
-    """What to tell an owner who has named pods that ran before they were the job's."""
-    return [
-        f"{record} counts from {say_time(max(charge.ended_at for charge in earlier))}. What it "
-        "cost before does not count against the cap. The report shows that, once it is billed."
-        for record in records
-        if (earlier := [c for c in record.charges if (c.job, c.use) == (job.id, "earlier")])
-    ]
+    """What to tell an owner who has named rentals that ran before they were the job's."""
+    said = []
+    for record in records:
+        if record.job not in (None, job.id):
+            said.append(f"{record} is closed, and its cost stays with job {record.job}.")
+        elif earlier := [c for c in record.charges if (c.job, c.use) == (job.id, "earlier")]:
+            said.append(
+                f"{record} counts from {say_time(max(charge.ended_at for charge in earlier))}. "
+                "What it cost before does not count against the cap. The report shows that, once "
+                "it is billed."
+            )
+    return said
 
 
 def lacked_the_mark(record: RentalRecord, job: Job) -> bool:

@@ -10,7 +10,8 @@ from leaseguard.rules import advice, limits, ranges
 
 def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     """For a job whose rentals have ended. Until then, its close or `uncertain_spend` pages."""
-    if job.billing or job.cap_usd is None or not (before.billing or job.new_charges):
+    is_news = before.billing or job.new_charges or job.banked_usd != before.banked_usd
+    if job.billing or job.cap_usd is None or not is_news:
         return job
     if ranges.most_usd(job, clock, now) <= job.cap_usd:
         return job.but(passed_cap_usd=None) if job.passed_cap_usd else job

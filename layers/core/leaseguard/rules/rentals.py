@@ -123,7 +123,7 @@ def settle(record: RentalRecord, now: datetime) -> RentalRecord:
         "closed",
         now,
         f"{record} is closed.{kept}{refunded}",
-        alert="normal" if operation.cause in ("orphan", "locked_deposit") else "none",
+        alert="normal" if operation.cause in ("orphan", "locked_deposit", "finish") else "none",
         cause=operation.cause,
         refund=record.refund.model_dump(mode="json") if record.refund else None,
     )

@@ -23,8 +23,10 @@ def days_of(month: str, now: datetime) -> list[date]:
 
 def line_status(line: Line) -> LineStatus:
     spent = line.spent_usd if line.priced else None
-    shown = {"tenant": line.tenant or None, "spent_usd": spent, "uncertain_usd": _uncertain(line)}
-    return LineStatus(**dict(line) | shown)
+    shown = {"tenant": line.tenant or None, "spent_usd": spent}
+    return LineStatus(
+        **dict(line) | shown, uncertain_usd=_uncertain([line]), is_final=_is_final(line)
+    )
 
 
 def value_of(line: Line, label: str) -> str | None:
@@ -42,15 +44,22 @@ def group_totals(lines: Iterable[Line], label: str) -> list[GroupTotal]:
             value=value,
             jobs=len(own),
             spent_usd=sum((line.spent_usd for line in own), ZERO),
-            uncertain_usd=sum(map(_uncertain, own), ZERO),
+            uncertain_usd=_uncertain(own),
+            is_final=all(map(_is_final, own)),
             earlier_usd=sum((line.earlier_usd for line in own), ZERO),
         )
         for value, own in sorted(by_value.items(), key=lambda pair: (pair[0] is None, pair[0]))
     ]
 
 
-def _uncertain(line: Line) -> Decimal:
-    return max(line.margin.below_usd, line.margin.above_usd)
+def _uncertain(lines: Sequence[Line]) -> Decimal | None:
+    if any(line.margin.unpriced for line in lines):
+        return None
+    return sum((max(line.margin.below_usd, line.margin.above_usd) for line in lines), ZERO)
+
+
+def _is_final(line: Line) -> bool:
+    return not (line.is_open or line.margin.pending)
 
 
 def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:

@@ -5,9 +5,11 @@ An agent asks for its archive whenever it boots. `hook_restores` has the same fo
 
 from datetime import datetime, timedelta
 
+from leaseguard.model.account import Reading
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
 from leaseguard.model.event import Alert
 from leaseguard.model.job import Job, JobRental
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.snapshot import MAIN, Snapshot
 from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
 from leaseguard.rules import advice, archives, members, saves
@@ -69,13 +71,21 @@ def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
         return False
     if rental and is_rolled_back(job, rental) and not agent.restored:
         return True
-    if agent.has_run or (rental and (rental.has_volume or rental.came_used)):
+    if agent.has_run or agent.came_used or (rental and (rental.has_volume or rental.came_used)):
         return False
     if resume and (resume.way != "owner" or rental is None):
         return True
     since = rental.running_since if rental else None
     is_worked_on = (agent.boot_since or now) - (since or now) > WORKED_ON_AFTER
     return not (is_worked_on or (rental and rental.by_hand and not job.closed_over))
+
+
+def may_hold_other_work(record: RentalRecord | None, reading: Reading, now: datetime) -> bool:
+    """For a lease that is not the job's. One that fresh passes have not met is new."""
+    if record is None or record.seen is None:
+        return not reading.is_fresh(now) or bool(record and record.job)
+    started_at = reading.clock.time_at(record.seen.started) if record.seen.started else now
+    return record.job is not None or now - started_at > WORKED_ON_AFTER
 
 
 def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> Job:

@@ -63,16 +63,14 @@ def over(job: Job, line: JobRental, record: RentalRecord, tick: Decimal) -> Iter
         return
 
     if line.kind != "pod":
-        yield from _before_first_sight(job, record, seen, rate, latest)
-        if not _is_own(job, record, seen):
-            return
+        yield from _until_first_sight(job, line, record, seen, rate, latest)
     elif line.state == "billing":
         yield _ended(job, line, record, line.since, seen.started if has_restarted else latest, rate)
     elif line.state == "stopped" and (has_restarted or seen.state == "ended"):
         until = seen.started if has_restarted else latest
         yield _possible(max(min(record.sure_until or ZERO, until), line.since), until, rate)
 
-    if has_restarted and seen.state != "billing":
+    if line.kind == "pod" and has_restarted and seen.state != "billing":
         yield _ended(job, line, record, max(seen.started, line.since), latest, rate)
     if record.id in job.released and line.state != "ended":
         yield _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
@@ -89,7 +87,7 @@ def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
 
 
 def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:
-    """Whether all its runs are the job's. Any other pod counts from its last start."""
+    """Whether all its runs are the job's."""
     is_younger = (seen.created or ZERO) >= WALL_CLOCK.tick_at(job.created_at) - _SKEW
     return (is_younger or seen.marker == job.id) and not _had_a_job(record)
 
@@ -98,22 +96,36 @@ def _had_a_job(record: RentalRecord) -> bool:
     return bool(record.charges or record.billed_until or record.counted)
 
 
-def _before_first_sight(
-    job: Job, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
+def _until_first_sight(
+    job: Job, line: JobRental, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
 ) -> Iterator[Span]:
-    is_own = _is_own(job, record, seen)
-    until = (seen.started or latest) if is_own or seen.state == "billing" else latest
-    if seen.created is None or until - seen.created <= _SKEW or record.counted:
-        return
+    """A last run that is over is the job's if it began in the job's time, and in no other's."""
+    started, (sure, ended) = seen.started or latest, record.ended_between or (None, latest)
+    is_own, taken = _is_own(job, record, seen), _counted_until(record)
+    opens = max(WALL_CLOCK.tick_at(job.created_at) - _SKEW, taken)
+    has_last_run = is_own or seen.state == "billing" or started >= opens
 
-    if is_own:
-        yield _possible(seen.created, until, rate)
-    elif _had_a_job(record):
-        yield _possible(max(seen.created, until - until % HOUR), until, rate)._replace(
-            use="outside"
-        )
-    else:
-        yield _possible(seen.created, until, rate)._replace(use="earlier")
+    until = started if has_last_run else ended
+    if seen.created is not None and until - seen.created > _SKEW and not record.counted:
+        if _had_a_job(record):
+            since = max(seen.created, until - until % HOUR, taken)
+            yield _possible(since, until, rate)._replace(use="outside")
+        else:
+            yield _possible(seen.created, until, rate)._replace(
+                use="counted" if is_own else "earlier"
+            )
+
+    if has_last_run and seen.state != "billing":
+        then = record.but(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
+        yield _ended(job, line, then, max(started, line.since), ended, rate)
+    if seen.state == "ended" and seen.run_rate_usd:  # It was last seen stopped, and may have run.
+        yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
+
+
+def _counted_until(record: RentalRecord) -> Decimal:
+    """Other jobs have counted it up to this tick."""
+    ends = [record.billed_until, *(c.ended_at for c in record.charges if c.use == "counted")]
+    return max(map(WALL_CLOCK.tick_at, filter(None, ends)), default=ZERO)
 
 
 def _possible(start: Decimal, until: Decimal, rate: Decimal) -> Span:

@@ -13,7 +13,7 @@ from leaseguard.model.money import ZERO, format_usd, say_usd, to_usd
 from leaseguard.model.rental import Recount, Rental, RentalRecord
 from leaseguard.model.times import DAY, EPOCH, HOUR, WALL_CLOCK, Clock, month_of, seconds
 from leaseguard.model.values import say_some
-from leaseguard.rules import advice, charges, meters, ranges
+from leaseguard.rules import advice, charges, meters, overruns, ranges
 from leaseguard.rules.runs import Span
 
 ASK_EVERY = HOUR
@@ -121,7 +121,8 @@ def take_over(
         left = tuple(charge for charge in record.charges if charge not in own)
         ends = [*(charge.end for charge in own), *filter(None, [record.billed_until])]
         after.append(record.but(charges=left, billed_until=max(ends, default=None)))
-    return _tell(job, before, [record.id for record in records], clock, now), after
+    job = _tell(job, before, [record.id for record in records], clock, now)
+    return overruns.tell(job, before, clock, now), after
 
 
 def adopt(job: Job, recount: Recount) -> Job:
@@ -173,7 +174,22 @@ def _share(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list
         least = min(sure + max(extra - others, ZERO), most)
         usd = most if charge.use == "earlier" else min(max(charge.counted.usd, least), most)
         shares.append(Amount(usd=usd, margin=Margin(below_usd=usd - least, above_usd=most - usd)))
-    return shares
+    is_all_counted = not has_stranger and all(charge.use != "earlier" for charge in group)
+    return _to_sum(group, shares, billed) if is_all_counted else shares
+
+
+def _to_sum(group: Sequence[Charge], shares: list[Amount], billed: Decimal) -> list[Amount]:
+    """The jobs' estimates move within their ranges, so that together they come to the bill."""
+    pairs = [(charge.use == "counted", share) for charge, share in zip(group, shares, strict=True)]
+    gap = billed - sum(share.usd for is_counted, share in pairs if is_counted)
+    rooms = [
+        is_counted * (share.margin.above_usd if gap > 0 else share.margin.below_usd)
+        for is_counted, share in pairs
+    ]
+    if not 0 < abs(gap) <= sum(rooms):  # The rest ran for no job.
+        return shares
+    moves = (round(gap * room / sum(rooms), 10) for room in rooms)
+    return [share.moved(usd) for share, usd in zip(shares, moves, strict=True)]
 
 
 def _book(job: Job, rental_id: str, charge: Charge, settled: Amount) -> Job:
@@ -183,7 +199,8 @@ def _book(job: Job, rental_id: str, charge: Charge, settled: Amount) -> Job:
     if charge.use != "counted":
         return job
 
-    job = charges.widen(charges.widen(job, month, charge.counted.margin, -1), month, settled.margin)
+    job = charges.widen(job, month, charge.counted.margin, -1)
+    job = charges.widen(job, month, settled.margin.but(pending=0))
     return meters.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)
 
 

@@ -135,6 +135,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         return record
 
     record = record.but(
+        ended_between=_ended_between(record, seen, view, now),
         sure_until=last_shown(record, view) if before else None,
         is_listed=is_listed,
         by_call=view.source == "call",
@@ -159,6 +160,19 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         tick=str(view.tick),
     )
     return _tell_loss(record, before, seen, now) if before else record
+
+
+def _ended_between(
+    record: RentalRecord, seen: Rental, view: View, now: datetime
+) -> tuple[Decimal, Decimal] | None:
+    """It is kept for a job that names the pod only later."""
+    if seen.kind != "pod" or seen.state == "billing" or seen.started is None:
+        return None
+    if record.seen is None or record.seen.started != seen.started:
+        return seen.started, view.clock.tick_at(now)
+    if record.seen.state == "billing":
+        return last_shown(record, view), view.clock.tick_at(now)
+    return record.ended_between
 
 
 def may_be_for_credit(known: Known, view: View) -> bool:

@@ -148,6 +148,10 @@ def close_takes_discard(rental: Holding, job: Job | None) -> bool:
     return rental.state == "billing" and not rental.can_stop and holds_state
 
 
+UNSEEN_AT_FINISH = (
+    "A pod that has just been launched for it, and is not listed here, is ended too. That erases "
+    "all its files but those on a volume."
+)
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
 _ANY_RENTAL = {
     "akash": "its deployment will be closed, which erases all its files.",

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.model.charge import EXACT
+from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import RESTING, Job
@@ -194,13 +194,16 @@ def _exchange(books: Booking, old: Booking, new: Booking) -> Booking:
     )
 
 
-def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
+def lines(job: Job, clock: Clock, now: datetime, listed_until: Decimal = ZERO) -> Iterator[Line]:
     """One for each month in which it was admitted, moved money, or now holds some."""
+    unread = meters.unread_by_month(job, clock, now, listed_until)
+    unseen = sum(rental.state == "named" for rental in job.rentals)
     spent, this_month = meters.spent_by_month(job, clock, now), month_of(now)
     held = max((job.limit_usd or ZERO) - meters.spent_usd(job, clock, now), ZERO)
     months = {month_of(job.created_at), *spent, *job.deposited_usd, *job.refunded_usd}
     months |= {*job.margins, *job.earlier_usd}
     for month in sorted(months | {this_month} if _may_spend(job) else months):
+        more = Margin(below_usd=unread.get(month, ZERO), unpriced=unseen * (month == this_month))
         yield Line(
             month=month,
             tenant=job.tenant or "",
@@ -211,7 +214,8 @@ def lines(job: Job, clock: Clock, now: datetime) -> Iterator[Line]:
             cap_usd=job.cap_usd,
             priced=all(rental.priced for rental in job.rentals),
             spent_usd=spent.get(month, ZERO),
-            margin=job.margins.get(month, EXACT),
+            margin=job.margins.get(month, EXACT).plus(more),
+            is_open=month in unread or (month == this_month and job.state != "finished"),
             earlier_usd=job.earlier_usd.get(month, ZERO),
             labels=job.labels,
             held_usd=held if _may_spend(job) and month == this_month else ZERO,

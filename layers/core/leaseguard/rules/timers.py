@@ -12,7 +12,7 @@ from leaseguard.rules.limits import Plan
 ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
 _SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
 EARLY = _SLACK + SECOND  # A timer drops the fraction of its second, too.
-_RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
+RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
 
 Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
 
@@ -37,7 +37,7 @@ def _hook_call(job: Job) -> Literal["restore", "release"] | None:
 def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     cause = job.operation.cause if job.operation else None
     if job.state == "pausing":
-        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + _RAISED_BY):
+        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + RAISED_BY):
             return job
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None

@@ -1,5 +1,6 @@
 """One node of the chain, checked and pinned to one height, so that all its answers agree."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import pairwise
@@ -10,7 +11,7 @@ import httpx
 from pydantic import ValidationError
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.times import MINUTE, Clock, say_span, seconds, utcnow
+from leaseguard.model.times import MINUTE, Clock, month_start, say_span, seconds, utcnow
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash import wire
@@ -19,6 +20,7 @@ P = TypeVar("P", bound=wire.Page)
 
 STALE_AFTER = 2 * MINUTE
 HEIGHT_HEADER = "x-cosmos-block-height"
+_NO_NODE = -1
 _BLOCKS = "/cosmos/base/tendermint/v1beta1/blocks"
 
 
@@ -29,10 +31,14 @@ class Failed(RemoteError):
         try:
             failure = wire.Failure.model_validate_json(response.content)
         except ValidationError:
-            failure = wire.Failure(code=-1, message="not from a chain node")
+            failure = wire.Failure(code=_NO_NODE, message="not from a chain node")
         self.code = failure.code
         self.detail = printable(failure.message, 400)
         super().__init__(f"{host} answered {response.status_code}: {self.detail[:160]}")
+
+
+class _Pruned(RemoteError):
+    """The node itself says that it lacks a block, as a proxy's passing failure does not."""
 
 
 class Node:
@@ -84,15 +90,28 @@ class Node:
             raise Failed(self.host, response)
         return response
 
-    def clock(self) -> Clock:
+    def clock(self, earlier: Clock | None = None) -> Clock:
+        """If a month has begun since `earlier`, the blocks' own times say where."""
+        clock, first = self._measure().after(earlier), month_start(self._head.time)
+        if earlier is None or earlier.at >= first:
+            return clock
+
+        heights = range(int(earlier.tick) + 1, self._head.height)
+        try:
+            before = bisect_left(heights, first, key=lambda height: self._old_header(height).time)
+        except _Pruned:
+            return clock
+        return clock.but(months=(*clock.months[:-1], (first, earlier.tick + before)))
+
+    def _measure(self) -> Clock:
         """Block time is the shorter of two spans, since a halt in one would inflate runway."""
         headers = [self._head]
         for back in (200, 1200):
             height = max(self._head.height - back, 1)
             try:
                 if height < headers[-1].height:
-                    headers.append(self._header(str(height)))
-            except Failed:  # pruned; one span will do
+                    headers.append(self._old_header(height))
+            except _Pruned:  # One span will do.
                 break
         spans = [
             seconds(newer.time - older.time) / (newer.height - older.height)
@@ -110,6 +129,14 @@ class Node:
 
     def _header(self, which: str) -> wire.Header:
         return remote.parse(wire.BlockAnswer, self.call("GET", f"{_BLOCKS}/{which}")).block.header
+
+    def _old_header(self, height: int) -> wire.Header:
+        try:
+            return self._header(str(height))
+        except Failed as error:
+            if error.code == _NO_NODE:
+                raise
+            raise _Pruned(str(error)) from None
 
     def _check(self, chain_id: str) -> None:
         if self._head.chain_id != chain_id:

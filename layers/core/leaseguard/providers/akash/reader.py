@@ -11,6 +11,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, to_usd
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
+from leaseguard.model.times import Clock
 from leaseguard.providers import remote
 from leaseguard.providers.akash import escrow, wire
 from leaseguard.providers.akash.node import Failed, Node
@@ -27,8 +28,13 @@ class Akash:
     spare_calls = None
 
     def __init__(
-        self, account: AkashAccount, not_before: int = 0, seconds: float = remote.BUDGET_SECONDS
+        self,
+        account: AkashAccount,
+        not_before: int = 0,
+        seconds: float = remote.BUDGET_SECONDS,
+        earlier: Clock | None = None,
     ) -> None:
+        self._earlier = earlier
         self._account = account
         self._owner = account.owner
         self._endpoints = list(account.endpoints)
@@ -138,7 +144,8 @@ class Akash:
         return rental
 
     def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
-        return View(node.clock(), Decimal(node.height), self._account.identity, rentals, absent)
+        clock = node.clock(self._earlier)
+        return View(clock, Decimal(node.height), self._account.identity, rentals, absent)
 
     def _check_owner(self, node: Node, owner: str) -> None:
         if owner != self._owner:

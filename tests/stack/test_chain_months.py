@@ -1,0 +1,36 @@
+"""A halt of the chain moves no rent from one month into another."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from tests.harness.world import HOUR, MINUTE, new_world
+
+
+def reported(world, month):
+    (line,) = world.call("GET", "/report", month=month)["lines"]
+    return Decimal(line["spent_usd"])
+
+
+@pytest.mark.parametrize("halts_after", [3 * HOUR, 7 * HOUR], ids=["over midnight", "after it"])
+def test_each_month_keeps_the_rent_of_its_own_blocks(deployment, halts_after):
+    with new_world(deployment, start=datetime(2027, 1, 31, 20, tzinfo=UTC)) as world:
+        dseq = world.akash.deploy(deposit=20_000_000)
+        world.service(rentals=[dseq], cap_usd="5", limit_wins=True)
+        world.passes()
+        world.skip(min(halts_after, 4 * HOUR - 1))
+        january = Decimal(world.akash.spent(dseq)) / 10**6
+        world.skip(max(halts_after - 4 * HOUR, 0))
+        world.passes()
+
+        world.akash.halt_now(3 * HOUR)
+        for _ in range(4):
+            world.skip(HOUR)
+            world.passes()
+            assert abs(reported(world, "2027-01") - january) <= Decimal("0.002")
+
+        world.run(5 * MINUTE)
+        whole = Decimal(world.akash.spent(dseq)) / 10**6
+        assert abs(reported(world, "2027-02") - (whole - january)) <= Decimal("0.002")
+        assert world.akash.is_open(dseq)
