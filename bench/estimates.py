@@ -6,7 +6,7 @@ from decimal import Decimal
 from statistics import median
 
 from bench.report import Row
-from leaseguard.model.quote import QuoteRequest, Sample
+from leaseguard.model.quote import Baseline, QuoteRequest, Sample
 from leaseguard.rules import estimates, limits
 
 USD_AN_HOUR = Decimal(3)
@@ -71,7 +71,8 @@ def by_guard(runs, reported):
         for number, run in enumerate(finished)
     ]
     asked = QuoteRequest(account="render", work={"frames": judged.frames}, signature=None, gpu="g")
-    quoted = estimates.estimate(asked, samples, USD_AN_HOUR)
+    learned = Baseline(id="bench", signature=None, gpu="g", samples=tuple(samples))
+    quoted = estimates.estimate(asked, learned, USD_AN_HOUR)
     cap_seconds = float(estimates.default_cap_usd(quoted) / USD_AN_HOUR) * 3600
     return judged, float(quoted.seconds), is_stopped(judged, cap_seconds)
 

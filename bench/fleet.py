@@ -3,7 +3,9 @@
 import random
 from unittest import mock
 
+from leaseguard.actions import observing
 from leaseguard.actions.guard import Guard
+from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -21,7 +23,7 @@ class SettledAgent(Agent):
 
 
 def build(world, rentals, agents=False):
-    with _config_read_once(world):
+    with _config_read_once(world), _no_read_at_naming():
         _register(world, rentals, agents)
     table = world.deployment.stack.guard.table
     for _ in range(10):
@@ -37,6 +39,11 @@ def build(world, rentals, agents=False):
 def _config_read_once(world):
     """Most of the time of a registration here is MiniStack's, serving the config."""
     return mock.patch.object(Guard, "settings", world.deployment.stack.guard.settings)
+
+
+def _no_read_at_naming():
+    """A fleet is named in one instant, so those reads would use up RunPod's quota."""
+    return mock.patch.object(observing, "read", side_effect=RemoteError("left to the pass"))
 
 
 def _register(world, rentals, agents):

@@ -1,6 +1,7 @@
 """The harness's table and workflows behind AWS's wire protocol, metered as DynamoDB bills."""
 
 import json
+from base64 import b64decode, b64encode
 from collections import Counter
 from math import ceil
 
@@ -11,6 +12,18 @@ from leaseguard.services import aws
 from leaseguard_local.simulators.server import Response, Simulator
 
 PAGE_BYTES = 1 << 20
+
+
+def to_wire(value):
+    """A large item's data is binary, which travels as base64 and is billed as bytes."""
+    return json.dumps(value, default=lambda data: b64encode(data).decode())
+
+
+def from_wire(text):
+    def decode(value):
+        return {"B": b64decode(value["B"])} if value.keys() == {"B"} else value
+
+    return json.loads(text, object_hook=decode)
 
 
 def size_of(item):
@@ -42,11 +55,11 @@ class TableServer(Simulator):
     def answer(self, request):
         self.requests.clear()
         service, operation = request.headers["x-amz-target"].split(".")
-        call, method = json.loads(request.body), xform_name(operation)
+        call, method = from_wire(request.body), xform_name(operation)
         try:
             if service == "AWSStepFunctions":
                 return Response(200, getattr(aws.client("stepfunctions"), method)(**call))
-            return Response(200, getattr(self, f"_{method}")(call) or {})
+            return Response(200, to_wire(getattr(self, f"_{method}")(call) or {}).encode())
         except ClientError as error:
             return Response(400, error.response | {"__type": error.response["Error"]["Code"]})
 

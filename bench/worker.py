@@ -8,6 +8,7 @@ import json
 import runpy
 import sys
 import time
+import zlib
 from contextlib import redirect_stdout
 from datetime import UTC
 
@@ -34,6 +35,10 @@ class Recorder:
         self.aws.append((model.service_model.service_name, model.name, reads and dict(params)))
 
 
+def text_of(data):
+    return data.get("S") or zlib.decompress(data["B"])
+
+
 def plain_reader():
     table, client = boto3.client("dynamodb"), httpx.Client(trust_env=False)
     reads = {"GetItem": table.get_item, "BatchGetItem": table.batch_get_item, "Query": table.query}
@@ -45,7 +50,7 @@ def plain_reader():
                 answer = reads[operation](**parameters)
                 items = [answer["Item"]] if "Item" in answer else answer.get("Items", [])
                 items += [item for batch in answer.get("Responses", {}).values() for item in batch]
-                parsed += [json.loads(item["data"]["S"]) for item in items]
+                parsed += [json.loads(text_of(item["data"])) for item in items]
         return len(parsed)
 
     return read
