@@ -13,6 +13,7 @@ import httpx
 
 from bench import aws_model
 from bench.turns import Pool, Turns
+from tests.harness.wires import Wires
 from tests.harness.world import new_world
 
 PROVIDER_SECONDS = (1, 3)
@@ -39,16 +40,11 @@ class Cloud:
         self.turns.while_away = deployment.as_deployer
         # Set for good, since invocations that overlap would take it from each other.
         os.environ.update(deployment.stack.guard.environment)
-        self._invoke_now, send_now = deployment.invoke, httpx.HTTPTransport.handle_request
-
-        def send(transport, request):
-            self._pass(self.chance.uniform(*PROVIDER_SECONDS))
-            return send_now(transport, request)
-
+        self._invoke_now = deployment.invoke
         patches = [
             mock.patch("time.sleep", self._pass),
             mock.patch("time.monotonic", time.time),
-            mock.patch.object(httpx.HTTPTransport, "handle_request", send),
+            *map(self._slowed, (httpx.HTTPTransport, Wires)),
             mock.patch.object(deployment, "invoke", self._invoke),
             mock.patch.object(deployment, "before_call", self._call),
         ]
@@ -62,14 +58,19 @@ class Cloud:
     def __exit__(self, *_):
         self._patches.close()
 
-    def schedule_passes(self, after=0):
+    def keep_only(self, account):
+        self.world.settings["accounts"] = {account: self.world.settings["accounts"][account]}
+        self.world.configure()
+
+    def schedule_passes(self, after=0, only=None):
         """Notify keeps the harness's schedule, since switching that off silences the stream too."""
         deployment = self.world.deployment
         for name in deployment.stack.scheduled:
             if name != "Notify":
                 self.world.disabled.add(name)
                 period = aws_model.period_seconds(deployment.template, name)
-                self.every(period, lambda name=name: self.world.invoke(name), after)
+                if only is None or name in only:
+                    self.every(period, lambda name=name: self.world.invoke(name), after)
 
     def every(self, period, action, after=0):
         """As EventBridge Scheduler may: anywhere within the minute in which it is due."""
@@ -79,6 +80,15 @@ class Cloud:
             self.world.timeline.after(self.chance.uniform(0, 60), action)
 
         self.world.timeline.after(after, due)
+
+    def _slowed(self, kind):
+        send_now = kind.handle_request
+
+        def send(transport, request):
+            self._pass(self.chance.uniform(*PROVIDER_SECONDS))
+            return send_now(transport, request)
+
+        return mock.patch.object(kind, "handle_request", send)
 
     def _invoke(self, name, event):
         if self._warm[name]:
@@ -125,8 +135,11 @@ class Cloud:
 
 
 @contextmanager
-def new_cloud(deployment, chance, charge_cpu=False):
+def new_cloud(deployment, chance, charge_cpu=False, shortcuts=False):
     """With `charge_cpu`, the CPU time that a handler really uses passes on the clock as well."""
     turns = Turns()
-    with turns.on_next_timeline(), new_world(deployment, in_memory=True, shortcuts=False) as world:
+    with (
+        turns.on_next_timeline(),
+        new_world(deployment, in_memory=True, shortcuts=shortcuts) as world,
+    ):
         yield Cloud(world, turns, chance, charge_cpu)

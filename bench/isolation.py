@@ -14,6 +14,15 @@ def run_alone(name, quick):
         return process.submit(_measure, name, quick).result()
 
 
+def side_by_side(works, quick):
+    """For parts of one measure that are on the virtual clock. They inherit its environment."""
+    if quick:
+        return [work() for work in works]
+    processes = min(len(works), len(os.sched_getaffinity(0)))
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+        return [future.result() for future in [pool.submit(work) for work in works]]
+
+
 def _measure(name, quick):
     # Whatever a measure forgets, no call can reach a real account: port 9 is closed.
     for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:

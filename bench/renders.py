@@ -38,6 +38,12 @@ class Ticker:
             trust_env=False,
         )
 
+    def watch(self, pod, cap_at):
+        self._left[pod] = cap_at
+
+    def forget(self, pod):
+        self._left.pop(pod, None)
+
     def tick(self):
         due = [pod for pod, cap_at in self._left.items() if cap_at <= time.time()]
         with self._new_pool(TICKER_THREADS) as pool:
