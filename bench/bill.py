@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from functools import partial
 from urllib.parse import urlsplit
 
-from bench import aws_model, fleet, renders
+from bench import aws_model, fast_looks, fleet, renders
 from bench.lambdas import Lambdas
 from bench.prices import GIGABYTE, PRICES
 from bench.report import Row, table
 from bench.table_server import size_of
+from leaseguard.rules import keys
 from leaseguard.services import aws
 from tests.harness.deployment import deployed
 from tests.harness.world import DAY, MINUTE, new_world
@@ -68,13 +69,45 @@ def steady_month(deployment, rentals, agents, minutes):
                 n for n in scheduled if aws_model.period_seconds(template, n) > minutes * MINUTE
             ]
             uses = lambdas.during(lambda: (world.run(minutes * MINUTE), *map(world.invoke, rare)))
-        parts, by_function = [standing(deployment), stored(deployment)], defaultdict(list)
+            parts = [standing(deployment), stored(deployment), key_tries(world, lambdas)]
+            looks = month_of_looks(world, lambdas, fast_looks.pace(world, rentals))
+            parts.append(scaled(looks, fast_looks.share(world, rentals, MONTH)))
+    by_function = defaultdict(list)
     for use in uses:
-        by_function[use.function].append(counted(template, use))
+        if use.function != "TryKeys":
+            by_function[use.function].append(counted(template, use))
     for function, runs in by_function.items():
         period = aws_model.period_seconds(template, function) if function in rare else minutes * 60
         parts.append(scaled(total(*runs), MONTH / period / (len(runs) if function in rare else 1)))
     return total(*parts)
+
+
+def key_tries(world, lambdas):
+    """Most runs of TryKeys find nothing due, so the two kinds are counted apart."""
+    template, every = world.deployment.template, keys.TRY_EVERY.total_seconds()
+    world.skip(every)
+    trying, idle = lambdas.during(lambda: [world.invoke("TryKeys") for _ in range(2)])
+    runs, tries = MONTH / aws_model.period_seconds(template, "TryKeys"), MONTH / every
+    return total(
+        scaled(counted(template, trying), tries), scaled(counted(template, idle), runs - tries)
+    )
+
+
+def month_of_looks(world, lambdas, every):
+    """What looks at this pace would add, in every account and all month."""
+    looks, rounds = fast_looks.watch(world, lambdas, every)
+    used = total(rounds, *(counted(world.deployment.template, use) for use in looks))
+    return scaled(used, MONTH / fast_looks.WATCHED_FOR)
+
+
+def added_by_looks(deployment, rentals, every):
+    """The dollars a month for this `look_every`, and the workflow's part of them."""
+    with new_world(deployment, in_memory=True, shortcuts=False) as world:
+        fleet.build(world, rentals)
+        with Lambdas(world) as lambdas:
+            world.passes()  # warms them
+            used = month_of_looks(world, lambdas, every)
+    return cost(used), cost({item: used[item] for item in used if item.startswith("Express")})
 
 
 def one_job(deployment):
@@ -88,7 +121,8 @@ def one_job(deployment):
         world.run(MINUTE)
 
     def usage(action):
-        uses = lambdas.during(action)
+        # Jobs share these, so `steady_month` counts them.
+        uses = [u for u in lambdas.during(action) if not u.is_look and u.function != "TryKeys"]
         steps = sum(len(each.history) + 1 for each in world.workflows.executions.values())
         world.workflows.executions.clear()
         workflows = {"Step Functions transitions": steps}
@@ -130,7 +164,7 @@ def items_of(service, operation):
         "kms": ["KMS signing key calls"],
         "sns": ["SNS messages, each an e-mail"],
         "dynamodb": [],  # by the unit
-        "stepfunctions": [],  # by the transition
+        "stepfunctions": [],  # by the transition, or by the round
     }[service]
 
 

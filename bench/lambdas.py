@@ -26,6 +26,7 @@ class Use:
     aws: list  # (service, operation, the parameters if it reads the table)
     http: list  # (method, URL, headers)
     table: Counter
+    is_look: bool  # The look workflow invoked it.
 
 
 class Lambdas:
@@ -62,7 +63,7 @@ class Lambdas:
         self._server.used = Counter()
         result = self._run(function, event)
         answer = result.pop("answer")
-        self.uses.append(Use(function, table=self._server.used, **result))
+        self.uses.append(Use(function, table=self._server.used, is_look="round" in event, **result))
         self._deployment.calls += [(function, operation, {}) for _, operation, _ in result["aws"]]
         return answer
 

@@ -24,6 +24,8 @@ PRICES = {
     "SQS requests": 0.40 / MILLION,
     "SNS messages, each an e-mail": 0.50 / MILLION + 20.00 / MILLION,
     "Step Functions transitions": 25.00 / MILLION,
+    "Express workflow requests": 1.00 / MILLION,
+    "Express workflow GB-seconds": 0.00001667,
     "GB of logs, taken in and kept": 0.50 + 0.03,
     "GB sent out": 0.09,
     "Custom metrics": 0.30,
