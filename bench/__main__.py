@@ -4,14 +4,16 @@ import argparse
 import sys
 import time
 import traceback
-from pathlib import Path
 
+from bench import page
 from bench.isolation import run_alone
 from bench.report import Row, hardware, render
 
 MEASURES = (
     "cost_at_stop",
     "wall_clock",
+    "retries",
+    "relaunch",
     "silent_close",
     "quiet_pass",
     "history",
@@ -21,20 +23,18 @@ MEASURES = (
     "snapshot",
     "estimates",
 )
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MEASURES))
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that they work")
-    parser.add_argument("--write", action="store_true", help="put the table in docs/benchmarks.md")
+    parser.add_argument("--write", action="store_true", help="put the rows in docs/benchmarks.md")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in MEASURES]:
         parser.error(f"no measure is called {unknown[0]}; choose from {', '.join(MEASURES)}")
-    if arguments.write and (arguments.names or arguments.quick):
-        parser.error("--write records a whole run at full size, so it takes no NAME or --quick")
+    if arguments.write and arguments.quick:
+        parser.error("--write records full sizes only, so it takes no --quick")
     return arguments
 
 
@@ -51,12 +51,10 @@ def main():
         print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     command = " ".join(["python -m bench", *sys.argv[1:]])
     minutes = (time.monotonic() - began) / 60
-    results = f"{render(rows)}\n\nFrom `{command}`, in {minutes:.1f} minutes, on {hardware()}."
-    print(results)
+    source = f"From `{command}`, in {minutes:.1f} minutes, on {hardware()}."
+    print(f"{render(rows)}\n\n{source}")
     if arguments.write and not broken:
-        page = PAGE.read_text()
-        before, after = page.partition(BEGIN)[0], page.partition(END)[2]
-        PAGE.write_text(f"{before}{BEGIN}\n{results}\n{END}{after}")
+        page.write(rows, source, keep_others=bool(arguments.names))
     return int(broken)
 
 

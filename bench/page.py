@@ -1,0 +1,27 @@
+"""Puts results into docs/benchmarks.md."""
+
+from pathlib import Path
+
+from bench.report import render
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+BEGIN, END = "<!-- results: begin -->\n", "\n<!-- results: end -->"
+_SOURCE = "From `"
+
+
+def write(rows, source, keep_others):
+    before, _, rest = PAGE.read_text().partition(BEGIN)
+    old, _, after = rest.partition(END)
+    new = f"{render(rows)}\n\n{source}"
+    PAGE.write_text(f"{before}{BEGIN}{merge(old, new) if keep_others else new}{END}{after}")
+
+
+def merge(old, new):
+    """A row takes the place of the one with its title, or else goes at the end."""
+    (old_table, *old_rest), (new_table, *details, source) = old.split("\n\n"), new.split("\n\n")
+    lines = {line.split(" | ")[0]: line for line in f"{old_table}\n{new_table}".splitlines()}
+    # Only the bill has details, so new ones replace all the old.
+    details = details or [each for each in old_rest if not each.startswith(_SOURCE)]
+    command = source.split("`")[1]
+    sources = [s for s in old_rest if s.startswith(_SOURCE) and s.split("`")[1] != command]
+    return "\n\n".join(["\n".join(lines.values()), *details, *sources, source])
