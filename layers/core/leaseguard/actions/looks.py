@@ -7,12 +7,13 @@ from leaseguard.actions.steps import Next, then
 from leaseguard.model.times import SECOND
 from leaseguard.model.values import Value
 
-_ROUND = 55 * SECOND  # The next scheduled pass takes over, and starts a round if one is needed.
+# The next scheduled pass takes over. It comes anywhere within its minute, so up to 120 s later.
+LONGEST_ROUND = 130 * SECOND
 
 
 class Round(Value):
     account: str
-    until: datetime
+    began_at: datetime
 
 
 class _Start(Value):
@@ -21,6 +22,5 @@ class _Start(Value):
 
 
 def go_on(guard: Guard, account: str, first_at: datetime, began_at: datetime) -> None:
-    if first_at <= (until := began_at + _ROUND):
-        start = _Start(round=Round(account=account, until=until), next=then("look", first_at))
-        guard.looks.start_unnamed(start)
+    round_ = Round(account=account, began_at=began_at)
+    guard.looks.start_unnamed(_Start(round=round_, next=then("look", first_at)))

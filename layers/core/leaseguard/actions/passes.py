@@ -96,9 +96,13 @@ def record_reading(guard: Guard, reading: Reading) -> Reading | None:
         return None
     if stored.identity == reading.identity and stored.tick > reading.tick:
         return None
-    has_had_jobs = reading.has_had_jobs or stored.has_had_jobs
+    merged = reading.but(
+        revision=stored.revision,
+        has_had_jobs=reading.has_had_jobs or stored.has_had_jobs,
+        passed_at=max(filter(None, (reading.passed_at, stored.passed_at)), default=None),
+    )
     try:
-        return guard.table.save(reading.but(revision=stored.revision, has_had_jobs=has_had_jobs))
+        return guard.table.save(merged)
     except Conflict:
         return None
 

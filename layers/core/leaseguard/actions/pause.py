@@ -24,7 +24,7 @@ _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
 _NEXT_BLOCK = 6 * SECOND
-_JUST_READ = 2 * SECOND
+_JUST_READ = 5 * SECOND  # A read that began this long ago has only just been answered.
 
 
 class _Basis(NamedTuple):

@@ -13,7 +13,7 @@ from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import View
-from leaseguard.model.times import EPOCH, utcnow
+from leaseguard.model.times import EPOCH, MINUTE, utcnow
 from leaseguard.providers.protocol import Provider
 from leaseguard.rules import blind_spots, churn, settlement
 from leaseguard.rules.drift import Drift
@@ -27,18 +27,19 @@ def reconcile_leases(guard: Guard, account: str) -> None:
 
 def look_again(guard: Guard, round_: looks.Round) -> Next:
     """The one step of the look workflow."""
-    now, tried_at = utcnow(), guard.reading(round_.account).tried_at or EPOCH
-    if round_.account not in guard.config.accounts:
+    now, last = utcnow(), guard.reading(round_.account)
+    if round_.account not in guard.config.accounts or (last.passed_at or EPOCH) > round_.began_at:
         return then("done")
 
+    tried_at, until = last.tried_at or EPOCH, round_.began_at + looks.LONGEST_ROUND
     next_at: datetime | None = tried_at + FASTEST_LOOK
     if now - tried_at >= FASTEST_LOOK / 2:  # Or else another round or a pass has just looked.
         next_at = _reconcile(guard, round_.account, now, is_extra=True)
-    return then("look", next_at) if next_at and next_at <= round_.until else then("done")
+    return then("look", next_at) if next_at and next_at <= until else then("done")
 
 
 def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool) -> datetime | None:
-    """When to look next. None if the provider cannot be read, or has no calls to spare."""
+    """When to look next, if before the next pass. Not while the provider cannot be read."""
     readings = guard.table.under(Reading, name)
     last, known = passes.own_reading(readings, name), guard.known(name)
     known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
@@ -60,9 +61,10 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
         has_had_jobs=known.has_had_jobs,
         listed_until=last.listed_until if any(changes) else view.tick,
         billed_at=started_at if is_bill_due else last.billed_at,
+        passed_at=last.passed_at if is_extra else started_at,
     )
     if (reading := passes.record_reading(guard, good)) is None:
-        return None
+        return _next_look(guard, provider, known, started_at)
 
     try:
         if taking_in.take_in(guard, known, view, changes) and any(changes):
@@ -72,11 +74,16 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
         _judge(guard, known, view, reading)
     if is_bill_due:
         settling.settle(guard, provider, known)
+    return _next_look(guard, provider, known, started_at)
 
-    if provider.spare_calls is not None and provider.spare_calls <= 0:
-        return None
-    account, jobs = guard.config.account(name), known.jobs.values()
-    return started_at + churn.look_every(account, jobs, len(known.rentals), utcnow())
+
+def _next_look(
+    guard: Guard, provider: Provider, known: Known, last_at: datetime
+) -> datetime | None:
+    account, jobs = guard.config.account(known.account), known.jobs.values()
+    every = churn.look_every(account, jobs, len(known.rentals), utcnow())
+    has_calls = provider.spare_calls is None or provider.spare_calls > 0
+    return last_at + every if has_calls and every < MINUTE else None
 
 
 def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:

@@ -75,9 +75,7 @@ class Rental(Value):
     started: Decimal | None = None  # of the present or last run
     stopped: Decimal | None = None  # where the provider tells
     reason: str | None = None  # why it stopped or ended
-    run_rate_usd: Decimal | None = (
-        None  # A stopped pod costs this for each tick once it is started.
-    )
+    run_rate_usd: Decimal | None = None  # A pod that is not running costs this a tick if it runs.
     disk_share: Decimal | None = None  # A running pod's disks cost this part of its compute.
     debt: Decimal = ZERO  # An escrow that ran dry still owes this, and a late deposit pays it.
     ended_by: EndedBy | None = None  # RunPod does not tell.

@@ -118,7 +118,9 @@ def _until_first_sight(
     if has_last_run and seen.state != "billing":
         then = record.but(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
         yield _ended(job, line, then, max(started, line.since), ended, rate)
-    if seen.state == "ended" and seen.run_rate_usd:  # It was last seen stopped, and may have run.
+    if (
+        seen.state == "ended" and record.as_of > ended
+    ):  # It was last seen stopped, and may have run.
         yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
 
 

@@ -186,9 +186,10 @@ def _to_sum(group: Sequence[Charge], shares: list[Amount], billed: Decimal) -> l
         is_counted * (share.margin.above_usd if gap > 0 else share.margin.below_usd)
         for is_counted, share in pairs
     ]
-    if not 0 < abs(gap) <= sum(rooms):  # The rest ran for no job.
+    if not sum(rooms) or abs(gap) > sum(rooms) + _CENT:  # The rest ran for no job.
         return shares
-    moves = (round(gap * room / sum(rooms), 10) for room in rooms)
+    part = max(min(gap / sum(rooms), Decimal(1)), Decimal(-1))
+    moves = (round(part * room, 10) for room in rooms)
     return [share.moved(usd) for share, usd in zip(shares, moves, strict=True)]
 
 

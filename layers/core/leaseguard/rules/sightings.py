@@ -92,7 +92,8 @@ def fold(
         doubted = record.but(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
         return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
     gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
-    return _saw(record, gone.but(stopped=view.deleted.get(record.id)), view, now)
+    rate = (record.seen.run_rate_usd or record.seen.meter.rate_usd) if gone.kind == "pod" else None
+    return _saw(record, gone.but(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now)
 
 
 def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:

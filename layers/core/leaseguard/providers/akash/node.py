@@ -90,9 +90,16 @@ class Node:
             raise Failed(self.host, response)
         return response
 
-    def clock(self, earlier: Clock | None = None) -> Clock:
-        """If a month has begun since `earlier`, the blocks' own times say where."""
-        clock, first = self._measure().after(earlier), month_start(self._head.time)
+    def clock(self, earlier: Clock | None = None, *, is_quick: bool = False) -> Clock:
+        """A quick read keeps a recent block time. Where a month began, only blocks can say."""
+        if is_quick and earlier and self._head.time - earlier.at < STALE_AFTER:
+            block_time = earlier.seconds_per_tick
+        else:
+            block_time = self._block_time()
+        head = Clock(
+            tick=Decimal(self._head.height), at=self._head.time, seconds_per_tick=block_time
+        )
+        clock, first = head.after(earlier), month_start(self._head.time)
         if earlier is None or earlier.at >= first:
             return clock
 
@@ -103,8 +110,8 @@ class Node:
             return clock
         return clock.but(months=(*clock.months[:-1], (first, earlier.tick + before)))
 
-    def _measure(self) -> Clock:
-        """Block time is the shorter of two spans, since a halt in one would inflate runway."""
+    def _block_time(self) -> Decimal:
+        """It is the shorter of two spans, since a halt in one would inflate runway."""
         headers = [self._head]
         for back in (200, 1200):
             height = max(self._head.height - back, 1)
@@ -120,9 +127,7 @@ class Node:
         ]
         if not spans:
             raise RemoteError(f"{self.host} keeps too few blocks to measure the block time")
-        return Clock(
-            tick=Decimal(self._head.height), at=self._head.time, seconds_per_tick=min(spans)
-        )
+        return min(spans)
 
     def _pin(self) -> dict[str, str]:
         return {HEIGHT_HEADER: str(self.height)}

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 from typing import TypeVar
 
 from leaseguard.model.config import AkashAccount
@@ -21,7 +23,7 @@ T = TypeVar("T")
 _DEPLOYMENTS = "/akash/deployment/v1beta4/deployments"
 _LEASES = "/akash/market/v1beta5/leases/list"
 _ORDERS = "/akash/market/v1beta5/orders/list"
-_FEW = 10  # up to so many calls by dseq beat one list of every lease the owner ever closed
+_AT_ONCE = 10  # So many calls by dseq beat one list of every lease that the owner ever closed.
 
 
 class Akash:
@@ -42,10 +44,13 @@ class Akash:
         self._until = remote.deadline(seconds)
 
     def look(self) -> View:
-        return self.on_any_node(self._look)
+        return self.on_any_node(lambda node: self._view(node, self._list(node), frozenset()))
 
     def glance(self, records: Collection[RentalRecord]) -> View:
-        return self.look()
+        def read(node: Node) -> View:
+            return self._view(node, self._list(node), frozenset(), is_quick=True)
+
+        return self.on_any_node(read)
 
     def deletions(self, since: datetime) -> dict[str, Decimal]:
         return {}
@@ -55,7 +60,7 @@ class Akash:
             self.balance(node, self._owner, UACT)  # settles the height before threads share it
             answers = remote.ask_each([r.id for r in records], lambda dseq: self._find(node, dseq))
             found = {dseq: rental for dseq, rental in answers.items() if rental}
-            return self._view(node, found, frozenset(answers.keys() - found.keys()))
+            return self._view(node, found, frozenset(answers.keys() - found.keys()), is_quick=True)
 
         return self.on_any_node(read)
 
@@ -90,32 +95,40 @@ class Akash:
         path = f"/cosmos/bank/v1beta1/balances/{address}/by_denom"
         return node.get(wire.Balance, path, {"denom": denom}).balance.amount
 
-    def _look(self, node: Node) -> View:
+    def _list(self, node: Node) -> dict[str, Rental]:
         filters = {"owner": self._owner, "state": "active"}
-        live = self._leases(node, state="active")
-        for dseq, leases in self._leases(node, state="reclaiming").items():
+        live = self._leases(node, state="active")  # This settles the height for the threads.
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            reclaiming = pool.submit(self._leases, node, state="reclaiming")
+            pages = node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters)
+            first = next(pages)
+        for dseq, leases in reclaiming.result().items():
             live[dseq] += leases
+
         rentals: dict[str, Rental] = {}
         unclear: dict[int, wire.Deployment] = {}
-        pages = node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters)
-        for record in remote.bounded(record for page in pages for record in page.deployments):
+        records = (record for page in chain([first], pages) for record in page.deployments)
+        for record in remote.bounded(records):
             self._check_owner(node, record.deployment.id.owner)
             dseq = record.deployment.id.dseq
             if escrow.may_have_closed_leases(record, live[dseq]):
                 unclear[dseq] = record
             else:
                 rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq))
+
         closed = self._closed_leases(node, unclear.keys())
         for dseq, record in unclear.items():
             rentals[str(dseq)] = escrow.to_rental(record, live.pop(dseq) + closed[dseq])
         if live:
             raise RemoteError(f"{node.host} lists a live lease without its deployment")
-        return self._view(node, rentals, frozenset())
+        return rentals
 
     def _closed_leases(self, node: Node, dseqs: Collection[int]) -> dict[int, list[wire.Lease]]:
-        if len(dseqs) > _FEW:
+        if len(dseqs) > _AT_ONCE:
             return self._leases(node, state="closed")
-        return {dseq: self._leases(node, state="closed", dseq=dseq)[dseq] for dseq in dseqs}
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            asked = {d: pool.submit(self._leases, node, state="closed", dseq=d) for d in dseqs}
+        return {dseq: leases.result()[dseq] for dseq, leases in asked.items()}
 
     def _leases(self, node: Node, **filters: object) -> dict[int, list[wire.Lease]]:
         by_dseq = defaultdict(list)
@@ -143,8 +156,15 @@ class Akash:
                 raise RemoteError(f"{node.host} lists an active order without its lease")
         return rental
 
-    def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
-        clock = node.clock(self._earlier)
+    def _view(
+        self,
+        node: Node,
+        rentals: dict[str, Rental],
+        absent: frozenset[str],
+        *,
+        is_quick: bool = False,
+    ) -> View:
+        clock = node.clock(self._earlier, is_quick=is_quick)
         return View(clock, Decimal(node.height), self._account.identity, rentals, absent)
 
     def _check_owner(self, node: Node, owner: str) -> None:
