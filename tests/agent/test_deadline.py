@@ -107,6 +107,14 @@ def test_a_crash_loop_does_not_reset_the_runtime_of_a_pod_that_cannot_be_read(
     assert runpod.status(pod) == "EXITED"  # it may have a volume disk, for all the agent knows
 
 
+def test_a_read_that_leaves_out_the_mounts_does_not_show_a_pod_diskless(container, runpod, rent):
+    pod = rent(runtime=0.1, volume=10)
+    runpod.faults.append(Fault("GET", answer=Response(200, {"id": pod})))
+    container.boot()
+    until(lambda: not runpod.is_billing(pod))
+    assert (runpod.status(pod), set(writes(runpod))) == ("EXITED", {"POST"})
+
+
 def test_a_refused_terminate_falls_back_to_stop(container, runpod, rent):
     pod = rent(runtime=HOUR, age_seconds=HOUR)
     runpod.faults.append(Fault("DELETE", answer=Response(403)))

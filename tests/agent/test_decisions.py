@@ -42,11 +42,20 @@ def test_the_deadline(changes, deadline):
         (POD, "stop", "stop"),
         (replace(POD, has_volume_disk=True), "terminate", "stop"),
         (None, None, "stop"),
+        (None, "stop", "stop"),
         (None, "terminate", "terminate"),
+        (replace(POD, has_volume_disk=None), None, "stop"),
     ],
 )
 def test_the_way_of_ending(pod, said, ending):
-    assert ending_of(replace(FACTS, pod=pod, word=said and Word(2000, 2000, said))) == ending
+    facts = replace(FACTS, pod=pod, word=said and Word(3000, 3000, said))
+    assert ending_of(replace(facts, is_read_in_this_boot=bool(pod))) == ending
+
+
+@pytest.mark.parametrize("pod", [POD, None])
+@pytest.mark.parametrize("word", [Word(2000, 2000, "terminate"), None])
+def test_what_an_earlier_boot_learned_terminates_nothing(pod, word):
+    assert ending_of(replace(FACTS, pod=pod, word=word)) == "stop"
 
 
 @pytest.mark.parametrize("trait", ["locked", "in_cluster"])

@@ -37,6 +37,7 @@ class Deadline:
         if settings.runpod and settings.rental:
             self._runpod = RunPod(settings.runpod, settings.rental)
         self._pod_is_fresh = False
+        self._has_read_pod = False
         self._first_read_over = threading.Event()
         self._settled = threading.Event()
 
@@ -64,6 +65,7 @@ class Deadline:
             first_boot=first_boot.at if first_boot else self._this_boot,
             pod=self._state.get(Pod),
             word=self._state.get(Word),
+            is_read_in_this_boot=self._has_read_pod,
         )
 
     def _watch(self) -> None:
@@ -153,6 +155,7 @@ class Deadline:
         # The volume comes first: it may hold an extension of the deadline that `pod` implies.
         self._keep_state_on_volume(pod)
         self._state.put(pod)
+        self._has_read_pod = True
         self._pod_is_fresh = pod.started_at is not None
         self._complaints.withdraw("pod")
         self._complain_of_obstacle()

@@ -13,7 +13,7 @@ class Pod:
 
     started_at: Optional[float]
     usd_per_hour: Optional[float]
-    has_volume_disk: bool
+    has_volume_disk: Optional[bool]  # None: RunPod did not say.
     volume_path: Optional[str]
     locked: bool = False
     in_cluster: bool = False
@@ -44,6 +44,7 @@ class Facts:
     first_boot: float
     pod: Optional[Pod] = None
     word: Optional[Word] = None
+    is_read_in_this_boot: bool = False
 
 
 def deadline_of(facts: Facts) -> Optional[float]:
@@ -59,13 +60,17 @@ def deadline_of(facts: Facts) -> Optional[float]:
 
 
 def ending_of(facts: Facts) -> Ending:
-    """Terminating erases a volume disk, so it takes somebody's word that there is none."""
+    """Terminating erases a volume disk, so it takes somebody's word that there is none.
+
+    What an earlier boot learned does not count, since the pod may have been edited in between.
+    """
     if facts.pod and facts.pod.has_volume_disk:
         return "stop"
     word = _standing_word(facts)
-    if word:
+    if word and (word.ending == "stop" or word.heard_at >= facts.this_boot):
         return word.ending
-    return "terminate" if facts.pod else "stop"
+    is_diskless = facts.pod is not None and facts.pod.has_volume_disk is False
+    return "terminate" if is_diskless and facts.is_read_in_this_boot else "stop"
 
 
 def obstacle_of(facts: Facts) -> Optional[str]:

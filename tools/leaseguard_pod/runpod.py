@@ -47,7 +47,7 @@ class RunPod:
         return Pod(
             started_at=_timestamp(view.startedAt) if view.startedAt else None,
             usd_per_hour=view.cost,
-            has_volume_disk=mounts.persistent is not None,
+            has_volume_disk=mounts.persistent is not None if view.mounts else None,
             volume_path=volume.path if volume else None,
             locked=bool(view.locked),
             in_cluster=bool(view.cluster),
