@@ -10,7 +10,7 @@ import pytest
 import leaseguard_pod
 from leaseguard_local.simulators.runpod import RunPodSimulator
 from tests.agent.fakes import SIGNATURE, TOKEN, FakeGuard, FakeStore
-from tests.agent.helpers import WORKER, write
+from tests.agent.helpers import BRISK, PRELUDE, WORKER, patched, until, write
 
 MODULE = [sys.executable, "-S", "-m", "leaseguard_pod"]  # -S: no installed package is in reach
 
@@ -89,6 +89,19 @@ def container(tmp_path, guard):
 @pytest.fixture
 def data(tmp_path):
     return write(tmp_path / "data", {"model.bin": b"weights", "logs/run.txt": b"step 1"})
+
+
+@pytest.fixture
+def run(container, data):
+    def run(script, grace=0.5, program=None):
+        container.env["LEASEGUARD_STOP_SECONDS"] = str(grace)
+        container.boot(
+            [sys.executable, "-c", f"{PRELUDE}\n{script}\ntime.sleep(60)"],
+            program or patched(BRISK),
+        )
+        return until(lambda: container.starts)[0]
+
+    return run
 
 
 @pytest.fixture

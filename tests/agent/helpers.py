@@ -1,6 +1,8 @@
+import io
 import os
 import stat
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -16,6 +18,18 @@ WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
 IMPATIENT = "boot.BRIEF_SECONDS = 0.2"
 # The agent, but a shorter pause between files is a lull to it.
 BRISK = "cuts.LULL_SECONDS, cuts.GLANCE_SECONDS = 0.5, 0.25"
+PRELUDE = """
+import itertools, os, signal, time
+def save(steps, piece=1000, mode="wb", pause=0.02):
+    with open("data/model.ckpt", mode, buffering=0) as file:  # in place, as torch.save does
+        for _ in range(steps):
+            file.write(b"w" * piece)
+            time.sleep(pause)
+def on_term(work):
+    signal.signal(signal.SIGTERM, lambda *_: (work(), os._exit(0)))
+def ready():
+    print(os.getpid(), file=open("starts", "a"), flush=True)
+"""
 
 
 def until(read, patience=90):
@@ -85,6 +99,11 @@ def take_snapshot(guard, *paths, snapshot_id="s1", **options):
 
     guard.order_snapshot(snapshot_id, *paths, **options)
     return until(outcome)
+
+
+def saved_size(store):
+    with tarfile.open(fileobj=io.BytesIO(b"".join(store.parts_of("s1")))) as archive:
+        return next(entry.size for entry in archive if entry.name.endswith("model.ckpt"))
 
 
 def restore_from(result, guard, container, mode="replace"):

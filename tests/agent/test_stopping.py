@@ -1,10 +1,7 @@
 """The real agent stops workloads that are in the middle of something."""
 
-import io
 import os
 import sqlite3
-import sys
-import tarfile
 import time
 from contextlib import closing
 from functools import partial
@@ -12,39 +9,17 @@ from functools import partial
 import pytest
 
 from leaseguard_local.simulators.server import Fault
-from tests.agent.helpers import BRISK, is_alive, let_reports_pass, patched, take_snapshot, until
+from tests.agent.helpers import (
+    BRISK,
+    is_alive,
+    let_reports_pass,
+    patched,
+    saved_size,
+    take_snapshot,
+    until,
+)
 
-PRELUDE = """
-import itertools, os, signal, time
-def save(steps, piece=1000, mode="wb", pause=0.02):
-    with open("data/model.ckpt", mode, buffering=0) as file:  # in place, as torch.save does
-        for _ in range(steps):
-            file.write(b"w" * piece)
-            time.sleep(pause)
-def on_term(work):
-    signal.signal(signal.SIGTERM, lambda *_: (work(), os._exit(0)))
-def ready():
-    print(os.getpid(), file=open("starts", "a"), flush=True)
-"""
 ENDLESS_SAVE = "on_term(lambda: save(3000)); ready()"
-
-
-@pytest.fixture
-def run(container, data):
-    def run(script, grace=0.5, program=None):
-        container.env["LEASEGUARD_STOP_SECONDS"] = str(grace)
-        container.boot(
-            [sys.executable, "-c", f"{PRELUDE}\n{script}\ntime.sleep(60)"],
-            program or patched(BRISK),
-        )
-        return until(lambda: container.starts)[0]
-
-    return run
-
-
-def saved_size(store):
-    with tarfile.open(fileobj=io.BytesIO(b"".join(store.parts_of("s1")))) as archive:
-        return next(entry.size for entry in archive if entry.name.endswith("model.ckpt"))
 
 
 def test_a_save_on_sigterm_may_outlast_the_grace(run, guard, store, data):

@@ -31,7 +31,8 @@ class Scene:
     rest: float  # A file that is updated in place is at rest once it is unchanged for so long.
     writes: Tuple[Write, ...]
     own: FrozenSet[int]  # the workload's processes
-    is_exposed: bool  # A process that has written something would die of SIGTERM.
+    writers: FrozenSet[int]  # those of them that have written something
+    is_exposed: bool  # One of these would die of SIGTERM.
     changed_at: float  # the latest change to a file that is closed again
     shard: Optional[Change]  # the latest such file that is large, or took long, and is new to us
     shards: int
@@ -43,9 +44,11 @@ def is_unfinished(write: Write, now: float, rest: float) -> bool:
         return False
     if file.form == "lines" and file.access != "map":
         return write.is_fast
+    if file.form == "unclosed":
+        return True
     if not file.change.size:  # It is a lock, unless its first bytes are about to come.
         return idle < min(rest, RECENT_SECONDS)
-    if file.form == "unclosed" or file.access == "write":
+    if file.access == "write":
         return True
     return idle < (max(rest, WRITEBACK_SECONDS) if file.access == "map" else rest)
 
@@ -81,6 +84,12 @@ def cut_at_once(scene: Scene) -> Optional[Change]:
     files = (each.file for each in unfinished(scene))
     series = open_series(scene) if scene.is_exposed else None
     return next((file.change for file in files if _has_no_handler(file, scene)), series)
+
+
+def entrusted(scene: Scene) -> FrozenSet[int]:
+    """The processes whose way of ending decides whether something is cut."""
+    holders = scene.own.intersection(each.file.pid for each in unfinished(scene))
+    return holders | scene.writers if open_series(scene) else holders
 
 
 def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:

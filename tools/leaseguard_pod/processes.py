@@ -4,7 +4,10 @@ import os
 import signal
 import time
 from contextlib import suppress
-from typing import Dict, List
+from typing import Dict, List, Optional
+
+# These catch SIGTERM only to remove a half-written file and die.
+COMPRESSORS = (b"gzip", b"bzip2", b"xz")
 
 
 def other_processes() -> List[int]:
@@ -15,16 +18,28 @@ def other_processes() -> List[int]:
 
 def started_at(pid: int) -> float:
     """On the wall clock, as the times of files are."""
-    with open(f"/proc/{pid}/stat", "rb") as source:
-        ticks = int(source.read().rpartition(b")")[2].split()[19])
+    ticks = int(_stat_of(pid)[19])
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
+def wait_status_of(pid: int) -> Optional[int]:
+    """It shows only between a process's end and its parent's reaping it."""
+    with suppress(OSError, IndexError):
+        fields = _stat_of(pid)
+        return int(fields[49]) if fields[0] == b"Z" else None
+    return None
+
+
 def dies_of_sigterm(pid: int) -> bool:
-    """It neither catches nor ignores the signal."""
+    """It neither ignores the signal nor has a handler that could finish a file."""
     status = fields_of(f"/proc/{pid}/status")
     handled = int(status.get(b"SigCgt", b"0"), 16) | int(status.get(b"SigIgn", b"0"), 16)
-    return not handled & 1 << signal.SIGTERM - 1
+    return not handled & 1 << signal.SIGTERM - 1 or is_compressor(pid)
+
+
+def is_compressor(pid: int) -> bool:
+    with open(f"/proc/{pid}/comm", "rb") as source:
+        return source.read().strip() in COMPRESSORS
 
 
 def may_have_written(pid: int) -> bool:
@@ -37,3 +52,9 @@ def may_have_written(pid: int) -> bool:
 def fields_of(file: str) -> Dict[bytes, bytes]:
     with open(file, "rb") as source:
         return dict(line.partition(b":")[::2] for line in source)
+
+
+def _stat_of(pid: int) -> List[bytes]:
+    """The fields after the name, which may hold anything."""
+    with open(f"/proc/{pid}/stat", "rb") as source:
+        return source.read().rpartition(b")")[2].split()

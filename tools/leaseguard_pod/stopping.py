@@ -68,7 +68,7 @@ class Stopper:
         self._await_exit(order.paths, max(limit, self._told_at + self._grace), check)
         if not self._kill():
             raise Failure("a process of the workload outlives SIGKILL")
-        self._note_cut_by_sigterm(check)
+        self._note_cut_by_sigterm(order.paths, check)
         self._gone_at = time.monotonic()
         self.expect_no_stranger(order.paths, check)
 
@@ -109,13 +109,17 @@ class Stopper:
             self._wait_until(min(time.monotonic() + pause, limit), check)
         self._terminate()
 
-    def _note_cut_by_sigterm(self, check: Check) -> None:
+    def _note_cut_by_sigterm(self, paths: Sequence[str], check: Check) -> None:
         """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
         if self._scene is None:
             return
-        cut = cuts.open_series(self._scene) if self._command_died_of_sigterm() else None
+        died = self._workload.died_of_sigterm
+        is_cut_off = self._command_died_of_sigterm() or any(map(died, self._scene.writers))
+        cut = cuts.open_series(self._scene) if is_cut_off else None
+        if self._workload.has_lost_its_output:
+            cut = self._change_since_told(paths, check, even_if_gone=True) or cut
         for write in cuts.unfinished(self._scene):
-            if write.file.pid in self._workload.terminated:
+            if died(write.file.pid) is not False:  # An end that nobody saw earns no trust.
                 change = await_result(partial(change_of, write.file.change.path), check)
                 # A handler that finishes the file and then raises the signal again has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
@@ -180,7 +184,8 @@ class Stopper:
             self._was_running = self._workload.reap() and self._workload.exit_code is None
             self._told_at = time.monotonic()
             self._scene = scene
-            self._workload.terminate()
+            watched = cuts.entrusted(scene) if scene else ()
+            self._workload.terminate(watched, min(cuts.GLANCE_SECONDS, self._grace / 2))
             if scene:
                 self._note_stopped(cuts.cut_at_once(scene))
 

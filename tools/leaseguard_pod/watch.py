@@ -44,13 +44,15 @@ class Watch:
     def glance(self) -> Scene:
         """It does not walk the paths again, so it is quick however many files they hold."""
         files, own, now = self._follow_open_files(), descendants(), time.monotonic()
+        writers = frozenset(filter(may_have_written, own))
         scene = Scene(
             now=now,
             began=self._began,
             rest=self._rest,
             writes=tuple(self._write(file, now) for file in files),
             own=frozenset(own),
-            is_exposed=any(map(_is_exposed, own)),
+            writers=writers,
+            is_exposed=any(map(_is_exposed, writers)),
             changed_at=self._changed_at,
             shard=None if self._is_steady else self._shard,
             shards=len(self._shards),
@@ -103,5 +105,5 @@ class Watch:
 
 def _is_exposed(pid: int) -> bool:
     with suppress(OSError):  # It has just gone.
-        return dies_of_sigterm(pid) and may_have_written(pid)
+        return dies_of_sigterm(pid)
     return False

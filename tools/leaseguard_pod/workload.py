@@ -10,13 +10,16 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from glob import glob
-from typing import DefaultDict, Iterator, List, Optional, Sequence, Set
+from typing import Collection, DefaultDict, Dict, Iterator, List, Optional, Sequence
 
 from leaseguard_pod.background import TICK_SECONDS
+from leaseguard_pod.outputs import Outputs
+from leaseguard_pod.processes import wait_status_of
 from leaseguard_pod.settings import POD_TOKEN
 
 PR_SET_CHILD_SUBREAPER = 36
 KILL_SECONDS = 10
+BROKEN_PIPE_CODES = (1, 120, 128 + signal.SIGPIPE)  # Python gives 120 if its last flush fails.
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM)
 
@@ -28,7 +31,9 @@ class Workload:
         self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
         self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
         self.began = math.inf  # the latest start, on the monotonic clock
-        self.terminated: Set[int] = set()  # those that were seen to die of our SIGTERM
+        self._ends: Dict[int, int] = {}  # the wait statuses that were seen since our SIGTERM
+        self._is_told = False
+        self._at_risk: List[int] = []
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
 
@@ -43,6 +48,7 @@ class Workload:
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
         self.exit_code, self.began = None, time.monotonic()
+        self._is_told, self._ends, self._at_risk = False, {}, []
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
         except OSError as error:
@@ -60,8 +66,8 @@ class Workload:
                 return False
             if pid == 0:
                 return True
-            if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGTERM:
-                self.terminated.add(pid)
+            if self._is_told:
+                self._ends[pid] = status
             if self._process and pid == self._process.pid:
                 self.exit_code = self._process.returncode = _exit_code(status)
                 self._process = None
@@ -74,10 +80,26 @@ class Workload:
         finally:
             _thaw()
 
-    def terminate(self) -> None:
-        self.terminated.clear()
-        self._signal_all(signal.SIGTERM)
+    def terminate(self, watched: Collection[int], seconds: float) -> None:
+        """The watched get a head start, so that no suspended wrapper can hide how they end."""
+        outputs = Outputs(descendants())
+        outputs.keep_open()
+        self._is_told, self._at_risk = True, outputs.at_risk
+        self._signal_all(signal.SIGTERM, spared=outputs.filters)
+        self._watch_ends([pid for pid in watched if pid not in outputs.filters], seconds)
         _thaw()  # a suspended process cannot act on SIGTERM
+
+    def died_of_sigterm(self, pid: int) -> Optional[bool]:
+        """None if its parent reaped it unseen."""
+        if pid not in self._ends:
+            return None
+        return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
+
+    @property
+    def has_lost_its_output(self) -> bool:
+        """A process failed after SIGTERM, and whatever read its output may have gone first."""
+        codes = {_exit_code(self._ends.get(pid, 0)) for pid in self._at_risk}
+        return not codes.isdisjoint(BROKEN_PIPE_CODES)
 
     def kill(self) -> bool:
         """Returns False if something outlives even SIGKILL."""
@@ -97,11 +119,22 @@ class Workload:
         if process:
             _send(process.pid, number)
 
-    def _signal_all(self, number: int) -> None:
+    def _watch_ends(self, pids: Sequence[int], seconds: float) -> None:
+        limit = time.monotonic() + seconds
+        for pid in pids:
+            _send(pid, signal.SIGCONT)
+        for pid in pids:
+            while (status := wait_status_of(pid)) is None and time.monotonic() < limit:
+                time.sleep(TICK_SECONDS)
+            if status is not None:
+                self._ends[pid] = status
+
+    def _signal_all(self, number: int, spared: Collection[int] = ()) -> None:
         # Parents first: a script whose child dies may exit before its own signal, and not save.
         command = [self._process.pid] if self._process else []
         for pid in dict.fromkeys(command + descendants()):
-            _send(pid, number)
+            if pid not in spared:
+                _send(pid, number)
 
 
 def _thaw() -> None:

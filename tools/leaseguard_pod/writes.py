@@ -11,7 +11,7 @@ from typing import Dict, Iterable, Iterator, List, Literal, Optional, Sequence, 
 
 from leaseguard_pod.forms import HEAD_BYTES, TAIL_BYTES, Form, form_of
 from leaseguard_pod.paths import COMPANIONS, Root, is_inside, resolve, status_of, walk
-from leaseguard_pod.processes import dies_of_sigterm, fields_of, started_at
+from leaseguard_pod.processes import dies_of_sigterm, fields_of, is_compressor, started_at
 
 CTIME_LAG_SECONDS = 0.01  # The kernel stamps files from a clock that moves in steps.
 
@@ -88,17 +88,19 @@ def read_form(file: Change, is_console: bool = False) -> Form:
 
 
 def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
-    for real, status, access, position, is_console in _holds(pid, roots):
+    for real, status, access, position, number in _holds(pid, roots):
         # A restore sets mtime back, so a file that was only restored does not count.
         if stat.S_ISREG(status.st_mode) and status.st_mtime >= started_at(pid) - CTIME_LAG_SECONDS:
             change = _change(real, status)
-            form = read_form(change, is_console)
+            # A compressor's output may stay empty for long, while its buffer fills.
+            is_packing = number == "1" and is_compressor(pid)
+            form = "unclosed" if is_packing else read_form(change, number in ("1", "2"))
             yield OpenFile(change, form, access, pid, dies_of_sigterm(pid), position)
 
 
 def _holds(
     pid: int, roots: Sequence[Root]
-) -> Iterator[Tuple[str, os.stat_result, Access, int, bool]]:
+) -> Iterator[Tuple[str, os.stat_result, Access, int, str]]:
     for number in os.listdir(f"/proc/{pid}/fd"):
         with suppress(OSError):  # It has just been closed.
             link = f"/proc/{pid}/fd/{number}"
@@ -106,12 +108,12 @@ def _holds(
             if _is_in(real, roots) and os.path.samestat(status := os.stat(link), os.stat(real)):
                 details = fields_of(f"/proc/{pid}/fdinfo/{number}")
                 if access := _access(details):
-                    yield real, status, access, int(details.get(b"pos", b"0")), number in ("1", "2")
+                    yield real, status, access, int(details.get(b"pos", b"0")), number
     with open(f"/proc/{pid}/maps", "rb") as maps:
         mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
     for real in mapped:
         if _is_in(real, roots) and (found := status_of(real)):
-            yield real, found, "map", 0, False
+            yield real, found, "map", 0, ""
 
 
 def _access(details: Dict[bytes, bytes]) -> Optional[Access]:

@@ -1,0 +1,113 @@
+"""The real agent stops a writer that runs in a pipeline or under a wrapper."""
+
+import gzip
+import sys
+
+import pytest
+
+from tests.agent.helpers import BRISK, PRELUDE, patched, saved_size, take_snapshot, until
+
+TALKS_AS_IT_SAVES = """
+def work():
+    with open("data/model.ckpt", "wb", 0) as file:
+        for n in range(10):
+            file.write(bytes(1000)); print("layer" * 9000, n, flush=True); time.sleep(0.02)
+on_term(work); ready()
+"""
+# Node.js and Go catch the signal in this way.
+DIES = "def die(*_): signal.signal(15, signal.SIG_DFL); os.kill(os.getpid(), 15)\n"
+RELAY = """
+import socket, subprocess, sys, os
+ours, theirs = {}
+subprocess.Popen(sys.argv[1:], stdout=theirs, stderr=theirs)
+while os.read(ours, 65536): pass
+"""
+TRAP = "trap 'wait; exit 0' TERM; $WRITER & wait"
+
+
+@pytest.fixture
+def wrap(container, data):
+    def wrap(line, script, ends="os.pipe()"):
+        (container.home / "writer.py").write_text(f"{PRELUDE}\n{script}\ntime.sleep(60)")
+        (container.home / "relay.py").write_text(RELAY.format(ends))
+        container.env |= {
+            "LEASEGUARD_STOP_SECONDS": "1",
+            "WRITER": f"{sys.executable} writer.py",
+            "RELAY": f"{sys.executable} relay.py",
+        }
+        container.boot(["bash", "-c", line], patched(BRISK))
+        until(lambda: container.starts)
+
+    return wrap
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["$WRITER 2>&1 | tee out", "$WRITER | cat | tee out", "exec > >(tee out); exec $WRITER"],
+)
+def test_a_filter_outlasts_the_save_whose_output_it_reads(
+    wrap, container, guard, store, data, line
+):
+    wrap(f"exec >/dev/null; {line}", TALKS_AS_IT_SAVES)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 10_000)
+    assert len(container.read("out").splitlines()) == 10
+
+
+def test_a_compressor_outlasts_the_save_that_it_packs(wrap, guard, data):
+    script = "on_term(lambda: (time.sleep(0.1), os.write(1, b'weights'))); ready()"
+    wrap("$WRITER | gzip > data/model.gz", script)
+    take_snapshot(guard, data, stop_seconds=2)
+    assert gzip.decompress((data / "model.gz").read_bytes()) == b"weights"
+
+
+def test_a_save_outlasts_a_wrapper_that_relays_its_output(wrap, guard, store, data):
+    wrap("$RELAY $WRITER", TALKS_AS_IT_SAVES)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 10_000)
+
+
+def test_a_save_that_dies_with_the_socket_of_its_output_is_unclean(wrap, guard, data):
+    wrap("$RELAY $WRITER", TALKS_AS_IT_SAVES, "(end.detach() for end in socket.socketpair())")
+    assert "model.ckpt" in take_snapshot(guard, data)["unclean"]
+
+
+def test_a_reader_with_a_handler_is_told(wrap, guard, store, data):
+    wrap("(trap : TERM; sleep 60) | $WRITER", "on_term(lambda: save(3)); ready()")
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+
+
+@pytest.mark.parametrize("line", ["timeout 1h $WRITER", TRAP])
+@pytest.mark.parametrize(
+    ("handler", "is_clean"),
+    [
+        ("die()", False),
+        ("time.sleep(0.5); die()", False),
+        ("os._exit(0)", True),
+        ("time.sleep(0.5); file.write(b'end'); os._exit(0)", True),
+    ],
+    ids=["dies", "dies later", "exits", "finishes later"],
+)
+def test_a_wrapper_does_not_hide_how_its_writer_ended(wrap, guard, data, line, handler, is_clean):
+    script = f"""{DIES}
+def handle(*_): signal.signal(15, signal.SIG_IGN); {handler}
+signal.signal(15, handle)
+file = open("data/model.ckpt", "wb", 0); file.write(bytes(9)); time.sleep(0.05); ready()"""
+    wrap(line, script)
+    assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
+
+
+def test_a_wrapper_does_not_hide_a_cut_series(wrap, guard, data):
+    script = f"""{DIES}
+signal.signal(15, die)
+for n in range(600):
+    with open(f"data/model.ckpt{{n}}", "wb") as file: file.truncate(1 << 20); file.write(b"w")
+    n or ready(); time.sleep(0.02)"""
+    wrap(TRAP, script)
+    assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
+
+
+@pytest.mark.parametrize("handler", ["", "on_term(lambda: None)"])
+def test_a_stream_that_is_cut_on_its_way_to_a_compressor_is_unclean(wrap, guard, data, handler):
+    script = f"{handler}\nwhile True: os.write(1, os.urandom(5000)); ready(); time.sleep(0.1)"
+    wrap("trap 'exit 0' TERM; $WRITER | gzip > data/dump.gz", script)
+    until((data / "dump.gz").exists)
+    assert "dump.gz" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
