@@ -1,15 +1,17 @@
 """Symlinks that lead out of the job's paths."""
 
 import os
+import re
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 from leaseguard_pod import links, mounts
 from leaseguard_pod.pack import Archive
 from leaseguard_pod.paths import resolve
-from tests.agent.helpers import contents, restore_from, take_snapshot, write
+from tests.agent.helpers import archive_of, contents, restore, restore_from, take_snapshot, write
 
 
 @pytest.fixture
@@ -27,10 +29,10 @@ def image(outside, monkeypatch):
     return outside
 
 
-def left_out(data, **targets):
+def left_out(data, *others, **targets):
     for name, target in targets.items():
         (data / name).symlink_to(target)
-    roots = resolve([str(data)])
+    roots = resolve([str(path) for path in (data, *others)])
     found = links.Links(roots)
     list(Archive().chunks(roots, found.note))
     return [each.target for each in found.left_out]
@@ -83,12 +85,62 @@ def test_links_that_lose_nothing_are_not_reported(data, image, tmp_path):
 @pytest.mark.parametrize("target", ["lib/os.py", "lib", "lib/../lib/", "."])
 def test_a_file_of_the_image_that_was_changed_is_data(data, image, target):
     os.utime(write(image, {"lib/os.py": b"edited"}) / "lib/os.py", (0, 0))
-    assert left_out(data, link=f"../outside/{target}") == [str((image / target).resolve())]
+    folder = image if target == "." else image / "lib"
+    assert left_out(data, link=f"../outside/{target}") == [str(folder)]
 
 
 def test_data_behind_a_further_link_is_found(data, image, tmp_path):
     (image / "lib/more").symlink_to(write(tmp_path / "far", {"last.pt": b"weights"}))
-    assert left_out(data, link=image) == [str(image)]
+    assert left_out(data, link=image) == [str(image), str(tmp_path / "far")]
+
+
+@pytest.mark.parametrize("is_broad", [False, True])
+@pytest.mark.parametrize("way", ["hops/latest", "hops/latest/weights", "hops/back"])
+def test_following_the_advice_once_restores_a_whole_chain(
+    data, image, tmp_path, monkeypatch, way, is_broad
+):
+    hops, runs = tmp_path / "hops", write(tmp_path / "runs", {"best/weights/last.pt": b"weights"})
+    hops.mkdir()
+    (runs / "newest").symlink_to("best")
+    (hops / "latest").symlink_to(runs / "newest")
+    (hops / "back").symlink_to(data / "logs")
+    if is_broad:
+        monkeypatch.setattr(links, "_BROAD", re.compile(f"/|{re.escape(str(hops))}"))
+    paths = [data, *left_out(data, ckpt=tmp_path / way)]
+    assert (hops in map(Path, paths), left_out(*paths)) == (not is_broad, [])
+
+    before, archive = contents(data / "ckpt"), archive_of(*paths)
+    for folder in (data, hops, runs):
+        shutil.rmtree(folder)
+    restore(archive, *paths)
+    assert contents(data / "ckpt") == before != {}
+
+
+@pytest.mark.parametrize(
+    ("made", "linked"),
+    [
+        ("debug-{}.log", "debug-{}.log"),
+        ("run{}/a/debug.log", "run{}/a/debug.log"),
+        ("run{}/a", "run{}"),
+    ],
+)
+def test_the_advice_still_holds_after_the_next_start(data, image, made, linked):
+    def start(run):
+        write(image / "cache", {made.format(run): b"started"})
+        (data / f"link{run}").symlink_to(image / "cache" / linked.format(run))
+
+    start(1)
+    assert left_out(data) == [str(image / "cache")]
+    start(2)
+    assert left_out(data, image / "cache") == []
+
+
+@pytest.mark.parametrize(
+    "folder", ["/", "/tmp", "/var/log", "/root", "/home/me/.cache", "/usr/bin"]
+)
+def test_a_broad_folder_is_never_the_advice(folder):
+    file = str(Path(folder, "absent-1.log"))
+    assert links.Links([])._lasting_name(file) == file
 
 
 @pytest.mark.parametrize(
@@ -113,8 +165,8 @@ def test_old_files_are_lost_with_a_local_volume(
 
 
 def test_the_report_is_bounded(data, image):
-    write(image, {f"new/{n}": b"x" for n in range(9)})
-    assert len(left_out(data, **{f"link{n}": image / f"new/{n}" for n in range(9)})) == 3
+    write(image, {f"{name}/file": b"x" for name in "abcdefghi"})
+    assert len(left_out(data, **{name: image / name for name in "abcdefghi"})) == 3
 
 
 def test_a_tree_is_searched_once_for_all_its_links(data, image, monkeypatch):
