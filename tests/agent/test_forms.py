@@ -30,6 +30,17 @@ NOISE = b"\x06\xdb\0\x01"
         ("model.npz", b"PK\3\4" + NOISE + b"PK\5\6", "unknown"),
         ("state.json", b'{\n  "step": 1,\n', "unknown"),
         ("state.json", b'{"step": 1, ', "unknown"),
+        (
+            "state.json",
+            b'{\n  "a": [\n    1,\n    2\n  ],\n  "b": {\n    "c": "d e"\n  }',
+            "unknown",
+        ),
+        ("rows.json", b'[\n{"a": 1},\n{"a": 2},\n', "unknown"),
+        ("out", b'{\n  "rate": 1\n}\n', "lines"),
+        ("out", b'{\n  "rate": 1\n}\nstep 1\nste', "lines"),
+        (".lockfile", b"pid=123", "log"),
+        ("app.PID", b"pid=123", "log"),
+        ("block", b"pid=123", "unknown"),
         ("catalog", NOISE + b"\n", "unknown"),
     ],
 )

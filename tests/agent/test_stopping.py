@@ -237,6 +237,8 @@ ORDINARY = {
     "sqlite": SQLITE.format("delete"),
     "sqlite wal": SQLITE.format("wal"),
     "log": "f = open('data/out', 'w', 1)\ndef step(n): f.write(f'step {n}\\nloss')",
+    "log after JSON": "f = open('data/out', 'w', 1); f.write('{\\n  \"a\": 1\\n}\\n')\n"
+    "def step(n): f.write('step\\n')",
     "appended": "f = open('data/out', 'ab', 0)\ndef step(n): f.write(bytes(9))",
     "pid": "f = open('data/me', 'w'); f.write('123'); f.flush()\ndef step(n): pass",
     "opened only": "f = open('data/model.bin', 'r+b')\ndef step(n): pass",
@@ -259,6 +261,35 @@ def test_large_files_that_have_long_been_coming_are_output(run, guard, data):
     run(f"{SHARDS}\nfill(3000)", 0.2, program=steady)
     until((data / "model.ckpt2").exists)
     assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
+
+
+SEGMENTS = """
+for n in range(3000):
+    with open(f"data/{{n}}.tmp", "wb") as file: file.write(bytes(1 << 20))
+    time.sleep(0.1); os.rename(f"data/{{n}}.tmp", f"data/{{n}}.ts")
+    if n >= {0}: os.remove(f"data/{{n - {0}}}.ts")
+    if n == 3: ready()
+"""
+
+
+@pytest.mark.parametrize(("kept", "is_clean"), [(3, True), (3000, False)])
+def test_a_rolling_window_is_output_but_a_growing_series_is_not(run, guard, data, kept, is_clean):
+    run(SEGMENTS.format(kept), 0.2)
+    result = take_snapshot(guard, data, stop_seconds=20 if is_clean else 2)
+    assert (result["unclean"] is None) == is_clean
+
+
+@pytest.mark.parametrize(
+    ("lock", "size", "is_clean"), [("flock", 1, True), ("lockf", 1, True), ("flock", 999, False)]
+)
+def test_a_small_locked_file_at_rest_is_a_lock(run, guard, data, lock, size, is_clean):
+    run(
+        f"import fcntl; file = open('data/owner', 'wb', 0); fcntl.{lock}(file, fcntl.LOCK_EX)\n"
+        f"file.write(b'pid=123' * {size}); ready()",
+        0.2,
+        program=patched(f"{BRISK}; cuts.RECENT_SECONDS = 0.2"),
+    )
+    assert (take_snapshot(guard, data, stop_seconds=1.5)["unclean"] is None) == is_clean
 
 
 def test_text_that_grows_fast_is_no_log(run, guard, data):

@@ -10,6 +10,7 @@ RECENT_SECONDS = 5
 LULL_SECONDS = 4  # A checkpoint may pause this long between its files.
 GLANCE_SECONDS = 1  # It takes this long to tell how fast a file grows.
 WRITEBACK_SECONDS = 60  # Writes through a mapping may show in a file's times only this often.
+LOCK_BYTES = 512  # A lock file says no more than who holds it.
 FAST_BYTES_PER_SECOND = 200_000  # Few logs reach it.
 
 
@@ -46,8 +47,8 @@ def is_unfinished(write: Write, now: float, rest: float) -> bool:
         return write.is_fast
     if file.form == "unclosed":
         return True
-    if not file.change.size:  # It is a lock, unless its first bytes are about to come.
-        return idle < min(rest, RECENT_SECONDS)
+    if file.change.size <= (LOCK_BYTES if file.is_locked else 0):
+        return idle < min(rest, RECENT_SECONDS)  # It is a lock, unless more is about to come.
     if file.access == "write":
         return True
     return idle < (max(rest, WRITEBACK_SECONDS) if file.access == "map" else rest)

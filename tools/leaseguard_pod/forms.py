@@ -34,10 +34,11 @@ _STORE_HEADS = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lock|LOCK|lck|pid))$")
+_LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lck|(?i:(lock|pid)([-_]?file)?)))$")
 _NUMBER = re.compile(rb"[\d\s.]{1,32}")  # It is a process id or a heartbeat's time.
 _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
 _JSON_DOCUMENT = re.compile(rb"[\[{]+\r?\n")
+_INSIDE_JSON = re.compile(rb'\s*".*|.*[,\[{]\s*|\s+(\S*|[\[{].*)')
 
 
 def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Form:
@@ -50,7 +51,13 @@ def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Fo
         return "unclosed"
     if head.startswith(b"PK\3\4"):
         return "unknown" if b"PK\5\6" in tail else "unclosed"
-    if _BINARY.search(head + tail) or _JSON_DOCUMENT.match(head):
+    if _BINARY.search(head + tail) or _is_open_json(head, tail):
         return "unknown"
     # A buffered log may end anywhere in a line.
     return "lines" if is_console or b"\n" in tail or b"\r" in tail else "unknown"
+
+
+def _is_open_json(head: bytes, tail: bytes) -> bool:
+    """A log may begin with its settings as JSON, but then it has lines of other kinds."""
+    whole_lines = re.split(rb"[\r\n]+", tail)[1:-1]
+    return bool(_JSON_DOCUMENT.match(head)) and all(map(_INSIDE_JSON.fullmatch, whole_lines))

@@ -1,6 +1,7 @@
 """Follows the writes in the job's paths from one look to the next, until SIGTERM is sent."""
 
 import math
+import os
 import time
 from contextlib import suppress
 from typing import Dict, List, Optional, Sequence, Set, Tuple
@@ -35,6 +36,8 @@ class Watch:
         self._shard: Optional[Change] = None
         self._changed_at = -math.inf
         self._is_steady: Optional[bool] = None
+        self._most_kept = 0  # the most large files that were there at once
+        self._arrivals: Set[int] = set()  # the shards since that last grew, by their mtimes
 
     def look(self) -> Scene:
         self._follow_open_files()
@@ -54,12 +57,16 @@ class Watch:
             writers=writers,
             is_exposed=any(map(_is_exposed, writers)),
             changed_at=self._changed_at,
-            shard=None if self._is_steady else self._shard,
+            shard=None if self._is_steady or self._is_rolling() else self._shard,
             shards=len(self._shards),
         )
         slow = (each for each in cuts.unfinished(scene) if each.watched >= cuts.GLANCE_SECONDS)
         self._slow.update(each.file.change.path for each in slow)
         return scene
+
+    def _is_rolling(self) -> bool:
+        """A checkpoint's files pile up, while a window of segments drops one for each new one."""
+        return len(self._arrivals) > self._most_kept > 0
 
     def _follow_open_files(self) -> List[OpenFile]:
         files = open_for_writing(self._paths, other_processes())
@@ -81,7 +88,9 @@ class Watch:
     def _walk(self) -> None:
         now, held, busy_spans = time.monotonic(), self._first_seen, set()
         since = max(now - STEADY_SECONDS - cuts.LULL_SECONDS, self._workload_began)
+        kept = sum(map(os.path.lexists, self._shards))
         for change in files_changed(self._paths, since, give_up_at=now + self._rest):
+            kept += change.size >= SHARD_BYTES and change.path not in self._shards
             span = max(now - change.at, 0) // cuts.LULL_SECONDS
             fills_span = change.size >= SHARD_BYTES and span not in busy_spans
             is_news = change.at > self._walked_at - cuts.LULL_SECONDS and change.path not in held
@@ -91,6 +100,8 @@ class Watch:
                 if is_news:
                     self._note_closed(change)
         self._walked_at = now
+        if kept > self._most_kept:
+            self._most_kept, self._arrivals = kept, set()
         if self._is_steady is None:
             self._is_steady = len(busy_spans) >= STEADY_SECONDS / cuts.LULL_SECONDS
 
@@ -99,6 +110,7 @@ class Watch:
         is_shard = change.size >= SHARD_BYTES or change.path in self._slow
         if is_shard and change.path not in self._shards:
             self._shards.add(change.path)
+            self._arrivals.add(change.mtime_ns)
             if self._shard is None or change.at > self._shard.at:
                 self._shard = change
 

@@ -25,6 +25,7 @@ class Change:
     path: str
     at: float  # on the monotonic clock
     size: int = 0
+    mtime_ns: int = 0  # It stays the same when the file is renamed.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class OpenFile:
     pid: int
     dies_of_sigterm: bool
     position: int = 0
+    is_locked: bool = False
 
 
 def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile]:
@@ -88,19 +90,20 @@ def read_form(file: Change, is_console: bool = False) -> Form:
 
 
 def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
-    for real, status, access, position, number in _holds(pid, roots):
+    for real, status, access, number, details in _holds(pid, roots):
         # A restore sets mtime back, so a file that was only restored does not count.
         if stat.S_ISREG(status.st_mode) and status.st_mtime >= started_at(pid) - CTIME_LAG_SECONDS:
             change = _change(real, status)
             # A compressor's output may stay empty for long, while its buffer fills.
             is_packing = number == "1" and is_compressor(pid)
             form = "unclosed" if is_packing else read_form(change, number in ("1", "2"))
-            yield OpenFile(change, form, access, pid, dies_of_sigterm(pid), position)
+            position, is_locked = int(details.get(b"pos", b"0")), b"lock" in details
+            yield OpenFile(change, form, access, pid, dies_of_sigterm(pid), position, is_locked)
 
 
 def _holds(
     pid: int, roots: Sequence[Root]
-) -> Iterator[Tuple[str, os.stat_result, Access, int, str]]:
+) -> Iterator[Tuple[str, os.stat_result, Access, str, Dict[bytes, bytes]]]:
     for number in os.listdir(f"/proc/{pid}/fd"):
         with suppress(OSError):  # It has just been closed.
             link = f"/proc/{pid}/fd/{number}"
@@ -108,12 +111,12 @@ def _holds(
             if _is_in(real, roots) and os.path.samestat(status := os.stat(link), os.stat(real)):
                 details = fields_of(f"/proc/{pid}/fdinfo/{number}")
                 if access := _access(details):
-                    yield real, status, access, int(details.get(b"pos", b"0")), number
+                    yield real, status, access, number, details
     with open(f"/proc/{pid}/maps", "rb") as maps:
         mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
     for real in mapped:
         if _is_in(real, roots) and (found := status_of(real)):
-            yield real, found, "map", 0, ""
+            yield real, found, "map", "", {}
 
 
 def _access(details: Dict[bytes, bytes]) -> Optional[Access]:
@@ -143,4 +146,5 @@ def _everything(roots: Sequence[Root], forgiving: bool) -> Iterator[Tuple[str, o
 
 def _change(real: str, status: os.stat_result) -> Change:
     # A copy may set mtime back, but nothing sets ctime back.
-    return Change(real, time.monotonic() - max(time.time() - status.st_ctime, 0), status.st_size)
+    at = time.monotonic() - max(time.time() - status.st_ctime, 0)
+    return Change(real, at, status.st_size, status.st_mtime_ns)
