@@ -22,7 +22,7 @@ ours, theirs = {}
 subprocess.Popen(sys.argv[1:], stdout=theirs, stderr=theirs)
 while os.read(ours, 65536): pass
 """
-TRAP = "trap 'wait; exit 0' TERM; $WRITER & wait"
+TRAP = "echo starting; trap 'wait; exit 0' TERM; $WRITER & wait"
 
 
 @pytest.fixture
@@ -95,14 +95,17 @@ file = open("data/model.ckpt", "wb", 0); file.write(bytes(9)); time.sleep(0.05);
     assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
 
 
-def test_a_wrapper_does_not_hide_a_cut_series(wrap, guard, data):
+@pytest.mark.parametrize(
+    ("handler", "is_clean"), [("die", False), ("lambda *_: os._exit(0)", True)]
+)
+def test_a_wrapper_does_not_hide_a_cut_series(wrap, guard, data, handler, is_clean):
     script = f"""{DIES}
-signal.signal(15, die)
+signal.signal(15, {handler})
 for n in range(600):
     with open(f"data/model.ckpt{{n}}", "wb") as file: file.truncate(1 << 20); file.write(b"w")
     n or ready(); time.sleep(0.02)"""
     wrap(TRAP, script)
-    assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
+    assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
 
 
 @pytest.mark.parametrize("handler", ["", "on_term(lambda: None)"])

@@ -113,13 +113,13 @@ class Stopper:
         """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
         if self._scene is None:
             return
-        died = self._workload.died_of_sigterm
+        died = self._workload.may_have_died_of_sigterm
         is_cut_off = self._command_died_of_sigterm() or any(map(died, self._scene.writers))
         cut = cuts.open_series(self._scene) if is_cut_off else None
         if self._workload.has_lost_its_output:
             cut = self._change_since_told(paths, check, even_if_gone=True) or cut
         for write in cuts.unfinished(self._scene):
-            if died(write.file.pid) is not False:  # An end that nobody saw earns no trust.
+            if died(write.file.pid):
                 change = await_result(partial(change_of, write.file.change.path), check)
                 # A handler that finishes the file and then raises the signal again has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):

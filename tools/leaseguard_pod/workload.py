@@ -80,19 +80,21 @@ class Workload:
         finally:
             _thaw()
 
-    def terminate(self, watched: Collection[int], seconds: float) -> None:
-        """The watched get a head start, so that no suspended wrapper can hide how they end."""
-        outputs = Outputs(descendants())
+    def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
+        """The watched get a head start, so that their ends show before a wrapper reaps them."""
+        pids = descendants()
+        outputs = Outputs(pids)
         outputs.keep_open()
         self._is_told, self._at_risk = True, outputs.at_risk
         self._signal_all(signal.SIGTERM, spared=outputs.filters)
-        self._watch_ends([pid for pid in watched if pid not in outputs.filters], seconds)
+        told = (pid for pid in reversed(pids) if pid not in outputs.filters)
+        self._watch_ends([pid for pid in told if pid in watched], seconds)
         _thaw()  # a suspended process cannot act on SIGTERM
 
-    def died_of_sigterm(self, pid: int) -> Optional[bool]:
-        """None if its parent reaped it unseen."""
+    def may_have_died_of_sigterm(self, pid: int) -> bool:
+        """An end that only a wrapper saw earns no trust."""
         if pid not in self._ends:
-            return None
+            return True
         return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
 
     @property
@@ -121,9 +123,8 @@ class Workload:
 
     def _watch_ends(self, pids: Sequence[int], seconds: float) -> None:
         limit = time.monotonic() + seconds
-        for pid in pids:
+        for pid in pids:  # Children come first, so that a watched parent cannot reap them unseen.
             _send(pid, signal.SIGCONT)
-        for pid in pids:
             while (status := wait_status_of(pid)) is None and time.monotonic() < limit:
                 time.sleep(TICK_SECONDS)
             if status is not None:
