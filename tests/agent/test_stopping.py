@@ -1,10 +1,7 @@
 """The real agent stops workloads that are in the middle of something."""
 
-import io
 import os
 import sqlite3
-import sys
-import tarfile
 import time
 from contextlib import closing
 from functools import partial
@@ -12,39 +9,17 @@ from functools import partial
 import pytest
 
 from leaseguard_local.simulators.server import Fault
-from tests.agent.helpers import BRISK, is_alive, let_reports_pass, patched, take_snapshot, until
+from tests.agent.helpers import (
+    BRISK,
+    is_alive,
+    let_reports_pass,
+    patched,
+    saved_size,
+    take_snapshot,
+    until,
+)
 
-PRELUDE = """
-import itertools, os, signal, time
-def save(steps, piece=1000, mode="wb", pause=0.02):
-    with open("data/model.ckpt", mode, buffering=0) as file:  # in place, as torch.save does
-        for _ in range(steps):
-            file.write(b"w" * piece)
-            time.sleep(pause)
-def on_term(work):
-    signal.signal(signal.SIGTERM, lambda *_: (work(), os._exit(0)))
-def ready():
-    print(os.getpid(), file=open("starts", "a"), flush=True)
-"""
 ENDLESS_SAVE = "on_term(lambda: save(3000)); ready()"
-
-
-@pytest.fixture
-def run(container, data):
-    def run(script, grace=0.5, program=None):
-        container.env["LEASEGUARD_STOP_SECONDS"] = str(grace)
-        container.boot(
-            [sys.executable, "-c", f"{PRELUDE}\n{script}\ntime.sleep(60)"],
-            program or patched(BRISK),
-        )
-        return until(lambda: container.starts)[0]
-
-    return run
-
-
-def saved_size(store):
-    with tarfile.open(fileobj=io.BytesIO(b"".join(store.parts_of("s1")))) as archive:
-        return next(entry.size for entry in archive if entry.name.endswith("model.ckpt"))
 
 
 def test_a_save_on_sigterm_may_outlast_the_grace(run, guard, store, data):
@@ -262,6 +237,8 @@ ORDINARY = {
     "sqlite": SQLITE.format("delete"),
     "sqlite wal": SQLITE.format("wal"),
     "log": "f = open('data/out', 'w', 1)\ndef step(n): f.write(f'step {n}\\nloss')",
+    "log after JSON": "f = open('data/out', 'w', 1); f.write('{\\n  \"a\": 1\\n}\\n')\n"
+    "def step(n): f.write('step\\n')",
     "appended": "f = open('data/out', 'ab', 0)\ndef step(n): f.write(bytes(9))",
     "pid": "f = open('data/me', 'w'); f.write('123'); f.flush()\ndef step(n): pass",
     "opened only": "f = open('data/model.bin', 'r+b')\ndef step(n): pass",
@@ -284,6 +261,35 @@ def test_large_files_that_have_long_been_coming_are_output(run, guard, data):
     run(f"{SHARDS}\nfill(3000)", 0.2, program=steady)
     until((data / "model.ckpt2").exists)
     assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
+
+
+SEGMENTS = """
+for n in range(3000):
+    with open(f"data/{{n}}.tmp", "wb") as file: file.write(bytes(1 << 20))
+    time.sleep(0.1); os.rename(f"data/{{n}}.tmp", f"data/{{n}}.ts")
+    if n >= {0}: os.remove(f"data/{{n - {0}}}.ts")
+    if n == 3: ready()
+"""
+
+
+@pytest.mark.parametrize(("kept", "is_clean"), [(3, True), (3000, False)])
+def test_a_rolling_window_is_output_but_a_growing_series_is_not(run, guard, data, kept, is_clean):
+    run(SEGMENTS.format(kept), 0.2)
+    result = take_snapshot(guard, data, stop_seconds=20 if is_clean else 2)
+    assert (result["unclean"] is None) == is_clean
+
+
+@pytest.mark.parametrize(
+    ("lock", "size", "is_clean"), [("flock", 1, True), ("lockf", 1, True), ("flock", 999, False)]
+)
+def test_a_small_locked_file_at_rest_is_a_lock(run, guard, data, lock, size, is_clean):
+    run(
+        f"import fcntl; file = open('data/owner', 'wb', 0); fcntl.{lock}(file, fcntl.LOCK_EX)\n"
+        f"file.write(b'pid=123' * {size}); ready()",
+        0.2,
+        program=patched(f"{BRISK}; cuts.RECENT_SECONDS = 0.2"),
+    )
+    assert (take_snapshot(guard, data, stop_seconds=1.5)["unclean"] is None) == is_clean
 
 
 def test_text_that_grows_fast_is_no_log(run, guard, data):
