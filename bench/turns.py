@@ -83,8 +83,8 @@ class Pool:
     def __exit__(self, *_):
         self._join()
 
-    def submit(self, work, *arguments):
-        self._queue.append((future := Future(), work, arguments))
+    def submit(self, work, *arguments, **options):
+        self._queue.append((future := Future(), partial(work, **options), arguments))
         if self._workers < self._size:
             self._workers += 1
             self._turns.spawn(self._work)

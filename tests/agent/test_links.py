@@ -60,7 +60,7 @@ def test_the_first_guard_is_told_that_the_attempt_failed(container, guard, data,
     (data / "ckpt").symlink_to(write(outside, {"last.pt": b"weights"}))
     result = take_snapshot(guard, data, stop_seconds=None)
     assert (result["state"], result["error"][: len(str(data))]) == ("failed", str(data))
-    assert f"is a link to {outside}, whose data is not saved; add" in result["error"]
+    assert f"leads into {outside}, whose data is not saved; add" in result["error"]
 
 
 def test_links_that_lose_nothing_are_not_reported(data, image, tmp_path):

@@ -35,7 +35,7 @@ def test_a_handler_that_lacks_a_permission_fails():
         live.reconcile()
 
 
-def test_only_the_roles_that_close_or_launch_can_read_a_write_key(shared):
+def test_only_the_roles_that_close_launch_or_try_keys_can_read_a_write_key(shared):
     def may_read(role):
         arn = aws.client("iam").get_role(RoleName=shared.stack.resources[role])["Role"]["Arn"]
         keys = aws.client("sts").assume_role(RoleArn=arn, RoleSessionName="test")["Credentials"]
@@ -53,7 +53,7 @@ def test_only_the_roles_that_close_or_launch_can_read_a_write_key(shared):
             return False
 
     roles = [name for name in shared.stack.resources if name.endswith("Role")]
-    assert sorted(filter(may_read, roles)) == ["PauseRole", "ResumeRole"]
+    assert sorted(filter(may_read, roles)) == ["PauseRole", "ResumeRole", "TryKeysRole"]
 
 
 def test_a_new_event_reaches_people_with_no_schedule(shared):
@@ -69,6 +69,16 @@ def test_the_schedules_alone_stop_a_runaway():
         pod = live.runaway(live.register("render"), SECONDS_TO_CAP - 95)
         until(lambda: live.runpod.status(pod) is None, patience=150)
         assert 49.7 < live.runpod.cost_of(pod) <= 50
+
+
+@pytest.mark.slow
+def test_looks_go_on_between_passes(live):
+    live.configure(agents={"look_every": "10s"})
+    dseq = live.akash.deploy(deposit=10**8)
+    live.call("PUT", "/jobs/agent", {"account": "agents", "kind": "service", "rentals": [dseq]})
+    live.reconcile()
+    live.akash.provider_close(dseq)
+    until(lambda: live.job("agent")["state"] == "lost", patience=40)
 
 
 def is_listening(url):

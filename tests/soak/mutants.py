@@ -157,8 +157,8 @@ MUTANTS = (
         3,
         "a cap is reached on blocks that never came",
         "actions/pause.py",
-        'job.provider != "akash" or snapshots',
-        "True or snapshots",
+        'job.provider != "akash"',
+        "True",
         "test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
     ),
     Mutant(

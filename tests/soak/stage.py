@@ -16,10 +16,10 @@ from tests.harness.world import new_world
 from tests.soak.overlap import Overlapping
 
 
-def _at_once(_pool, work, *arguments):
+def _at_once(_pool, work, *arguments, **options):
     future = Future()
     try:
-        future.set_result(work(*arguments))
+        future.set_result(work(*arguments, **options))
     except Exception as error:  # noqa: BLE001
         future.set_exception(error)
     return future

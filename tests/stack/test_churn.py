@@ -140,7 +140,8 @@ def test_the_agent_of_a_pod_past_the_limit_starts_no_workload_and_ends_it(world,
     agent = Agent(world, env, world.runpod.create_pod(cost="48", env=env))
     agent.alive = False
     orders = agent.report().json()
-    assert (orders["hold"], orders["deadline"]) == (True, {"in_seconds": 0, "ending": "terminate"})
+    ending = "terminate" if is_readable else "stop"  # A pod that is unread may have a disk.
+    assert (orders["hold"], orders["deadline"]) == (True, {"in_seconds": 0, "ending": ending})
 
 
 def test_a_pods_token_binds_no_pod_that_lacks_its_mark(world):
@@ -193,5 +194,18 @@ def test_look_every_tells_of_a_silent_close_within_that_time(world, phase):
     world.akash.provider_close(dseq)
     world.run(25)
     assert world.emails("lost")
-    looks = [state for each in world.workflows.rounds[:1] for state, _ in each.history]
-    assert looks.count("Look") == 3
+
+
+def test_looks_go_on_until_a_late_pass_takes_over(world):
+    world.configure(render={"look_every": "15s"})
+    world.passes()
+    world.disabled.add("ReconcileLeases")
+    world.run(4 * MINUTE)
+    assert len(world.workflows.rounds) == 1
+    assert [state for state, _ in world.workflows.rounds[0].history].count("Look") == 8
+
+
+def test_a_pass_ends_the_round_before_it(world):
+    world.configure(render={"look_every": "15s"})
+    world.run(3 * MINUTE)
+    assert [state for state, _ in world.workflows.rounds[0].history].count("Look") <= 5

@@ -8,6 +8,7 @@ import pytest
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
 from leaseguard_local.simulators.runpod import READ_KEY, RunPodSimulator
@@ -129,3 +130,13 @@ def test_runpods_own_examples(runpod):
     assert (funds.balance_usd, funds.spend_usd_per_hour) == (Decimal("42.18"), Decimal("12.4"))
     assert hourly(reader(runpod).look().rentals["2q9m7x4c"]) == Decimal("0.019444")
     assert reader(runpod).prices("community") == {"NVIDIA GeForce RTX 4090": Decimal("0.31")}
+
+
+@pytest.mark.parametrize(
+    ("mounts", "has_disk", "has_volume"),
+    [({}, False, False), (None, True, False), ({"global": [{"path": "/g"}]}, False, True)],
+)
+def test_a_pod_is_taken_for_bare_only_if_its_mounts_say_so(mounts, has_disk, has_volume):
+    answer = {"id": "pod", "status": "RUNNING", "createdAt": "2027-01-01T00:00:00Z"}
+    pod = wire.Pod.model_validate(answer | {"mounts": mounts}).to_rental()
+    assert (pod.has_disk, pod.has_volume) == (has_disk, has_volume)

@@ -35,7 +35,7 @@ _BROAD = re.compile(
 def say_left_out(found: LeftOut) -> str:
     """The guard has the same words."""
     return (
-        f"{found.link} is a link to {found.target}, whose data is not saved; "
+        f"{found.link} leads into {found.target}, whose data is not saved; "
         f"add {found.target} to the snapshot's paths"
     )
 

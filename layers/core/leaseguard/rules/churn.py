@@ -9,12 +9,13 @@ from leaseguard.model.config import FASTEST_LOOK, Account
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobRental, Relaunches
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.times import HOUR, MINUTE, Clock, say_span, say_time, seconds
+from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_time, seconds
 from leaseguard.rules import advice, limits, meters, ranges
 
 LOOK_FAST_FOR = 30 * MINUTE
 SHORT_LIFE = 11 * MINUTE
 _AROUND_A_STOP = 2 * MINUTE  # So that the first relaunch is seen as quickly as the later ones.
+_LOOK_FOR_RELAUNCHES = 8 * SECOND  # With a slow list and a slow close, each ends within 15 s.
 _LOOP_IS_OVER_AFTER = 15 * MINUTE
 _RENTALS_A_FAST_LOOK = 2000  # Each look reads all their records, so a larger account gets fewer.
 _ENDING = ("cap", "runtime")
@@ -47,9 +48,11 @@ def note_attempt(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetime) -> timedelta:
-    if not any(needs_fast_looks(job, now) for job in jobs):
+    if not (busy := [job for job in jobs if needs_fast_looks(job, now)]):
         return account.look_every
-    return min(account.look_every, FASTEST_LOOK * max(ceil(rentals / _RENTALS_A_FAST_LOOK), 1))
+    is_past_limit = any(job.state == "budget_exceeded" or is_looping(job, now) for job in busy)
+    every = _LOOK_FOR_RELAUNCHES if is_past_limit else FASTEST_LOOK
+    return min(account.look_every, every * max(ceil(rentals / _RENTALS_A_FAST_LOOK), 1))
 
 
 def needs_fast_looks(job: Job, now: datetime) -> bool:

@@ -157,7 +157,7 @@ def status_of(snapshot: Snapshot, only: Archive | None = None) -> SnapshotStatus
 
 def _say_left_out(found: LeftOut) -> str:
     return (
-        f"{found.link} is a link to {found.target}, whose data is not saved; "
+        f"{found.link} leads into {found.target}, whose data is not saved; "
         f"add {found.target} to the snapshot's paths"
     )
 

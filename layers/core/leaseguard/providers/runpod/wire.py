@@ -4,7 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic import AwareDatetime, ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
 
 from leaseguard.model.job import MARKER
@@ -58,6 +58,12 @@ class _Mount(_Camel):
 class _Mounts(_Camel):
     persistent: _Disk | None = None
     network: list[_Mount] | None = None
+    shared: JsonValue = Field(default=None, alias="global")  # Its shape is not published.
+
+    @property
+    def volumes(self) -> tuple[str, ...]:
+        own = tuple(mount.volume_id for mount in self.network or ())
+        return (*own, "global") if self.shared else own
 
 
 class _Membership(_Camel):
@@ -95,8 +101,8 @@ class Pod(_Camel):
             created=_tick(self.created_at),
             started=started,
             marker=printable(self.env.marker, 100) if self.env and self.env.marker else None,
-            has_disk=volume_gb > 0,
-            volumes=tuple(mount.volume_id for mount in mounts.network or ()),
+            has_disk=volume_gb > 0 or self.mounts is None,  # An answer must list them.
+            volumes=mounts.volumes,
             cluster=self.cluster.id if self.cluster else None,
             locked=self.locked,
         )
