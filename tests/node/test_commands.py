@@ -1,74 +1,21 @@
-"""The Node agent host, as real processes, against the guard on the virtual clock."""
+"""The Node agent host's commands, as real processes, against the guard on the virtual clock."""
 
-import json
 import re
-import shutil
-import subprocess
 import time
 
-import httpx
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from tests.cli.node_host import (
+from tests.harness.world import HOUR, MINUTE
+from tests.node.host import (
     AGENT,
-    COMMAND,
     DEPOSIT,
-    EXAMPLE,
     JOB,
     STATE,
-    Host,
-    Listener,
     read_until,
 )
-from tests.harness.deployment import deployed
-from tests.harness.world import HOOK_SECRET, HOUR, MINUTE, new_world
 
-pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 slow = pytest.mark.slow
-
-
-@pytest.fixture
-def home():
-    """Not the usual one, since the world has its own `time.sleep`."""
-
-
-@pytest.fixture(scope="module")
-def deployment():
-    with deployed() as deployment:
-        yield deployment
-
-
-@pytest.fixture
-def world(deployment):
-    with new_world(deployment) as world:
-        yield world
-        assert not world.failures
-
-
-@pytest.fixture
-def host(world, tmp_path):
-    host = Host(world, tmp_path)
-    yield host
-    assert not any(b"discard" in request.body for request in host.gateway.requests)
-    given = json.dumps(host.wallet.envs)
-    assert host.environment["LEASEGUARD_TOKEN"] not in given
-    assert HOOK_SECRET not in given
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    folder = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("node") / "host")
-    subprocess.run(
-        ["npm", "install", "--no-audit", "--no-fund", "--silent"], cwd=folder, check=True
-    )
-    return folder
-
-
-@pytest.fixture
-def webhook(installed, host, world):
-    with host.running(installed / "webhook.js", *COMMAND) as process:
-        yield Listener(world, process)
 
 
 # Deploying
@@ -270,139 +217,3 @@ def test_a_pause_that_cannot_close_is_not_called_paused(host):
     assert "may still bill" in host.run("pause.js", AGENT, code=1)
     assert "it is closing" in host.launch(code=1)
     assert host.billing == [agent.rental]
-
-
-# The webhook
-
-
-@slow
-def test_with_no_command_the_webhook_only_keeps_records(installed, host, world):
-    with host.running(installed / "webhook.js") as process:
-        webhook = Listener(world, process)
-        host.at_work()
-        host.lose()
-        assert httpx.post(webhook.url, json={"type": "job.running"}).status_code == 400
-        for type_ in ("job.running", "job.running", "job.lost"):
-            webhook.send(webhook.events(type_)[0])
-        assert read_until(process, "down").endswith("headers\nagent-1 is up\nagent-1 is down\n")
-    assert len(host.dseqs) == 1
-
-
-@slow
-@pytest.mark.parametrize("saved", [True, False])
-def test_a_lost_agent_is_redeployed_and_its_deposit_comes_back(webhook, host, world, saved):
-    lost = host.at_work()
-    if saved:
-        host.save()
-    host.lose()
-    funds, locked = host.akash.wallet(), host.akash.remaining(lost.rental)
-    assert ("which is 3 min old" if saved else "there is no snapshot") in webhook.hear("job.lost")
-    world.run(2 * MINUTE)
-    assert (host.agent.data, host.open) == (STATE if saved else b"", host.dseqs[1:])
-    assert host.akash.wallet() - funds == locked > 0
-
-
-@slow
-def test_a_resume_by_a_person_is_deployed(webhook, host, world):
-    host.at_work()
-    host.run("pause.js", AGENT)
-    world.call("POST", f"{JOB}/resume", {})
-    world.run(5)
-    webhook.hear("job.resuming")
-    world.run(2 * MINUTE)
-    assert (host.agent.data, host.job["state"]) == (STATE, "running")
-
-
-@slow
-def test_events_are_answered_during_a_deploy_and_make_only_one(webhook, host, world):
-    host.at_work()
-    host.lose()
-    world.call("POST", f"{JOB}/resume", {})
-    world.run(5)
-    (lost,), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
-    again = resuming | {"data": resuming["data"] | {"id": "9999"}}
-    with host.wallet.lock:  # The deploy hangs for as long as this is held.
-        for event in (lost, lost, resuming, resuming, again):
-            webhook.send(event)
-    said = [webhook.outcome() for _ in range(3)]
-    assert ["is deployed" in each for each in said] == [False, True, False]
-    assert len(host.dseqs) == 2
-
-
-@slow
-def test_a_restarted_webhook_does_not_deploy_for_the_same_event(installed, webhook, host):
-    host.at_work()
-    host.lose()
-    webhook.hear("job.lost")
-    with host.running(installed / "webhook.js", *COMMAND) as webhook.process:
-        webhook.url = webhook.process.stdout.readline().split()[-1]
-        assert "is left running" in webhook.hear("job.lost")
-    assert len(host.dseqs) == 2
-
-
-@slow
-@pytest.mark.parametrize("since", ["paused", "finished", "closed", "released"])
-def test_neither_old_events_nor_an_owners_own_ending_redeploy(webhook, host, world, since):
-    host.at_work()
-    host.lose()
-    world.call("POST", f"{JOB}/resume", {})
-    dseq = host.at_work().rental
-    calls = {
-        "paused": ("POST", f"{JOB}/pause", {}),
-        "finished": ("POST", f"{JOB}/finish", {"discard": True}),
-        "closed": ("POST", f"{JOB}/rentals/{dseq}/close", {"discard": True}),
-        "released": ("PATCH", JOB, {"release": [dseq]}),
-    }
-    world.call(*calls[since])
-    world.run(2 * MINUTE)
-    (old, *own), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
-    assert [each["data"]["evidence"]["asked"] for each in own] == [True] * (
-        since in ("closed", "released")
-    )
-    # The last one shows that the owner's own ending has queued nothing before it.
-    for event in (old, resuming, *own, old | {"data": old["data"] | {"id": "9999"}}):
-        webhook.send(event)
-    assert all("is left" in webhook.outcome() for _ in range(3))
-    assert len(host.dseqs) == 2
-
-
-@slow
-def test_jobs_that_are_no_agents_are_left_alone(webhook, host, world):
-    world.service("elsewhere", account="render")
-    world.batch(AGENT, account="agents")
-    world.skip(HOUR)
-    world.run(2 * MINUTE)
-    lost = [call for call in webhook.backend.calls if call["type"] == "job.lost"]
-    assert len(lost) == 2
-    for event in sorted(lost, key=lambda call: call["data"]["job"] == AGENT):
-        webhook.send(event)
-    assert "agent-1 is left lost" in webhook.outcome()
-    assert [str(request).rpartition("/")[2] for request in host.gateway.requests] == [AGENT]
-
-
-@slow
-def test_a_deploy_that_keeps_failing_is_given_up_until_a_person_resumes(webhook, host, world):
-    host.at_work()
-    host.save()
-    host.lose()
-    host.wallet.mishaps += ["no lease"] * 3
-    assert "not tried again" in webhook.hear("job.lost")
-    world.run(2 * MINUTE)
-    assert (len(host.dseqs), host.open) == (4, host.dseqs[-1:])
-    assert world.findings("lost")
-
-    world.call("POST", f"{JOB}/resume", {})
-    world.run(5)
-    webhook.hear("job.resuming")
-    world.run(2 * MINUTE)
-    assert (host.agent.data, host.open) == (STATE, host.dseqs[-1:])
-
-
-@slow
-def test_an_agent_that_keeps_being_lost_is_given_up(webhook, host, world):
-    host.at_work()
-    for outcome in (*["is deployed"] * 3, "not tried again"):
-        world.run(2 * MINUTE)
-        host.lose()
-        assert outcome in webhook.hear("job.lost")
-    assert len(host.dseqs) == 4

@@ -1,0 +1,140 @@
+"""The Node agent host's webhook, which redeploys what is lost."""
+
+import httpx
+import pytest
+
+from tests.harness.world import HOUR, MINUTE
+from tests.node.host import (
+    AGENT,
+    COMMAND,
+    JOB,
+    STATE,
+    Listener,
+    read_until,
+)
+
+pytestmark = pytest.mark.slow
+
+
+def test_with_no_command_the_webhook_only_keeps_records(installed, host, world):
+    with host.running(installed / "webhook.js") as process:
+        webhook = Listener(world, process)
+        host.at_work()
+        host.lose()
+        assert httpx.post(webhook.url, json={"type": "job.running"}).status_code == 400
+        for type_ in ("job.running", "job.running", "job.lost"):
+            webhook.send(webhook.events(type_)[0])
+        assert read_until(process, "down").endswith("headers\nagent-1 is up\nagent-1 is down\n")
+    assert len(host.dseqs) == 1
+
+
+@pytest.mark.parametrize("saved", [True, False])
+def test_a_lost_agent_is_redeployed_and_its_deposit_comes_back(webhook, host, world, saved):
+    lost = host.at_work()
+    if saved:
+        host.save()
+    host.lose()
+    funds, locked = host.akash.wallet(), host.akash.remaining(lost.rental)
+    assert ("which is 3 min old" if saved else "there is no snapshot") in webhook.hear("job.lost")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.open) == (STATE if saved else b"", host.dseqs[1:])
+    assert host.akash.wallet() - funds == locked > 0
+
+
+def test_a_resume_by_a_person_is_deployed(webhook, host, world):
+    host.at_work()
+    host.run("pause.js", AGENT)
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    webhook.hear("job.resuming")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.job["state"]) == (STATE, "running")
+
+
+def test_events_are_answered_during_a_deploy_and_make_only_one(webhook, host, world):
+    host.at_work()
+    host.lose()
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    (lost,), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
+    again = resuming | {"data": resuming["data"] | {"id": "9999"}}
+    with host.wallet.lock:  # The deploy hangs for as long as this is held.
+        for event in (lost, lost, resuming, resuming, again):
+            webhook.send(event)
+    said = [webhook.outcome() for _ in range(3)]
+    assert ["is deployed" in each for each in said] == [False, True, False]
+    assert len(host.dseqs) == 2
+
+
+def test_a_restarted_webhook_does_not_deploy_for_the_same_event(installed, webhook, host):
+    host.at_work()
+    host.lose()
+    webhook.hear("job.lost")
+    with host.running(installed / "webhook.js", *COMMAND) as webhook.process:
+        webhook.url = webhook.process.stdout.readline().split()[-1]
+        assert "is left running" in webhook.hear("job.lost")
+    assert len(host.dseqs) == 2
+
+
+@pytest.mark.parametrize("since", ["paused", "finished", "closed", "released"])
+def test_neither_old_events_nor_an_owners_own_ending_redeploy(webhook, host, world, since):
+    host.at_work()
+    host.lose()
+    world.call("POST", f"{JOB}/resume", {})
+    dseq = host.at_work().rental
+    calls = {
+        "paused": ("POST", f"{JOB}/pause", {}),
+        "finished": ("POST", f"{JOB}/finish", {"discard": True}),
+        "closed": ("POST", f"{JOB}/rentals/{dseq}/close", {"discard": True}),
+        "released": ("PATCH", JOB, {"release": [dseq]}),
+    }
+    world.call(*calls[since])
+    world.run(2 * MINUTE)
+    (old, *own), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
+    assert [each["data"]["evidence"]["asked"] for each in own] == [True] * (
+        since in ("closed", "released")
+    )
+    # The last one shows that the owner's own ending has queued nothing before it.
+    for event in (old, resuming, *own, old | {"data": old["data"] | {"id": "9999"}}):
+        webhook.send(event)
+    assert all("is left" in webhook.outcome() for _ in range(3))
+    assert len(host.dseqs) == 2
+
+
+def test_jobs_that_are_no_agents_are_left_alone(webhook, host, world):
+    world.service("elsewhere", account="render")
+    world.batch(AGENT, account="agents")
+    world.skip(HOUR)
+    world.run(2 * MINUTE)
+    lost = [call for call in webhook.backend.calls if call["type"] == "job.lost"]
+    assert len(lost) == 2
+    for event in sorted(lost, key=lambda call: call["data"]["job"] == AGENT):
+        webhook.send(event)
+    assert "agent-1 is left lost" in webhook.outcome()
+    assert [str(request).rpartition("/")[2] for request in host.gateway.requests] == [AGENT]
+
+
+def test_a_deploy_that_keeps_failing_is_given_up_until_a_person_resumes(webhook, host, world):
+    host.at_work()
+    host.save()
+    host.lose()
+    host.wallet.mishaps += ["no lease"] * 3
+    assert "not tried again" in webhook.hear("job.lost")
+    world.run(2 * MINUTE)
+    assert (len(host.dseqs), host.open) == (4, host.dseqs[-1:])
+    assert world.findings("lost")
+
+    world.call("POST", f"{JOB}/resume", {})
+    world.run(5)
+    webhook.hear("job.resuming")
+    world.run(2 * MINUTE)
+    assert (host.agent.data, host.open) == (STATE, host.dseqs[-1:])
+
+
+def test_an_agent_that_keeps_being_lost_is_given_up(webhook, host, world):
+    host.at_work()
+    for outcome in (*["is deployed"] * 3, "not tried again"):
+        world.run(2 * MINUTE)
+        host.lose()
+        assert outcome in webhook.hear("job.lost")
+    assert len(host.dseqs) == 4
