@@ -88,6 +88,10 @@ def test_a_flawed_archive_is_restored_if_there_is_no_other():
     assert restored(after({"a": "cut_short"}, {"a": "cut_short"})) == {"a": 1}
 
 
+def test_an_empty_start_does_not_displace_state_that_was_only_cut_short():
+    assert restored(after({"a": "cut_short"}, {"a": "unrestored"}, {"a": "emptied"})) == {"a": 0}
+
+
 def test_a_loss_costs_as_much_as_the_oldest_archive_that_it_takes():
     job = after({"a": SOUND, "b": SOUND}, {"a": SOUND, "b": MISSING})
     assert (restored(job), archives.saved_at(job)) == ({"a": 1, "b": 0}, START)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 NEVER = float("inf")
 
@@ -66,7 +67,8 @@ class Rented:
 
 def spent_by(wish, rentals):
     """What counts against its cap, by the simulators' meters."""
-    return sum(each.spent - each.spent_last_month * (wish.kind == "service") for each in rentals)
+    starts_afresh = wish.kind == "service" and datetime.now(UTC).month > 1
+    return sum(each.spent - each.spent_last_month * starts_afresh for each in rentals)
 
 
 class Truth:

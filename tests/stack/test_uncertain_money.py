@@ -234,3 +234,30 @@ def test_a_proxys_failure_is_not_taken_for_pruned_blocks(world):
     world.akash.faults.append(Fault(f"blocks/{world.akash.height - 1200}", Response(503, {})))
     world.passes()
     assert world.job("agent-1")["rate_usd_per_hour"] == rate
+
+
+def test_a_run_in_an_outage_pages_though_its_job_was_long_at_rest(world):
+    world.batch(cap="5")
+    pod = world.pod(volume=10)
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.passes()
+    world.skip(HOUR)
+    world.runpod.start_pod(pod)
+    world.skip(HOUR)
+    world.runpod.terminate_pod(pod)
+    world.run(2 * MINUTE)
+    assert world.emails("URGENT: uncertain spend")
+
+
+def test_a_pod_that_the_index_has_yet_to_list_is_not_taken_to_run_on(world):
+    world.deployment.table.freeze_index()
+    world.batch()
+    pod = world.pod()
+    world.passes()
+    world.skip(20)
+    world.runpod.terminate_pod(pod)
+    world.skip(40)
+    world.passes()
+    world.deployment.table.thaw_index()
+    check_range(world)

@@ -30,8 +30,11 @@ def complete(
     guard: Guard, provider: Provider, known: Known, listed: View, last: Reading, most: int
 ) -> tuple[Known, View, Reading]:
     """All that the provider can add to its list, and the records that this bears on."""
-    known = _with_records(guard, known, sorted(seeing.unrecorded(known, listed)))
-    view = seeing.complete(provider, known, replace(listed, source="pass"), most)
+    unindexed = frozenset(seeing.unrecorded(known, listed))
+    known = _with_records(guard, known, sorted(unindexed))
+    view = seeing.complete(
+        provider, known, replace(listed, source="pass", unindexed=unindexed), most
+    )
     view, last = seeing.date_ends(provider, known, view, last)
     if sightings.may_be_for_credit(known, view):
         view = seeing.check_credit(provider, view, guard.reading(known.account, "poll_escrow"))

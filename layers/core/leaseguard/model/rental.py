@@ -119,6 +119,7 @@ class View:
     same_account: frozenset[str] = frozenset()  # other identities, proven
     out_of_credit: bool = False  # The provider then ends pods by itself.
     unasked: frozenset[str] = frozenset()  # The list lacks these, and the quota allowed no more.
+    unindexed: frozenset[str] = frozenset()  # The table's index has yet to list their records.
     deleted: dict[str, Decimal] = field(default_factory=dict)  # The audit log gives these ticks.
     source: Literal["pass", "call", "other"] = "other"  # A call comes just after what it is about.
     listed_until: Decimal | None = None  # See `Reading.listed_until`.
@@ -158,7 +159,7 @@ class RentalRecord(Subject):
     as_of: Decimal = ZERO  # tick of the read that last changed it
     sure_until: Decimal | None = None  # A read last showed it then as it was before that change.
     ended_between: tuple[Decimal, Decimal] | None = None  # A pod's last run ended in these ticks.
-    is_listed: bool = True  # Each pass looks for it. One that a call found waits for the first.
+    is_listed: bool = True  # Each pass looks for it, since the table's index has listed it.
     by_call: bool = False  # A call's read found that change.
     charges: tuple[Charge, ...] = ()  # The bill has yet to settle these, the oldest first.
     billed_until: datetime | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from leaseguard.model.job import Job
@@ -36,7 +37,7 @@ def lineage(job: Job) -> list[Snapshot]:
 
 
 def source(job: Job, member: str | None, inherits: str | None = None) -> Source | None:
-    """The member's newest archive that has no flaw. A flawed one is better than none."""
+    """The member's newest archive that has no flaw. One cut short is better than an empty one."""
     found = [
         Source(snapshot, archive)
         for snapshot in lineage(job)
@@ -44,7 +45,8 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
     ]
     chosen = job.rollback and job.rollback.snapshot
     sound = (each for each in found if not each.archive.flaw or each.snapshot.id == chosen)
-    return next(sound, found[0] if found else None)
+    cut_short = (each for each in found if each.archive.flaw == "cut_short")
+    return next(chain(sound, cut_short, found), None)
 
 
 def sources(job: Job) -> dict[str, Source]:

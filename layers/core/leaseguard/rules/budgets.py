@@ -8,7 +8,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.remedy import Step
-from leaseguard.model.times import MINUTE, Clock, format_duration
+from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 from leaseguard.rules import advice, churn, limits, meters, ranges, stakes
 
 WARN_AT = Decimal("0.8")
@@ -103,7 +103,7 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, and may be far from it: "
         f"{why}.{runs_on}",
         remedies=tuple(remedies),
-        urgent=bool(job.billing) or now - job.state_since < _PAGE_FOR,
+        urgent=bool(job.billing) or now - max(job.state_since, job.churned_at or EPOCH) < _PAGE_FOR,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
     )
 

@@ -86,13 +86,14 @@ def verified(job: Job, attempt_id: str, archive: Archive) -> Job:
     earlier = archives.source(job, save.member, agent.inherits if agent else None)
     lost = (earlier.archive.filled if earlier else set()) & set(job.paths) - archive.filled
     flaw: Flaw | None = None
-    error = None
-    if save.upload and save.upload.unclean:
-        flaw, error = "cut_short", save.upload.unclean
-    elif archives.lacks_its_state(job) or (job.paths and agent and agent.started_empty):
+    error = save.upload.unclean if save.upload else None
+    if archives.lacks_its_state(job) or (job.paths and agent and agent.started_empty):
         flaw = "unrestored"
     elif lost and not _is_accepted(job):
-        flaw, error = "emptied", f"{min(lost)} had content in the last snapshot, and is now empty"
+        flaw = "emptied"
+        error = error or f"{min(lost)} had content in the last snapshot, and is now empty"
+    elif error:
+        flaw = "cut_short"
     return change(
         job, attempt_id, save.member, archive=archive.but(flaw=flaw), error=error or save.error
     )

@@ -129,7 +129,9 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
             queued_as=seen.queued_as or before.queued_as,
             meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
         )
-    is_listed = view.source == "pass" or (record.is_listed and before is not None)
+    # A pass misses the end of a rental that the index lacks. That matters only to a job's meter.
+    may_be_missed = record.id in view.unindexed and bool(record.job or seen.marker)
+    is_listed = (view.source == "pass" and not may_be_missed) or (record.is_listed and bool(before))
     is_proof = view.source == "call" and record.job and seen.kind == "pod" and record.is_open
     is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
     if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):

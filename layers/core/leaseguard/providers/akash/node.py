@@ -1,6 +1,6 @@
 """One node of the chain, checked and pinned to one height, so that all its answers agree."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import pairwise
@@ -103,9 +103,9 @@ class Node:
         if earlier is None or earlier.at >= first:
             return clock
 
-        heights = range(int(earlier.tick) + 1, self._head.height)
+        heights = range(int(earlier.tick) + 1, self._head.height + 1)
         try:
-            before = bisect_left(heights, first, key=lambda height: self._old_header(height).time)
+            before = bisect_right(heights, first, key=lambda height: self._old_header(height).time)
         except _Pruned:
             return clock
         return clock.but(months=(*clock.months[:-1], (first, earlier.tick + before)))
