@@ -50,10 +50,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     if (sight := passes.look(guard, last, readings, started_at, read)) is None:
         return None
     provider, view = sight[0], seeing.with_memory(sight[1], readings)
-    most = taking_in.DIRECT_READS
-    if is_extra and provider.spare_calls is not None:
-        most = min(most, max(provider.spare_calls, 1))
-    known, view, last = taking_in.complete(guard, provider, known, view, last, most)
+    known, view, last = taking_in.complete(guard, provider, known, view, last, is_extra=is_extra)
 
     changes = taking_in.changes(guard, known, view)
     is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY

@@ -93,6 +93,11 @@ def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> 
     return replace(view, same_account=view.same_account | proven)
 
 
+def has_ample_credit(last: Reading) -> bool:
+    funds = last.funds if last.is_fresh(utcnow()) else None
+    return funds is not None and (funds.balance_usd or ZERO) > (funds.spend_usd_per_hour or ZERO)
+
+
 def check_credit(provider: Provider, view: View, last: Reading) -> View:
     """RunPod does not say why a pod has ended, and at zero credit it ends them all."""
     readings = [last.funds] if last.is_fresh(utcnow()) else []

@@ -11,13 +11,14 @@ from leaseguard.actions import observing, passes, seeing
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job
 from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.errors import Conflict, Damaged
 from leaseguard.model.rental import RentalRecord, View
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import EPOCH, utcnow
 from leaseguard.providers.protocol import Provider
 from leaseguard.rules import budgets, crowds, launches, lifecycle, rentals, sightings
 
-DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
+_DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
 WRITING_SECONDS = 45  # a great many new rentals are taken in over several passes
 
 
@@ -27,17 +28,26 @@ class Changes(NamedTuple):
 
 
 def complete(
-    guard: Guard, provider: Provider, known: Known, listed: View, last: Reading, most: int
+    guard: Guard, provider: Provider, known: Known, listed: View, last: Reading, *, is_extra: bool
 ) -> tuple[Known, View, Reading]:
     """All that the provider can add to its list, and the records that this bears on."""
+    most = _DIRECT_READS
+    if is_extra and provider.spare_calls is not None:
+        most = min(most, max(provider.spare_calls, 1))
+
     unindexed = frozenset(seeing.unrecorded(known, listed))
     known = _with_records(guard, known, sorted(unindexed))
     view = seeing.complete(
         provider, known, replace(listed, source="pass", unindexed=unindexed), most
     )
-    view, last = seeing.date_ends(provider, known, view, last)
+    # Until it is stored, a list proves no run. So one that closely follows the last asks no more.
+    is_quick = utcnow() - (last.read_at or EPOCH) < 2 * FASTEST_LOOK and is_extra
+    if not is_quick:
+        view, last = seeing.date_ends(provider, known, view, last)
     if sightings.may_be_for_credit(known, view):
-        view = seeing.check_credit(provider, view, guard.reading(known.account, "poll_escrow"))
+        funds = guard.reading(known.account, "poll_escrow")
+        if not (is_quick and seeing.has_ample_credit(funds)):
+            view = seeing.check_credit(provider, view, funds)
     return known, view, last
 
 

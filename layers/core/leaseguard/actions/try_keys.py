@@ -99,8 +99,6 @@ def _stand_in(guard: Guard, read: Reading, tried: Reading, readings: list[Readin
     """It keeps jobs' meters true. Findings wait for the read key, which sees more."""
     known, provider = guard.known(read.account), guard.provider(read)
     listed = seeing.with_memory(provider.glance(known.rentals.values()), [*readings, tried])
-    known, view, _ = taking_in.complete(
-        guard, provider, known, listed, read, taking_in.DIRECT_READS
-    )
+    known, view, _ = taking_in.complete(guard, provider, known, listed, read, is_extra=False)
     if taking_in.take_in(guard, known, view, taking_in.changes(guard, known, view)):
         guard.table.save(tried.but(listed_until=view.tick))
