@@ -21,6 +21,7 @@ from tests.harness.workflows import Workflows
 
 START = datetime(2027, 1, 12, 9, 0, tzinfo=UTC)
 IN_MEMORY = os.environ.get("LEASEGUARD_TEST_TABLE") != "ministack"
+GAS = "--gas auto --gas-adjustment 2 --gas-prices 0.025uakt"  # Without --gas, `akash tx` fails.
 HOOK_SECRET = "whsec_" + "c2VjcmV0" * 4
 MINUTE, HOUR, DAY = 60, 3600, 86400
 

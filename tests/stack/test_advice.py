@@ -15,7 +15,7 @@ import pytest
 import leaseguard
 from leaseguard.model.finding import FindingKind
 from tests.cli.driver import logged_in, run
-from tests.harness.world import MINUTE
+from tests.harness.world import GAS, MINUTE
 from tests.stack.situations import SITUATIONS, WORK, Scene
 
 gateway = pytest.fixture(logged_in, autouse=True)
@@ -205,6 +205,7 @@ def deploy(scene, env):
 
 def by_hand(world, command):
     """There is no `akash` program here, so the simulator does as its arguments say."""
+    assert GAS in command or not command.startswith("akash")
     if deposit := re.match(r"akash tx escrow deposit deployment (\d+)uact --dseq (\d+)", command):
         world.akash.owner_deposit(deposit[2], int(deposit[1]))
     elif send := re.match(r"akash tx bank send (\w+) (\d+)uakt", command):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.world import MINUTE
+from tests.harness.world import GAS, MINUTE
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="the commands use curl")
 
@@ -61,7 +61,7 @@ def test_an_own_wallet_gets_the_akash_command(world):
     world.configure(agents={"top_up": None})
     dseq = world.akash.deploy(deposit=600_000)
     owner = world.settings["accounts"]["agents"]["owner"]
-    signed = f"--dseq {dseq} --from {owner} --chain-id akashnet-2 --gas-prices 0.025uakt"
+    signed = f"--dseq {dseq} --from {owner} --chain-id akashnet-2 {GAS}"
     world.passes()
     assert commands(world, "low_runway") == [
         f"akash tx escrow deposit deployment 15000000uact {signed}"

@@ -1,5 +1,7 @@
 """Webhooks, and how the guard reports on itself."""
 
+from leaseguard.model.event import FeedEntry
+from leaseguard.store.table import Table
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Backend
@@ -103,3 +105,22 @@ def test_the_heartbeat_stops_when_any_pass_does(world):
     world.skip(6 * MINUTE)
     world.run(2 * MINUTE)
     assert len(monitor.received) == 2
+
+
+def test_a_query_that_sees_only_a_part_of_a_transaction_skips_no_event(world, monkeypatch):
+    under, torn = Table.under, []
+
+    def torn_once(table, kind, *keys, **options):
+        entries = under(table, kind, *keys, **options)
+        if kind is FeedEntry and len(entries) > 2 and not torn:
+            torn.append(entries.pop(1))
+        return entries
+
+    for number in range(3):
+        world.batch(f"render-{number}")
+    whole = [event["id"] for event in world.events()]
+    monkeypatch.setattr(Table, "under", torn_once)
+    first = world.call("GET", "/events")
+    rest = world.call("GET", "/events", after=first["next"])
+    assert torn
+    assert [event["id"] for event in (*first["events"], *rest["events"])] == whole

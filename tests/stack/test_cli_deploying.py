@@ -21,7 +21,7 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Backend
-from tests.harness.world import HOUR
+from tests.harness.world import GAS, HOUR
 
 gateway = pytest.fixture(logged_in, autouse=True)
 ROOT = "/leaseguard/leaseguard"
@@ -213,7 +213,7 @@ def test_grants_shows_what_is_granted_and_the_commands_that_grant_it(world):
     world.akash.revoke(world.address, "close")
     ran = run("akash grants")
     assert all(words in ran.said for words in ("close not granted", "up to $300.00 of its ACT"))
-    flags = f" --from {OWNER} --chain-id akashnet-2 --gas-prices 0.025uakt"
+    flags = f" --from {OWNER} --chain-id akashnet-2 {GAS}"
     to = world.address
     assert re.findall(rf"^  akash tx (\w+ grant .*){flags}$", ran.out, flags=re.M) == [
         f"authz grant {to} generic --msg-type /akash.deployment.v1beta4.MsgCloseDeployment",

@@ -126,7 +126,7 @@ def account(providers):
 def test_grants(account):
     def read():
         granted = Grantee(account, PUBLIC_KEY).grants()
-        for finding in grants.findings("agents", account, granted, Decimal(1), (), utcnow()):
+        for finding in grants.findings("agents", account, granted, Decimal(1), 1, (), utcnow()):
             finding.model_dump_json()
         return granted.close and granted.deposit and granted.fees
 
@@ -137,7 +137,7 @@ def test_a_simulation_a_broadcast_and_its_result(providers, account):
     intents = [Intent(dseq=providers.akash.deploy(age_blocks=9))]
 
     def draft():
-        return Grantee(account, PUBLIC_KEY).draft("agents", intents, sign).transaction
+        return Grantee(account, PUBLIC_KEY).draft("agents", intents, Decimal(2), sign).transaction
 
     transaction = survives(draft)
     assert survives(lambda: Grantee(account, PUBLIC_KEY).broadcast(transaction), 50) is None

@@ -140,3 +140,8 @@ def test_a_pod_is_taken_for_bare_only_if_its_mounts_say_so(mounts, has_disk, has
     answer = {"id": "pod", "status": "RUNNING", "createdAt": "2027-01-01T00:00:00Z"}
     pod = wire.Pod.model_validate(answer | {"mounts": mounts}).to_rental()
     assert (pod.has_disk, pod.has_volume) == (has_disk, has_volume)
+
+
+def test_an_organization_that_may_not_list_the_queue_is_read_without_it(runpod):
+    runpod.organization, pod = True, runpod.create_pod()
+    assert list(reader(runpod).look().rentals) == [pod]

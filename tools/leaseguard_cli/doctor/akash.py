@@ -36,7 +36,7 @@ def _grants(guard: Guard, name: str, account: AkashAccount, view: View) -> Itera
     """By the rules of the findings, so that the two never disagree."""
     granted, now = Grantee(account, guard.signing_key.public_key).grants(), utcnow()
     rate = runway.rate_usd_per_hour(list(view.rentals.values()), view.clock)
-    found = list(grants.findings(name, account, granted, rate, (), now))
+    found = list(grants.findings(name, account, granted, rate, len(view.rentals), (), now))
     for is_gas, subject, well in (
         (False, f"{name} grants", f"{granted.address} has those that it needs."),
         (True, f"{name} gas", "There is enough."),

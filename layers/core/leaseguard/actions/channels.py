@@ -1,6 +1,6 @@
 """The ways out of the feed. Each keeps a cursor of its own, so a dead one delays no other."""
 
-from leaseguard.actions import passes
+from leaseguard.actions import feed, passes
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.actions.views import public_event
 from leaseguard.model.errors import RemoteError
@@ -63,7 +63,7 @@ def call_webhook(guard: Guard, cursor: Cursor) -> None:
 
 
 def _page(guard: Guard, cursor: Cursor) -> Loaded[FeedEntry] | None:
-    entries = guard.table.under(FeedEntry, after=cursor.number, limit=MOST_RECORDS_A_COMMIT)
+    entries = feed.page(guard, cursor.number, MOST_RECORDS_A_COMMIT)
     for number in entries.damaged:
         logger.error("an event cannot be opened, and is passed over", number=number)
     return entries if entries or entries.damaged else None

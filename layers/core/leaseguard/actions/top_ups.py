@@ -30,7 +30,9 @@ def keep_funded(guard: Guard, account: AkashAccount, known: Known, view: View) -
     try:
         grants = transactions.grantee(guard, account, int(view.tick)).grants()
         rate = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
-        findings += grant_rules.findings(name, account, grants, rate, known.jobs.values(), utcnow())
+        findings += grant_rules.findings(
+            name, account, grants, rate, len(view.rentals), known.jobs.values(), utcnow()
+        )
         transactions.settle(guard, account)
         if account.top_up is None:
             return Upkeep(view, findings)

@@ -114,7 +114,7 @@ def _submit(
     delete: Sequence[Record] = (),
 ) -> Draft:
     key = grantee(guard, account, signer.settled_height)
-    draft = key.draft(name, intents, guard.signing_key.sign)
+    draft = key.draft(name, intents, books.gas_margin(signer), guard.signing_key.sign)
     if (transaction := draft.transaction) is None:
         guard.table.commit(delete=delete)
         return draft

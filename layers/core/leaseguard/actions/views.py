@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from leaseguard.actions import paging
+from leaseguard.actions import feed, paging
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import STACK
 from leaseguard.model.documents import (
@@ -97,7 +97,7 @@ def job_page(
 
 
 def event_page(guard: Guard, after: int, limit: int) -> EventPage:
-    entries = guard.table.under(FeedEntry, after=after, limit=limit)
+    entries = feed.page(guard, after, limit)
     events = paging.fitting(map(public_event, entries))
     passed = [entry.number for entry in entries[: len(events)]]
     if len(events) == len(entries):

@@ -11,6 +11,7 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.values import Value
 
 GAS_PRICE_UAKT = Decimal("0.025")  # ours, not the node's, which could name any price
+GAS_MARGIN = 2  # Closes on mainnet have run out at 1.4 times their simulation.
 
 
 class Intent(Value):
@@ -40,6 +41,7 @@ class Outcome(Value):
     result: Literal["succeeded", "failed", "expired", "landed"]
     height: int
     error: str | None = None
+    is_out_of_gas: bool = False
 
 
 class Signer(Record):
@@ -48,6 +50,7 @@ class Signer(Record):
     chain_id: str
     pending: Transaction | None = None
     settled_height: int = 0
+    gas_shortfalls: int = 0  # So many transactions in a row have run out of gas.
     last_error: str | None = Field(default=None, exclude=True)  # for whoever just settled it
 
 

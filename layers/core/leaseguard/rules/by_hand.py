@@ -6,7 +6,7 @@ from decimal import Decimal
 from leaseguard.model.config import Account, AkashAccount, RunPodAccount
 from leaseguard.model.money import UAKT, round_up
 from leaseguard.model.rental import Rental
-from leaseguard.model.transaction import GAS_PRICE_UAKT
+from leaseguard.model.transaction import GAS_MARGIN, GAS_PRICE_UAKT
 
 _RUNPOD_PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
 
@@ -18,7 +18,9 @@ def is_with_console(account: AkashAccount, rental: Rental) -> bool:
 
 def akash_tx(account: AkashAccount, words: str) -> str:
     signer = f"--from {account.owner} --chain-id {account.chain_id}"
-    return f"akash tx {words} {signer} --gas-prices {GAS_PRICE_UAKT}{UAKT}"
+    # Whatever its help says, the command has a gas limit of 0 unless it is given one.
+    gas = f"--gas auto --gas-adjustment {GAS_MARGIN} --gas-prices {GAS_PRICE_UAKT}{UAKT}"
+    return f"akash tx {words} {signer} {gas}"
 
 
 def deposit(account: AkashAccount, dseq: str, amount: Decimal, denom: str) -> str:

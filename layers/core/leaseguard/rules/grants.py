@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
+from math import ceil
 
 from leaseguard.model.config import AkashAccount
 from leaseguard.model.finding import Finding
@@ -14,7 +15,7 @@ from leaseguard.rules import advice, by_hand, keys
 
 EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
-LOW_GAS_UAKT = 200_000  # some tens of transactions
+LOW_GAS_UAKT = 200_000  # This pays for about 20 closes.
 ONE_CLOSE_UAKT = 15_000
 _CURE = advice.offer("For the commands that renew it", advice.run("akash grants"))
 
@@ -24,14 +25,16 @@ def findings(
     account: AkashAccount,
     grants: Grants,
     usd_per_hour: Decimal,
+    deployments: int,
     jobs: Collection[Job],
     now: datetime,
 ) -> Iterator[Finding]:
+    enough_uakt = max(LOW_GAS_UAKT, deployments * ONE_CLOSE_UAKT)
     about = Finding(
         kind="grant", account=name, subject="", summary="", remedies=(_CURE,), as_of=now
     )
     needed = {"close": grants.close} | ({"deposit": grants.deposit} if account.top_up else {})
-    if grants.fees and grants.gas_uakt < LOW_GAS_UAKT:
+    if grants.fees and grants.gas_uakt < enough_uakt:
         needed["fees"] = grants.fees
     for subject, grant in needed.items():
         which = f"The guard's {subject} grant on {name}"
@@ -59,11 +62,12 @@ def findings(
             )
 
     gas = max(grants.gas_uakt, (grants.fees.left or 0) if grants.fees else 0)
-    send = by_hand.akash_tx(account, f"bank send {grants.address} 1000000uakt")
-    refill = advice.offer("To send it 1 AKT", advice.elsewhere(send))
+    akt = ceil(2 * enough_uakt * MICRO)
+    send = by_hand.akash_tx(account, f"bank send {grants.address} {akt * 10**6}uakt")
+    refill = advice.offer(f"To send it {akt} AKT", advice.elsewhere(send))
     if gas < ONE_CLOSE_UAKT:
         yield keys.cannot_close(name, "gas", f"it has only {gas} uakt for gas", [refill], jobs, now)
-    elif gas < LOW_GAS_UAKT:
+    elif gas < enough_uakt:
         yield about.but(
             kind="low_gas",
             subject="gas",

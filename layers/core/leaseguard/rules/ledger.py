@@ -6,13 +6,17 @@ from decimal import Decimal
 
 from leaseguard.model.event import Event
 from leaseguard.model.money import UACT, Money
-from leaseguard.model.transaction import Intent, Ledger, Outcome, Signer, Transaction
+from leaseguard.model.transaction import GAS_MARGIN, Intent, Ledger, Outcome, Signer, Transaction
 from leaseguard.rules import advice
 
 _AFTER_A_FAILED_DEPOSIT = (
     advice.offer("The guard will try again."),
     advice.offer("To check its grants", advice.run("akash grants")),
 )
+
+
+def gas_margin(signer: Signer) -> Decimal:
+    return GAS_MARGIN * Decimal("1.6") ** min(signer.gas_shortfalls, 3)
 
 
 def submit(signer: Signer, transaction: Transaction, now: datetime) -> Signer:
@@ -44,7 +48,12 @@ def conclude(
             if intent.uact:  # a close that fails is tried again, and becomes `close_failing`
                 event = event.but(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
         events.append(event.but(evidence=event.evidence | {"height": outcome.height}))
-    signer = signer.but(pending=None, settled_height=outcome.height, unsaved=tuple(events))
+    signer = signer.but(
+        pending=None,
+        settled_height=outcome.height,
+        gas_shortfalls=(signer.gas_shortfalls + outcome.is_out_of_gas) * bool(outcome.error),
+        unsaved=tuple(events),
+    )
     uact = sum(intent.uact for intent in transaction.intents)
     if not uact:
         return signer, ledger

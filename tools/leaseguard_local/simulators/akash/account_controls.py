@@ -47,9 +47,10 @@ class AccountControls(Node):
         *,
         expires_in: float | None = None,
         owner: str = OWNER,
+        is_periodic: bool = False,
     ) -> None:
         """The fees come out of the owner's uakt, of which there is none until `set_wallet`."""
-        self._grant(owner, grantee, "fees", limit, expires_in)
+        self._grant(owner, grantee, "fees", limit, expires_in, is_periodic)
 
     def revoke(self, grantee: str, kind: GrantKind, *, owner: str = OWNER) -> None:
         with self._chain.latest() as state:
@@ -71,6 +72,16 @@ class AccountControls(Node):
         with self._chain.latest():
             self._chain.mempool.staged_failures.append(Rejected(codespace, code, log))
 
+    def set_gas_growth(self, times: float) -> None:
+        """A transaction takes so many times the gas of its simulation. Mainnet has shown 1.4."""
+        with self._chain.latest():
+            self._chain.mempool.gas_growth = times
+
+    def panic_on_close(self, dseq: str) -> None:
+        """As the chain can for an escrow that is overdrawn, in a simulation too."""
+        with self._chain.latest():
+            self._chain.mempool.panicking.add(int(dseq))
+
     def forget_staged_failures(self) -> None:
         with self._chain.latest():
             self._chain.mempool.staged_failures.clear()
@@ -87,8 +98,9 @@ class AccountControls(Node):
         kind: GrantKind,
         limit: int | None,
         expires_in: float | None,
+        is_periodic: bool = False,
     ) -> None:
         expires = None if expires_in is None else time.time() + expires_in
         with self._chain.latest(backdate=True) as state:
             state.open_account(grantee)
-            state.grants[granter, grantee, kind] = Grant(limit, expires)
+            state.grants[granter, grantee, kind] = Grant(limit, expires, is_periodic)

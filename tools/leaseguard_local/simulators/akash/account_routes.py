@@ -82,11 +82,21 @@ def _allowance(state: State, _: Request, granter: str, grantee: str) -> Json:
     grant = state.grant(address(granter), address(grantee), "fees")
     if grant is None:
         raise QueryFailed(INTERNAL, "fee-grant not found: not found")
-    allowance = {
+    limit = [] if grant.limit is None else [shapes.coin("uakt", grant.limit)]
+    allowance: Json = {
         "@type": "/cosmos.feegrant.v1beta1.BasicAllowance",
-        "spend_limit": [] if grant.limit is None else [shapes.coin("uakt", grant.limit)],
+        "spend_limit": limit,
         "expiration": _expiration(grant),
     }
+    if grant.is_periodic:
+        allowance = {
+            "@type": "/cosmos.feegrant.v1beta1.PeriodicAllowance",
+            "basic": {"spend_limit": [], "expiration": _expiration(grant)},
+            "period": "86400s",
+            "period_spend_limit": limit,
+            "period_can_spend": limit,
+            "period_reset": shapes.timestamp(state.time + 86400),
+        }
     return {"allowance": {"granter": granter, "grantee": grantee, "allowance": allowance}}
 
 

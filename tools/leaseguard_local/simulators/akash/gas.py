@@ -11,12 +11,13 @@ PER_MESSAGE = {CLOSE: 140_000, DEPOSIT: 70_000, EXEC: 10_000}
 
 
 class GasMeter:
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, limit: int | None, growth: float = 1) -> None:
         self.limit = limit
+        self._growth = growth
         self.used = 0
 
     def charge(self, gas: int) -> None:
-        self.used += gas
+        self.used += round(gas * self._growth)
         if self.limit is not None and self.used > self.limit:
             usage = f"gasWanted: {self.limit}, gasUsed: {self.used}"
             raise rejected("sdk", 11, f"out of gas in location: ReadFlat; {usage}")

@@ -10,6 +10,9 @@ from .gas import GasMeter
 from .state import State
 from .wire import Transaction
 
+# A panic unwinds past the code that would name its message.
+_PANIC = "recovered: negative decimal coin amount: -1.000000000000000000\nstack:\n...: panic"
+
 
 @dataclass(frozen=True)
 class Landed:
@@ -28,6 +31,8 @@ class Mempool:
 
     def __init__(self) -> None:
         self.stalled = False
+        self.gas_growth = 1.0
+        self.panicking: set[int] = set()
         self.staged_failures: deque[Rejected] = deque()
         self.landed: list[Landed] = []
         self.by_hash: dict[str, Landed] = {}
@@ -54,8 +59,14 @@ class Mempool:
     def simulate(self, latest: State, tx_bytes: bytes, meter: GasMeter) -> Transaction:
         tx, state = wire.decode(tx_bytes), self.recheck(latest)
         ante.admit(state, tx, meter)
-        messages.run_all(state, tx.messages, meter)
+        self._run(state, tx, meter)
         return tx
+
+    def _run(self, state: State, tx: Transaction, meter: GasMeter) -> None:
+        messages.run_all(state, tx.messages, meter)
+        closes = (each for outer in tx.messages for each in (outer, *outer.inner))
+        if any(c.type_url == wire.CLOSE and c.fields.id.dseq in self.panicking for c in closes):
+            raise Rejected("undefined", 111222, _PANIC)
 
     def recheck(self, state: State) -> State:
         """Drops what is no longer valid; returns the state after the rest's fees and sequences."""
@@ -76,7 +87,8 @@ class Mempool:
         return state
 
     def _deliver(self, state: State, tx: Transaction) -> State:
-        meter, codespace, code, log = _meter(tx), "", 0, ""
+        meter = GasMeter(tx.auth_info.fee.gas_limit, self.gas_growth)
+        codespace, code, log = "", 0, ""
         try:
             admitted = state.fork()
             ante.admit(admitted, tx, meter)
@@ -84,7 +96,7 @@ class Mempool:
             if self.staged_failures:
                 raise self.staged_failures.popleft()
             executed = state.fork()
-            messages.run_all(executed, tx.messages, meter)
+            self._run(executed, tx, meter)
             state = executed
         except Rejected as error:
             codespace, code, log = error.codespace, error.code, error.log

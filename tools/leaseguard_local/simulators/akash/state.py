@@ -25,6 +25,7 @@ class Account:
 class Grant:
     limit: int | None  # uact for deposits, uakt for fees
     expires: float | None
+    is_periodic: bool = False  # Its limit is what is left of a period, which never ends here.
 
 
 def _copy(original: T) -> T:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -18,11 +19,13 @@ from leaseguard.providers.akash import transactions, wire
 from leaseguard.providers.akash.node import Failed, Node
 from leaseguard.providers.akash.reader import Akash
 
-GAS_MARGIN = Decimal("1.5")
-MOST_GAS_A_MESSAGE = 2_000_000  # a node's simulation must not be able to drain the gas money
+# No node may drain the gas money. The dearest close on record was simulated at 650,000.
+MOST_GAS_A_MESSAGE = 6_000_000
 LIFE_IN_BLOCKS = 10
 _NOT_FOUND = 5
 _IN_MEMPOOL = 19
+_OUT_OF_GAS = ("sdk", 11)
+_PANIC = re.compile("negative decimal|recovered|panic")
 _TXS = "/cosmos/tx/v1beta1/txs"
 
 
@@ -42,9 +45,11 @@ class Grantee:
     def grants(self) -> Grants:
         return self._chain.on_any_node(self._grants)
 
-    def draft(self, name: str, intents: Sequence[Intent], sign: transactions.Sign) -> Draft:
-        """Simulates and signs. Nothing is sent."""
-        return self._chain.on_any_node(lambda node: self._draft(node, name, list(intents), sign))
+    def draft(
+        self, name: str, intents: Sequence[Intent], margin: Decimal, sign: transactions.Sign
+    ) -> Draft:
+        """Simulates and signs as many as can succeed and be paid for. Nothing is sent."""
+        return self._chain.on_any_node(lambda node: self._draft(node, name, intents, margin, sign))
 
     def broadcast(self, transaction: Transaction) -> str | None:
         """Why a node turned it away. HTTP 200 says nothing, and code 0 only that it is queued."""
@@ -68,44 +73,56 @@ class Grantee:
             answer = remote.parse(wire.TxAnswer, node.call("GET", f"{_TXS}/{transaction.hash}"))
         except Failed:
             return Outcome(result="landed", height=node.height)
-        failure = _error(answer)
+        failure, result = _error(answer), answer.tx_response
         return Outcome(
-            result="failed" if failure else "succeeded", height=node.height, error=failure
+            result="failed" if failure else "succeeded",
+            height=node.height,
+            error=failure,
+            is_out_of_gas=(result.codespace, result.code) == _OUT_OF_GAS,
         )
 
     def _draft(
-        self, node: Node, name: str, intents: list[Intent], sign: transactions.Sign
+        self,
+        node: Node,
+        name: str,
+        wanted: Sequence[Intent],
+        margin: Decimal,
+        sign: transactions.Sign,
     ) -> Draft:
-        own = self._own_account(node).info
+        own, granted = self._own_account(node).info, self._fee_grant(node)
+        owners_uakt = (granted.left or 0) if granted else 0
+        most_uakt = max(owners_uakt, int(Akash.balance(node, self.address, UAKT)))
         envelope = transactions.Envelope(
             chain_id=self._account.chain_id,
             public_key=self._public_key,
             account_number=own.account_number,
             sequence=own.sequence,
+            fee_uakt=min(most_uakt, 1),  # Paying a fee takes gas too.
+            fee_granter=self._account.owner if owners_uakt else "",
         )
-        refused: dict[str, str] = {}
+
+        intents, refused = list(wanted), dict[str, str]()
         while intents:
-            # One failing message undoes them all, so it is found here and left out.
             try:
-                gas = self._simulate(node, envelope, intents)
+                gas = ceil(self._simulate(node, envelope, intents) * margin)
+            except Failed as error:  # One failing message undoes them all, so it is left out.
+                place, why = self._culprit(node, envelope, intents, error)
+                refused[intents.pop(place).dseq] = why
+                continue
+            if gas > MOST_GAS_A_MESSAGE * len(intents):
+                raise RemoteError(f"{node.host} asks for an absurd amount of gas")
+            if (fee := ceil(gas * GAS_PRICE_UAKT)) <= most_uakt or len(intents) == 1:
                 break
-            except Failed as error:
-                culprit = re.search(r"message index: ([0-9]+)", error.detail)
-                if not culprit or int(culprit[1]) >= len(intents):
-                    raise
-                why = error.detail[culprit.end() :].strip(": ")
-                refused[intents.pop(int(culprit[1])).dseq] = why
+            del intents[max(len(intents) * most_uakt // fee, 1) :]
         else:
             return Draft(None, refused)
 
-        fee, granted = ceil(gas * GAS_PRICE_UAKT), self._fee_grant(node)
-        owner_pays = granted is not None and (granted.left is None or granted.left >= fee)
         timeout_height = max(int(node.clock().tick_at(utcnow())), node.height) + LIFE_IN_BLOCKS
         signed = replace(
             envelope,
             gas_limit=gas,
             fee_uakt=fee,
-            fee_granter=self._account.owner if owner_pays else "",
+            fee_granter=self._account.owner if owners_uakt >= fee else "",
             timeout_height=timeout_height,
         ).seal(self._messages(intents), sign)
         transaction = Transaction(
@@ -123,10 +140,28 @@ class Grantee:
         unsigned = envelope.seal(self._messages(intents), lambda _: (0, 0))
         body = {"tx_bytes": base64.b64encode(unsigned).decode()}
         answer = node.call("POST", "/cosmos/tx/v1beta1/simulate", json=body)
-        gas = ceil(remote.parse(wire.Simulation, answer).gas_info.gas_used * GAS_MARGIN)
-        if gas > MOST_GAS_A_MESSAGE * len(intents):
-            raise RemoteError(f"{node.host} asks for an absurd amount of gas")
-        return gas
+        return remote.parse(wire.Simulation, answer).gas_info.gas_used
+
+    def _culprit(
+        self, node: Node, envelope: transactions.Envelope, intents: list[Intent], error: Failed
+    ) -> tuple[int, str]:
+        """The place of the message that failed, and why. A panic names none, so it is sought."""
+        named = re.search(r"message index: ([0-9]+)", error.detail)
+        if named and int(named[1]) < len(intents):
+            return int(named[1]), error.detail[named.end() :].strip(": ")
+        if not _PANIC.search(error.detail):
+            raise error
+
+        def fails_by(place: int) -> bool:
+            try:
+                self._simulate(node, envelope, intents[: place + 1])
+            except Failed as again:
+                if not _PANIC.search(again.detail):
+                    raise
+                return True
+            return False
+
+        return bisect_left(range(len(intents) - 1), True, key=fails_by), error.detail[:160]
 
     def _messages(self, intents: list[Intent]) -> list[transactions.Message]:
         """Each in a MsgExec of its own, so that an error names it.
@@ -184,6 +219,8 @@ class Grantee:
             if "not found" not in error.detail:
                 raise
             return None
+        if not allowance.type.endswith(".BasicAllowance"):
+            return Grant(left=0)  # Other kinds have limits elsewhere, and would read as unlimited.
         if allowance.expiration and allowance.expiration <= utcnow():
             return None
         # An allowance is worth no more than its granter holds.

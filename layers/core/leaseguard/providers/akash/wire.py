@@ -231,6 +231,7 @@ class AuthzGrants(Wire):
 
 
 class _Allowance(Wire):
+    type: str = Field(alias="@type")
     spend_limit: list[Coin] = Field(default_factory=list)
     expiration: AwareDatetime | None = None
 

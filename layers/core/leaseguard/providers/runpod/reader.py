@@ -1,10 +1,11 @@
 """Reading a RunPod account."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
+from typing import TypeVar
 
 from leaseguard.model.charge import Billed, PodBills
 from leaseguard.model.money import ZERO
@@ -15,6 +16,8 @@ from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
+
+T = TypeVar("T")
 
 _AUDIT_PAGES = 5
 _SKEW = 5 * SECOND
@@ -66,8 +69,9 @@ class RunPod:
         return any(charge.pod_id == rental_id for charge in history.records)
 
     def funds(self) -> Funds:
-        balance = self._unless_organization(wire.Balance, "/billing/balance", 404)
-        limits = self._unless_organization(wire.Limits, "/account/limits", 403)
+        get = self._client.get
+        balance = self._unless_organization(lambda: get(wire.Balance, "/billing/balance"), 404)
+        limits = self._unless_organization(lambda: get(wire.Limits, "/account/limits"), 403)
         return Funds(
             balance_usd=balance.balance_amount if balance else None,
             prepaid=balance is not None and balance.billing_mode == "PREPAID",
@@ -125,12 +129,15 @@ class RunPod:
         return max((round(hour.other_amount, 6) for hour in latest), default=None)
 
     def _read_not_pods(self) -> dict[str, Rental]:
-        queued = self._client.pages(wire.QueuedPods, "/queued-pods", lambda page: page.queued_pods)
+        queued = self._unless_organization(self._read_queue, 403) or []
         volumes = self._client.pages(wire.Volumes, "/network-volumes", lambda p: p.network_volumes)
         self._queued_as = {entry.pod_id: entry.id for entry in queued if entry.pod_id}
         rentals = [entry.to_rental() for entry in queued] + [v.to_rental() for v in volumes]
         self._not_pods = {rental.id: rental for rental in rentals}
         return self._not_pods
+
+    def _read_queue(self) -> list[wire.QueuedPod]:
+        return self._client.pages(wire.QueuedPods, "/queued-pods", lambda page: page.queued_pods)
 
     def _rental(self, pod: wire.Pod) -> Rental:
         rental = pod.to_rental()
@@ -146,12 +153,10 @@ class RunPod:
                 return None
             raise
 
-    def _unless_organization(
-        self, shape: type[remote.W], path: str, status: int
-    ) -> remote.W | None:
-        """Organizations lack some figures. A missing scope is the owner's to fix, so it raises."""
+    def _unless_organization(self, read: Callable[[], T], status: int) -> T | None:
+        """Organizations and some plans lack features. A missing scope is the owner's to fix."""
         try:
-            return self._client.get(shape, path)
+            return read()
         except Rejected as error:
             if error.status == status and ":read" not in error.detail:
                 return None
