@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from leaseguard.model.account import Reading
 from leaseguard.model.money import Money
 from leaseguard.model.rental import Meter
 from leaseguard.model.times import DAY, HOUR, MINUTE
@@ -114,3 +115,17 @@ def test_the_spend_of_pods_that_the_job_no_longer_lists_still_counts():
         story.ends(f"pod{number}")
     assert len(story.job.rentals) < 60
     assert spent(story) == 36
+
+
+def test_a_job_that_was_finished_in_mid_resume_has_no_upper_bound_until_that_launch_is_over():
+    job = batch().job.but(state="finished", launch_by=START)
+    reading = Reading(account="render", owner="reconcile_leases")
+    assert [ranges.of(job, reading, at).most_usd for at in (START, START + HOUR)] == [None, 0]
+
+
+def test_a_month_keeps_its_first_block_whatever_later_clocks_say():
+    before = CHAIN.but(at=FEBRUARY - MINUTE).after(None)
+    after = before.but(tick=before.tick + 20, at=FEBRUARY + MINUTE).after(before)
+    halted = after.halted_until(FEBRUARY + DAY)
+    assert after.first_tick(FEBRUARY) == halted.first_tick(FEBRUARY) == before.tick + 10
+    assert [halted.month_at(before.tick + n).month for n in (9, 10)] == [1, 2]

@@ -157,8 +157,8 @@ MUTANTS = (
         3,
         "a cap is reached on blocks that never came",
         "actions/pause.py",
-        'job.provider != "akash"',
-        "True",
+        'job.provider != "akash" or snapshots',
+        "True or snapshots",
         "test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
     ),
     Mutant(

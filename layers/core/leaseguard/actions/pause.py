@@ -169,13 +169,9 @@ def _on_a_fresh_read(
         try:
             basis = _Basis(observing.refresh(guard, job.account, job, ids).clock)
         except RemoteError:
-            basis = _Basis(reading.clock, is_unread=True)
+            basis = _Basis(reading.clock, is_unread=job.provider != "akash")
         job = load_job(guard, job.id)
-    if (
-        job.provider != "akash"
-        or job.state == "closing"
-        or snapshots.is_safe_to_close(job, utcnow())
-    ):
+    if job.provider != "akash" or snapshots.is_safe_to_close(job, utcnow()):
         return basis
 
     clock = basis.clock.halted_until(utcnow() - basis.clock.span_of(Decimal(2)))

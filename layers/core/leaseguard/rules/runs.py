@@ -111,16 +111,14 @@ def _until_first_sight(
             since = max(seen.created, until - until % HOUR, taken)
             yield _possible(since, until, rate)._replace(use="outside")
         else:
-            yield _possible(seen.created, until, rate)._replace(
-                use="counted" if is_own else "earlier"
-            )
+            use: Use = "counted" if is_own else "earlier"
+            yield _possible(seen.created, until, rate)._replace(use=use)
 
     if has_last_run and seen.state != "billing":
         then = record.but(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
         yield _ended(job, line, then, max(started, line.since), ended, rate)
-    if (
-        seen.state == "ended" and record.as_of > ended
-    ):  # It was last seen stopped, and may have run.
+    # One that was seen stopped before it vanished may have run once more.
+    if seen.state == "ended" and record.as_of > ended:
         yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
 
 
