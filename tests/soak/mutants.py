@@ -59,8 +59,8 @@ MUTANTS = (
         2,
         "a workload that was killed in mid-write is clean",
         "rules/saves.py",
-        "if save.upload and save.upload.unclean:",
-        "if False:",
+        "save.upload.unclean if save.upload else None",
+        "None",
         "test_watched_restores.py::"
         "test_a_workload_killed_in_mid_write_warrants_no_pause_and_displaces_nothing",
     ),

@@ -261,3 +261,18 @@ def test_a_pod_that_the_index_has_yet_to_list_is_not_taken_to_run_on(world):
     world.passes()
     world.deployment.table.thaw_index()
     check_range(world)
+
+
+def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(world):
+    env = world.batch(cap="500")["pod_env"]
+    pod = world.runpod.create_pod(cost="48", env=env, volume=10)
+    agent = Agent(world, env, pod)
+    world.run(5)
+    agent.alive = False
+    world.runpod.stop_pod(pod)
+    world.skip(HOUR)
+    world.runpod.start_pod(pod)
+    world.skip(MINUTE)
+    agent.report()
+    world.passes()
+    check_range(world)

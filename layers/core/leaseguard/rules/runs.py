@@ -136,7 +136,9 @@ def _ended(
     job: Job, line: JobRental, record: RentalRecord, start: Decimal, latest: Decimal, rate: Decimal
 ) -> Span:
     agents = [agent for agent in job.agents.values() if agent.rental == record.id]
-    heard = (WALL_CLOCK.tick_at(agent.heard_at) - _OUTLIVES for agent in agents)
+    # After a restart, an agent's last word may have come from any of the runs.
+    is_one_run = record.seen is not None and line.started in (None, record.seen.started)
+    heard = (WALL_CLOCK.tick_at(agent.heard_at) - _OUTLIVES for agent in agents if is_one_run)
     deleted = record.seen.stopped if record.seen else None
     sure = max(start, record.sure_until or start, *heard)
     closed = line.closed_at if line.closed_at and line.closed_at >= sure else None
