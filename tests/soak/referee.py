@@ -137,7 +137,11 @@ class Referee:
             wish.started_again.clear()
         if job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}
-        if was == "closing":
+        is_called_off = was == "closing" and before.operation.is_unread and job.state == "running"
+        if is_called_off:
+            for id_ in before.operation.closing:
+                self._warranted.pop(id_, None)
+        elif was == "closing":
             self._check_closed(before)
 
     def _note_claim(self, before, subject):

@@ -80,11 +80,15 @@ class Truth:
         self.is_list_stale = False
 
     def add(self, rental_id, account, wish, rate, **more):
-        rented = self.rentals[rental_id] = Rented(rental_id, account, wish, rate, **more)
+        rented = self.rentals[rental_id] = self._new(rental_id, account, wish, rate, **more)
         if wish:
             wish.rentals.append(rented)
         self.look()
         return rented
+
+    def _new(self, rental_id, account, wish, rate, **more):
+        created_at = self.world.akash.block_time if account == "agents" else time.time()
+        return Rented(rental_id, account, wish, rate, **{"created_at": created_at} | more)
 
     def look(self):
         """Catches up with the simulators, and calls back for each change."""
@@ -114,7 +118,7 @@ class Truth:
 
     def _launched(self, rental_id, account, job, rate):
         wish = self.wishes[job]
-        rented = self.rentals[rental_id] = Rented(rental_id, account, wish, rate, told=True)
+        rented = self.rentals[rental_id] = self._new(rental_id, account, wish, rate, told=True)
         wish.rentals.append(rented)
         self.on_launch(rented)
 

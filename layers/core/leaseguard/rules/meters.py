@@ -136,7 +136,10 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         # What a rental had spent before we met it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None and not record.counted
         month = month_of(clock.month_at(seen.created or ZERO) if first_sight else now)
-        banked.append((month, correction))
+        is_unpaid = correction < 0 < old.rate_usd
+        banked += (
+            _unpaid(old, new.since, -correction, clock) if is_unpaid else [(month, correction)]
+        )
         new = new.but(banked_usd=new.banked_usd + correction)
     job, new = _follow_escrow(job, new, record, seen, month_of(now))
     job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
@@ -279,6 +282,14 @@ def _correction(line: JobRental, seen: Rental) -> Decimal:
         paid += (meter.rate or ZERO) * (line.since - meter.since)
     usd = to_usd(paid, meter.denom)
     return ZERO if usd is None else (usd - line.prior_usd - line.banked_usd).quantize(_PRECISION)
+
+
+def _unpaid(
+    line: JobRental, until: Decimal, usd: Decimal, clock: Clock
+) -> list[tuple[str, Decimal]]:
+    """Rent that an escrow never paid comes off its last blocks, in whichever month they were."""
+    last_blocks = line.but(since=until - usd / line.rate_usd)
+    return [(month, -part) for month, part in _split(last_blocks, clock, until)]
 
 
 def _follow_escrow(

@@ -104,7 +104,8 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
         return job
     errors = [agent.restore_error for agent in members.present(job)]
     if error := next(filter(None, [*errors, *(each.restore_error for each in job.billing)]), None):
-        return fail(job, error, clock, now)
+        is_late = now > resume.deadline
+        return job if _is_restoring(job) and not is_late else fail(job, error, clock, now)
     if is_launched(job) and (job.collection or not (job.awaited or job.hook_restore)):
         return _succeed(job, resume, clock, now)
     plan = limits.plan(job, clock, now)
@@ -114,6 +115,12 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
         late = "it was not restored" if job.billing else "no rental began billing"
         return fail(job, f"{late} within {say_span(now - job.state_since)}", clock, now)
     return job
+
+
+def _is_restoring(job: Job) -> bool:
+    """Such a member starts work as soon as it is restored, and says so only afterwards."""
+    busy = (each for each in members.present(job) if not (each.restored or each.restore_error))
+    return any(restores.source_of(job, agent) for agent in busy)
 
 
 def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:

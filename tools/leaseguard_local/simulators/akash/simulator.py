@@ -45,6 +45,11 @@ class AkashSimulator(AccountControls):
     def height(self) -> int:
         return self._chain.catch_up()
 
+    @property
+    def block_time(self) -> float:
+        """Of the newest block, which dates all that is done on the chain now."""
+        return self._chain.clock.time_of(self.height)
+
     def halt(self, seconds: float, blocks_ago: int) -> None:
         """The chain stood still for `seconds` after the block `blocks_ago` back."""
         with self._chain.latest() as state:
