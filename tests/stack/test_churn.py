@@ -1,10 +1,12 @@
 """Orchestrators that retry quickly, or relaunch past a limit, and the looks that keep up."""
 
 import random
+import time
 from decimal import Decimal
 
 import pytest
 
+from leaseguard.providers.runpod.reader import RunPod
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
 from tests.stack.test_settlement import check_range, spent, true_cost
@@ -209,3 +211,29 @@ def test_a_pass_ends_the_round_before_it(world):
     world.configure(render={"look_every": "15s"})
     world.run(3 * MINUTE)
     assert [state for state, _ in world.workflows.rounds[0].history].count("Look") <= 5
+
+
+def test_jobs_that_begin_to_churn_share_one_round_of_looks(world):
+    for number in range(5):
+        world.batch(f"render-{number}")
+        world.call("POST", f"/jobs/render-{number}/attempts")
+        world.run(11)
+    assert len(world.workflows.rounds) <= 2
+
+
+def test_a_pass_that_a_look_overtakes_still_takes_in_what_only_it_reads(world, monkeypatch):
+    world.configure(render={"look_every": "10s"})
+    world.passes()
+    world.disabled.add("ReconcileLeases")
+    volume, slow_look = world.runpod.create_volume(10), RunPod.look
+
+    def look(self):
+        view = slow_look(self)
+        time.sleep(25)
+        return view
+
+    monkeypatch.setattr(RunPod, "look", look)
+    world.skip(1)
+    world.timeline.after(0, lambda: world.invoke("ReconcileLeases"))
+    world.run(30)
+    assert volume in [each["id"] for each in world.call("GET", "/status")["rentals"]]

@@ -211,3 +211,24 @@ def test_a_failed_resume_still_says_to_start_a_pod_that_the_guard_cannot(world):
     world.skip(HOUR)
     world.run(MINUTE)
     assert f"start {pod} at RunPod" in world.events("job.resume_failed")[0]["action"]
+
+
+def test_a_failed_member_closes_nothing_while_another_is_still_being_restored(world):
+    dseq, env = lease(world)
+    web_and_db(world, env, dseq)
+    world.passes()
+    run("pause app")
+    run("resume app --no-wait")
+    env = world.call("POST", "/jobs/app/attempts")["pod_env"]
+    new = world.akash.deploy(deposit=10**8, volumes=(1, 1))
+    run(f"bind app --rental {new}")
+    web = Agent(world, env, new, b"", member="web", volumes=1)
+    web.alive = False
+    assert web.report().json()["restore"]
+
+    Agent(world, env, new, b"", "restore", member="db", volumes=1)
+    world.run(20)
+    web.alive = True
+    web.restart()
+    world.run(MINUTE)
+    assert (world.akash.is_billing(new), web.data) == (True, b"uploads")

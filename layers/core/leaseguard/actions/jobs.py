@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from leaseguard.actions import looks, observing
 from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import change_job, load_baseline, load_job, load_tenant, save_job
-from leaseguard.model.config import FASTEST_LOOK, Account
+from leaseguard.model.config import Account
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
@@ -118,7 +118,7 @@ def begin_attempt(guard: Guard, job_id: str) -> Job:
 
     job, now = change_job(guard, job_id, decide), utcnow()
     if churn.needs_fast_looks(job, now) and not churn.needs_fast_looks(before, now - MINUTE):
-        looks.go_on(guard, job.account, now + FASTEST_LOOK, now)
+        looks.begin(guard, job.account, now)
     return job
 
 

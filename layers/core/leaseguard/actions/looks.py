@@ -4,7 +4,8 @@ from datetime import datetime
 
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.steps import Next, then
-from leaseguard.model.times import SECOND
+from leaseguard.model.config import FASTEST_LOOK
+from leaseguard.model.times import EPOCH, SECOND
 from leaseguard.model.values import Value
 
 # The next scheduled pass takes over. It comes anywhere within its minute, so up to 120 s later.
@@ -19,6 +20,13 @@ class Round(Value):
 class _Start(Value):
     round: Round
     next: Next
+
+
+def begin(guard: Guard, account: str, now: datetime) -> None:
+    """Unless a round is under way, since two would only use up the provider's quota."""
+    last = guard.reading(account)
+    if not (last.is_looking_fast and now - (last.read_at or EPOCH) < 2 * FASTEST_LOOK):
+        go_on(guard, account, now + FASTEST_LOOK, now)
 
 
 def go_on(guard: Guard, account: str, first_at: datetime, began_at: datetime) -> None:

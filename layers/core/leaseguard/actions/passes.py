@@ -100,7 +100,10 @@ def record_reading(guard: Guard, reading: Reading) -> Reading | None:
         revision=stored.revision,
         has_had_jobs=reading.has_had_jobs or stored.has_had_jobs,
         passed_at=max(filter(None, (reading.passed_at, stored.passed_at)), default=None),
+        billed_at=max(filter(None, (reading.billed_at, stored.billed_at)), default=None),
     )
+    if stored.identity == reading.identity:
+        merged = merged.but(listed_until=max(reading.listed_until, stored.listed_until))
     try:
         return guard.table.save(merged)
     except Conflict:

@@ -1,16 +1,14 @@
 """The provider's list against jobs and inventory, both ways, each minute or more often."""
 
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from leaseguard.actions import leaks, looks, passes, seeing, settling, taking_in
-from leaseguard.actions.guard import Guard
+from leaseguard.actions.guard import Guard, until_committed
 from leaseguard.actions.saving import within_tenants
 from leaseguard.actions.steps import Next, then
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.config import FASTEST_LOOK
-from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
 from leaseguard.model.rental import View
 from leaseguard.model.times import EPOCH, MINUTE, utcnow
@@ -59,19 +57,47 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
         listed_until=last.listed_until if any(changes) else view.tick,
         billed_at=started_at if is_bill_due else last.billed_at,
         passed_at=last.passed_at if is_extra else started_at,
+        is_looking_fast=any(churn.needs_fast_looks(job, utcnow()) for job in known.jobs.values()),
     )
-    if (reading := passes.record_reading(guard, good)) is None:
+    reading = passes.record_reading(guard, good)
+    if reading is None and (is_extra or not _take_over_from_looks(guard, good)):
         return _next_look(guard, provider, known, started_at)
 
     try:
-        if taking_in.take_in(guard, known, view, changes) and any(changes):
-            with suppress(Conflict):  # A later pass has spoken.
-                reading = guard.table.save(reading.but(listed_until=view.tick))
+        if taking_in.take_in(guard, known, view, changes) and any(changes) and reading:
+            reading = _note_listed(guard, reading)
     finally:  # one job that cannot be stored hides no finding
-        _judge(guard, known, view, reading)
+        if reading:
+            _judge(guard, known, view, reading)
     if is_bill_due:
         settling.settle(guard, provider, known)
     return _next_look(guard, provider, known, started_at)
+
+
+def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
+    """A look is quicker than a pass, and knows nothing of volumes, the queue or the bill."""
+
+    def attempt() -> bool:
+        stored = guard.reading(overtaken.account)
+        is_later_pass = (stored.passed_at or EPOCH) >= (overtaken.passed_at or EPOCH)
+        if is_later_pass or stored.identity != overtaken.identity:
+            return False
+        guard.table.save(stored.but(passed_at=overtaken.passed_at, billed_at=overtaken.billed_at))
+        return True
+
+    return until_committed(attempt)
+
+
+def _note_listed(guard: Guard, own: Reading) -> Reading | None:
+    """None if a later read has spoken, whose findings then stand."""
+
+    def attempt() -> Reading | None:
+        stored = guard.reading(own.account)
+        if stored.identity == own.identity and stored.listed_until < own.tick:
+            stored = guard.table.save(stored.but(listed_until=own.tick))
+        return stored if stored.tried_at == own.tried_at else None
+
+    return until_committed(attempt)
 
 
 def _next_look(

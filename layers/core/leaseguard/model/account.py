@@ -38,6 +38,7 @@ class Reading(Record):
     audit_refused_at: datetime | None = None
     billed_at: datetime | None = None  # The bill was last due then.
     passed_at: datetime | None = None  # The schedule last began a good read then.
+    is_looking_fast: bool = False
     push: str = ""  # The keys of this push were tried.
     same_account_as: str | None = None  # The read key of this identity sees the same pods.
     has_had_jobs: bool = False

@@ -17,7 +17,7 @@ DEFAULT_BATCH_RUNTIME = 4 * HOUR
 LEAD = {"runpod": 10 * SECOND, "akash": 40 * SECOND}
 # RunPod allows 180 calls a minute for everything. A chain takes 50 closes in some blocks.
 ONE_MORE_CLOSE = 0.5 * SECOND
-_TO_BE_SEEN = 20 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
+_TO_BE_SEEN = 15 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
 
 
 @dataclass(frozen=True)
