@@ -76,6 +76,8 @@ class Spending:
 
         for rented in (r for r in wish.rentals if r.billing and r.is_known and can_act):
             ran = rented.spent / rented.rate - LOOK_EVERY * (rented.runs - 1)
+            if self._was_paged(wish, 0, ["uncertain_spend"]):  # Its earlier runs ended unseen.
+                ran = min(ran, now - rented.started_at)
             self.require(ran <= wish.runtimes[1], 6, f"{rented.id} ran for {ran:.0f} s")
 
         if over <= ROUNDING:

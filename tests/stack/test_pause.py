@@ -6,8 +6,9 @@ import httpx
 import pytest
 
 from leaseguard.services import aws
+from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
-from tests.harness.world import DAY, MINUTE
+from tests.harness.world import DAY, HOUR, MINUTE
 
 PATHS = {"paths": ["/data"], "timeout": "1m"}
 
@@ -324,3 +325,20 @@ def test_an_escrow_that_ends_with_its_hard_limit_needs_no_rescue(world):
     Agent(world, job["pod_env"], dseq)
     world.run(3 * MINUTE)
     assert not world.events("job.rescue")
+
+
+def test_a_close_that_comes_hours_late_spares_a_pod_that_was_started_again(world):
+    pod, agent = render(world, minutes_old=1, cap="500")
+    world.runpod.faults.append(Fault("DELETE", Response(503, {})))
+    world.call("POST", "/jobs/render-1/pause")
+    world.run(100)
+    while world.workflows.running()[-1].state != "Recheck":
+        world.run(0.05)
+    agent.alive = False
+    world.runpod.stop_pod(pod)
+    world.skip(HOUR)
+    world.runpod.start_pod(pod)
+    world.runpod.faults.clear()
+    world.disabled.add("ReconcileLeases")
+    world.run(MINUTE)
+    assert world.runpod.is_billing(pod)

@@ -263,7 +263,8 @@ def test_a_pod_that_the_index_has_yet_to_list_is_not_taken_to_run_on(world):
     check_range(world)
 
 
-def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(world):
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(world, is_deleted):
     env = world.batch(cap="500")["pod_env"]
     pod = world.runpod.create_pod(cost="48", env=env, volume=10)
     agent = Agent(world, env, pod)
@@ -273,6 +274,9 @@ def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(
     world.skip(HOUR)
     world.runpod.start_pod(pod)
     world.skip(MINUTE)
+    agent.restart()
     agent.report()
+    if is_deleted:
+        world.runpod.terminate_pod(pod)
     world.passes()
     check_range(world)

@@ -1,6 +1,7 @@
 """The steps of the pause workflow: the one road to closing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -17,7 +18,7 @@ from leaseguard.model.operation import CLOSING_CAUSES, HOOK_CAUSES, LIMITS, Oper
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
 from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
-from leaseguard.rules import closes, limits, snapshots, timers
+from leaseguard.rules import closes, limits, snapshots, stuck_closes, timers
 from leaseguard.rules.limits import Plan
 
 _TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
@@ -90,6 +91,10 @@ def claim(guard: Guard, ticket: Ticket) -> Next:
 
 def close(guard: Guard, ticket: Ticket) -> Next:
     subject = steps.load(guard, ticket)
+    if isinstance(subject, Job) and stuck_closes.may_meet_a_new_run(subject, utcnow()):
+        with suppress(RemoteError):
+            _read_again(guard, subject)
+        subject = steps.load(guard, ticket)
     operation = steps.operation_of(subject, ticket)
     if operation is None or operation.closing_since is None:
         return then("done")

@@ -118,6 +118,8 @@ class AgentSeen(Value):
     heard_at: datetime
     complaints: tuple[str, ...] = ()
     deadline_at: datetime | None = None  # as it was last told
+    boot: str | None = None
+    boot_since: datetime | None = None
 
     # The rest is kept only in a job with snapshot paths.
     member: str | None = None  # Its archives are stored under this name, on any rental.
@@ -125,8 +127,6 @@ class AgentSeen(Value):
     replaced: bool = False  # Its service may be gone, so it counts only once it is heard again.
     beside: bool = False
     volumes: int | None = None  # Its paths cover so many persistent volumes.
-    boot: str | None = None
-    boot_since: datetime | None = None
     earlier_boots: tuple[str, ...] = ()
     twin_at: datetime | None = None  # Another live container last answered to its name then.
     held_boot: str | None = None  # the one that last held its workload, or was told to

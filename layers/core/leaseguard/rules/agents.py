@@ -42,6 +42,8 @@ def hear(
     job = job.with_agent(before or _first_heard(job, report, now).but(came_used=came_used))
     if job.paths:
         job = _hear_member(job, report, before, clock, now)
+    elif job.provider == "runpod" and report.boot != job.agents[report.key].boot:
+        job = job.with_agent(job.agents[report.key].but(boot=report.boot, boot_since=now))
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
         deadline = now  # it gets no word, so it will act

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from leaseguard.model.agent import AgentSeen
 from leaseguard.model.charge import Use
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO
@@ -136,11 +137,10 @@ def _ended(
     job: Job, line: JobRental, record: RentalRecord, start: Decimal, latest: Decimal, rate: Decimal
 ) -> Span:
     agents = [agent for agent in job.agents.values() if agent.rental == record.id]
-    # After a restart, an agent's last word may have come from any of the runs.
-    is_one_run = record.seen is not None and line.started in (None, record.seen.started)
-    heard = (WALL_CLOCK.tick_at(agent.heard_at) - _OUTLIVES for agent in agents if is_one_run)
     deleted = record.seen.stopped if record.seen else None
-    sure = max(start, record.sure_until or start, *heard)
+    sure = max(start, record.sure_until or start)
+    of_this_run = (agent for agent in agents if _is_of_run(agent, line, record.seen, sure))
+    sure = max([sure, *(WALL_CLOCK.tick_at(each.heard_at) - _OUTLIVES for each in of_this_run)])
     closed = line.closed_at if line.closed_at and line.closed_at >= sure else None
     until = max(min([latest, *(at + 1 for at in (deleted, closed) if at)]), start)
     sure = max(min(sure, until, deleted or until), start)
@@ -154,3 +154,10 @@ def _ended(
 
     # With no price, the bill has to say what all of it cost.
     return Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)
+
+
+def _is_of_run(agent: AgentSeen, line: JobRental, seen: Rental | None, read_at: Decimal) -> bool:
+    """A container that began after the last read may belong to a later run, which no read saw."""
+    if seen and seen.state == "stopped" and line.started in (None, seen.started):
+        return True
+    return agent.boot_since is not None and WALL_CLOCK.tick_at(agent.boot_since) <= read_at

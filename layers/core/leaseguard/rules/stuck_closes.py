@@ -28,6 +28,12 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
     return now - operation.closing_since >= usual + pace
 
 
+def may_meet_a_new_run(job: Job, now: datetime) -> bool:
+    """Whether a pod may have been started again since the snapshot that its close rests on."""
+    is_saved = job.operation is not None and job.operation.warrant == "verified"
+    return is_saved and job.provider == "runpod" and is_overdue(job, now)
+
+
 def of_job(
     job: Job, left: Sequence[RentalRecord], account: Account, clock: Clock, now: datetime
 ) -> Finding:
