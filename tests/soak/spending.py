@@ -109,7 +109,7 @@ class Spending:
         return job_status(job, reading, (), datetime.now(UTC))
 
     def _true_usd(self, wish):
-        return max(spent_by(wish, (rented for rented in wish.rentals if rented.is_known)), 0)
+        return spent_by(wish, (rented for rented in wish.rentals if rented.is_known))
 
     def _calm_for(self, wish):
         return self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS[wish.account]])

@@ -68,7 +68,7 @@ class Rented:
 def spent_by(wish, rentals):
     """What counts against its cap, by the simulators' meters."""
     starts_afresh = wish.kind == "service" and datetime.now(UTC).month > 1
-    return sum(each.spent - each.spent_last_month * starts_afresh for each in rentals)
+    return sum(max(each.spent - each.spent_last_month * starts_afresh, 0) for each in rentals)
 
 
 class Truth:

@@ -280,3 +280,12 @@ def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(
         world.runpod.terminate_pod(pod)
     world.passes()
     check_range(world)
+
+
+def test_a_deployment_that_waited_when_the_guard_went_down_may_have_spent_anything(world):
+    dseq = world.akash.deploy(deposit=1_000_000, price=None)
+    world.batch(account="agents", rentals=[dseq])
+    world.passes()
+    assert world.job()["spent_max_usd"] == "1.00"
+    world.skip(10 * MINUTE)
+    assert world.job()["spent_max_usd"] is None

@@ -13,7 +13,7 @@ from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of
-from leaseguard.rules import meters
+from leaseguard.rules import meters, runs
 
 UNCERTAIN_SHARE = Decimal("0.05")  # No more of a cap than this is ever taken on trust.
 _JUST_BEGUN = 30 * SECOND
@@ -90,6 +90,9 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
             most += (line.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
 
     is_bounded = all(line.priced and line.state != "named" for line in job.rentals)
+    is_stale = now - (reading.read_at or now) > runs.BRIEF * SECOND
+    if is_stale and any(r.state in ("waiting", "idle") for r in job.rentals if r.funded_usd):
+        is_bounded = False  # It may have got a lease at any price, and more deposits.
     if job.state == "finished" and job.launch_by and now < job.launch_by + _TIME_TO_CLOSE:
         is_bounded = False  # It was finished in mid-resume, so a rental may yet start.
     return Range(max(least, ZERO), most if is_bounded and not unsure.unpriced else None)
