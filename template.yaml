@@ -2,10 +2,15 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: leaseguard, a guard for compute rented on Akash and RunPod
 
+Metadata:
+  cfn-lint:
+    config:
+      ignore_checks: [W1030]  # It judges an empty default in a branch that is then not taken.
+
 Parameters:
   AlertEmail:
     Type: String
-    Description: Where alerts go. AWS sends a link that must be followed within two days.
+    Description: Where alerts go. AWS sends two links, which `leaseguard email confirm` takes within two days.
     AllowedPattern: "[^@\\s]+@[^@\\s]+"
     ConstraintDescription: must be an e-mail address
   AkashSigner:
@@ -18,9 +23,48 @@ Parameters:
     Description: DISABLED stops every scheduled pass, and with them all guarding.
     AllowedValues: [ENABLED, DISABLED]
     Default: ENABLED
+  PassMemory:
+    Type: Number
+    Description: Megabytes for each scheduled pass. 256 is enough for 5,000 rentals, and 512 for 18,000.
+    MinValue: 256
+    MaxValue: 10240
+    Default: 256
+  FunctionMemory:
+    Type: Number
+    Description: Megabytes for the API, and for the steps of a pause or a resume. 512 is enough for 18,000 rentals.
+    MinValue: 256
+    MaxValue: 10240
+    Default: 512
+  CloudWatchDashboard:
+    Type: String
+    Description: Whether to create a dashboard of the guard's own health ($3 a month). Alarms do not need it.
+    AllowedValues: ["true", "false"]
+    Default: "false"
+  ExistingTable:
+    Type: String
+    Description: Leave this and the next four empty, unless `leaseguard stack reuse` has given you values.
+    Default: ""
+  ExistingTableStream: {Type: String, Description: The ARN of that table's stream, Default: ""}
+  ExistingBucket: {Type: String, Description: The name of a bucket to go on with, Default: ""}
+  ExistingKey: {Type: String, Description: The ARN of a signing key to go on with, Default: ""}
+  ExistingApi: {Type: String, Description: The id of an HTTP API whose address to keep, Default: ""}
+
+Rules:
+  TableComesWhole:
+    RuleCondition: !Not [!Equals [!Ref ExistingTable, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ExistingTableStream, ""]]
+        AssertDescription: ExistingTable needs ExistingTableStream. Run `leaseguard stack reuse`.
+      - Assert: !Not [!Equals [!Ref ExistingBucket, ""]]
+        AssertDescription: ExistingTable needs ExistingBucket, which holds its snapshots. Run `leaseguard stack reuse`.
 
 Conditions:
+  MakesTable: !Equals [!Ref ExistingTable, ""]
+  MakesBucket: !Equals [!Ref ExistingBucket, ""]
+  MakesKey: !And [!Equals [!Ref AkashSigner, "true"], !Equals [!Ref ExistingKey, ""]]
+  MakesApi: !Equals [!Ref ExistingApi, ""]
   HasSigner: !Equals [!Ref AkashSigner, "true"]
+  HasDashboard: !Equals [!Ref CloudWatchDashboard, "true"]
 
 Globals:
   Function:
@@ -28,7 +72,7 @@ Globals:
     Architectures: [arm64]
     Handler: handler.handler
     Layers: [!Ref Core]
-    MemorySize: 512
+    MemorySize: !Ref PassMemory
     Timeout: 180
     LoggingConfig:
       LogGroup: !Ref Logs
@@ -36,11 +80,15 @@ Globals:
       Variables:
         PYDANTIC_DISABLE_PLUGINS: "1"  # or each cold start searches every package for one
         STACK: !Ref AWS::StackName
-        TABLE: !Ref Table
-        BUCKET: !Ref Bucket
-        SIGNING_KEY: !If [HasSigner, !GetAtt SigningKey.Arn, ""]
+        TABLE: !If [MakesTable, !Ref Table, !Ref ExistingTable]
+        BUCKET: !If [MakesBucket, !Ref Bucket, !Ref ExistingBucket]
+        SIGNING_KEY: !If [HasSigner, !If [MakesKey, !GetAtt SigningKey.Arn, !Ref ExistingKey], ""]
         ALERTS_TOPIC: !Ref Alerts
-        API_URL: !GetAtt Gateway.ApiEndpoint
+        ALARMS_TOPIC: !Ref Alarms
+        SLACK_QUEUE: !GetAtt SlackQueue.Arn
+        PASS_MEMORY: !Ref PassMemory
+        FUNCTION_MEMORY: !Ref FunctionMemory
+        API_URL: !If [MakesApi, !GetAtt Gateway.ApiEndpoint, !Sub "https://${ExistingApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}"]
         # Spelt out, because a workflow and its steps refer to each other.
         WORKFLOWS: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}
 
@@ -64,6 +112,7 @@ Resources:
 
   Table:
     Type: AWS::DynamoDB::Table
+    Condition: MakesTable
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -87,6 +136,7 @@ Resources:
 
   Bucket:
     Type: AWS::S3::Bucket
+    Condition: MakesBucket
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -106,7 +156,7 @@ Resources:
 
   SigningKey:
     Type: AWS::KMS::Key
-    Condition: HasSigner
+    Condition: MakesKey
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -122,6 +172,20 @@ Resources:
             Action: kms:*
             Resource: "*"
 
+  # A template has no variables, so these two free parameters stand in for them.
+
+  TableArn:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Type: String
+      Value: !If [MakesTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+
+  BucketArn:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Type: String
+      Value: !If [MakesBucket, !GetAtt Bucket.Arn, !Sub "arn:${AWS::Partition}:s3:::${ExistingBucket}"]
+
   # Permissions. Each function has a role of its own, made of those that it needs.
 
   ReadConfig:
@@ -130,9 +194,9 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/config/*"}
+          - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/config/*"}
           # Without this, S3 reports a config that was never pushed as forbidden.
-          - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn}
+          - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt BucketArn.Value}
 
   UseTable:
     Type: AWS::IAM::ManagedPolicy
@@ -148,7 +212,7 @@ Resources:
               - dynamodb:PutItem
               - dynamodb:DeleteItem
               - dynamodb:ConditionCheckItem
-            Resource: [!GetAtt Table.Arn, !Sub "${Table.Arn}/index/shelves"]
+            Resource: [!GetAtt TableArn.Value, !Sub "${TableArn.Value}/index/shelves"]
 
   ReadProviders:
     Type: AWS::IAM::ManagedPolicy
@@ -187,7 +251,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - {Effect: Allow, Action: [kms:GetPublicKey, kms:Sign], Resource: !GetAtt SigningKey.Arn}
+          - {Effect: Allow, Action: [kms:GetPublicKey, kms:Sign], Resource: !If [MakesKey, !GetAtt SigningKey.Arn, !Ref ExistingKey]}
 
   StartWorkflows:
     Type: AWS::IAM::ManagedPolicy
@@ -291,8 +355,8 @@ Resources:
         - !Ref ReadConfig
         - !Ref ReadProviders
         - Statement:
-            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/spend/*"}
-            - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/spend/*"}
+            - {Effect: Allow, Action: [sns:Publish, sns:ListSubscriptionsByTopic], Resource: !Ref Alerts}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         Schedule:
@@ -306,11 +370,11 @@ Resources:
       CodeUri: functions/sweep_bucket
       Policies:
         - Statement:
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt Table.Arn}
-            - {Effect: Allow, Action: [s3:ListBucket, s3:ListBucketMultipartUploads], Resource: !GetAtt Bucket.Arn}
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt TableArn.Value}
+            - {Effect: Allow, Action: [s3:ListBucket, s3:ListBucketMultipartUploads], Resource: !GetAtt BucketArn.Value}
             - Effect: Allow
               Action: [s3:DeleteObject, s3:AbortMultipartUpload]
-              Resource: [!Sub "${Bucket.Arn}/snapshots/*", !Sub "${Bucket.Arn}/launches/*"]
+              Resource: [!Sub "${BucketArn.Value}/snapshots/*", !Sub "${BucketArn.Value}/launches/*"]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         Schedule:
@@ -323,6 +387,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/pause
+      MemorySize: !Ref FunctionMemory
       Policies:
         - !Ref ReadConfig
         - !Ref UseTable
@@ -334,7 +399,7 @@ Resources:
         - Statement:
             - Effect: Allow
               Action: [s3:PutObject, s3:GetObject, s3:ListMultipartUploadParts]
-              Resource: !Sub "${Bucket.Arn}/snapshots/*"
+              Resource: !Sub "${BucketArn.Value}/snapshots/*"
 
   PauseWorkflow:
     Type: AWS::Serverless::StateMachine
@@ -351,6 +416,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/resume
+      MemorySize: !Ref FunctionMemory
       Policies:
         - !Ref ReadConfig
         - !Ref UseTable
@@ -359,7 +425,7 @@ Resources:
         - !Ref StartWorkflows
         - !Ref CallHooks
         - Statement:
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/launches/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/launches/*"}
 
   ResumeWorkflow:
     Type: AWS::Serverless::StateMachine
@@ -378,6 +444,7 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/api
+      MemorySize: !Ref FunctionMemory
       Timeout: 29
       Policies:
         - !Ref ReadConfig
@@ -386,12 +453,16 @@ Resources:
         - !Ref StartWorkflows
         - Statement:
             # A URL that it signs carries these rights, for one object.
-            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/snapshots/*"}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/launches/*"}
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/spend/*"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/snapshots/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${BucketArn.Value}/launches/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/spend/*"}
 
+  # It outlives the stack, since each running agent has its address.
   Gateway:
     Type: AWS::ApiGatewayV2::Api
+    Condition: MakesApi
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
       Name: !Ref AWS::StackName
       ProtocolType: HTTP
@@ -399,7 +470,7 @@ Resources:
   GatewayIntegration:
     Type: AWS::ApiGatewayV2::Integration
     Properties:
-      ApiId: !Ref Gateway
+      ApiId: !If [MakesApi, !Ref Gateway, !Ref ExistingApi]
       IntegrationType: AWS_PROXY
       IntegrationUri: !GetAtt Api.Arn
       PayloadFormatVersion: "2.0"
@@ -407,14 +478,14 @@ Resources:
   GatewayRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties:
-      ApiId: !Ref Gateway
+      ApiId: !If [MakesApi, !Ref Gateway, !Ref ExistingApi]
       RouteKey: $default
       Target: !Sub integrations/${GatewayIntegration}
 
   GatewayStage:
     Type: AWS::ApiGatewayV2::Stage
     Properties:
-      ApiId: !Ref Gateway
+      ApiId: !If [MakesApi, !Ref Gateway, !Ref ExistingApi]
       StageName: $default
       AutoDeploy: true
       DefaultRouteSettings: {ThrottlingRateLimit: 50, ThrottlingBurstLimit: 100}
@@ -425,7 +496,9 @@ Resources:
       FunctionName: !Ref Api
       Action: lambda:InvokeFunction
       Principal: apigateway.amazonaws.com
-      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/*
+      SourceArn: !Sub
+        - arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Id}/*
+        - Id: !If [MakesApi, !Ref Gateway, !Ref ExistingApi]
 
   # Telling people
 
@@ -443,9 +516,12 @@ Resources:
               Action: ssm:GetParameter
               Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/notify/*
             - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
+            # To learn whether anybody hears: the subscribers, and whether Slack is down.
+            - {Effect: Allow, Action: sns:ListSubscriptionsByTopic, Resource: [!Ref Alerts, !Ref Alarms]}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/slack/*"}
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
-              Resource: !GetAtt Table.StreamArn
+              Resource: !If [MakesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStream]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         Schedule:
@@ -457,7 +533,7 @@ Resources:
     Type: AWS::Lambda::EventSourceMapping
     Properties:
       FunctionName: !Ref Notify
-      EventSourceArn: !GetAtt Table.StreamArn
+      EventSourceArn: !If [MakesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStream]
       StartingPosition: LATEST
       BatchSize: 1000
       MaximumBatchingWindowInSeconds: 3
@@ -532,7 +608,7 @@ Resources:
               Resource: !GetAtt SlackQueue.Arn
             # To report, once a day and by e-mail, that Slack is down.
             - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
-            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/slack/*"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/slack/*"}
 
   PostSlackFromQueue:
     Type: AWS::Lambda::EventSourceMapping
@@ -566,191 +642,128 @@ Resources:
     Type: AWS::SNS::Subscription
     Properties: {TopicArn: !Ref Alarms, Protocol: email, Endpoint: !Ref AlertEmail}
 
-  PollEscrowIsMissing:
+  # A good run reports 0 errors, so a minute with no report counts as a failure. Lambda dates an
+  # error at its run's start, so the latest three minutes may be blank while a run is under way.
+
+  PollEscrowIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: PollEscrow has stopped. Escrows may run dry. Run `leaseguard doctor`.
+      AlarmDescription: PollEscrow has stopped, or keeps failing. Escrows may run dry. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref PollEscrow}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref PollEscrow}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 6
+      EvaluationPeriods: 8
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
 
-  PollEscrowIsFailing:
+  ReconcileLeasesIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: PollEscrow keeps failing. Escrows may run dry. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref PollEscrow}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 3
-      TreatMissingData: notBreaching
-
-  ReconcileLeasesIsMissing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: ReconcileLeases has stopped. New and lost rentals go unseen. Run `leaseguard doctor`.
+      AlarmDescription: ReconcileLeases has stopped, or keeps failing. New and lost rentals go unseen. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref ReconcileLeases}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref ReconcileLeases}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 6
+      EvaluationPeriods: 8
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
 
-  ReconcileLeasesIsFailing:
+  TickBudgetsIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: ReconcileLeases keeps failing. New and lost rentals go unseen. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref ReconcileLeases}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 3
-      TreatMissingData: notBreaching
-
-  TickBudgetsIsMissing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: TickBudgets has stopped. Limits are not kept. Run `leaseguard doctor`.
+      AlarmDescription: TickBudgets has stopped, or keeps failing. Limits are not kept. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 6
+      EvaluationPeriods: 8
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
 
-  TickBudgetsIsFailing:
+  TryKeysIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: TickBudgets keeps failing. Limits are not kept. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref TickBudgets}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 3
-      TreatMissingData: notBreaching
-
-  TryKeysIsMissing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: TryKeys has stopped. A dead key would go unnoticed. Run `leaseguard doctor`.
+      AlarmDescription: TryKeys has stopped, or keeps failing. A dead key would go unnoticed. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref TryKeys}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref TryKeys}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 6
+      EvaluationPeriods: 8
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
 
-  TryKeysIsFailing:
+  WatchSpendIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: TryKeys keeps failing. A dead key would go unnoticed. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref TryKeys}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 3
-      TreatMissingData: notBreaching
-
-  WatchSpendIsMissing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: WatchSpend has stopped. The spend alert is out. Run `leaseguard doctor`.
+      AlarmDescription: WatchSpend has stopped, or keeps failing. The spend alert is out. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref WatchSpend}]
-      Statistic: Sum
-      Period: 900
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref WatchSpend}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 15
+      EvaluationPeriods: 15
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
 
-  WatchSpendIsFailing:
+  NotifyIsDown:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: WatchSpend keeps failing. The spend alert is out. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref WatchSpend}]
-      Statistic: Sum
-      Period: 900
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 2
-      TreatMissingData: notBreaching
-
-  NotifyIsMissing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Notify has stopped. No alerts are sent. Run `leaseguard doctor`.
+      AlarmDescription: Notify has stopped, or keeps failing. No alerts are sent. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Invocations
-      Dimensions: [{Name: FunctionName, Value: !Ref Notify}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: LessThanThreshold
+      Metrics:
+        - {Id: down, Expression: "FILL(errors, 1)"}
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref Notify}]}
+            Period: 60
+            Stat: Sum
+      DatapointsToAlarm: 6
+      EvaluationPeriods: 8
+      ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
-
-  NotifyIsFailing:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Notify keeps failing. No alerts are sent. Run `leaseguard doctor`.
-      AlarmActions: [!Ref Alarms]
-      Namespace: AWS/Lambda
-      MetricName: Errors
-      Dimensions: [{Name: FunctionName, Value: !Ref Notify}]
-      Statistic: Sum
-      Period: 300
-      EvaluationPeriods: 1
-      ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 3
-      TreatMissingData: notBreaching
 
   PauseHasFailed:
     Type: AWS::CloudWatch::Alarm
@@ -812,23 +825,35 @@ Resources:
       Threshold: 900
       TreatMissingData: notBreaching
 
+  # Not by the age of the oldest message, which leaves out one that was received three times.
   SlackIsBehind:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: Slack is 15 minutes behind. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
-      Namespace: AWS/SQS
-      MetricName: ApproximateAgeOfOldestMessage
-      Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 1
+      Metrics:
+        - {Id: undelivered, Expression: waiting + taken}
+        - Id: waiting
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]}
+            Period: 60
+            Stat: Minimum
+        - Id: taken
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesNotVisible, Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]}
+            Period: 60
+            Stat: Minimum
+      DatapointsToAlarm: 15
+      EvaluationPeriods: 15
       ComparisonOperator: GreaterThanOrEqualToThreshold
-      Threshold: 900
+      Threshold: 1
       TreatMissingData: notBreaching
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
     Properties:
       DashboardBody: !Sub |
         {"widgets": [
@@ -854,22 +879,22 @@ Resources:
             ["AWS/Lambda", "Duration", "FunctionName", "${ReconcileLeases}", {"label": "ReconcileLeases"}],
             ["AWS/Lambda", "Duration", "FunctionName", "${TickBudgets}", {"label": "TickBudgets"}],
             ["AWS/Lambda", "Duration", "FunctionName", "${WatchSpend}", {"label": "WatchSpend"}]]}},
-          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Oldest undelivered event, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
-            ["leaseguard", "ChannelLagSeconds", "service", "${AWS::StackName}", {"label": "E-mail and webhook"}],
-            ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${SlackQueue.QueueName}", {"label": "Slack"}]]}}]}
+          {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Late deliveries", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+            ["leaseguard", "ChannelLagSeconds", "service", "${AWS::StackName}", {"label": "E-mail and webhook, in seconds"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesNotVisible", "QueueName", "${SlackQueue.QueueName}", {"label": "Slack, in notices", "yAxis": "right"}]]}}]}
 
 Outputs:
   ApiUrl:
     Description: The base URL of the API
-    Value: !GetAtt Gateway.ApiEndpoint
+    Value: !If [MakesApi, !GetAtt Gateway.ApiEndpoint, !Sub "https://${ExistingApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}"]
   TableName:
-    Value: !Ref Table
+    Value: !If [MakesTable, !Ref Table, !Ref ExistingTable]
   BucketName:
-    Value: !Ref Bucket
+    Value: !If [MakesBucket, !Ref Bucket, !Ref ExistingBucket]
   AlertsTopic:
     Value: !Ref Alerts
   AlarmsTopic:
     Value: !Ref Alarms
   SigningKeyArn:
     Condition: HasSigner
-    Value: !GetAtt SigningKey.Arn
+    Value: !If [MakesKey, !GetAtt SigningKey.Arn, !Ref ExistingKey]

@@ -1,5 +1,11 @@
 """How long things take on AWS. These are assumptions: nothing here was timed on AWS."""
 
+from contextlib import contextmanager
+from unittest import mock
+
+from leaseguard.model.times import EPOCH
+from leaseguard.rules import health
+
 FULL_CORE_MEGABYTES = 1769  # Lambda gives CPU in proportion to memory
 COLD_START_SECONDS = 1.5
 
@@ -14,7 +20,22 @@ def call_seconds(operation):
 
 def setting(template, function, name):
     own = template["Resources"][function]["Properties"]
-    return own.get(name) or template["Globals"]["Function"][name]
+    value = own.get(name) or template["Globals"]["Function"][name]
+    return template["Parameters"][value["Ref"]]["Default"] if isinstance(value, dict) else value
+
+
+@contextmanager
+def parameters(template, **values):
+    """For what is reckoned from the template. The deployed stack does not change."""
+    changed = {name: {"Default": value} for name, value in values.items()}
+    with mock.patch.dict(template["Parameters"], changed):
+        yield
+
+
+def pass_memory(rentals):
+    """The least of the usual sizes at which the guard does not ask for more."""
+    sizes = (256, 512, 1024)
+    return next(n for n in sizes if not health.low_memory(rentals, {"PassMemory": n}, EPOCH))
 
 
 def slowdown(template, function):

@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from bench import aws_model, fast_looks, fleet, renders
@@ -24,26 +25,41 @@ BYTES_OUT_A_CALL = 2000  # a request to a provider, or an answer of the API
 SQS_POLLS_A_MINUTE = 15  # Lambda keeps five long polls of 20 s open
 STREAM_POLLS_A_SECOND = 4
 ITEM_OVERHEAD_BYTES = 100
-BY_TYPE = {
-    "AWS::CloudWatch::Alarm": "Alarms",
-    "AWS::CloudWatch::Dashboard": "Dashboards",
-    "AWS::KMS::Key": "KMS keys (optional)",
-}
+BY_TYPE = {"AWS::CloudWatch::Dashboard": "Dashboards", "AWS::KMS::Key": "KMS keys (optional)"}
+
+
+class Case(NamedTuple):
+    rentals: int
+    has_akash: bool  # Half are then leases, which the stack's key signs for.
+    has_agents: bool
+    target_usd: int
+
+    @property
+    def name(self):
+        if not self.has_akash:
+            return f"{self.rentals:,} pods"
+        return f"{self.rentals:,} rentals{', an agent in each' * self.has_agents}"
 
 
 def measure(quick):
     few, many = (10, 200) if quick else (100, 10_000)
-    cases = [(few, False, 5), (few, True, 12), (many, False, 60)]
+    cases = [
+        Case(10, False, False, 3),
+        Case(few, True, False, 5),
+        Case(few, True, True, 10),
+        Case(many, True, False, 60),
+    ]
     with deployed() as deployment:
-        a_job = one_job(deployment)
-        months = [
-            total(
-                steady_month(deployment, rentals, agents, 4 if quick or rentals == many else 20),
-                scaled(a_job, rentals),
-            )
-            for rentals, agents, _ in cases
-        ]
-    names = [f"{rentals:,} rentals{', an agent in each' * agents}" for rentals, agents, _ in cases]
+        a_job, months = one_job(deployment), []
+        for case in cases:
+            with aws_model.parameters(
+                deployment.template,
+                AkashSigner=json.dumps(case.has_akash),
+                PassMemory=aws_model.pass_memory(case.rentals),
+            ):
+                month = steady_month(deployment, case, 4 if quick or case.rentals == many else 20)
+            months.append(total(month, scaled(a_job, case.rentals)))
+    names = [case.name for case in cases]
     for name, month, (*_, target) in zip(names, months, cases, strict=True):
         usd, dearest = cost(month), max(month, key=lambda item: month[item] * PRICES[item])
         yield Row(
@@ -56,11 +72,12 @@ def measure(quick):
         )
 
 
-def steady_month(deployment, rentals, agents, minutes):
+def steady_month(deployment, case, minutes):
     """Each scheduled function's mean run, as often as it is scheduled; the rest by the minute."""
     template, scheduled = deployment.template, deployment.stack.scheduled
+    rentals, agents = case.rentals, case.has_agents
     with new_world(deployment, in_memory=True, shortcuts=False) as world:
-        fleet.build(world, rentals, agents)
+        fleet.build(world, rentals, agents, case.has_akash)
         world.run(2 * MINUTE * agents)
         with Lambdas(world) as lambdas:
             world.passes()  # warms them
@@ -171,11 +188,11 @@ def items_of(service, operation):
 def standing(deployment):
     """What the template costs by being there."""
     template, used = deployment.template, Counter()
-    resources = template["Resources"].values()
+    resources = [each for each in template["Resources"].values() if is_made(template, each)]
     used.update(BY_TYPE[each["Type"]] for each in resources if each["Type"] in BY_TYPE)
     properties = [each.get("Properties", {}) for each in resources]
-    own = {p["MetricName"] for p in properties if not p.get("Namespace", "AWS/").startswith("AWS/")}
-    used["Custom metrics"] = len(own)
+    for alarm in (each for each in properties if "AlarmActions" in each):
+        used["Alarm metrics"] += sum("Expression" not in m for m in alarm.get("Metrics", [alarm]))
     for source in (json.dumps(p["EventSourceArn"]) for p in properties if "EventSourceArn" in p):
         if "StreamArn" in source:
             used["DynamoDB stream polls, free to Lambda"] += MONTH * STREAM_POLLS_A_SECOND
@@ -186,6 +203,24 @@ def standing(deployment):
         used["Scheduler invocations"] += MONTH / aws_model.period_seconds(template, function)
         used["Lambda GB-seconds"] += cold_seconds * gigabytes(template, function)
     return used
+
+
+def is_made(template, resource):
+    if "Condition" not in resource:
+        return True
+
+    def value(term):
+        if not isinstance(term, dict):
+            return term
+        ((function, argument),) = term.items()
+        if function == "Ref":
+            return template["Parameters"][argument]["Default"]
+        if function == "Condition":
+            return value(template["Conditions"][argument])
+        terms = [value(each) for each in argument]
+        return {"Fn::Equals": terms[0] == terms[-1], "Fn::And": all(terms)}[function]
+
+    return value({"Condition": resource["Condition"]})
 
 
 def stored(deployment):

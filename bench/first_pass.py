@@ -16,12 +16,13 @@ WATCHED_FOR = 5 * MINUTE
 
 def measure(quick):
     unseen = 300 if quick else 10_000
-    with deployed() as deployment:
+    memory = aws_model.pass_memory(unseen)
+    with deployed() as deployment, aws_model.parameters(deployment.template, PassMemory=memory):
         alone, *_ = simulate(deployment, 0)
         crowded, seconds, stored = simulate(deployment, unseen)
         timeout = aws_model.setting(deployment.template, "ReconcileLeases", "Timeout")
     yield Row(
-        f"First pass over {unseen:,} unseen rentals",
+        f"First pass over {unseen:,} unseen rentals, in {memory} MB",
         f"{stored:,} stored in {seconds:.0f} s. Caps meanwhile: {crowded}",
         f"With none unseen: {alone}",
         f"Progress within its {timeout} s; no cap passed",

@@ -22,7 +22,10 @@ class SettledAgent(Agent):
         return super().report(uptime_seconds=DAY, **changes)
 
 
-def build(world, rentals, agents=False):
+def build(world, rentals, agents=False, has_akash=True):
+    if not has_akash:
+        del world.settings["accounts"]["agents"]
+        world.configure()
     with _config_read_once(world), _no_read_at_naming():
         _register(world, rentals, agents)
     table = world.deployment.stack.guard.table
@@ -52,7 +55,7 @@ def _register(world, rentals, agents):
     world.akash.set_wallet(10**14)
     for number in range(rentals):
         name = f"service-{number:05}"
-        if number % 2:
+        if number % 2 or "agents" not in world.settings["accounts"]:
             account = "render"
             rental = world.runpod.create_pod(
                 name=name, cost="0.44", disk=20, age_seconds=HOUR, env={"LEASEGUARD_JOB": name}

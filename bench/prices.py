@@ -28,7 +28,6 @@ PRICES = {
     "Express workflow GB-seconds": 0.00001667,
     "GB of logs, taken in and kept": 0.50 + 0.03,
     "GB sent out": 0.09,
-    "Custom metrics": 0.30,
-    "Alarms": 0.10,
+    "Alarm metrics": 0.10,
     "Dashboards": 3.00,
 }

@@ -9,10 +9,13 @@ from leaseguard.model.finding import Notice
 
 
 def handler(event: dict[str, Any], _context: object) -> dict[str, list[dict[str, str]]]:
-    guard, failures = Guard(), []
+    guard = Guard()
+    failures: list[dict[str, str]] = []
     for record in event["Records"]:
         published = json.loads(record["body"])
         notice = Notice(subject=published.get("Subject") or "", body=published["Message"])
-        if not post_slack(guard, notice, int(record["attributes"]["ApproximateReceiveCount"])):
+        tries = int(record["attributes"]["ApproximateReceiveCount"])
+        # After a refusal, the rest wait too: Slack may have asked for a pause.
+        if failures or not post_slack(guard, notice, tries):
             failures.append({"itemIdentifier": record["messageId"]})
     return {"batchItemFailures": failures}

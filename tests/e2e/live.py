@@ -16,14 +16,16 @@ def starts(disk):
 
 
 class Live:
-    def __init__(self, stack, providers):
+    def __init__(self, stack, providers, token=None):
+        """With a token, the stack has already been set up."""
         self.stack, self.akash, self.runpod = stack, providers.akash, providers.runpod
         self.slack, self._emails = providers.slack, []
         self.runpod.quotas = None  # tests run passes far more often than each minute
         providers.grant(stack.akash_address)
         self._providers = providers
-        self.configure()
-        headers = {"authorization": f"Bearer {stack.issue_token()}"}
+        if token is None:
+            self.configure()
+        headers = {"authorization": f"Bearer {token or stack.issue_token()}"}
         self.api = httpx.Client(base_url=f"{stack.api}/v1", headers=headers, timeout=60)
 
     def configure(self, agents=(), **sections):

@@ -43,7 +43,7 @@ def test_admission_alone_refuses_it(live):
     )
     job = {"account": "render", "kind": "batch", "tenant": "studio", "quote": quote["id"]}
     refusal = live.api.put("/jobs/render", json=job)
-    assert (refusal.status_code, "$115.20" in refusal.text) == (409, True)
+    assert (refusal.status_code, "$118.08" in refusal.text) == (409, True), refusal.text
 
 
 def test_the_ticker_alone_stops_it(live):

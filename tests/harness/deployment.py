@@ -64,6 +64,9 @@ class Deployment:
         with self._acting_as(function), _environment(function.environment):
             yield
 
+    def environment_of(self, name):
+        return self._functions[name].environment
+
     def name_of(self, arn):
         return next(name for name, function in self._functions.items() if function.arn == arn)
 

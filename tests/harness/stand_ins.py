@@ -28,6 +28,9 @@ class _StandIn:
         self._deployment, self._real = deployment, aws.client(self.service)
         self._lock = threading.Lock()
 
+    def get_paginator(self, name):
+        return SimpleNamespace(paginate=lambda **call: [getattr(self, name)(**call)])
+
     def _admit(self, operation, call, resource, action=None, noted_as=None):
         model = self._real.meta.service_model.operation_model(operation)
         validate_parameters(call, model.input_shape)
@@ -39,16 +42,71 @@ class _StandIn:
 
 
 class Topic(_StandIn):
-    """The alerts' topic, with the mailbox and the Slack queue behind it."""
+    """Both topics, with the mailbox and the Slack queue behind the one for alerts."""
 
     service = "sns"
 
     def __init__(self, deployment):
         super().__init__(deployment)
         self.emails, self._unread, self._queue = [], [], []
+        self.links = []  # from the e-mails that ask for a confirmation
+        self._topics = {name: deployment.stack.resources[name] for name in ("Alerts", "Alarms")}
+        self._by_email = {
+            (topic, "alerts@example.com"): "protected" for topic in self._topics.values()
+        }
 
     def __getattr__(self, name):
         return getattr(self._real, name)
+
+    def set_up_by_clicks(self):
+        self._by_email = dict.fromkeys(self._by_email, "confirmed")
+
+    def scan_mail(self, name="Alerts"):
+        """A mail scanner opens the link to unsubscribe."""
+        for key, state in self._by_email.items():
+            if key[0] == self._topics[name] and state == "confirmed":
+                self._by_email[key] = "Deleted"
+
+    def subscribe(self, **call):
+        self._admit("Subscribe", call, call["TopicArn"])
+        topic, address = key = call["TopicArn"], call["Endpoint"]
+        if not self._is_on(key):
+            self._by_email[key] = "PendingConfirmation"
+            query = f"TopicArn={topic}&Token={address.encode().hex()}&Endpoint={address}"
+            self.links.append(f"https://sns.example/confirmation.html?{query}")
+
+    def confirm_subscription(self, **call):
+        self._admit("ConfirmSubscription", call, call["TopicArn"])
+        for topic, address in self._by_email:
+            if (topic, address.encode().hex()) == (call["TopicArn"], call["Token"]):
+                if not self._is_on((topic, address)):
+                    is_protected = call.get("AuthenticateOnUnsubscribe") == "true"
+                    self._by_email[topic, address] = "protected" if is_protected else "confirmed"
+                return
+        raise self._error("InvalidParameter", "ConfirmSubscription")
+
+    def unsubscribe(self, **call):
+        del self._by_email[tuple(call["SubscriptionArn"].rsplit(":", 1))]
+
+    def get_subscription_attributes(self, **call):
+        is_protected = self._by_email[tuple(call["SubscriptionArn"].rsplit(":", 1))] == "protected"
+        return {"Attributes": {"ConfirmationWasAuthenticated": json.dumps(is_protected)}}
+
+    def list_subscriptions_by_topic(self, **call):
+        self._admit("ListSubscriptionsByTopic", call, topic := call["TopicArn"])
+        rows = [
+            ("email", key[1], ":".join(key) if self._is_on(key) else state)
+            for key, state in self._by_email.items()
+            if key[0] == topic
+        ]
+        if topic == self._topics["Alerts"]:
+            queue = self._deployment.environment_of("Notify")["SLACK_QUEUE"]
+            rows.append(("sqs", queue, f"{topic}:slack"))
+        fields = ("Protocol", "Endpoint", "SubscriptionArn")
+        return {"Subscriptions": [dict(zip(fields, row, strict=True)) for row in rows]}
+
+    def _is_on(self, key):
+        return self._by_email.get(key) in ("confirmed", "protected")
 
     def publish(self, **call):
         self._admit("Publish", call, call["TopicArn"])
@@ -61,7 +119,8 @@ class Topic(_StandIn):
         email.at = time.time()
         with self._lock:
             self.emails.append(email)
-            self._unread.append(email)
+            if any(self._is_on(key) for key in self._by_email if key[0] == call["TopicArn"]):
+                self._unread.append(email)
             if slack:
                 body = json.dumps({"Subject": email.subject, "Message": email.body})
                 self._queue.append({"messageId": str(len(self.emails)), "body": body})
@@ -106,9 +165,6 @@ class Parameters(_StandIn):
         assert call["Recursive"]
         root = call["Path"].rstrip("/") + "/"
         return {"Parameters": [self._shown(n, call) for n in self._stored if n.startswith(root)]}
-
-    def get_paginator(self, name):
-        return SimpleNamespace(paginate=lambda **call: [getattr(self, name)(**call)])
 
     def _shown(self, name, call):
         parameter = self._stored[name]

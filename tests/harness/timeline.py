@@ -42,8 +42,9 @@ class Timeline:
         self.skip(max(end - time.time(), 0))
 
 
-def _real_now():
-    return time_machine.escape_hatch.datetime.datetime.now(UTC).replace(tzinfo=None)
+def _real_now(remove_tzinfo=True):
+    now = time_machine.escape_hatch.datetime.datetime.now(UTC)
+    return now.replace(tzinfo=None) if remove_tzinfo else now
 
 
 @contextmanager
@@ -53,5 +54,6 @@ def virtual_time(start, kind=Timeline):
         with (
             mock.patch("time.sleep", timeline.sleep),
             mock.patch("botocore.auth.get_current_datetime", _real_now),  # MiniStack checks it
+            mock.patch("botocore.crt.auth.get_current_datetime", _real_now),
         ):
             yield timeline

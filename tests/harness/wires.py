@@ -1,5 +1,6 @@
 """Carries the guard's HTTP straight to the simulators. Sockets would take a third of a test."""
 
+import time
 from contextlib import contextmanager
 from unittest import mock
 
@@ -21,7 +22,10 @@ class Wires(httpx.BaseTransport):
             raise httpx.ConnectError("nothing listens there")
         headers = dict(request.headers.items())
         asked = Request(request.method, url.path, dict(url.params), headers, request.read())
-        if (answer := self.carry(self.simulators[url.port], asked)) is None:
+        began, answer = time.time(), self.carry(self.simulators[url.port], asked)
+        if time.time() - began > request.extensions["timeout"]["read"]:
+            raise httpx.ReadTimeout("the caller had hung up by then")
+        if answer is None:
             raise httpx.RemoteProtocolError("the connection was dropped")
         return httpx.Response(answer.status, headers=answer.headers, content=answer.payload)
 

@@ -71,6 +71,7 @@ class World:
         self.secrets["CONSOLE_KEY"] = self.console.api_key
         console = {"console_key": "env:CONSOLE_KEY", "console_endpoint": self.console.url}
         self.configure(agents={"signer": None, **console})
+        self._every(MINUTE, self.console.close_expired)
 
     def endpoint(self, place, simulator):
         """Adds a signed endpoint to the config: ("alerts", "webhook") or ("hooks", its name)."""
@@ -196,10 +197,12 @@ class World:
         (event,) = events.values()
         period = MINUTE * int(event["Properties"]["ScheduleExpression"].split()[0][len("rate(") :])
 
+        self._every(period, lambda: name in self.disabled or self.invoke(name))
+
+    def _every(self, period, action):
         def fire():
             self.timeline.after(period, fire)
-            if name not in self.disabled:
-                self.invoke(name)
+            action()
 
         self.timeline.at(time.time() + period, fire)
 

@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import pytest
 from leaseguard.actions import tokens
 from leaseguard.actions.guard import Guard
 from leaseguard.services import aws
+from leaseguard_local import packaging
 from leaseguard_local.simulators.server import Response, Simulator
-from leaseguard_local.stack import local_aws
+from leaseguard_local.stack import drop_metric_math, local_aws
 
 pytestmark = pytest.mark.slow
 
@@ -43,9 +45,40 @@ def build(tmp_path_factory):
     return home / "build"
 
 
+def test_it_builds_with_python_3_11_alone_and_fetches_no_other(build, tmp_path):
+    find = [UV, "python", "find", "--no-project", "--system", "3.11"]
+    python = Path(subprocess.check_output(find, text=True).strip())
+    (programs := tmp_path / "bin").mkdir()
+    (programs / "python3").symlink_to(python)
+    for name in ("make", "sh", "cp"):
+        (programs / name).symlink_to(shutil.which(name))
+    pythons = tmp_path / "pythons"
+
+    where = ["python", "-c", "import sys; print(sys.executable)"]
+    sams_python = subprocess.check_output(
+        [UV, "tool", "run", "-q", "--python", python, "--from", SAM, *where], text=True
+    )
+    environment = os.environ | {
+        "PATH": str(programs),
+        "UV_PYTHON_INSTALL_DIR": str(pythons),
+        "SAM_CLI_TELEMETRY": "0",
+        "__SAM_CLI_APP_DIR": str(build.parent),
+    }
+    command = [sams_python.strip(), "-m", "samcli", "build", "--build-dir", tmp_path / "build"]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    layer = tmp_path / "build/Core/python"
+    assert list(layer.glob("pydantic_core/*.cpython-313-aarch64-linux-gnu.so"))
+    assert (list(layer.rglob("*.pyc")), list(pythons.glob("cpython*"))) == ([], [])
+    assert list(build.glob("Core/python/leaseguard/__pycache__/*.cpython-313.pyc"))
+
+
 @pytest.fixture(scope="module")
 def functions(build):
     """Each deployed function's configuration. The parameters keep their defaults."""
+    template = packaging.load_template(build)
+    drop_metric_math(template)
+    (build / "template.yaml").write_text(json.dumps(template))
     with local_aws():
         sam(
             build.parent,

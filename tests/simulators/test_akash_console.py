@@ -141,3 +141,27 @@ def test_the_list_cannot_be_trusted(world):
     assert leased() == [["3"], ["2"]]
     console.list_drops_leases = True
     assert leased() == [[], []]
+
+
+def test_the_deposit_is_ignored_and_the_manifest_is_optional(world):
+    chain, _, _, _, api = world
+    created = create(api, deposit=1).json()["data"]
+    assert lease(api, created | {"manifest": None}).status_code == 200
+    assert (chain.wallet(), chain.is_billing(created["dseq"])) == (7_000_000, True)
+
+
+def test_a_runtime_limit_only_rises_in_steps_and_closes_the_lease(world):
+    chain, _, clock, console, api = world
+    console.bid_prices = [1]
+    created = create(api).json()["data"]
+    lease(api, created)
+
+    def limit(hours):
+        path = f"/v2/deployment-settings/{created['dseq']}"
+        return api.patch(path, json={"data": {"runtimeLimitHours": hours}}).status_code
+
+    assert list(map(limit, (49, 48, 47, 97, 96, None, 1))) == [400, 200, 400, 400, 200, 200, 200]
+    for seconds, is_open in ((3500, True), (200, False)):
+        clock.shift(seconds)
+        console.close_expired()
+        assert chain.is_open(created["dseq"]) == is_open

@@ -113,7 +113,7 @@ def test_an_answer_fits_the_description(description, runpod, api, method, target
 
 def test_every_route_is_held_against_the_description():
     called = {(method, target.partition("?")[0]) for method, target, _, _ in CALLS}
-    undescribed = {("GET", "/audit-logs")}  # The copy of the description leaves it out.
+    undescribed = {("GET", "/audit-logs"), ("GET", "/account")}  # The copy leaves these out.
     assert called | undescribed == {
         (method, path) for path, _, handlers in ROUTES for method in handlers
     }

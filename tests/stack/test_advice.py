@@ -119,6 +119,7 @@ def stays(finding, remedy):
     steps = [step["do"] for step in remedy["steps"]]
     return (finding["kind"], steps) in (
         ("reclaiming", ["snapshot"]),
+        ("early_close", ["snapshot"]),
         ("stopped_disk", ["collect"]),
         ("snapshot_failed", ["raise"]),
     )
@@ -212,7 +213,7 @@ def by_hand(world, command):
         world.akash.set_wallet(
             world.akash.wallet("uakt", owner=send[1]) + int(send[2]), "uakt", owner=send[1]
         )
-    else:
+    elif not command.startswith("sam "):  # Its situation changes the parameter.
         assert command.startswith("curl ")
         environment = {"PATH": os.environ["PATH"], **world.secrets}
         line = command.replace("curl ", "curl --fail ")

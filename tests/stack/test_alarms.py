@@ -1,86 +1,27 @@
 """Promise 7: a dead guard raises an alarm. The template's alarms, on what the handlers do."""
 
-import json
-import operator
-import time
-from collections import defaultdict
-
 import pytest
 
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.cloudwatch import CloudWatch
 from tests.harness.world import HOUR, MINUTE
 
-PASSES = ["PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify"]
-STATISTICS = {"Sum": sum, "Maximum": max}
-COMPARISONS = {"LessThanThreshold": operator.lt, "GreaterThanOrEqualToThreshold": operator.ge}
-SLACK_QUEUE_AGE = ("AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "SlackQueue.QueueName")
-
-
-class CloudWatch:
-    """Gathers the metrics that AWS would, and judges each alarm on its latest period."""
-
-    def __init__(self, world, monkeypatch, capsys):
-        self.world, self.capsys = world, capsys
-        self.points = defaultdict(list)  # by namespace, metric, dimension and its value
-        api = world.deployment.stack.function("Api")
-        self.stack_name = api["Environment"]["Variables"]["STACK"]
-        real = world.invoke
-
-        def invoke(name, event=None):
-            for record in event["Records"] if name == "PostSlack" else ():
-                waited = time.time() - int(record["attributes"]["SentTimestamp"]) / 1000
-                self.put(SLACK_QUEUE_AGE, waited)
-            failed = sum(function == name for function, _ in world.failures)
-            answer = real(name, event)
-            errors = sum(function == name for function, _ in world.failures) - failed
-            self.put(("AWS/Lambda", "Invocations", "FunctionName", name), 1)
-            self.put(("AWS/Lambda", "Errors", "FunctionName", name), errors)
-            return answer
-
-        monkeypatch.setattr(world, "invoke", invoke)
-
-    def put(self, metric, value, at=None):
-        self.points[metric].append((at or time.time(), value))
-
-    def ringing(self):
-        self._read_logs()
-        for run in self.world.workflows.executions.values():
-            workflow = "PauseWorkflow" if "-pause:" in run.name else "ResumeWorkflow"
-            if run.status == "FAILED":
-                self.put(("AWS/States", "ExecutionsFailed", "StateMachineArn", workflow), 1)
-        return {
-            name
-            for name, resource in self.world.deployment.template["Resources"].items()
-            if resource["Type"] == "AWS::CloudWatch::Alarm" and self._rings(resource["Properties"])
-        }
-
-    def _read_logs(self):
-        for line in self.capsys.readouterr().out.splitlines():
-            if '"_aws"' in line:
-                entry = json.loads(line)
-                (group,) = entry["_aws"]["CloudWatchMetrics"]
-                ((dimension,),), (metric,) = group["Dimensions"], group["Metrics"]
-                assert entry[dimension] == self.stack_name
-                key = (group["Namespace"], metric["Name"], dimension, "AWS::StackName")
-                self.put(key, max(entry[metric["Name"]]), entry["_aws"]["Timestamp"] / 1000)
-
-    def _rings(self, alarm):
-        (dimension,) = alarm["Dimensions"]
-        key = (alarm["Namespace"], alarm["MetricName"], dimension["Name"])
-        value = dimension["Value"]
-        points = self.points[(*key, value.get("Ref") or ".".join(value["Fn::GetAtt"]))]
-        assert alarm["EvaluationPeriods"] == 1
-        if values := [value for at, value in points if at > time.time() - alarm["Period"]]:
-            figure = STATISTICS[alarm["Statistic"]](values)
-            return COMPARISONS[alarm["ComparisonOperator"]](figure, alarm["Threshold"])
-        return alarm["TreatMissingData"] == "breaching"
+EACH_MINUTE = ["PollEscrow", "ReconcileLeases", "TickBudgets", "TryKeys", "Notify"]
+PASSES = [*EACH_MINUTE, "WatchSpend"]
+TIMEOUT = 180
 
 
 @pytest.fixture
 def cloudwatch(world, monkeypatch, capsys):
     world.tolerate_failures = True
-    return CloudWatch(world, monkeypatch, capsys)
+    cloudwatch = CloudWatch(world, monkeypatch, capsys)
+    world.run(5 * MINUTE + 1)
+    return cloudwatch
+
+
+def down(names):
+    return {f"{name}IsDown" for name in names}
 
 
 def fail(world, *functions):
@@ -92,19 +33,53 @@ def fail(world, *functions):
 
 
 def test_none_rings_on_a_healthy_stack_and_each_pass_that_stops_is_missed(world, cloudwatch):
-    world.run(5 * MINUTE + 1)
     assert cloudwatch.ringing() == set()
+    assert not [
+        metric for metric, points in cloudwatch.points.items() if points and "/" not in metric[0]
+    ]
     world.disabled.update(PASSES)
-    world.run(15 * MINUTE)
-    assert cloudwatch.ringing() == {f"{name}IsMissing" for name in PASSES}
+    world.run(6 * MINUTE)
+    assert cloudwatch.ringing() == down(EACH_MINUTE)
+    world.run(9 * MINUTE)
+    assert cloudwatch.ringing() == down(PASSES)
 
 
-def test_each_pass_that_keeps_failing_rings_and_one_failure_does_not(world, cloudwatch):
+@pytest.mark.parametrize("seconds", [0, TIMEOUT])
+def test_each_pass_that_keeps_failing_or_timing_out_rings(world, cloudwatch, seconds):
+    cloudwatch.run_seconds = dict.fromkeys(PASSES, seconds)
     fail(world, *PASSES)
-    world.passes()
-    assert cloudwatch.ringing() == set()
-    world.run(5 * MINUTE + 1)
-    assert cloudwatch.ringing() == {f"{name}IsFailing" for name in PASSES}
+    world.run(6 * MINUTE)
+    assert cloudwatch.ringing() == down(EACH_MINUTE)
+    world.run(9 * MINUTE)
+    assert cloudwatch.ringing() == down(PASSES)
+
+
+def test_passes_that_are_slow_and_fail_once_ring_nothing(world, cloudwatch):
+    world.run(4 * MINUTE)
+    cloudwatch.run_seconds = dict.fromkeys(PASSES, TIMEOUT - 1)
+    for minute in range(16):
+        fail(world, *(PASSES if minute == 0 else ()))
+        world.run(MINUTE)
+        assert cloudwatch.ringing() == set()
+
+
+def test_a_plain_count_of_errors_would_miss_a_pass_that_times_out(world, cloudwatch):
+    """This shows that the model has the rule for which the alarms were shaped."""
+    plain = {
+        "Namespace": "AWS/Lambda",
+        "MetricName": "Errors",
+        "Dimensions": [{"Name": "FunctionName", "Value": {"Ref": "PollEscrow"}}],
+        "Statistic": "Sum",
+        "Period": 300,
+        "EvaluationPeriods": 1,
+        "ComparisonOperator": "GreaterThanOrEqualToThreshold",
+        "Threshold": 3,
+        "TreatMissingData": "notBreaching",
+    }
+    cloudwatch.run_seconds["PollEscrow"] = TIMEOUT
+    fail(world, "PollEscrow")
+    world.run(10 * MINUTE)
+    assert cloudwatch.ringing({"plain": plain}) == set()
 
 
 def test_a_workflow_that_fails_rings(world, cloudwatch):
@@ -135,16 +110,20 @@ def test_a_sweep_that_fails_twice_rings(world, cloudwatch):
         assert ("SweepHasFailed" in cloudwatch.ringing()) == rings
 
 
-def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch):
-    world.slack.faults.append(Fault("", Response(500)))
+@pytest.mark.parametrize("cause", ["Slack is down", "the sender crashes"])
+def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch, cause):
+    if cause == "Slack is down":
+        world.slack.faults.append(Fault("", Response(500)))
+    else:
+        fail(world, "PostSlack")
     world.runpod.create_pod(status="EXITED", volume=10)
-    world.run(MINUTE + 5)
-    assert "SlackIsBehind" not in cloudwatch.ringing()
-    world.skip(15 * MINUTE)
-    world.run(0)
-    assert "SlackIsBehind" in cloudwatch.ringing()
+    world.run(10 * MINUTE)
+    assert cloudwatch.ringing() == set()
+    world.run(7 * MINUTE)
+    assert cloudwatch.ringing() == {"SlackIsBehind"}
     world.slack.faults.clear()
-    world.run(8 * MINUTE)
+    fail(world)
+    world.run(3 * MINUTE)
     assert cloudwatch.ringing() == set()
 
 
@@ -152,12 +131,10 @@ def test_a_webhook_that_falls_behind_rings_until_it_has_caught_up(world, cloudwa
     webhook = world.endpoint(("alerts", "webhook"), Inbox())
     webhook.faults.append(Fault("", Response(500)))
     world.service()
-    world.passes()
-    world.skip(15 * MINUTE)
-    world.run(MINUTE + 1)
+    world.run(17 * MINUTE)
     assert cloudwatch.ringing() == {"ChannelIsBehind"}
     webhook.faults.clear()
-    world.run(7 * MINUTE)
+    world.run(25 * MINUTE)
     assert cloudwatch.ringing() == set()
 
 

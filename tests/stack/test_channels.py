@@ -1,11 +1,17 @@
 """Webhooks, and how the guard reports on itself."""
 
+import time
+from itertools import pairwise
+
+import pytest
+
 from leaseguard.model.event import FeedEntry
+from leaseguard.model.finding import Notice
 from leaseguard.store.table import Table
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Backend
-from tests.harness.world import DAY, MINUTE
+from tests.harness.world import DAY, HOUR, MINUTE
 
 
 def webhook(world):
@@ -38,9 +44,69 @@ def test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing(world):
     assert "it answered 503" in world.emails("channel down")[0].body
 
     backend.faults.clear()
+    world.skip(HOUR)
     world.run(3 * MINUTE)
     assert [call["data"] for call in backend.calls] == world.events()
     assert not world.findings("channel_down")
+
+
+def times_tried(world, answer, minutes):
+    backend, began, times = webhook(world), time.time(), []
+    backend.faults.append(Fault("", answer, before=lambda: times.append(time.time() - began)))
+    world.disabled = set(world.deployment.stack.scheduled) - {"Notify"}
+    world.run(minutes * MINUTE)
+    return times
+
+
+def test_a_failing_webhook_is_tried_less_and_less_often_and_at_least_hourly(world):
+    waits = [later - at for at, later in pairwise(times_tried(world, Response(500), 300))]
+    assert waits == sorted(waits)
+    assert (waits[0] <= MINUTE, waits[-1], len(waits) < 16) == (True, HOUR, True)
+
+
+@pytest.mark.parametrize("asked", ["600", "Tue, 12 Jan 2027 09:11:00 GMT"])
+def test_a_webhook_that_asks_for_a_wait_gets_it(world, asked):
+    first, second = times_tried(world, Response(429, headers={"retry-after": asked}), 13)
+    assert 600 <= second - first <= 660
+
+
+@pytest.mark.parametrize("asked", ["soon", "-5", "9" * 400])
+def test_a_wait_that_makes_no_sense_is_ignored(world, asked):
+    assert len(times_tried(world, Response(503, headers={"retry-after": asked}), 3)) > 1
+
+
+def test_a_webhook_that_is_gone_is_left_alone_until_a_push(world):
+    backend = webhook(world)
+    backend.faults.append(Fault("", Response(410), times=1))
+    world.run(2 * MINUTE)
+    assert "asks for no more calls" in world.emails("channel down")[0].body
+    world.skip(DAY)
+    world.run(MINUTE)
+    assert len(backend.requests) == 1
+
+    world.configure(render={"low_runway": "6h"})
+    world.run(2 * MINUTE + 5)
+    assert [call["data"] for call in backend.calls] == world.events()
+
+
+def test_a_burst_of_notices_keeps_to_the_pace_that_slack_takes(world):
+    for number in range(8):
+        world.deployment.stack.guard.tell(Notice(subject=f"Notice {number}", body="Text"))
+    world.invoke("PostSlack", {"Records": queued(world)})
+    assert len(world.slack_texts()) == len(world.slack.requests) == 8
+
+
+def test_after_slack_asks_for_a_pause_the_rest_of_the_batch_waits(world):
+    world.slack.faults.append(Fault("", Response(429, headers={"retry-after": "30"}), times=1))
+    for number in range(3):
+        world.deployment.stack.guard.tell(Notice(subject=f"Notice {number}", body="Text"))
+    answer = world.invoke("PostSlack", {"Records": queued(world)})
+    assert (len(answer["batchItemFailures"]), len(world.slack.requests)) == (3, 1)
+
+
+def queued(world):
+    attributes = {"attributes": {"ApproximateReceiveCount": "1"}}
+    return [record | attributes for record in world.deployment.take_slack_queue()]
 
 
 def test_a_new_webhook_is_not_sent_the_past(world):

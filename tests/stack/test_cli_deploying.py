@@ -21,7 +21,7 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Backend
-from tests.harness.world import GAS, HOUR
+from tests.harness.world import GAS, HOUR, MINUTE
 
 gateway = pytest.fixture(logged_in, autouse=True)
 ROOT = "/leaseguard/leaseguard"
@@ -260,7 +260,7 @@ def test_doctor_gives_the_cure_for_each_failure_at_once(world):
         endpoint.faults.append(Fault("", Response(404)))
     world.akash.revoke(world.address, "close")
     world.akash.set_wallet(0, "uakt", owner=world.address)
-    world.runpod.add_key(world.secrets["RUNPOD_READ_KEY"], ["pods:read", "network-volumes:read"])
+    world.runpod.add_key(world.secrets["RUNPOD_READ_KEY"], ["pods:read", "volumes:read"])
     world.runpod.add_key(WRITE_KEY, ["pods:read"])
 
     found = doctor(1)
@@ -280,12 +280,26 @@ def test_doctor_gives_the_cure_for_each_failure_at_once(world):
     assert not [s for s in cures if cures[s] not in found[s] or not found[s].startswith("failed")]
 
 
+def test_doctor_wakes_a_webhook_that_was_gone(world):
+    backend = world.endpoint(("alerts", "webhook"), Backend())
+    backend.faults.append(Fault("", Response(410), times=1))
+    world.passes()
+    run("doctor")
+    world.run(MINUTE)
+    assert "config.pushed" in backend.types()
+
+
+def test_doctor_says_when_memory_is_short(world):
+    world.passes()
+    guard = world.deployment.stack.guard
+    guard.table.save(guard.reading("render").but(rentals=9000))
+    assert "PassMemory=512, and keep" in doctor(1, "--no-alert")["memory"]
+
+
 def test_doctor_tells_whether_keys_are_of_the_right_account(world):
     world.use_console()
     world.passes()
-    assert [v[:7] for v in doctor(0, "--no-alert").values()] == [
-        "warning"
-    ] * 2  # nothing to compare
+    assert doctor(0, "--no-alert").keys() == {"agents console_key"}  # It has nothing to compare.
 
     world.runpod.create_pod()
     world.akash.deploy(deposit=10**8)
@@ -300,21 +314,31 @@ def test_doctor_tells_whether_keys_are_of_the_right_account(world):
     assert "refuses it (401)" in doctor(1, "--no-alert")["agents console_key"]
 
 
-def test_doctor_sees_an_unconfirmed_address_and_a_ringing_alarm(world):
-    def unconfirm(parsed, **_):
-        for subscription in parsed["Subscriptions"]:
-            subscription["SubscriptionArn"] = "PendingConfirmation"
+@pytest.mark.parametrize("is_organization", [False, True])
+def test_with_no_pod_doctor_compares_the_keys_by_their_owners(world, is_organization):
+    world.runpod.organization = is_organization
+    world.passes()
+    assert ("render keys" in doctor(0, "--no-alert")) == is_organization
 
-    # MiniStack confirms every address by itself.
-    events, name = aws.client("sns").meta.events, "after-call.sns.ListSubscriptionsByTopic"
-    events.register(name, unconfirm)
-    world.cleanup.callback(events.unregister, name, unconfirm)
+    world.runpod.add_foreign_key(WRITE_KEY)
+    verdict = doctor(int(not is_organization), "--no-alert")["render keys"]
+    assert verdict.startswith("warning" if is_organization else "failed: They are of two accounts")
+
+
+def test_doctor_names_the_role_when_a_key_has_every_scope_and_is_refused(world):
+    world.passes()
+    for variable in ("RUNPOD_READ_KEY", "RUNPOD_WRITE_KEY"):
+        world.runpod.add_key(world.secrets[variable], role="Dev")
+    found = doctor(1, "--no-alert")
+    assert (found["render key"][:6], found["render write_key"][:7]) == ("failed", "warning")
+    assert all("have an Admin make it" in verdict for verdict in found.values())
+
+
+def test_doctor_sees_a_ringing_alarm(world):
     alarm = {"AlarmName": world.deployment.stack.resources["PauseHasFailed"], "StateReason": "test"}
     aws.client("cloudwatch").set_alarm_state(**alarm, StateValue="ALARM")
     world.cleanup.callback(aws.client("cloudwatch").set_alarm_state, **alarm, StateValue="OK")
     world.passes()
 
     found = doctor(1, "--no-alert")
-    for subject in ("e-mail of alerts", "e-mail of alarms"):
-        assert "--notification-endpoint alerts@example.com`" in found[subject]
     assert "A pause workflow failed" in found["alarm"]

@@ -32,9 +32,9 @@ deployment:
 """
 
 
-def paused(world, provider, launch=True, flaw=None, volume=0):
+def paused(world, provider, launch=True, flaw=None, volume=0, **terms):
     """A paused job, and the list that gathers the agents of its later rentals."""
-    agents, job = [], {"snapshot": {"paths": ["/data"]}}
+    agents, job = [], {"snapshot": {"paths": ["/data"]}, **terms}
     if provider == "akash":
         world.use_console()
         job |= {"launch": {"akash": {"sdl": SDL, "max_usd_per_hour": "1"}}} if launch else {}
@@ -182,16 +182,12 @@ def test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice(world, l
     assert (resume(world), len(open_rentals(world))) == ("running", 1)
 
 
-def test_a_deployment_whose_answer_is_lost_is_found_by_its_marker_and_closed(world):
-    paused(world, "akash")
+def test_a_deployment_whose_answer_is_lost_is_found_by_its_marker_and_leased(world):
+    agents = paused(world, "akash")
     world.console.faults.append(Fault("POST /v1/deployments", drop=True, after_effect=True))
-    resume(world)
     unrelated = world.akash.deploy(price=None)
-    world.skip(4 * MINUTE)
-    world.run(MINUTE)
-    assert open_rentals(world) == [unrelated]
-    world.akash.owner_close(unrelated)
-    assert_back_where_it_was(world, "nothing is billing")
+    assert (resume(world, MINUTE), agents[0].data) == ("running", b"the same bytes")
+    assert (len(open_rentals(world)), world.akash.is_billing(unrelated)) == (2, False)
 
 
 def test_a_crash_just_after_the_launch_makes_no_second_rental(world):

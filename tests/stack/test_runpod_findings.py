@@ -68,7 +68,7 @@ def test_accounts_without_credit_have_no_runway(world, kind):
 
 
 def test_a_key_that_cannot_read_funds_still_watches_pods_and_says_so(world):
-    world.runpod.add_key("narrow", {"pods:read", "network-volumes:read"})
+    world.runpod.add_key("narrow", {"pods:read", "volumes:read"})
     use_key(world, "narrow")
     world.batch()
     world.pod()

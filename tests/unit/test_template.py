@@ -10,6 +10,8 @@ import pytest
 
 from leaseguard.actions import pause, resume
 from leaseguard.actions.notify import BUSY_FOR
+from leaseguard.model.times import EPOCH
+from leaseguard.rules import health
 from leaseguard.rules.resumes import TIME_TO_APPEAR
 from leaseguard_local.packaging import load_template
 
@@ -56,7 +58,7 @@ def who_may_on(action, key):
             for each in (statement["Action"], statement["Resource"])
         )
         return any(fnmatchcase(action, each) for each in actions) and any(
-            fnmatchcase("${Bucket.Arn}/" + key, each.get("Fn::Sub", "")) for each in resources
+            fnmatchcase("${BucketArn.Value}/" + key, each.get("Fn::Sub", "")) for each in resources
         )
 
     functions = of_type("AWS::Serverless::Function")
@@ -78,7 +80,7 @@ def test_a_workflow_may_invoke_its_own_steps_and_nothing_else(name):
 
 
 def test_state_outlives_the_stack():
-    for name in ("Table", "Bucket", "SigningKey"):
+    for name in ("Table", "Bucket", "SigningKey", "Gateway"):
         assert RESOURCES[name]["DeletionPolicy"].startswith("Retain")
         assert RESOURCES[name]["UpdateReplacePolicy"] == "Retain"
     assert RESOURCES["Table"]["Properties"]["PointInTimeRecoverySpecification"][
@@ -107,18 +109,19 @@ def test_every_function_logs_to_a_group_that_expires():
 
 def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_between():
     alarms = of_type("AWS::CloudWatch::Alarm").values()
-    watched = {(json.dumps(a["Dimensions"][0]["Value"]), a["MetricName"]) for a in alarms}
+    metrics = [
+        each.get("MetricStat", {}).get("Metric", each)
+        for alarm in alarms
+        for each in alarm.get("Metrics", [alarm])
+        if "Expression" not in each
+    ]
+    watched = {(json.dumps(m["Dimensions"][0]["Value"]), m["MetricName"]) for m in metrics}
     for name, function in of_type("AWS::Serverless::Function").items():
         if "Events" in function:
             assert (json.dumps({"Ref": name}), "Errors") in watched
-        if "Events" in function and name != "SweepBucket":
-            assert (json.dumps({"Ref": name}), "Invocations") in watched
     for name in of_type("AWS::Serverless::StateMachine").keys() - {"LookWorkflow"}:
         assert (json.dumps({"Ref": name}), "ExecutionsFailed") in watched
     assert ('{"Ref": "ReconcileLeases"}', "Errors") in watched  # That is the look's one task.
-    assert all(
-        a["TreatMissingData"] == "breaching" for a in alarms if a["MetricName"] == "Invocations"
-    )
     assert all(alarm["AlarmActions"] == [{"Ref": "Alarms"}] for alarm in alarms)
     subscriptions = of_type("AWS::SNS::Subscription").values()
     assert [s["Protocol"] for s in subscriptions if s["TopicArn"] == {"Ref": "Alarms"}] == ["email"]
@@ -129,6 +132,14 @@ def test_two_stacks_can_share_an_account():
     assert all(
         f["Events"]["Schedule"]["Properties"]["OmitName"] for f in functions if "Events" in f
     )
+
+
+@pytest.mark.parametrize(("megabytes", "rentals"), [(256, 5_000), (512, 18_000)])
+def test_the_memory_that_the_parameters_call_enough_is_enough(megabytes, rentals):
+    said = TEMPLATE["Parameters"]["PassMemory"]["Description"]
+    assert re.search(f"{megabytes} (is enough )?for {rentals:,}", said)
+    assert not health.low_memory(rentals, {"PassMemory": megabytes}, EPOCH)
+    assert health.low_memory(rentals + 1000, {"PassMemory": megabytes}, EPOCH)
 
 
 def test_the_dashboard_is_json():

@@ -21,7 +21,10 @@ from leaseguard_cli import (
     money,
     operations,
     report,
+    reuse,
     snapshots,
+    subscriptions,
+    table_restore,
     tokens,
     watching,
 )
@@ -92,11 +95,21 @@ _PANELS: dict[str, dict[str, Command | typer.Typer]] = {
         "doctor": doctor,
         "pod-agent": agent.pod_agent,
         "config": _group("Give the stack its config.", push=config.push),
+        "email": _group(
+            "Subscribe an address to alerts and alarms.",
+            subscribe=subscriptions.subscribe,
+            confirm=subscriptions.confirm,
+        ),
         "tokens": _group(
             "Create, list and revoke tokens.",
             create=tokens.create,
             list=tokens.list_tokens,
             revoke=tokens.revoke,
+        ),
+        "stack": _group(
+            "Recover a lost stack, or a damaged table.",
+            reuse=reuse.reuse,
+            restore=table_restore.restore,
         ),
         "akash": _group("Let the stack's key act for your wallet.", grants=grants.grants),
     },

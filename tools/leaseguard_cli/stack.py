@@ -7,6 +7,7 @@ import boto3
 from botocore.exceptions import ClientError
 
 from leaseguard.actions.guard import Guard
+from leaseguard.actions.self_watch import MEMORY
 from leaseguard.model.errors import BadInput, NotFound
 from leaseguard.services import aws
 
@@ -53,4 +54,5 @@ def find_stack(name: str) -> Stack:
     environment = {variable: outputs[output] for output, variable in _VARIABLES.items()}
     environment |= {"STACK": name, "SIGNING_KEY": outputs.get("SigningKeyArn", "")}
     parameters = {p["ParameterKey"]: p["ParameterValue"] for p in stack.get("Parameters", [])}
+    environment |= {variable: parameters.get(key, "512") for key, variable in MEMORY.items()}
     return Stack(name, Guard(environment), parameters, "LoopbackOnly" in outputs)

@@ -42,6 +42,7 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
             "HOME": folder,
             "TMPDIR": folder,
             "AUTH": "true",
+            "BOTO_DISABLE_CRT": "true",  # The command has that library, and the layer does not.
             "BIND_HOST": "127.0.0.1",
             "MINISTACK_HOST": "127.0.0.1",
             "GATEWAY_PORT": str(port),

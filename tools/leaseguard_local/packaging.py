@@ -1,5 +1,6 @@
 """What `sam package` does, less the third-party wheels: handlers use this Python's own."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -16,25 +17,27 @@ APPLICATION = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2]
 _BUCKET = "leaseguard-artifacts"
 
 
-def load_template() -> dict[str, Any]:
-    return dict(yaml_parse((APPLICATION / "template.yaml").read_text()))  # type: ignore[no-untyped-call]
+def load_template(checkout: Path | None = None) -> dict[str, Any]:
+    return dict(yaml_parse(((checkout or APPLICATION) / "template.yaml").read_text()))  # type: ignore[no-untyped-call]
 
 
-def package(template: dict[str, Any]) -> str:
+def package(template: dict[str, Any], checkout: Path | None = None) -> str:
     """Uploads the code, and returns the template with its paths pointing at the uploads."""
-    s3 = aws.client("s3")
+    s3, root = aws.client("s3"), checkout or APPLICATION
+    core = checkout / "layers/core/leaseguard" if checkout else Path(leaseguard.__file__).parent
     s3.create_bucket(Bucket=_BUCKET)
-    for name, resource in template["Resources"].items():
+    for resource in template["Resources"].values():
         properties = resource.get("Properties", {})
         for field in properties.keys() & {"CodeUri", "ContentUri", "DefinitionUri"}:
             if field == "ContentUri":
-                body = _zip(Path(leaseguard.__file__).parent, "python/leaseguard")
+                body = _zip(core, "python/leaseguard")
             elif field == "CodeUri":
-                body = _zip(APPLICATION / properties[field], "")
+                body = _zip(root / properties[field], "")
             else:
-                body = (APPLICATION / properties[field]).read_bytes()
-            s3.put_object(Bucket=_BUCKET, Key=name, Body=body)
-            properties[field] = f"s3://{_BUCKET}/{name}"
+                body = (root / properties[field]).read_bytes()
+            key = hashlib.sha256(body).hexdigest()  # An update deploys only what has a new key.
+            s3.put_object(Bucket=_BUCKET, Key=key, Body=body)
+            properties[field] = f"s3://{_BUCKET}/{key}"
     return json.dumps(template)
 
 

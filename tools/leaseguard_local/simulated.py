@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leaseguard_local.simulators.akash import OWNER, AkashSimulator
-from leaseguard_local.simulators.inbox import Inbox
+from leaseguard_local.simulators.inbox import SlackHook
 from leaseguard_local.simulators.runpod import READ_KEY, WRITE_KEY, RunPodSimulator
 
 
@@ -14,7 +14,7 @@ from leaseguard_local.simulators.runpod import READ_KEY, WRITE_KEY, RunPodSimula
 class Simulated:
     akash: AkashSimulator
     runpod: RunPodSimulator
-    slack: Inbox
+    slack: SlackHook
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -59,6 +59,6 @@ class Simulated:
 
 @contextmanager
 def simulated() -> Iterator[Simulated]:
-    with AkashSimulator() as akash, RunPodSimulator(balance=5000) as runpod, Inbox() as slack:
+    with AkashSimulator() as akash, RunPodSimulator(balance=5000) as runpod, SlackHook() as slack:
         akash.set_wallet(1_000_000_000)
         yield Simulated(akash, runpod, slack)

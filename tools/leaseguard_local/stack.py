@@ -27,24 +27,35 @@ NAME = "leaseguard"
 
 
 class LocalStack:
-    def __init__(self, endpoint: str, log: Path, template: dict[str, Any], schedules: bool) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        log: Path,
+        template: dict[str, Any],
+        schedules: bool,
+        checkout: Path | None = None,
+    ) -> None:
         self.aws_endpoint = endpoint
         self.log = log
+        self._schedules = "ENABLED" if schedules else "DISABLED"
+        # A pass may take minutes, or find every Lambda busy, and a timeout would run it twice.
+        patient = BotoConfig(read_timeout=200, retries={"mode": "standard", "max_attempts": 10})
+        self._lambdas = boto3.client("lambda", config=patient)
+        self.deploy(template, checkout)
+
+    def deploy(self, template: dict[str, Any], checkout: Path | None = None, **more: str) -> None:
+        """Creates or updates it, as `sam deploy` does. `more` are parameters."""
         self.scheduled = [
             name
             for name, resource in template["Resources"].items()
             if "Events" in resource.get("Properties", {})
         ]
-        # MiniStack gives its API a host name that does not resolve; this path reaches it.
-        api_url = {"Fn::Sub": f"{endpoint}/_aws/execute-api/${{Gateway}}/$default"}
-        template["Globals"]["Function"]["Environment"]["Variables"]["API_URL"] = api_url
-        template["Outputs"]["ApiUrl"]["Value"] = api_url
-        self.resources = _deploy(template, "ENABLED" if schedules else "DISABLED")
+        _fit_to_ministack(template, self.aws_endpoint, more.get("ExistingApi") or "${Gateway}")
+        usual = {"AlertEmail": "alerts@example.com", "AkashSigner": "true"}
+        parameters = usual | {"Schedules": self._schedules} | more
+        self.resources = _deploy(packaging.package(template, checkout), parameters)
         self._environment = self.function("Api")["Environment"]["Variables"]
         self.api = self.guard.environment["API_URL"]
-        # A pass may take minutes, or find every Lambda busy, and a timeout would run it twice.
-        patient = BotoConfig(read_timeout=200, retries={"mode": "standard", "max_attempts": 10})
-        self._lambdas = boto3.client("lambda", config=patient)
         self._mailbox = self._open_mailbox()
 
     @property
@@ -141,13 +152,27 @@ def local_stack(
         yield LocalStack(endpoint, log, template, schedules)
 
 
-def _deploy(template: dict[str, Any], schedules: str) -> dict[str, str]:
+def _fit_to_ministack(template: dict[str, Any], endpoint: str, api: str) -> None:
+    # MiniStack gives its API a host name that does not resolve; this path reaches it.
+    api_url = {"Fn::Sub": f"{endpoint}/_aws/execute-api/{api}/$default"}
+    template["Globals"]["Function"]["Environment"]["Variables"]["API_URL"] = api_url
+    template["Outputs"]["ApiUrl"]["Value"] = api_url
+    drop_metric_math(template)
+
+
+def drop_metric_math(template: dict[str, Any]) -> None:
+    """MiniStack refuses such an alarm, and evaluates no alarm in any case."""
+    resources = template["Resources"].items()
+    template["Resources"] = {n: r for n, r in resources if "Metrics" not in r.get("Properties", {})}
+
+
+def _deploy(body: str, parameters: dict[str, str]) -> dict[str, str]:
     """The physical id of each resource."""
     cloudformation = aws.client("cloudformation")
-    parameters = {"AlertEmail": "alerts@example.com", "AkashSigner": "true", "Schedules": schedules}
-    cloudformation.create_stack(
+    exists = any(each["StackName"] == NAME for each in cloudformation.describe_stacks()["Stacks"])
+    (cloudformation.update_stack if exists else cloudformation.create_stack)(
         StackName=NAME,
-        TemplateBody=packaging.package(template),
+        TemplateBody=body,
         Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
         Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
     )
@@ -156,9 +181,9 @@ def _deploy(template: dict[str, Any], schedules: str) -> dict[str, str]:
         if not stack["StackStatus"].endswith("IN_PROGRESS"):
             break
         time.sleep(0.05)
-    if stack["StackStatus"] != "CREATE_COMPLETE":
+    if stack["StackStatus"] not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
         events = cloudformation.describe_stack_events(StackName=NAME)["StackEvents"]
         reasons = [e.get("ResourceStatusReason") for e in events if "FAILED" in e["ResourceStatus"]]
         raise GuardError(f"the template did not deploy: {reasons}")
-    resources = cloudformation.describe_stack_resources(StackName=NAME)["StackResources"]
-    return {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in resources}
+    made = cloudformation.describe_stack_resources(StackName=NAME)["StackResources"]
+    return {each["LogicalResourceId"]: each["PhysicalResourceId"] for each in made}

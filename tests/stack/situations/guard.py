@@ -1,5 +1,7 @@
 """Situations in which the guard itself is in trouble."""
 
+from unittest import mock
+
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Backend
 from tests.harness.world import HOUR, MINUTE
@@ -22,6 +24,13 @@ def the_webhook_is_down(scene):
     scene.world.batch("app")
     scene.world.run(MINUTE)
     scene.world.skip(10 * MINUTE)
+
+
+@situation("low_memory", "by_hand")
+def the_fleet_has_outgrown_the_memory(scene):
+    environment = scene.world.deployment.environment_of("TickBudgets")
+    scene.world.cleanup.enter_context(mock.patch.dict(environment, PASS_MEMORY="150"))
+    return lambda: environment.update(PASS_MEMORY="256")
 
 
 @situation("unwatched")

@@ -1,5 +1,7 @@
 """Situations in which money runs out, reaches a limit, or leaks."""
 
+from leaseguard.model.launch import RuntimeLimit
+from leaseguard.model.times import utcnow
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE
 from tests.stack.situations.scene import situation
@@ -264,3 +266,13 @@ def the_inventory_is_old(scene):
 def a_pod_is_first_seen_past_the_cap(scene):
     scene.world.batch("app")
     scene.world.pod("app", age_seconds=65 * MINUTE)
+
+
+@situation("early_close", "snapshot")
+def console_will_not_move_its_limit(scene):
+    world = scene.world
+    world.use_console()
+    agent = scene.service("agents", max_runtime="3h", limit_wins=True)
+    limit = RuntimeLimit(account="agents", dseq=agent.rental, since=utcnow(), hours=2)
+    world.deployment.stack.guard.table.save(limit)
+    world.console.faults.append(Fault("deployment-settings", Response(500)))

@@ -2,43 +2,40 @@
 
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 
 from leaseguard.actions.guard import Guard
 from leaseguard.model.documents import PublicEvent
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import Conflict, RemoteError
+from leaseguard.model.event import Cursor
 from leaseguard.model.finding import Notice
 from leaseguard.model.times import utcnow
-from leaseguard.services import alerts, aws, hooks
-from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence
+from leaseguard.rules import webhooks
+from leaseguard.services import alerts, hooks
+from leaseguard_cli import subscriptions
+from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
+from leaseguard_cli.stack import Stack
 
-_TOPICS = {"e-mail of alerts": "ALERTS_TOPIC", "e-mail of alarms": "ALARMS_TOPIC"}
 _NONE = "The config names none."
 _NOT_TRIED = "It was not tried, since that takes a test alert."
 
 
-def email(guard: Guard, alert: bool) -> Iterator[Verdict]:
-    sns = aws.client("sns")
-    for subject, variable in _TOPICS.items():
-        topic = guard.environment[variable]
-        pages = sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=topic)
-        # Until its link is followed, or after an unsubscribe, a word stands in place of the ARN.
-        states = {
-            each["Endpoint"]: each["SubscriptionArn"]
-            for page in pages
-            for each in page["Subscriptions"]
-            if each["Protocol"] == "email"
-        }
-        subscribe = (
-            f"aws sns subscribe --topic-arn {topic} --protocol email --notification-endpoint"
-        )
-        if confirmed := [address for address, arn in states.items() if arn.startswith("arn:")]:
-            yield ok(subject, f"{', '.join(confirmed)} has confirmed it.")
-        elif waiting := next(iter(states), None):
-            cure = f"Follow the link in the e-mail from AWS. For a new one: `{subscribe} {waiting}`"
-            yield failed(subject, f"{waiting} has not confirmed it, and so gets nothing.", cure)
+def email(stack: Stack, alert: bool) -> Iterator[Verdict]:
+    guard, again = stack.guard, "`leaseguard email subscribe`"
+    for name, topic in subscriptions.topics(stack).items():
+        subject, found = f"e-mail of {name}", subscriptions.by_email(topic)
+        confirmed = [each for each in found if each.arn]
+        who = ", ".join(each.endpoint for each in confirmed or found)
+        if any(map(subscriptions.is_protected, confirmed)):
+            yield ok(subject, f"{who} has confirmed it.")
+        elif confirmed:
+            detail = f"{who} gets it, but a mail scanner that opens a link can unsubscribe it."
+            yield warning(subject, detail, f"Run {again}, and do as it says.")
+        elif found:
+            cure = f"{subscriptions.HOW_TO_CONFIRM} For new links, run {again}."
+            yield failed(subject, f"{who} has not confirmed it, and so gets nothing.", cure)
         else:
-            cure = f"Run `{subscribe} ADDRESS`, and follow the link that AWS sends."
-            yield failed(subject, "No address is subscribed.", cure)
+            yield failed(subject, "No address is subscribed.", f"Run {again}, and do as it says.")
     if alert:
         alerts.publish(guard.environment["ALERTS_TOPIC"], _notice(guard))
         yield ok("test alert", "SNS took it. See that it arrives, and not as spam.")
@@ -72,6 +69,9 @@ def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
         cure = "Check its URL and secret. It must answer 2xx, even to a type that it does not know."
         yield failed("webhook", sentence(error), cure)
     else:
+        if (cursor := guard.table.get(Cursor, "webhook")) and cursor.error:
+            with suppress(Conflict):  # The guard is trying it at this moment.
+                guard.table.save(webhooks.mended(cursor))
         yield ok("webhook", "It took a signed test event.")
 
 

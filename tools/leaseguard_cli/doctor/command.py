@@ -50,12 +50,13 @@ def _checks(stack: Stack, alert: bool) -> dict[str, Check]:
         else:
             checks[name] = partial(akash.wallet, guard, name, account)
     return checks | {
-        "e-mail": partial(channels.email, guard, alert),
+        "e-mail": partial(channels.email, stack, alert),
         "Slack": partial(channels.slack, guard, alert),
         "webhook": partial(channels.webhook, guard, alert),
         "API": partial(workings.api, stack),
         "passes": partial(workings.passes, stack),
         "alarms": partial(workings.alarms, stack),
+        "memory": partial(workings.memory, guard),
         "hold": partial(workings.hold, guard),
         "Lambda quota": workings.concurrency,
     }

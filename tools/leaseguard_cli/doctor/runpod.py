@@ -12,7 +12,10 @@ from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
-_MEND = "Mend the key in RunPod's console, or run `leaseguard config push` with a new one."
+_MEND = (
+    "Mend the key in RunPod's console, or run `leaseguard config push` with a new one. In a team, "
+    "have an Admin make it: no other role both manages pods and sees billing."
+)
 
 
 def keys(guard: Guard, name: str, account: RunPodAccount) -> Iterator[Verdict]:
@@ -58,14 +61,14 @@ def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
         return warning(subject, f"They cannot be compared. {sentence(error)}", _MEND)
 
     if is_same:
-        return ok(subject, "Both see the same pods, so they are of one account.")
+        return ok(subject, "They are of one account.")
     if is_same is False:
         return failed(
             subject,
-            "They see different pods, so they are of two accounts, and no close would work.",
+            "They are of two accounts, so no close would work.",
             "Make both keys in one RunPod account or team, and run `leaseguard config push`.",
         )
-    cure = "Run `leaseguard doctor` again while the account has a pod."
+    cure = "Give both the scope account:read, or run `leaseguard doctor` again once there is a pod."
     return warning(subject, "With no pod, nothing shows that both are of one account.", cure)
 
 

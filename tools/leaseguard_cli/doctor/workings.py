@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from leaseguard.actions import self_watch
 from leaseguard.actions.guard import Guard
 from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.config import STACK
@@ -30,6 +31,13 @@ def config(guard: Guard) -> Iterator[Verdict]:
 def hold(guard: Guard) -> Iterator[Verdict]:
     finding = controls.hold_finding(guard.hold(), utcnow())
     yield failed("hold", finding.summary, finding.action) if finding else ok("hold", "It is off.")
+
+
+def memory(guard: Guard) -> Iterator[Verdict]:
+    if finding := self_watch.memory_finding(guard):
+        yield failed("memory", finding.summary, finding.action)
+    else:
+        yield ok("memory", "It is enough for the rentals that were last seen.")
 
 
 def api(stack: Stack) -> Iterator[Verdict]:

@@ -1,18 +1,17 @@
 """The ways out of the feed. Each keeps a cursor of its own, so a dead one delays no other."""
 
-from leaseguard.actions import feed, passes
+from leaseguard.actions import audience, feed, passes
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.actions.views import public_event
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
-from leaseguard.rules import notices
+from leaseguard.rules import notices, webhooks
 from leaseguard.services import hooks
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
 
 WORK_FOR = 40 * SECOND  # then the next run goes on
-_RETRY_AFTER = 30 * SECOND
 
 
 def is_behind(guard: Guard, cursor: Cursor) -> bool:
@@ -29,18 +28,19 @@ def tell_people(guard: Guard, cursor: Cursor) -> None:
     while utcnow() < until and (entries := _page(guard, cursor)) is not None:
         cursor = _gather(guard, cursor, entries)
     due = {f"{digest.account} {digest.kind}": digest for digest in _due_digests(guard)}
-    passes.for_each(list(due), lambda name: _send(guard, due[name]), at_once=1)
+    if due and audience.can_send(guard, audience.check(guard, audience.stored(guard)).has_alerts):
+        passes.for_each(list(due), lambda name: _send(guard, due[name]), at_once=1)
 
 
 def webhook_has_news(guard: Guard, cursor: Cursor) -> bool:
-    resting = cursor.tried_at is not None and utcnow() < cursor.tried_at + _RETRY_AFTER
-    return not resting and is_behind(guard, cursor)
+    is_resting = cursor.error and webhooks.is_resting(cursor, guard.settings.push, utcnow())
+    return not is_resting and is_behind(guard, cursor)
 
 
 def call_webhook(guard: Guard, cursor: Cursor) -> None:
     """In order: it goes no further than the first event that is not taken."""
     until, webhook = utcnow() + WORK_FOR, guard.config.alerts.webhook
-    well = cursor.but(failing_since=None, tried_at=None, error=None)
+    well = webhooks.mended(cursor)
     if webhook is None:  # one that is added later starts with the events from then on
         guard.table.save(well.but(number=(guard.table.get(Cursor, "feed") or cursor).number))
         return
@@ -56,8 +56,8 @@ def call_webhook(guard: Guard, cursor: Cursor) -> None:
             else:
                 cursor = cursor.but(number=_last(entries))
         except RemoteError as error:
-            since = cursor.failing_since or utcnow()
-            guard.table.save(cursor.but(failing_since=since, tried_at=utcnow(), error=str(error)))
+            failed = webhooks.failed(cursor, error, guard.settings.push, utcnow())
+            guard.table.save(failed.but(is_gone=isinstance(error, hooks.Gone)))
             return
         cursor = guard.table.save(cursor)
 

@@ -39,7 +39,7 @@ class Guard:
     ) -> None:
         self._has_write_keys = has_write_keys
         self.environment = dict(environment)
-        self._pace = alerts.Pace()
+        self._pace = alerts.Pace(alerts.EMAILS_APART_SECONDS)
 
     @cached_property
     def table(self) -> Table:

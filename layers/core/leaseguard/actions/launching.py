@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 
-from leaseguard.actions import jobs, pod_access
+from leaseguard.actions import jobs, pod_access, steps
 from leaseguard.actions.guard import Guard
 from leaseguard.model.config import AkashAccount, RunPodAccount
-from leaseguard.model.errors import GuardError, Refused, RemoteError
+from leaseguard.model.errors import Conflict, GuardError, Refused, RemoteError
 from leaseguard.model.job import MEMBER, Amendment, Job
-from leaseguard.model.launch import AkashLaunch
+from leaseguard.model.launch import AkashLaunch, RuntimeLimit
 from leaseguard.model.money import say_usd
+from leaseguard.model.operation import Ticket
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.providers.akash import sdl
@@ -20,6 +21,7 @@ from leaseguard.providers.akash.console import Bid, Console
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.writer import RunPodWriter
+from leaseguard.rules import resumes
 
 BIDDING = 60 * SECOND
 MORE_BIDS = 10 * SECOND  # to wait for a better one, once there is one that would do
@@ -29,7 +31,7 @@ class Failed(GuardError):
     """The launch has failed for certain. After any other failure it may have happened."""
 
 
-def prepare(guard: Guard, job: Job) -> Callable[[], None]:
+def prepare(guard: Guard, ticket: Ticket, job: Job) -> Callable[[], None]:
     """Does all that can be tried again, and gives the call that cannot."""
     account, resume = guard.config.account(job.account), job.resume
     if isinstance(account, RunPodAccount) and account.write_key and resume:
@@ -46,7 +48,7 @@ def prepare(guard: Guard, job: Job) -> Callable[[], None]:
         if launch := guard.snapshot_store.get_launch(job.id, str(job.launch_digest)).akash:
             env = pod_access.pod_env(guard, job, secrets.token_hex(32))
             marked = launch.but(sdl=sdl.prepare(launch.sdl, job.id, env))
-            return lambda: _deploy(guard, job, console, marked)
+            return lambda: _deploy(guard, ticket, job, console, marked)
     return _impossible
 
 
@@ -68,50 +70,73 @@ def _create_pod(guard: Guard, job: Job, create: Callable[[], str]) -> None:
         _bind(guard, job, create())
 
 
-def _deploy(guard: Guard, job: Job, console: Console, launch: AkashLaunch) -> None:
-    """All in one step, because the manifest holds secrets and so cannot be stored or passed on."""
-    created = None
+def _deploy(guard: Guard, ticket: Ticket, job: Job, console: Console, launch: AkashLaunch) -> None:
+    """A later step leases it, since Console may take a minute for each."""
     with _outcome():
-        created = console.create(launch.sdl, launch.deposit_usd)
-    if created is None or not _bind(guard, job, created.dseq):
-        return
+        dseq = console.create(launch.sdl, launch.deposit_usd)
+        _note(guard, ticket, dseq, is_leased=False)
+        _bind(guard, job, dseq)
+
+
+def lease(guard: Guard, ticket: Ticket, job: Job, dseq: str) -> None:
+    """This is safe to repeat, so any failure but `Failed` leaves it to the next step."""
+    account = guard.config.account(job.account)
+    launch = guard.snapshot_store.get_launch(job.id, str(job.launch_digest)).akash
+    if not (launch and isinstance(account, AkashAccount) and account.console_key):
+        return _impossible()
+    console = Console(account.console_endpoint, guard.settings.secret(account.console_key))
+    _note(guard, ticket, dseq, is_leased=False)
+    with suppress(Conflict):  # An earlier try has stored it.
+        guard.table.save(RuntimeLimit(account=job.account, dseq=dseq, since=utcnow()))
+
     ceiling = launch.max_usd_per_hour
     why = f"no provider bid {say_usd(ceiling)} an hour or less"
-    for bid in _bids(console, created.dseq, ceiling / guard.clock(job.account).hourly(Decimal(1))):
+    for bid in _bids(console, dseq, ceiling / guard.clock(job.account).hourly(Decimal(1))):
         try:
-            console.lease(created.manifest, bid)
+            console.lease(bid)
         except Rejected as error:
             why = str(error)
-            if error.code == "provider_unreachable":  # there is no lease, so another may be tried
+            if error.code == "provider_unreachable":  # There is no lease, so another may be tried.
                 continue
-        except RemoteError:
-            return  # the chain will tell
-        else:
-            return
-        break
+            if _is_final(console, dseq, bid, error):
+                break
+            raise
+        return _note(guard, ticket, dseq, is_leased=True)
     raise Failed(why)
 
 
+def _is_final(console: Console, dseq: str, bid: Bid, error: Rejected) -> bool:
+    if error.status == 429 or (error.status >= 500 and error.code != "manifest_not_delivered"):
+        return False
+    # A lease that was made by this try or an earlier one gets its manifest sent once more.
+    return bid.state == "active" or all(each.state != "active" for each in console.bids(dseq))
+
+
 def _bids(console: Console, dseq: str, most_usd_per_block: Decimal) -> list[Bid]:
+    """The best few, or the one that an earlier try has accepted."""
     until, good = utcnow() + BIDDING, list[Bid]()
     while utcnow() < until:
-        time.sleep(2)
         with suppress(RemoteError):
-            good = [bid for bid in console.bids(dseq) if bid.usd_per_block <= most_usd_per_block]
+            bids = console.bids(dseq)
+            if accepted := [bid for bid in bids if bid.state == "active"]:
+                return accepted
+            good = [b for b in bids if b.state == "open" and b.usd_per_block <= most_usd_per_block]
         if good:
             until = min(until, utcnow() + MORE_BIDS)
+        time.sleep(2)
     return sorted(good, key=lambda bid: bid.usd_per_block)[:3]
 
 
-def _bind(guard: Guard, job: Job, rental_id: str) -> bool:
-    """False if the job has finished meanwhile. The rental's marker then gets it closed."""
-    try:
-        return (
-            jobs.amend(guard, job.id, Amendment(rentals=(rental_id,), discard=True)).state
-            == "resuming"
-        )
-    except Refused:
-        return False
+def _note(guard: Guard, ticket: Ticket, dseq: str, *, is_leased: bool) -> None:
+    steps.change(
+        guard, ticket, lambda job, *_: resumes.note_deployment(job, dseq, is_leased=is_leased)
+    )
+
+
+def _bind(guard: Guard, job: Job, rental_id: str) -> None:
+    """If the job has finished meanwhile, the rental's marker gets it closed."""
+    with suppress(Refused):
+        jobs.amend(guard, job.id, Amendment(rentals=(rental_id,), discard=True))
 
 
 @contextmanager

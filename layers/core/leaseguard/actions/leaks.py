@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from leaseguard.actions import audience
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import save_rental
 from leaseguard.model.account import Inventory
@@ -35,7 +36,9 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
                 guard.table.save(applied)
     if brake.since:
         return [*findings, leaks.brake_finding(brake, drift.now)]
-    doomed = {finding.id for finding in closable} if closable and not guard.hold().on else set()
+    # A notice that nobody hears is no notice.
+    may_close = closable and not guard.hold().on and audience.stored(guard).hears
+    doomed = {finding.id for finding in closable} if may_close else set()
     return [leaks.with_notice(f, drift) if f.id in doomed else f for f in findings]
 
 

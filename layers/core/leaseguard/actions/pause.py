@@ -45,9 +45,10 @@ def recheck(guard: Guard, ticket: Ticket) -> Next:
 def snapshot(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation(guard, ticket)
     if operation and operation.cause in CLOSING_CAUSES and guard.hold().on:
-        return then("wait", utcnow() + HELD_FOR)  # or the workload would stand still for nothing
+        # A snapshot would make the workload stand still for nothing.
+        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
-        return then("wait", utcnow() + _NEXT_BLOCK)
+        return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
     snapshotting.begin(guard, ticket)
     return recheck(guard, ticket)
 
@@ -73,7 +74,7 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 
 def claim(guard: Guard, ticket: Ticket) -> Next:
     if guard.hold().on:  # before the point of no return, so that a limit can still be raised
-        return then("wait", utcnow() + HELD_FOR)
+        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     subject: Job | RentalRecord | None
     if ticket.job is None:
         subject = _claim_rental(guard, ticket)
@@ -81,7 +82,7 @@ def claim(guard: Guard, ticket: Ticket) -> Next:
         decide = partial(closes.claim, clock=basis.clock, is_unread=basis.is_unread)
         subject = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
     else:
-        return then("wait", utcnow() + _NEXT_BLOCK)
+        return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
 
     operation = steps.operation_of(subject, ticket)
     if operation is None:
@@ -131,7 +132,7 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
         if not operation.error:
             _note_try(guard, ticket, f"it cannot be read ({error})")
         retry_at = max(retry_at, error.retry_at or retry_at)
-    return then("wait", retry_at) if steps.operation(guard, ticket) else then("done")
+    return steps.wait(guard, ticket, retry_at)
 
 
 STEPS: dict[str, steps.Step] = {
@@ -143,8 +144,9 @@ STEPS: dict[str, steps.Step] = {
 def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
     """A hook that is slow to answer must not make a timer late."""
     at, operation = utcnow() + pause, steps.operation(guard, ticket)
-    is_timer = operation is not None and operation.cause not in HOOK_CAUSES
-    return then("wait", min(at, operation.due_at) if operation and is_timer else at)
+    if operation and operation.cause not in HOOK_CAUSES:
+        return then("wait", min(at, operation.due_at))
+    return steps.wait(guard, ticket, at)
 
 
 def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:

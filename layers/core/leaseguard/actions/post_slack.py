@@ -5,12 +5,20 @@ from contextlib import suppress
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Notice
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import DAY, utcnow
 from leaseguard.rules import advice
 from leaseguard.services import alerts
 
 TRIES_BEFORE_TELLING = 5  # two minutes apart
 _TOLD = "slack/reported-down-on"
+
+
+def is_working(guard: Guard) -> bool:
+    """While Slack is down, that is reported each day."""
+    if guard.config.alerts.slack is None:
+        return False
+    told_on, _ = guard.notes.read(_TOLD) or (b"", None)
+    return told_on.decode() < str((utcnow() - DAY).date())
 
 
 def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:

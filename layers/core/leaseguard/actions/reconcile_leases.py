@@ -54,6 +54,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
     good = blind_spots.succeeded(last, view, started_at).but(
         has_had_jobs=known.has_had_jobs,
+        rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
         listed_until=last.listed_until if any(changes) else view.tick,
         billed_at=started_at if is_bill_due else last.billed_at,
         passed_at=last.passed_at if is_extra else started_at,

@@ -1,6 +1,7 @@
 """The steps of the resume workflow: launch once, restore, confirm running."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from leaseguard.actions import launching, observing, passes, snapshotting, steps
@@ -20,7 +21,7 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
         return _next(guard, job)
     if guard.hold().on:
         return then("launch", utcnow() + HELD_FOR)
-    send, sent, mine = launching.prepare(guard, job), job.resume.sent, False
+    send, sent, mine = launching.prepare(guard, ticket, job), job.resume.sent, False
 
     def record_first(job: Job, clock: Clock, now: datetime) -> Job:
         nonlocal mine
@@ -30,18 +31,19 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
 
     # Only the call that counted it sends. After a crash here, nobody does.
     if steps.change(guard, ticket, record_first) and mine:
-        try:
+        with _failing_the_resume(guard, ticket):
             send()
-        except launching.Failed as error:
-            why = str(error)
-            with suppress(RemoteError):  # so that a pod which did start is stopped again
-                _adopt(guard, load_job(guard, job.id))
-            steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
-    return confirm(guard, ticket)
+    return confirm(guard, ticket, may_lease=False)
 
 
-def confirm(guard: Guard, ticket: Ticket) -> Next:
+def confirm(guard: Guard, ticket: Ticket, *, may_lease: bool = True) -> Next:
+    """`may_lease` is false in a step that has too little time left for it."""
     job = steps.change(guard, ticket)
+    if job and may_lease and (dseq := resumes.to_lease(job)) and not guard.hold().on:
+        with suppress(RemoteError), _failing_the_resume(guard, ticket):
+            launching.lease(guard, ticket, job, dseq)
+        job = steps.change(guard, ticket)
+
     if job and job.resume and job.resume.sent_at and not resumes.is_launched(job):
         with suppress(RemoteError):  # it has until the deadline to be read
             _adopt(guard, job)
@@ -55,6 +57,17 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 
 
 STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm, restore)}
+
+
+@contextmanager
+def _failing_the_resume(guard: Guard, ticket: Ticket) -> Iterator[None]:
+    try:
+        yield
+    except launching.Failed as error:
+        why = str(error)
+        with suppress(RemoteError):  # so that a pod which did start is stopped again
+            _adopt(guard, load_job(guard, str(ticket.job)))
+        steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
 
 
 def _adopt(guard: Guard, job: Job) -> None:

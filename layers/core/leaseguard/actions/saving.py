@@ -13,7 +13,7 @@ from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Line, Tenant
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.rules import charges, estimates, tenants, timers
+from leaseguard.rules import charges, estimates, parking, tenants, timers
 
 
 def load_job(guard: Guard, job_id: str) -> Job:
@@ -74,7 +74,7 @@ def save_job(
             for each in job.unsaved
         )
         job = job.but(unsaved=tuple(told))
-    job = timers.arm(job, clock, now)
+    job = parking.wake_if_changed(before, timers.arm(job, clock, now))
     sample = before and estimates.cut_short(before, job, clock, now)
     if sample and (baseline := load_baseline(guard, job)):
         also.append(estimates.learn_floor(baseline, sample))
@@ -118,7 +118,7 @@ def _lines(guard: Guard, before: Job | None, job: Job, clock: Clock, now: dateti
 def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> RentalRecord:
     if record == before:
         return record
-    record = guard.table.save(record)
+    record = guard.table.save(parking.wake_if_changed(before, record))
     if record.operation and record.generation != before.generation:
         guard.workflow(record).start(ticket_for(record))
     return record

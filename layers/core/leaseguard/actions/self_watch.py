@@ -2,17 +2,20 @@
 
 from contextlib import suppress
 
-from leaseguard.actions import passes
+from leaseguard.actions import audience, passes
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.account import FRESH_FOR, Reading
 from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.event import Cursor, FeedEntry
+from leaseguard.model.event import Audience, Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.rules import controls, health
 from leaseguard.rules.findings import dropped
 from leaseguard.services import outbound
+
+_LAG_WORTH_SENDING = 600  # seconds
+MEMORY = {"PassMemory": "PASS_MEMORY", "FunctionMemory": "FUNCTION_MEMORY"}
 
 
 def tick_stack(guard: Guard) -> None:
@@ -22,12 +25,22 @@ def tick_stack(guard: Guard) -> None:
     findings = [
         controls.hold_finding(guard.hold(), now),
         health.unwatched(guard.config, now),
+        health.unheard(audience.stored(guard), now),
+        memory_finding(guard),
         health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
     ]
     passes.report(guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False)
     digests = guard.table.under(Digest)
     _forget_dropped_accounts(guard, digests)
-    passes.measure(guard, "ChannelLagSeconds", _lag_seconds(guard, cursors, digests))
+    # A metric is billed for each hour in which it is sent.
+    if (lag := _lag_seconds(guard, cursors, digests)) >= _LAG_WORTH_SENDING:
+        passes.measure(guard, "ChannelLagSeconds", lag)
+
+
+def memory_finding(guard: Guard) -> Finding | None:
+    rentals = sum(guard.reading(account).rentals for account in guard.config.accounts)
+    given = {name: int(guard.environment[variable]) for name, variable in MEMORY.items()}
+    return health.low_memory(rentals, given, utcnow())
 
 
 def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
@@ -53,9 +66,9 @@ def _lag_seconds(guard: Guard, cursors: dict[str, Cursor], digests: list[Digest]
     return (utcnow() - min(waiting)) / SECOND if waiting else 0
 
 
-def send_heartbeat(guard: Guard) -> None:
-    """Only while the three passes run, so that an outside monitor notices when one does not."""
-    if guard.config.alerts.heartbeat is None:
+def send_heartbeat(guard: Guard, listeners: Audience) -> None:
+    """Only while the three passes run and somebody hears, so that an outside monitor notices."""
+    if guard.config.alerts.heartbeat is None or not listeners.hears:
         return
     readings = [guard.reading(STACK, "tick_budgets")]
     for account in guard.config.accounts:

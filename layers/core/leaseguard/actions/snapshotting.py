@@ -17,8 +17,6 @@ from leaseguard.rules import hook_restores, limits, resumes, saves, snapshots, t
 from leaseguard.services import hooks
 from leaseguard.services.snapshot_store import Unsound
 
-_HOOK_SECONDS = 10.0
-
 
 def begin(guard: Guard, ticket: Ticket) -> None:
     attempt_id = f"{utcnow():%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
@@ -89,9 +87,9 @@ def ask_hook(guard: Guard, job: Job, type_: str, attempt_id: str, **more: Any) -
         raise RemoteError(f"the config no longer has a hook named {job.hook}", lasting=True)
     # A slow hook must not make a hard limit late.
     plan = limits.plan(job, guard.clock(job.account), utcnow())
-    left = (plan.hard_at - utcnow()) / SECOND if plan and plan.hard_at else _HOOK_SECONDS
+    left = (plan.hard_at - utcnow()) / SECOND if plan and plan.hard_at else hooks.WAIT_SECONDS
     data = {"job": job.id, "account": job.account, "rentals": [r.id for r in job.billing]}
-    secret, seconds = guard.settings.secret(hook.secret), min(max(left, 1), _HOOK_SECONDS)
+    secret, seconds = guard.settings.secret(hook.secret), min(max(left, 1), hooks.WAIT_SECONDS)
     return hooks.ask(hook.url, secret, type_, data | {"attempt": attempt_id} | more, seconds)
 
 

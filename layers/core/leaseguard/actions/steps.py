@@ -1,15 +1,18 @@
 """What the steps of both workflows share. Each reads the table afresh, and may run many times."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 from leaseguard.actions.guard import Guard
-from leaseguard.actions.saving import change_job
+from leaseguard.actions.saving import change_job, save_rental
+from leaseguard.model.errors import Conflict
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Operation, Ticket
+from leaseguard.model.operation import Circumstances, Operation, Ticket
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.values import Value
+from leaseguard.rules import parking
 
 HELD_FOR = 20 * SECOND  # between looks at the hold
 Decide = Callable[[Job, Clock, datetime], Job]
@@ -52,3 +55,26 @@ def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -
         lambda job, clock, now: decide(job, clock, now) if operation_of(job, ticket) else job,
     )
     return job if operation_of(job, ticket) else None
+
+
+def circumstances(guard: Guard, account: str) -> Circumstances:
+    is_readable = guard.reading(account).error is None
+    return Circumstances(is_held=guard.hold().on, is_readable=is_readable, push=guard.settings.push)
+
+
+def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:
+    """For something that is out of the guard's hands. After long enough, the workflow ends."""
+    subject = load(guard, ticket)
+    if subject is None or (current := operation_of(subject, ticket)) is None:
+        return then("done")
+    if parking.waiting_for(current, utcnow()) < parking.HELD_AFTER:
+        return then("wait", at)
+
+    found = circumstances(guard, ticket.account)
+    if isinstance(subject, Job):
+        subject = change(guard, ticket, lambda job, *now: parking.park(job, found, *now))
+    else:
+        with suppress(Conflict):  # It waits, and is parked the next time.
+            parked = parking.park(subject, found, guard.clock(ticket.account), utcnow())
+            subject = save_rental(guard, subject, parked)
+    return then("wait", at) if subject and not parking.is_parked(subject) else then("done")

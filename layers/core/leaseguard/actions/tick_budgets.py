@@ -1,11 +1,11 @@
 """Spend against limits, from the table alone, and a workflow for every operation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from leaseguard.actions import observing, passes
+from leaseguard.actions import observing, passes, steps
 from leaseguard.actions.guard import Guard
 from leaseguard.actions.saving import change_job, save_rental, ticket_for, within_tenants
 from leaseguard.model.errors import Conflict
@@ -19,10 +19,12 @@ from leaseguard.rules import (
     closes,
     crowds,
     limits,
+    parking,
     state_findings,
     stuck_closes,
     timers,
 )
+from leaseguard.rules.closes import S
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
@@ -90,19 +92,27 @@ def _stuck_closes(
 def _drive_job(
     guard: Guard, job: Job, head_start: timedelta | None, clock: Clock, now: datetime
 ) -> None:
-    dead = job.generation if job.operation and _has_died(guard, job) else None
+    revive = _revival(guard, job)
 
     def decide(job: Job, _clock: Clock, now: datetime) -> Job:
-        return closes.restart(crowds.start_earlier(job, head_start), dead, now)
+        return revive(crowds.start_earlier(job, head_start), now)
 
     if timers.arm(decide(job, clock, now), clock, now) is not job:
         change_job(guard, job.id, decide)
 
 
 def _drive_rental(guard: Guard, record: RentalRecord) -> None:
-    if _has_died(guard, record):
-        with suppress(Conflict):
-            save_rental(guard, record, closes.restart(record, record.generation, utcnow()))
+    with suppress(Conflict):
+        save_rental(guard, record, _revival(guard, record)(record, utcnow()))
+
+
+def _revival(guard: Guard, subject: S) -> Callable[[S, datetime], S]:
+    """The decision that gives its operation a new workflow, if it should have one."""
+    if parking.is_parked(subject):
+        found = steps.circumstances(guard, subject.account)
+        return lambda latest, now: parking.wake_if_due(latest, found, now)
+    dead = subject.generation if subject.operation and _has_died(guard, subject) else None
+    return lambda latest, now: closes.restart(latest, dead, now)
 
 
 def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:

@@ -1,10 +1,10 @@
-"""Trying each key that closes, and reading with it while the read key is dead."""
+"""The pass that holds write keys. It tries each, and reads with it while the read key is dead."""
 
 from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
-from leaseguard.actions import passes, seeing, taking_in
+from leaseguard.actions import passes, runtime_limits, seeing, taking_in
 from leaseguard.actions.guard import Guard
 from leaseguard.model.account import Reading
 from leaseguard.model.config import Account, AkashAccount, RunPodAccount
@@ -31,6 +31,10 @@ def try_keys(guard: Guard, name: str) -> None:
             return
         tried = stored
         _report(guard, account, tried, read)
+
+    if account.provider == "akash" and not account.signer:
+        early = runtime_limits.keep_in_step(guard, name, account)
+        passes.report(guard, name, tried.owner, early, undecided=lambda f: f.kind != "early_close")
 
     if read.refused and account.provider == "runpod" and account.write_key and not tried.refused:
         with suppress(RemoteError, Conflict):
@@ -91,7 +95,11 @@ def _report(guard: Guard, account: Account, tried: Reading, read: Reading) -> No
         jobs = guard.table.shelved(Job, "jobs", tried.account)
         findings.append(keys.dead_key(tried, account, jobs, utcnow()))
     passes.report(
-        guard, tried.account, tried.owner, findings, undecided=lambda _: tried.error is not None
+        guard,
+        tried.account,
+        tried.owner,
+        findings,
+        undecided=lambda finding: tried.error is not None or finding.kind == "early_close",
     )
 
 

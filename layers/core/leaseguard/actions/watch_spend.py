@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from leaseguard.actions import audience
 from leaseguard.actions.guard import Guard, logger
 from leaseguard.model.account import Reading
 from leaseguard.model.errors import Conflict, RemoteError
@@ -56,6 +57,10 @@ def _store_and_tell(
     guard: Guard, account: str, day: Day, version: str | None, view: View, funds: Funds
 ) -> None:
     crossed = spend.crossed(day, guard.config.spend)
+    if crossed and not audience.can_send(
+        guard, audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
+    ):
+        crossed = []  # They are told once somebody has subscribed.
     day = day.but(telling_until=utcnow() + _TELLING_FOR if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:

@@ -42,6 +42,7 @@ class Reading(Record):
     push: str = ""  # The keys of this push were tried.
     same_account_as: str | None = None  # The read key of this identity sees the same pods.
     has_had_jobs: bool = False
+    rentals: int = 0  # The pass held this many in memory.
     unexplained: bool = False  # it spent more than its rentals explain
 
     def is_fresh(self, now: datetime) -> bool:

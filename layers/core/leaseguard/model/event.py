@@ -99,5 +99,20 @@ class Cursor(Record):
     number: int = 0
     busy_until: datetime | None = None  # one deliverer at a time
     failing_since: datetime | None = None
-    tried_at: datetime | None = None  # and failed
     error: str | None = None
+    retry_at: datetime | None = None
+    push: str = ""  # It failed under this push of the config.
+    is_gone: bool = False  # Its endpoint answered 410, so it rests until a person acts.
+
+
+class Audience(Record):
+    """Who would hear the guard. SNS takes a message even when nobody is subscribed."""
+
+    checked_at: datetime | None = None
+    has_alerts: bool = True  # Somebody is subscribed to the alerts.
+    has_alarms: bool = True
+    has_slack: bool = False  # It is in the config, and has not been reported down.
+
+    @property
+    def hears(self) -> bool:
+        return self.has_alerts or self.has_slack

@@ -31,6 +31,7 @@ FindingKind = Literal[
     "close_failing",
     "shortfall",
     "top_up_failing",
+    "early_close",
     "grant",
     "low_gas",
     "brake",
@@ -43,6 +44,7 @@ FindingKind = Literal[
     "agent_unfit",
     "channel_down",
     "unwatched",
+    "low_memory",
 ]
 Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets", "try_keys"]
 

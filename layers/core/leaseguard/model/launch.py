@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, StrictBool, model_validator
 
+from leaseguard.model.event import Record
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import HOUR, MINUTE, Duration
 from leaseguard.model.values import Name, Value
@@ -73,12 +74,28 @@ class Resume(Value):
     launches: tuple[str, ...] = ()  # One new rental for each, named after its member if it has one.
     sent: int = 0  # Each call is counted before it is sent, so that none is sent twice.
     sent_at: datetime | None = None
+    created: tuple[str, ...] = ()  # Console has answered with these dseqs.
+    leased: tuple[str, ...] = ()  # Their providers have the manifest.
     rolls_back: bool = False  # The owner named a snapshot, which replaces whatever is on disk.
 
     @property
     def calls(self) -> int:
         """One starts all the pods, and each launch is one more."""
         return bool(self.pods) + len(self.launches)
+
+
+class RuntimeLimit(Record):
+    """Console's own limit on a lease that the guard launched. It holds while the guard is down."""
+
+    account: str
+    dseq: str
+    since: datetime  # The lease began no earlier.
+    hours: int | None = None
+    is_sure: bool = True  # A first limit is stored before it is sent.
+
+    @property
+    def closes_at(self) -> datetime | None:
+        return self.since + self.hours * HOUR if self.hours else None
 
 
 class CollectRequest(Value):

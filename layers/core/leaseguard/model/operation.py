@@ -30,6 +30,22 @@ HOOK_CAUSES = ("release", "restore")  # A hook may never answer, so these give w
 Warrant = Literal["verified", "hard_limit", "discard"]
 
 
+class Circumstances(Value):
+    """What a close that is held up may be waiting for."""
+
+    is_held: bool
+    is_readable: bool
+    push: str
+
+
+class Parking(Value):
+    """Its workflow has ended on purpose. A tick starts another when there is reason to."""
+
+    generation: int
+    circumstances: Circumstances
+    until: datetime | None  # None under the hold.
+
+
 class Operation(Value):
     cause: Cause
     due_at: datetime
@@ -41,6 +57,7 @@ class Operation(Value):
     is_unread: bool = False  # The read before its point of no return failed, and none has since.
     error: str | None = None  # of the last try to close
     key_refused: bool = False  # That try failed for its key.
+    parking: Parking | None = None
 
 
 class Ticket(Value):

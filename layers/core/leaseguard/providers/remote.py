@@ -59,14 +59,16 @@ def deadline(seconds: float = BUDGET_SECONDS) -> float:
     return time.monotonic() + seconds
 
 
-def send(method: str, url: str, until: float, **options: Any) -> httpx.Response:
+def send(
+    method: str, url: str, until: float, *, seconds: float = REQUEST_SECONDS, **options: Any
+) -> httpx.Response:
     # Errors name the host alone: some nodes take an access key in the path.
     host = urlsplit(url).netloc
     left = until - time.monotonic()
     if left <= 0:
         raise RemoteError(f"{host} is too slow: the read has run out of time")
     try:
-        timeout = httpx.Timeout(min(left, REQUEST_SECONDS), connect=min(left, 4))
+        timeout = httpx.Timeout(min(left, seconds), connect=min(left, 4))
         return _client().request(method, url, timeout=timeout, **options)
     except httpx.TimeoutException:
         raise RemoteError(f"{host} did not answer in time") from None

@@ -15,6 +15,7 @@ from leaseguard.model.times import Clock, say_span, say_time
 from leaseguard.model.values import say_some
 from leaseguard.rules import advice, archives, churn, limits, restores, snapshots, stakes, timers
 from leaseguard.rules.job_states import Trigger, move
+from leaseguard.rules.parking import is_parked
 
 S = TypeVar("S", Job, RentalRecord)
 
@@ -257,7 +258,7 @@ def unseen_layer(job: Job) -> str:
 
 def restart(subject: S, dead_generation: int | None, now: datetime) -> S:
     """A new generation, and so a new workflow, for an operation whose workflow has died."""
-    if subject.operation is None or subject.generation != dead_generation:
+    if subject.operation is None or subject.generation != dead_generation or is_parked(subject):
         return subject
     message = f"The workflow for {subject.id} ended early, and was started again."
     return subject.but(generation=subject.generation + 1).telling("restarted", now, message)

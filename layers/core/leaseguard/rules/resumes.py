@@ -172,6 +172,25 @@ def mark_sent(job: Job, now: datetime) -> Job:
     return job.but(resume=resume).telling("launching", now, message)
 
 
+def note_deployment(job: Job, dseq: str, *, is_leased: bool) -> Job:
+    if (resume := job.resume) is None:
+        return job
+    created = tuple(dict.fromkeys((*resume.created, dseq)))
+    return job.but(resume=resume.but(created=created, leased=resume.leased + (dseq,) * is_leased))
+
+
+def to_lease(job: Job) -> str | None:
+    """A deployment of the guard's own. One whose answer was lost is known by its marker alone."""
+    resume = job.resume
+    if job.state != "resuming" or job.provider != "akash" or not (resume and resume.launches):
+        return None
+    new = [each for each in job.open_rentals if each.id not in (*resume.old, *resume.leased)]
+    own = [each.id for each in new if each.id in resume.created]
+    if len(resume.created) < resume.sent:
+        own += [each.id for each in new if each.state != "billing" and not _was_brought(each)]
+    return next(iter(own), None)
+
+
 def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
     resume, plan = job.resume, limits.plan(job, clock, now)
     if job.state != "resuming" or resume is None:
@@ -180,7 +199,8 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
-    return "restore" if is_launched(job) and job.hook_restore else "confirm", at
+    is_restoring = is_launched(job) and job.hook_restore and not to_lease(job)
+    return "restore" if is_restoring else "confirm", at
 
 
 _WAYS = {

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from leaseguard.model.job import Job
-from leaseguard.model.times import DAY
+from leaseguard.model.times import DAY, SECOND
 
 AFTER_FINISH = 30 * DAY
 
@@ -13,11 +13,22 @@ def has_expired(job: Job, now: datetime) -> bool:
     return job.state == "finished" and now - job.state_since > AFTER_FINISH
 
 
-def wanted(job: Job, now: datetime) -> set[str]:
-    """Snapshot ids, and the digest of its launch."""
-    ids = set() if has_expired(job, now) else {snapshot.id for snapshot in job.snapshots}
-    if job.snapshotting:
-        ids.add(job.snapshotting.id)
-    if job.launch_digest and job.state != "finished":
-        ids.add(job.launch_digest)
-    return ids
+def keeps(job: Job, stored_id: str, now: datetime) -> bool:
+    """`stored_id` is a snapshot's id, or the digest of a launch."""
+    if has_expired(job, now):
+        return False
+    # Such a one is of a job that the table lost, and that was then registered again.
+    taken = taken_at(stored_id)
+    return knows(job, stored_id) or (taken is not None and taken < job.created_at - SECOND)
+
+
+def knows(job: Job, stored_id: str) -> bool:
+    ids = {each.id for each in (*job.snapshots, job.snapshotting) if each}
+    return stored_id in ids or (stored_id == job.launch_digest and job.state != "finished")
+
+
+def taken_at(stored_id: str) -> datetime | None:
+    try:
+        return datetime.strptime(stored_id.partition("-")[0], "%Y%m%dT%H%M%S%z")
+    except ValueError:
+        return None

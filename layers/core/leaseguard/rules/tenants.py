@@ -107,6 +107,14 @@ def unbook(tenant: Tenant, job: Job) -> tuple[Tenant, Job]:
     return tenant.but(books=books), job.but(booking=Booking())
 
 
+def recount(tenant: Tenant, jobs: Iterable[Job]) -> Tenant:
+    """From all the jobs that there are, for a table in which some were put back."""
+    books = Booking()
+    for job in (each for each in jobs if each.tenant == tenant.id):
+        books = _exchange(books, Booking(), job.booking)
+    return tenant.but(books=books)
+
+
 def make_room(
     remedies: Iterable[Remedy], tenant: Tenant, job: Job, clock: Clock, now: datetime
 ) -> tuple[Remedy, ...]:

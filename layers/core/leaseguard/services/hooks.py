@@ -13,6 +13,12 @@ from leaseguard.model.times import utcnow
 from leaseguard.model.values import Foreign, Value
 from leaseguard.services import outbound
 
+WAIT_SECONDS = 15  # Standard Webhooks asks for 15 to 30.
+
+
+class Gone(RemoteError):
+    """The endpoint wants no more calls."""
+
 
 class HookAnswer(Value):
     model_config = ConfigDict(extra="ignore")
@@ -27,7 +33,7 @@ class HookAnswer(Value):
 
 
 def send(
-    url: str, secret: str, message_id: str, type_: str, data: Any, seconds: float = 10
+    url: str, secret: str, message_id: str, type_: str, data: Any, seconds: float = WAIT_SECONDS
 ) -> httpx.Response:
     now = utcnow()
     body = json.dumps({"type": type_, "version": 1, "timestamp": now.isoformat(), "data": data})
@@ -39,7 +45,8 @@ def send(
     }
     response = outbound.post(url, content=body, headers=headers, timeout=seconds)
     if not response.is_success:
-        raise RemoteError(f"it answered {response.status_code}")
+        status, retry_at = response.status_code, outbound.retry_at(response)
+        raise (Gone if status == 410 else RemoteError)(f"it answered {status}", retry_at=retry_at)
     return response
 
 

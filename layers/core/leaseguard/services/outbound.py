@@ -1,17 +1,30 @@
 """HTTP calls to the owner's own endpoints, whose URLs may be secrets."""
 
 import functools
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
 from leaseguard.model.config import check_url
 from leaseguard.model.errors import RemoteError
+from leaseguard.model.times import SECOND, utcnow
 
 
 @functools.cache
 def _client() -> httpx.Client:
     return httpx.Client(headers={"User-Agent": "leaseguard"}, timeout=10)
+
+
+def retry_at(response: httpx.Response) -> datetime | None:
+    """`Retry-After` holds seconds or a date."""
+    text = response.headers.get("retry-after", "")
+    try:
+        at = utcnow() + int(text) * SECOND if text.isdecimal() else parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 
 def post(url: str, **options: Any) -> httpx.Response:

@@ -14,9 +14,10 @@ from typing import Any
 from leaseguard.model.account import Inventory, Reading
 from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.errors import Damaged
-from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
+from leaseguard.model.event import Audience, Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.job import Job
+from leaseguard.model.launch import RuntimeLimit
 from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.rental import Recount, RentalRecord
 from leaseguard.model.tenant import Line, Tenant
@@ -76,6 +77,7 @@ LAYOUTS: dict[type[Record], Layout] = {
     Ledger: Layout("ledger", ("account",)),
     CloseRequest: Layout("close", ("account",), ("dseq",)),
     Recount: Layout("recount", ("account",), ("rental", "counted_until")),
+    RuntimeLimit: Layout("runtime-limit", ("account",), ("dseq",)),
     Token: Layout("token", sort=("hash",)),
     PodToken: Layout("pod-token", ("hash",)),
     Tenant: Layout("tenant", ("id",), shelf=lambda tenant: ("tenants", join(tenant.id))),
@@ -85,6 +87,7 @@ LAYOUTS: dict[type[Record], Layout] = {
     Outbox: Layout("outbox", sort=("id",)),
     FeedEntry: Layout("feed", sort=("number",), shelf=_feed_shelf),
     Cursor: Layout("cursor", sort=("name",)),
+    Audience: Layout("audience"),
     Digest: Layout("digest", sort=("account", "kind")),
 }
 

@@ -79,6 +79,17 @@ class Table:
         self.commit([record])
         return record.stored()
 
+    def scan(self) -> Iterator[Item]:
+        """Everything, unopened. No function's role allows it."""
+        pages = self._client.get_paginator("scan").paginate(
+            TableName=self._name, ConsistentRead=True
+        )
+        return (item for page in pages for item in page["Items"])
+
+    def overwrite(self, record: Record) -> None:
+        """Whatever is there, even if it cannot be opened."""
+        self._client.put_item(TableName=self._name, Item=layout.to_item(record))
+
     def announce(self, event: Event) -> None:
         """For a change that is not stored in the table."""
         self.commit(list(_outboxes([event])))

@@ -23,6 +23,10 @@ def _finding_to_2(finding: Fields) -> None:
     finding["remedies"] = [{"purpose": finding.pop("action")}]
 
 
+def _cursor_to_2(cursor: Fields) -> None:
+    cursor.pop("tried_at", None)
+
+
 def _reading_to_2(reading: Fields) -> None:
     reading.pop("gap", None)
     if reading["owner"] == "reconcile_leases" and "tick" in reading:
@@ -133,6 +137,6 @@ def _resume_to_2(resume: Fields, job: Fields) -> None:
 
 # The first leads from format 1 to format 2. A kind that is not named did not change.
 _STEPS: list[dict[str, Callable[[Fields], None]]] = [
-    {"job": _job_to_2, "finding": _finding_to_2, "reading": _reading_to_2}
+    {"job": _job_to_2, "finding": _finding_to_2, "reading": _reading_to_2, "cursor": _cursor_to_2}
 ]
 FORMAT = len(_STEPS) + 1

@@ -21,6 +21,7 @@ from .state import State
 from .units import group_of
 
 MINIMUM_DEPOSIT_USD = 0.5
+_LIMIT_STEP_HOURS, _MOST_LIMIT_HOURS = 48, 8760
 
 
 class Console(Simulator):
@@ -30,6 +31,8 @@ class Console(Simulator):
         self.api_key = api_key
         self.owner = owner
         self.granted_uact = 0  # credit beyond what the wallet holds on the chain
+        self.first_deposit_usd: float = 5  # Console ignores the deposit that it is sent.
+        self.runtime_limits: dict[str, int | None] = {}  # in hours, by dseq
         self.bid_prices: list[Amount] = [1000]
         self.bid_delay_seconds: float = 0
         self.bid_lifetime_seconds: float = 300
@@ -50,6 +53,8 @@ class Console(Simulator):
             "DELETE /v1/deployments/([^/]+)": self._close,
             "GET /v1/bids": self._list_bids,
             "POST /v1/leases": self._lease,
+            "GET /v2/deployment-settings/([^/]+)": self._settings,
+            "PATCH /v2/deployment-settings/([^/]+)": self._change_settings,
         }
 
     def sdl(self, dseq: str) -> str:
@@ -139,6 +144,31 @@ class Console(Simulator):
             state.save(deployments.close(deployment, state.height, "console"))
         return Response(body={"data": {"success": True}})
 
+    def _settings(self, state: State, _: Request, dseq: str) -> Response:
+        self._find(state, dseq)
+        hours = self.runtime_limits.get(dseq)
+        return Response(body={"data": {"autoTopUpEnabled": True, "runtimeLimitHours": hours}})
+
+    def _change_settings(self, state: State, request: Request, dseq: str) -> Response:
+        self._find(state, dseq)
+        hours = _member(_json(request), "data", dict).get("runtimeLimitHours")
+        if hours is not None:
+            _require(type(hours) is int and 1 <= hours <= _MOST_LIMIT_HOURS)
+            if not 0 <= hours - (self.runtime_limits.get(dseq) or 0) <= _LIMIT_STEP_HOURS:
+                raise ConsoleError(400, "A runtime limit only rises, by 48 hours at most")
+        self.runtime_limits[dseq] = hours
+        return self._settings(state, request, dseq)
+
+    def close_expired(self) -> None:
+        """Console's own scheduled task, which whoever moves the clock must call."""
+        with self.lock, self._chain.latest() as state:
+            for dseq, hours in self.runtime_limits.items():
+                deployment = self._find(state, dseq)
+                began = [self._chain.clock.time_of(each.created_at) for each in deployment.leases]
+                is_over = hours and began and time.time() >= began[0] + hours * 3600
+                if is_over and deployment.state == "active":
+                    state.save(deployments.close(deployment, state.height, "runtime limit"))
+
     def _create(self, state: State, request: Request) -> Response:
         data = _member(_json(request), "data", dict)
         sdl, usd = _member(data, "sdl", str), data.get("deposit", MINIMUM_DEPOSIT_USD)
@@ -149,7 +179,7 @@ class Console(Simulator):
             placement, units = group_of(sdl)
         except ValueError as error:
             raise ConsoleError(400, f"Invalid SDL: {error}") from None
-        deposit = round(usd * 1_000_000)
+        deposit = round(self.first_deposit_usd * 1_000_000)
         if state.balance(self.owner, "uact") < deposit:
             raise ConsoleError(402, "Insufficient balance")
         state.debit(self.owner, "uact", deposit)
@@ -198,14 +228,14 @@ class Console(Simulator):
 
     def _lease(self, state: State, request: Request) -> Response:
         body = _json(request)
-        manifest, wanted = _member(body, "manifest", str), _member(body, "leases", list)
+        wanted = _member(body, "leases", list)
         _require(len(wanted) == 1)  # what Console creates here has one group
         dseq, provider = _member(wanted[0], "dseq", str), _member(wanted[0], "provider", str)
         bid_id = _member(wanted[0], "gseq", int), _member(wanted[0], "oseq", int), provider
         deployment = self._find(state, dseq)
         if not any(lease.live and _id(lease) == bid_id for lease in deployment.leases):
             self._accept_bid(state, deployment, bid_id)
-        self._send_manifest(deployment, manifest)
+        self._send_manifest(deployment, body.get("manifest") or _manifest(self.sdl(dseq)))
         return self._get(state, request, dseq)
 
     def _accept_bid(

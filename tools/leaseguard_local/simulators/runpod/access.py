@@ -15,13 +15,20 @@ READ_SCOPES = frozenset(
     for resource in (
         "pods",
         "clusters",
-        "network-volumes",
+        "volumes",
         "billing",
         "account",
         "catalog",
         "audit",
     )
 )
+# A team's role denies these, whatever the key's scopes. Admin denies nothing.
+DENIED_TO_ROLE = {
+    "Admin": (),
+    "Dev": ("billing:", "clusters:", "audit:"),
+    "Billing": ("pods:", "clusters:", "volumes:", "audit:"),
+    "Basic": ("pods:write", "clusters:", "volumes:write", "billing:", "audit:"),
+}
 WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
 CLOUDFLARE_BLOCK = Response(403, b"error code: 1010", {"content-type": "text/plain; charset=UTF-8"})
 
@@ -64,6 +71,7 @@ class Key:
     usage: Usage
     scopes: frozenset[str] | None = None  # None: all of them
     pod_id: str | None = None  # set on the key that is injected into a pod
+    role: str = "Admin"  # Its maker has this role in the team.
 
     def require(self, scope: str, pod_id: str | None) -> None:
         """`pod_id` is given only for the calls that a pod may make about itself."""
@@ -73,6 +81,8 @@ class Key:
             allowed = self.scopes is None or scope in self.scopes
         if not allowed:
             raise Problem(403, f"API key lacks the required scope: {scope}")
+        if scope.startswith(DENIED_TO_ROLE[self.role]):
+            raise Problem(403, "forbidden")
 
 
 def authenticate(keys: dict[str, Key], request: Request) -> Key:

@@ -29,7 +29,10 @@ class Notices(threading.local):
 
 
 class Account:
-    def __init__(self, balance: Fraction, settings: Settings, serials: Iterator[int]) -> None:
+    def __init__(
+        self, balance: Fraction, settings: Settings, serials: Iterator[int], owner: str = ""
+    ) -> None:
+        self.owner = owner
         self.settings = settings
         self.ledger = Ledger(balance, clock())
         self.postpaid = False

@@ -1,5 +1,7 @@
 """Clusters, network volumes, queued pods, the balance, the limits and the catalogue."""
 
+import hashlib
+
 from leaseguard_local.simulators.runpod import views
 from leaseguard_local.simulators.runpod.call import Call
 from leaseguard_local.simulators.runpod.inputs import CatalogQuery
@@ -69,6 +71,13 @@ def get_balance(call: Call) -> Response:
         raise Problem(404, "billing account not found")
     mode = "POSTPAID" if call.account.postpaid else "PREPAID"
     return Response(200, {"balanceAmount": float(call.account.ledger.balance), "billingMode": mode})
+
+
+def get_account(call: Call) -> Response:
+    """A team's key shows the team's owner, but an organization's shows the member who made it."""
+    maker = call.key.token if call.settings.organization else call.account.owner
+    user = f"user_{hashlib.sha256(maker.encode()).hexdigest()[:12]}"
+    return Response(200, {"id": user, "email": f"{user}@example.com"})
 
 
 def get_limits(call: Call) -> Response:

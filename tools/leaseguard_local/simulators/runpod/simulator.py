@@ -207,15 +207,15 @@ class RunPodSimulator(Simulator, Settings):
 
     # Keys
 
-    def add_key(self, key: str, scopes: Iterable[str] | None = None) -> None:
-        """`scopes` are such as "pods:read" and "network-volumes:write"; None grants all."""
+    def add_key(self, key: str, scopes: Iterable[str] | None = None, role: str = "Admin") -> None:
+        """`scopes` are such as "pods:read" and "volumes:write"; None grants all."""
         granted = None if scopes is None else frozenset(scopes)
         with self.lock:
-            self._keys[key] = Key(key, self._account, self._usage, granted)
+            self._keys[key] = Key(key, self._account, self._usage, granted, role=role)
 
     def add_foreign_key(self, key: str) -> None:
         with self.lock:
-            self._keys[key] = Key(key, Account(Fraction(1000), self, self._serials), Usage())
+            self._keys[key] = Key(key, Account(Fraction(1000), self, self._serials, key), Usage())
 
     def expire_key(self, key: str) -> None:
         with self.lock:

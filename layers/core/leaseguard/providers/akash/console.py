@@ -7,11 +7,14 @@ from typing import Annotated, Any
 import httpx
 from pydantic import Field, ValidationError
 
-from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import to_usd
 from leaseguard.model.values import DSEQ, printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash.wire import Coin
+
+_WRITE_SECONDS = 70  # Console gives its signer 60 s.
+_LEASE_SECONDS = 130  # It then tries the manifest three times.
+_BUDGET_SECONDS = 160  # A step lives for 180 s.
 
 
 class _Error(remote.Wire):
@@ -19,13 +22,12 @@ class _Error(remote.Wire):
     code: str | None = None
 
 
-class Created(remote.Wire):
+class _Created(remote.Wire):
     dseq: Annotated[str, Field(pattern=f"^{DSEQ}$", coerce_numbers_to_str=True)]
-    manifest: str
 
 
 class _CreatedAnswer(remote.Wire):
-    data: Created
+    data: _Created
 
 
 class _BidId(remote.Wire):
@@ -75,8 +77,17 @@ class _Listing(remote.Wire):
     data: _Deployments
 
 
+class _Settings(remote.Wire):
+    hours: int | None = Field(default=None, alias="runtimeLimitHours")
+
+
+class _SettingsAnswer(remote.Wire):
+    data: _Settings
+
+
 class Console:
     def __init__(self, endpoint: str, key: str) -> None:
+        self._until = remote.deadline(_BUDGET_SECONDS)
         self._endpoint = endpoint
         self._key = key
 
@@ -87,37 +98,40 @@ class Console:
         return entries[0].deployment.id.owner if entries else None
 
     def close(self, dseq: str) -> None:
-        self._call("DELETE", f"/v1/deployments/{dseq}")
+        self._call("DELETE", f"/v1/deployments/{dseq}", seconds=_WRITE_SECONDS)
 
-    def create(self, sdl: str, deposit_usd: Decimal) -> Created:
-        """Not safe to repeat: each call makes a deployment."""
+    def create(self, sdl: str, deposit_usd: Decimal) -> str:
+        """The dseq. It is not safe to repeat, since each call makes a deployment."""
         body = {"data": {"sdl": sdl, "deposit": float(deposit_usd)}}
         try:
-            return remote.parse(
-                _CreatedAnswer, self._call("POST", "/v1/deployments", json=body)
-            ).data
+            answer = self._call("POST", "/v1/deployments", json=body, seconds=_WRITE_SECONDS)
+            return remote.parse(_CreatedAnswer, answer).data.dseq
         except remote.Rejected as error:  # it may quote the SDL
             detail = remote.without(error.detail, re.findall(r"=([^\s'\"]+)", sdl))
             raise remote.Rejected("Console", error.status, detail) from None
 
     def bids(self, dseq: str) -> list[Bid]:
         answer = remote.parse(_Bids, self._call("GET", "/v1/bids", params={"dseq": dseq}))
-        return [entry.bid for entry in answer.data if entry.bid.state == "open"]
+        return [entry.bid for entry in answer.data]
 
-    def lease(self, manifest: str, bid: Bid) -> None:
-        """It also sends the manifest, and is safe to repeat, so one lost answer does no harm."""
-        body = {"manifest": manifest, "leases": [bid.id.model_dump()]}
-        try:
-            self._call("POST", "/v1/leases", json=body)
-        except RemoteError as error:
-            if isinstance(error, remote.Rejected) and error.code == "provider_unreachable":
-                raise
-            self._call("POST", "/v1/leases", json=body)
+    def lease(self, bid: Bid) -> None:
+        """It also sends the provider the manifest, which Console keeps. It is safe to repeat."""
+        body = {"leases": [bid.id.model_dump()]}
+        self._call("POST", "/v1/leases", json=body, seconds=_LEASE_SECONDS)
+
+    def runtime_limit(self, dseq: str) -> int | None:
+        """The hours after its lease's start at which Console closes it."""
+        answer = self._call("GET", f"/v2/deployment-settings/{dseq}")
+        return remote.parse(_SettingsAnswer, answer).data.hours
+
+    def set_runtime_limit(self, dseq: str, hours: int | None) -> None:
+        body = {"data": {"runtimeLimitHours": hours}}
+        self._call("PATCH", f"/v2/deployment-settings/{dseq}", json=body)
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         headers = {"x-api-key": self._key}
         url = self._endpoint + path
-        response = remote.send(method, url, remote.deadline(), headers=headers, **options)
+        response = remote.send(method, url, self._until, headers=headers, **options)
         if response.is_success:
             return response
         try:

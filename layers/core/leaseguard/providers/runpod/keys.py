@@ -1,4 +1,4 @@
-"""Trying RunPod's keys with no side effect. No route tells a key's scopes, owner or expiry."""
+"""Trying RunPod's keys with no side effect. No route tells a key's scopes, role or expiry."""
 
 import secrets
 
@@ -17,14 +17,39 @@ def try_delete(client: Client, path: str = "/pods") -> None:
 
 
 def are_of_one_account(one: Client, other: Client) -> bool | None:
-    """None if neither sees a pod, or the only one has just ended."""
+    """None if there is no pod, and the keys do not tell whose they are."""
+    # A pod is the better proof, since it is what a close would need to see.
     for first, second in ((one, other), (other, one)):
         for pod in first.get(wire.Pods, "/pods", includeClusterPods="true", limit=1).pods[:1]:
             if _sees(second, pod.id):
                 return True
             if _sees(first, pod.id):
                 return False
-    return None
+
+    users = {_user_of(one), _user_of(other)}
+    if None in users or (len(users) == 2 and _may_be_of_an_organization(one)):
+        return None
+    return len(users) == 1
+
+
+def _user_of(client: Client) -> str | None:
+    try:
+        return client.get(wire.User, "/account").id
+    except Rejected as error:
+        if error.status not in (403, 404):
+            raise
+        return None
+
+
+def _may_be_of_an_organization(client: Client) -> bool:
+    """There, each member's key shows that member. An organization has no limits to read."""
+    try:
+        client.get(wire.Limits, "/account/limits")
+    except Rejected as error:
+        if error.status != 403:
+            raise
+        return True
+    return False
 
 
 def _sees(client: Client, pod_id: str) -> bool:

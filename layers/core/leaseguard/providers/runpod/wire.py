@@ -177,6 +177,10 @@ class QueuedPods(Page):
     queued_pods: list[QueuedPod]
 
 
+class User(_Camel):
+    id: str
+
+
 class Balance(_Camel):
     balance_amount: Dollars
     billing_mode: Literal["PREPAID", "POSTPAID"]
