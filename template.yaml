@@ -446,6 +446,8 @@ Resources:
       CodeUri: functions/api
       MemorySize: !Ref FunctionMemory
       Timeout: 29
+      # Agents call it all day, and Lambda's own three lines for each call would be most of the log.
+      LoggingConfig: {LogGroup: !Ref Logs, LogFormat: JSON, SystemLogLevel: WARN}
       Policies:
         - !Ref ReadConfig
         - !Ref UseTable

@@ -21,7 +21,8 @@ def call_seconds(operation):
 def setting(template, function, name):
     own = template["Resources"][function]["Properties"]
     value = own.get(name) or template["Globals"]["Function"][name]
-    return template["Parameters"][value["Ref"]]["Default"] if isinstance(value, dict) else value
+    is_parameter = isinstance(value, dict) and "Ref" in value
+    return template["Parameters"][value["Ref"]]["Default"] if is_parameter else value
 
 
 @contextmanager

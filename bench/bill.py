@@ -12,6 +12,7 @@ from bench.lambdas import Lambdas
 from bench.prices import GIGABYTE, PRICES
 from bench.report import Row, table
 from bench.table_server import size_of
+from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.rules import keys
 from leaseguard.services import aws
 from tests.harness.deployment import deployed
@@ -112,8 +113,10 @@ def key_tries(world, lambdas):
 
 def month_of_looks(world, lambdas, every):
     """What looks at this pace would add, in every account and all month."""
-    looks, rounds = fast_looks.watch(world, lambdas, every)
-    used = total(rounds, *(counted(world.deployment.template, use) for use in looks))
+    watched = max(every, FASTEST_LOOK.seconds)  # The guard goes faster than a config can ask.
+    looks, rounds = fast_looks.watch(world, lambdas, watched)
+    each = (counted(world.deployment.template, use) for use in looks)
+    used = total(rounds, scaled(total(*each), watched / every))
     return scaled(used, MONTH / fast_looks.WATCHED_FOR)
 
 
@@ -159,13 +162,15 @@ def counted(template, use):
     seconds += use.table["bytes read"] / 1e6 * aws_model.SECONDS_A_MEGABYTE
     by_host = Counter(urlsplit(url).netloc for _, url, _ in use.http)
     seconds += max(by_host.values(), default=0) * PROVIDER_SECONDS
+    logging = aws_model.setting(template, use.function, "LoggingConfig")
+    platform_bytes = 0 if logging.get("SystemLogLevel") == "WARN" else PLATFORM_LOG_BYTES
     through_gateway = use.function == "Api"
     used = {
         "Lambda GB-seconds": seconds * gigabytes(template, use.function),
         "Lambda requests": 1,
         "API Gateway requests": through_gateway,
         "SQS requests": 2 * (use.function == "PostSlack"),
-        "GB of logs, taken in and kept": (use.log_bytes + PLATFORM_LOG_BYTES) / GIGABYTE,
+        "GB of logs, taken in and kept": (use.log_bytes + platform_bytes) / GIGABYTE,
         "GB sent out": (len(use.http) + through_gateway) * BYTES_OUT_A_CALL / GIGABYTE,
     }
     units = ("read units", "write units", "index write units")
@@ -179,7 +184,7 @@ def items_of(service, operation):
     return {
         "ssm": ["SSM standard reads, free", "KMS decryptions, for SSM"],
         "kms": ["KMS signing key calls"],
-        "sns": ["SNS messages, each an e-mail"],
+        "sns": ["SNS messages, each an e-mail" if operation == "Publish" else "SNS listings"],
         "dynamodb": [],  # by the unit
         "stepfunctions": [],  # by the transition, or by the round
     }[service]

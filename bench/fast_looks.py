@@ -19,7 +19,7 @@ WATCHED_FOR = 2 * MINUTE
 def pace(world, rentals):
     """The seconds between looks around a stop, by the guard's own rule for a fleet of this size."""
     accounts, now = build_config(world.settings).accounts, utcnow()
-    busy = [SimpleNamespace(churned_at=now, state="budget_exceeded")]
+    busy = [SimpleNamespace(churned_at=now, state="budget_exceeded", margins={})]
     every = churn.look_every(accounts["render"], busy, rentals // len(accounts), now)
     return round(every.total_seconds())
 

@@ -23,6 +23,7 @@ PRICES = {
     "API Gateway requests": 1.00 / MILLION,
     "SQS requests": 0.40 / MILLION,
     "SNS messages, each an e-mail": 0.50 / MILLION + 20.00 / MILLION,
+    "SNS listings": 0.50 / MILLION,
     "Step Functions transitions": 25.00 / MILLION,
     "Express workflow requests": 1.00 / MILLION,
     "Express workflow GB-seconds": 0.00001667,

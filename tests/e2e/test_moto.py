@@ -58,7 +58,9 @@ class StepFunctions(Simulator):
     def states_passed(self, workflow):
         until(lambda: all(each.status != "RUNNING" for each in self.executions(workflow)))
         assert {each.status for each in self.executions(workflow)} == {"SUCCEEDED"}
-        events = [e for each in self.executions(workflow) for e in each.get_execution_history("")]
+        events = [
+            e for each in self.executions(workflow) for e in each.to_history_output()["events"]
+        ]
         return {
             e["stateEnteredEventDetails"]["name"] for e in events if "stateEnteredEventDetails" in e
         }

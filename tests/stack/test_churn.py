@@ -177,6 +177,18 @@ def test_fast_looks_take_one_call_each_and_end_half_an_hour_after_the_churn(worl
     assert lists(world) == 2
 
 
+def test_looks_come_faster_still_while_a_jobs_margin_nears_what_is_taken_on_trust(world):
+    world.batch(cap="20")
+    pod = world.pod()
+    world.run(MINUTE + 5)
+    world.runpod.terminate_pod(pod)
+    world.run(MINUTE)
+    world.disabled |= {"PollEscrow", "WatchSpend", "TryKeys"}
+    world.runpod.requests.clear()
+    world.run(2 * MINUTE)
+    assert lists(world) == 20
+
+
 def test_fast_looks_leave_a_quarter_of_the_quota_alone(world):
     world.runpod.quotas = (180, 100, 86400)
     world.configure(render={"look_every": "10s"})

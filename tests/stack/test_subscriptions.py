@@ -81,6 +81,13 @@ def test_slack_is_enough_while_it_works(world, sns, slack_works):
     assert any("reach only Slack" in text for text in world.slack_texts()) == slack_works
 
 
+def test_a_spend_alert_for_email_alone_goes_to_slack_instead(world, sns):
+    sns.scan_mail()
+    world.runpod.create_pod(cost="48", age_seconds=2 * HOUR)
+    world.passes()
+    assert any("has spent over $50" in text for text in world.slack_texts())
+
+
 def test_the_heartbeat_stops_when_nobody_hears(world, sns):
     monitor = world.cleanup.enter_context(Inbox())
     world.secrets["HEARTBEAT"], world.settings["alerts"]["heartbeat"] = monitor.url, "env:HEARTBEAT"

@@ -130,4 +130,5 @@ def report(
     for batch in chunks(delete):
         with suppress(Conflict):
             guard.table.commit(delete=batch, unchanged=unless_replaced)
-    logger.info("pass", account=account, owner=owner, written=len(put), resolved=len(delete))
+    if put or delete:
+        logger.info("findings", account=account, owner=owner, put=len(put), resolved=len(delete))

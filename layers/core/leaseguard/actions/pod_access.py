@@ -3,6 +3,7 @@
 import hmac
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from urllib.parse import quote
 
 from leaseguard.actions import observing
@@ -13,7 +14,7 @@ from leaseguard.model.errors import Conflict, Refused, RemoteError
 from leaseguard.model.job import MARKER, Job
 from leaseguard.model.money import format_usd
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import SECOND, Clock, utcnow
+from leaseguard.model.times import SECOND, WALL_CLOCK, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
 from leaseguard.rules import agents, archives, limits, naming, restores, saves
 from leaseguard.services.snapshot_store import MANIFEST
@@ -49,15 +50,20 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
 
 
 def report(guard: Guard, job_id: str, said: Report) -> Orders:
-    held, is_unseen = guard.hold().on, False
+    """Agents call this all day, so it reads nothing twice, and nothing that it does not need."""
+    hold, is_unseen, last_clock = cache(guard.hold), False, WALL_CLOCK
+
+    def is_held(job: Job, clock: Clock) -> bool:
+        return agents.hold_matters(job, said, clock, utcnow()) and hold().on
 
     def hear(job: Job, clock: Clock, now: datetime) -> Job:
-        nonlocal is_unseen
+        nonlocal is_unseen, last_clock
+        last_clock = clock
         if said.rental in job.released:
             return job
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
-        is_unseen = agents.is_worth_a_read(job, said)
+        is_unseen, held = agents.is_worth_a_read(job, said), is_held(job, clock)
         return agents.hear(job, said, held, clock, now, came_used=_came_used(guard, job, said))
 
     job = change_job(guard, job_id, hear)
@@ -69,7 +75,8 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     record = None if job.is_billing(said.rental) else _record_of(guard, job, said)
     holder = observing.holder_of(guard, record, job) if record else None
     is_taken = holder is not None and holder.state != "finished"
-    orders = agents.orders(job, said, held, guard.clock(job.account), utcnow(), is_taken=is_taken)
+    held = is_held(job, last_clock)
+    orders = agents.orders(job, said, held, last_clock, utcnow(), is_taken=is_taken)
     if record and not is_taken and naming.lacked_the_mark(record, job):
         orders = orders.but(deadline=agents.PUT_OFF)
     if (restore := agents.restore(job, said, utcnow())) is None:

@@ -12,6 +12,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import Funds, View
 from leaseguard.model.times import Clock, utcnow
+from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.protocol import Provider
 from leaseguard.rules import blind_spots, rescues, runway, sightings
 
@@ -25,8 +26,8 @@ def poll_escrow(guard: Guard, name: str) -> None:
 
     provider, view = sight
     upkeep = top_ups.Upkeep(view, [])
-    if account.provider == "akash" and account.signer:
-        upkeep = top_ups.keep_funded(guard, account, known, view)
+    if isinstance(provider, Akash) and account.provider == "akash" and account.signer:
+        upkeep = top_ups.keep_funded(guard, account, known, view, provider)
     view = upkeep.view
     read, findings = assess(provider, account, known, view, last, started_at)
 

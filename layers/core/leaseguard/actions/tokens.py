@@ -11,6 +11,8 @@ from leaseguard.model.token import POD_PREFIX, PodToken, Scope, Token, token_has
 
 DEPLOYER = "the holder of AWS credentials"  # who needs no token
 
+_pod_tokens: dict[str, PodToken] = {}  # Lambda replaces a function within hours, which bounds it.
+
 
 def issue(guard: Guard, name: str, scope: Scope, by: str = DEPLOYER) -> tuple[Token, str]:
     """The record, and the secret, which exists nowhere else."""
@@ -38,8 +40,15 @@ def revoke(guard: Guard, token_id: str, by: str = DEPLOYER) -> TokenStatus:
 
 def find(guard: Guard, secret: str) -> Token | PodToken | None:
     if secret.startswith(POD_PREFIX):
-        return guard.table.get(PodToken, token_hash(secret))
+        return _find_pod_token(guard, token_hash(secret))
     return guard.table.get(Token, token_hash(secret))
+
+
+def _find_pod_token(guard: Guard, digest: str) -> PodToken | None:
+    """One never changes and is never revoked, so a warm function need not read it again."""
+    if digest not in _pod_tokens and (token := guard.table.get(PodToken, digest)):
+        _pod_tokens[digest] = token
+    return _pod_tokens.get(digest)
 
 
 def status_of(token: Token) -> TokenStatus:

@@ -25,10 +25,12 @@ class Upkeep:
     complete: bool = True  # False: it could not judge all of its findings
 
 
-def keep_funded(guard: Guard, account: AkashAccount, known: Known, view: View) -> Upkeep:
+def keep_funded(
+    guard: Guard, account: AkashAccount, known: Known, view: View, chain: Akash
+) -> Upkeep:
     name, findings = known.account, list[Finding]()
     try:
-        grants = transactions.grantee(guard, account, int(view.tick)).grants()
+        grants = transactions.grantee(guard, account, int(view.tick)).grants(after=chain)
         rate = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
         findings += grant_rules.findings(
             name, account, grants, rate, len(view.rentals), known.jobs.values(), utcnow()

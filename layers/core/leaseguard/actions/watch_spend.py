@@ -57,15 +57,14 @@ def _store_and_tell(
     guard: Guard, account: str, day: Day, version: str | None, view: View, funds: Funds
 ) -> None:
     crossed = spend.crossed(day, guard.config.spend)
-    if crossed and not audience.can_send(
-        guard, audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
-    ):
+    by_email = not crossed or audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
+    if not audience.can_send(guard, by_email):
         crossed = []  # They are told once somebody has subscribed.
     day = day.but(telling_until=utcnow() + _TELLING_FOR if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:
         notice = spend.notice(account, day, threshold, guard.config.spend, view, funds)
-        guard.tell(notice)
+        guard.tell(notice if by_email else notice.but(slack=True))
         telling_until = None if threshold == crossed[-1] else day.telling_until
         day = day.but(told=(*day.told, threshold), telling_until=telling_until)
         version = guard.notes.write(_key(account), day.model_dump_json(), version)

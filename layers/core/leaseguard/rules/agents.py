@@ -214,6 +214,12 @@ def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: dat
     return max(interval, 2 * _BUSY)
 
 
+def hold_matters(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
+    """The hold only keeps an agent from ending its rental."""
+    has_deadline = _deadline_at(job, report.rental, False, clock, now) is not None
+    return has_deadline or _is_barred(job, report, clock, now)
+
+
 def _deadline_at(
     job: Job, rental_id: str, held: bool, clock: Clock, now: datetime
 ) -> datetime | None:

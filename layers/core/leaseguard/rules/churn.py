@@ -16,6 +16,9 @@ LOOK_FAST_FOR = 30 * MINUTE
 SHORT_LIFE = 11 * MINUTE
 _AROUND_A_STOP = 2 * MINUTE  # So that the first relaunch is seen as quickly as the later ones.
 _LOOK_FOR_RELAUNCHES = 8 * SECOND  # With a slow list and a slow close, each ends within 15 s.
+_LOOK_WHILE_UNSURE = (
+    6 * SECOND
+)  # Each run that ends between two looks adds their gap to the margin.
 _LOOP_IS_OVER_AFTER = 15 * MINUTE
 _RENTALS_A_FAST_LOOK = 2000  # Each look reads all their records, so a larger account gets fewer.
 _ENDING = ("cap", "runtime")
@@ -52,7 +55,14 @@ def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetim
         return account.look_every
     is_past_limit = any(job.state == "budget_exceeded" or is_looping(job, now) for job in busy)
     every = _LOOK_FOR_RELAUNCHES if is_past_limit else FASTEST_LOOK
+    every = _LOOK_WHILE_UNSURE if any(map(_is_getting_unsure, busy)) else every
     return min(account.look_every, every * max(ceil(rentals / _RENTALS_A_FAST_LOOK), 1))
+
+
+def _is_getting_unsure(job: Job) -> bool:
+    """Its cap holds only while its margin stays within what is taken on trust."""
+    width = sum((margin.width_usd for margin in job.margins.values()), ZERO)
+    return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 3 * width
 
 
 def needs_fast_looks(job: Job, now: datetime) -> bool:

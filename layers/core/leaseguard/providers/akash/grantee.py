@@ -42,8 +42,9 @@ class Grantee:
         self._chain = Akash(account, not_before)
         self.address = transactions.address_of(public_key)
 
-    def grants(self) -> Grants:
-        return self._chain.on_any_node(self._grants)
+    def grants(self, after: Akash | None = None) -> Grants:
+        """`after` has just read the chain."""
+        return (after or self._chain).on_the_last_node(self._grants)
 
     def draft(
         self, name: str, intents: Sequence[Intent], margin: Decimal, sign: transactions.Sign

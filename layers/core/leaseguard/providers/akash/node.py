@@ -11,7 +11,7 @@ import httpx
 from pydantic import ValidationError
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.times import MINUTE, Clock, month_start, say_span, seconds, utcnow
+from leaseguard.model.times import MINUTE, SECOND, Clock, month_start, say_span, seconds, utcnow
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash import wire
@@ -21,6 +21,7 @@ P = TypeVar("P", bound=wire.Page)
 STALE_AFTER = 2 * MINUTE
 HEIGHT_HEADER = "x-cosmos-block-height"
 _NO_NODE = -1
+_MEASURE_EVERY = 50  # blocks
 _BLOCKS = "/cosmos/base/tendermint/v1beta1/blocks"
 
 
@@ -51,6 +52,12 @@ class Node:
         self.height = self._head.height
         self._pinned = False
         self._check(chain_id)
+        self._made_at = utcnow()
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the chain has made only a block or two since its height was taken."""
+        return utcnow() - self._made_at < 10 * SECOND
 
     def get(
         self, shape: type[remote.W], path: str, query: dict[str, Any] | None = None
@@ -90,9 +97,14 @@ class Node:
             raise Failed(self.host, response)
         return response
 
-    def clock(self, earlier: Clock | None = None, *, is_quick: bool = False) -> Clock:
-        """A quick read keeps a recent block time. Where a month began, only blocks can say."""
-        if is_quick and earlier and self._head.time - earlier.at < STALE_AFTER:
+    def clock(self, earlier: Clock | None = None) -> Clock:
+        """It keeps a recent block time. Where a month began, only blocks can say."""
+        is_recent = earlier is not None and self._head.time - earlier.at < STALE_AFTER
+        if (
+            earlier
+            and is_recent
+            and self._head.height // _MEASURE_EVERY == earlier.tick // _MEASURE_EVERY
+        ):
             block_time = earlier.seconds_per_tick
         else:
             block_time = self._block_time()

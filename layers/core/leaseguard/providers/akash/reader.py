@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain
@@ -42,15 +43,13 @@ class Akash:
         self._endpoints = list(account.endpoints)
         self._not_before = not_before
         self._until = remote.deadline(seconds)
+        self._last: Node | None = None
 
     def look(self) -> View:
         return self.on_any_node(lambda node: self._view(node, self._list(node), frozenset()))
 
     def glance(self, records: Collection[RentalRecord]) -> View:
-        def read(node: Node) -> View:
-            return self._view(node, self._list(node), frozenset(), is_quick=True)
-
-        return self.on_any_node(read)
+        return self.look()
 
     def deletions(self, since: datetime) -> dict[str, Decimal]:
         return {}
@@ -60,7 +59,7 @@ class Akash:
             self.balance(node, self._owner, UACT)  # settles the height before threads share it
             answers = remote.ask_each([r.id for r in records], lambda dseq: self._find(node, dseq))
             found = {dseq: rental for dseq, rental in answers.items() if rental}
-            return self._view(node, found, frozenset(answers.keys() - found.keys()), is_quick=True)
+            return self._view(node, found, frozenset(answers.keys() - found.keys()))
 
         return self.on_any_node(read)
 
@@ -69,7 +68,7 @@ class Akash:
 
     def funds(self) -> Funds:
         # Only ACT can pay rent; AKT is for gas.
-        balance = self.on_any_node(lambda node: self.balance(node, self._owner, UACT))
+        balance = self.on_the_last_node(lambda node: self.balance(node, self._owner, UACT))
         return Funds(balance_usd=to_usd(balance, UACT))
 
     def bill(self, start: datetime, end: datetime) -> Bill:
@@ -86,9 +85,16 @@ class Akash:
                 failures.append(error)
                 self._endpoints.append(self._endpoints.pop(self._endpoints.index(endpoint)))
             else:
-                self._not_before = node.height
+                self._not_before, self._last = node.height, node
                 return result
         raise RemoteError("; ".join(map(str, failures)), lasting=all(f.lasting for f in failures))
+
+    def on_the_last_node(self, read: Callable[[Node], T]) -> T:
+        """At the height of the last read, if that was just now, which saves a call."""
+        if self._last and self._last.is_new:
+            with suppress(RemoteError):
+                return read(self._last)
+        return self.on_any_node(read)
 
     @staticmethod
     def balance(node: Node, address: str, denom: str) -> Decimal:
@@ -156,15 +162,8 @@ class Akash:
                 raise RemoteError(f"{node.host} lists an active order without its lease")
         return rental
 
-    def _view(
-        self,
-        node: Node,
-        rentals: dict[str, Rental],
-        absent: frozenset[str],
-        *,
-        is_quick: bool = False,
-    ) -> View:
-        clock = node.clock(self._earlier, is_quick=is_quick)
+    def _view(self, node: Node, rentals: dict[str, Rental], absent: frozenset[str]) -> View:
+        clock = node.clock(self._earlier)
         return View(clock, Decimal(node.height), self._account.identity, rentals, absent)
 
     def _check_owner(self, node: Node, owner: str) -> None:
