@@ -11,9 +11,11 @@ from unittest import mock
 
 import httpx
 
+from leaseguard.actions import tokens
 from leaseguard.actions.guard import logger
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
+from leaseguard.services import alerts
 from leaseguard_local.simulated import simulated
 from tests.harness.timeline import Timeline, virtual_time
 from tests.harness.wires import wired
@@ -233,6 +235,9 @@ def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline, short
         wired() if shortcuts else nullcontext() as wires,
         simulated() as providers,
         mock.patch.dict(os.environ),
+        # A new world's functions start cold.
+        mock.patch.object(alerts._slack_pace, "_free_at", 0),
+        mock.patch.dict(tokens._pod_tokens, clear=True),
     ):
         world = World(deployment, timeline, providers)
         world.wires = wires

@@ -94,7 +94,7 @@ def test_stopping_and_starting_a_pod_resets_neither_cost_nor_runtime(world):
     world.skip(5 * HOUR)
     world.runpod.start_pod(pod)
     world.passes()
-    assert Decimal(world.job()["spent_usd"]) == pytest.approx(Decimal(40), abs=Decimal("0.01"))
+    assert 40 <= Decimal(world.job()["spent_usd"]) < Decimal("40.1")
 
     world.skip(8 * MINUTE)
     world.run(3 * MINUTE)

@@ -180,9 +180,9 @@ def test_fast_looks_take_one_call_each_and_end_half_an_hour_after_the_churn(worl
 def test_looks_come_faster_still_while_a_jobs_margin_nears_what_is_taken_on_trust(world):
     world.batch(cap="20")
     pod = world.pod()
-    world.run(MINUTE + 5)
+    world.run(2 * MINUTE - 5)
     world.runpod.terminate_pod(pod)
-    world.run(MINUTE)
+    world.run(2 * MINUTE)
     world.disabled |= {"PollEscrow", "WatchSpend", "TryKeys"}
     world.runpod.requests.clear()
     world.run(2 * MINUTE)

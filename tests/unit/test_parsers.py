@@ -84,12 +84,13 @@ def test_consoles_deployment_bids_and_error(providers):
         def deploy():
             with suppress(RemoteError):
                 console.close("404")
-            created = console.create(json.dumps(SDL), Decimal(5))
-            assert created.dseq.isdecimal()
-            bids = console.bids(created.dseq)
+            dseq = console.create(json.dumps(SDL), Decimal(5))
+            assert dseq.isdecimal()
+            console.runtime_limit(dseq)
+            bids = console.bids(dseq)
             for bid in bids:
                 assert bid.usd_per_block > 0
-                console.lease(created.manifest, bid)
+                console.lease(bid)
             return bids
 
         assert survives(deploy, 200)
