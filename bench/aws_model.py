@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from unittest import mock
 
+from leaseguard.alerts.rules import health
 from leaseguard.model.times import EPOCH
-from leaseguard.rules import health
 
 FULL_CORE_MEGABYTES = 1769  # Lambda gives CPU in proportion to memory
 COLD_START_SECONDS = 1.5

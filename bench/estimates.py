@@ -6,8 +6,8 @@ from decimal import Decimal
 from statistics import median
 
 from bench.report import Row
+from leaseguard.budgets.rules import estimates, limits
 from leaseguard.model.quote import Baseline, QuoteRequest, Sample
-from leaseguard.rules import estimates, limits
 
 USD_AN_HOUR = Decimal(3)
 LEARNING, JUDGED = 5, 1  # jobs of each signature

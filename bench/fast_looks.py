@@ -6,9 +6,9 @@ from collections import defaultdict
 from types import SimpleNamespace
 from unittest import mock
 
+from leaseguard.budgets.rules import churn
 from leaseguard.model.config import build_config
 from leaseguard.model.times import utcnow
-from leaseguard.rules import churn
 from tests.harness.world import MINUTE
 
 EXPRESS_GIGABYTES = 64 / 1024

@@ -3,10 +3,10 @@
 import random
 from unittest import mock
 
-from leaseguard.actions import observing
-from leaseguard.actions.guard import Guard
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
+from leaseguard.rentals import recording
+from leaseguard.runtime.guard import Guard
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
 
@@ -46,7 +46,7 @@ def _config_read_once(world):
 
 def _no_read_at_naming():
     """A fleet is named in one instant, so those reads would use up RunPod's quota."""
-    return mock.patch.object(observing, "read", side_effect=RemoteError("left to the pass"))
+    return mock.patch.object(recording, "read", side_effect=RemoteError("left to the pass"))
 
 
 def _register(world, rentals, agents):

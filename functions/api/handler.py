@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from leaseguard.actions.guard import Guard
 from leaseguard.api.router import resolve
 from leaseguard.api.routes import ROUTES
+from leaseguard.runtime.guard import Guard
 
 
 def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:

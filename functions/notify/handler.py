@@ -1,9 +1,9 @@
 """Runs when the table's stream shows new events, and each minute for reminders and retries."""
 
-from leaseguard.actions import audience
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.notify import notify
-from leaseguard.actions.self_watch import send_heartbeat
+from leaseguard.alerts import audience
+from leaseguard.alerts.guard_health import send_heartbeat
+from leaseguard.alerts.notify import notify
+from leaseguard.runtime.guard import Guard
 
 
 def handler(event: dict[str, object], _context: object) -> None:

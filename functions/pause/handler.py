@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.pause import STEPS
 from leaseguard.model.operation import Ticket
+from leaseguard.runtime.guard import Guard
+from leaseguard.workflows.pause import STEPS
 
 
 def handler(event: dict[str, Any], _context: object) -> dict[str, Any]:

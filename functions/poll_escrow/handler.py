@@ -1,8 +1,8 @@
 """Runs each minute, from EventBridge Scheduler."""
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.passes import run_pass
-from leaseguard.actions.poll_escrow import poll_escrow
+from leaseguard.passes.poll_escrow import poll_escrow
+from leaseguard.runtime.guard import Guard
+from leaseguard.runtime.parallel import run_pass
 
 
 def handler(_event: object, _context: object) -> None:

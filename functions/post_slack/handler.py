@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.post_slack import post_slack
+from leaseguard.alerts.slack import post_slack
 from leaseguard.model.finding import Notice
+from leaseguard.runtime.guard import Guard
 
 
 def handler(event: dict[str, Any], _context: object) -> dict[str, list[dict[str, str]]]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.looks import Round
-from leaseguard.actions.passes import run_pass
-from leaseguard.actions.reconcile_leases import look_again, reconcile_leases
+from leaseguard.passes.reconcile_leases import look_again, reconcile_leases
+from leaseguard.rentals.looks import Round
+from leaseguard.runtime.guard import Guard
+from leaseguard.runtime.parallel import run_pass
 
 
 def handler(event: dict[str, Any] | None, _context: object) -> dict[str, Any] | None:

@@ -1,9 +1,9 @@
 """Runs each minute, from EventBridge Scheduler."""
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.passes import run_pass
-from leaseguard.actions.self_watch import note_tick, tick_stack
-from leaseguard.actions.tick_budgets import tick_budgets
+from leaseguard.alerts.guard_health import tick_stack
+from leaseguard.passes.tick_budgets import note_tick, tick_budgets
+from leaseguard.runtime.guard import Guard
+from leaseguard.runtime.parallel import run_pass
 
 
 def handler(_event: object, _context: object) -> None:

@@ -1,8 +1,8 @@
 """Runs each minute, from EventBridge Scheduler."""
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.passes import run_pass
-from leaseguard.actions.try_keys import try_keys
+from leaseguard.passes.try_keys import try_keys
+from leaseguard.runtime.guard import Guard
+from leaseguard.runtime.parallel import run_pass
 
 
 def handler(_event: object, _context: object) -> None:

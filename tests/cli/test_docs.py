@@ -47,10 +47,10 @@ def test_every_command_in_a_page_parses(page):
             parse(line)
 
 
-@each_page
-def test_every_toml_block_is_a_valid_config(page):
-    for block in blocks_of("toml", page):
-        parse_config(block)
+def test_every_toml_block_is_a_valid_config():
+    blocks = [block for page in PAGES for block in blocks_of("toml", page)]
+    assert blocks
+    assert all(parse_config(block) != Config() for block in blocks)
 
 
 @pytest.mark.parametrize(

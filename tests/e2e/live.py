@@ -7,7 +7,7 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
 from tests.agent.helpers import until
 
-SECONDS_TO_CAP = 3750  # scenario E: $50 at $0.80 a minute
+SECONDS_TO_CAP = 3750  # $50 at $0.80 a minute
 WORKLOAD = "echo >> starts; exec cat"
 
 

@@ -1,4 +1,4 @@
-"""Scenarios B, F, H, 22 and 23, with nothing standing in for the agent or for S3."""
+"""Pauses, resumes and deadlines, with nothing standing in for the agent or for S3."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def tree(root):
     }
 
 
-def test_scenario_b_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp_path):
+def test_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp_path):
     disk = tmp_path / "disk"
     data = disk / "data"
     (data / "empty").mkdir(parents=True)
@@ -72,7 +72,7 @@ def test_a_stopped_pod_gets_back_what_was_on_its_container_disk(shared, tmp_path
     assert (data / "state").read_text() == "hours of work"
 
 
-def test_scenario_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(shared, tmp_path):
+def test_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(shared, tmp_path):
     data = tmp_path / "data"
     data.mkdir()
     (data / "state").write_text("good")
@@ -96,9 +96,7 @@ def test_scenario_22_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(
     assert (data / "state").read_text() == "good"
 
 
-def test_scenarios_h_and_23_an_extension_outlives_a_restart_with_the_old_environment(
-    shared, tmp_path
-):
+def test_an_extension_outlives_a_restart_with_the_old_environment(shared, tmp_path):
     env = shared.register("longer", max_runtime="1h")
     pod = shared.runpod.create_pod(env=env, age_seconds=3601)
     shared.call("PATCH", "/jobs/longer", {"max_runtime": "2h"})
@@ -111,7 +109,7 @@ def test_scenarios_h_and_23_an_extension_outlives_a_restart_with_the_old_environ
 
 
 @pytest.mark.parametrize("volume", [0, 10])
-def test_scenario_f_a_crash_looping_pod_ends_itself_with_the_guard_dead(shared, tmp_path, volume):
+def test_a_crash_looping_pod_ends_itself_with_the_guard_dead(shared, tmp_path, volume):
     job = f"alone-{volume}"
     env = shared.register(job, max_runtime="1h") | {"LEASEGUARD_API": "http://127.0.0.1:9"}
     deadline = time.time() + 3

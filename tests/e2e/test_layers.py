@@ -1,4 +1,4 @@
-"""Promise 8: the runaway render of scenario E meets each cost layer with the others broken.
+"""Promise 8: a runaway render meets each cost layer with the others broken.
 
 The schedules are off throughout, and a pass runs only where a test invokes it.
 """
@@ -87,13 +87,11 @@ def test_a_job_that_its_agent_ended_is_budget_exceeded_and_not_lost(live, tmp_pa
 
 
 def test_the_spend_alert_alone_reports_it(live):
-    # Spend counts from midnight UTC, and the render needs until 04:10 to pass $200. Before then,
-    # it meets thresholds that it passes in 15 seconds. The day must not end under the test.
+    # Spend counts from midnight UTC, so these are thresholds that the render passes in 15 seconds.
+    # `test_spend.py` has the default ones. The day must not end under the test.
     until(lambda: time(0, 0, 20) < utcnow().time() < time(23, 59), patience=120)
-    email_usd, slack_usd = "50.00", "200.00"
-    if utcnow().time() < time(4, 15):
-        email_usd, slack_usd = "0.05", "0.20"
-        live.configure(spend={"email_usd": email_usd, "slack_usd": slack_usd})
+    email_usd, slack_usd = "0.05", "0.20"
+    live.configure(spend={"email_usd": email_usd, "slack_usd": slack_usd})
     deny_the_table(live)
     remove(live, "Api", "Notify")
     pod = live.runaway({}, 5 * 3600)

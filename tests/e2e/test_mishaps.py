@@ -1,4 +1,4 @@
-"""Scenarios 4, 7, 10 and 19 to 21, and a pod that poses as another, with the real agent."""
+"""Snapshots and deadlines that go wrong, and a pod that poses as another, with the real agent."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from leaseguard.actions.saving import change_job
+from leaseguard.jobs.storage import change_job
 from leaseguard.model.job import Job
 from leaseguard.services import aws
 from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
@@ -49,7 +49,7 @@ def findings(live, kind):
     return [each for each in live.call("GET", "/status")["findings"] if each["kind"] == kind]
 
 
-def test_scenario_4_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(live, tmp_path):
+def test_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(live, tmp_path):
     pod_env, disk = live.register("render"), tmp_path / "disk"
     live.reconcile()  # warm, so that a busy test machine does not eat the lead
     pod = live.runaway(pod_env, SECONDS_TO_CAP - 55)  # each boot waits 5 seconds for the guard
@@ -77,7 +77,7 @@ def test_scenario_4_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(l
     assert 49.7 < live.runpod.cost_of(pod) <= 50
 
 
-def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
+def test_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
     dseq, env = service(live, "app", tmp_path / "data", age_blocks=7 * 600)
 
     def six_hours_later():
@@ -101,9 +101,7 @@ def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_pat
         until(lambda: not findings(live, "silent_agent"))
 
 
-def test_scenario_10_neither_a_hung_snapshot_nor_an_older_success_closes_anything(
-    live, line, tmp_path
-):
+def test_neither_a_hung_snapshot_nor_an_older_success_closes_anything(live, line, tmp_path):
     # Four of the six fit in the first part.
     data = write(tmp_path / "data", {f"file-{n}": os.urandom(4_000_000) for n in range(6)})
     dseq, env = service(live, "app", data)
@@ -131,7 +129,7 @@ def test_scenario_10_neither_a_hung_snapshot_nor_an_older_success_closes_anythin
     assert ("URGENT" in alert.subject, "It costs $0.60 an hour" in alert.body) == (True, True)
 
 
-def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
+def test_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
     def abort():
         steps, arn = aws.client("stepfunctions"), live.stack.resources["PauseWorkflow"]
         (running,) = steps.list_executions(stateMachineArn=arn, statusFilter="RUNNING")[
@@ -167,7 +165,7 @@ def test_scenario_19_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp
     assert starts(tmp_path) == 1  # it was held throughout
 
 
-def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
+def test_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
     live.configure(agents={"top_up": {"daily_limit_usd": 10}})
     # A service's cap is monthly. This one is reached even in a month's first minute.
     terms = {"cap_usd": "0.001", "discard": True}
@@ -181,7 +179,7 @@ def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(liv
     assert live.akash.is_billing(dseq)
 
 
-def test_scenario_21_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
+def test_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
     frames = tmp_path / "frames"
     frames.mkdir()  # the render dies before its first frame
     env = live.register("render", snapshot={"paths": [str(frames)]})

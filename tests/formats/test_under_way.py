@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import admission, resumes
+from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.job import Job
 from leaseguard.model.times import HOUR, MINUTE, SECOND
-from leaseguard.rules import admission, limits, resumes, snapshots
 from leaseguard.store import layout
 from tests.rules.story import START, Story
 

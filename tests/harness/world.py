@@ -11,10 +11,10 @@ from unittest import mock
 
 import httpx
 
-from leaseguard.actions import tokens
-from leaseguard.actions.guard import logger
+from leaseguard.admin import tokens
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
+from leaseguard.runtime.guard import logger
 from leaseguard.services import alerts
 from leaseguard_local.simulated import simulated
 from tests.harness.timeline import Timeline, virtual_time

@@ -7,13 +7,19 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from leaseguard.actions import tokens
-from leaseguard.actions.guard import Guard
+from leaseguard.admin import tokens
+from leaseguard.admin.push_config import push_config
+from leaseguard.calls import owner_calls
+from leaseguard.model.config import build_config
+from leaseguard.model.job import Registration
+from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard_local import packaging
+from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.server import Response, Simulator
 from leaseguard_local.stack import drop_metric_math, local_aws
 
@@ -88,13 +94,20 @@ def functions(build):
         )
         resources = aws.client("cloudformation").describe_stack_resources(StackName="leaseguard")
         assert "AWS::KMS::Key" not in {each["ResourceType"] for each in resources["StackResources"]}
-        yield {
+        found = {
             each["LogicalResourceId"]: aws.client("lambda").get_function_configuration(
                 FunctionName=each["PhysicalResourceId"]
             )
             for each in resources["StackResources"]
             if each["ResourceType"] == "AWS::Lambda::Function"
         }
+        with simulated() as providers, mock.patch.dict(os.environ, providers.secrets()):
+            variables = found["Api"]["Environment"]["Variables"]
+            settings = {"accounts": {"render": providers.settings()["accounts"]["render"]}}
+            push_config(Guard(variables), build_config(settings))
+            asked = Registration(account="render", kind="batch", cap_usd="50")
+            owner_calls.register(Guard(variables), "render-1", asked)
+            yield found
 
 
 class RuntimeApi(Simulator):
@@ -143,6 +156,8 @@ def test_each_built_handler_runs_under_lambdas_runtime(build, functions, bare_py
                 kind, body = runtime.results.get(timeout=60)
             finally:
                 process.kill()
-    # The stack is empty, so a step that names a job gets as far as finding none.
-    assert kind == "response" or "there is no job render-1" in body, body
-    assert '"statusCode": 500' not in body
+    assert kind == "response", body
+    if name == "Api":
+        assert json.loads(json.loads(body)["body"])["id"] == "render-1"
+    elif name in ("Pause", "Resume"):  # The job has no work under way.
+        assert json.loads(body)["step"] == "done"

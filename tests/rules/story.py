@@ -4,6 +4,19 @@ import itertools
 from datetime import UTC, datetime
 from decimal import Decimal
 
+from leaseguard.budgets.rules import limit_findings
+from leaseguard.jobs.rules import (
+    admission,
+    agents,
+    closes,
+    lifecycle,
+    naming,
+    requests,
+    resumes,
+    terms,
+    timers,
+)
+from leaseguard.jobs.rules.saving import hook_restores, snapshots, state_findings
 from leaseguard.model.agent import Report
 from leaseguard.model.config import build_config
 from leaseguard.model.job import Amendment, Finish, Naming, Registration
@@ -11,22 +24,7 @@ from leaseguard.model.launch import ResumeRequest
 from leaseguard.model.rental import Meter, Rental, RentalRecord
 from leaseguard.model.snapshot import MAIN, Archive
 from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock
-from leaseguard.rules import (
-    admission,
-    agents,
-    budgets,
-    closes,
-    hook_restores,
-    lifecycle,
-    naming,
-    requests,
-    resumes,
-    saves,
-    snapshots,
-    state_findings,
-    terms,
-    timers,
-)
+from leaseguard.snapshots.rules import saves
 
 START = datetime(2027, 1, 12, 9, tzinfo=UTC)
 CHAIN = Clock(tick=Decimal(28_400_000), at=START, seconds_per_tick=Decimal(6))
@@ -104,7 +102,7 @@ class Story:
 
     @property
     def findings(self):
-        found = [*self.ask(state_findings.findings, True), self.ask(budgets.limit_finding)]
+        found = [*self.ask(state_findings.findings, True), self.ask(limit_findings.limit_finding)]
         return {finding.kind: finding for finding in found if finding}
 
     @property

@@ -10,8 +10,8 @@ from leaseguard.model.controls import Brake
 from leaseguard.model.errors import BadInput
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import DAY, WALL_CLOCK
-from leaseguard.rules import leaks
-from leaseguard.rules.drift import Drift
+from leaseguard.policies.rules import leaks
+from leaseguard.rentals.rules.drift import Drift
 
 NOW = datetime(2027, 1, 12, tzinfo=UTC)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from leaseguard.model.snapshot import Archive, Rollback, Snapshot, SnapshotMethod
 from leaseguard.model.times import MINUTE
-from leaseguard.rules import archives
+from leaseguard.snapshots.rules import archives
 from tests.rules.story import HOOK, PATHS, START, service, with_pods
 
 SOUND, MISSING = "sound", "missing"

@@ -2,9 +2,10 @@
 
 import pytest
 
+from leaseguard.budgets.rules import meters
+from leaseguard.jobs.rules import closes
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import HOUR, MINUTE, SECOND
-from leaseguard.rules import closes, meters
 from tests.rules.story import batch, service, with_pods
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from leaseguard.budgets.rules import estimates
 from leaseguard.model.quote import Baseline, QuoteRequest, Sample
-from leaseguard.rules import estimates
 
 
 def quoted(jobs, startup=None, frames=100):

@@ -4,10 +4,10 @@ from typing import get_args
 
 import pytest
 
+from leaseguard.jobs.rules.states import Trigger, move
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import JobState
 from leaseguard.model.times import MINUTE
-from leaseguard.rules.job_states import Trigger, move
 from tests.rules.story import batch
 
 # ">" moves the job, "=" is a repeat, and "." is refused.

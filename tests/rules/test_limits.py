@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from leaseguard.budgets.rules import limits
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import DAY, HOUR, MINUTE, SECOND
-from leaseguard.rules import limits
 from tests.rules.story import HOOK, PATHS, START, batch, service
 
 DISK = {"has_disk": True}

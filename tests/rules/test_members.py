@@ -2,9 +2,10 @@
 
 import pytest
 
+from leaseguard.jobs.rules import timers
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import HOUR, MINUTE, SECOND
-from leaseguard.rules import members, timers
+from leaseguard.snapshots.rules import members
 from tests.rules.story import LAUNCH, PATHS, service, with_pods, with_services
 
 

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 import pytest
 
+from leaseguard.budgets.rules import meters, ranges
 from leaseguard.model.account import Reading
 from leaseguard.model.money import Money
 from leaseguard.model.rental import Meter
 from leaseguard.model.times import DAY, HOUR, MINUTE
-from leaseguard.rules import meters, ranges
 from tests.rules.story import CHAIN, START, batch, service
 
 FEBRUARY = datetime(2027, 2, 1, tzinfo=UTC)

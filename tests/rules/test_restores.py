@@ -2,9 +2,10 @@
 
 import pytest
 
+from leaseguard.jobs.rules import resumes
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.times import DAY, HOUR, MINUTE
-from leaseguard.rules import archives, members, resumes
+from leaseguard.snapshots.rules import archives, members
 from tests.rules.story import HOOK, LAUNCH, service, with_pods, with_services
 
 

@@ -2,11 +2,13 @@
 
 import pytest
 
+from leaseguard.jobs.rules import timers
+from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.agent import PartRequest
 from leaseguard.model.errors import Refused
 from leaseguard.model.snapshot import Archive
 from leaseguard.model.times import MINUTE, SECOND
-from leaseguard.rules import archives, saves, snapshots, timers
+from leaseguard.snapshots.rules import archives, saves
 from leaseguard_pod.links import say_left_out
 from leaseguard_pod.protocol import LeftOut
 from tests.rules.story import HOOK, service, with_pods

@@ -4,9 +4,9 @@ from typing import get_args
 
 import pytest
 
+from leaseguard.budgets.rules import stakes
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import DAY, HOUR, MINUTE
-from leaseguard.rules import stakes
 from tests.rules.story import PATHS, START, batch, service, with_pods
 
 

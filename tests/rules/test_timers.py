@@ -2,8 +2,9 @@
 
 import pytest
 
+from leaseguard.jobs.rules import timers
+from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.times import HOUR, MINUTE, SECOND
-from leaseguard.rules import snapshots, timers
 from tests.rules.story import HOOK, START, batch, service, with_pods
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import httpx
 from botocore.exceptions import ClientError
 
-from leaseguard.actions.controls import switch_hold
 from leaseguard.model.controls import HoldRequest
+from leaseguard.policies.controls import switch_hold
 from leaseguard_local.simulators.server import Response
 from tests.harness.pods import Backend
 from tests.harness.world import MINUTE, Crash

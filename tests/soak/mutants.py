@@ -26,7 +26,7 @@ MUTANTS = (
     Mutant(
         1,
         "orphans close with the rule off",
-        "rules/leaks.py",
+        "policies/rules/leaks.py",
         'account.orphans != "close" or not',
         "not",
         "test_leaks.py::test_by_default_nothing_is_closed",
@@ -34,7 +34,7 @@ MUTANTS = (
     Mutant(
         1,
         "a leak is not judged again before its close",
-        "actions/leaks.py",
+        "policies/leaks.py",
         "leaks.closable_as(fresh, drift) == operation.cause",
         "True",
         "test_leaks.py::test_a_lease_made_at_the_last_moment_saves_a_locked_deposit",
@@ -42,7 +42,7 @@ MUTANTS = (
     Mutant(
         1,
         "a service's limit erases it",
-        "rules/limits.py",
+        "budgets/rules/limits.py",
         'return job.limit_wins or at_limit(job) == "stop"',
         "return job.limit_wins or job.snapshot_method is None",
         "test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
@@ -50,7 +50,7 @@ MUTANTS = (
     Mutant(
         2,
         "a volume needs no agent",
-        "rules/members.py",
+        "snapshots/rules/members.py",
         "covered >= rental.persistent_volumes or",
         "True or",
         "test_members.py::test_a_path_that_misses_the_volume_blocks_the_pause_at_once",
@@ -58,7 +58,7 @@ MUTANTS = (
     Mutant(
         2,
         "a workload that was killed in mid-write is clean",
-        "rules/saves.py",
+        "snapshots/rules/saves.py",
         "save.upload.unclean if save.upload else None",
         "None",
         "test_watched_restores.py::"
@@ -67,7 +67,7 @@ MUTANTS = (
     Mutant(
         2,
         "a close needs no word that the workload is held",
-        "rules/snapshots.py",
+        "jobs/rules/saving/snapshots.py",
         "save.held_at and now - save.held_at <= FRESH_WORD",
         "True",
         "test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
@@ -78,20 +78,20 @@ MUTANTS = (
         "services/snapshot_store.py",
         '(head["ContentLength"], head.get("ChecksumSHA256")) != (said.bytes, said.checksum)',
         "False",
-        "test_pause.py::test_scenario_b_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
+        "test_pause.py::test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
     ),
     Mutant(
         3,
         "any key proves absence",
-        "rules/sightings.py",
+        "rentals/rules/updates.py",
         "record.seen_with != view.identity and record.seen_with not in view.same_account",
         "False",
-        "test_runpod_findings.py::test_scenario_17_another_accounts_key_proves_no_loss_and_no_close",
+        "test_runpod_findings.py::test_another_accounts_key_proves_no_loss_and_no_close",
     ),
     Mutant(
         3,
         "a short list of leases is believed",
-        "rules/sightings.py",
+        "rentals/rules/updates.py",
         "return had_one and",
         "return False and",
         "test_akash_findings.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
@@ -99,7 +99,7 @@ MUTANTS = (
     Mutant(
         4,
         "a job rests while its rental still bills",
-        "rules/closes.py",
+        "jobs/rules/closes.py",
         "job.operation is None or left_to_close(job)",
         "job.operation is None",
         "test_caps.py::test_a_delete_that_answers_204_and_does_nothing_is_not_believed",
@@ -107,15 +107,15 @@ MUTANTS = (
     Mutant(
         4,
         "a close that fails pages nobody",
-        "rules/stuck_closes.py",
+        "rentals/rules/stuck_closes.py",
         "now - operation.closing_since >= usual + pace",
         "False",
-        "test_caps.py::test_scenario_2_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
+        "test_caps.py::test_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
     ),
     Mutant(
         5,
         "a launch is not recorded before it is sent",
-        "actions/resume.py",
+        "workflows/resume.py",
         "resumes.mark_sent(job, now) if mine else job",
         "job",
         "test_resume.py::test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice",
@@ -131,7 +131,7 @@ MUTANTS = (
     Mutant(
         6,
         "a close starts at the cap, not before it",
-        "rules/limits.py",
+        "budgets/rules/limits.py",
         "close_at = limit_at - LEAD[job.provider]",
         "close_at = limit_at + 5 * SECOND",
         "test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
@@ -139,16 +139,15 @@ MUTANTS = (
     Mutant(
         6,
         "a tenant's cap refuses nothing",
-        "rules/tenants.py",
+        "budgets/rules/tenants.py",
         "usd <= (left := left_usd(tenant, now))",
         "(left := left_usd(tenant, now)) >= 0",
-        "test_admission.py::"
-        "test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_end",
+        "test_admission.py::test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end",
     ),
     Mutant(
         3,
         "all that is uncertain ends work",
-        "rules/ranges.py",
+        "budgets/rules/ranges.py",
         "min(unsure.width_usd, trusted)",
         "unsure.width_usd",
         "test_uncertain_money.py::test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works",
@@ -156,7 +155,7 @@ MUTANTS = (
     Mutant(
         3,
         "a cap is reached on blocks that never came",
-        "actions/pause.py",
+        "workflows/pause.py",
         'job.provider != "akash" or snapshots',
         "True or snapshots",
         "test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
@@ -164,7 +163,7 @@ MUTANTS = (
     Mutant(
         3,
         "a bill that lags is believed",
-        "rules/settlement.py",
+        "rentals/rules/settlement.py",
         "is_in_order and all(charge.billed_usd == billed for charge in group)",
         "True",
         "test_settlement.py::test_a_pod_that_ran_on_in_the_dark_is_not_settled_by_a_bill_that_lags",
@@ -172,7 +171,7 @@ MUTANTS = (
     Mutant(
         6,
         "a wide job starts to close as late as a narrow one",
-        "rules/limits.py",
+        "budgets/rules/limits.py",
         "max(rentals - 1, 0) * ONE_MORE_CLOSE",
         "timedelta(0)",
         "test_uncertain_money.py::test_a_wide_job_ends_within_its_cap[400-0]",
@@ -180,7 +179,7 @@ MUTANTS = (
     Mutant(
         6,
         "a dead write key is never tried",
-        "actions/try_keys.py",
+        "passes/try_keys.py",
         "    runpod_keys.try_delete(writer)\n",
         "",
         "test_keys.py::"
@@ -197,7 +196,7 @@ MUTANTS = (
     Mutant(
         7,
         "the webhook's cursor passes an event that was refused",
-        "actions/channels.py",
+        "alerts/channels.py",
         "failed.but(is_gone=",
         "failed.but(number=entry.number, is_gone=",
         "test_channels.py::test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing",
@@ -205,7 +204,7 @@ MUTANTS = (
     Mutant(
         7,
         "a rule closes though nobody hears its notice",
-        "actions/leaks.py",
+        "policies/leaks.py",
         " and audience.stored(guard).hears",
         "",
         "test_subscriptions.py::test_slack_is_enough_while_it_works",
@@ -213,7 +212,7 @@ MUTANTS = (
     Mutant(
         7,
         "an empty start is not noted",
-        "rules/restores.py",
+        "jobs/rules/saving/restores.py",
         "agent.but(started_empty=True, restore_error=None)",
         "agent",
         "test_watched_restores.py::"
@@ -222,7 +221,7 @@ MUTANTS = (
     Mutant(
         10,
         "a resume is advised with no room under the cap",
-        "rules/advice.py",
+        "budgets/rules/job_advice.py",
         'if limit == "cap" or limits.is_nearly_spent(job, clock, now):',
         "if False:",
         "test_advice.py::test_a_remedy_works_and_ends_nothing_else",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from leaseguard.model.account import Reading
-from leaseguard.rules.status import job_status
+from leaseguard.status.rules.documents import job_status
 from tests.soak.faults import HARMLESS, IN_AWS, KINDS
 from tests.soak.truth import spent_by
 

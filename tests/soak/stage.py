@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from types import SimpleNamespace
 from unittest import mock
 
-from leaseguard.actions.guard import logger
+from leaseguard.runtime.guard import logger
 from leaseguard.services import settings, signing_key
 from leaseguard_local.simulators.server import Simulator
 from tests.harness import pods

@@ -69,7 +69,7 @@ def test_a_quote_is_confirmed_once_and_before_it_expires(world):
     assert "expired" in admit(world, "c", quote=late).text
 
 
-def test_scenario_g_an_estimate_above_the_tenants_cap_is_refused_with_the_numbers(world):
+def test_an_estimate_above_the_tenants_cap_is_refused_with_the_numbers(world):
     tenant(world, "30", require_quote=True)
     assert "requires one" in admit(world, tenant="acme", cap_usd="1").text
     first, second, third = (quote(world)["id"] for _ in range(3))
@@ -82,14 +82,14 @@ def test_scenario_g_an_estimate_above_the_tenants_cap_is_refused_with_the_number
     assert world.api.post("/v1/quotes", json=RENDER | {"tenant": "acme"}).status_code == 409
 
 
-def test_scenario_h_an_estimate_longer_than_the_runtime_is_refused(world):
+def test_an_estimate_longer_than_the_runtime_is_refused(world):
     ninety_minutes = quote(world, fallback_seconds_per_unit="1.5")["id"]
     refusal = admit(world, quote=ninety_minutes, max_runtime="60m")
     assert (refusal.status_code, "may run for only 1h" in refusal.text) == (409, True)
     assert admit(world, quote=ninety_minutes).json()["max_runtime"] == "4h"
 
 
-def test_scenario_h_a_runtime_is_extended_while_the_job_runs(world):
+def test_a_runtime_is_extended_while_the_job_runs(world):
     world.batch(cap="500", max_runtime="60m")
     pod = world.pod(age_seconds=58 * MINUTE)
     world.passes()
@@ -150,7 +150,7 @@ def test_a_tenants_books_follow_its_jobs(world):
     )
 
 
-def test_scenario_27_an_admission_that_never_launches_gives_its_hold_back(world):
+def test_an_admission_that_never_launches_gives_its_hold_back(world):
     tenant(world)
     world.batch(cap="100", tenant="acme")
     world.skip(HOUR)
@@ -173,9 +173,7 @@ def test_a_job_started_again_unasked_gets_only_what_its_tenant_has_left(world):
 
 
 @pytest.mark.parametrize("in_memory", [True, False])
-def test_scenario_27_fifty_calls_race_for_the_last_100_dollars_across_a_months_end(
-    deployment, in_memory
-):
+def test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end(deployment, in_memory):
     with new_world(deployment, datetime(2027, 1, 31, 23, 0, tzinfo=UTC), in_memory) as world:
         tenant(world, "150")
         for number in range(10):

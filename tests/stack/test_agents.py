@@ -7,7 +7,7 @@ from tests.harness.world import HOUR, MINUTE
 from tests.stack.test_pause import PATHS, ask, render, service
 
 
-def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(world):
+def test_a_silent_agent_is_a_finding_and_closes_nothing(world):
     dseq, agent = service(world)
     agent.alive = False
     world.skip(6 * HOUR)
@@ -16,7 +16,7 @@ def test_scenario_7_a_silent_agent_is_a_finding_and_closes_nothing(world):
     assert world.akash.is_billing(dseq)
 
 
-def test_scenario_4_an_agents_complaint_is_a_finding(world):
+def test_an_agents_complaint_is_a_finding(world):
     _, agent = render(world, minutes_old=1)
     agent.alive = False
     agent.report(complaints=["no CA certificates"])

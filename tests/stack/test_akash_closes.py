@@ -45,7 +45,7 @@ def test_thirty_jobs_due_together_share_transactions_and_all_keep_their_caps(wor
     assert len(world.akash.transactions) <= 6
 
 
-def test_scenario_3_a_close_that_fails_in_its_block_is_not_a_close(world):
+def test_a_close_that_fails_in_its_block_is_not_a_close(world):
     dseq = near_its_cap(world, blocks_left=5)
     world.akash.fail_next_in_block("sdk", 11, "out of gas")
     world.passes()
@@ -114,7 +114,7 @@ def test_a_dseq_is_never_closed_under_another_owner(world):
     assert not any("simulate" in request.path for request in world.akash.requests)
 
 
-def test_scenario_c_an_expected_dseq_binds_however_late_it_lands(world):
+def test_an_expected_dseq_binds_however_late_it_lands(world):
     world.service(expect={"dseq": "28400777"})
     world.run(4 * MINUTE)
     assert world.job("agent-1")["state"] == "admitted"
@@ -127,7 +127,7 @@ def deploy(world, **more):
     return world.akash.deploy(manifest_hash=MANIFEST.digest(), deposit=50_000_000, **more)
 
 
-def test_scenario_c_a_manifest_hash_binds_the_one_deployment_made_after_it(world):
+def test_a_manifest_hash_binds_the_one_deployment_made_after_it(world):
     deploy(world, age_blocks=20)
     world.service(expect={"manifest_hash": MANIFEST.hexdigest()})
     world.passes()

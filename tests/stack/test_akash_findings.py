@@ -12,14 +12,14 @@ def rental(world, dseq):
     return next(each for each in world.status()["rentals"] if each["id"] == dseq)
 
 
-def test_scenario_11_the_balance_is_net_of_unsettled_rent(world):
+def test_the_balance_is_net_of_unsettled_rent(world):
     dseq = world.akash.deploy(deposit=6_000_000, transferred=4_000_000, settled_blocks_ago=5400)
     world.passes()
     expected = {"remaining_usd": "0.60", "runway_seconds": 3600, "rate_usd_per_hour": "0.60"}
     assert rental(world, dseq).items() >= expected.items()
 
 
-def test_scenario_12_the_first_pass_says_ten_minutes(world):
+def test_the_first_pass_says_ten_minutes(world):
     dseq = world.akash.deploy(deposit=500_000, price=5000)
     world.passes()
     (email,) = world.emails()
@@ -29,7 +29,7 @@ def test_scenario_12_the_first_pass_says_ten_minutes(world):
     assert "What to do: To deposit $72.00" in email.body
 
 
-def test_scenario_a_a_warning_well_ahead_then_lost_with_the_reason(world):
+def test_a_warning_well_ahead_then_lost_with_the_reason(world):
     dseq = world.akash.deploy("28337339", deposit=7_500_000)
     world.service(rentals=[dseq])
     world.passes()
@@ -53,7 +53,7 @@ def test_scenario_a_a_warning_well_ahead_then_lost_with_the_reason(world):
     assert any("agent-1 should be running" in text for text in world.slack_texts())
 
 
-def test_scenario_a_with_only_an_inventory(world):
+def test_with_only_an_inventory(world):
     dseq = world.akash.deploy(
         "28337339", deposit=500_000, price=1, denom="uakt", age_blocks=500_143
     )
@@ -67,7 +67,7 @@ def test_scenario_a_with_only_an_inventory(world):
     assert not world.findings()
 
 
-def test_scenario_c_an_unrecorded_lease_is_an_orphan_after_30_minutes(world):
+def test_an_unrecorded_lease_is_an_orphan_after_30_minutes(world):
     ours, infrastructure = (world.akash.deploy(deposit=PLENTY, age_blocks=9000) for _ in range(2))
     world.configure(agents={"protect": [infrastructure]})
     stray = world.akash.deploy(deposit=PLENTY, age_blocks=290)
@@ -88,7 +88,7 @@ def test_where_nobody_has_said_what_belongs_there_are_no_orphans(world):
     assert not world.findings()
 
 
-def test_scenarios_d_and_1_an_old_deposit_is_locked_and_a_young_one_collects_bids(world):
+def test_an_old_deposit_is_locked_and_a_young_one_collects_bids(world):
     old = world.akash.deploy("28370359", deposit=500_000, denom="uakt", price=None, age_blocks=400)
     world.akash.deploy(price=None, age_blocks=30)
     world.passes()
@@ -99,7 +99,7 @@ def test_scenarios_d_and_1_an_old_deposit_is_locked_and_a_young_one_collects_bid
     assert rental(world, old)["billing"] is False
 
 
-def test_scenario_15_thirty_two_closes_are_one_alert(world):
+def test_thirty_two_closes_are_one_alert(world):
     dseqs = [world.akash.deploy(deposit=10_000_000, price=100) for _ in range(32)]
     for dseq in dseqs:
         world.service(f"agent-{dseq}", rentals=[dseq])
@@ -116,7 +116,7 @@ def test_scenario_15_thirty_two_closes_are_one_alert(world):
     assert len(world.events("job.lost")) == len(world.findings("locked_deposit")) == 32
 
 
-def test_scenario_25_a_frozen_inventory_is_reported(world):
+def test_a_frozen_inventory_is_reported(world):
     world.inventory("agents", [])
     world.skip(MINUTE)
     later = world.akash.deploy(deposit=PLENTY)

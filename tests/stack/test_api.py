@@ -2,7 +2,7 @@
 
 import pytest
 
-from leaseguard.actions import tokens
+from leaseguard.admin import tokens
 from leaseguard.api.routes import ROUTES
 from tests.harness.world import HOUR, MINUTE
 
@@ -111,7 +111,7 @@ def test_jobs_are_listed_page_by_page_finished_ones_last(world):
 
 
 def test_a_large_status_comes_in_pages_that_miss_nothing(world, monkeypatch):
-    monkeypatch.setattr("leaseguard.actions.views.STATUS_ROWS_A_PAGE", 4)
+    monkeypatch.setattr("leaseguard.status.queries.STATUS_ROWS_A_PAGE", 4)
     pods = [world.runpod.create_pod(status="EXITED", volume=10) for _ in range(5)]
     world.passes()
     pages = [world.status()]
@@ -240,7 +240,7 @@ def test_no_list_outgrows_a_page_and_none_misses_a_row(world, monkeypatch):
         "/report": "lines",
     }
     whole = {path: world.call("GET", path)[field] for path, field in lists.items()}
-    monkeypatch.setattr("leaseguard.actions.paging.MOST_PAGE_BYTES", 1)
+    monkeypatch.setattr("leaseguard.runtime.paging.MOST_PAGE_BYTES", 1)
     for path, field in lists.items():
         pages, after = [world.call("GET", path)], None
         while pages[-1]["next"] not in (None, after):

@@ -19,7 +19,7 @@ def runaway(world, minutes_old=60, **pod):
 
 @pytest.mark.parametrize("phase", [0, 13, 29, 31, 47, 59])
 def test_a_runaway_ends_within_the_last_20_seconds_of_its_budget(world, phase):
-    """Scenario F: nothing calls the API after the launch."""
+    """Nothing calls the API after the launch."""
     world.batch()
     pod = world.pod(age_seconds=58 * MINUTE + phase)
     world.run(5 * MINUTE)
@@ -30,7 +30,7 @@ def test_a_runaway_ends_within_the_last_20_seconds_of_its_budget(world, phase):
     assert not world.workflows.running()
 
 
-def test_scenario_e_retries_share_the_cap_and_partial_output_survives(world):
+def test_retries_share_the_cap_and_partial_output_survives(world):
     world.batch()
     pods = []
     for _ in range(2):
@@ -101,7 +101,7 @@ def test_stopping_and_starting_a_pod_resets_neither_cost_nor_runtime(world):
     assert Decimal("47.7") < world.runpod.running_cost_of(pod) <= 48
 
 
-def test_scenario_6_a_pod_that_never_boots_is_metered(world):
+def test_a_pod_that_never_boots_is_metered(world):
     world.batch()
     world.pod(cost="20", status="PROVISIONING", boots=False)
     world.passes()
@@ -131,7 +131,7 @@ def test_a_cap_holds_while_the_list_call_fails(world):
     assert world.job()["state"] == "budget_exceeded"
 
 
-def test_scenario_2_a_close_that_fails_is_tried_for_ever_and_pages_a_person(world):
+def test_a_close_that_fails_is_tried_for_ever_and_pages_a_person(world):
     pod = runaway(world, 61)
     world.runpod.faults.append(Fault("DELETE", Response(500, {"detail": "host unreachable"})))
     world.run(5 * MINUTE)
@@ -159,14 +159,14 @@ def test_a_delete_that_answers_204_and_does_nothing_is_not_believed(world):
 
 
 def test_a_delete_whose_answer_is_lost_is_confirmed_by_reading(world):
-    """Scenario 26 too: the list is empty afterwards."""
+    """The list is empty afterwards."""
     runaway(world, 61)
     world.runpod.faults.append(Fault("DELETE", drop=True, after_effect=True))
     world.run(2 * MINUTE)
     assert (world.runpod.pod_ids(), world.job()["state"]) == ([], "budget_exceeded")
 
 
-def test_scenario_18_a_cap_raised_while_the_timer_waits_lets_the_job_live(world):
+def test_a_cap_raised_while_the_timer_waits_lets_the_job_live(world):
     pod = runaway(world)
     world.passes()
     assert world.workflows.running()
@@ -177,7 +177,7 @@ def test_scenario_18_a_cap_raised_while_the_timer_waits_lets_the_job_live(world)
 
 
 @pytest.mark.parametrize(("state", "status"), [("Claim", 200), ("Close", 409), ("Confirm", 409)])
-def test_scenario_18_a_raise_is_honoured_or_refused_never_ignored(world, state, status):
+def test_a_raise_is_honoured_or_refused_never_ignored(world, state, status):
     pod, answers = runaway(world, 61), []
 
     def raise_cap(execution):
@@ -190,7 +190,7 @@ def test_scenario_18_a_raise_is_honoured_or_refused_never_ignored(world, state, 
     assert world.runpod.is_billing(pod) == (status == 200)
 
 
-def test_scenario_18_a_raise_between_the_claims_read_and_its_write(world):
+def test_a_raise_between_the_claims_read_and_its_write(world):
     pod, answers = runaway(world, 61), []
 
     def raise_cap(function, operation, _):
@@ -224,7 +224,7 @@ HARD_PATH = [
 
 
 @pytest.mark.parametrize("state", HARD_PATH)
-def test_scenario_19_an_aborted_workflow_is_carried_on(world, state):
+def test_an_aborted_workflow_is_carried_on(world, state):
     pod, aborted = runaway(world), []
 
     def abort(execution):
@@ -238,7 +238,7 @@ def test_scenario_19_an_aborted_workflow_is_carried_on(world, state):
     assert (world.runpod.status(pod), world.job()["state"]) == (None, "budget_exceeded")
 
 
-def test_scenario_19_an_old_execution_never_closes_a_later_rental(world):
+def test_an_old_execution_never_closes_a_later_rental(world):
     runaway(world, 61)
     world.run(2 * MINUTE)
     (old,) = world.workflows.executions.values()
@@ -251,7 +251,7 @@ def test_scenario_19_an_old_execution_never_closes_a_later_rental(world):
     assert world.runpod.is_billing(later)
 
 
-def test_scenario_19_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
+def test_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
     pod, overtaken = runaway(world, 62, volume=10), []
     world.passes()
 
@@ -294,7 +294,7 @@ def test_a_pods_name_in_place_of_its_id_pages_a_person_with_the_id(world):
     assert "came-and-went" not in email.body
 
 
-def test_scenario_24_a_pod_started_after_the_cap_is_stopped_at_first_sight(world):
+def test_a_pod_started_after_the_cap_is_stopped_at_first_sight(world):
     runaway(world, 61)
     world.run(2 * MINUTE + 20)
     fourth = world.pod()

@@ -18,7 +18,7 @@ def webhook(world):
     return world.endpoint(("alerts", "webhook"), Backend())
 
 
-def test_scenarios_a_and_15_every_event_reaches_the_webhook_signed_and_in_order(world):
+def test_every_event_reaches_the_webhook_signed_and_in_order(world):
     backend = webhook(world)
     dseqs = [world.akash.deploy(deposit=50_000_000) for _ in range(32)]
     for dseq in dseqs:
@@ -127,7 +127,7 @@ def test_a_dead_slack_hook_is_reported_by_email_once(world):
     assert ("Slack answered 404" in email.body, "secret-path" in email.body) == (True, False)
 
 
-def test_scenario_28_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
+def test_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
     del world.settings["accounts"]["agents"]
     world.configure()
     world.runpod.postpaid, world.disabled = True, set(deployment.stack.scheduled) - {"Notify"}

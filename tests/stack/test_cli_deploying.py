@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from leaseguard.actions.push_config import review
+from leaseguard.admin.push_config import review
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput
 from leaseguard.services import aws

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from leaseguard.actions import paging
 from leaseguard.api.routes import ROUTES
+from leaseguard.runtime import paging
 from leaseguard_client import Client, Refused
 from leaseguard_client import client as source
 from leaseguard_local.simulators.server import Fault

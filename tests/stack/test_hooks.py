@@ -39,7 +39,7 @@ def test_a_hook_is_started_then_polled(world):
         {"state": "done", "reference": "x", "bytes": 9, "attempt": "an-older-one"},
     ],
 )
-def test_scenario_10_a_hook_that_proves_nothing_closes_nothing(world, reply):
+def test_a_hook_that_proves_nothing_closes_nothing(world, reply):
     dseq, hook = hooked(world)
     hook.reply = reply
     ask(world, "pause")

@@ -28,7 +28,7 @@ def open_count(world):
     return sum(map(world.akash.is_open, world.akash.dseqs()))
 
 
-def test_scenario_c_notice_then_recheck_then_close_with_the_evidence(world):
+def test_notice_then_recheck_then_close_with_the_evidence(world):
     ours, orphan = one_orphan(world)
     world.run(2 * MINUTE)
     assert "will close it 10 minutes after this notice" in world.emails("orphan")[0].body
@@ -44,7 +44,7 @@ def test_scenario_c_notice_then_recheck_then_close_with_the_evidence(world):
     assert "was refunded" in world.emails("rental closed")[0].body
 
 
-def test_scenarios_d_and_1_a_locked_deposit_is_refunded_and_a_young_one_left(world):
+def test_a_locked_deposit_is_refunded_and_a_young_one_left(world):
     world.configure(agents={"locked_deposits": "close"})
     old = world.akash.deploy("28370359", deposit=500_000, denom="uakt", price=None, age_blocks=400)
     young = world.akash.deploy(price=None, age_blocks=30)
@@ -106,7 +106,7 @@ def test_a_lease_made_at_the_last_moment_saves_a_locked_deposit(world):
     assert world.akash.is_billing(dseq)
 
 
-def test_scenario_25_a_lease_newer_than_the_inventory_is_never_closed(world):
+def test_a_lease_newer_than_the_inventory_is_never_closed(world):
     world.configure(agents={"orphans": "close", "inventory_stale_after": "30d"})
     world.inventory("agents", leases(world, 3))
     world.skip(MINUTE)
@@ -119,7 +119,7 @@ def test_scenario_25_a_lease_newer_than_the_inventory_is_never_closed(world):
 @pytest.mark.parametrize(
     ("healthy", "listed"), [(30, 0), (30, 3), (3, 0), (3, 1), (1, 0), (100, 89)]
 )
-def test_scenario_9_a_wrong_inventory_sets_the_brake(world, healthy, listed):
+def test_a_wrong_inventory_sets_the_brake(world, healthy, listed):
     world.configure(agents={"orphans": "close"})
     world.akash.set_wallet(10**12)
     world.inventory("agents", leases(world, healthy)[:listed])
@@ -128,7 +128,7 @@ def test_scenario_9_a_wrong_inventory_sets_the_brake(world, healthy, listed):
     assert len(world.emails("brake")) == len(world.emails("orphan")) == 1
 
 
-def test_scenario_9_a_person_releases_the_brake_for_the_leaks_they_saw(world):
+def test_a_person_releases_the_brake_for_the_leaks_they_saw(world):
     world.configure(agents={"orphans": "close"})
     leases(world, 3)
     world.inventory("agents", [])
@@ -152,7 +152,7 @@ def test_an_account_cannot_be_emptied_one_rental_at_a_time(world):
     assert open_count(world) == 2
 
 
-def test_scenario_15_the_brake_mutes_no_alert_and_suspends_no_cap(world):
+def test_the_brake_mutes_no_alert_and_suspends_no_cap(world):
     world.configure(agents={"locked_deposits": "close"})
     dseqs = leases(world, 32)
     world.inventory("agents", dseqs)

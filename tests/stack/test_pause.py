@@ -41,7 +41,7 @@ def snapshots(world, job="agent-1"):
     return world.call("GET", f"/jobs/{job}/snapshots")["snapshots"]
 
 
-def test_scenario_b_pause_is_snapshot_close_refund(world):
+def test_pause_is_snapshot_close_refund(world):
     dseq, _ = service(world)
     assert [ask(world, "pause")["state"] for _ in range(2)] == ["pausing"] * 2
     world.run(40)
@@ -70,7 +70,7 @@ def test_scenario_b_pause_is_snapshot_close_refund(world):
         ("empty", "it is empty"),
     ],
 )
-def test_scenario_b_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world, flaw, words):
+def test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world, flaw, words):
     dseq, agent = service(world, flaw)
     ask(world, "pause")
     world.run(20)
@@ -83,7 +83,7 @@ def test_scenario_b_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world
     assert snapshots(world) == []
 
 
-def test_scenario_10_an_older_attempts_success_closes_nothing(world):
+def test_an_older_attempts_success_closes_nothing(world):
     dseq, agent = service(world, "hangs")
     ask(world, "pause")
     world.run(20)
@@ -121,7 +121,7 @@ def before(world, state_name, action):
     return done
 
 
-def test_scenario_22_a_restart_between_snapshot_and_close_is_never_closed_over(world):
+def test_a_restart_between_snapshot_and_close_is_never_closed_over(world):
     dseq, agent = service(world)
     done = before(world, "Claim", lambda: (agent.restart(), agent.report()))
     ask(world, "pause")
@@ -129,7 +129,7 @@ def test_scenario_22_a_restart_between_snapshot_and_close_is_never_closed_over(w
     assert (len(done), state(world), world.akash.is_billing(dseq)) == (1, "running", True)
 
 
-def test_scenario_22_a_restart_after_the_point_of_no_return_stays_held(world):
+def test_a_restart_after_the_point_of_no_return_stays_held(world):
     _, agent = service(world)
 
     def restart():
@@ -166,7 +166,7 @@ def test_a_paused_pod_that_is_started_by_hand_is_not_held(world):
     assert (state(world, "render-1"), agent.report().json()["hold"]) == ("paused", False)
 
 
-def test_scenario_22_an_empty_snapshot_never_replaces_a_good_one(world):
+def test_an_empty_snapshot_never_replaces_a_good_one(world):
     _, agent = service(world)
     ask(world, "snapshot")
     world.run(20)
@@ -214,7 +214,7 @@ def test_a_rental_that_joins_during_a_pause_is_not_closed_unsaved(world):
 
 
 @pytest.mark.parametrize("aborted_at", ["Snapshot", "WaitForSnapshot", "Verify", "Claim", "Close"])
-def test_scenario_19_an_aborted_pause_is_carried_on(world, aborted_at):
+def test_an_aborted_pause_is_carried_on(world, aborted_at):
     dseq, _ = service(world)
     done = before(
         world, aborted_at, lambda: setattr(world.workflows.running()[0], "status", "ABORTED")
@@ -238,7 +238,7 @@ def test_a_limit_starts_the_pause_early_enough_to_finish_within_it(world):
 
 
 @pytest.mark.parametrize("flaw", ["fails", "hangs"])
-def test_scenario_21_a_hard_limit_wins_over_a_failing_snapshot(world, flaw):
+def test_a_hard_limit_wins_over_a_failing_snapshot(world, flaw):
     pod, _ = render(world, flaw)
     world.run(3 * MINUTE)
     assert Decimal("49.7") < world.runpod.cost_of(pod) <= 50
@@ -258,7 +258,7 @@ def test_a_cap_raised_during_the_pause_calls_it_off(world):
     )
 
 
-def test_scenario_20_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(world):
+def test_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(world):
     world.configure(agents={"top_up": {"daily_limit_usd": 10}})
     dseq, agent = service(world, "fails", deposit=650_000, cap_usd="0.62")
     world.run(4 * MINUTE)

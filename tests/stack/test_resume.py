@@ -80,7 +80,7 @@ def assert_back_where_it_was(world, words):
 
 
 @pytest.mark.parametrize("provider", ["akash", "runpod"])
-def test_scenario_b_the_guard_launches_a_new_rental_with_the_same_bytes(world, provider):
+def test_the_guard_launches_a_new_rental_with_the_same_bytes(world, provider):
     agents = paused(world, provider)
     assert resume(world) == "running"
     (agent,) = agents
@@ -202,7 +202,7 @@ def test_a_crash_just_after_the_launch_makes_no_second_rental(world):
 
 
 @pytest.mark.parametrize("aborted_at", states("resume"))
-def test_scenario_19_an_aborted_resume_is_carried_on_and_launches_once(world, aborted_at):
+def test_an_aborted_resume_is_carried_on_and_launches_once(world, aborted_at):
     hook = world.endpoint(("hooks", "backup"), Backend())
     world.service("app", "render", snapshot={"hook": "backup"}, launch={"runpod": POD})
     old, aborted = world.pod("app"), []

@@ -15,7 +15,7 @@ def use_key(world, key):
     world.configure()
 
 
-def test_scenario_5_spend_that_no_rental_explains(world):
+def test_spend_that_no_rental_explains(world):
     world.runpod.set_serverless_rate(9)
     world.passes()
     assert "$9.00 an hour" in world.emails("unexplained spend")[0].body
@@ -32,7 +32,7 @@ def test_a_pod_that_starts_between_two_reads_is_not_unexplained(world):
     assert not world.findings()
 
 
-def test_scenario_8_stopped_disks_are_shown_and_never_deleted(world):
+def test_stopped_disks_are_shown_and_never_deleted(world):
     pods = [world.runpod.create_pod(status="EXITED", volume=100, cost="2") for _ in range(20)]
     world.passes()
     (email,) = world.emails()
@@ -41,7 +41,7 @@ def test_scenario_8_stopped_disks_are_shown_and_never_deleted(world):
     assert sorted(world.runpod.pod_ids()) == sorted(pods)
 
 
-def test_scenario_16_low_credit_names_the_pods_whose_data_is_at_stake(world):
+def test_low_credit_names_the_pods_whose_data_is_at_stake(world):
     doomed = world.runpod.create_pod(cost="6", name="trainer")
     safe = world.runpod.create_pod(cost="6", network_volume=world.runpod.create_volume(10))
     world.runpod.set_balance(6)
@@ -77,7 +77,7 @@ def test_a_key_that_cannot_read_funds_still_watches_pods_and_says_so(world):
     assert "billing:read" in world.emails("unreadable")[0].body
 
 
-def test_scenario_17_an_expired_key_is_unreadable_at_once(world):
+def test_an_expired_key_is_unreadable_at_once(world):
     world.batch()
     world.pod()
     world.passes()
@@ -87,7 +87,7 @@ def test_scenario_17_an_expired_key_is_unreadable_at_once(world):
     assert "expired" in world.emails("unreadable")[0].body
 
 
-def test_scenario_17_another_accounts_key_proves_no_loss_and_no_close(world):
+def test_another_accounts_key_proves_no_loss_and_no_close(world):
     world.batch("calm", cap="1000")
     world.batch("due")
     world.pod("calm")

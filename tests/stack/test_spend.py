@@ -15,7 +15,7 @@ def levels(world):
     return [email.subject.split()[-2] for email in world.emails("has spent")]
 
 
-def test_scenario_i_fifty_dollars_to_email_and_two_hundred_to_slack_once_each(world):
+def test_fifty_dollars_to_email_and_two_hundred_to_slack_once_each(world):
     world.disabled = set(world.deployment.stack.scheduled)
     del world.settings["accounts"]["agents"]
     world.configure()

@@ -2,7 +2,7 @@
 
 import json
 
-from leaseguard.actions import tokens
+from leaseguard.admin import tokens
 
 
 def bearing(secret):

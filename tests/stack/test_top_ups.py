@@ -22,7 +22,7 @@ def kinds(world):
     return {finding["kind"] for finding in world.findings()}
 
 
-def test_scenarios_a_and_12_the_first_pass_funds_from_below_to_to(world):
+def test_the_first_pass_funds_from_below_to_to(world):
     dseq = low_lease(world)
     world.passes()
     assert world.akash.deposits(dseq) == [TWO_DAYS - 600_000]
@@ -74,7 +74,7 @@ def test_only_what_a_job_the_inventory_or_protect_claims_is_funded(world):
 
 
 @pytest.mark.parametrize(("limit", "spent"), [(100, 80_000_000), (50, 50_000_000)])
-def test_scenario_14_short_money_is_shared_fairly(world, limit, spent):
+def test_short_money_is_shared_fairly(world, limit, spent):
     world.configure(agents={"top_up": {"reserve_usd": 20, "daily_limit_usd": limit}})
     world.akash.set_wallet(100_000_000)
     prices = {world.akash.deploy(deposit=500_000, price=p): p for p in [8333] + [83] * 10}
@@ -134,7 +134,7 @@ def test_one_rentals_failure_costs_no_other_its_top_up(world):
     assert (len(world.akash.deposits(first)), len(world.akash.deposits(second))) == (0, 1)
 
 
-def test_scenario_3_a_deposit_that_fails_in_its_block_leaves_the_finding_open(world):
+def test_a_deposit_that_fails_in_its_block_leaves_the_finding_open(world):
     dseq = low_lease(world, daily_limit_usd=30)
     world.akash.fail_next_in_block("sdk", 11, "out of gas")
     world.passes()
@@ -144,7 +144,7 @@ def test_scenario_3_a_deposit_that_fails_in_its_block_leaves_the_finding_open(wo
     assert (len(world.akash.deposits(dseq)), kinds(world)) == (1, set())
 
 
-def test_scenario_3_http_200_with_an_error_code_is_no_deposit(world):
+def test_http_200_with_an_error_code_is_no_deposit(world):
     dseq = low_lease(world)
     world.akash.minimum_gas_price = 1
     world.passes()
@@ -154,7 +154,7 @@ def test_scenario_3_http_200_with_an_error_code_is_no_deposit(world):
 
 
 @pytest.mark.parametrize("indexed", [True, False])
-def test_scenario_13_overlap_a_lost_answer_and_lagging_reads_make_one_deposit(world, indexed):
+def test_overlap_a_lost_answer_and_lagging_reads_make_one_deposit(world, indexed):
     world.akash.tx_index = indexed
     dseq = low_lease(world)
     world.skip(3 * MINUTE)

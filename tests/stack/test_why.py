@@ -38,7 +38,7 @@ def test_a_job_is_told_from_admission_to_its_stop_at_the_time_foretold(world):
 
 
 def test_a_story_keeps_the_latest_events_and_never_reads_the_feed(world, monkeypatch):
-    monkeypatch.setattr("leaseguard.actions.stories.MOST_EVENTS", 3)
+    monkeypatch.setattr("leaseguard.status.why.MOST_EVENTS", 3)
     world.batch()
     for cap in range(60, 65):
         world.call("PATCH", "/jobs/render-1", {"cap_usd": cap})

@@ -9,10 +9,11 @@ from decimal import Decimal
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from leaseguard.actions.check import check
+from leaseguard.budgets.rules import estimates
+from leaseguard.funds.rules import grants
 from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.model.money import format_usd
@@ -20,13 +21,14 @@ from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.spend import Day
 from leaseguard.model.times import format_duration, parse_duration, utcnow
 from leaseguard.model.transaction import Intent
+from leaseguard.passes.check import check
 from leaseguard.providers.akash import sdl
 from leaseguard.providers.akash.console import Bid, Console
 from leaseguard.providers.akash.grantee import Grantee
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
-from leaseguard.rules import estimates, grants, spend
 from leaseguard.services import hooks
+from leaseguard.spend.rules import daily
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import READ_KEY
 from leaseguard_local.simulators.server import Fault, Response
@@ -154,8 +156,8 @@ def test_runpods_billing_history(providers):
     pod, now = providers.runpod.create_pod(age_seconds=3 * 3600), utcnow()
 
     def total():
-        bill = runpod(providers).bill(spend.midnight(now), now)
-        day = spend.with_bill(spend.today(None, now), bill)
+        bill = runpod(providers).bill(daily.midnight(now), now)
+        day = daily.with_bill(daily.today(None, now), bill)
         assert Day.model_validate_json(day.model_dump_json()).total_usd >= 0
         return day.total_usd and runpod(providers).remembers(pod)
 
@@ -202,10 +204,15 @@ SDL = {
 }
 
 
+@example(json.dumps(SDL))
 @given(st.one_of(mangled(SDL).map(json.dumps), st.text(max_size=30)))
-def test_an_sdl_is_prepared_or_refused(text):
-    with suppress(BadInput):
-        assert "leaseguard-job" in sdl.prepare(text, "job", {"A": "2"})
+def test_a_sound_sdl_is_prepared_and_any_other_is_prepared_or_refused(text):
+    try:
+        prepared = sdl.prepare(text, "job", {"A": "2"})
+    except BadInput:
+        assert text != json.dumps(SDL)
+    else:
+        assert "leaseguard-job" in prepared
 
 
 @given(st.integers(1, 3650 * 86400))

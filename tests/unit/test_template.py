@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from leaseguard.actions import pause, resume
-from leaseguard.actions.notify import BUSY_FOR
+from leaseguard.alerts.notify import BUSY_FOR
+from leaseguard.alerts.rules import health
+from leaseguard.jobs.rules.resumes import TIME_TO_APPEAR
 from leaseguard.model.times import EPOCH
-from leaseguard.rules import health
-from leaseguard.rules.resumes import TIME_TO_APPEAR
+from leaseguard.workflows import pause, resume
 from leaseguard_local.packaging import load_template
 
 ROOT = Path(__file__).parents[2]

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.actions.check import check as look
 from leaseguard.api.page import render_standalone
 from leaseguard.model.config import AKASH_MAINNET, Config, build_config, check_address
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
+from leaseguard.passes.check import check as look
 from leaseguard.services.settings import read_secret
 from leaseguard_cli import files, tables
 from leaseguard_cli.exits import exit_code

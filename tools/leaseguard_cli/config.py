@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.actions.push_config import Change, Review, push_config, review
+from leaseguard.admin.push_config import Change, Review, push_config, review
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard_cli import files

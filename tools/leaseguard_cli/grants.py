@@ -9,6 +9,9 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
+from leaseguard.alerts.rules.by_hand import akash_tx
+from leaseguard.funds.rules import runway, top_ups
+from leaseguard.funds.rules.grants import LOW_GAS_UAKT
 from leaseguard.model.config import AkashAccount, TopUp
 from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.model.money import MICRO, UACT, UAKT, round_up, say_usd
@@ -18,9 +21,6 @@ from leaseguard.model.values import Value
 from leaseguard.providers.akash.grantee import Grantee
 from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.akash.transactions import CLOSE, DEPOSIT, address_of
-from leaseguard.rules import runway, top_ups
-from leaseguard.rules.by_hand import akash_tx
-from leaseguard.rules.grants import LOW_GAS_UAKT
 from leaseguard_cli import options, tables
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.options import Json, OnlyAccount, StackName

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from leaseguard.budgets.rules import stakes
 from leaseguard.model.documents import JobStatus, RentalStatus
 from leaseguard.model.stake import NOTHING_SAVED, Saved
 from leaseguard.model.times import utcnow
-from leaseguard.rules import stakes
 
 
 def of_closing(rentals: Sequence[RentalStatus], discard: bool, job: JobStatus | None) -> list[str]:

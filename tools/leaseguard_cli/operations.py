@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from leaseguard.budgets.rules import stakes
 from leaseguard.model.documents import JobStatus, SnapshotStatus
 from leaseguard.model.times import say_span
-from leaseguard.rules import stakes
-from leaseguard.rules.retention import AFTER_FINISH
+from leaseguard.snapshots.rules.retention import AFTER_FINISH
 from leaseguard_cli import binding, login, losses, options, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json, Timeout, Wait, Yes

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from botocore.exceptions import ClientError
 
-from leaseguard.actions import recovery
+from leaseguard.admin import recovery
 from leaseguard.model.errors import BadInput, NotFound, Refused
 from leaseguard.model.values import say_some
 from leaseguard.services import aws

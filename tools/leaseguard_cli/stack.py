@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import boto3
 from botocore.exceptions import ClientError
 
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.self_watch import MEMORY
+from leaseguard.alerts.guard_health import MEMORY
 from leaseguard.model.errors import BadInput, NotFound
+from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 
 DEFAULT = "leaseguard"

@@ -7,16 +7,17 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.actions import controls, recovery
-from leaseguard.actions.tokens import DEPLOYER
+from leaseguard.admin import recovery
+from leaseguard.admin.tokens import DEPLOYER
 from leaseguard.model.controls import HoldRequest
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import Job
 from leaseguard.model.times import parse_duration, say_time, utcnow
 from leaseguard.model.token import Token
 from leaseguard.model.values import say_some
-from leaseguard.rules import retention
+from leaseguard.policies import controls
 from leaseguard.services import aws
+from leaseguard.snapshots.rules import retention
 from leaseguard.store.table import Table
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.options import StackName, Yes

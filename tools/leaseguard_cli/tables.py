@@ -23,7 +23,7 @@ from leaseguard.model.documents import (
 from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Overview
 from leaseguard.model.times import format_duration, say_span, say_time, utcnow
-from leaseguard.rules.verdicts import judge
+from leaseguard.status.rules.headline import judge
 from leaseguard_cli.terminal import Prose, WholeTable
 from leaseguard_cli.wording import for_people
 

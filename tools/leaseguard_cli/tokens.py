@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.actions import tokens
+from leaseguard.admin import tokens
 from leaseguard.model.documents import IssuedToken, TokenStatus
 from leaseguard.model.errors import BadInput, NotFound
 from leaseguard.model.times import say_time

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from leaseguard.actions.push_config import secret_references
+from leaseguard.admin.push_config import secret_references
 from leaseguard.model.config import Config, build_config
 from leaseguard.model.errors import BadInput, GuardError
 from leaseguard.model.times import MINUTE

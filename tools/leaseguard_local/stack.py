@@ -12,13 +12,13 @@ from unittest import mock
 import boto3
 from botocore.config import Config as BotoConfig
 
-from leaseguard.actions import tokens
-from leaseguard.actions.guard import Guard
-from leaseguard.actions.push_config import push_config
+from leaseguard.admin import tokens
+from leaseguard.admin.push_config import push_config
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
 from leaseguard.model.finding import Notice
 from leaseguard.providers.akash.transactions import address_of
+from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.ministack import credentials, ministack

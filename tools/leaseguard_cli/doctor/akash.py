@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from leaseguard.actions.guard import Guard
+from leaseguard.funds.rules import grants, runway
 from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import View
@@ -11,7 +11,7 @@ from leaseguard.providers.akash.console import Console
 from leaseguard.providers.akash.grantee import Grantee
 from leaseguard.providers.akash.reader import Akash
 from leaseguard.providers.remote import Rejected
-from leaseguard.rules import grants, runway
+from leaseguard.runtime.guard import Guard
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
 

@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 
-from leaseguard.actions.guard import Guard
+from leaseguard.alerts.rules import webhooks
 from leaseguard.model.documents import PublicEvent
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Cursor
 from leaseguard.model.finding import Notice
 from leaseguard.model.times import utcnow
-from leaseguard.rules import webhooks
+from leaseguard.runtime.guard import Guard
 from leaseguard.services import alerts, hooks
 from leaseguard_cli import subscriptions
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from leaseguard.actions.guard import Guard
 from leaseguard.model.config import RunPodAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import HOUR, utcnow
@@ -10,6 +9,7 @@ from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.runtime.guard import Guard
 from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
 _MEND = (

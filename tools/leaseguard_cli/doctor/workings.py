@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from leaseguard.actions import self_watch
-from leaseguard.actions.guard import Guard
+from leaseguard.alerts import guard_health
+from leaseguard.alerts.rules import health
 from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.config import STACK
 from leaseguard.model.errors import RemoteError
@@ -12,7 +12,7 @@ from leaseguard.model.event import Cursor, FeedEntry, Outbox
 from leaseguard.model.finding import Pass
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.times import say_span, utcnow
-from leaseguard.rules import controls, health
+from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard_cli.doctor.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard_cli.stack import Stack
@@ -29,12 +29,12 @@ def config(guard: Guard) -> Iterator[Verdict]:
 
 
 def hold(guard: Guard) -> Iterator[Verdict]:
-    finding = controls.hold_finding(guard.hold(), utcnow())
+    finding = health.hold_finding(guard.hold(), utcnow())
     yield failed("hold", finding.summary, finding.action) if finding else ok("hold", "It is off.")
 
 
 def memory(guard: Guard) -> Iterator[Verdict]:
-    if finding := self_watch.memory_finding(guard):
+    if finding := guard_health.memory_finding(guard):
         yield failed("memory", finding.summary, finding.action)
     else:
         yield ok("memory", "It is enough for the rentals that were last seen.")

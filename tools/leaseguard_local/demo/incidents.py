@@ -13,7 +13,7 @@ from typing import Any
 
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import SECOND, utcnow
-from leaseguard.rules.spend import midnight
+from leaseguard.spend.rules.daily import midnight
 from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
 from leaseguard_local.demo.stage import Stage, WrongOutcome, expect
 

@@ -16,8 +16,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from leaseguard.actions import tokens
-from leaseguard.actions.guard import Guard, logger
+from leaseguard.admin import tokens
 from leaseguard.model.documents import Problem
 from leaseguard.model.errors import (
     BadInput,
@@ -29,6 +28,7 @@ from leaseguard.model.errors import (
     explain,
 )
 from leaseguard.model.token import PodToken, Scope
+from leaseguard.runtime.guard import Guard, logger
 
 Cursor = Annotated[str, Field(max_length=600)]
 Limit = Annotated[int, Field(ge=1, le=500)]

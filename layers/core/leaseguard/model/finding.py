@@ -116,7 +116,7 @@ class Digest(Record):
     resolved_count: int = 0
     urgent: bool = False
     waiting_since: datetime | None = None  # of its oldest item
-    paid_until: datetime | None = None  # each digest uses up some time; see rules.notices
+    paid_until: datetime | None = None  # each digest uses up some time; see alerts/rules/notices.py
     sent_at: datetime | None = None
     remind_at: datetime | None = None
 

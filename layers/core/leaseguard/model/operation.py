@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from leaseguard.model.times import utcnow
 from leaseguard.model.values import Value
 
 Leak = Literal["orphan", "locked_deposit"]
@@ -67,3 +68,14 @@ class Ticket(Value):
     job: str | None = None
     rental: str | None = None
     generation: int
+
+
+class Next(Value):
+    """Where the workflow goes from here, and when."""
+
+    step: str
+    at: datetime
+
+
+def then(step: str, at: datetime | None = None) -> Next:
+    return Next(step=step, at=(at or utcnow()).replace(microsecond=0))

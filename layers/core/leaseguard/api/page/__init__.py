@@ -12,7 +12,7 @@ from leaseguard.model.documents import Status
 from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Overview
 from leaseguard.model.times import say_span, say_time
-from leaseguard.rules import verdicts
+from leaseguard.status.rules import headline
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -30,7 +30,7 @@ def render(overview: Overview) -> str:
     return _template().render(
         status=status,
         books=books,
-        verdict=verdicts.judge(overview),
+        verdict=headline.judge(overview),
         findings=sorted(status.findings, key=lambda f: (not f.urgent, bool(f.snoozed_until), f.id)),
         runways=bars.runways(overview),
         caps=bars.caps(books, status.at) if books else [],

@@ -9,7 +9,7 @@ from leaseguard.model.documents import AccountStatus, JobStatus, RentalStatus, T
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.overview import Books, Overview
 from leaseguard.model.times import DAY, SECOND, say_span
-from leaseguard.rules.verdicts import Tone, is_overdue
+from leaseguard.status.rules.headline import Tone, is_overdue
 
 FULL_RUNWAY = 3 * DAY
 _NEAR_CAP = Decimal("0.8")

@@ -3,9 +3,12 @@
 from collections import defaultdict
 from typing import Annotated
 
-from leaseguard.actions import paging, quotes, reports, tenants
-from leaseguard.actions.saving import load_tenant
 from leaseguard.api.router import Call, Cursor, Route
+from leaseguard.budgets import quotes, reports, tenants
+from leaseguard.budgets.rules import estimates
+from leaseguard.budgets.rules.reports import line_status
+from leaseguard.budgets.rules.tenants import left_usd
+from leaseguard.budgets.tenants import load_tenant
 from leaseguard.model.documents import (
     Accuracy,
     AccuracyReport,
@@ -20,9 +23,7 @@ from leaseguard.model.quote import Baseline, QuoteRequest
 from leaseguard.model.tenant import Line, Tenant, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import AccountName, Name, shaped
-from leaseguard.rules import estimates
-from leaseguard.rules.reports import line_status
-from leaseguard.rules.tenants import left_usd
+from leaseguard.runtime import paging
 
 LabelFilter = Annotated[
     str, shaped(r"[^=]{1,40}=.{1,200}", "give NAME=VALUE, such as team=lighting")

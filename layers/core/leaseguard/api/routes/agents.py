@@ -1,19 +1,19 @@
 """What a pod's agent does. No path names a job: the token does."""
 
-from leaseguard.actions import pod_access
 from leaseguard.api.router import Call, Route
+from leaseguard.calls import agent_calls
 from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report
 from leaseguard.model.values import Name
 
 
 def report(call: Call, body: Report) -> Orders:
     """Give a sign of life, and get orders."""
-    return pod_access.report(call.guard, call.job, body)
+    return agent_calls.report(call.guard, call.job, body)
 
 
 def sign_part(call: Call, snapshot_id: Name, body: PartRequest) -> PartUrl:
     """Get the URL to which one part of a snapshot may be sent."""
-    return pod_access.part_url(call.guard, call.job, snapshot_id, body)
+    return agent_calls.part_url(call.guard, call.job, snapshot_id, body)
 
 
 ROUTES = [

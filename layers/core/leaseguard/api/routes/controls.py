@@ -1,8 +1,7 @@
 """What a person may do."""
 
-from leaseguard.actions import controls
-from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Route
+from leaseguard.jobs.storage import load_job
 from leaseguard.model.controls import CloseOrder, Hold, HoldRequest, Protection, Snooze
 from leaseguard.model.documents import (
     BrakeStatus,
@@ -15,8 +14,9 @@ from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.model.values import AccountName, FindingId, Name, RentalId
-from leaseguard.rules import status
-from leaseguard.rules.controls import caveat
+from leaseguard.policies import controls
+from leaseguard.policies.rules.controls import caveat
+from leaseguard.status.rules import documents
 
 
 def protect_rental(
@@ -53,7 +53,7 @@ def close_job_rental(
 def snooze_finding(call: Call, finding_id: FindingId, body: Snooze) -> FindingStatus:
     """Stop reminders of a finding for a while, unless it gets worse."""
     finding = controls.snooze(call.guard, finding_id, body.duration, call.caller)
-    return status.finding_status(finding, utcnow())
+    return documents.finding_status(finding, utcnow())
 
 
 def release_brake(call: Call, account: AccountName) -> BrakeStatus:
@@ -73,7 +73,7 @@ def switch_hold(call: Call, body: HoldRequest) -> HoldStatus:
 
 
 def _rental(call: Call, record: RentalRecord) -> RentalStatus:
-    return status.rental_status(record, call.guard.reading(record.account), utcnow())
+    return documents.rental_status(record, call.guard.reading(record.account), utcnow())
 
 
 def _hold(hold: Hold) -> HoldStatus:

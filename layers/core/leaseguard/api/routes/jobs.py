@@ -1,8 +1,8 @@
 """What an orchestrator does with its jobs."""
 
-from leaseguard.actions import jobs, pod_access, views
-from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Created, Cursor, Limit, Route
+from leaseguard.calls import agent_calls, owner_calls
+from leaseguard.jobs.storage import load_job
 from leaseguard.model.documents import (
     Admission,
     ChangedJob,
@@ -13,55 +13,56 @@ from leaseguard.model.job import Amendment, Finish, Job, JobState, Registration
 from leaseguard.model.launch import CollectRequest, ResumeRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
+from leaseguard.status import queries
 
 
 def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Created:
     """Register a job, before launch or after. A repeat changes nothing."""
-    job, is_new = jobs.register(call.guard, job_id, body)
+    job, is_new = owner_calls.register(call.guard, job_id, body)
     admission = _admission(call, job).but(
-        warnings=jobs.warnings(call.guard, job, body.rentals, body.launch, is_launching=True)
+        warnings=owner_calls.warnings(call.guard, job, body.rentals, body.launch, is_launching=True)
     )
     return Created(admission) if is_new else admission
 
 
 def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
     """Change a job's limits, means, tenant or labels, or say which rentals are its own."""
-    job = jobs.amend(call.guard, job_id, body)
-    warnings = jobs.warnings(call.guard, job, body.rentals, body.launch, is_launching=False)
+    job = owner_calls.amend(call.guard, job_id, body)
+    warnings = owner_calls.warnings(call.guard, job, body.rentals, body.launch, is_launching=False)
     return ChangedJob(**dict(_status(call, job)), warnings=warnings)
 
 
 def begin_attempt(call: Call, job_id: Name) -> Admission:
     """Ask before a retry. Refused when the cap is spent."""
-    job = jobs.begin_attempt(call.guard, job_id)
+    job = owner_calls.begin_attempt(call.guard, job_id)
     return _admission(call, job).but(
-        warnings=jobs.warnings(call.guard, job, (), None, is_launching=True)
+        warnings=owner_calls.warnings(call.guard, job, (), None, is_launching=True)
     )
 
 
 def pause_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:
     """Snapshot, verify, then close. If the snapshot fails, nothing is closed."""
-    return _status(call, jobs.save_state(call.guard, job_id, "pause", body.accept))
+    return _status(call, owner_calls.save_state(call.guard, job_id, "pause", body.accept))
 
 
 def snapshot_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:
     """Take a snapshot, and go on running."""
-    return _status(call, jobs.save_state(call.guard, job_id, "snapshot", body.accept))
+    return _status(call, owner_calls.save_state(call.guard, job_id, "snapshot", body.accept))
 
 
 def resume_job(call: Call, job_id: Name, body: ResumeRequest) -> JobStatus:
     """Run again, from the newest sound snapshot or from the one that is named."""
-    return _status(call, jobs.resume(call.guard, job_id, body))
+    return _status(call, owner_calls.resume(call.guard, job_id, body))
 
 
 def collect_job(call: Call, job_id: Name, body: CollectRequest) -> JobStatus:
     """Start a job's stopped pods for a few minutes, past its limits, and then stop them again."""
-    return _status(call, jobs.collect(call.guard, job_id, body.duration))
+    return _status(call, owner_calls.collect(call.guard, job_id, body.duration))
 
 
 def finish_job(call: Call, job_id: Name, body: Finish) -> JobStatus:
     """Close a job's rentals and end it for good."""
-    return _status(call, jobs.finish(call.guard, job_id, body))
+    return _status(call, owner_calls.finish(call.guard, job_id, body))
 
 
 def get_job(call: Call, job_id: Name) -> JobStatus:
@@ -77,16 +78,16 @@ def list_jobs(
     limit: Limit = 100,
 ) -> JobPage:
     """Jobs, unfinished ones first. Follow `next` until it is null."""
-    return views.job_page(call.guard, account, state, after, limit)
+    return queries.job_page(call.guard, account, state, after, limit)
 
 
 def _status(call: Call, job: Job) -> JobStatus:
-    return views.job_statuses(call.guard, [job])[0]
+    return queries.job_statuses(call.guard, [job])[0]
 
 
 def _admission(call: Call, job: Job) -> Admission:
     return Admission(
-        **dict(_status(call, job)), pod_env=pod_access.pod_env(call.guard, job, call.secret)
+        **dict(_status(call, job)), pod_env=agent_calls.pod_env(call.guard, job, call.secret)
     )
 
 

@@ -1,14 +1,14 @@
 """A job's snapshots."""
 
-from leaseguard.actions.saving import load_job
 from leaseguard.api.router import Call, Route
+from leaseguard.jobs.storage import load_job
 from leaseguard.model.documents import SnapshotDownload, SnapshotList
 from leaseguard.model.errors import BadInput, NotFound, Refused
 from leaseguard.model.snapshot import Snapshot
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.model.values import Name
-from leaseguard.rules import retention, saves
 from leaseguard.services.snapshot_store import MANIFEST, URL_SECONDS
+from leaseguard.snapshots.rules import retention, saves
 
 
 def list_snapshots(call: Call, job_id: Name) -> SnapshotList:

@@ -1,8 +1,8 @@
 """The status page."""
 
-from leaseguard.actions.overview import overview
 from leaseguard.api import page
 from leaseguard.api.router import Call, Html, Route
+from leaseguard.status.overview import overview
 
 
 def open_page(call: Call) -> Html:

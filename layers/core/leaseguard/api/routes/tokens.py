@@ -1,9 +1,10 @@
 """Who may call the API."""
 
-from leaseguard.actions import paging, tokens
+from leaseguard.admin import tokens
 from leaseguard.api.router import Call, Cursor, Route
 from leaseguard.model.documents import IssuedToken, TokenList, TokenStatus
 from leaseguard.model.token import TokenId, TokenRequest
+from leaseguard.runtime import paging
 
 
 def list_tokens(call: Call, after: Cursor | None = None) -> TokenList:

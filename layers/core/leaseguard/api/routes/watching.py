@@ -4,8 +4,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from leaseguard.actions import stories, views
-from leaseguard.actions.inventory import replace_inventory
 from leaseguard.api.router import Call, Cursor, Limit, Route
 from leaseguard.model.account import InventoryReport
 from leaseguard.model.documents import (
@@ -18,6 +16,8 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.errors import BadInput
 from leaseguard.model.values import AccountName, Name
+from leaseguard.rentals.inventory import replace_inventory
+from leaseguard.status import queries, why
 
 
 def put_inventory(call: Call, account: AccountName, body: InventoryReport) -> InventoryStatus:
@@ -28,14 +28,14 @@ def put_inventory(call: Call, account: AccountName, body: InventoryReport) -> In
 
 def get_status(call: Call, after: Cursor | None = None) -> Status:
     """Accounts, rentals and open findings. Follow `next` until it is null."""
-    return views.status_page(call.guard, after)
+    return queries.status_page(call.guard, after)
 
 
 def list_findings(
     call: Call, account: AccountName | None = None, after: Cursor | None = None, limit: Limit = 500
 ) -> FindingPage:
     """Open findings, snoozed ones too. Follow `next` until it is null."""
-    return views.finding_page(call.guard, account, after, limit)
+    return queries.finding_page(call.guard, account, after, limit)
 
 
 def list_events(
@@ -50,8 +50,8 @@ def list_events(
     """
     if last is not None and after is not None:
         raise BadInput("last: give it for the first page, and `after` alone for the next")
-    start = (after or 0) if last is None else views.before_last(call.guard, last)
-    return views.event_page(call.guard, start, limit)
+    start = (after or 0) if last is None else queries.before_last(call.guard, last)
+    return queries.event_page(call.guard, start, limit)
 
 
 def tell_story(
@@ -61,7 +61,7 @@ def tell_story(
 
     Where the id alone is ambiguous, `account` and `kind` choose.
     """
-    return stories.tell(call.guard, name, account, kind)
+    return why.tell(call.guard, name, account, kind)
 
 
 ROUTES = [

@@ -1,1 +1,0 @@
-"""Short use cases: read, ask the rules, commit, act."""

@@ -1,0 +1,1 @@
+"""Tokens, the config, and recovery."""

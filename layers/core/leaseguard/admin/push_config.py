@@ -1,0 +1,230 @@
+"""Giving a stack its config. This runs with the deployer's credentials, never on Lambda."""
+
+import json
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from pydantic import ValidationError
+
+from leaseguard.model.config import Account, Config, check_url
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.event import Event
+from leaseguard.model.job import Job
+from leaseguard.model.times import utcnow
+from leaseguard.runtime.guard import Guard
+from leaseguard.services import aws
+from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
+
+# Where each secret goes decides which roles can read it.
+_FOLDERS = {
+    "key": "read",
+    "write_key": "write",
+    "console_key": "write",
+    "slack": "slack",
+    "heartbeat": "notify",
+    "secret": "notify",
+}
+_HOOKS = "hooks"
+_MOST_SECRET_BYTES = 4096  # SSM's limit
+
+Place = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of one setting, as it is safe to show. None: it is not set."""
+
+    place: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Review:
+    changes: list[Change]
+    dropped_accounts: list[str]
+    dropped_parameters: list[str]
+
+
+def review(guard: Guard, config: Config) -> Review:
+    """What a push would change. Raises if the stack or its jobs could not live with it."""
+    for name, account in config.accounts.items():
+        if account.provider == "akash" and account.signer and not guard.environment["SIGNING_KEY"]:
+            raise BadInput(
+                f"accounts.{name}.signer: the stack has no signing key; "
+                "run `sam deploy --guided` again, and set AkashSigner to true"
+            )
+    stack = guard.environment["STACK"]
+    new, values = move_secrets(config, stack)
+    old, parameters = _stored_config(guard), _stored_parameters(stack)
+    _check_jobs(guard.table.shelved(Job, "jobs"), old, new)
+    return Review(
+        changes=list(_changes(old, parameters, new, values)),
+        dropped_accounts=[name for name in old.accounts if name not in new.accounts],
+        dropped_parameters=_unused(parameters, config, new),
+    )
+
+
+def push_config(guard: Guard, config: Config) -> None:
+    """In this order, the stored config never refers to a parameter that is missing."""
+    stack, ssm = guard.environment["STACK"], aws.client("ssm")
+    stored, values = move_secrets(config, stack)
+    parameters = _stored_parameters(stack)
+    changed = [
+        change.place for change in _changes(_stored_config(guard), parameters, stored, values)
+    ]
+    for name, value in values.items():
+        if parameters.get(name) != value:
+            ssm.put_parameter(Name=name, Value=value, Type="SecureString", Overwrite=True)
+    aws.client("s3").put_object(
+        Bucket=guard.environment["BUCKET"],
+        Key=CONFIG_KEY,
+        Body=stored.model_dump_json().encode(),
+        Metadata={"push": secrets.token_hex(8)},
+    )
+    if changed:
+        message = f"The config was pushed, with {len(changed)} settings changed."
+        evidence: dict[str, Any] = {"settings": changed[:100]}
+        guard.table.announce(
+            Event(type="config.pushed", at=utcnow(), message=message, evidence=evidence)
+        )
+    for name in _unused(parameters, config, stored):
+        ssm.delete_parameter(Name=name)
+
+
+def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
+    """The config as the stack will hold it, and the SSM parameters that it then refers to."""
+    settings, values = config.model_dump(), {}
+    for place, reference in secret_references(config).items():
+        folder = _HOOKS if place[0] == "hooks" else _FOLDERS[place[-1]]
+        name = f"/leaseguard/{stack}/{folder}/{'.'.join(place)}"
+        try:
+            values[name] = _checked(place[-1], read_secret(reference))
+        except BadInput as error:
+            raise BadInput(f"{'.'.join(place)}: {error}") from None
+        reduce(getitem, place[:-1], settings)[place[-1]] = f"ssm:{name}"
+    return Config.model_validate(settings), values
+
+
+def secret_references(config: Config) -> dict[Place, str]:
+    """By their place in the config."""
+    return {place: value for place, value in _settings(config).items() if place[-1] in _FOLDERS}
+
+
+def _settings(config: Config) -> dict[Place, Any]:
+    def walk(table: dict[str, Any], path: Place) -> Iterator[tuple[Place, Any]]:
+        for field, value in table.items():
+            if isinstance(value, dict):
+                yield from walk(value, (*path, field))
+            elif value not in (None, []):
+                yield (*path, field), value
+
+    return dict(walk(config.model_dump(mode="json"), ()))
+
+
+def _checked(field: str, secret: str) -> str:
+    if len(secret) > _MOST_SECRET_BYTES:
+        raise BadInput(f"is over {_MOST_SECRET_BYTES} bytes; check that it is the secret alone")
+    if field == "secret" and not re.fullmatch(
+        r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}(==)?|[A-Za-z0-9+/]{3}=?)?", secret
+    ):
+        raise BadInput("must be 24 or more bytes in base64; make one with: openssl rand -base64 32")
+    try:
+        return check_url(secret) if field in ("slack", "heartbeat") else secret
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+
+
+def _stored_config(guard: Guard) -> Config:
+    try:
+        return Settings(guard.environment["BUCKET"]).config
+    except ValidationError:  # a push is how a damaged one is mended
+        return Config()
+
+
+def _stored_parameters(stack: str) -> dict[str, str]:
+    """Those that a push made. Anything else under the stack's path is the owner's."""
+    root = f"/leaseguard/{stack}/"
+    ours = re.compile(rf"({'|'.join([*_FOLDERS.values(), _HOOKS])})/(accounts|alerts|hooks)\.[^/]+")
+    paginator = aws.client("ssm").get_paginator("get_parameters_by_path")
+    return {
+        parameter["Name"]: parameter["Value"]
+        for page in paginator.paginate(Path=root, Recursive=True, WithDecryption=True)
+        for parameter in page["Parameters"]
+        if ours.fullmatch(parameter["Name"].removeprefix(root))
+    }
+
+
+def _unused(parameters: dict[str, str], given: Config, stored: Config) -> list[str]:
+    """One that the owner's file refers to stays, or the same file could not be pushed again."""
+    used = {*secret_references(given).values(), *secret_references(stored).values()}
+    return sorted(name for name in parameters if f"ssm:{name}" not in used)
+
+
+def _changes(
+    old: Config, old_secrets: dict[str, str], new: Config, new_secrets: dict[str, str]
+) -> Iterator[Change]:
+    before, after = _settings(old), _settings(new)
+    for place in sorted(before.keys() | after.keys()):
+        was, now = (_shown(place, settings.get(place)) for settings in (before, after))
+        if place[-1] in _FOLDERS and was and now:
+            name = after[place].removeprefix("ssm:")
+            now = now if old_secrets.get(name) == new_secrets[name] else "(another secret)"
+        if was != now:
+            yield Change(".".join(place), was, now)
+
+
+def _shown(place: Place, value: object) -> str | None:
+    if value is None:
+        return None
+    return "(a secret)" if place[-1] in _FOLDERS else json.dumps(value)
+
+
+def _check_jobs(jobs: list[Job], old: Config, new: Config) -> None:
+    stranded = defaultdict(list)
+    for job in jobs:
+        for loss in _losses(job, old, new):
+            stranded[loss].append(job.id)
+    lines = [
+        f"\n  {loss}: {', '.join(ids[:20])}" + (f" and {len(ids) - 20} more" if ids[20:] else "")
+        for loss, ids in stranded.items()
+    ]
+    if lines:
+        raise Refused(
+            "nothing was stored, because unfinished jobs rely on what this config takes away; "
+            f"finish them first, or keep it{''.join(lines)}"
+        )
+
+
+def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
+    if job.hook in old.hooks and job.hook not in new.hooks:
+        yield f"hooks.{job.hook} is dropped"
+    before, after = old.accounts.get(job.account), new.accounts.get(job.account)
+    if before is None:
+        return
+    place = f"accounts.{job.account}"
+    needs_writes = job.cap_usd or job.max_runtime or job.snapshot_method or job.operation
+    if after is None:
+        yield f"{place} is dropped"
+    elif after.provider != before.provider:
+        yield f"{place} gets another provider"
+    elif _wallet(after) != _wallet(before):
+        yield f"{place} gets another owner"
+    elif needs_writes and before.can_write and not after.can_write:
+        yield f"{place} loses its way to write"
+    elif job.launch_digest and _can_launch(before) and not _can_launch(after):
+        yield f"{place} loses its way to launch"
+
+
+def _wallet(account: Account) -> tuple[str, str] | None:
+    return (account.chain_id, account.owner) if account.provider == "akash" else None
+
+
+def _can_launch(account: Account) -> bool:
+    return bool(account.write_key if account.provider == "runpod" else account.console_key)

@@ -1,0 +1,1 @@
+"""Findings and events, on their way to people and programs."""

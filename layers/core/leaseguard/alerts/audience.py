@@ -1,0 +1,52 @@
+"""Whether anybody would hear the guard."""
+
+from contextlib import suppress
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from leaseguard.alerts import slack
+from leaseguard.model.errors import Conflict
+from leaseguard.model.event import Audience
+from leaseguard.model.times import EPOCH, MINUTE, utcnow
+from leaseguard.runtime.guard import Guard, logger
+from leaseguard.services import alerts
+
+_CHECK_EVERY = 5 * MINUTE
+
+
+def stored(guard: Guard) -> Audience:
+    return guard.table.get(Audience) or Audience()
+
+
+def check_if_due(guard: Guard) -> Audience:
+    last = stored(guard)
+    is_due = utcnow() - (last.checked_at or EPOCH) >= _CHECK_EVERY
+    return check(guard, last) if is_due or not (last.has_alerts and last.has_alarms) else last
+
+
+def check(guard: Guard, last: Audience) -> Audience:
+    found = last.but(
+        checked_at=utcnow(),
+        has_alerts=has_subscriber(guard, "ALERTS_TOPIC", if_unknown=last.has_alerts),
+        has_alarms=has_subscriber(guard, "ALARMS_TOPIC", if_unknown=last.has_alarms),
+    )
+    has_slack = not found.has_alerts and slack.is_working(guard)
+    found = found.but(has_slack=has_slack)
+    with suppress(Conflict):  # Another run has just checked.
+        guard.table.save(found)
+    return found
+
+
+def can_send(guard: Guard, has_alerts: bool) -> bool:
+    """Slack's queue keeps a notice while Slack is down. SNS keeps none for an absent reader."""
+    return has_alerts or guard.config.alerts.slack is not None
+
+
+def has_subscriber(guard: Guard, topic: str, *, if_unknown: bool) -> bool:
+    """Of any kind, since owners add pagers. The guard's own queue for Slack is no reader."""
+    try:
+        found = alerts.subscriptions(guard.environment[topic])
+    except (ClientError, BotoCoreError) as error:
+        logger.warning("the subscribers cannot be listed", reason=str(error))
+        return if_unknown
+    return any(each.arn and each.endpoint != guard.environment["SLACK_QUEUE"] for each in found)

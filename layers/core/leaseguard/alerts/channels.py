@@ -1,0 +1,99 @@
+"""The ways out of the feed. Each keeps a cursor of its own, so a dead one delays no other."""
+
+from leaseguard.alerts import audience, feed
+from leaseguard.alerts.feed import public_event
+from leaseguard.alerts.rules import notices, webhooks
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.event import Cursor, FeedEntry
+from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.times import SECOND, utcnow
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard, logger
+from leaseguard.services import hooks
+from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
+
+WORK_FOR = 40 * SECOND  # then the next run goes on
+
+
+def is_behind(guard: Guard, cursor: Cursor) -> bool:
+    head = guard.table.get(Cursor, "feed")
+    return head is not None and head.number > cursor.number
+
+
+def people_have_news(guard: Guard, cursor: Cursor) -> bool:
+    return is_behind(guard, cursor) or bool(_due_digests(guard))
+
+
+def tell_people(guard: Guard, cursor: Cursor) -> None:
+    until = utcnow() + WORK_FOR
+    while utcnow() < until and (entries := _page(guard, cursor)) is not None:
+        cursor = _gather(guard, cursor, entries)
+    due = {f"{digest.account} {digest.kind}": digest for digest in _due_digests(guard)}
+    if due and audience.can_send(guard, audience.check(guard, audience.stored(guard)).has_alerts):
+        parallel.for_each(list(due), lambda name: _send(guard, due[name]), at_once=1)
+
+
+def webhook_has_news(guard: Guard, cursor: Cursor) -> bool:
+    is_resting = cursor.error and webhooks.is_resting(cursor, guard.settings.push, utcnow())
+    return not is_resting and is_behind(guard, cursor)
+
+
+def call_webhook(guard: Guard, cursor: Cursor) -> None:
+    """In order: it goes no further than the first event that is not taken."""
+    until, webhook = utcnow() + WORK_FOR, guard.config.alerts.webhook
+    well = webhooks.mended(cursor)
+    if webhook is None:  # one that is added later starts with the events from then on
+        guard.table.save(well.but(number=(guard.table.get(Cursor, "feed") or cursor).number))
+        return
+    while utcnow() < until and (entries := _page(guard, cursor)) is not None:
+        try:
+            for entry in entries:
+                if utcnow() >= until:
+                    break
+                data = public_event(entry).model_dump(mode="json")
+                secret = guard.settings.secret(webhook.secret)
+                hooks.send(webhook.url, secret, f"evt_{entry.number}", entry.event.type, data)
+                cursor = well.but(number=entry.number, revision=cursor.revision)
+            else:
+                cursor = cursor.but(number=_last(entries))
+        except RemoteError as error:
+            failed = webhooks.failed(cursor, error, guard.settings.push, utcnow())
+            guard.table.save(failed.but(is_gone=isinstance(error, hooks.Gone)))
+            return
+        cursor = guard.table.save(cursor)
+
+
+def _page(guard: Guard, cursor: Cursor) -> Loaded[FeedEntry] | None:
+    entries = feed.page(guard, cursor.number, MOST_RECORDS_A_COMMIT)
+    for number in entries.damaged:
+        logger.error("an event cannot be opened, and is passed over", number=number)
+    return entries if entries or entries.damaged else None
+
+
+def _last(entries: Loaded[FeedEntry]) -> int:
+    return max([*(entry.number for entry in entries), *map(int, entries.damaged)])
+
+
+def _gather(guard: Guard, cursor: Cursor, entries: Loaded[FeedEntry]) -> Cursor:
+    """Moves one page of the feed into the digests."""
+    digests: dict[tuple[str, str], Digest] = {}
+    for entry in entries:
+        if topic := notices.topic_of(entry.event):
+            digest = digests.get(topic) or guard.table.get(Digest, *topic)
+            digest = digest or Digest(account=topic[0], kind=topic[1])
+            digests[topic] = notices.absorb(digest, entry.event)
+    cursor = cursor.but(number=_last(entries))
+    guard.table.commit([*digests.values(), cursor])
+    return cursor.stored()
+
+
+def _due_digests(guard: Guard) -> list[Digest]:
+    return [digest for digest in guard.table.under(Digest) if notices.is_due(digest, utcnow())]
+
+
+def _send(guard: Guard, digest: Digest) -> None:
+    now = utcnow()  # before the read, so that all found by then was in the notice
+    findings = guard.table.under(Finding, digest.account, digest.kind)
+    if notice := notices.compose(digest, findings, utcnow()):
+        guard.tell(notice)
+    guard.table.save(notices.after_sending(digest, findings, now))

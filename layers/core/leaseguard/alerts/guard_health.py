@@ -1,0 +1,77 @@
+"""The guard's own health. What must work with all of it dead is in the template's alarms."""
+
+from contextlib import suppress
+
+from leaseguard.alerts import audience, reporting
+from leaseguard.alerts.rules import health
+from leaseguard.alerts.rules.findings import dropped
+from leaseguard.model.account import FRESH_FOR
+from leaseguard.model.config import STACK
+from leaseguard.model.errors import Conflict, RemoteError
+from leaseguard.model.event import Audience, Cursor, FeedEntry
+from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.times import SECOND, utcnow
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard, logger
+from leaseguard.services import outbound
+
+_LAG_WORTH_SENDING = 600  # seconds
+MEMORY = {"PassMemory": "PASS_MEMORY", "FunctionMemory": "FUNCTION_MEMORY"}
+
+
+def tick_stack(guard: Guard) -> None:
+    """Findings that concern no single account, and the note that the tick has run."""
+    now = utcnow()
+    cursors = {cursor.name: cursor for cursor in guard.table.under(Cursor)}
+    findings = [
+        health.hold_finding(guard.hold(), now),
+        health.unwatched(guard.config, now),
+        health.unheard(audience.stored(guard), now),
+        memory_finding(guard),
+        health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
+    ]
+    reporting.report(
+        guard, STACK, "tick_budgets", filter(None, findings), undecided=lambda _: False
+    )
+    digests = guard.table.under(Digest)
+    _forget_dropped_accounts(guard, digests)
+    # A metric is billed for each hour in which it is sent.
+    if (lag := _lag_seconds(guard, cursors, digests)) >= _LAG_WORTH_SENDING:
+        parallel.measure(guard, "ChannelLagSeconds", lag)
+
+
+def memory_finding(guard: Guard) -> Finding | None:
+    rentals = sum(guard.reading(account).rentals for account in guard.config.accounts)
+    given = {name: int(guard.environment[variable]) for name, variable in MEMORY.items()}
+    return health.low_memory(rentals, given, utcnow())
+
+
+def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
+    """No pass would resolve their findings, so people would be reminded of them for ever."""
+    reminding = {digest.account for digest in digests if digest.remind_at}
+    for account in reminding - {STACK, *guard.config.accounts}:
+        for batch in parallel.chunks(guard.table.under(Finding, account)):
+            with suppress(Conflict):
+                guard.table.commit(delete=[dropped(finding, utcnow()) for finding in batch])
+
+
+def _lag_seconds(guard: Guard, cursors: dict[str, Cursor], digests: list[Digest]) -> float:
+    """The age of the oldest event that a channel has yet to deliver, in the feed or a digest."""
+    slowest = min(cursors[name].number if name in cursors else 0 for name in ("people", "webhook"))
+    waiting = [entry.event.at for entry in guard.table.under(FeedEntry, after=slowest, limit=1)]
+    waiting += [digest.waiting_since for digest in digests if digest.waiting_since]
+    return (utcnow() - min(waiting)) / SECOND if waiting else 0
+
+
+def send_heartbeat(guard: Guard, listeners: Audience) -> None:
+    """Only while the three passes run and somebody hears, so that an outside monitor notices."""
+    if guard.config.alerts.heartbeat is None or not listeners.hears:
+        return
+    readings = [guard.reading(STACK, "tick_budgets")]
+    for account in guard.config.accounts:
+        readings += [guard.reading(account), guard.reading(account, "poll_escrow")]
+    if all(each.tried_at and utcnow() - each.tried_at <= FRESH_FOR for each in readings):
+        try:
+            outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))
+        except RemoteError as error:
+            logger.warning("the heartbeat was not taken", reason=str(error))

@@ -1,0 +1,36 @@
+"""Storing a pass's findings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from leaseguard.alerts.rules import findings
+from leaseguard.model.errors import Conflict
+from leaseguard.model.event import Record
+from leaseguard.model.finding import Finding, Pass
+from leaseguard.model.times import utcnow
+from leaseguard.runtime.guard import Guard, logger
+from leaseguard.runtime.parallel import chunks
+
+
+def report(
+    guard: Guard,
+    account: str,
+    owner: Pass,
+    true_now: Iterable[Finding],
+    *,
+    undecided: Callable[[Finding], bool],
+    overtaken: Callable[[Finding], bool] = lambda _: False,
+    unless_replaced: Sequence[Record] = (),
+) -> None:
+    """Brings this pass's stored findings in line with what is true now."""
+    stored = guard.table.under(Finding, account)
+    put, delete = findings.compare(owner, stored, true_now, utcnow(), undecided, overtaken)
+    # A conflict means that an overlapping pass has spoken, and the next one will again.
+    for batch in chunks(put):
+        with suppress(Conflict):
+            guard.table.commit(batch, unchanged=unless_replaced)
+    for batch in chunks(delete):
+        with suppress(Conflict):
+            guard.table.commit(delete=batch, unchanged=unless_replaced)
+    if put or delete:
+        logger.info("findings", account=account, owner=owner, put=len(put), resolved=len(delete))

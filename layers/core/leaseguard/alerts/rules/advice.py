@@ -1,0 +1,77 @@
+"""The remedies that several findings and events share, and the steps that all are made of.
+
+A step is built here so that it works in the state in which it is offered: with `--discard` where
+the call would be refused without, and after a raise where a limit leaves no room.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from leaseguard.model.config import Account
+from leaseguard.model.job import Job
+from leaseguard.model.launch import COLLECT_FOR
+from leaseguard.model.remedy import Remedy, Step
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import say_span
+
+
+def offer(purpose: str, *steps: Step, note: str = "") -> Remedy:
+    return Remedy(purpose=purpose, steps=steps, note=note)
+
+
+def run(do: str, *arguments: object, **fields: Any) -> Step:
+    flags = [f"--{flag}" for flag in ("discard", "accept") if fields.get(flag)]
+    return Step(do=do, command=" ".join(map(str, ("leaseguard", do, *arguments, *flags))), **fields)
+
+
+def on_job(do: str, job: Job, **fields: Any) -> Step:
+    return run(do, job.id, job=job.id, **fields)
+
+
+def on_rental(do: str, record: RentalRecord, *arguments: str, **fields: Any) -> Step:
+    return run(do, record.path, *arguments, account=record.account, rental=record.id, **fields)
+
+
+def elsewhere(command: str) -> Step:
+    """With a provider's own tool, or SAM."""
+    return Step(do="by_hand", command=command)
+
+
+def why(subject: Job | RentalRecord) -> Step:
+    return on_job("why", subject) if isinstance(subject, Job) else on_rental("why", subject)
+
+
+def bind(job_id: str, rental_id: str) -> Step:
+    return run("bind", job_id, "--rental", rental_id, job=job_id, rental=rental_id)
+
+
+def collect(job: Job) -> Remedy:
+    note = f"That starts it for {say_span(COLLECT_FOR)}."
+    return offer("To copy its output off", on_job("collect", job), note=note)
+
+
+def start_apart(job: Job, pod_id: str) -> Remedy:
+    """Started within its job, the pod would wake that, and be stopped at its limit."""
+    release = run("release", job.id, "--rental", pod_id, job=job.id, rental=pod_id)
+    return offer("To copy its output off", release, note="Then start it at RunPod.")
+
+
+def renew_key(account: Account) -> Remedy:
+    what = "write_key in RunPod's console" if account.provider == "runpod" else "console_key"
+    return offer(f"Make a new {what}, and run `leaseguard config push`.")
+
+
+def protect(purpose: str, record: RentalRecord) -> Remedy:
+    return offer(purpose, on_rental("protect", record, "--note", "ours"))
+
+
+def mint(amount: str, owner: str) -> Remedy:
+    """No command can do it all: how much AKT to burn depends on the price of the moment."""
+    return offer(
+        f"Mint {amount} or more of ACT in {owner}, from AKT of that worth: "
+        "see `akash tx bme mint-act --help`."
+    )
+
+
+def without_stack(remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
+    return tuple(each for each in remedies if all(step.do == "by_hand" for step in each.steps))

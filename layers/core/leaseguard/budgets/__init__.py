@@ -1,0 +1,1 @@
+"""What a job has spent and may spend, and what its limit would erase."""

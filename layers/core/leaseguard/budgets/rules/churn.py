@@ -1,0 +1,135 @@
+"""Rentals that come and go quickly, or keep coming past a limit, and how often to look then."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from decimal import Decimal
+from math import ceil
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import job_advice, limits, meters, ranges
+from leaseguard.model.config import FASTEST_LOOK, Account
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job, JobRental, Relaunches
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_time, seconds
+
+LOOK_FAST_FOR = 30 * MINUTE
+SHORT_LIFE = 11 * MINUTE
+_AROUND_A_STOP = 2 * MINUTE  # So that the first relaunch is seen as quickly as the later ones.
+_LOOK_FOR_RELAUNCHES = 8 * SECOND  # With a slow list and a slow close, each ends within 15 s.
+_LOOK_WHILE_UNSURE = (
+    6 * SECOND
+)  # Each run that ends between two looks adds their gap to the margin.
+_LOOP_IS_OVER_AFTER = 15 * MINUTE
+_RENTALS_A_FAST_LOOK = 2000  # Each look reads all their records, so a larger account gets fewer.
+_ENDING = ("cap", "runtime")
+
+
+def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
+    """The job with what these changes to its rentals say of its orchestrator."""
+    if job.cap_usd is None and job.max_runtime is None:
+        return job
+
+    were = {(line.id, line.started): line for line in before.billing}
+    are = {(line.id, line.started): line for line in job.billing}
+    if late := [
+        r for run, r in are.items() if run not in were and _is_late(job, before, r, clock, now)
+    ]:
+        return _count(job, len(late), meters.spent_usd(before, clock, now), now)
+
+    is_closing = before.operation is not None and before.operation.closing_since is not None
+    ended = (line for run, line in were.items() if run not in are)
+    is_short = any(now - (line.running_since or now) < SHORT_LIFE for line in ended)
+    was_unseen = len(job.new_charges) > len(before.new_charges) and were == are == {}
+    return _stamp(job, now) if (is_short or was_unseen) and not is_closing else job
+
+
+def note_attempt(job: Job, clock: Clock, now: datetime) -> Job:
+    """A quick retry may be of a pod that no read saw. One near its cap must be seen at once."""
+    if limits.is_nearly_spent(job, clock, now):
+        return job.but(churned_at=now)
+    return _stamp(job, now) if now - (job.attempt_at or job.created_at) < SHORT_LIFE else job
+
+
+def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetime) -> timedelta:
+    if not (busy := [job for job in jobs if needs_fast_looks(job, now)]):
+        return account.look_every
+    is_past_limit = any(job.state == "budget_exceeded" or is_looping(job, now) for job in busy)
+    every = _LOOK_FOR_RELAUNCHES if is_past_limit else FASTEST_LOOK
+    every = _LOOK_WHILE_UNSURE if any(map(_is_getting_unsure, busy)) else every
+    return min(account.look_every, every * max(ceil(rentals / _RENTALS_A_FAST_LOOK), 1))
+
+
+def _is_getting_unsure(job: Job) -> bool:
+    """Its cap holds only while its margin stays within what is taken on trust."""
+    width = sum((margin.width_usd for margin in job.margins.values()), ZERO)
+    return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 3 * width
+
+
+def needs_fast_looks(job: Job, now: datetime) -> bool:
+    if job.churned_at and now - job.churned_at < LOOK_FAST_FOR:
+        return True
+    if job.operation and job.operation.cause in _ENDING:
+        return abs(job.operation.due_at - now) < _AROUND_A_STOP
+    return job.state == "budget_exceeded" and now - job.state_since < _AROUND_A_STOP
+
+
+def is_looping(job: Job, now: datetime) -> bool:
+    return job.relaunches is not None and now - job.relaunches.last_at < _LOOP_IS_OVER_AFTER
+
+
+def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
+    loop = job.relaunches
+    if loop is None or loop.count < 2 or not is_looping(job, now):
+        return None
+
+    cost = max(meters.spent_usd(job, clock, now) - loop.spent_before_usd, ZERO)
+    hours = seconds(max(loop.last_at - loop.first_at, FASTEST_LOOK)) / seconds(HOUR)
+    key = (
+        "disable its API key in RunPod's console"
+        if job.provider == "runpod"
+        else "take its key away"
+    )
+    more = job_advice.raise_cap(job, ranges.most_usd(job, clock, now))
+    return Finding(
+        kind="relaunching",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        as_of=now,
+        summary=f"Something keeps launching rentals for job {job.id}, which is past its limit: "
+        f"{loop.count} in {say_span(loop.last_at - loop.first_at)}, from {say_time(loop.first_at)} "
+        f"on. The guard ends each, but cannot prevent the next. They have cost {say_usd(cost)}.",
+        remedies=(
+            advice.offer(
+                f"Stop the program that launches them, or {key}. Make it call /attempts before "
+                "each launch, and give up when that answers 409."
+            ),
+            advice.offer(
+                "If the job should run on",
+                job_advice.extend(job, now) if limits.has_room(job, clock, now) else more,
+            ),
+        ),
+        urgent=True,
+        usd_per_hour=cost * (loop.count - 1) / loop.count / hours,
+    )
+
+
+def _stamp(job: Job, now: datetime) -> Job:
+    """A chain dates each end itself, so only a pod's needs a quick look."""
+    return job.but(churned_at=now) if job.provider == "runpod" and job.cap_usd else job
+
+
+def _is_late(job: Job, before: Job, line: JobRental, clock: Clock, now: datetime) -> bool:
+    operation = before.operation
+    is_ending = operation and operation.cause in _ENDING and operation.closing_since
+    if not (before.state == "budget_exceeded" or is_ending or is_looping(before, now)):
+        return False
+    plan = limits.plan_for(job, line, clock, now)
+    return bool(plan and plan.acts_at and plan.acts_at <= now + FASTEST_LOOK and not job.collection)
+
+
+def _count(job: Job, rentals: int, spent_before: Decimal, now: datetime) -> Job:
+    loop = job.relaunches if is_looping(job, now) else None
+    loop = loop or Relaunches(count=0, first_at=now, last_at=now, spent_before_usd=spent_before)
+    return job.but(relaunches=loop.but(count=loop.count + rentals, last_at=now), churned_at=now)

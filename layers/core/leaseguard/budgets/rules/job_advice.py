@@ -1,0 +1,112 @@
+"""The remedies that depend on a job's limits, or on what an ending would erase."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+from math import ceil
+
+from leaseguard.alerts.rules import by_hand
+from leaseguard.alerts.rules.advice import collect, elsewhere, offer, on_job, run, why
+from leaseguard.budgets.rules import limits, ranges, stakes
+from leaseguard.budgets.rules.stakes import Holding
+from leaseguard.model.config import Account
+from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO, round_up
+from leaseguard.model.remedy import Remedy, Step
+from leaseguard.model.rental import Rental
+from leaseguard.model.times import HOUR, SECOND, Clock, format_duration
+from leaseguard.model.values import say_some
+from leaseguard.snapshots.rules import archives
+
+
+def raise_cap(job: Job, spent: Decimal) -> Step:
+    cap = job.cap_usd or ZERO
+    least = round_up(spent) if spent > cap else cap  # Rounded, so that it seldom changes.
+    usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job)))
+    return run("raise", job.id, usd, job=job.id, usd=usd)
+
+
+def extend(job: Job, now: datetime) -> Step:
+    ran = (
+        rental.earlier_seconds * SECOND + (now - (rental.running_since or now))
+        for rental in job.open_rentals
+        if job.runtime_of(rental)
+    )
+    runtime, longest = job.max_runtime or HOUR, max(ran, default=timedelta(0))
+    if longest > runtime * 1.25:
+        runtime = ceil(longest / HOUR) * HOUR
+    return run("extend", job.id, format_duration(runtime * 2), job=job.id, runtime=runtime * 2)
+
+
+def go_on(
+    job: Job, clock: Clock, now: datetime, *, can_write: bool = True, limit: str | None = None
+) -> Remedy:
+    """For a job at rest. `limit` is the one that has just ended it."""
+    if _waits_for_the_bill(job, clock, now):
+        # No cap should rest on a figure that the bill may yet take back.
+        return offer("To see how it can go on once RunPod's bill is in", why(job))
+    steps = []
+    if limit == "cap" or limits.is_nearly_spent(job, clock, now):
+        steps.append(raise_cap(job, ranges.most_usd(job, clock, now)))
+    if limit == "runtime" or limits.out_of_runtime(job):
+        steps.append(extend(job, now))
+    if can_write and job.stopped_pods:
+        return offer("To go on", *steps, on_job("resume", job))
+    if can_write and job.launch_digest:
+        empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
+        return offer("To go on with a new rental", *steps, on_job("resume", job), note=empty)
+    stopped = (each for each in job.rentals if each.state == "stopped")
+    if pods := say_some([each.id for each in stopped if each.id in job.last_running]):
+        if not steps:
+            return offer(f"To go on, start {pods} at RunPod.")
+        return offer("To go on", *steps, note=f"Then start {pods} at RunPod.")
+    return redeploy("To go on", job, *steps)
+
+
+def _waits_for_the_bill(job: Job, clock: Clock, now: datetime) -> bool:
+    unsure = ranges.margin(job, clock, now)
+    is_blind = unsure.width_usd - unsure.brief_usd > ranges.allowance_usd(job)
+    return is_blind and not limits.has_room(job, clock, now)
+
+
+def redeploy(purpose: str, job: Job, *first: Step) -> Remedy:
+    start = "is restored from the snapshot" if archives.saved_at(job) else _say_empty(job)
+    note = f"Deploy with the variables that it prints: the new rental {start}."
+    return offer(purpose, *first, on_job("attempt", job), note=note)
+
+
+def _say_empty(job: Job) -> str:
+    has_volume = any(rental.has_volume for rental in job.rentals)
+    return "starts empty" + ", but for a network volume that it mounts" * has_volume
+
+
+def give_up(job: Job, purpose: str = "To give it up") -> Remedy:
+    discard = bool(stakes.unsaved(job))
+    stake = stakes.of_job(job, job.open_rentals, "discard" if discard else "close")
+    finish = on_job("finish", job, discard=discard)
+    return offer(purpose, finish, note=stake.fate if stake.erases else "")
+
+
+def after_limit(job: Job, limit: str, clock: Clock, now: datetime) -> list[Remedy]:
+    output = [collect(job)] if job.stopped_pods else []
+    return [go_on(job, clock, now, limit=limit), *output, give_up(job)]
+
+
+def close(purpose: str, account: str, rental: Holding, job: Job | None) -> Remedy:
+    discard = stakes.close_takes_discard(rental, job)
+    stake = stakes.of([rental], "discard" if discard else "close")
+    step = run(
+        "close", f"{account}/{rental.id}", account=account, rental=rental.id, discard=discard
+    )
+    return offer(purpose, step, note=stake.fate if stake.erases else "")
+
+
+def close_by_hand(
+    purpose: str, name: str, account: Account, rental: Rental, discard: bool
+) -> Remedy:
+    if rental.cluster:  # No command, since it would end pods that nobody has asked to close.
+        erases = "which erases all of its pods"
+        return offer(f"{purpose}, delete cluster {rental.cluster} at RunPod, {erases}.")
+    stake = stakes.of([rental], "discard" if discard else "close")
+    step = elsewhere(by_hand.close(account, rental, keep_disk=rental.can_stop and not discard))
+    step = step.but(account=name, rental=rental.id, discard=discard)
+    return offer(purpose, step, note=stake.fate if stake.erases else "")

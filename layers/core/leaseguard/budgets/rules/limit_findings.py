@@ -1,0 +1,124 @@
+"""Findings about a job's limits. They need the table alone."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import churn, job_advice, limits, meters, ranges, stakes
+from leaseguard.model.account import Reading
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.money import say_usd
+from leaseguard.model.remedy import Step
+from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
+
+WARN_AT = Decimal("0.8")
+_PAGE_AHEAD = MINUTE
+_PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change nothing.
+
+
+def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
+    """A quick test that most jobs fail. Those that do have no timer or warning within `ahead`."""
+    if job.operation or job.collection or ((job.unreleased or job.hook_restore) and job.billing):
+        return True
+    ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
+    ahead += limits.time_to_close(len(job.rentals))
+    if job.relaunches and churn.is_looping(job, now):
+        return True
+
+    if (cap := job.limit_usd) is not None:
+        soon = ranges.most_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
+        if soon >= cap * WARN_AT:
+            return True
+    ends_at = limits.runtime_reached_at(job)
+    return bool(
+        ends_at
+        and job.max_runtime
+        and ends_at - now <= ahead + job.max_runtime * float(1 - WARN_AT)
+    )
+
+
+def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
+    if job.state not in ("running", "pausing") or limits.is_collecting(job):
+        return None
+    if churn.is_looping(job, now) and not limits.has_room(job, clock, now):
+        return None
+    if not (near := sorted(_near(job, clock, now), key=lambda limit: limit[0])):
+        return None
+    at, what, _ = near[0]
+    more = [step for *_, step in near]
+    finding = Finding(
+        kind="near_limit",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        as_of=now,
+        summary=f"Job {job.id} has used {WARN_AT:.0%} of its {what}.",
+        stake=stakes.at_limit(job, now, "runtime" if [s.do for s in more] == ["extend"] else "cap"),
+        remedies=(advice.offer("If it needs more", *more),),
+        runs_out_at=at,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+    )
+    if at > now or limits.at_limit(job) != "page":
+        return finding
+    return finding.but(
+        kind="over_limit",
+        summary=f"Job {job.id} is past its {what}. It is still running and funded, since ending "
+        "it would erase its files, and it has no snapshot method.",
+        stake=None,
+        remedies=(advice.offer("To allow it more", *more), job_advice.give_up(job, "To end it")),
+        urgent=True,
+        runs_out_at=None,
+        cost_usd=meters.spent_usd(job, clock, now),
+    )
+
+
+def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
+    """The guard ends nothing for money that may not have been spent, so a person must decide."""
+    if (cap := job.limit_usd) is None or job.state == "closing":
+        return None
+
+    clock, is_unread = reading.billing_clock, job.provider == "akash" and reading.error is not None
+    soon = meters.rate_usd(job) * clock.ticks_in(_PAGE_AHEAD)
+    if is_unread and job.billing:
+        most = meters.spent_usd(job, reading.clock, now)
+        why = "the chain cannot be read. If it has halted, it takes no rent"
+    elif ranges.is_wide(job, clock, now):
+        most = ranges.most_usd(job, clock, now)
+        why = "some of its runs ended unseen. The provider's bill will settle that, within hours"
+    else:
+        return None
+    if most + soon <= cap:
+        return None
+
+    remedies = [advice.offer("To see what is known of its spend", advice.on_job("job", job))]
+    if job.billing:
+        remedies.append(job_advice.give_up(job, "If it must not pass its cap"))
+    runs_on = " It runs on, since uncertain money ends no work." if job.billing else ""
+    return Finding(
+        kind="uncertain_spend",
+        account=job.account,
+        subject=f"job:{job.id}",
+        job=job.id,
+        as_of=now,
+        summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, and may be far from it: "
+        f"{why}.{runs_on}",
+        remedies=tuple(remedies),
+        urgent=bool(job.billing) or now - max(job.state_since, job.churned_at or EPOCH) < _PAGE_FOR,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+    )
+
+
+def _near(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, str, Step]]:
+    near = []
+    if job.cap_usd and (spent := ranges.counted_usd(job, clock, now)) >= job.cap_usd * WARN_AT:
+        at = limits.cap_reached_at(job, clock, now)
+        if at or spent >= job.cap_usd:
+            near.append(
+                (at or now, f"{say_usd(job.cap_usd)} cap", job_advice.raise_cap(job, spent))
+            )
+    ends_at = limits.runtime_reached_at(job)
+    if ends_at and job.max_runtime and ends_at - now <= job.max_runtime * float(1 - WARN_AT):
+        what = f"runtime of {format_duration(job.max_runtime)}"
+        near.append((ends_at, what, job_advice.extend(job, now)))
+    return near

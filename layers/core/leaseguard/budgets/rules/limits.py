@@ -1,0 +1,200 @@
+"""When a job reaches a limit, and when the guard must act so that it never passes it."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from leaseguard.budgets.rules import meters, ranges
+from leaseguard.model.errors import Refused
+from leaseguard.model.job import AtLimit, Job, JobRental
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.operation import Limit
+from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
+
+DEFAULT_BATCH_RUNTIME = 4 * HOUR
+
+# Time for a cold start and the call; on Akash also for a transaction to land.
+LEAD = {"runpod": 10 * SECOND, "akash": 40 * SECOND}
+# RunPod allows 180 calls a minute for everything. A chain takes 50 closes in some blocks.
+ONE_MORE_CLOSE = 0.5 * SECOND
+_TO_BE_SEEN = 15 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
+
+
+@dataclass(frozen=True)
+class Plan:
+    limit: Limit
+    limit_at: datetime  # when it is reached
+    pause_at: datetime | None  # when the snapshot starts, if there is a method
+    hard_at: datetime | None  # when closing starts regardless, unless the limit is soft
+    fund_until: datetime | None  # no top-up reaches past it
+
+    @property
+    def acts_at(self) -> datetime | None:
+        """None if the guard will only page."""
+        return self.pause_at or self.hard_at
+
+
+def at_limit(job: Job) -> AtLimit | None:
+    """None if it has no limit, or no read has shown a rental of it."""
+    seen = job.billing or [rental for rental in job.rentals if rental.kind not in (None, "volume")]
+    if not seen or (job.cap_usd is None and job.runtime is None):
+        return None
+    if job.snapshot_method:
+        return "pause"
+    if all(rental.can_stop for rental in job.billing or job.stopped_pods or seen[-1:]):
+        return "stop"
+    return "erase" if job.limit_wins else "page"
+
+
+def is_hard(job: Job) -> bool:
+    return job.limit_wins or at_limit(job) == "stop"
+
+
+def is_collecting(job: Job) -> bool:
+    """Any other rental brings the job's own limits back."""
+    pods = job.collection.pods if job.collection else ()
+    return bool(pods) and all(rental.id in pods for rental in job.billing)
+
+
+def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
+    """For the limit that comes first. None while no limit is being used up."""
+    reached = _reached(job, clock, now)
+    if not reached:
+        return None
+    limit_at, limit, whole = min(reached)
+    close_at = limit_at - LEAD[job.provider] - job.head_start - _time_to_close_all(job, limit, now)
+    hard = limit == "collect" or is_hard(job)
+    return Plan(
+        limit=limit,
+        limit_at=limit_at,
+        pause_at=close_at - _time_to_save(job, whole) if job.snapshot_method else None,
+        hard_at=close_at if hard else None,
+        fund_until=limit_at if hard else None,
+    )
+
+
+def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
+    """As it bears on one of its rentals."""
+    if job.max_runtime is None or len(job.billing) == 1:
+        return plan(job, clock, now)
+    untimed = (r if r.id == rental.id else r.but(running_since=None) for r in job.rentals)
+    return plan(job.but(rentals=tuple(untimed)), clock, now)
+
+
+def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
+    """The open rentals that this limit ends. A runtime ends only those that have reached it.
+
+    A job that is saved is paused as one, but for the rentals that its runtime does not cover.
+    """
+    first = runtime_reached_at(job)
+    if limit != "runtime" or first is None:
+        return list(job.open_rentals)
+    by = max(first, now) + MINUTE  # Pods that were launched together end together.
+    return [r for r in job.billing if (at := _runtime_ends_at(job, r)) and (is_saved or at <= by)]
+
+
+def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limit, timedelta]]:
+    """When each limit is reached, and all the time that it gives."""
+    if job.collection and job.billing and is_collecting(job):
+        return [(job.collection.until, "collect", job.collection.until - job.collection.since)]
+    reached: list[tuple[datetime, Limit, timedelta]] = []
+    if at := cap_reached_at(job, clock, now):
+        whole = clock.span_of((job.cap_usd or ZERO) / (meters.rate_usd(job) or 1))
+        reached.append((at, "cap", whole))
+    if (at := runtime_reached_at(job)) and job.max_runtime:
+        reached.append((at, "runtime", job.max_runtime))
+    return reached
+
+
+def time_to_close(rentals: int) -> timedelta:
+    """From the first close to the last."""
+    return max(rentals - 1, 0) * ONE_MORE_CLOSE
+
+
+def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
+    """Each rental must end within its runtime. For a cap, the early ones make up for the late."""
+    if len(job.rentals) == 1:
+        return timedelta(0)
+    if limit == "runtime":
+        return time_to_close(len(ended_by(job, limit, now)))
+    return time_to_close(sum(not each.missed_at for each in job.billing)) / 2
+
+
+def _time_to_save(job: Job, whole: timedelta) -> timedelta:
+    """Never over half of all the time that the limit gives, or the job would do no work."""
+    return min(job.snapshot_method.timeout, whole / 2) if job.snapshot_method else timedelta(0)
+
+
+def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
+    cap, rate = job.limit_usd, meters.rate_usd(job)
+    if cap is None or not job.billing:
+        return None
+    left = cap - ranges.counted_usd(job, clock, now)
+    if not rate:
+        return now if left <= 0 else None
+    at = now + clock.span_of(left / rate)
+    if job.kind == "service" and at >= next_month(now):
+        at = next_month(now) + clock.span_of(cap / rate)  # Its cap starts afresh.
+        return at if at < next_month(next_month(now)) else None
+    return at
+
+
+def runtime_reached_at(job: Job) -> datetime | None:
+    if job.max_runtime is None:
+        return None
+    return min(filter(None, (_runtime_ends_at(job, each) for each in job.billing)), default=None)
+
+
+def _runtime_ends_at(job: Job, rental: JobRental) -> datetime | None:
+    runtime, since = job.runtime_of(rental), rental.running_since
+    return since - rental.earlier_seconds * SECOND + runtime if runtime and since else None
+
+
+def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:
+    if job.limit_usd is None:
+        return None
+    return max(job.limit_usd - ranges.counted_usd(job, clock, now), ZERO)
+
+
+def least_room_usd(job: Job) -> Decimal:
+    """A new rental must be seen, saved and closed before it passes the cap."""
+    rate = job.last_rate_usd_per_hour / 3600
+    saving = _time_to_save(job, WALL_CLOCK.span_of((job.cap_usd or ZERO) / (rate or 1)))
+    return rate * seconds(_TO_BE_SEEN + LEAD[job.provider] + job.head_start + saving)
+
+
+def has_room(job: Job, clock: Clock, now: datetime) -> bool:
+    cap = job.limit_usd
+    return cap is None or cap - ranges.most_usd(job, clock, now) > least_room_usd(job)
+
+
+def is_nearly_spent(job: Job, clock: Clock, now: datetime) -> bool:
+    """Whether its cap would end a new rental within minutes."""
+    little = least_room_usd(job) + job.last_rate_usd_per_hour * seconds(2 * MINUTE) / 3600
+    return job.limit_usd is not None and job.limit_usd - ranges.most_usd(job, clock, now) <= little
+
+
+def check_room(job: Job, clock: Clock, now: datetime) -> None:
+    if has_room(job, clock, now):
+        return
+
+    most, cap = ranges.most_usd(job, clock, now), say_usd(job.cap_usd or ZERO)
+    if (unsure := ranges.margin(job, clock, now).width_usd) < Decimal("0.01"):
+        raise Refused(
+            f"job {job.id} has spent {say_usd(most)} of its {cap} cap; raise its cap first"
+        )
+    raise Refused(
+        f"job {job.id} has spent up to {say_usd(most)} of its {cap} cap, of which "
+        f"{say_usd(unsure)} is uncertain until the provider's bill is in; raise its cap first"
+        f"{', or wait some hours for the bill' if ranges.is_wide(job, clock, now) else ''}"
+    )
+
+
+def out_of_runtime(job: Job) -> list[JobRental]:
+    """Its stopped pods that have too little runtime left to be worth starting."""
+    least = LEAD[job.provider] * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
+    return [
+        pod
+        for pod in job.stopped_pods
+        if (runtime := job.runtime_of(pod)) and runtime - pod.earlier_seconds * SECOND < least
+    ]

@@ -1,0 +1,106 @@
+"""A job's spend as a range that holds the truth, and which end of it counts for what.
+
+Ending work counts the least, and a little of the rest. Admitting work destroys nothing, so it
+counts the most.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from leaseguard.budgets.rules import meters, runs
+from leaseguard.model.account import Reading
+from leaseguard.model.charge import EXACT, Margin
+from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.times import MINUTE, SECOND, Clock, month_of
+
+UNCERTAIN_SHARE = Decimal("0.05")  # No more of a cap than this is ever taken on trust.
+_JUST_BEGUN = 30 * SECOND
+_TIME_TO_CLOSE = 5 * MINUTE
+_WORTH_SAYING = Decimal("0.01")  # of the spend
+
+
+class Range(NamedTuple):
+    least_usd: Decimal
+    most_usd: Decimal | None  # None while a rental's price is unknown.
+
+
+def margin(job: Job, clock: Clock, now: datetime) -> Margin:
+    """Of `meters.spent_usd`, if every rental that is not shown ended or missing still runs."""
+    months = job.margins if job.kind == "batch" else [month_of(now)]
+    total = EXACT
+    for month in months if job.margins else ():
+        total = total.plus(job.margins.get(month, EXACT))
+
+    missing = [line for line in job.rentals if line.missed_at]
+    tick = clock.tick_at(now) if missing else ZERO
+    for line in missing:
+        likely = meters.runs_until(line, tick)
+        below, above = likely - max(line.seen_until or ZERO, line.since), tick - likely
+        total = total.plus(Margin(below_usd=line.rate_usd * below, above_usd=line.rate_usd * above))
+    return total
+
+
+def allowance_usd(job: Job) -> Decimal:
+    return (job.limit_usd or ZERO) * UNCERTAIN_SHARE
+
+
+def counted_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
+    """What its cap ends it for."""
+    spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
+    if unsure is EXACT:
+        return spent
+
+    trusted = allowance_usd(job)
+    if all(now - (line.running_since or now) < _JUST_BEGUN for line in job.billing):
+        # Nothing has done any work yet, so this is an admission that nobody asked for.
+        trusted = max(trusted, unsure.brief_usd if job.billing else ZERO)
+    return spent - unsure.below_usd + min(unsure.width_usd, trusted)
+
+
+def most_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
+    """What admission counts."""
+    return meters.spent_usd(job, clock, now) + margin(job, clock, now).above_usd
+
+
+def is_wide(job: Job, clock: Clock, now: datetime) -> bool:
+    """Whether more is uncertain than its cap takes on trust."""
+    return margin(job, clock, now).width_usd > allowance_usd(job)
+
+
+def of(job: Job, reading: Reading, now: datetime) -> Range:
+    """This also allows for all that may have happened since the last read."""
+    clock = reading.billing_clock
+    spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
+    least, most = spent - unsure.below_usd, spent + unsure.above_usd
+    opens, tick = meters.counts_from(job, clock, now), clock.tick_at(now)
+    # A chain may have gone on unseen. A tick that has begun may be billed whole.
+    latest = reading.clock.tick_at(now) + 1
+
+    for line in job.rentals if job.state != "finished" else ():
+        seen_until = reading.listed_until if line.seen_until is None else line.seen_until
+        sure = min(meters.paid_until(line, seen_until), tick)
+        if line.state == "billing" and not line.missed_at:
+            least -= line.rate_usd * max(tick - max(sure, line.since, opens), ZERO)
+            most += line.rate_usd * (latest - tick)
+        elif line.state in ("waiting", "idle"):  # It may have got a lease since.
+            most += max(line.funded_usd - line.prior_usd - line.banked_usd, ZERO)
+        elif line.state == "stopped":
+            most += (line.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
+
+    is_bounded = all(line.priced and line.state != "named" for line in job.rentals)
+    is_stale = now - (reading.read_at or now) > runs.BRIEF * SECOND
+    if is_stale and any(r.state in ("waiting", "idle") for r in job.rentals if r.funded_usd):
+        is_bounded = False  # It may have got a lease at any price, and more deposits.
+    if job.state == "finished" and job.launch_by and now < job.launch_by + _TIME_TO_CLOSE:
+        is_bounded = False  # It was finished in mid-resume, so a rental may yet start.
+    return Range(max(least, ZERO), most if is_bounded and not unsure.unpriced else None)
+
+
+def say(job: Job, clock: Clock, now: datetime) -> str:
+    """Such as "$12.50", or "between $4.00 and $40.00"."""
+    spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
+    if unsure.width_usd <= max(spent * _WORTH_SAYING, allowance_usd(job)):
+        return say_usd(spent)
+    return f"between {say_usd(spent - unsure.below_usd)} and {say_usd(spent + unsure.above_usd)}"

@@ -1,0 +1,39 @@
+"""When many jobs are due together, some must start earlier, or the last would pass their limits."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from leaseguard.budgets.rules import limits
+from leaseguard.model.job import Job
+from leaseguard.model.times import MINUTE, SECOND, Clock
+
+# A fresh read, a close and its confirmation are three calls, and RunPod allows 180 a minute for
+# everything. Ten Lambdas, all that a new AWS account has, get through about as many.
+ONE_CLOSE_EVERY = 1.2 * SECOND
+LOOK_AHEAD = 15 * MINUTE
+_WITHIN_THE_LEAD = 2 * SECOND
+
+
+def head_starts(jobs: Iterable[Job], clock: Clock, now: datetime) -> dict[str, timedelta]:
+    """For those that need more than they have, the one that must go first coming first.
+
+    The queue is laid out from its end, so each starts as late as those behind it allow.
+    """
+    due = []
+    for job in jobs:
+        plan = limits.plan(job, clock, now) if job.state == "running" else None
+        if plan and plan.hard_at and now < plan.hard_at + job.head_start < now + LOOK_AHEAD:
+            due.append((plan.hard_at + job.head_start, job.id, job))
+    needed, taken_from = {}, now + 2 * LOOK_AHEAD
+    for latest, _, job in sorted(due, key=lambda entry: entry[:2], reverse=True):
+        takes = ONE_CLOSE_EVERY + limits.time_to_close(len(job.billing))
+        taken_from = min(latest, taken_from - takes)
+        if latest - taken_from > job.head_start + _WITHIN_THE_LEAD:
+            needed[job.id] = latest - taken_from
+    return dict(reversed(needed.items()))
+
+
+def start_earlier(job: Job, head_start: timedelta | None) -> Job:
+    if head_start is None or job.state != "running" or head_start <= job.head_start:
+        return job
+    return job.but(head_start=head_start)

@@ -1,0 +1,206 @@
+"""What an ending keeps and erases. Every prompt, warning, notice and answer asks here.
+
+"Stopped" is said only where a disk is kept. Any other ending is "deleted" or "closed", and erases.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+from leaseguard.budgets.rules import limits
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.rental import Rental
+from leaseguard.model.stake import NOTHING_SAVED, Saved, Stake
+from leaseguard.model.values import say_some
+from leaseguard.snapshots.rules import archives, members
+
+Ending = Literal[
+    "close",  # The guard keeps each disk that it can.
+    "discard",  # The guard erases the disks too.
+    "no_credit",  # RunPod ends everything.
+    "past",  # It has ended, and its state shows how.
+]
+
+
+Shown = TypeVar("Shown", Rental, JobRental)
+
+
+class Holding(Protocol):
+    """A rental, as a provider shows it, as a job meters it, or as the API reports it."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def kind(self) -> str | None: ...
+    @property
+    def state(self) -> str | None: ...
+    @property
+    def has_disk(self) -> bool | None: ...
+    @property
+    def can_stop(self) -> bool: ...
+    @property
+    def has_volume(self) -> bool: ...
+
+
+class Fate(NamedTuple):
+    verb: Literal["stopped", "deleted", "closed", "left stopped", "at risk of deletion"]
+    erased: str = ""
+    kept: str = ""
+
+
+def of(rentals: Iterable[Holding], ending: Ending, saved: Saved = NOTHING_SAVED) -> Stake:
+    alike: dict[tuple[str, Fate], list[str]] = defaultdict(list)
+    for rental in rentals:
+        label = f'{rental.id} ("{rental.name}")' if rental.name else rental.id
+        alike[(rental.kind or "rental").replace("_", " "), fate(rental, ending)].append(label)
+    sentences = (_say(*kind, labels, ending == "past") for kind, labels in alike.items())
+    erases = any(each.erased for _, each in alike)
+    return Stake(fate=" ".join(sentences), erases=erases, saved=saved)
+
+
+def fate(rental: Holding, ending: Ending) -> Fate:
+    if rental.kind is None:
+        return Fate("closed", "any files on it")
+    if rental.kind == "volume":
+        return Fate("at risk of deletion" if ending == "no_credit" else "deleted", "all its files")
+    if rental.state == "waiting" or (rental.state == "idle" and ending != "past"):
+        return Fate("closed")
+    if rental.kind == "deployment":
+        storage = ", its persistent storage included" if rental.has_disk else ""
+        return Fate("closed", f"all its files{storage}")
+    return _fate_of_pod(rental, ending)
+
+
+def as_heard(rental: Shown, job: Job | None) -> Shown:
+    """A node may leave out a lease, but a deployment whose agent has reported surely has one."""
+    is_heard = job is not None and any(agent.rental == rental.id for agent in job.agents.values())
+    return rental.but(state="billing") if rental.state == "waiting" and is_heard else rental
+
+
+def when(condition: str, stake: Stake) -> Stake:
+    """For an ending that can still be prevented."""
+    return stake.but(fate=f"{condition}, {_lower(stake.fate)}")
+
+
+def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
+    """A job never closes a network volume."""
+    own = [as_heard(rental, job) for rental in rentals if rental.kind != "volume"]
+    return of(own, ending, archives.saved(job, {rental.id for rental in own}))
+
+
+def of_one(rental: Holding, ending: Ending, job: Job | None) -> Stake:
+    return of([rental], ending, archives.saved(job, [rental.id]))
+
+
+def of_loss(job: Job) -> Stake:
+    """What went with the rentals that it ran on last."""
+    last = (each for each in job.rentals if each.id in job.last_running)
+    return of_job(job, (each for each in last if each.id not in job.released), "past")
+
+
+def of_part(saved: Saved) -> Stake:
+    """Each group of a deployment has a lease of its own."""
+    fate = "That erased all the files of its services, their persistent storage included."
+    return Stake(fate=fate, erases=True, saved=saved)
+
+
+def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
+    """None if it has no limit. A runtime may end fewer of its rentals than a cap."""
+    if job.cap_usd is None and job.runtime is None:
+        return None
+    due = limits.ended_by(job, limit, now, is_saved=job.snapshot_method is not None)
+    rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
+    ends = of_job(job, (rental.but(state="billing") for rental in rentals), "close")
+    fate = _lower(ends.fate) if rentals else _ANY_RENTAL[job.provider]
+    if job.snapshot_method:
+        return ends.but(fate=_say_pause(job, fate, now), erases=True)
+    if job.limit_wins:
+        later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" else ""
+        return ends.but(fate=f"At its limit, {fate}{later}", erases=True)
+    if rentals and limits.at_limit(job) == "stop":
+        return ends.but(fate=f"At its limit, {fate}")
+    runs_on = "it keeps running and funded, and you are paged, since ending it would erase it."
+    if not rentals and job.provider == "runpod":
+        runs_on = f"{_STOPPED_POD}. On any other rental {runs_on}"
+    lever = "Give it a snapshot method, or set limit_wins to have it erased there."
+    return Stake(fate=f"At its limit, {runs_on} {lever}", erases=False)
+
+
+def unsaved(job: Job) -> list[JobRental]:
+    """The rentals whose state a finish would lose, so that it takes `discard`."""
+    closing = job.operation.closing if job.operation else ()
+    return [
+        rental
+        for rental in job.open_rentals
+        if as_heard(rental, job).state in ("billing", "named")
+        and rental.id not in closing
+        and (job.snapshot_method or (rental.has_disk and not rental.can_stop))
+    ]
+
+
+def close_takes_discard(rental: Holding, job: Job | None) -> bool:
+    """Whether closing it alone erases storage, or state that its job is meant to save."""
+    if rental.state == "stopped":
+        return bool(rental.has_disk)
+    holds_state = rental.has_disk or (job is not None and job.snapshot_method is not None)
+    return rental.state == "billing" and not rental.can_stop and holds_state
+
+
+UNSEEN_AT_FINISH = (
+    "A pod that has just been launched for it, and is not listed here, is ended too. That erases "
+    "all its files but those on a volume."
+)
+_STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
+_ANY_RENTAL = {
+    "akash": "its deployment will be closed, which erases all its files.",
+    "runpod": f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files.",
+}
+_LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
+
+
+def _say_pause(job: Job, fate: str, now: datetime) -> str:
+    saver = f"the guard saves {', '.join(job.paths)}" if job.paths else f"hook {job.hook} saves it"
+    otherwise = "it is ended unsaved" if job.limit_wins else "it keeps running, and you are paged"
+    gap = members.gap(job, now)
+    known = f" As things stand it would fail: {gap}." if gap else ""
+    return f"At its limit, {saver}. Then {fate} If the snapshot fails, {otherwise}.{known}"
+
+
+def _fate_of_pod(pod: Holding, ending: Ending) -> Fate:
+    volume = "its network volume" if pod.has_volume else ""
+    disks = " and ".join(filter(None, ["its volume disk" if pod.has_disk else "", volume]))
+    stops = {
+        "close": pod.can_stop,
+        "discard": False,
+        "no_credit": pod.has_volume,
+        "past": pod.state == "stopped",
+    }[ending]
+    if stops and pod.state == "stopped" and ending != "past":
+        return Fate("left stopped", kept=disks)
+    if stops and disks:
+        return Fate("stopped", "its container disk", disks)
+    if stops:
+        return Fate("closed", "all its files")
+    disk = ", its volume disk included" if pod.has_disk else ""
+    return Fate("deleted", f"all its {'other ' if volume else ''}files{disk}", volume)
+
+
+def _say(kind: str, fate: Fate, labels: Sequence[str], past: bool) -> str:
+    several = len(labels) > 1
+    is_to_be = ("were" if several else "was") if past else "will be"
+    keeps, erases = ("kept", "erased") if past else ("keeps", "erases")
+    effects = [
+        f"{verb} {what}" for verb, what in ((keeps, fate.kept), (erases, fate.erased)) if what
+    ]
+    effect = " and ".join(effects) or f"{erases} nothing"
+    if several:
+        effect = effect.replace("its ", "their ").replace("on it", "on them")
+    subject = f"{kind.capitalize()}{'s' * several} {say_some(labels, 20)}"
+    return f"{subject} {is_to_be} {fate.verb}, which {effect}."
+
+
+def _lower(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]

@@ -1,0 +1,127 @@
+"""What a pod is given at launch, and what its agent may do with it: all within its own job."""
+
+import hmac
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from urllib.parse import quote
+
+from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import agents, naming
+from leaseguard.jobs.rules.saving import restores
+from leaseguard.jobs.storage import change_job
+from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
+from leaseguard.model.errors import Conflict, Refused, RemoteError
+from leaseguard.model.job import MARKER, Job
+from leaseguard.model.money import format_usd
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import SECOND, WALL_CLOCK, Clock, utcnow
+from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
+from leaseguard.rentals import recording
+from leaseguard.runtime.guard import Guard
+from leaseguard.services.snapshot_store import MANIFEST
+from leaseguard.snapshots.rules import archives, saves
+
+_READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
+
+
+def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
+    """The token comes from `seed`, so a repeated call gets the same one and none is stored."""
+    purpose = f"{job.id} {job.created_at.isoformat()} {job.attempts}"
+    token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
+    with suppress(Conflict):  # a repeat
+        guard.table.save(PodToken(hash=token_hash(token), job=job.id))
+    env = {
+        MARKER: job.id,
+        "LEASEGUARD_API": guard.environment["API_URL"],
+        "LEASEGUARD_POD_TOKEN": token,
+    }
+    account = guard.config.account(job.account)
+    if account.provider == "runpod":
+        env["LEASEGUARD_RUNPOD_ENDPOINT"] = account.endpoint
+    # The pod may have no disk to keep, so on its own it ends only where the limit may erase it.
+    if account.provider == "runpod" and job.limit_wins:
+        if job.runtime:
+            env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
+        if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
+            env["LEASEGUARD_BUDGET_USD"] = format_usd(room)
+    if job.paths:
+        env["LEASEGUARD_PATHS"] = ":".join(map(quote, job.paths))
+    if job.paths and archives.sources(job):
+        env["LEASEGUARD_RESTORE"] = "1"
+    return env
+
+
+def report(guard: Guard, job_id: str, said: Report) -> Orders:
+    """Agents call this all day, so it reads nothing twice, and nothing that it does not need."""
+    hold, is_unseen, last_clock = cache(guard.hold), False, WALL_CLOCK
+
+    def is_held(job: Job, clock: Clock) -> bool:
+        return agents.hold_matters(job, said, clock, utcnow()) and hold().on
+
+    def hear(job: Job, clock: Clock, now: datetime) -> Job:
+        nonlocal is_unseen, last_clock
+        last_clock = clock
+        if said.rental in job.released:
+            return job
+        if job.state == "finished":
+            raise Refused(f"job {job.id} has finished")
+        is_unseen, held = agents.is_worth_a_read(job, said), is_held(job, clock)
+        return agents.hear(job, said, held, clock, now, came_used=_came_used(guard, job, said))
+
+    job = change_job(guard, job_id, hear)
+    if is_unseen:
+        job = _read_rental(guard, job, said.rental)
+    if said.rental in job.released:
+        return agents.STAND_DOWN
+
+    record = None if job.is_billing(said.rental) else _record_of(guard, job, said)
+    holder = recording.holder_of(guard, record, job) if record else None
+    is_taken = holder is not None and holder.state != "finished"
+    held = is_held(job, last_clock)
+    orders = agents.orders(job, said, held, last_clock, utcnow(), is_taken=is_taken)
+    if record and not is_taken and naming.lacked_the_mark(record, job):
+        orders = orders.but(deadline=agents.PUT_OFF)
+    if (restore := agents.restore(job, said, utcnow())) is None:
+        return orders
+    (snapshot, archive), store = restore.source, guard.snapshot_store
+    return orders.but(
+        restore=RestoreOrder(
+            id=restore.id,
+            paths=restore.paths,
+            empty=archive.empty,
+            mode=restore.mode,
+            url=store.download_url(job.id, snapshot.id, archive.member),
+            manifest_url=store.download_url(job.id, snapshot.id, archive.member, MANIFEST),
+            manifest_sha256=str(archive.manifest_sha256),
+        )
+    )
+
+
+def _record_of(guard: Guard, job: Job, said: Report) -> RentalRecord | None:
+    return guard.table.get(RentalRecord, job.account, said.rental)
+
+
+def _came_used(guard: Guard, job: Job, said: Report) -> bool:
+    """A pod is restored only once a read has shown it. A lease cannot wait until it is named."""
+    if job.provider != "akash" or said.key in job.agents or job.rental(said.rental):
+        return False
+    record, reading = _record_of(guard, job, said), guard.reading(job.account)
+    return restores.may_hold_other_work(record, reading, utcnow())
+
+
+def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:
+    """A pod's token can name any id, so only its job's mark or its owner's word binds it."""
+    with suppress(RemoteError):
+        view, records = recording.read(guard, job.account, job, [rental_id], _READ_SECONDS)
+        seen = view.rentals.get(rental_id)
+        if seen and records and job.id in (records[0].job, seen.marker):
+            return recording.observe(guard, job.account, job.id, [rental_id], view)[0] or job
+    return job
+
+
+def part_url(guard: Guard, job_id: str, attempt_id: str, asked: PartRequest) -> PartUrl:
+    job = change_job(guard, job_id, lambda job, *_: saves.grant_part(job, attempt_id, asked))
+    if (save := saves.wanted_from(job, asked)) is None:
+        raise Refused("this snapshot is no longer wanted")
+    return guard.snapshot_store.part_url(job.id, attempt_id, save, asked)

@@ -1,0 +1,261 @@
+"""The owner's calls about jobs."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Literal, TypeVar
+
+from leaseguard.budgets.rules import churn, estimates, overruns
+from leaseguard.budgets.tenants import load_tenant
+from leaseguard.jobs.rules import admission, binding, naming, requests, resumes, terms
+from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
+from leaseguard.model.config import Account
+from leaseguard.model.errors import BadInput, Refused, RemoteError
+from leaseguard.model.event import Record
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import MARKER, Amendment, Finish, Job, Naming, Registration
+from leaseguard.model.launch import Launch, ResumeRequest
+from leaseguard.model.quote import Quote
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import MINUTE, Clock, utcnow
+from leaseguard.policies.rules import controls
+from leaseguard.rentals import looks, recording
+from leaseguard.rentals.rules import updates
+from leaseguard.runtime.guard import Guard, until_committed
+
+T = TypeVar("T")
+
+
+def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
+    """The job, and whether this call made it."""
+    _check_launch(job_id, asked.launch)
+
+    view = _read_newcomers(guard, asked.account, asked.rentals)
+
+    def attempt() -> tuple[Job, bool]:
+        before, now = guard.table.get(Job, job_id), utcnow()
+        if before:
+            news = admission.news_in_repeat(before, asked)
+            return _save(guard, before, before, news, view, now), False
+        tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
+        quote = _load_quote(guard, asked.quote) if asked.quote else None
+        job = admission.admit(job_id, asked, guard.config, tenant, quote, now)
+        used = [quote.but(job=job_id)] if quote else []
+        return _save(guard, None, job, asked, view, now, used), True
+
+    job, is_new = until_committed(attempt)
+    until_committed(lambda: _note_first_job(guard, job.account))
+    # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
+    if asked.launch:
+        guard.snapshot_store.put_launch(job_id, asked.launch)
+    return job, is_new
+
+
+def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
+    _check_launch(job_id, asked.launch)
+    view = None
+    if asked.rentals or asked.ended or asked.release:
+        asked, view = _read_for(guard, load_job(guard, job_id), asked)
+
+    def attempt() -> Job:
+        before, now = load_job(guard, job_id), utcnow()
+        job, released = terms.amend(before, asked, guard.config, now), list[RentalRecord]()
+        if job.cap_usd != before.cap_usd and job.billing:
+            job = overruns.excuse(job, guard.clock(job.account), now)
+        for record in recording.load_records(guard, job.account, asked.release):
+            job, after = naming.release(job, record, guard.clock(job.account), now)
+            released += [] if after is record else [after]
+        if asked.preview:
+            return _name(guard, job, asked, view, now)[0]
+        return _save(guard, before, job, asked, view, now, released)
+
+    job = until_committed(attempt)
+    if asked.launch and not asked.preview:
+        guard.snapshot_store.put_launch(job_id, asked.launch)
+    return job
+
+
+def warnings(
+    guard: Guard, job: Job, named: Sequence[str], launch: Launch | None, *, is_launching: bool
+) -> tuple[str, ...]:
+    said = terms.warnings(job, is_launching=is_launching)
+    if job.cap_usd or job.runtime:
+        said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
+    if named:
+        said += naming.uncounted(job, recording.load_records(guard, job.account, named))
+    return (*said, *_bypasses(job, launch))
+
+
+def _bypasses(job: Job, launch: Launch | None) -> tuple[str, ...]:
+    """What in a launch would keep the job from being saved."""
+    if not (job.paths and launch and launch.akash):
+        return ()
+    from leaseguard.providers.akash import sdl
+
+    return tuple(
+        f"The `command` of service {name} takes the place of its image's entrypoint, so the agent "
+        "will not run, and nothing there is saved or restored. Begin it with: leaseguard-pod --"
+        for name in sdl.bypassing(launch.akash.sdl)[:20]
+    )
+
+
+def begin_attempt(guard: Guard, job_id: str) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        return requests.attempt(job, guard.config.account(job.account), clock, now)
+
+    before = load_job(guard, job_id)
+    with suppress(RemoteError):
+        _read_own(guard, before, [rental.id for rental in before.open_rentals])
+
+    job, now = change_job(guard, job_id, decide), utcnow()
+    if churn.needs_fast_looks(job, now) and not churn.needs_fast_looks(before, now - MINUTE):
+        looks.begin(guard, job.account, now)
+    return job
+
+
+def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], accept: bool) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account = guard.config.account(job.account)
+        after = requests.save_state(job, cause, accept, account, clock, now)
+        return _unless_held(guard, job, after) if cause == "pause" else after
+
+    return change_job(guard, job_id, decide)
+
+
+def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
+    return _start_again(guard, job_id, resumes.request, asked)
+
+
+def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
+    return _start_again(guard, job_id, resumes.collect, span)
+
+
+def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
+    stored = load_job(guard, job_id)
+    try:
+        _read_own(guard, stored, [rental.id for rental in stored.open_rentals])
+    except RemoteError as error:
+        if not asked.discard and (unread := requests.may_have_filled(stored)):
+            raise controls.unread(unread[0].id, error) from None
+
+    def attempt() -> Job:
+        before = load_job(guard, job_id)
+        clock, now = guard.clock(before.account), utcnow()
+        job, learned = requests.finish(before, asked, clock, now), []
+        sample = estimates.sample_of(before, asked, clock, now)
+        if sample and (baseline := load_baseline(guard, before)):
+            learned.append(estimates.learn(baseline, sample))
+        return save_job(guard, before, job, clock, now, learned)
+
+    return until_committed(attempt)
+
+
+def _start_again(
+    guard: Guard,
+    job_id: str,
+    rule: Callable[[Job, T, str, Account, Clock, datetime], Job],
+    asked: T,
+) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account = guard.config.account(job.account)
+        return _unless_held(guard, job, rule(job, asked, secrets.token_hex(8), account, clock, now))
+
+    return change_job(guard, job_id, decide)
+
+
+def _note_first_job(guard: Guard, account: str) -> None:
+    """Orphans are told from now on, even if the job is over before any pass has met it."""
+    if not (reading := guard.reading(account)).has_had_jobs:
+        guard.table.save(reading.but(has_had_jobs=True))
+
+
+def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:
+    """An owner calls just after ending a rental, so a read now dates that end."""
+    if ids and job.state not in ("closing", "finished"):
+        recording.refresh(guard, job.account, job, ids)
+
+
+def _read_newcomers(guard: Guard, account: str, ids: Sequence[str]) -> View | None:
+    """A pod may be gone before the next pass. If this read fails, that pass has to do."""
+    naming.check_rental_ids(tuple(ids), guard.config.account(account))
+    with suppress(RemoteError):
+        return recording.read(guard, account, None, ids)[0] if ids else None
+    return None
+
+
+def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View | None]:
+    """A pod that has ended before anybody named it is named now, so that its bill counts."""
+    own = [id_ for id_ in (*asked.ended, *asked.release) if job.rental(id_) and not asked.preview]
+    with suppress(RemoteError):
+        _read_own(guard, job, own)
+
+    new = [id_ for id_ in (*asked.rentals, *asked.ended) if not job.rental(id_)]
+    view = _read_newcomers(guard, job.account, new)
+    running = {id_ for id_, each in view.rentals.items() if each.state == "billing"} if view else ()
+    gone = (id_ for id_ in asked.ended if view and id_ in new and id_ not in running)
+    return asked.but(rentals=(*asked.rentals, *gone)), view
+
+
+def _check_launch(job_id: str, launch: Launch | None) -> None:
+    """A wrong one fails now, and not at the resume."""
+    if launch and launch.akash:
+        from leaseguard.providers.akash import sdl
+
+        sdl.prepare(launch.akash.sdl, job_id, {MARKER: job_id})
+
+
+def _unless_held(guard: Guard, before: Job, after: Job) -> Job:
+    if after is not before and guard.hold().on:
+        raise Refused("the hold is on; lift it with `leaseguard hold off` first")
+    return after
+
+
+def _load_quote(guard: Guard, quote_id: str) -> Quote:
+    if quote := guard.table.get(Quote, quote_id):
+        return quote
+    raise BadInput("quote: there is no such quote; give the id that POST /v1/quotes answered")
+
+
+def _save(
+    guard: Guard,
+    before: Job | None,
+    job: Job,
+    news: Naming,
+    view: View | None,
+    now: datetime,
+    also: Sequence[Record] = (),
+) -> Job:
+    job, records = _name(guard, job, news, view, now)
+    return save_job(guard, before, job, _clock(guard, job, view), now, [*records, *also])
+
+
+def _name(
+    guard: Guard, job: Job, news: Naming, view: View | None, now: datetime
+) -> tuple[Job, list[RentalRecord]]:
+    """The job with the rentals that the owner names or expects, and their records."""
+    account, clock = guard.config.account(job.account), _clock(guard, job, view)
+    naming.check_rental_ids(news.named, account)
+
+    records = []
+    for stored in recording.load_records(guard, job.account, news.named):
+        if stored.job != job.id:
+            record = _as_shown(stored, view, now)
+            holder = recording.holder_of(guard, record, job)
+            if not naming.is_spent(record, holder):
+                records.append(binding.bind(record, job, holder, "its owner's word", now))
+
+    job, records = naming.name(job, records, news, clock, now)
+    return naming.expect(job, news.expect, account, now), records
+
+
+def _as_shown(record: RentalRecord, view: View | None, now: datetime) -> RentalRecord:
+    """One that no read has ever shown gets its time to appear."""
+    if view is None or record.operation:
+        return record
+    is_gone = record.seen is not None and record.id in view.absent
+    return updates.fold(record, view, now) if is_gone or record.id in view.rentals else record
+
+
+def _clock(guard: Guard, job: Job, view: View | None) -> Clock:
+    return view.clock if view else guard.clock(job.account)

@@ -1,0 +1,1 @@
+"""The escrows, wallets, credit and keys that keep rentals paid for and closable."""

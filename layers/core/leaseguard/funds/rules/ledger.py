@@ -1,0 +1,78 @@
+"""The books of the stack's key: what is recorded when a transaction is stored, and when it ends."""
+
+from collections.abc import Collection
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.alerts.rules import advice
+from leaseguard.model.event import Event
+from leaseguard.model.money import UACT, Money
+from leaseguard.model.transaction import GAS_MARGIN, Intent, Ledger, Outcome, Signer, Transaction
+
+_AFTER_A_FAILED_DEPOSIT = (
+    advice.offer("The guard will try again."),
+    advice.offer("To check its grants", advice.run("akash grants")),
+)
+
+
+def gas_margin(signer: Signer) -> Decimal:
+    return GAS_MARGIN * Decimal("1.6") ** min(signer.gas_shortfalls, 3)
+
+
+def submit(signer: Signer, transaction: Transaction, now: datetime) -> Signer:
+    events = [_event(each, transaction, "sent", "was signed", now) for each in transaction.intents]
+    return signer.but(pending=transaction, unsaved=tuple(events))
+
+
+def reserve(ledger: Ledger, transaction: Transaction, now: datetime) -> Ledger:
+    uact = ledger.uact_on(now.date()) + sum(intent.uact for intent in transaction.intents)
+    return ledger.but(day=now.date(), uact=uact, in_flight=True)
+
+
+def conclude(
+    signer: Signer,
+    ledger: Ledger,
+    transaction: Transaction,
+    outcome: Outcome,
+    took_effect: Collection[str],
+    now: datetime,
+) -> tuple[Signer, Ledger]:
+    """`took_effect` holds the dseqs on which the chain shows the result."""
+    events = []
+    for intent in transaction.intents:
+        if intent.dseq in took_effect:
+            event = _event(intent, transaction, "confirmed", "is on the chain", now)
+        else:
+            how = f"failed: {outcome.error or 'the chain does not show its effect'}"
+            event = _event(intent, transaction, "failed", how, now)
+            if intent.uact:  # a close that fails is tried again, and becomes `close_failing`
+                event = event.but(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
+        events.append(event.but(evidence=event.evidence | {"height": outcome.height}))
+    signer = signer.but(
+        pending=None,
+        settled_height=outcome.height,
+        gas_shortfalls=(signer.gas_shortfalls + outcome.is_out_of_gas) * bool(outcome.error),
+        unsaved=tuple(events),
+    )
+    uact = sum(intent.uact for intent in transaction.intents)
+    if not uact:
+        return signer, ledger
+    given_back = uact if outcome.result in ("failed", "expired") else 0
+    return signer, ledger.but(
+        uact=max(ledger.uact - given_back, 0), in_flight=False, settled_height=outcome.height
+    )
+
+
+def _event(intent: Intent, transaction: Transaction, what: str, how: str, now: datetime) -> Event:
+    money = Money(amount=Decimal(intent.uact), denom=UACT)
+    subject = f"A deposit of {money} into" if intent.uact else "The close of"
+    return Event(
+        type=f"{'deposit' if intent.uact else 'close'}.{what}",
+        at=now,
+        account=transaction.account,
+        job=intent.job,
+        rental=intent.dseq,
+        message=f"{subject} deployment {intent.dseq} {how}.",
+        evidence={"transaction": transaction.hash}
+        | ({"amount": money.model_dump(mode="json")} if intent.uact else {}),
+    )

@@ -1,0 +1,301 @@
+"""Which escrows get how much. All amounts are uact."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from decimal import Decimal
+from math import ceil, floor
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import lifecycle
+from leaseguard.model.account import Known
+from leaseguard.model.config import AkashAccount, TopUp
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up, say_usd
+from leaseguard.model.rental import Rental, RentalRecord, View
+from leaseguard.model.times import DAY, MINUTE, Clock
+from leaseguard.model.transaction import Grants, Intent
+from leaseguard.rentals.rules import updates
+from leaseguard.rentals.rules.drift import Drift
+
+LEAST_DAILY_LIMIT_USD = Decimal(100)
+_DAYS_OF_RENT = 3
+_DAYS_FORESEEN = 3650
+WORTH_THE_GAS = 10 * MINUTE  # when money is short, a smaller share is not sent
+
+
+@dataclass(frozen=True)
+class Need:
+    dseq: str
+    job: str | None
+    rate: Decimal  # for each block
+    remaining: Decimal  # negative in arrears
+    funded: Decimal
+    wanted: int
+
+    def share(self, blocks: Decimal) -> int:
+        """What brings its runway up to so many blocks."""
+        return min(max(floor(self.rate * blocks - self.remaining), 0), self.wanted)
+
+
+@dataclass(frozen=True)
+class Means:
+    """What may be spent now, by each of the three things that bound it."""
+
+    wallet: int
+    today: int
+    grant: int | None
+
+    @property
+    def total(self) -> int:
+        return max(min(n for n in (self.wallet, self.today, self.grant) if n is not None), 0)
+
+
+@dataclass(frozen=True)
+class Escrow:
+    """One that the guard keeps funded."""
+
+    rental: Rental
+    job: Job | None
+    rate: Decimal  # for each block
+    remaining: Decimal  # negative in arrears
+
+
+def daily_rent(escrows: Iterable[Escrow], clock: Clock) -> Decimal:
+    return sum((escrow.rate for escrow in escrows), ZERO) * clock.ticks_in(DAY)
+
+
+def daily_limit(rule: TopUp, rent: Decimal) -> int:
+    """The default guards against a runaway, and never against paying the rent."""
+    if rule.daily_limit_usd is not None:
+        return floor(rule.daily_limit_usd / MICRO)
+    return floor(max(LEAST_DAILY_LIMIT_USD / MICRO, _DAYS_OF_RENT * rent))
+
+
+def means(rule: TopUp, wallet_usd: Decimal, left_today: int, grants: Grants) -> Means:
+    return Means(
+        wallet=floor((wallet_usd - rule.reserve_usd) / MICRO),
+        today=left_today,
+        grant=grants.deposit.left if grants.deposit else 0,
+    )
+
+
+def funded(account: AkashAccount, known: Known, view: View, now: datetime) -> list[Escrow]:
+    """The escrows that are claimed and billing."""
+    drift, found = Drift(account, known, view.clock, now), []
+
+    for rental in view.rentals.values():
+        meter, record = rental.meter, _record(known, rental, now)
+        if rental.state != "billing" or meter.denom != UACT or not (meter.rate and meter.funded):
+            continue
+        # A job that cannot be opened claims its rental, but its limit is unknown.
+        if not (record.operation or record.job in known.damaged) and drift.is_claimed(record):
+            remaining = meter.funded - meter.owed_at(view.tick)
+            found.append(Escrow(rental, known.job_of(rental.id), meter.rate, remaining))
+    return found
+
+
+def needs(
+    rule: TopUp, escrows: Iterable[Escrow], known: Known, view: View, now: datetime
+) -> list[Need]:
+    """Those that are under `below`, the emptiest first."""
+    below, to, found = view.clock.ticks_in(rule.below), view.clock.ticks_in(rule.to), []
+
+    for escrow in (each for each in escrows if each.remaining < each.rate * below):
+        rental, job = escrow.rental, escrow.job
+        is_loose = not (job or _record(known, rental, now).released_from)
+        if is_loose and _awaits_binding(rental, known):
+            continue
+
+        wanted = ceil(escrow.rate * to - escrow.remaining)
+        if job and (allowed := _allowed_by(job, rental, known, view, now)) is not None:
+            wanted = min(wanted, allowed)
+        if wanted > 0:
+            paid_in = rental.meter.funded or ZERO
+            found.append(
+                Need(
+                    rental.id,
+                    job.id if job else None,
+                    escrow.rate,
+                    escrow.remaining,
+                    paid_in,
+                    wanted,
+                )
+            )
+    return sorted(found, key=lambda need: need.remaining / need.rate)
+
+
+def low_limit(
+    name: str, rule: TopUp, escrows: Sequence[Escrow], left_today: int, clock: Clock, now: datetime
+) -> Finding | None:
+    """A daily limit under the daily rent lets every lease run dry, all in the same hour."""
+    lasting = [escrow for escrow in escrows if not _ends_soon(escrow, clock, now)]
+    rent = daily_rent(lasting, clock)
+    if (limit := daily_limit(rule, rent)) >= rent:
+        return None
+
+    enough = say_rounded_up(rent * _DAYS_OF_RENT, UACT)
+    return Finding(
+        kind="shortfall",
+        account=name,
+        subject="daily_limit",
+        as_of=now,
+        summary=f"The daily limit for top-ups on {name} is {say_usd(limit * MICRO)}, and the "
+        f"{len(lasting)} leases that they fund cost {say_rounded_up(rent, UACT)} a day. Those will "
+        "run dry together, which closes them and erases all their files.",
+        remedies=(
+            advice.offer(
+                f"Remove daily_limit_usd or raise it to {enough}, and run `leaseguard config push`."
+            ),
+        ),
+        urgent=True,
+        runs_out_at=_dry_at(rule, lasting, limit, max(left_today, 0), clock, now),
+    )
+
+
+def _ends_soon(escrow: Escrow, clock: Clock, now: datetime) -> bool:
+    """Whether a hard limit ends it within what its escrow holds."""
+    plan = limits.plan(escrow.job, clock, now) if escrow.job else None
+    return bool(
+        plan
+        and plan.hard_at
+        and plan.hard_at <= now + clock.span_of(escrow.remaining / escrow.rate)
+    )
+
+
+def _dry_at(
+    rule: TopUp, escrows: Sequence[Escrow], limit: int, left_today: int, clock: Clock, now: datetime
+) -> datetime | None:
+    """The first time at which they need more than each day's limit has given since one ran low."""
+    first_need = (
+        now + clock.span_of(min(each.remaining / each.rate for each in escrows)) - rule.below
+    )
+    midnight = datetime.combine(max(first_need, now).date(), time(), UTC)
+    given = Decimal(left_today if midnight <= now else limit)
+
+    # Each escrow adds its rent to what they lack together, from the time at which it is empty.
+    waiting = sorted(escrows, key=lambda each: each.remaining / each.rate, reverse=True)
+    rate = held = ZERO
+    for _ in range(_DAYS_FORESEEN):
+        midnight += DAY
+        while waiting and (
+            not rate or waiting[-1].remaining / waiting[-1].rate < (given + held) / rate
+        ):
+            rate, held = rate + waiting[-1].rate, held + waiting.pop().remaining
+        if (at := now + clock.span_of((given + held) / rate)) < midnight:
+            return at
+        given += limit
+    return None
+
+
+def _awaits_binding(rental: Rental, known: Known) -> bool:
+    """Its job's limit applies only once a pass has bound it, a minute later at most."""
+    marked = known.jobs.get(rental.marker or "")
+    expecting = (job for job in known.jobs.values() if job.expected and job.state == "admitted")
+    return marked is not None or any(
+        job.expected and job.expected.manifest_hash == rental.manifest_hash
+        for job in expecting
+        if job.cap_usd or job.max_runtime
+    )
+
+
+def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetime) -> int | None:
+    """Never past a hard limit, so that the escrow ends the job even with the guard dead."""
+    stored = [known.rentals[each.id] for each in job.open_rentals if each.id in known.rentals]
+    seen = [updates.fold(record, view, now) for record in stored if record.id in view.rentals]
+    job = lifecycle.observe(job, seen, view.clock, now)  # reconcile_leases may not have yet
+    if job.state == "closing" or job.rental(rental.id) is None:
+        return 0
+    plan = limits.plan(job, view.clock, now)
+    if plan is None or plan.fund_until is None:
+        return None
+    meter = rental.meter
+    allowed = meter.owed_at(view.clock.tick_at(plan.fund_until)) - (meter.funded or ZERO)
+    # What its other escrows already hold counts against the cap as well.
+    if job.kind == "batch" and (room := limits.room_usd(job, view.clock, now)) is not None:
+        escrows = (view.rentals[each.id].meter for each in job.billing if each.id in view.rentals)
+        held = [each.remaining_at(view.clock.tick_at(now)) for each in escrows]
+        spare = room / MICRO - sum((money.amount for money in held if money), ZERO)
+        allowed = min(allowed, spare * meter.rate / _rate(job, view) if meter.rate else ZERO)
+    return floor(allowed) if allowed >= (meter.rate or ZERO) else 0
+
+
+def _rate(job: Job, view: View) -> Decimal:
+    rentals = (view.rentals[each.id] for each in job.billing if each.id in view.rentals)
+    return sum((rental.meter.rate or ZERO for rental in rentals), ZERO)
+
+
+def share_out(wanting: list[Need], budget: int, view: View) -> list[Intent]:
+    """When money is short, all get the same runway, so a costly lease starves no cheap one."""
+    enough = max(((need.remaining + need.wanted + 1) / need.rate for need in wanting), default=ZERO)
+    level = enough
+    if sum(need.wanted for need in wanting) > budget:
+        level, too_high = ZERO, enough
+        for _ in range(48):
+            middle = (level + too_high) / 2
+            if sum(need.share(middle) for need in wanting) <= budget:
+                level = middle
+            else:
+                too_high = middle
+    intents = []
+    for need in wanting:
+        uact = need.share(level)
+        least = min(need.wanted, ceil(need.rate * view.clock.ticks_in(WORTH_THE_GAS)))
+        # A deposit that only pays arrears rescues nothing.
+        if least <= uact <= budget and need.remaining + uact > 0:
+            intents.append(
+                Intent(dseq=need.dseq, job=need.job, uact=uact, funded_before=need.funded)
+            )
+            budget -= uact
+    return intents
+
+
+def shortfall(
+    name: str, owner: str, wanting: list[Need], have: Means, now: datetime
+) -> Finding | None:
+    wanted = sum(need.wanted for need in wanting)
+    if wanted <= have.total:
+        return None
+
+    def lacking(available: int) -> str:
+        return say_rounded_up(Decimal(wanted - available), UACT)
+
+    remedies = []
+    if have.wallet < wanted:
+        remedies.append(advice.mint(lacking(have.wallet), owner))
+    if have.today < wanted:
+        more = f"Allow {lacking(have.today)} more a day with daily_limit_usd"
+        remedies.append(advice.offer(f"{more}, and run `leaseguard config push`."))
+    if have.grant is not None and have.grant < wanted:
+        grant = f"For the command that grants {lacking(have.grant)} more"
+        remedies.append(advice.offer(grant, advice.run("akash grants")))
+    return Finding(
+        kind="shortfall",
+        account=name,
+        subject="top_up",
+        as_of=now,
+        summary=f"The guard may not spend enough to fill {len(wanting)} low escrows of {name}.",
+        remedies=tuple(remedies),
+    )
+
+
+def refusal(name: str, dseq: str | None, why: str, now: datetime) -> Finding:
+    return Finding(
+        kind="top_up_failing",
+        account=name,
+        subject=dseq or "account",
+        rental=dseq,
+        as_of=now,
+        summary=f"{f'Deployment {dseq}' if dseq else name} cannot be topped up: {why}.",
+        remedies=(
+            advice.offer("Deposit by hand meanwhile."),
+            advice.offer("To check the guard's grants", advice.run("akash grants")),
+        ),
+    )
+
+
+def _record(known: Known, rental: Rental, now: datetime) -> RentalRecord:
+    stored = known.rentals.get(rental.id)
+    return stored or RentalRecord(account=known.account, id=rental.id, known_since=now)

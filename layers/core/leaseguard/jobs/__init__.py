@@ -1,0 +1,1 @@
+"""One job, from its admission to its finish."""

@@ -1,0 +1,104 @@
+"""Layer 1: whether a job may start at all."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.budgets.rules import estimates, limits, tenants
+from leaseguard.jobs.rules import requests, terms
+from leaseguard.model.config import Config
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.job import Job, Naming, Registration
+from leaseguard.model.quote import Quote
+from leaseguard.model.tenant import Tenant
+from leaseguard.model.times import format_duration, say_span, say_time
+
+
+def admit(
+    job_id: str,
+    asked: Registration,
+    config: Config,
+    tenant: Tenant | None,
+    quote: Quote | None,
+    now: datetime,
+) -> Job:
+    account, batch = config.account(asked.account), asked.kind == "batch"
+    is_default = batch and asked.max_runtime is None and not (asked.by_hand and asked.rentals)
+    runtime = limits.DEFAULT_BATCH_RUNTIME if is_default else asked.max_runtime
+    if tenant and tenant.terms.require_quote and quote is None:
+        raise Refused(f"quote: tenant {tenant.id} requires one; get it from POST /v1/quotes")
+    job = Job(
+        id=job_id,
+        account=asked.account,
+        provider=account.provider,
+        kind=asked.kind,
+        tenant=asked.tenant,
+        registration=asked.but(launch=None),
+        launch_digest=asked.launch.digest if asked.launch else None,
+        registered_launch=asked.launch.digest if asked.launch else None,
+        snapshot_method=asked.snapshot,
+        labels=asked.labels or {},
+        created_at=now,
+        state_since=now,
+        launch_by=now + account.orphan_after,
+        cap_usd=asked.cap_usd,
+        max_runtime=None if runtime == "none" else runtime,
+        runtime_is_default=is_default,
+        limit_wins=batch if asked.limit_wins is None else asked.limit_wins,
+    )
+    if quote:
+        job = job.but(cap_usd=_confirm(quote, job, tenant, now), estimate=quote.estimate)
+    if job.cap_usd is None and batch:
+        raise BadInput('cap_usd: a batch needs a cap or a quote; add one, such as "50.00"')
+    terms.check(job, asked.launch, config)
+    message = f"Job {job_id} was admitted as a {job.kind}, with {terms.say(job, now)}"
+    return job.telling(
+        "admitted", now, message, tenant=job.tenant, quote=asked.quote, **terms.evidence(job)
+    )
+
+
+def news_in_repeat(job: Job, asked: Registration) -> Naming:
+    """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
+    requests.check_unfinished(job)  # or a pod that is given its pod_env would have no limit
+    first = job.registration
+    differing = [
+        field
+        for field in Registration.model_fields
+        if field not in (*Naming.model_fields, "launch")
+        and getattr(asked, field) != getattr(first, field)
+    ]
+    if (asked.launch.digest if asked.launch else None) != job.registered_launch:
+        differing.append("launch")
+    if differing:
+        raise Refused(
+            f"{', '.join(differing)}: job {job.id} was registered with other values; "
+            "use PATCH to change it, or a new id for a new job"
+        )
+    return Naming(
+        by_hand=asked.by_hand,
+        discard=asked.discard,
+        rentals=tuple(id_ for id_ in asked.rentals if id_ not in first.rentals),
+        expect=asked.expect if asked.expect != first.expect and not job.rentals else None,
+    )
+
+
+def _confirm(quote: Quote, job: Job, tenant: Tenant | None, now: datetime) -> Decimal:
+    """The job's cap."""
+    if quote.job:
+        raise Refused(f"quote: job {quote.job} has used it already; get a new one")
+    if now > quote.expires_at:
+        raise Refused(f"quote: it expired at {say_time(quote.expires_at)}; get a new one")
+    if quote.asked.account != job.account or quote.asked.tenant not in (None, job.tenant):
+        raise Refused("quote: it was made for another account or tenant; get one for this job")
+    takes = estimates.duration(quote.estimate)
+    if job.max_runtime and takes > job.max_runtime:
+        raise Refused(
+            f"max_runtime: the job is estimated to take {say_span(takes)}, and may run for only "
+            f"{format_duration(job.max_runtime)}; allow it longer, or use more pods"
+        )
+    cap = estimates.default_cap_usd(quote.estimate)
+    if tenant:
+        tenants.check_fits(
+            tenant, estimates.estimate_usd(quote.estimate), "quote: the estimate is", now
+        )
+        cap = min(cap, tenants.left_usd(tenant, now))
+    return job.cap_usd or cap

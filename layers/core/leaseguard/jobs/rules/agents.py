@@ -1,0 +1,241 @@
+"""What an agent's report does to its job, and the orders that it gets back."""
+
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import resumes
+from leaseguard.jobs.rules.saving import restores, snapshots
+from leaseguard.model.agent import AgentSeen, Deadline, Orders, Report, SnapshotOrder
+from leaseguard.model.job import Job
+from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.snapshots.rules import members, saves
+from leaseguard.snapshots.rules.archives import Source
+
+AFTER_THE_GUARD = 20 * SECOND  # the agent acts this long past a limit, so only if the guard did not
+UNDER_HOLD = 15 * MINUTE  # a hold puts the deadline off, for as long as the guard keeps saying so
+NOTE_LIFE_EVERY = 10 * MINUTE
+_AGENTS_KEPT = 100
+_BUSY = SECOND
+
+# A released rental is no longer the job's, so nothing that it was told may stand.
+STAND_DOWN = Orders(
+    interval_seconds=3600,
+    deadline=Deadline(in_seconds=None, ending="stop"),
+    hold=False,
+    snapshot=None,
+)
+
+
+# The limits in an old pod's new variables would end it at once, so they wait for the next pass.
+PUT_OFF = Deadline(in_seconds=UNDER_HOLD.total_seconds(), ending="stop")
+
+
+class Restore(NamedTuple):
+    id: str
+    source: Source
+    mode: Literal["replace", "fill"]
+    paths: tuple[str, ...]
+
+
+def hear(
+    job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, came_used: bool = False
+) -> Job:
+    before = job.agents.get(report.key)
+    job = job.with_agent(before or _first_heard(job, report, now).but(came_used=came_used))
+    if job.paths:
+        job = _hear_member(job, report, before, clock, now)
+    elif job.provider == "runpod" and report.boot != job.agents[report.key].boot:
+        job = job.with_agent(job.agents[report.key].but(boot=report.boot, boot_since=now))
+    deadline = _deadline_at(job, report.rental, held, clock, now)
+    if report.phase == "ending" and not job.is_billing(report.rental):
+        deadline = now  # it gets no word, so it will act
+    seen = job.agents[report.key].but(
+        heard_at=now, complaints=report.complaints, deadline_at=deadline
+    )
+    if (report.phase == "held" and report.snapshot) or _is_closing(job, report.rental):
+        seen = seen.but(held_boot=report.boot)
+    if before:
+        return job.with_agent(seen if _is_news(before, seen) else before)
+    job = _forget_some(job.with_agent(seen))
+    return job.telling("agent_heard", now, f"The agent of {seen} has reported.")
+
+
+def orders(
+    job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, is_taken: bool = False
+) -> Orders:
+    """A rental that another job has taken is under that job's limits alone."""
+    agent, rental = job.agents[report.key], job.rental(report.rental)
+    deadline = STAND_DOWN.deadline if is_taken else None
+    if rental and rental.state == "billing" and job.provider == "runpod":
+        at = _deadline_at(job, report.rental, held, clock, now)
+        deadline = Deadline(
+            in_seconds=None if at is None else (at - now).total_seconds(),
+            ending="stop" if rental.has_disk else "terminate",
+        )
+    is_barred = not (held or is_taken) and _is_barred(job, report, clock, now)
+    if is_barred and job.provider == "runpod":
+        is_diskless = rental is not None and rental.kind == "pod" and not rental.has_disk
+        may_erase = job.limit_wins and is_diskless
+        deadline = Deadline(in_seconds=0, ending="terminate" if may_erase else "stop")
+
+    snapshot = _snapshot_order(job, report, clock, now)
+    is_over = is_barred or _is_closing(job, report.rental) or _outlives_its_close(job, report)
+    is_unplaced = bool(job.paths) and (agent.member is None or _awaits_a_look(job, report))
+    return Orders(
+        interval_seconds=_interval(
+            job, report, is_unplaced or is_barred, clock, now
+        ).total_seconds(),
+        deadline=deadline,
+        hold=snapshot is not None or is_over or is_unplaced,
+        snapshot=snapshot,
+        paths=job.paths,
+        restore_due=is_unplaced or restores.source_of(job, agent) is not None,
+    )
+
+
+def restore(job: Job, report: Report, now: datetime) -> Restore | None:
+    """For a boot whose workload has not started."""
+    agent = job.agents[report.key]
+    is_waiting = (
+        report.phase == "held" and not report.snapshot and agent.started_boot != report.boot
+    )
+    source = restores.source_of(job, agent)
+    if source is None or not (is_waiting or report.phase in ("booting", "restoring", "ending")):
+        return None
+    if _awaits_a_look(job, report):
+        return None
+    paths = source.archive.paths
+    if restores.replaces(job, agent, now):
+        # An agent replaces its paths only once for each id, and a snapshot can be needed again.
+        again = f"-{job.resume.id}" if job.resume and agent.rental in job.resume.pods else ""
+        return Restore(source.snapshot.id + again, source, "replace", paths)
+    if report.revision < 2:  # It would put an old journal beside a newer database.
+        paths = tuple(path for path in paths if path in job.paths)
+    return Restore(source.snapshot.id, source, "fill", paths) if paths else None
+
+
+def is_worth_a_read(job: Job, report: Report) -> bool:
+    """Whether it is the first word of a run that no read has shown."""
+    rental = job.rental(report.rental)
+    is_restart = rental is not None and rental.state == "stopped" and report.uptime_seconds < 2
+    is_first = report.key not in job.agents or (is_restart and report.phase == "booting")
+    return is_first and not job.is_billing(report.rental)
+
+
+def _is_barred(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
+    """Whether its workload has yet to start, in a rental that a hard limit ends at once."""
+    if report.phase in ("running", "beside") or report.snapshot or job.collection or job.resume:
+        return False
+    if (rental := job.rental(report.rental)) and rental.state == "billing":
+        plan = limits.plan_for(job, rental, clock, now)
+        return bool(plan and plan.hard_at and plan.hard_at <= now)
+
+    room = limits.room_usd(job, clock, now)
+    is_spent = room is not None and room <= limits.least_room_usd(job) and job.limit_wins
+    return is_spent and job.state in ("budget_exceeded", "closing") and not job.attempt_at
+
+
+def _awaits_a_look(job: Job, report: Report) -> bool:
+    uptime = min(report.uptime_seconds, 10**9) * SECOND
+    has_started = report.phase in ("running", "beside")
+    return not has_started and restores.awaits_a_look(job, job.agents[report.key], uptime)
+
+
+def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
+    """A rental may have been worked on with no agent, or under an agent of another name."""
+    rental = job.rental(report.rental)
+    used = any(report.rental in snapshot.rentals for snapshot in job.snapshots)
+    used = used or (rental is not None and rental.earlier_seconds > 0)
+    is_alone = rental is not None and rental.kind == "pod"
+    here = (agent for agent in job.agents.values() if agent.rental == report.rental)
+    if former := [agent for agent in here if is_alone or agent.name is None]:
+        used = any(agent.has_run for agent in former)
+    return AgentSeen(rental=report.rental, name=report.member, heard_at=now, has_run=used)
+
+
+def _hear_member(
+    job: Job, report: Report, before: AgentSeen | None, clock: Clock, now: datetime
+) -> Job:
+    if _outlives_its_close(job, report):
+        return job
+    job = restores.hear(members.hear(job, report, now), report, before, now)
+    job = snapshots.check(saves.hear(job, report, now), clock, now)
+    attempt, save = job.snapshotting, saves.wanted_from(job, report)
+    is_held = report.phase == "held" and save is not None and save.boot == report.boot
+    if attempt and save and is_held and report.snapshot and report.snapshot.id == attempt.id:
+        job = snapshots.still_held(job, attempt.id, save.member, now)
+    return resumes.check(job, clock, now)
+
+
+def _outlives_its_close(job: Job, report: Report) -> bool:
+    """A provider shows a rental closed, or even started again, before the container has ended."""
+    is_over = job.state == "resuming" or not job.is_billing(report.rental)
+    return is_over and job.agents[report.key].held_boot == report.boot
+
+
+def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
+    was, deadline = before.deadline_at or before.heard_at, seen.deadline_at or before.heard_at
+    return (
+        seen.heard_at - before.heard_at >= NOTE_LIFE_EVERY
+        or before != seen.but(heard_at=before.heard_at, deadline_at=before.deadline_at)
+        or (before.deadline_at is None) != (seen.deadline_at is None)
+        or abs(deadline - was) > max(abs(deadline - seen.heard_at) / 20, MINUTE)
+    )
+
+
+def _forget_some(job: Job) -> Job:
+    """Those of rentals that have ended go first, and the newest never."""
+    ended = {rental.id for rental in job.rentals if rental.state == "ended"}
+    keys = sorted(list(job.agents)[:-1], key=lambda key: job.agents[key].rental not in ended)
+    dropped = keys[: max(len(keys) - _AGENTS_KEPT, 0)]
+    return job.but(agents={key: each for key, each in job.agents.items() if key not in dropped})
+
+
+def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> SnapshotOrder | None:
+    attempt, save, method = job.snapshotting, saves.wanted_from(job, report), job.snapshot_method
+    if not (attempt and save and method) or saves.is_over(attempt, save):
+        return None
+    if save.boot not in (None, report.boot):
+        return None
+    plan = limits.plan(job, clock, now)
+    left = min(attempt.deadline, plan.hard_at if plan and plan.hard_at else attempt.deadline) - now
+    # A workload that is slow to stop must leave time for the upload.
+    stop = max(min(method.timeout, left * 0.75), timedelta(0))
+    return SnapshotOrder(id=attempt.id, paths=job.paths, stop_seconds=stop // SECOND)
+
+
+def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: datetime) -> timedelta:
+    """Short while much may happen, then long, since each report costs."""
+    if job.snapshotting or job.state in ("pausing", "resuming") or is_waiting:
+        return 2 * _BUSY
+    interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
+    plan = limits.plan(job, clock, now)
+    if plan and plan.pause_at:
+        due_at = max(plan.pause_at, snapshots.retry_at(job) or plan.pause_at)
+        interval = min(interval, due_at - now + _BUSY)
+    return max(interval, 2 * _BUSY)
+
+
+def hold_matters(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
+    """The hold only keeps an agent from ending its rental."""
+    has_deadline = _deadline_at(job, report.rental, False, clock, now) is not None
+    return has_deadline or _is_barred(job, report, clock, now)
+
+
+def _deadline_at(
+    job: Job, rental_id: str, held: bool, clock: Clock, now: datetime
+) -> datetime | None:
+    rental = job.rental(rental_id)
+    if job.provider != "runpod" or rental is None or rental.state != "billing":
+        return None
+    plan = limits.plan_for(job, rental, clock, now)
+    if plan is None or plan.hard_at is None:
+        return None
+    at = plan.limit_at + AFTER_THE_GUARD
+    return max(at, now + UNDER_HOLD) if held else at
+
+
+def _is_closing(job: Job, rental_id: str) -> bool:
+    """Past the point of no return, so what its workload wrote from now on would not be saved."""
+    return bool(job.paths and job.operation and rental_id in job.operation.closing)

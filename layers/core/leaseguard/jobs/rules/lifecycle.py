@@ -1,0 +1,156 @@
+"""How a job answers what its rentals do."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import churn, limits, meters, overruns, ranges, runs, stakes
+from leaseguard.jobs.rules import closes, resumes
+from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
+from leaseguard.jobs.rules.states import move
+from leaseguard.model.job import RESTING, Job, JobRental
+from leaseguard.model.operation import Operation
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.snapshots.rules import members
+
+BATCH_LOST_AFTER = 5 * MINUTE  # an orchestrator may delete its own pod to retry or to finish
+_CLOCK_SKEW = 2 * SECOND
+
+
+def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: datetime) -> Job:
+    """The job after these changes to its rentals."""
+    before = job
+    for record in records:
+        job = _follow(job, record, clock, now)
+    if job.state == "closing":
+        job = closes.settle(closes.spare_new_runs(job, before), clock, now)
+    elif job.state == "resuming":
+        job = resumes.check(job, clock, now)
+    elif job.state in ("admitted", "running", "pausing") and not job.billing:
+        # A pod that was named while stopped is the one to start.
+        last = before.billing or (each for each in job.rentals if each.state == "stopped")
+        job = closes.note_last_run(job, last)
+        job = _after_last_rental(job, before, clock, now)
+    elif job.state in ("running", "pausing"):
+        job = _tell_losses(job, before, now)
+    if job.billing and job.state in ("admitted", *RESTING):
+        reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
+        job = closes.come_back(job, "billing_seen", reason, is_told_lost(job, now), clock, now)
+    job = overruns.tell(churn.note(job, before, clock, now), before, clock, now)
+    return snapshots.check(job, clock, now)
+
+
+def is_told_lost(job: Job, now: datetime) -> bool:
+    """Not if its owner let its last rental go through the guard, which is no loss."""
+    last = [rental for rental in job.rentals if rental.id in job.last_running]
+    asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
+    waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
+    return job.state == "lost" and waited and not asked
+
+
+def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
+    old = job.rental(record.id) or JobRental(id=record.id)
+    if job.expected and job.rental(record.id) is None:
+        job = job.but(expected=None)  # the launch is accounted for
+    if job.attempt_at and _began_since(job.attempt_at, record, clock):
+        job = job.but(attempt_at=None)
+    job = meters.follow(job, record, clock, now)
+    if job.snapshot_method is None or (new := job.rental(record.id)) is None:
+        return job
+    job = restores.follow_rental(members.follow_rental(job, old, new), old, new)
+    return hook_restores.follow_rental(job, old, new, now)
+
+
+def _began_since(at: datetime, record: RentalRecord, clock: Clock) -> bool:
+    started = record.seen.started if record.seen else None
+    return started is not None and clock.time_at(started) >= at - _CLOCK_SKEW
+
+
+def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
+    ran = [r for r in job.rentals if r.started is not None and r.state != "waiting"]
+    if job.state == "admitted" and (not ran or any(r.state == "named" for r in job.rentals)):
+        return job
+    ran = [rental for rental in job.rentals if rental.id in job.last_running] or ran
+    last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
+    ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
+    attempt, agents = job.snapshotting, (a for a in job.agents.values() if a.rental == last.id)
+    deadlines = [agent.deadline_at for agent in agents]
+    # After an outage its meter has run past the limit, though the pod may have ended long before.
+    was_blind = (
+        ranges.margin(job, clock, now).width_usd - ranges.margin(before, clock, now).width_usd
+    )
+    if plan and was_blind <= meters.rate_usd(before) * runs.BRIEF:
+        deadlines.append(plan.hard_at)
+    if job.operation and attempt and attempt.verified_at:
+        operation = job.operation.but(warrant="verified", closing=attempt.rentals)
+    elif job.collection and limits.is_collecting(before):
+        operation = Operation(cause="collect", due_at=now, closing=job.last_running)
+    elif plan and any(deadline <= ended_at for deadline in deadlines if deadline):
+        operation = Operation(cause=plan.limit, due_at=now, closing=job.last_running)
+    else:
+        return _lose(job, last, clock, now)
+    return closes.come_to_rest(job, operation, job.why(operation.cause), clock, now)
+
+
+def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
+    job = snapshots.drop_attempt(job, "its rental was lost", now)
+    job = restores.await_all(job.but(operation=None, collection=None, closed_over=None))
+    reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
+    if last.id in job.released:
+        reason = f"its owner released {last.id}"
+    return move(
+        job,
+        "rentals_ended",
+        reason,
+        clock,
+        now,
+        stake=stakes.of_loss(job),
+        rental=last.id,
+        asked=last.ended_by == "guard",
+    )
+
+
+def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
+    """A job that runs on is not lost, and people must still hear of a rental that it has lost."""
+    was_billing = {rental.id for rental in before.billing}
+    # RunPod does not say who ended a pod, and a batch ends its own as their work is done.
+    ends_its_own = (job.provider, job.kind) == ("runpod", "batch")
+    for rental in job.rentals:
+        is_loss = rental.ended_by == "provider" or not (rental.ended_by or ends_its_own)
+        if rental.id in was_billing and rental.state != "billing" and is_loss:
+            stake = stakes.of_job(job, [rental], "past")
+            job = job.telling(
+                "rental_lost",
+                now,
+                f"Job {job.id} has lost {rental.id}, because {rental.reason or 'it was stopped'}. "
+                f"It runs on {len(job.billing)} more. {stake.say(now)}",
+                alert="normal",
+                remedies=[advice.offer("To see whether it needs a replacement", advice.why(job))],
+                rental=rental.id,
+            )
+    return job
+
+
+def launch_is_missed(job: Job, now: datetime) -> bool:
+    if job.state != "admitted":
+        return job.state in RESTING and job.attempt_at is not None and now > (job.launch_by or now)
+    queued = job.provider == "runpod" and any(r.state == "waiting" for r in job.rentals)
+    return _agent_ended_it(job, now) or (not queued and now > (job.launch_by or now))
+
+
+def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
+    """Only after a good read: with none, nobody knows that nothing was launched."""
+    if not launch_is_missed(job, now):
+        return job
+    job = job.but(attempt_at=None)
+    if job.state in RESTING:
+        return job.telling("attempt_lapsed", now, f"Job {job.id} no longer expects a new rental.")
+    if _agent_ended_it(job, now):
+        reason = "its agent ended its pod before any pass had seen it"
+        return closes.come_to_rest(job, Operation(cause="runtime", due_at=now), reason, clock, now)
+    return move(job, "launch_missed", "no rental began billing in time", clock, now)
+
+
+def _agent_ended_it(job: Job, now: datetime) -> bool:
+    return any(agent.deadline_at and agent.deadline_at <= now for agent in job.agents.values())

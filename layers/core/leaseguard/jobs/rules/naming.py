@@ -1,0 +1,169 @@
+"""The owner's word on which rentals belong to a job: naming them, and letting them go."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import limits, meters, overruns, stakes
+from leaseguard.jobs.rules import lifecycle, requests
+from leaseguard.model.config import Account
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.job import Expect, Expected, Job, JobRental, Naming
+from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, say_time
+from leaseguard.model.values import DSEQ
+
+_RELEASED_KEPT = 100
+
+
+def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
+    wrong = [id_ for id_ in ids if not re.fullmatch(DSEQ, id_)]
+    if account.provider == "akash" and wrong:
+        raise BadInput(f"rentals: {wrong[0]} is not a dseq; on Akash, send dseqs alone")
+
+
+def name(
+    job: Job, records: list[RentalRecord], asked: Naming, clock: Clock, now: datetime
+) -> tuple[Job, list[RentalRecord]]:
+    """`records` are those that join it now. Any other that is named was its own already."""
+    if records:
+        requests.check_unfinished(job)
+        new = [JobRental(id=r.id, by_hand=asked.by_hand) for r in records if not job.rental(r.id)]
+        released = tuple(id_ for id_ in job.released if id_ not in asked.named)
+        expected = None if new else job.expected  # The launch is accounted for.
+        job = job.but(rentals=(*job.rentals, *new), released=released, expected=expected)
+        if not asked.discard and (why := _used_up(job, records, clock, now, asked.by_hand)):
+            raise Refused(f'discard: {why} Allow the job more, or send {{"discard": true}}')
+        job = lifecycle.observe(job, records, clock, now)
+        job = overruns.excuse(job, clock, now) if asked.discard else job
+    named = set(asked.named)
+    marks = {"wanted": True, "by_hand": True} if asked.by_hand else {"wanted": True}
+    job = job.but(rentals=tuple(r.but(**marks) if r.id in named else r for r in job.rentals))
+    return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
+
+
+def is_spent(record: RentalRecord, holder: Job | None) -> bool:
+    """Whether it is a deployment that a finished job has closed and counted."""
+    is_closed = record.seen is not None and record.seen.kind == "deployment" and not record.is_open
+    return is_closed and record.job is not None and (holder is None or holder.state == "finished")
+
+
+def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
+    """What to tell an owner who has named rentals that ran before they were the job's."""
+    said = []
+    for record in records:
+        if record.job not in (None, job.id):
+            said.append(f"{record} is closed, and its cost stays with job {record.job}.")
+        elif earlier := [c for c in record.charges if (c.job, c.use) == (job.id, "earlier")]:
+            said.append(
+                f"{record} counts from {say_time(max(charge.ended_at for charge in earlier))}. "
+                "What it cost before does not count against the cap. The report shows that, once "
+                "it is billed."
+            )
+    return said
+
+
+def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
+    """Whether a read has shown this pod before it had anything to do with the job."""
+    seen = record.seen
+    return seen is not None and seen.kind == "pod" and job.id not in (record.job, seen.marker)
+
+
+def check_newcomer(
+    job: Job, before: RentalRecord, record: RentalRecord, clock: Clock, now: datetime
+) -> tuple[Job, RentalRecord]:
+    """One that was named unseen, or got the mark late, is left out if it has used up a limit."""
+    if record.job != job.id or record.seen is None:
+        return job, record
+    if lacked_the_mark(before, job):
+        job, at = _with_hand_started(job, record.id), now
+    elif record.unchecked:
+        record, at = record.but(unchecked=False), record.known_since
+    else:
+        return job, record
+    why = _used_up(job, [record], clock, at) if job.state != "closing" else None
+    if why is None:
+        return job, record
+    job, unseen = _let_go(job, record.but(seen=None), clock, now)
+    return job, unseen.but(seen=record.seen).telling(
+        "refused",
+        now,
+        f"{record} is left running, and is under no limit of job {job.id}. Otherwise, {why}",
+        alert="urgent",
+        remedies=[advice.offer("To see what it has cost", advice.why(record))],
+    )
+
+
+def release(
+    job: Job, record: RentalRecord, clock: Clock, now: datetime
+) -> tuple[Job, RentalRecord]:
+    """The job keeps what the rental has cost so far. Nothing is closed."""
+    if record.job != job.id:
+        if record.id in job.released:
+            return job, record
+        raise Refused(f"release: {record.id} does not belong to job {job.id}; check the id")
+    requests.check_open(job)
+    if job.state == "resuming" or (record.operation and record.operation.closing):
+        raise Refused(f"release: {record.id} is being started or closed; wait until that has ended")
+    return _let_go(job, record, clock, now)
+
+
+def _with_hand_started(job: Job, pod_id: str) -> Job:
+    line = JobRental(id=pod_id, by_hand=True)
+    return job if job.rental(pod_id) else job.but(rentals=(*job.rentals, line))
+
+
+def _let_go(
+    job: Job, record: RentalRecord, clock: Clock, now: datetime
+) -> tuple[Job, RentalRecord]:
+    agents = {key: agent for key, agent in job.agents.items() if agent.rental != record.id}
+    job = job.but(released=(*job.released, record.id)[-_RELEASED_KEPT:], agents=agents)
+    job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
+    message = f"{record} no longer belongs to job {job.id}, and is under no limit."
+    told = record.telling("released", now, message)
+    if record.seen and (line := job.rental(record.id)):
+        told = told.but(counted=meters.counted(line))
+    return job, told.but(job=None, released_from=job.id, unchecked=False)
+
+
+def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:
+    if asked is None:
+        return job
+    if account.provider != "akash":
+        raise BadInput("expect: is for Akash; on RunPod, give the pod its pod_env")
+    known = job.expected
+    current = known.manifest_hash if known and now - known.since < account.orphan_after else None
+    if asked.manifest_hash in (None, current):
+        return job
+    requests.check_open(job)
+    expected = Expected(manifest_hash=str(asked.manifest_hash), since=now)
+    message = f"Job {job.id} expects a deployment of manifest {asked.manifest_hash}."
+    return job.but(expected=expected).telling("expects", now, message)
+
+
+def _used_up(
+    job: Job, records: list[RentalRecord], clock: Clock, at: datetime, by_person: bool = False
+) -> str | None:
+    """Why rentals that ran before they were the job's would end it at once."""
+    for record in records:
+        job = meters.follow(job, record, clock, at)
+    ids = {record.id for record in records}
+    joining = [rental for rental in job.billing if rental.id in ids and rental.running_since]
+    by_hand = any(rental.by_hand for rental in joining)
+    is_older = by_hand or any((r.running_since or at) < job.created_at for r in joining)
+    plan, stake = limits.plan(job, clock, at), stakes.at_limit(job, at)
+    if not (is_older and plan and plan.acts_at and stake):
+        return None
+    if plan.limit_at > (at + MINUTE if by_person else at):  # A person needs time to react.
+        return None
+    spent = say_usd(meters.spent_usd(job, clock, at))
+    used = f"{spent} of its cap of {say_usd(job.cap_usd or ZERO)}"
+    if plan.limit == "runtime" and job.max_runtime:
+        ran = say_span(at - plan.limit_at + job.max_runtime)
+        used = f"{ran} of its runtime of {format_duration(job.max_runtime)}"
+    return (
+        f"job {job.id} would reach its limit at once: limits count from a rental's start, so it "
+        f"has used {used}. {stake.say(at)}"
+    )

@@ -1,0 +1,120 @@
+"""What the owner's calls do to a job, or why they are refused."""
+
+from datetime import datetime
+from typing import Literal
+
+from leaseguard.budgets.rules import churn, limits, stakes
+from leaseguard.jobs.rules import closes, resumes
+from leaseguard.jobs.rules.saving import restores, snapshots
+from leaseguard.jobs.rules.states import move
+from leaseguard.model.config import Account
+from leaseguard.model.errors import Refused
+from leaseguard.model.job import Finish, Job, JobRental
+from leaseguard.model.operation import Operation
+from leaseguard.model.times import Clock
+from leaseguard.snapshots.rules import members
+
+
+def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
+    check_open(job)
+    limits.check_room(job, clock, now)
+    # A launch that has not come up is given up for this one. If it comes after all, it is extra.
+    rentals = tuple(r if r.started is not None else r.but(wanted=False) for r in job.rentals)
+    job = churn.note_attempt(job, clock, now).but(
+        attempts=job.attempts + 1,
+        attempt_at=now,
+        launch_by=now + account.orphan_after,
+        rentals=rentals,
+    )
+    return job.telling("attempt", now, f"Job {job.id} begins attempt {job.attempts}.")
+
+
+def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
+    current = job.operation
+    finishing = current is not None and current.cause == "finish"
+    if job.state == "finished" or (current and finishing and current.discard >= asked.discard):
+        return job
+    stake = stakes.of_job(job, job.open_rentals, "discard" if asked.discard else "close")
+    if not asked.discard and (unsaved := stakes.unsaved(job)):
+        lost = stakes.of_job(job, unsaved, "close")
+        first = "pause the job first, or " if job.snapshot_method else ""
+        raise Refused(
+            f"discard: finishing loses unsaved state. {lost.say(now)} "
+            f'To go on, {first}send {{"discard": true}}'
+        )
+    # A close over a snapshot goes on as one, so that the workload stays held until it is gone.
+    saved = current is not None and current.warrant == "verified" and not asked.discard
+    operation = Operation(cause="finish", due_at=now, discard=asked.discard)
+    reason = f"its owner finished it{f' as {asked.outcome}' if asked.outcome else ''}"
+    ids = [rental.id for rental in job.open_rentals]
+    job = closes.start(job, operation, "verified" if saved else "discard", ids, now)
+    # A launch of the guard's own may still be on its way, and this call covers its rental too.
+    sent_at = job.resume.sent_at if job.resume else None
+    launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
+    if finishing:
+        launch_by = job.launch_by
+    job = job.but(generation=job.generation + 1, resume=None, collection=None, launch_by=launch_by)
+    if job.state == "closing":
+        job = job.but(reason=reason).telling(
+            "closing", now, f"Job {job.id} will finish once closed.", discard=asked.discard
+        )
+    job = move(
+        job, "finish", reason, clock, now, stake=stake, discard=asked.discard, outcome=asked.outcome
+    )
+    return closes.settle(job, clock, now)
+
+
+def may_have_filled(job: Job) -> list[JobRental]:
+    """Deployments that were empty when last read, and whose state a finish would lose if not."""
+    empty = (rental for rental in job.rentals if rental.state in ("waiting", "idle"))
+    return stakes.unsaved(job.but(rentals=tuple(rental.but(state="billing") for rental in empty)))
+
+
+def save_state(
+    job: Job,
+    cause: Literal["pause", "snapshot"],
+    accept: bool,
+    account: Account,
+    clock: Clock,
+    now: datetime,
+) -> Job:
+    """Asks for a snapshot, and for a pause also for the close that follows it."""
+    under_way = job.operation.cause if job.operation else None
+    if cause == "pause" and (job.state == "paused" or under_way == "pause"):
+        return job
+    if cause == "snapshot" and (job.state == "pausing" or under_way in ("snapshot", "rescue")):
+        return job
+    if job.snapshot_method and job.state not in ("running", "pausing"):
+        raise Refused(f"job {job.id} is {job.state}; ask for a {cause} while it is running")
+    if job.snapshot_method is None:
+        raise Refused(
+            f"job {job.id} cannot have a {cause}: it has no snapshot method, so its state would be "
+            "lost; give it one with PATCH"
+        )
+    if cause == "pause" and (gap := members.gap(job, now)):
+        raise Refused(f"job {job.id} cannot have a pause: {gap}")
+    if cause == "pause" and not account.can_write:
+        raise Refused(f"account {job.account} is only watched, so the guard cannot close there")
+    if job.state == "running":  # an attempt that does not hold the workload is of no use now
+        job = snapshots.drop_attempt(job, "it gave way to a pause", now)
+    if accept:
+        job = restores.accept(job)
+    job = job.but(
+        operation=Operation(cause=cause, due_at=now, accept=accept), generation=job.generation + 1
+    )
+    job = job.telling(f"{cause}_asked", now, f"The owner of job {job.id} asks for a {cause}.")
+    return move(job, "pause", job.why(cause), clock, now) if cause == "pause" else job
+
+
+def check_unfinished(job: Job) -> None:
+    if job.state == "finished":
+        raise Refused(f"job {job.id} has finished; register a new job under a new id")
+
+
+def check_open(job: Job) -> None:
+    check_unfinished(job)
+    if job.state == "closing":
+        raise Refused(
+            f"job {job.id} is past the point of no return: {job.reason}; "
+            "wait until it is closed, then ask again"
+        )

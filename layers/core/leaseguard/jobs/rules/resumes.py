@@ -1,0 +1,351 @@
+"""A resume: it ends with the job running on its old bytes, or back where it was."""
+
+from datetime import datetime, timedelta
+from typing import Any, Literal, cast
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import job_advice, limits, stakes
+from leaseguard.jobs.rules import closes
+from leaseguard.jobs.rules.saving import restores
+from leaseguard.jobs.rules.states import move
+from leaseguard.model.config import Account
+from leaseguard.model.errors import NotFound, Refused
+from leaseguard.model.job import RESTING, Job, JobRental
+from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
+from leaseguard.model.operation import Operation
+from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
+from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
+from leaseguard.model.values import say_some
+from leaseguard.snapshots.rules import archives, members
+
+# Longer than the step that launches can live, so that its rental has appeared or never will.
+TIME_TO_APPEAR = 4 * MINUTE
+
+Step = Literal["launch", "confirm", "restore", "done"]
+
+
+def request(
+    job: Job, asked: ResumeRequest, resume_id: str, account: Account, clock: Clock, now: datetime
+) -> Job:
+    if job.collection and job.state in ("resuming", "running", "pausing") and not asked.snapshot:
+        limits.check_room(job, clock, now)
+        _check_runtime(job, now)
+        if _missing_rentals(job, job.collection.pods):
+            raise Refused(
+                f"job {job.id} has members that are not on the pods being collected; "
+                f"run `{advice.on_job('pause', job).command}`, and then resume it"
+            )
+        message = f"Job {job.id} runs on under its own limits."
+        return job.but(collection=None).telling("amended", now, message)
+    is_repeat = asked.snapshot in (None, job.rollback and job.rollback.snapshot)
+    if job.state in ("resuming", "running") and is_repeat:
+        return job
+    if job.state not in RESTING:
+        raise Refused(f"job {job.id} is {job.state}; only one at rest can be resumed")
+    limits.check_room(job, clock, now)
+    pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
+    if pods:
+        _check_runtime(job, now)
+    if asked.snapshot:
+        job = _roll_back(job, asked, pods, now)
+    job = restores.await_the_rest(job)
+    missing = _missing_rentals(job, (*pods, *{a.rental for a in restores.restored_early(job)}))
+    launches = missing if job.launch_digest else ()
+    way: Way = "start" if pods else "launch" if launches else "owner"
+    job = _begin(
+        job,
+        resume_id,
+        pods,
+        account,
+        now,
+        way=way,
+        launches=launches,
+        rolls_back=bool(asked.snapshot),
+    )
+    who = "launches" if launches else "its owner must deploy"
+    more = f", and {who} {len(missing)} more" if pods and missing else ""
+    return move(job, "resume", _WAYS[way] + more, clock, now, way=way)
+
+
+def collect(
+    job: Job, span: timedelta, resume_id: str, account: Account, clock: Clock, now: datetime
+) -> Job:
+    """Starts its stopped pods for a short while, past its limits. A repeat moves the end."""
+    if job.collection and job.state in ("resuming", "running", "pausing"):
+        collection = job.collection.but(until=max(job.collection.until, now + span))
+        return _tell_collection(job.but(collection=collection), collection, now)
+    if job.state not in RESTING or not job.stopped_pods:
+        has = "has no stopped pod" if job.state in RESTING else f"is {job.state}"
+        raise Refused(f"job {job.id} {has}; collect is for a job at rest whose disk was kept")
+    if not account.can_write:
+        raise Refused(f"account {job.account} is only watched; start the pod at the provider")
+    pods = tuple(pod.id for pod in job.stopped_pods)
+    collection = Collection(pods=pods, since=now, until=now + span, back_to=job.state)
+    job = _begin(job, resume_id, pods, account, now, way="start").but(collection=collection)
+    reason = "its stopped pods are started, so that their output can be collected"
+    return move(_tell_collection(job, collection, now), "resume", reason, clock, now, way="start")
+
+
+def awaits_deploy(job: Job) -> bool:
+    """Whether its resume needs a rental that only its owner can bring."""
+    resume = job.resume
+    if resume is None or resume.launches or job.collection:
+        return False
+    missing = _missing_rentals(job, resume.pods)
+    return bool(missing) and len(job.billing) < len(resume.pods) + len(missing)
+
+
+def is_launched(job: Job) -> bool:
+    billing, resume = {rental.id for rental in job.billing}, job.resume
+    wanted = len(resume.pods) + len(resume.launches) if resume else 0
+    return len(billing) >= max(wanted, 1) and billing >= set(resume.pods if resume else ())
+
+
+def check(job: Job, clock: Clock, now: datetime) -> Job:
+    """Ends the resume, if it has succeeded or can no longer."""
+    resume = job.resume
+    if job.state != "resuming" or resume is None:
+        return job
+    errors = [agent.restore_error for agent in members.present(job)]
+    if error := next(filter(None, [*errors, *(each.restore_error for each in job.billing)]), None):
+        is_late = now > resume.deadline
+        return job if _is_restoring(job) and not is_late else fail(job, error, clock, now)
+    if is_launched(job) and (job.collection or not (job.awaited or job.hook_restore)):
+        return _succeed(job, resume, clock, now)
+    plan = limits.plan(job, clock, now)
+    if plan and plan.hard_at and plan.hard_at <= now:
+        return fail(job, f"{job.why(plan.limit)} before it was restored", clock, now)
+    if now > resume.deadline:
+        late = "it was not restored" if job.billing else "no rental began billing"
+        return fail(job, f"{late} within {say_span(now - job.state_since)}", clock, now)
+    return job
+
+
+def _is_restoring(job: Job) -> bool:
+    """Such a member starts work as soon as it is restored, and says so only afterwards."""
+    busy = (each for each in members.present(job) if not (each.restored or each.restore_error))
+    return any(restores.source_of(job, agent) for agent in busy)
+
+
+def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
+    """Only after a good read: with none, nobody knows that nothing was launched."""
+    sent_at = job.resume.sent_at if job.resume else None
+    if sent_at and not is_launched(job) and now > sent_at + TIME_TO_APPEAR:
+        what = "not all of its rentals are" if job.billing else "nothing is"
+        return fail(job, f"{what} billing, though the provider was asked", clock, now)
+    return job
+
+
+def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
+    """Its snapshots stay. What the resume started is closed, unless it holds newer work."""
+    resume = job.resume
+    if job.state != "resuming" or resume is None:
+        return job
+    # A member is at work on a named rental that no read has shown, which must not be closed.
+    unseen = any(job.rental(agent.rental) for agent in restores.restored_early(job))
+    if unseen and not job.billing:
+        return job
+    if unseen or _holds_new_work(job, resume, now):
+        return _run_on(job, why, clock, now)
+    own = [r for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
+    own = [rental for rental in own if rental.state != "stopped" or not _was_brought(rental)]
+    ids = [rental.id for rental in own]
+    is_launched_only = not any(_was_brought(r) or r.id in resume.old for r in own)
+    new_disks_only = resume.way == "launch" and is_launched_only
+    operation = Operation(cause="failed_resume", due_at=now, discard=new_disks_only)
+    job = closes.start(job, operation, "discard", ids, now)
+    job = job.but(generation=job.generation + 1)
+    stake = stakes.of_job(job, closes.left_to_close(job), "discard" if new_disks_only else "close")
+    job = move(
+        job,
+        "resume_failed",
+        f"its resume failed: {why}",
+        clock,
+        now,
+        stake=stake,
+        rentals=list(ids),
+    )
+    return closes.settle(job, clock, now)
+
+
+def mark_sent(job: Job, now: datetime) -> Job:
+    if job.resume is None:
+        return job
+    message = f"The provider is being asked for a rental for job {job.id}."
+    resume = job.resume.but(sent=job.resume.sent + 1, sent_at=now)
+    return job.but(resume=resume).telling("launching", now, message)
+
+
+def note_deployment(job: Job, dseq: str, *, is_leased: bool) -> Job:
+    if (resume := job.resume) is None:
+        return job
+    created = tuple(dict.fromkeys((*resume.created, dseq)))
+    return job.but(resume=resume.but(created=created, leased=resume.leased + (dseq,) * is_leased))
+
+
+def to_lease(job: Job) -> str | None:
+    """A deployment of the guard's own. One whose answer was lost is known by its marker alone."""
+    resume = job.resume
+    if job.state != "resuming" or job.provider != "akash" or not (resume and resume.launches):
+        return None
+    new = [each for each in job.open_rentals if each.id not in (*resume.old, *resume.leased)]
+    own = [each.id for each in new if each.id in resume.created]
+    if len(resume.created) < resume.sent:
+        own += [each.id for each in new if each.state != "billing" and not _was_brought(each)]
+    return next(iter(own), None)
+
+
+def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
+    resume, plan = job.resume, limits.plan(job, clock, now)
+    if job.state != "resuming" or resume is None:
+        return "done", now
+    if resume.sent < resume.calls and not is_launched(job):
+        return "launch", now
+    at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
+    at = min(at, plan.hard_at) if plan and plan.hard_at else at
+    is_restoring = is_launched(job) and job.hook_restore and not to_lease(job)
+    return "restore" if is_restoring else "confirm", at
+
+
+_WAYS = {
+    "start": "the guard starts its stopped pods",
+    "launch": "the guard launches a new rental",
+    "owner": "its owner must call /attempts and deploy",
+}
+
+
+def _check_runtime(job: Job, now: datetime) -> None:
+    ends_at = limits.runtime_reached_at(job)
+    if limits.out_of_runtime(job) or (ends_at and ends_at < now + MINUTE):
+        extend = job_advice.extend(job, now).command
+        raise Refused(f"a pod of job {job.id} has used up its runtime; run `{extend}` first")
+
+
+def _begin(
+    job: Job, resume_id: str, pods: tuple[str, ...], account: Account, now: datetime, **how: Any
+) -> Job:
+    restoring = job.snapshot_method.timeout if job.snapshot_method else timedelta(0)
+    resume = Resume(
+        id=resume_id,
+        back_to=cast(Rest, job.state),
+        old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
+        deadline=now + account.orphan_after + restoring,
+        pods=pods,
+        **how,
+    )
+    return job.but(
+        resume=resume,
+        operation=Operation(cause="resume", due_at=now),
+        generation=job.generation + 1,
+        attempts=job.attempts + 1,
+        snapshot_failure=None,
+    )
+
+
+def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
+    chosen = next((each for each in archives.usable(job) if each.id == asked.snapshot), None)
+    if chosen is None:
+        raise NotFound(f"snapshot: job {job.id} has none of that id to restore; list its snapshots")
+    last = next((each for each in job.snapshots if each.id == job.closed_over), None)
+    saved = last.rentals if last and _paths(last) >= _paths(chosen) else ()
+    # Anybody may have written to a network volume while the job was at rest.
+    volumes = ["its network volume"] * any(rental.has_volume for rental in job.rentals)
+    disks = [*(pod for pod in pods if pod not in saved), *volumes]
+    if disks and not asked.discard:
+        raise Refused(
+            f"discard: that snapshot replaces the job's paths on {say_some(disks)}, which erases "
+            "any work there that is in no snapshot. Resume without naming one, or send "
+            '{"discard": true}'
+        )
+    return job.but(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
+
+
+def _paths(snapshot: Snapshot) -> set[str]:
+    paths = {path for archive in snapshot.archives for path in archive.paths}
+    return paths - {path + suffix for path in paths for suffix in COMPANIONS}
+
+
+def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
+    """One for each saved rental that no stopped pod stands for: its member's name, or ""."""
+    saved = archives.sources(job)
+    if not saved:
+        return () if pods else ("",)
+    held = {agent.member for agent in job.agents.values() if agent.rental in pods}
+    gone = archives.superseded(job)
+    newest = {m: rental for m, rental in archives.lineage(job)[0].members.items() if m not in gone}
+    rental_of = {m: _home_of(m, each.snapshot, newest) for m, each in saved.items()} | newest
+    started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
+    names = {rental: name_of(m) for m, rental in rental_of.items() if rental not in started}
+    count = max(len(names) + len(started) - len(pods), 0)
+    return tuple("" if name == MAIN else name for name in names.values())[:count]
+
+
+def _home_of(member: str, snapshot: Snapshot, newest: dict[str, str | None]) -> str | None:
+    """A service that was last saved long ago belongs where the others of its lease are now."""
+    then = snapshot.members[member]
+    moved = (newest[m] for m, rental in snapshot.members.items() if rental == then and m in newest)
+    return next(moved, then)
+
+
+def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
+    point = archives.restore_point(job)
+    by_hook = any(event.type == "job.restored" for event in job.unsaved)
+    was_restored = by_hook or any(a.restored and not a.started_empty for a in members.present(job))
+    reason = (
+        f"it was restored from snapshot {point.id}"
+        if point and was_restored
+        else "it is billing again"
+    )
+    job = job.but(operation=None, resume=None)
+    if job.collection:
+        return move(job, "restored", "its output can be collected", clock, now)
+    return closes.come_back(job, "restored", reason, resume.back_to == "lost", clock, now)
+
+
+def _was_brought(rental: JobRental) -> bool:
+    """Whether it is known to be its owner's doing, and no launch of the guard's."""
+    return rental.wanted or rental.by_hand or rental.came_used
+
+
+def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
+    """A member that was restored has gone on working. So may a rental that its owner brought."""
+    agents = members.present(job)
+    if any(agent.restored for agent in agents):
+        return True
+    waiting = {agent.rental for agent in agents if not agent.has_run and not agent.started_boot}
+    return any(
+        rental.id not in (*resume.pods, *waiting)
+        and (_was_brought(rental) or not resume.launches)
+        and (
+            rental.by_hand
+            or rental.came_used
+            or now - (rental.running_since or now) > restores.WORKED_ON_AFTER
+        )
+        for rental in job.billing
+    )
+
+
+def _run_on(job: Job, why: str, clock: Clock, now: datetime) -> Job:
+    """Its findings then tell of each member that is not restored."""
+    agents = {
+        key: agent.but(restore_error=None, started_empty=True)
+        for key, agent in job.agents.items()
+        if agent.restore_error == restores.UNRESTORED
+    }
+    job = job.but(operation=None, resume=None, agents=job.agents | agents).telling(
+        "resume_failed",
+        now,
+        f"Job {job.id} is only partly resumed: {why}. What runs is left running, since it may "
+        "hold new work.",
+        alert="urgent",
+        remedies=[advice.offer("To see what is missing", advice.why(job))],
+    )
+    return move(job, "restored", f"it runs in part, since {why}", clock, now)
+
+
+def _tell_collection(job: Job, collection: Collection, now: datetime) -> Job:
+    message = (
+        f"Job {job.id} may run past its limits until {collection.until:%H:%M:%S} UTC, so that its "
+        "output can be collected."
+    )
+    return job.telling("collecting", now, message, until=collection.until.isoformat())

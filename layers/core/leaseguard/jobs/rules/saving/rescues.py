@@ -1,0 +1,45 @@
+"""A snapshot that nobody asked for, because the rental is about to be taken away."""
+
+from datetime import datetime
+
+from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO
+from leaseguard.model.operation import HOOK_CAUSES, Operation
+from leaseguard.model.rental import View
+from leaseguard.model.times import MINUTE, say_time
+
+LEAST_WARNING = 30 * MINUTE
+
+
+def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
+    method = job.snapshot_method
+    is_busy = job.operation and job.operation.cause not in HOOK_CAUSES
+    if method is None or job.state != "running" or is_busy:
+        return job
+    if now < (snapshots.retry_at(job) or now):
+        return job
+    rentals = [view.rentals[each.id] for each in job.billing if each.id in view.rentals]
+    reclaim_at = min((rental.reclaim_at for rental in rentals if rental.reclaim_at), default=None)
+    ends = [credit_ends_at, reclaim_at]
+    for meter in (rental.meter for rental in rentals):
+        if meter.rate and meter.funded is not None:
+            ends.append(
+                view.clock.time_at(meter.since + max(meter.funded - meter.spent, ZERO) / meter.rate)
+            )
+    ends_at = min((at for at in ends if at and at > now - 10 * MINUTE), default=None)
+    plan = limits.plan(job, view.clock, now)
+    if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
+        return job  # its limit comes first, and takes a snapshot of its own
+    window = max(LEAST_WARNING, 3 * method.timeout)
+    saved_lately = job.snapshots and now - job.snapshots[-1].created_at < window * 2 / 3
+    announced = reclaim_at is not None and reclaim_at != job.rescued_for
+    if ends_at is None or not (announced or (ends_at - now < window and not saved_lately)):
+        return job
+    operation = Operation(cause="rescue", due_at=now)
+    job = job.but(operation=operation, generation=job.generation + 1, rescued_for=reclaim_at)
+    message = (
+        f"Job {job.id} may lose its rental by {say_time(ends_at)}, so its state is being saved."
+    )
+    return job.telling("rescue", now, message)

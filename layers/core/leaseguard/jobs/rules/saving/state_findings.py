@@ -1,0 +1,229 @@
+"""Findings about a job's state: its agents, its snapshots and its restores."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import job_advice, limits, meters, stakes
+from leaseguard.jobs.rules.saving import hook_restores
+from leaseguard.model.agent import AgentSeen
+from leaseguard.model.finding import Finding, FindingKind
+from leaseguard.model.job import MEMBER, Job, JobRental
+from leaseguard.model.operation import CLOSING_CAUSES, LIMITS
+from leaseguard.model.remedy import Remedy
+from leaseguard.model.snapshot import SnapshotFailure
+from leaseguard.model.stake import Saved, Stake
+from leaseguard.model.times import MINUTE, Clock, say_time
+from leaseguard.model.values import say_some
+from leaseguard.snapshots.rules import archives, members
+
+SILENT_AFTER = 30 * MINUTE
+
+
+def findings(job: Job, can_write: bool, clock: Clock, now: datetime) -> Iterator[Finding]:
+    if job.state not in ("running", "pausing") or not (job.agents or job.snapshot_method):
+        return
+    if job.snapshot_failure:
+        yield _snapshot_failed(job, job.snapshot_failure, can_write, clock, now)
+    if gap := members.gap(job, now):
+        yield _cannot_save(job, gap, clock, now)
+    agents = members.present(job)
+    yield from _restores(job, agents, can_write, clock, now)
+    for rental in job.billing:
+        own = [agent for agent in agents if agent.rental == rental.id]
+        if (own or job.paths) and (finding := _agent(job, rental, own, can_write, clock, now)):
+            yield finding
+
+
+def _snapshot_failed(
+    job: Job, failure: SnapshotFailure, can_write: bool, clock: Clock, now: datetime
+) -> Finding:
+    plan = limits.plan(job, clock, now)
+    ends_at = plan.hard_at if plan and failure.cause in LIMITS else None
+    stake = Stake(fate="Waiting has a price.", erases=True, saved=_saved(job))
+    if ends_at:
+        stake = stakes.of_job(job, job.billing, "close")
+        stake = stake.but(fate=f"Its limit ends it all the same. {stake.fate}")
+    again = "pause" if failure.cause in CLOSING_CAUSES else "snapshot"
+    remedies = [advice.offer("Once the cause is mended", advice.on_job(again, job))]
+    if failure.suspect:
+        step = advice.on_job(again, job, accept=True)
+        remedies.append(advice.offer("If the paths are as they should be", step))
+    if ends_at and failure.cause == "cap":
+        more = job_advice.raise_cap(job, meters.spent_usd(job, clock, now))
+        remedies.append(advice.offer("To gain time", more))
+    elif ends_at and failure.cause == "runtime":
+        remedies.append(advice.offer("To gain time", job_advice.extend(job, now)))
+    if can_write:
+        remedies.append(job_advice.give_up(job, "To stop paying and lose its state"))
+    return _finding(
+        "snapshot_failed",
+        job,
+        f"The snapshot of job {job.id} failed: {failure.error}. It is still running.",
+        remedies,
+        now,
+        stake=stake,
+        urgent=failure.cause != "snapshot",
+        runs_out_at=ends_at,
+        usd_per_hour=clock.hourly(meters.rate_usd(job)),
+        cost_usd=meters.spent_usd(job, clock, now),
+    )
+
+
+def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
+    plan = limits.plan(job, clock, now)
+    stake = stakes.of_job(job, job.billing, "close")
+    fate = "No pause will close it."
+    if plan and plan.hard_at:
+        fate += f" At its limit, the guard saves what it can, and ends it. {stake.fate}"
+    return _finding(
+        "cannot_save",
+        job,
+        f"Job {job.id} cannot be saved whole: {gap}.",
+        [
+            advice.offer("Copy off what is not on a volume, since a change of image erases that."),
+            advice.offer("To try it once that is mended", advice.on_job("snapshot", job)),
+        ],
+        now,
+        stake=stake.but(fate=fate),
+        urgent=bool(plan and plan.hard_at),
+        runs_out_at=plan.hard_at if plan else None,
+    )
+
+
+def _restores(
+    job: Job, agents: list[AgentSeen], can_write: bool, clock: Clock, now: datetime
+) -> Iterator[Finding]:
+    saved = Stake(
+        fate="Its snapshots are intact.", erases=True, saved=Saved(at=archives.saved_at(job))
+    )
+    common = {"stake": saved, "urgent": True, "usd_per_hour": clock.hourly(meters.rate_usd(job))}
+    accept = advice.offer("To keep it as it is", advice.on_job("snapshot", job, accept=True))
+    if failed := [agent for agent in agents if agent.restore_error]:
+        rental = job.rental(failed[0].rental)
+        summary = (
+            f"Job {job.id} has not started its workload in {say_some(list(map(str, failed)))}: "
+            f"{failed[0].restore_error}. The agent keeps trying."
+        )
+        remedies = [advice.offer("Mend the cause, which its log tells more of.")]
+        remedies += (
+            [job_advice.close("To stop paying for it", job.account, rental, job)]
+            if rental and can_write
+            else []
+        )
+        remedies.append(advice.offer("To see its snapshots", advice.on_job("snapshots list", job)))
+        yield _finding("restore_failed", job, summary, remedies, now, **common)
+    elif blank := hook_restores.failed(job):
+        summary = (
+            f"Job {job.id} runs in {say_some([each.id for each in blank])} without its saved "
+            f"state: {blank[0].restore_error}."
+        )
+        remedies = [*_go_back(job, can_write, now), accept]
+        if can_write and not archives.lacks_its_state(job):
+            remedies = [job_advice.close("To go on without it", job.account, blank[0], job), accept]
+        yield _finding("restore_failed", job, summary, remedies, now, **common)
+    elif missing := _never_came(job, agents, now):
+        summary = (
+            f"Job {job.id} runs without {'members' if missing[1:] else 'member'} "
+            f"{say_some(missing)}: no agent has come for that saved state."
+        )
+        bring = advice.offer(f"Start each under the agent, with pod_env and its own {MEMBER}.")
+        yield _finding("restore_failed", job, summary, [bring, accept], now, **common)
+    if empty := [str(agent) for agent in agents if agent.started_empty]:
+        summary = (
+            f"Job {job.id} runs in {say_some(empty)} without its saved state, since the guard was "
+            "not reached at boot, or other files were in its paths already. Until you choose, a "
+            "restore goes back to the last snapshot before that."
+        )
+        remedies = [*_go_back(job, can_write, now), accept]
+        yield _finding("empty_start", job, summary, remedies, now, **common)
+
+
+def _never_came(job: Job, agents: list[AgentSeen], now: datetime) -> list[str]:
+    since = min((rental.running_since or now for rental in job.billing), default=now)
+    if not job.paths or job.collection or now - since < members.TIME_TO_BOOT:
+        return []
+    came = {name for agent in agents for name in (agent.member, agent.inherits)}
+    return [member for member in job.awaited if member not in came]
+
+
+def _go_back(job: Job, can_write: bool, now: datetime) -> list[Remedy]:
+    if not can_write or members.gap(job, now) or any(each.has_volume for each in job.billing):
+        return [
+            advice.offer(
+                "To find the snapshot that you can download", advice.on_job("snapshots list", job)
+            )
+        ]
+    pause, purpose = advice.on_job("pause", job), "To go back to its saved state"
+    remedy = job_advice.redeploy(purpose, job, pause)
+    if job.launch_digest or all(rental.can_stop for rental in job.billing):
+        remedy = advice.offer(purpose, pause, advice.on_job("resume", job))
+    kept = "What it holds now is kept only in that pause's snapshot, until newer ones displace it."
+    return [remedy.but(note=f"{remedy.note} {kept}".strip())]
+
+
+def _agent(
+    job: Job,
+    rental: JobRental,
+    agents: list[AgentSeen],
+    can_write: bool,
+    clock: Clock,
+    now: datetime,
+) -> Finding | None:
+    quietest = min(agents, key=lambda agent: agent.heard_at, default=None)
+    since = rental.running_since or now
+    last = max(since, quietest.heard_at) if quietest else since
+    where = {"subject": rental.id, "rental": rental.id}
+    if now - last >= SILENT_AFTER:
+        whose = f"the agent of {quietest.name}" if quietest and quietest.name else "its agent"
+        remedies = [advice.offer("Read its logs at the provider.")]
+        remedies.append(
+            job_advice.close("To end it alone", job.account, rental, job)
+            if can_write
+            else _look(job)
+        )
+        summary = (
+            f"Job {job.id} pays for {rental.id}, and {whose} has given no sign of life since "
+            f"{say_time(last)}. Silence alone closes nothing"
+            f"{', and no pause can close it meanwhile' if job.paths else ''}."
+        )
+        hourly = clock.hourly(rental.rate_usd)
+        # `cannot_save` has told of an agent that was never heard.
+        return _finding(
+            "silent_agent",
+            job,
+            summary,
+            remedies,
+            now,
+            usd_per_hour=hourly,
+            quiet=not agents,
+            **where,
+        )
+    if complaints := [text for agent in agents for text in agent.complaints][:5]:
+        summary = f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}"
+        mend = "Mend its image or its pod. Until then, its limit holds only while the guard is up."
+        return _finding("agent_unfit", job, summary, [advice.offer(mend), _look(job)], now, **where)
+    return None
+
+
+def _saved(job: Job) -> Saved:
+    return archives.saved(job, {rental.id for rental in job.billing})
+
+
+def _look(job: Job) -> Remedy:
+    return advice.offer("To see what is due", advice.why(job))
+
+
+def _finding(
+    kind: FindingKind, job: Job, summary: str, remedies: list[Remedy], now: datetime, **fields: Any
+) -> Finding:
+    return Finding(
+        kind=kind,
+        account=job.account,
+        job=job.id,
+        as_of=now,
+        summary=summary,
+        remedies=tuple(remedies),
+        **{"subject": f"job:{job.id}"} | fields,
+    )

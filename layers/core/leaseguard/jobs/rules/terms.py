@@ -1,0 +1,136 @@
+"""A job's limits and means: whether they can be kept, and the owner's changes to them."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import limits, stakes
+from leaseguard.jobs.rules import requests
+from leaseguard.jobs.rules.saving import restores
+from leaseguard.model.config import Config
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.job import RESTING, Amendment, Job
+from leaseguard.model.launch import Launch
+from leaseguard.model.money import format_usd, say_usd
+from leaseguard.model.times import format_duration, say_time
+from leaseguard.model.values import say_some
+from leaseguard.snapshots.rules import archives
+
+
+def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
+    given = {
+        "cap_usd": asked.cap_usd,
+        "max_runtime": asked.max_runtime,
+        "snapshot_method": asked.snapshot,
+        "limit_wins": asked.limit_wins,
+        "launch_digest": asked.launch and asked.launch.digest,
+        "labels": asked.labels,
+    }
+    changes = {
+        name: None if new == "none" else new for name, new in given.items() if new is not None
+    }
+    amended = job.but(**changes, tenant=asked.tenant or job.tenant)
+    if asked.max_runtime:
+        amended = amended.but(runtime_is_default=False)
+    if amended == job:
+        return job
+    requests.check_open(job)
+    check(amended, asked.launch, config)
+    if amended.launch_digest != job.launch_digest and job.state == "resuming":
+        raise Refused(f"launch: job {job.id} is resuming; wait until that has ended")
+    if amended.snapshot_method != job.snapshot_method:
+        amended = _change_method(amended, job)
+    amended = amended.but(head_start=timedelta(0))  # it is no longer due with the same others
+    if (amended.cap_usd, amended.max_runtime) != (job.cap_usd, job.max_runtime):
+        amended = amended.but(relaunches=None)
+    changed = [name for name in (*given, "tenant") if getattr(amended, name) != getattr(job, name)]
+    return amended.telling(
+        "amended",
+        now,
+        f"Job {job.id} now has {say(amended, now)}",
+        changed=list(changed),
+        before=dict(evidence(job)),
+        **evidence(amended),
+    )
+
+
+def check(job: Job, launch: Launch | None, config: Config) -> None:
+    """Whether the guard could keep these terms."""
+    account = config.account(job.account)
+    if job.hook and job.hook not in config.hooks:
+        known = ", ".join(config.hooks) or "none yet"
+        raise BadInput(f"snapshot.hook: is not in the config; use one of its hooks: {known}")
+    if launch and getattr(launch, account.provider) is None:
+        raise BadInput(f"launch: account {job.account} needs launch.{account.provider}")
+    if launch and not (account.write_key if account.provider == "runpod" else account.console_key):
+        means = "write_key" if account.provider == "runpod" else "console_key"
+        raise Refused(
+            f"launch: the guard can launch on {job.account} only with a {means}; "
+            "add one, or leave launch out and deploy after /attempts yourself"
+        )
+    if job.tenant and job.cap_usd is None:
+        raise BadInput('cap_usd: a job with a tenant needs a cap; add one, such as "50.00"')
+    if job.tenant and not job.limit_wins:
+        raise BadInput(
+            "limit_wins: a tenant's cap cannot be passed, so its job must end at its limit even "
+            "if that erases it; set it to true"
+        )
+    if (job.cap_usd or job.max_runtime) and not account.can_write:
+        means = "write_key" if account.provider == "runpod" else "signer or console_key"
+        raise Refused(
+            f"account: {job.account} is only watched, so no limit could be kept there; "
+            f"give it a {means} in the config, or register a service with no limit"
+        )
+
+
+def warnings(job: Job, *, is_launching: bool) -> list[str]:
+    """What its owner would not expect. One who `is_launching` has just been given `pod_env`."""
+    said = []
+    if job.collection and job.state != "closing":
+        said.append(
+            f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "
+            f"To let it run on, run `{advice.on_job('resume', job).command}`."
+        )
+    if is_launching and job.kind == "service" and job.billing and job.attempt_at:
+        running = say_some([rental.id for rental in job.billing])
+        said.append(f"It is running already, on {running}. A new rental will bill beside that.")
+    if is_launching and (point := archives.restore_point(job)):
+        said.append(
+            f"A new rental is restored from snapshot {point.id}, of {say_time(point.created_at)}. "
+            "For a fresh start, register a job of another id."
+        )
+    return said
+
+
+def evidence(job: Job) -> dict[str, Any]:
+    return {
+        "cap_usd": format_usd(job.cap_usd) if job.cap_usd else None,
+        "max_runtime": format_duration(job.runtime) if job.runtime else None,
+        "at_limit": limits.at_limit(job),
+    }
+
+
+def say(job: Job, now: datetime) -> str:
+    cap = f"a cap of {say_usd(job.cap_usd)}" if job.cap_usd else "no cap"
+    runtime = f" and a runtime of {format_duration(job.runtime)}" if job.runtime else ""
+    stake = stakes.at_limit(job, now)
+    return f"{cap}{runtime}.{f' {stake.say(now)}' if stake else ''}"
+
+
+def _change_method(job: Job, before: Job) -> Job:
+    is_saving = before.operation is not None and before.operation.cause in ("snapshot", "rescue")
+    if before.state in ("pausing", "resuming") or is_saving or before.hook_restore:
+        raise Refused(
+            f"snapshot: job {job.id} is being saved or restored; wait until that has ended"
+        )
+    job = job.but(snapshot_failure=None)
+    if (job.hook, bool(job.paths)) == (before.hook, bool(before.paths)):
+        return job
+    if job.state in RESTING and job.snapshots:
+        raise Refused(
+            f"snapshot: job {job.id} is {job.state}, and only its present method can restore its "
+            "snapshots; change it while the job runs"
+        )
+    if job.unreleased:
+        raise Refused(f"snapshot: hook {before.hook} may still hold the workload; mend it first")
+    return restores.accept(job)

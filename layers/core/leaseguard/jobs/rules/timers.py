@@ -1,0 +1,107 @@
+"""What a job's workflow should do next, and when. Every write of a job goes through `arm`."""
+
+from datetime import datetime
+from typing import Literal
+
+from leaseguard.budgets.rules import limits, stakes
+from leaseguard.budgets.rules.limits import Plan
+from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.model.job import Job
+from leaseguard.model.operation import HOOK_CAUSES, LIMITS, Operation, Warrant
+from leaseguard.model.times import MINUTE, SECOND, Clock
+
+ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
+_SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
+EARLY = _SLACK + SECOND  # A timer drops the fraction of its second, too.
+RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
+
+Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
+
+
+def arm(job: Job, clock: Clock, now: datetime) -> Job:
+    """The job with a timer if a limit is near, and with none if it is not."""
+    if job.state in ("running", "pausing"):
+        job = _follow(job, limits.plan(job, clock, now), clock, now)
+    call = _hook_call(job) if job.state == "running" else None
+    if call and job.operation is None:
+        return job.but(operation=Operation(cause=call, due_at=now), generation=job.generation + 1)
+    if call is None and job.operation and job.operation.cause in HOOK_CAUSES:
+        return job.but(operation=None)
+    return job
+
+
+def _hook_call(job: Job) -> Literal["restore", "release"] | None:
+    """A restore comes first, or the workload would go on without its state."""
+    return "restore" if job.hook_restore else "release" if job.unreleased else None
+
+
+def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
+    cause = job.operation.cause if job.operation else None
+    if job.state == "pausing":
+        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + RAISED_BY):
+            return job
+        job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
+    due_at = _due_at(job, plan) if plan else None
+    if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
+        if due_at is None or due_at > now:
+            return job
+        job = snapshots.drop_attempt(job, "it gave way to a limit", now)
+    if plan and due_at and due_at <= now + ARM_AHEAD:
+        return _set_timer(job, Operation(cause=plan.limit, due_at=due_at), now)
+    if cause in LIMITS:
+        return job.but(operation=None).telling("disarmed", now, f"Job {job.id} has time again.")
+    return job
+
+
+def _due_at(job: Job, plan: Plan) -> datetime | None:
+    if (due_at := plan.acts_at) is None:
+        return None
+    if plan.pause_at and (retry_at := snapshots.retry_at(job)):
+        due_at = max(due_at, retry_at)
+    return min(due_at, plan.hard_at or due_at).replace(microsecond=0)
+
+
+def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
+    timer = job.operation if job.operation and job.operation.cause in LIMITS else None
+    if timer and timer.cause == wanted.cause:
+        overdue = max(wanted.due_at, timer.due_at) <= now  # or each tick would replace its workflow
+        if overdue or abs(wanted.due_at - timer.due_at) <= _SLACK:
+            return job
+    # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
+    sooner = timer is None or wanted.due_at < timer.due_at
+    stake = None if wanted.cause == "collect" else stakes.at_limit(job, now, wanted.cause)
+    return job.but(operation=wanted, generation=job.generation + sooner).telling(
+        "armed",
+        now,
+        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, for its "
+        f"{wanted.cause}.{f' {stake.say(now)}' if stake else ''}",
+        due_at=wanted.due_at.isoformat(),
+        limit=wanted.cause,
+    )
+
+
+def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
+    """What allows closing it now, if anything does."""
+    if job.operation and job.operation.warrant:
+        return job.operation.warrant
+    if job.state == "pausing" and snapshots.is_safe_to_close(job, now):
+        return "verified"
+    plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
+    return "hard_limit" if plan and plan.hard_at and plan.hard_at - EARLY <= now else None
+
+
+def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
+    operation, plan = job.operation, limits.plan(job, clock, now)
+    if operation is None:
+        return "done", now
+    if allowed := warrant(job, clock, now):
+        return allowed, now
+    if (attempt := job.snapshotting) and attempt.begun:
+        pause = min(max((now - attempt.started_at) / 10, SECOND), 10 * SECOND)
+        at = now + (SECOND if attempt.verified_at else pause)
+        return "pending", min(at, plan.hard_at if plan and plan.hard_at else at)
+    if (call := _hook_call(job)) and (operation.cause in HOOK_CAUSES or operation.due_at > now):
+        return call, now
+    if operation.due_at > now or job.snapshot_method is None:
+        return "wait", max(operation.due_at, now + SECOND * (operation.due_at <= now))
+    return "snapshot", now

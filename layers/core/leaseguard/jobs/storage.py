@@ -1,0 +1,126 @@
+"""The one way to store a job or a rental: with its timer, its tenant's books and its workflow."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+
+from leaseguard.budgets.rules import charges, estimates, tenants
+from leaseguard.budgets.tenants import load_tenant
+from leaseguard.jobs.rules import parking, timers
+from leaseguard.model.errors import NotFound
+from leaseguard.model.event import Record
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Ticket
+from leaseguard.model.quote import Baseline, Quote
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.tenant import Line, Tenant
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.runtime.guard import Guard, until_committed
+
+
+def load_job(guard: Guard, job_id: str) -> Job:
+    job = guard.table.get(Job, job_id)
+    if job is None:
+        raise NotFound(f"there is no job {job_id}; register it first, or check its spelling")
+    return job
+
+
+def load_baseline(guard: Guard, job: Job) -> Baseline | None:
+    """The history that its quote rested on, which may be empty."""
+    if (quote := guard.table.get(Quote, job.registration.quote or "")) is None:
+        return None
+    asked = quote.asked
+    blank = Baseline(id=asked.baseline_id, signature=asked.signature, gpu=asked.gpu)
+    return guard.table.get(Baseline, asked.baseline_id) or blank
+
+
+def change_job(guard: Guard, job_id: str, decide: Callable[[Job, Clock, datetime], Job]) -> Job:
+    def attempt() -> Job:
+        before = load_job(guard, job_id)
+        clock, now = guard.clock(before.account), utcnow()
+        return save_job(guard, before, decide(before, clock, now), clock, now)
+
+    return until_committed(attempt)
+
+
+def save_job(
+    guard: Guard,
+    before: Job | None,
+    job: Job,
+    clock: Clock,
+    now: datetime,
+    records: Sequence[Record] = (),
+    delete: Sequence[Record] = (),
+) -> Job:
+    if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
+        return job
+    also = [charges.file(each, job) if isinstance(each, RentalRecord) else each for each in records]
+    if before and before.tenant and before.tenant != job.tenant:
+        former, job = tenants.unbook(load_tenant(guard, before.tenant), job)
+        also.append(former)
+    changed = before is not None and (job.cap_usd, job.tenant) != (before.cap_usd, before.tenant)
+    advises = any(tenants.spends(event.remedies) for event in job.unsaved)
+    changed = changed or job.granted_usd is not None  # Its tenant may have room again.
+    if job.tenant and (changed or advises or tenants.booking(job, clock, now) != job.booking):
+        stored = load_tenant(guard, job.tenant)
+        tenant, job = tenants.rebook(stored, before, job, clock, now)
+        also += [tenant] if tenant != stored else []
+        told = (
+            each.advising(tenants.make_room(each.remedies, tenant, job, clock, now))
+            for each in job.unsaved
+        )
+        job = job.but(unsaved=tuple(told))
+    job = parking.wake_if_changed(before, timers.arm(job, clock, now))
+    sample = before and estimates.cut_short(before, job, clock, now)
+    if sample and (baseline := load_baseline(guard, job)):
+        also.append(estimates.learn_floor(baseline, sample))
+    if job.state == "finished":
+        also += _lines(guard, before, job, clock, now)
+    guard.table.commit([*also, job], delete=delete)
+    # A crash here leaves an operation with no workflow, which the next tick starts.
+    if job.operation and (before is None or job.generation != before.generation):
+        guard.workflow(job).start(ticket_for(job))
+    return job.stored()
+
+
+def within_tenants(
+    guard: Guard, findings: Iterable[Finding], jobs: Mapping[str, Job], clock: Clock
+) -> list[Finding]:
+    """The findings, with no remedy that a tenant's cap would refuse."""
+    fitted = {finding.id: finding for finding in findings}
+    spending = [
+        (f, jobs[str(f.job)])
+        for f in fitted.values()
+        if f.job in jobs and tenants.spends(f.remedies)
+    ]
+    found = guard.table.get_many(Tenant, [(job.tenant,) for _, job in spending if job.tenant])
+    by_id = {tenant.id: tenant for tenant in found}
+    for finding, job in spending:
+        if tenant := by_id.get(job.tenant or ""):
+            remedies = tenants.make_room(finding.remedies, tenant, job, clock, utcnow())
+            fitted[finding.id] = finding.but(remedies=remedies)
+    return list(fitted.values())
+
+
+def _lines(guard: Guard, before: Job | None, job: Job, clock: Clock, now: datetime) -> list[Line]:
+    lines = list(tenants.lines(job, clock, now))
+    if before is None or before.state != "finished":
+        return lines
+    stored = guard.table.get_many(Line, [(line.month, line.tenant, line.job) for line in lines])
+    revisions = {line.month: line.revision for line in stored}
+    return [line.but(revision=revisions.get(line.month, 0)) for line in lines]
+
+
+def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> RentalRecord:
+    if record == before:
+        return record
+    record = guard.table.save(parking.wake_if_changed(before, record))
+    if record.operation and record.generation != before.generation:
+        guard.workflow(record).start(ticket_for(record))
+    return record
+
+
+def ticket_for(subject: Job | RentalRecord) -> Ticket:
+    if isinstance(subject, Job):
+        return Ticket(account=subject.account, job=subject.id, generation=subject.generation)
+    return Ticket(account=subject.account, rental=subject.id, generation=subject.generation)

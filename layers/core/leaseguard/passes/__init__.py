@@ -1,0 +1,1 @@
+"""The scheduled passes. Each reads, decides and stores."""

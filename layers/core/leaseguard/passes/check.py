@@ -1,0 +1,86 @@
+"""One read-only look, with no AWS: the rules of the passes, on what a file says is known."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from leaseguard.alerts.rules import advice
+from leaseguard.model.account import Inventory, Known, Reading
+from leaseguard.model.config import MOST_ACCOUNTS, Account, Config
+from leaseguard.model.documents import Status
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import EPOCH, utcnow
+from leaseguard.passes.poll_escrow import assess
+from leaseguard.providers.registry import Secrets, connect
+from leaseguard.rentals import reads
+from leaseguard.rentals.rules import unreadable, updates
+from leaseguard.rentals.rules.drift import Drift
+from leaseguard.status.rules import documents
+
+
+def check(config: Config, inventories: dict[str, frozenset[str]], secret: Secrets) -> Status:
+    def check_account(name: str) -> Status:
+        ids = inventories.get(name)
+        inventory = None if ids is None else Inventory(account=name, as_of=utcnow(), rentals=ids)
+        return _check(config.accounts[name], Known(name, inventory=inventory), secret)
+
+    with ThreadPoolExecutor(MOST_ACCOUNTS) as pool:
+        parts = list(pool.map(check_account, config.accounts))
+    return Status(
+        at=utcnow(),
+        accounts=[account for part in parts for account in part.accounts],
+        rentals=[rental for part in parts for rental in part.rentals],
+        findings=[finding for part in parts for finding in part.findings],
+    )
+
+
+def _check(account: Account, known: Known, secret: Secrets) -> Status:
+    name, started_at = known.account, utcnow()
+    reading = Reading(account=name, owner="reconcile_leases")
+    money = Reading(account=name, owner="poll_escrow")
+    provider = connect(account, secret, reading)
+    try:
+        view = provider.look()
+    except RemoteError as error:
+        reading = unreadable.failed(reading, error, started_at)
+        return _document(
+            account,
+            reading,
+            money,
+            [],
+            [unreadable.unreadable(reading, account.only_watched(), utcnow())],
+        )
+
+    # With no memory, a rental whose age the provider does not tell counts as old.
+    ids = sorted(reads.unrecorded(known, view))
+    blank = {id_: RentalRecord(account=name, id=id_, known_since=EPOCH) for id_ in ids}
+    view = reads.complete(provider, replace(known, rentals=blank), view)
+    now = utcnow()
+    known = replace(known, rentals={id_: updates.fold(blank[id_], view, now) for id_ in ids})
+    money, findings = assess(provider, account, known, view, money, started_at)
+    findings += Drift(account, known, view.clock, now, has_stack=False).findings()
+    findings += unreadable.doubts(known, view.clock, now)
+    records = [record for record in known.rentals.values() if record.is_open]
+    return _document(
+        account, unreadable.succeeded(reading, view, started_at), money, records, findings
+    )
+
+
+def _document(
+    account: Account,
+    reading: Reading,
+    money: Reading,
+    records: list[RentalRecord],
+    findings: list[Finding],
+) -> Status:
+    now = utcnow()
+    return Status(
+        at=now,
+        accounts=[documents.account_status(account, reading, money, records, now)],
+        rentals=[documents.rental_status(record, reading, now) for record in records],
+        findings=[
+            documents.finding_status(each.but(remedies=advice.without_stack(each.remedies)), now)
+            for each in findings
+        ],
+    )

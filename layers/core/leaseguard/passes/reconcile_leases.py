@@ -1,0 +1,140 @@
+"""The provider's list against jobs and inventory, both ways, each minute or more often."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from leaseguard.alerts import reporting
+from leaseguard.budgets.rules import churn
+from leaseguard.jobs.storage import within_tenants
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import FASTEST_LOOK
+from leaseguard.model.finding import Finding
+from leaseguard.model.operation import Next, then
+from leaseguard.model.rental import View
+from leaseguard.model.times import EPOCH, MINUTE, utcnow
+from leaseguard.policies import leaks
+from leaseguard.providers.protocol import Provider
+from leaseguard.rentals import bills, intake, looks, reads
+from leaseguard.rentals.rules import settlement, unreadable
+from leaseguard.rentals.rules.drift import Drift
+from leaseguard.runtime.guard import Guard, until_committed
+
+
+def reconcile_leases(guard: Guard, account: str) -> None:
+    started_at = utcnow()
+    if next_at := _reconcile(guard, account, started_at, is_extra=False):
+        looks.go_on(guard, account, next_at, started_at)
+
+
+def look_again(guard: Guard, round_: looks.Round) -> Next:
+    """The one step of the look workflow."""
+    now, last = utcnow(), guard.reading(round_.account)
+    if round_.account not in guard.config.accounts or (last.passed_at or EPOCH) > round_.began_at:
+        return then("done")
+
+    tried_at, until = last.tried_at or EPOCH, round_.began_at + looks.LONGEST_ROUND
+    next_at: datetime | None = tried_at + FASTEST_LOOK
+    if now - tried_at >= FASTEST_LOOK / 2:  # Or else another round or a pass has just looked.
+        next_at = _reconcile(guard, round_.account, now, is_extra=True)
+    return then("look", next_at) if next_at and next_at <= until else then("done")
+
+
+def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool) -> datetime | None:
+    """When to look next, if before the next pass. Not while the provider cannot be read."""
+    readings = guard.table.under(Reading, name)
+    last, known = reads.own_reading(readings, name), guard.known(name)
+    known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
+
+    def read(provider: Provider) -> View:
+        return provider.glance(known.rentals.values()) if is_extra else provider.look()
+
+    if (sight := reads.look(guard, last, readings, started_at, read)) is None:
+        return None
+    provider, view = sight[0], reads.with_memory(sight[1], readings)
+    known, view, last = intake.complete(guard, provider, known, view, last, is_extra=is_extra)
+
+    changes = intake.changes(guard, known, view)
+    is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
+    good = unreadable.succeeded(last, view, started_at).but(
+        has_had_jobs=known.has_had_jobs,
+        rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
+        listed_until=last.listed_until if any(changes) else view.tick,
+        billed_at=started_at if is_bill_due else last.billed_at,
+        passed_at=last.passed_at if is_extra else started_at,
+        is_looking_fast=any(churn.needs_fast_looks(job, utcnow()) for job in known.jobs.values()),
+    )
+    reading = reads.record_reading(guard, good)
+    if reading is None and (is_extra or not _take_over_from_looks(guard, good)):
+        return _next_look(guard, provider, known, started_at)
+
+    try:
+        if intake.take_in(guard, known, view, changes) and any(changes) and reading:
+            reading = _note_listed(guard, reading)
+    finally:  # one job that cannot be stored hides no finding
+        if reading:
+            _judge(guard, known, view, reading)
+    if is_bill_due:
+        bills.settle(guard, provider, known)
+    return _next_look(guard, provider, known, started_at)
+
+
+def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
+    """A look is quicker than a pass, and knows nothing of volumes, the queue or the bill."""
+
+    def attempt() -> bool:
+        stored = guard.reading(overtaken.account)
+        is_later_pass = (stored.passed_at or EPOCH) >= (overtaken.passed_at or EPOCH)
+        if is_later_pass or stored.identity != overtaken.identity:
+            return False
+        guard.table.save(stored.but(passed_at=overtaken.passed_at, billed_at=overtaken.billed_at))
+        return True
+
+    return until_committed(attempt)
+
+
+def _note_listed(guard: Guard, own: Reading) -> Reading | None:
+    """None if a later read has spoken, whose findings then stand."""
+
+    def attempt() -> Reading | None:
+        stored = guard.reading(own.account)
+        if stored.identity == own.identity and stored.listed_until < own.tick:
+            stored = guard.table.save(stored.but(listed_until=own.tick))
+        return stored if stored.tried_at == own.tried_at else None
+
+    return until_committed(attempt)
+
+
+def _next_look(
+    guard: Guard, provider: Provider, known: Known, last_at: datetime
+) -> datetime | None:
+    account, jobs = guard.config.account(known.account), known.jobs.values()
+    every = churn.look_every(account, jobs, len(known.rentals), utcnow())
+    has_calls = provider.spare_calls is None or provider.spare_calls > 0
+    return last_at + every if has_calls and every < MINUTE else None
+
+
+def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
+    now = utcnow()
+    drift = Drift(guard.config.account(known.account), known, view.clock, now)
+    findings = within_tenants(guard, drift.findings(), known.jobs, view.clock)
+    findings = leaks.give_notice(guard, drift, findings)
+    reporting.report(
+        guard,
+        known.account,
+        reading.owner,
+        [*findings, *unreadable.doubts(known, view.clock, now)],
+        undecided=lambda finding: _is_undecided(finding, known),
+        overtaken=drift.is_overtaken,
+        unless_replaced=[reading],
+    )
+    if any(finding.will_close for finding in findings):
+        leaks.close_when_due(guard, drift)
+
+
+def _is_undecided(finding: Finding, known: Known) -> bool:
+    record = known.rentals.get(finding.rental or "")
+    doubted = record is not None and record.doubt is not None
+    job = known.jobs.get(finding.job or "")
+    if finding.kind == "stopped_disk" and job and job.collection:
+        return True  # It will be stopped again in minutes.
+    return doubted or finding.rental in known.damaged or finding.job in known.damaged

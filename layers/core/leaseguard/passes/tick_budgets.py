@@ -1,0 +1,129 @@
+"""Spend against limits, from the table alone, and a workflow for every operation."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from leaseguard.alerts import reporting
+from leaseguard.budgets.rules import churn, limit_findings, limits, stagger
+from leaseguard.jobs.rules import closes, parking, timers
+from leaseguard.jobs.rules.closes import S
+from leaseguard.jobs.rules.saving import state_findings
+from leaseguard.jobs.storage import change_job, save_rental, ticket_for, within_tenants
+from leaseguard.model.account import Reading
+from leaseguard.model.config import STACK
+from leaseguard.model.errors import Conflict
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.rentals import reads, recording
+from leaseguard.rentals.rules import stuck_closes
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard
+from leaseguard.workflows import steps
+
+
+def tick_budgets(guard: Guard, account: str) -> None:
+    jobs = guard.table.shelved(Job, "jobs", account)
+    closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
+    reading, now = guard.reading(account), utcnow()
+    clock, ahead = reading.billing_clock, stagger.LOOK_AHEAD
+    near = [
+        job for job in jobs if limit_findings.may_need_attention(job, reading.clock, now, ahead)
+    ]
+    earlier = stagger.head_starts(near, clock, now)
+    work = {
+        f"job {job.id}": partial(_drive_job, guard, job, earlier.get(job.id), clock, now)
+        for job in sorted(near, key=lambda job: -earlier.get(job.id, job.head_start))
+    }
+    work |= {f"rental {record.id}": partial(_drive_rental, guard, record) for record in closing}
+    try:
+        parallel.for_each(list(work), lambda name: work[name]())
+    finally:
+        can_write = guard.config.account(account).can_write
+        findings = [
+            *filter(None, (limit_findings.limit_finding(job, clock, now) for job in near)),
+            *filter(None, (limit_findings.uncertain_spend(job, reading, now) for job in near)),
+            *filter(None, (churn.finding(job, clock, now) for job in near)),
+            *(each for job in jobs for each in state_findings.findings(job, can_write, clock, now)),
+            *_stuck_closes(guard, [*near, *closing], clock, now),
+        ]
+        damaged = {*jobs.damaged, *closing.damaged}
+        running = {job.id: job for job in jobs if job.state in ("running", "pausing")}
+        over = {finding.job for finding in findings if finding.kind == "over_limit"}
+
+        def overtaken(finding: Finding) -> bool:
+            if finding.kind in ("close_failing", "relaunching"):
+                return False
+            if finding.kind == "uncertain_spend":  # It is good news only if the cap has held.
+                job = next((each for each in jobs if each.id == finding.job), None)
+                return job is None or not limits.has_room(job, clock, now)
+            if (job := running.get(finding.job or "")) is None:
+                return True
+            is_gone = finding.rental is not None and not job.is_billing(finding.rental)
+            has_ended = job.stopped_by is not None and job.state_since > finding.as_of
+            return is_gone or (finding.kind == "near_limit" and (has_ended or job.id in over))
+
+        reporting.report(
+            guard,
+            account,
+            "tick_budgets",
+            within_tenants(guard, findings, {job.id: job for job in jobs}, clock),
+            undecided=lambda finding: (finding.job or finding.rental) in damaged,
+            overtaken=overtaken,
+        )
+
+
+def _stuck_closes(
+    guard: Guard, subjects: list[Job | RentalRecord], clock: Clock, now: datetime
+) -> Iterator[Finding]:
+    for subject in (each for each in subjects if stuck_closes.is_overdue(each, now)):
+        account = guard.config.account(subject.account)
+        if isinstance(subject, Job):
+            ids = [rental.id for rental in closes.left_to_close(subject)]
+            left = recording.load_records(guard, subject.account, ids)
+            yield stuck_closes.of_job(subject, left, account, clock, now)
+        else:
+            yield stuck_closes.of_rental(subject, account, clock, now)
+
+
+def _drive_job(
+    guard: Guard, job: Job, head_start: timedelta | None, clock: Clock, now: datetime
+) -> None:
+    revive = _revival(guard, job)
+
+    def decide(job: Job, _clock: Clock, now: datetime) -> Job:
+        return revive(stagger.start_earlier(job, head_start), now)
+
+    if timers.arm(decide(job, clock, now), clock, now) is not job:
+        change_job(guard, job.id, decide)
+
+
+def _drive_rental(guard: Guard, record: RentalRecord) -> None:
+    with suppress(Conflict):
+        save_rental(guard, record, _revival(guard, record)(record, utcnow()))
+
+
+def _revival(guard: Guard, subject: S) -> Callable[[S, datetime], S]:
+    """The decision that gives its operation a new workflow, if it should have one."""
+    if parking.is_parked(subject):
+        found = steps.circumstances(guard, subject.account)
+        return lambda latest, now: parking.wake_if_due(latest, found, now)
+    dead = subject.generation if subject.operation and _has_died(guard, subject) else None
+    return lambda latest, now: closes.restart(latest, dead, now)
+
+
+def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:
+    """Whether its workflow ended with work left. One that never started is started."""
+    status = guard.workflow(subject).status(ticket_for(subject))
+    if status is None:
+        guard.workflow(subject).start(ticket_for(subject))
+    return status not in (None, "RUNNING")
+
+
+def note_tick(guard: Guard) -> None:
+    reads.record_reading(
+        guard, Reading(account=STACK, owner="tick_budgets", tried_at=utcnow(), read_at=utcnow())
+    )

@@ -1,0 +1,95 @@
+"""Closing orphans and locked deposits: notice first, then a fresh recheck, then the close."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from leaseguard.alerts import audience
+from leaseguard.jobs.rules import binding
+from leaseguard.jobs.storage import save_rental
+from leaseguard.model.account import Inventory
+from leaseguard.model.controls import Brake
+from leaseguard.model.errors import Conflict, RemoteError
+from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import utcnow
+from leaseguard.policies.rules import leaks
+from leaseguard.rentals.rules import updates
+from leaseguard.rentals.rules.drift import Drift
+from leaseguard.runtime.guard import Guard
+
+CLOSES_A_PASS = 20
+
+
+def load_brake(guard: Guard, account: str) -> Brake:
+    return guard.table.get(Brake, account) or Brake(account=account)
+
+
+def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Finding]:
+    """The findings, with a notice on each that a rule will close, or else with the brake."""
+    name, brake = drift.known.account, load_brake(guard, drift.known.account)
+    closable = leaks.closable(findings, drift)
+    if closable:
+        opened = {finding.id: finding.opened_at for finding in guard.table.under(Finding, name)}
+        dated = [finding.but(opened_at=opened.get(finding.id)) for finding in closable]
+        if (applied := leaks.apply_brake(brake, dated, drift)) is not brake:
+            brake = applied
+            with suppress(Conflict):
+                guard.table.save(applied)
+    if brake.since:
+        return [*findings, leaks.brake_finding(brake, drift.now)]
+    # A notice that nobody hears is no notice.
+    may_close = closable and not guard.hold().on and audience.stored(guard).hears
+    doomed = {finding.id for finding in closable} if may_close else set()
+    return [leaks.with_notice(f, drift) if f.id in doomed else f for f in findings]
+
+
+def close_when_due(guard: Guard, drift: Drift) -> None:
+    name, started = drift.known.account, 0
+    for kind in ("orphan", "locked_deposit"):
+        digest = guard.table.get(Digest, name, kind)
+        for finding in guard.table.under(Finding, name, kind):
+            record = drift.known.rentals.get(finding.subject)
+            if not finding.will_close or record is None or record.operation:
+                continue
+            with suppress(Conflict):
+                if finding.told_at is None:
+                    _note_telling(guard, finding, digest)
+                elif started < CLOSES_A_PASS and leaks.is_due(finding, drift.account, utcnow()):
+                    save_rental(guard, record, binding.schedule_close(record, kind, utcnow()))
+                    started += 1
+
+
+def _note_telling(guard: Guard, finding: Finding, digest: Digest | None) -> None:
+    """The notice period runs from when people were told, not from when the guard meant to."""
+    if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
+        guard.table.save(finding.but(told_at=digest.sent_at))
+
+
+def claim(guard: Guard, record: RentalRecord) -> RentalRecord:
+    """Judges the leak again on fresh reads. Anything short of certainty calls the close off."""
+    name, operation, brake = record.account, record.operation, load_brake(guard, record.account)
+    if operation is None or operation.closing:
+        return record
+    known = replace(guard.known(name), has_had_jobs=guard.reading(name).has_had_jobs)
+    finding = guard.table.get(Finding, name, operation.cause, record.id)
+    try:
+        view = guard.provider(guard.reading(name)).find([record])
+    except RemoteError as error:
+        return save_rental(guard, record, binding.spare(record, str(error), utcnow()))
+    fresh, now = updates.fold(record, view, utcnow()), utcnow()
+    jobs = guard.table.get_many(Job, [(id_,) for id_ in updates.claimants(fresh, known)])
+    claimed = {job.id: job for job in jobs if job.state != "finished" and job.account == name}
+    known.jobs.update(claimed)
+    drift = Drift(guard.config.account(name), known, view.clock, now)
+    still = leaks.closable_as(fresh, drift) == operation.cause
+    if not still or brake.since or finding is None or (claimed and operation.cause == "orphan"):
+        return save_rental(guard, record, binding.spare(record, "it is no longer a sure leak", now))
+
+    inventory = known.inventory or Inventory(account=name, as_of=now, rentals=frozenset())
+    closing = binding.claim_leak(record.but(seen=fresh.seen), finding, known.inventory, now)
+    counted = [] if leaks.is_approved(finding, brake) else [leaks.count_close(brake, now)]
+    guard.table.commit(
+        [closing, *counted], unchanged=[inventory] if counted else [inventory, brake]
+    )
+    return closing.stored()

@@ -1,0 +1,1 @@
+"""Pure functions: facts and `now` in, decisions with their reasons out."""

@@ -1,0 +1,142 @@
+"""What a person's call does to a rental, a finding, the brake or the hold."""
+
+from datetime import datetime, timedelta
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import stakes
+from leaseguard.jobs.rules import binding
+from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
+from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.event import Event
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Cause
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import DAY, say_time
+from leaseguard.rentals.rules import updates
+from leaseguard.rentals.rules.drift import Drift
+
+LONGEST_SNOOZE = 30 * DAY
+
+
+def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> RentalRecord:
+    if record.protected == note:
+        return record
+    if note is None:
+        message = f"{record} is no longer protected."
+        return record.but(protected=None).telling("unprotected", now, message, by=by)
+    if record.operation and record.operation.closing:
+        raise Refused(f"{record.id} is past the point of no return, and is being closed")
+    protected = record.but(protected=note, operation=None)
+    return protected.telling("protected", now, f"{record} is protected: {note}", by=by)
+
+
+def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
+    """Protection is from the rules alone."""
+    stake = stakes.at_limit(job, now) if job and job.state != "finished" else None
+    if job is None or stake is None:
+        return None
+    lift = advice.run("amend", job.id, "--cap none --runtime none")
+    release = advice.run("release", job.id, "--rental", record.id)
+    both = f"To take it out of the job, run `{release.command}`."
+    if job.tenant is None:
+        both += f" To lift the job's limits, run `{lift.command}`."
+    return f"The limits of job {job.id} still apply to it. {stake.say(now)} {both}"
+
+
+def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
+    """Whether it was empty when last seen, and could have got its lease since."""
+    was_empty = record.seen is None or record.seen.state in ("waiting", "idle")
+    return (
+        was_empty and record.is_open and not (order.discard or order.write_off or record.operation)
+    )
+
+
+def unread(rental_id: str, error: Exception) -> Refused:
+    return Refused(
+        f"discard: {rental_id} cannot be read ({error}), and may hold files by now. "
+        'Try again, or send {"discard": true}'
+    )
+
+
+def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
+    seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
+    discard = order.discard
+    if not record.is_open or (current and current.closing and current.discard >= discard):
+        return record
+    if order.write_off:
+        return _write_off(record, by, drift.now)
+    if not drift.account.can_write:
+        raise Refused(f"account {record.account} is only watched; close it at the provider")
+    if seen is None or record.doubt:
+        raise Refused(f"the state of {record.id} is unknown; see the `unreadable` finding")
+    if drift.is_protected(record):
+        raise Refused(f"{record.id} is protected; take its protection away first")
+    if job and job.state == "resuming" and seen.state in ("billing", "stopped"):
+        raise Refused(f"{record.id} belongs to job {job.id}, which is resuming; wait, or finish it")
+    if record.id in drift.mounted:
+        raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
+    seen = stakes.as_heard(seen, job)
+    if stakes.close_takes_discard(seen, job) and not discard:
+        stake = stakes.of_one(seen, "discard", job).say(drift.now)
+        raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')
+    # The close of a finish stays one, so that the rental is still counted to its job.
+    cause: Cause = "finish" if current and current.cause == "finish" else "asked"
+    return binding.close(record, cause, f"{by} asked for it", drift.now, discard=discard)
+
+
+def _write_off(record: RentalRecord, by: str, now: datetime) -> RentalRecord:
+    if record.doubt != updates.OTHER_IDENTITY:
+        raise Refused(f"write_off: {record.id} is not hidden by a change of key or owner; close it")
+    if record.written_off:
+        return record
+    message = f"{record} is written off as ended, on the word of {by}."
+    return record.but(written_off=True).telling("written_off", now, message, by=by)
+
+
+def snooze(finding: Finding, duration: timedelta, by: str, now: datetime) -> Finding:
+    if duration > LONGEST_SNOOZE:
+        raise BadInput("for: give 30d at most")
+    if finding.kind == "hold":
+        raise Refused("the hold cannot be snoozed, since no limit is kept while it is on; lift it")
+    until = now + duration
+    return finding.but(snoozed_until=until).noting(
+        Event(
+            type="finding.snoozed",
+            at=now,
+            account=finding.account,
+            job=finding.job,
+            rental=finding.rental,
+            message=f"Finding {finding.id} is snoozed until {say_time(until)}.",
+            evidence={"finding": finding.id, "kind": finding.kind, "by": by},
+        )
+    )
+
+
+def release(brake: Brake, by: str, now: datetime) -> Brake:
+    if brake.since is None:
+        return brake
+    message = f"The brake of {brake.account} was released by {by}."
+    return brake.but(since=None, reason="", released_at=now, recent_closes=()).noting(
+        Event(
+            type="brake.released",
+            at=now,
+            account=brake.account,
+            message=message,
+            evidence={"by": by},
+        )
+    )
+
+
+def switch(hold: Hold, asked: HoldRequest, by: str, now: datetime) -> Hold:
+    if hold.on == asked.on:
+        return hold
+    word, note = "on" if asked.on else "off", asked.note or ""
+    return hold.but(since=now if asked.on else None, note=note).noting(
+        Event(
+            type=f"hold.{word}",
+            at=now,
+            message=f"The hold was switched {word} by {by}.",
+            evidence={"by": by, "note": note},
+        )
+    )

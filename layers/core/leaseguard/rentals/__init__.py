@@ -1,0 +1,1 @@
+"""What the provider shows, against what is recorded."""

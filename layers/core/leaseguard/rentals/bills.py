@@ -1,0 +1,83 @@
+"""Once an hour, the provider's own figures settle what has ended."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+
+from leaseguard.jobs.storage import load_job, save_job
+from leaseguard.model.account import Known
+from leaseguard.model.errors import Conflict, Damaged, NotFound, RemoteError
+from leaseguard.model.rental import Recount, RentalRecord
+from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.providers.protocol import Provider
+from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.rentals import recording
+from leaseguard.rentals.rules import settlement
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard, logger
+
+_MOST_ESCROWS = 200
+
+
+def settle(guard: Guard, provider: Provider, known: Known) -> None:
+    _adopt_recounts(guard, known.account)
+    ended = guard.table.shelved(RentalRecord, "unbilled-rentals", known.account)
+    ids = {r.id for r in (*known.rentals.values(), *ended) if settlement.is_due(r, utcnow())}
+    if not (records := recording.load_records(guard, known.account, sorted(ids))):
+        return
+
+    try:
+        asked = _ask(provider, [r for r in records if r.charges], len(known.rentals) + len(ended))
+    except RemoteError as error:
+        logger.warning("the bill cannot be read", account=known.account, reason=str(error))
+        return
+
+    by_job, waiting = defaultdict(list), []
+    for before, record in asked:
+        # A pod that has served several jobs gives the others their part in the next hour.
+        if job_id := next((charge.job for charge in record.charges if charge.settled), None):
+            by_job[job_id].append(record)
+        elif record is not before:
+            waiting.append(record)
+
+    for batch in parallel.chunks(waiting):
+        with suppress(Conflict):
+            guard.table.commit(batch)
+    parallel.for_each(list(by_job), partial(_hand_over, guard, by_job))
+
+
+def _ask(
+    provider: Provider, records: list[RentalRecord], rentals: int
+) -> list[tuple[RentalRecord, RentalRecord]]:
+    """Each record, and the same with what the provider has said."""
+    now = utcnow()
+    if not records:
+        return []
+    if not isinstance(provider, RunPod):
+        newest = sorted(records, key=lambda record: record.as_of)[-_MOST_ESCROWS:]
+        shown = provider.find(newest).rentals
+        return [(each, settlement.by_escrow(each, shown.get(each.id), now)) for each in records]
+
+    start = settlement.window_start(records, rentals, now)
+    bill = settlement.Bill(provider.pod_bills(start, now), start, provider.identity)
+    return [(record, settlement.by_bill(record, bill, now)) for record in records]
+
+
+def _hand_over(guard: Guard, by_job: dict[str, list[RentalRecord]], job_id: str) -> None:
+    for batch in parallel.chunks(by_job[job_id], recording.AT_ONCE):
+        with suppress(Conflict, Damaged, NotFound):  # The next ask tries again.
+            job = load_job(guard, job_id)
+            clock, now = guard.clock(job.account), utcnow()
+            after, records = settlement.take_over(job, batch, clock, now)
+            save_job(guard, job, after, clock, now, records)
+
+
+def _adopt_recounts(guard: Guard, account: str) -> None:
+    for recount in guard.table.under(Recount, account):
+        with suppress(Conflict, Damaged, NotFound):
+            job, records = (
+                load_job(guard, recount.job),
+                recording.load_records(guard, account, [recount.rental]),
+            )
+            after = settlement.adopt(job, recount)
+            save_job(guard, job, after, WALL_CLOCK, utcnow(), records, delete=[recount])

@@ -1,0 +1,34 @@
+"""Looks between two scheduled passes. An Express workflow waits, so no Lambda has to."""
+
+from datetime import datetime
+
+from leaseguard.model.config import FASTEST_LOOK
+from leaseguard.model.operation import Next, then
+from leaseguard.model.times import EPOCH, SECOND
+from leaseguard.model.values import Value
+from leaseguard.runtime.guard import Guard
+
+# The next scheduled pass takes over. It comes anywhere within its minute, so up to 120 s later.
+LONGEST_ROUND = 130 * SECOND
+
+
+class Round(Value):
+    account: str
+    began_at: datetime
+
+
+class _Start(Value):
+    round: Round
+    next: Next
+
+
+def begin(guard: Guard, account: str, now: datetime) -> None:
+    """Unless a round is under way, since two would only use up the provider's quota."""
+    last = guard.reading(account)
+    if not (last.is_looking_fast and now - (last.read_at or EPOCH) < 2 * FASTEST_LOOK):
+        go_on(guard, account, now + FASTEST_LOOK, now)
+
+
+def go_on(guard: Guard, account: str, first_at: datetime, began_at: datetime) -> None:
+    round_ = Round(account=account, began_at=began_at)
+    guard.looks.start_unnamed(_Start(round=round_, next=then("look", first_at)))

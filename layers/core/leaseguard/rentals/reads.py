@@ -1,0 +1,168 @@
+"""From a provider's list to a view that settles every rental of interest."""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from leaseguard.alerts.reporting import report
+from leaseguard.jobs.rules import closes
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.errors import Conflict, RemoteError
+from leaseguard.model.finding import Pass
+from leaseguard.model.money import ZERO
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import EPOCH, HOUR, utcnow
+from leaseguard.providers.protocol import Provider
+from leaseguard.rentals.rules import unreadable, updates
+from leaseguard.runtime.guard import Guard, logger
+
+_HISTORIES_TO_TRY = 3
+_AUDIT_AGAIN_AFTER = HOUR
+
+
+def unrecorded(known: Known, view: View) -> set[str]:
+    """The ids that matter now and have no open record."""
+    ids = {*view.rentals, *(known.inventory.rentals if known.inventory else ())}
+    ids.update(rental.id for job in known.jobs.values() for rental in job.open_rentals)
+    queued = (rental.queued_as for rental in view.rentals.values())
+    return {*ids, *filter(None, queued)} - known.rentals.keys() - known.damaged
+
+
+def with_memory(view: View, readings: Iterable[Reading]) -> View:
+    """With what earlier passes have proven. Load the readings before the records."""
+    readings = list(readings)
+    pairs = [{each.identity, each.same_account_as} for each in readings if each.same_account_as]
+    same = {str(other) for pair in pairs if view.identity in pair for other in pair}
+    until = max((each.listed_until for each in readings), default=ZERO)
+    return replace(view, listed_until=until, same_account=view.same_account | same)
+
+
+def complete(provider: Provider, known: Known, listed: View, most: int | None = None) -> View:
+    """Asks by id, `most` times at most, wherever the list is silent or contradicts a record."""
+    unsure = updates.to_ask_directly(known, listed)
+    if not unsure:
+        return listed
+
+    lacking = set(unsure) - listed.rentals.keys()
+    closed = lacking & _accepted_closes(known)
+    unsure = [rental_id for rental_id in unsure if rental_id not in closed]
+    asked, waiting = unsure[:most], unsure[len(unsure[:most]) :]
+    rentals = dict(listed.rentals)
+    for rental_id in unsure:
+        rentals.pop(rental_id, None)
+
+    unasked = frozenset(lacking.intersection(waiting))
+    view = replace(listed, rentals=rentals, absent=frozenset(closed), unasked=unasked)
+    with suppress(RemoteError):  # those ids stay unknown; the list is still good
+        if asked:
+            direct = provider.find([known.rentals[rental_id] for rental_id in asked])
+            view = replace(view, rentals=rentals | direct.rentals, absent=direct.absent | closed)
+    return vouch(provider, view, known.rentals.values())
+
+
+def date_ends(provider: Provider, known: Known, view: View, last: Reading) -> tuple[View, Reading]:
+    """Asks the audit log when jobs' pods were deleted, unless it has lately refused the key."""
+    gone = (known.rentals.get(rental_id) for rental_id in view.absent | view.unasked)
+    since = [updates.last_shown(r, view) for r in gone if r and _is_undated(r, known)]
+    if not since or utcnow() - (last.audit_refused_at or EPOCH) < _AUDIT_AGAIN_AFTER:
+        return view, last
+
+    try:
+        deleted = provider.deletions(view.clock.time_at(min(since)))
+    except RemoteError as error:
+        return view, last.but(audit_refused_at=utcnow()) if error.lasting else last
+    proven = view.unasked & deleted.keys()
+    return replace(view, deleted=deleted, absent=view.absent | proven), last
+
+
+def _is_undated(record: RentalRecord, known: Known) -> bool:
+    job = known.job_of(record.id)
+    line = job.rental(record.id) if job else None
+    return bool(line and line.kind == "pod" and line.state == "billing" and not line.closed_at)
+
+
+def _accepted_closes(known: Known) -> set[str]:
+    """RunPod has said that it deleted these, so a list that lacks one is a second witness."""
+    wide = (job for job in known.jobs.values() if closes.is_wide(job))
+    return {line.id for job in wide for line in job.rentals if line.closed_at and not line.can_stop}
+
+
+def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> View:
+    """Lets a new key prove absence, once it is shown to belong to the same account."""
+    proven = set(updates.shared_identities(list(records), view))
+    for identity, ids in updates.strangers(list(records), view).items():
+        with suppress(RemoteError):
+            if identity in proven or any(map(provider.remembers, ids[:_HISTORIES_TO_TRY])):
+                proven.add(identity)
+    return replace(view, same_account=view.same_account | proven)
+
+
+def has_ample_credit(last: Reading) -> bool:
+    funds = last.funds if last.is_fresh(utcnow()) else None
+    return funds is not None and (funds.balance_usd or ZERO) > (funds.spend_usd_per_hour or ZERO)
+
+
+def check_credit(provider: Provider, view: View, last: Reading) -> View:
+    """RunPod does not say why a pod has ended, and at zero credit it ends them all."""
+    readings = [last.funds] if last.is_fresh(utcnow()) else []
+    with suppress(RemoteError):
+        readings.append(provider.funds())
+    return replace(view, out_of_credit=any(funds and funds.is_spent for funds in readings))
+
+
+def own_reading(
+    readings: Iterable[Reading], account: str, owner: Pass = "reconcile_leases"
+) -> Reading:
+    own = (reading for reading in readings if reading.owner == owner)
+    return next(own, Reading(account=account, owner=owner))
+
+
+def respect_wait(readings: Iterable[Reading], now: datetime) -> None:
+    """A provider's request to wait holds for every reader, whichever of them heard it."""
+    if asked := [each for each in readings if each.retry_at and now < each.retry_at]:
+        raise RemoteError(str(asked[0].error), retry_at=asked[0].retry_at)
+
+
+def look(
+    guard: Guard,
+    last: Reading,
+    readings: Iterable[Reading],
+    started_at: datetime,
+    read: Callable[[Provider], View] = lambda provider: provider.look(),
+) -> tuple[Provider, View] | None:
+    """A pass's read of its account. A failed one is stored and reported, and concludes nothing."""
+    try:
+        respect_wait(readings, started_at)
+        provider = guard.provider(last)
+        return provider, read(provider)
+    except RemoteError as error:
+        logger.warning("unreadable", account=last.account, reason=str(error))
+        failure = record_reading(guard, unreadable.failed(last, error, started_at))
+    if failure:
+        finding = unreadable.unreadable(failure, guard.config.account(last.account), utcnow())
+        if last.owner == "poll_escrow" and guard.reading(last.account).error is not None:
+            finding = finding.but(quiet=True)  # reconcile_leases raises that alert
+        report(guard, last.account, last.owner, [finding], undecided=lambda _: True)
+    return None
+
+
+def record_reading(guard: Guard, reading: Reading) -> Reading | None:
+    """None if a later read is already stored: this pass is then out of date, and must stop."""
+    stored = guard.reading(reading.account, reading.owner)
+    if stored.tried_at and reading.tried_at and stored.tried_at > reading.tried_at:
+        return None
+    if stored.identity == reading.identity and stored.tick > reading.tick:
+        return None
+    merged = reading.but(
+        revision=stored.revision,
+        has_had_jobs=reading.has_had_jobs or stored.has_had_jobs,
+        passed_at=max(filter(None, (reading.passed_at, stored.passed_at)), default=None),
+        billed_at=max(filter(None, (reading.billed_at, stored.billed_at)), default=None),
+    )
+    if stored.identity == reading.identity:
+        merged = merged.but(listed_until=max(reading.listed_until, stored.listed_until))
+    try:
+        return guard.table.save(merged)
+    except Conflict:
+        return None

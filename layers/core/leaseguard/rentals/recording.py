@@ -1,0 +1,156 @@
+"""Storing what a view shows, with each job and its rentals in one transaction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from leaseguard.budgets.rules import charges, stagger
+from leaseguard.jobs.rules import binding, lifecycle, naming
+from leaseguard.jobs.storage import save_job, save_rental
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.errors import Refused, RemoteError
+from leaseguard.model.job import FEW_RENTALS, Job
+from leaseguard.model.rental import RentalRecord, View
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.rentals import reads
+from leaseguard.rentals.rules import updates
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard, until_committed
+
+AT_ONCE = 80  # rentals to observe, since all share one transaction
+BRIEF_SECONDS = 4  # for a read that somebody waits for, or that must not make a close late
+
+
+def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
+    """As they are now; a blank record for an id that has none. Damaged ones are left out."""
+    stored = guard.table.get_many(RentalRecord, [(account, id_) for id_ in ids])
+    by_id, now = {record.id: record for record in stored}, utcnow()
+    return [
+        by_id.get(id_) or RentalRecord(account=account, id=id_, known_since=now)
+        for id_ in dict.fromkeys(ids)
+        if id_ not in stored.damaged
+    ]
+
+
+def observe(
+    guard: Guard,
+    account: str,
+    job_id: str | None,
+    ids: Sequence[str],
+    view: View,
+    patience: timedelta = updates.TIME_TO_APPEAR,
+    head_start: timedelta | None = None,
+) -> tuple[Job | None, list[RentalRecord]]:
+    """Applies the view to these rentals, and to the job that they do or may belong to."""
+    if view.listed_until is None:
+        view = reads.with_memory(view, guard.table.under(Reading, account))
+
+    def attempt() -> tuple[Job | None, list[RentalRecord]]:
+        job = guard.table.get(Job, job_id) if job_id else None
+        stored, now = load_records(guard, account, ids), utcnow()
+        folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
+        if job is None or job.account != account:
+            return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
+        if job.state == "finished":
+            return _after_finish(guard, job, stored, folded, view.clock, now)
+        after = job
+        for place, record in enumerate(folded):
+            bound = _bind_by_evidence(guard, record, job)
+            after, folded[place] = naming.check_newcomer(
+                after, stored[place], bound, view.clock, now
+            )
+        changed = [
+            new
+            for old, new in zip(stored, folded, strict=True)
+            if new is not old
+            and (job.id in (new.job, old.job, new.released_from) or new.operation or old.operation)
+        ]
+        own = [record for record in changed if record.job == job.id]
+        after = stagger.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
+        saved = save_job(guard, job, after, view.clock, now, changed)
+        written = {record.id: charges.file(record, after).stored() for record in changed}
+        return saved, [written.get(record.id, record) for record in folded]
+
+    return until_committed(attempt)
+
+
+def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
+    return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
+
+
+def _after_finish(
+    guard: Guard,
+    job: Job,
+    stored: list[RentalRecord],
+    folded: list[RentalRecord],
+    clock: Clock,
+    now: datetime,
+) -> tuple[Job, list[RentalRecord]]:
+    """A rental that it left behind is closed, and its whole run is then counted to it."""
+    folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
+    pairs = list(zip(stored, folded, strict=True))
+    closed = {new.id: (old, new) for old, new in pairs if binding.was_left_behind(old, new, job)}
+    if closed:
+        running = lifecycle.observe(job, [old for old, _ in closed.values()], clock, now)
+        ended = [new for _, new in closed.values()]
+        job = save_job(guard, job, lifecycle.observe(running, ended, clock, now), clock, now, ended)
+    return job, [
+        new.stored() if new.id in closed else _save_alone(guard, job.id, old, new)
+        for old, new in pairs
+    ]
+
+
+def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRecord:
+    if record.released_from == job.id:
+        return record
+    try:
+        how = "the mark of its launch"
+        return binding.bind(record, job, holder_of(guard, record, job), how, utcnow())
+    except Refused:  # the owner's word or a close came first, or the job is full
+        return record
+
+
+def _save_alone(
+    guard: Guard, job_id: str | None, old: RentalRecord, new: RentalRecord
+) -> RentalRecord:
+    """A record that another job has taken meanwhile is left to the pass that follows that job."""
+    return save_rental(guard, old, new) if old.job in (None, job_id) else old
+
+
+def read(
+    guard: Guard, account: str, job: Job | None, ids: Sequence[str], seconds: float = BRIEF_SECONDS
+) -> tuple[View, list[RentalRecord]]:
+    """What the provider shows of these rentals now, and their records. Raises RemoteError."""
+    readings = guard.table.under(Reading, account)
+    reads.respect_wait(readings, utcnow())
+    last = reads.own_reading(readings, account)
+    if last.read_at is None and guard.config.account(account).provider == "akash":
+        raise RemoteError("no pass has read the chain yet")  # So no clock would date its blocks.
+    provider, records = guard.provider(last, seconds), load_records(guard, account, ids)
+    known = Known(account, {job.id: job} if job else {}, {each.id: each for each in records})
+
+    if len(records) <= FEW_RENTALS:
+        view = replace(reads.vouch(provider, provider.find(records), records), source="call")
+    else:
+        listed = provider.glance(())
+        most = None if provider.spare_calls is None else FEW_RENTALS
+        view = reads.complete(provider, known, listed, most)
+    return reads.date_ends(provider, known, reads.with_memory(view, readings), last)[0], records
+
+
+def refresh(
+    guard: Guard,
+    account: str,
+    job: Job | None,
+    ids: Sequence[str],
+    patience: timedelta = updates.TIME_TO_APPEAR,
+    seconds: float = BRIEF_SECONDS,
+) -> View:
+    """Reads these rentals now, and stores what that shows. Raises RemoteError."""
+    view, records = read(guard, account, job, ids, seconds)
+    folded = (binding.settle(updates.fold(r, view, utcnow(), patience), utcnow()) for r in records)
+    changed = [new.id for old, new in zip(records, folded, strict=True) if new is not old]
+    for batch in parallel.chunks(changed, AT_ONCE):
+        observe(guard, account, job.id if job else None, batch, view, patience)
+    return view

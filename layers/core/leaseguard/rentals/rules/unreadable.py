@@ -1,0 +1,114 @@
+"""What the guard cannot see. Unknown is neither absent nor healthy, so it is a finding."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from leaseguard.alerts.rules import advice
+from leaseguard.model.account import Known, Reading
+from leaseguard.model.config import Account
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
+from leaseguard.model.rental import NOT_ASKED, View
+from leaseguard.model.times import MINUTE, Clock
+from leaseguard.rentals.rules import updates
+
+BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
+_QUEUE = 30 * MINUTE  # A thousand pods that end together take this long to confirm, at most.
+_PASSING = (None, updates.NO_ANSWER, NOT_ASKED)
+
+
+def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
+    return reading.but(
+        refused=False,
+        tried_at=started_at,
+        read_at=started_at,
+        clock=view.clock,
+        tick=view.tick,
+        identity=view.identity,
+        error=None,
+        failing_since=None,
+        retry_at=None,
+    )
+
+
+def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Reading:
+    since = reading.failing_since or started_at
+    return reading.but(
+        tried_at=started_at,
+        error=str(error)[:1000],
+        failing_since=min(since, started_at - BLIP) if error.lasting else since,
+        retry_at=error.retry_at,
+        refused=error.lasting,
+    )
+
+
+def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
+    funds = reading.owner == "poll_escrow"
+    unknown = "Its runway is unknown." if funds else _say_blindness(reading, account)
+    return Finding(
+        kind="unreadable",
+        account=reading.account,
+        subject="funds" if funds else "rentals",
+        as_of=now,
+        summary=f"The {'funds' if funds else 'rentals'} of {reading.account} cannot be read: "
+        f"{reading.error}. {unknown}",
+        remedies=(
+            advice.offer("Check the account's key and endpoints in the config."),
+            advice.offer("To try them", advice.run("doctor")),
+        ),
+        urgent=not funds,
+        quiet=now - (reading.failing_since or now) < BLIP,
+    )
+
+
+def _say_blindness(reading: Reading, account: Account) -> str:
+    if account.provider == "runpod" and account.write_key and reading.refused:
+        return (
+            "The guard tries to read pods with the write key, so jobs' limits still hold unless "
+            "`cannot_close` is open too. Orphans, losses, credit and the day's spend are not "
+            "watched meanwhile."
+        )
+    caps = "No cap is kept without a read of the chain. " * (account.provider == "akash")
+    return f"{caps}Losses and new rentals go unseen meanwhile."
+
+
+def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
+    doubted = [
+        record
+        for record in known.rentals.values()
+        if record.doubt or (record.is_open and not record.seen and not record.job)
+    ]
+    if doubted:
+        worst = min(doubted, key=lambda r: (r.doubt in _PASSING, r.doubt == NOT_ASKED, r.id))
+        passing, patience = worst.doubt in _PASSING, _QUEUE if worst.doubt == NOT_ASKED else BLIP
+        since = min(clock.time_at(r.as_of) if r.doubt else r.known_since for r in doubted)
+        yield Finding(
+            kind="unreadable",
+            account=known.account,
+            subject="doubts",
+            as_of=now,
+            summary=f"The state of {len(doubted)} of the rentals of {known.account} is unknown. "
+            f"{worst}: {worst.doubt or updates.NO_ANSWER}.",
+            remedies=(
+                advice.offer("Check that the config names the same account as before."),
+                advice.offer("To try its keys", advice.run("doctor")),
+            ),
+            urgent=not passing,
+            quiet=passing and now - since < patience,
+        )
+    if known.damaged:
+        yield Finding(
+            kind="unreadable",
+            account=known.account,
+            subject="records",
+            as_of=now,
+            summary=f"The stored records of {', '.join(sorted(known.damaged)[:10])} cannot be "
+            "opened, so they are not guarded.",
+            remedies=(
+                advice.offer(
+                    "Deploy the newest release with `sam build && sam deploy`, or restore those "
+                    "items from the table's backup."
+                ),
+            ),
+            urgent=True,
+        )

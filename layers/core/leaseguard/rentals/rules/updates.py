@@ -1,0 +1,265 @@
+"""What a read of a provider does to the record of a rental, and what it cannot prove."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from leaseguard.alerts.rules import advice
+from leaseguard.budgets.rules import stakes
+from leaseguard.model.account import Known
+from leaseguard.model.money import ZERO, Money, to_usd
+from leaseguard.model.rental import NOT_ASKED, Meter, Rental, RentalRecord, View
+from leaseguard.model.times import MINUTE
+
+NO_ANSWER = "the provider's list leaves it out, and a direct read has not answered yet"
+OTHER_IDENTITY = (
+    "the present key or owner is not the one that last saw it, and does not see it; "
+    "it may belong to another account"
+)
+NOT_ON_CHAIN = "the node has no record of it, although the chain keeps closed ones"
+NEVER_SEEN = "the provider knows no such id in this account"
+TERMINATED = "it was terminated, and not by the guard"
+
+NO_CREDIT = "the account ran out of credit"
+TIME_TO_APPEAR = 2 * MINUTE  # for a rental that the owner named before the provider shows it
+_ROUNDING = Decimal(1000)  # micro-units that settlements may round away before a meter is reset
+
+
+def to_ask_directly(known: Known, view: View) -> list[str]:
+    """Ids about which a list is not enough, those of jobs first."""
+    ids = [id_ for id_, record in known.rentals.items() if _needs_asking(record, view)]
+    # Turning the order each time keeps ids that never get an answer from starving the rest.
+    return sorted(ids, key=lambda id_: (known.job_of(id_) is None, hash((id_, view.tick))))
+
+
+def _needs_asking(record: RentalRecord, view: View) -> bool:
+    listed = view.rentals.get(record.id)
+    if listed is None or lacks_its_leases(record, listed):
+        return record.is_open
+    # A list can be stale, so only a direct read takes a rental back in time.
+    if record.seen is None or listed.kind != "pod":
+        return record.seen is not None and not record.is_open
+    if listed.started != record.seen.started:
+        return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
+    return record.seen.state != listed.state and record.seen.state != "billing"
+
+
+def last_shown(record: RentalRecord, view: View) -> Decimal:
+    """The tick of the last read before this view that showed it as it is recorded."""
+    if record.doubt:
+        return record.sure_until or record.as_of
+    return max(record.as_of, view.listed_until or ZERO) if record.is_listed else record.as_of
+
+
+def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
+    """The chain keeps closed leases, so an open deployment that had one never has none."""
+    had_one = record is not None and record.seen is not None and record.seen.started is not None
+    return had_one and shown.kind == "deployment" and shown.state != "ended" and not shown.started
+
+
+def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
+    """By the identity that last saw them, the ids which this view's identity denies."""
+    found: dict[str, list[str]] = {}
+    for record in records:
+        if record.id in view.absent and record.seen_with not in (None, view.identity):
+            found.setdefault(str(record.seen_with), []).append(record.id)
+    return found
+
+
+def shared_identities(records: list[RentalRecord], view: View) -> frozenset[str]:
+    """Two keys that see the same rental belong to the same account."""
+    return frozenset(r.seen_with for r in records if r.seen_with and r.id in view.rentals)
+
+
+def fold(
+    record: RentalRecord, view: View, now: datetime, patience: timedelta = TIME_TO_APPEAR
+) -> RentalRecord:
+    """The record after this view. It is the same object when there is nothing to store."""
+    if record.seen_with == view.identity and view.tick < record.as_of:
+        return record
+    if (seen := view.rentals.get(record.id)) and not lacks_its_leases(record, seen):
+        return _saw(record, seen, view, now)
+    if not record.is_open:
+        return record
+    if record.seen is None:
+        young = record.job is not None and now - record.known_since < patience
+        if young or record.id not in view.absent:
+            return record
+        return _never_seen(record.but(ended_at=now), view, now)
+    if doubt := _why_not_gone(record, record.seen, view):
+        # A lack of answers does not replace a doubt that an answer raised.
+        if doubt == record.doubt or (record.doubt and doubt in (NO_ANSWER, NOT_ASKED)):
+            return record
+        doubted = record.but(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
+        return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
+    gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
+    rate = (record.seen.run_rate_usd or record.seen.meter.rate_usd) if gone.kind == "pod" else None
+    return _saw(record, gone.but(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now)
+
+
+def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
+    """A pod that came and went is routine. A name in place of an id leaves one unguarded."""
+    message = f"{record}: {NEVER_SEEN}."
+    meant = [r.id for r in view.rentals.values() if r.name == record.id] if record.job else []
+    if not meant:
+        return record.telling("unknown", now, message)
+    return record.telling(
+        "unknown",
+        now,
+        f"{message} It is the name of {', '.join(meant[:5])}, and a name puts no rental under the "
+        f"limits of job {record.job}.",
+        alert="urgent",
+        remedies=[advice.offer(f"If you meant {meant[0]}", advice.bind(str(record.job), meant[0]))],
+    )
+
+
+def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
+    if record.id not in view.absent:
+        return NOT_ASKED if record.id in view.unasked else NO_ANSWER
+    if record.written_off:
+        return None
+    if record.seen_with != view.identity and record.seen_with not in view.same_account:
+        return OTHER_IDENTITY
+    return NOT_ON_CHAIN if seen.kind == "deployment" else None
+
+
+def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
+    before = record.seen
+    if before and before != seen:
+        seen = _blame_credit(record, before, seen, view).but(
+            queued_as=seen.queued_as or before.queued_as,
+            meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
+        )
+    # A pass misses the end of a rental that the index lacks. That matters only to a job's meter.
+    may_be_missed = record.id in view.unindexed and bool(record.job or seen.marker)
+    is_listed = (view.source == "pass" and not may_be_missed) or (record.is_listed and bool(before))
+    is_proof = view.source == "call" and record.job and seen.kind == "pod" and record.is_open
+    is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
+    if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
+        return record
+
+    record = record.but(
+        ended_between=_ended_between(record, seen, view, now),
+        sure_until=last_shown(record, view) if before else None,
+        is_listed=is_listed,
+        by_call=view.source == "call",
+        seen=seen,
+        seen_with=view.identity,
+        as_of=view.tick,
+        doubt=None,
+        written_off=False,
+        closed=record.closed and seen.state != "billing",
+        ended_at=(record.ended_at or now) if seen.state == "ended" else None,
+    )
+    if before and (before.state, before.started) == (seen.state, seen.started):
+        return record
+    record = record.but(refund=_refund(before, seen))
+    refunded = f" {record.refund} was refunded." if record.refund else ""
+    record = record.telling(
+        seen.state,
+        now,
+        f"{seen} {_STATES[seen.state]}.{refunded}",
+        seen=seen.model_dump(mode="json", exclude_defaults=True),
+        identity=view.identity,
+        tick=str(view.tick),
+    )
+    return _tell_loss(record, before, seen, now) if before else record
+
+
+def _ended_between(
+    record: RentalRecord, seen: Rental, view: View, now: datetime
+) -> tuple[Decimal, Decimal] | None:
+    """It is kept for a job that names the pod only later."""
+    if seen.kind != "pod" or seen.state == "billing" or seen.started is None:
+        return None
+    if record.seen is None or record.seen.started != seen.started:
+        return seen.started, view.clock.tick_at(now)
+    if record.seen.state == "billing":
+        return last_shown(record, view), view.clock.tick_at(now)
+    return record.ended_between
+
+
+def may_be_for_credit(known: Known, view: View) -> bool:
+    """Whether a rental has just ended, and the provider does not say why."""
+    return any(
+        record.id in view.absent
+        or (record.seen.state == "billing" and _is_stopped(record.id, view))
+        for record in known.rentals.values()
+        if record.seen and record.is_open and not record.operation
+    )
+
+
+def unless_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
+    """The finding `lost` alerts for a rental of the inventory, so its event need not."""
+    if not known.in_inventory(record.id):
+        return record
+    quiet = (
+        each.but(alert="none") if each.type == "rental.lost" else each for each in record.unsaved
+    )
+    return record.but(unsaved=tuple(quiet))
+
+
+def _is_stopped(rental_id: str, view: View) -> bool:
+    return rental_id in view.rentals and view.rentals[rental_id].state == "stopped"
+
+
+def _blame_credit(record: RentalRecord, before: Rental, seen: Rental, view: View) -> Rental:
+    if seen.ended_by or seen.state not in ("stopped", "ended"):
+        return seen
+    is_same = (before.state, before.started) == (seen.state, seen.started)
+    if before.ended_by if is_same else view.out_of_credit and not record.operation:
+        return seen.but(reason=NO_CREDIT, ended_by="provider")
+    return seen
+
+
+def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime) -> RentalRecord:
+    """A job tells of the rentals that it ran on. Nothing else would tell of these."""
+    had_files = before.state == "billing" or (before.state == "stopped" and before.has_disk)
+    told_by_job = record.job is not None and before.state == "billing" and before.kind != "volume"
+    if seen.ended_by != "provider" or not had_files or told_by_job:
+        return record
+    stake = stakes.of([seen], "past")
+    return record.telling(
+        "lost",
+        now,
+        f"{seen} is lost, because {seen.reason}. {stake.fate}",
+        alert="urgent",
+        remedies=[advice.offer("To see how it ended", advice.why(record))],
+    )
+
+
+def _refund(before: Rental | None, seen: Rental) -> Money | None:
+    """What the escrow held at the last read, less the rent that it has paid since."""
+    if seen.state != "ended" or before is None or before.meter.funded is None:
+        return None
+    amount = before.meter.funded - seen.meter.spent
+    return Money(amount=amount, denom=before.meter.denom) if amount >= 1 else None
+
+
+_STATES = {
+    "waiting": "is waiting to start",
+    "billing": "is billing",
+    "stopped": "is stopped",
+    "idle": "has no live lease",
+    "ended": "has ended",
+}
+
+
+def _same_line(old: Meter, new: Meter) -> bool:
+    """A provider's withdrawal moves the anchor along the same line, which is no news."""
+    if old.funded is None or not new.rate or to_usd(ZERO, new.denom) is None:
+        return old == new
+    return (old.denom, old.rate, old.funded) == (new.denom, new.rate, new.funded) and (
+        abs(old.owed_at(new.since) - new.spent) < _ROUNDING
+    )
+
+
+def claimants(record: RentalRecord, known: Known) -> Iterator[str]:
+    """The jobs that it may belong to, by the owner's word first and then by evidence."""
+    if record.job:
+        yield record.job
+    if record.seen and record.is_open and not (record.operation and record.operation.closing):
+        if record.seen.marker and record.seen.marker != record.released_from:
+            yield record.seen.marker
+        if record.seen.queued_as and (job := known.job_of(record.seen.queued_as)):
+            yield job.id

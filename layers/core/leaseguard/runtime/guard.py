@@ -1,0 +1,124 @@
+"""One invocation's way to the stack. Each part is reached only when used, under its own role."""
+
+import os
+import random
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from aws_lambda_powertools import Logger
+
+from leaseguard.model.account import Inventory, Known, Reading
+from leaseguard.model.config import Config
+from leaseguard.model.controls import Hold
+from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.model.finding import Notice, Pass
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import Clock
+from leaseguard.providers.protocol import Provider
+from leaseguard.providers.registry import connect
+from leaseguard.providers.remote import BUDGET_SECONDS
+from leaseguard.services import alerts, aws
+from leaseguard.services.notes import Notes
+from leaseguard.services.settings import Settings
+from leaseguard.services.signing_key import SigningKey
+from leaseguard.services.snapshot_store import SnapshotStore
+from leaseguard.services.workflows import Workflow
+from leaseguard.store.table import Table
+
+T = TypeVar("T")
+
+logger = Logger(service="leaseguard")
+
+
+class Guard:
+    def __init__(
+        self, environment: Mapping[str, str] = os.environ, *, has_write_keys: bool = False
+    ) -> None:
+        self._has_write_keys = has_write_keys
+        self.environment = dict(environment)
+        self._pace = alerts.Pace(alerts.EMAILS_APART_SECONDS)
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(aws.client("dynamodb"), self.environment["TABLE"])
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(self.environment["BUCKET"])
+
+    @property
+    def config(self) -> Config:
+        return self.settings.config
+
+    @property
+    def snapshot_store(self) -> SnapshotStore:
+        return SnapshotStore(self.environment["BUCKET"])
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self.environment["BUCKET"])
+
+    def workflow(self, subject: Job | RentalRecord) -> Workflow:
+        """The one that carries out its operation."""
+        resuming = subject.operation is not None and subject.operation.cause == "resume"
+        return Workflow(f"{self.environment['WORKFLOWS']}-{'resume' if resuming else 'pause'}")
+
+    @property
+    def looks(self) -> Workflow:
+        return Workflow(f"{self.environment['WORKFLOWS']}-look")
+
+    @property
+    def signing_key(self) -> SigningKey:
+        return SigningKey(self.environment["SIGNING_KEY"])
+
+    def tell(self, notice: Notice) -> None:
+        self._pace.wait_for_turn()
+        alerts.publish(self.environment["ALERTS_TOPIC"], notice)
+
+    def hold(self) -> Hold:
+        return self.table.get(Hold) or Hold()
+
+    def reading(self, account: str, owner: Pass = "reconcile_leases") -> Reading:
+        return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
+
+    def clock(self, account: str) -> Clock:
+        return self.reading(account).billing_clock
+
+    def provider(self, last: Reading, seconds: float = BUDGET_SECONDS) -> Provider:
+        """While the read key is refused, a role that holds the write key reads with that."""
+        account = self.config.account(last.account)
+        if self._has_write_keys and last.refused and account.provider == "runpod":
+            account = account.but(key=account.write_key or account.key)
+        return connect(account, self.settings.secret, last, seconds)
+
+    def known(self, account: str) -> Known:
+        """Its open items. Read them before the provider, so that they are the older of the two."""
+        jobs = self.table.shelved(Job, "jobs", account)
+        rentals = self.table.shelved(RentalRecord, "rentals", account)
+        closing = self.table.shelved(RentalRecord, "closing-rentals", account)
+        damaged = {*jobs.damaged, *rentals.damaged, *closing.damaged}
+        try:
+            inventory = self.table.get(Inventory, account)
+        except Damaged:
+            inventory = None
+            damaged.add("the inventory")
+        return Known(
+            account=account,
+            jobs={job.id: job for job in jobs},
+            rentals={record.id: record for record in (*rentals, *closing)},
+            inventory=inventory,
+            damaged=frozenset(damaged),
+        )
+
+
+def until_committed(attempt: Callable[[], T]) -> T:
+    """Runs read, decide, commit again when another writer came between."""
+    for tries in range(15):
+        try:
+            return attempt()
+        except Conflict:
+            time.sleep(random.uniform(0, 0.02 * tries**2 / 4))  # so that rivals drift apart
+    return attempt()

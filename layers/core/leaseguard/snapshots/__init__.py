@@ -1,0 +1,1 @@
+"""What a snapshot holds, whose state it is, and how long it is kept."""

@@ -1,0 +1,196 @@
+"""One member's part of an attempt: what its agent says of it, and what its archive is worth."""
+
+from datetime import datetime
+
+from leaseguard.model.agent import PartRequest, Report, Sender, SnapshotReport
+from leaseguard.model.documents import ArchiveStatus, SnapshotStatus
+from leaseguard.model.errors import Refused
+from leaseguard.model.job import Job
+from leaseguard.model.snapshot import (
+    COMPANIONS,
+    Archive,
+    Attempt,
+    Flaw,
+    LeftOut,
+    Save,
+    Snapshot,
+    Upload,
+)
+from leaseguard.snapshots.rules import archives, members
+
+_FLAWS: dict[Flaw, str] = {
+    "cut_short": "its workload was killed in mid-write",
+    "emptied": "a path had lost its content",
+    "unrestored": "its workload had started without its earlier state",
+}
+
+
+def wanted_from(job: Job, sender: Sender) -> Save | None:
+    attempt, agent = job.snapshotting, job.agents.get(sender.key)
+    save = attempt.save_of(agent.member) if attempt and agent else None
+    return save if save and save.upload_id and save.rental == sender.rental else None
+
+
+def hear(job: Job, report: Report, now: datetime) -> Job:
+    attempt, save = job.snapshotting, wanted_from(job, report)
+    if attempt is None or save is None or is_over(attempt, save):
+        return job
+    result = report.snapshot if report.snapshot and report.snapshot.id == attempt.id else None
+    if save.boot not in (None, report.boot):
+        if members.has_twin(job.agents[report.key], now):
+            return job  # One of the two is better than neither, and no pause closes on it.
+        save = save.but(error="the container restarted, and may have written since")
+    elif error := _spoiled(save, report, result):
+        save = save.but(error=error)
+    elif result and result.state == "uploaded" and save.upload is None:
+        save = _uploaded(save.but(boot=report.boot), result, job.paths)
+    elif result:
+        save = save.but(boot=report.boot)
+    return job.but(snapshotting=attempt.with_save(save))
+
+
+def is_over(attempt: Attempt, save: Save) -> bool:
+    """Its workload need not wait for the other members, unless a close follows."""
+    return save.error is not None or (save.archive is not None and not attempt.holds)
+
+
+def grant_part(job: Job, attempt_id: str, asked: PartRequest) -> Job:
+    """The first part binds the save to its boot."""
+    attempt, save = job.snapshotting, wanted_from(job, asked)
+    if (
+        not (attempt and save)
+        or attempt.id != attempt_id
+        or save.boot not in (None, asked.boot)
+        or save.upload
+        or save.error
+    ):
+        raise Refused("this snapshot is not, or no longer, wanted from this member and boot")
+    return job.but(snapshotting=attempt.with_save(save.but(boot=asked.boot)))
+
+
+def change(job: Job, attempt_id: str, member: str, **changes: object) -> Job:
+    """Progress of this attempt, and of no later one."""
+    attempt = job.snapshotting
+    if attempt is None or attempt.id != attempt_id or (save := attempt.save_of(member)) is None:
+        return job
+    return job.but(snapshotting=attempt.with_save(save.but(**changes)))
+
+
+def verified(job: Job, attempt_id: str, archive: Archive) -> Job:
+    """Its bytes are proven. Whether they are the member's true state is judged here."""
+    attempt = job.snapshotting
+    save = attempt.save_of(archive.member) if attempt and attempt.id == attempt_id else None
+    if save is None or save.archive:
+        return job  # An older attempt's success says nothing about this one.
+    agent = next((each for each in job.agents.values() if each.member == save.member), None)
+    earlier = archives.source(job, save.member, agent.inherits if agent else None)
+    lost = (earlier.archive.filled if earlier else set()) & set(job.paths) - archive.filled
+    flaw: Flaw | None = None
+    error = save.upload.unclean if save.upload else None
+    if archives.lacks_its_state(job) or (job.paths and agent and agent.started_empty):
+        flaw = "unrestored"
+    elif lost and not _is_accepted(job):
+        flaw = "emptied"
+        error = error or f"{min(lost)} had content in the last snapshot, and is now empty"
+    elif error:
+        flaw = "cut_short"
+    return change(
+        job, attempt_id, save.member, archive=archive.but(flaw=flaw), error=error or save.error
+    )
+
+
+def fault(attempt: Attempt) -> str | None:
+    return next(
+        (of_member(attempt, each, each.error) for each in attempt.saves if each.error), None
+    )
+
+
+def suspicion(job: Job, attempt: Attempt) -> str | None:
+    """Why a whole attempt looks as if its paths miss some of the job's state."""
+    if not job.paths or _is_accepted(job):
+        return None
+    for save in attempt.saves:
+        if save.upload and save.upload.left_out:
+            return of_member(attempt, save, "; ".join(map(_say_left_out, save.upload.left_out)))
+    saved = [save.archive for save in attempt.saves if save.archive]
+    if any(each.flaw == "unrestored" for each in saved):
+        return None
+    if missing := set(job.paths).difference(*(archive.paths for archive in saved)):
+        return f"{min(missing)} does not exist, so the job's state may lie elsewhere"
+    return None if has_content(attempt) else "it is empty"
+
+
+def has_content(attempt: Attempt) -> bool:
+    return any(
+        save.archive and (save.archive.reference or save.archive.files) for save in attempt.saves
+    )
+
+
+def of_member(attempt: Attempt, save: Save, why: str) -> str:
+    return f"member {save.member} in {save.rental}: {why}" if len(attempt.saves) > 1 else why
+
+
+def say_flaw(archive: Archive) -> str | None:
+    return _FLAWS[archive.flaw] if archive.flaw else None
+
+
+def status_of(snapshot: Snapshot, only: Archive | None = None) -> SnapshotStatus:
+    shown = [only] if only else snapshot.archives
+    alone = shown[0] if len(shown) == 1 else Archive(bytes=0)
+    problem = snapshot.gap or next(filter(None, map(say_flaw, snapshot.archives)), None)
+    files = [archive.files for archive in shown if archive.files is not None]
+    return SnapshotStatus(
+        id=snapshot.id,
+        created_at=snapshot.created_at,
+        cause=snapshot.cause,
+        rentals=snapshot.rentals,
+        seconds=snapshot.seconds,
+        bytes=sum(archive.bytes for archive in shown),
+        files=sum(files) if files else None,
+        checksum=alone.checksum,
+        manifest_sha256=alone.manifest_sha256,
+        reference=alone.reference,
+        clean=snapshot.gap is None,
+        problem=problem,
+        members=tuple(ArchiveStatus(**dict(archive)) for archive in shown),
+    )
+
+
+def _say_left_out(found: LeftOut) -> str:
+    return (
+        f"{found.link} leads into {found.target}, whose data is not saved; "
+        f"add {found.target} to the snapshot's paths"
+    )
+
+
+def _is_accepted(job: Job) -> bool:
+    return job.operation is not None and job.operation.accept
+
+
+def _spoiled(save: Save, report: Report, result: SnapshotReport | None) -> str | None:
+    if result and result.state == "failed":
+        return result.error or "the agent gave up"
+    if report.phase == "beside":
+        return "the agent runs beside the workload and cannot hold it; make it the entrypoint"
+    if (save.upload or (result and result.state == "uploaded")) and report.phase != "held":
+        return None if report.phase == "ending" else "the workload is running again"
+    return None
+
+
+def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Save:
+    """An agent of the first release names no paths: it saves all of them, or fails."""
+    saved = paths if result.paths is None else result.paths
+    # A later rental writes to these, so an agent may not add places of its own choice.
+    if not set(saved) <= {path + suffix for path in paths for suffix in ("", *COMPANIONS)}:
+        return save.but(error="the agent saved other paths than it was asked to")
+    upload = Upload(
+        parts=result.parts,
+        bytes=result.bytes,
+        files=result.files,
+        checksum=result.checksum or "",
+        paths=saved,
+        empty=tuple(path for path in saved if path in result.empty or not result.files),
+        unclean=result.unclean,
+        left_out=tuple(LeftOut(link=each.link, target=each.target) for each in result.left_out),
+    )
+    return save.but(upload=upload)

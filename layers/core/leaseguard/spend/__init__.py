@@ -1,0 +1,1 @@
+"""The daily spend alert, which never reads the table."""

@@ -1,0 +1,116 @@
+"""An account's spend in a UTC day, from the provider's figures alone."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, time
+from decimal import Decimal
+
+from leaseguard.alerts.rules import advice
+from leaseguard.funds.rules import runway
+from leaseguard.model.config import Spend
+from leaseguard.model.finding import Notice
+from leaseguard.model.money import ZERO, say_usd, to_usd
+from leaseguard.model.remedy import say_remedies
+from leaseguard.model.rental import Funds, Rental, View
+from leaseguard.model.spend import Bill, Day, Threshold
+from leaseguard.model.times import HOUR, seconds
+
+OTHER = "what is no pod or volume, such as serverless"
+_NAMED = 5
+_REMEDIES = (
+    advice.offer("If this is not meant, end them at the provider."),
+    advice.offer(
+        "To check the rest of the guard, which this alert does not rest on", advice.run("doctor")
+    ),
+)
+
+
+def midnight(now: datetime) -> datetime:
+    return datetime.combine(now.date(), time(), UTC)
+
+
+def today(last: Day | None, now: datetime) -> Day:
+    return last if last and last.day == now.date() else Day(day=now.date())
+
+
+def with_bill(day: Day, bill: Bill) -> Day:
+    billed = {id_: max(usd, day.by_rental.get(id_, ZERO)) for id_, usd in bill.by_rental.items()}
+    return day.but(
+        by_rental=day.by_rental | billed, billed_by_hour=day.billed_by_hour | bill.by_hour
+    )
+
+
+def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
+    """Adds what the rates say was spent since the last sample, which history does not show yet."""
+    day = today(last, now)
+    since = max(midnight(now), (last and last.sampled_at) or midnight(now))
+    by_hour, by_rental = dict(day.by_hour), dict(day.by_rental)
+
+    def add(name: str, usd: Decimal, start: datetime) -> None:
+        if usd > 0:
+            by_rental[name] = round(by_rental.get(name, ZERO) + usd, 6)
+            for hour, part in _spread(start, now):
+                by_hour[hour] = round(by_hour.get(hour, ZERO) + usd * part, 6)
+
+    paid, tick = {}, view.clock.tick_at(now)
+    for rental in view.rentals.values():
+        began = view.clock.time_at(rental.started) if rental.started is not None else since
+        # One that earlier samples missed counts from its own start.
+        start = min(max(since if rental.id in day.by_rental else midnight(now), began), now)
+        usd = _spent_since(rental, view.clock.tick_at(start), tick)
+        total = to_usd(rental.meter.spent_at(tick), rental.meter.denom)
+        if rental.meter.funded is not None and total is not None:
+            paid[rental.id] = round(total, 6)
+            usd = total - day.paid[rental.id] if rental.id in day.paid else usd
+        add(rental.id, usd, start)
+    known = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
+    other = max((funds.spend_usd_per_hour or ZERO) - known, ZERO)
+    if last:  # a rate is believed for a span only if both of its ends show it
+        add(OTHER, min(other, last.other_usd_per_hour) * seconds(now - since) / 3600, since)
+
+    return day.but(
+        sampled_at=now,
+        by_hour=by_hour,
+        by_rental=by_rental,
+        paid={id_: usd for id_, usd in paid.items() if view.rentals[id_].state != "ended"},
+        other_usd_per_hour=other,
+    )
+
+
+def _spent_since(rental: Rental, start: Decimal, end: Decimal) -> Decimal:
+    meter = rental.meter
+    if meter.rate and meter.funded is not None:
+        end = min(end, meter.since + (meter.funded - meter.spent) / meter.rate)
+    return (meter.rate_usd or ZERO) * (end - start)
+
+
+def _spread(start: datetime, end: datetime) -> Iterator[tuple[int, Decimal]]:
+    """Each hour of the day, with its part of the span."""
+    if start >= end:
+        yield end.hour, Decimal(1)
+        return
+    for hour in range(start.hour, end.hour + 1):
+        opens = midnight(end) + hour * HOUR
+        yield hour, seconds(min(end, opens + HOUR) - max(start, opens)) / seconds(end - start)
+
+
+def crossed(day: Day, limits: Spend) -> list[Threshold]:
+    levels: dict[Threshold, Decimal] = {"email": limits.email_usd, "slack": limits.slack_usd}
+    return [name for name, usd in levels.items() if day.total_usd >= usd and name not in day.told]
+
+
+def notice(
+    account: str, day: Day, threshold: Threshold, limits: Spend, view: View, funds: Funds
+) -> Notice:
+    level = say_usd(limits.slack_usd if threshold == "slack" else limits.email_usd)
+    rate = runway.account_rate(runway.rate_usd_per_hour(view.rentals.values(), view.clock), funds)
+    tone = "URGENT: " if threshold == "slack" else ""
+    biggest = sorted(day.by_rental.items(), key=lambda pair: -pair[1])[:_NAMED]
+    spenders = "\n".join(f"  {say_usd(usd)}  {view.rentals.get(id_, id_)}" for id_, usd in biggest)
+    return Notice(
+        subject=f"[leaseguard] {tone}{account} has spent over {level} today",
+        body=f"By the provider's own figures, {account} has spent {say_usd(day.total_usd)} on "
+        f"{day.day} (UTC){f', and now spends {say_usd(rate)} an hour' if rate else ''}.\n\n"
+        f"The biggest spenders:\n{spenders}\n\n"
+        f"What to do: {say_remedies(_REMEDIES)}",
+        slack=threshold == "slack",
+    )

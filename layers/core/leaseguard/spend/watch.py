@@ -1,0 +1,74 @@
+"""Layer 4: the provider's own figures against the day's thresholds. It never touches the table."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from leaseguard.alerts import audience
+from leaseguard.model.account import Reading
+from leaseguard.model.errors import Conflict, RemoteError
+from leaseguard.model.money import ZERO
+from leaseguard.model.rental import Funds, RentalRecord, View
+from leaseguard.model.spend import Day
+from leaseguard.model.times import MINUTE, WALL_CLOCK, utcnow
+from leaseguard.providers.protocol import Provider
+from leaseguard.runtime.guard import Guard, logger
+from leaseguard.spend.rules import daily
+
+_TELLING_FOR = 4 * MINUTE  # longer than a run lives, shorter than the time between two
+
+
+def watch_spend(guard: Guard, account: str) -> None:
+    """Rates and history each do without the other. With no rates it also fails, for the alarm."""
+    body, version = guard.notes.read(_key(account)) or (None, None)
+    last = Day.model_validate_json(body) if body else None
+    if last and last.telling_until and utcnow() < last.telling_until:
+        return
+    provider = guard.provider(Reading(account=account, owner="poll_escrow"))
+    day, view, funds = daily.today(last, utcnow()), View(WALL_CLOCK, ZERO, "", {}), Funds()
+    try:
+        view = _look(provider, account, last)
+        with suppress(RemoteError):  # poll_escrow reports it
+            funds = provider.funds()
+        day = daily.sample(last, view, funds, utcnow())
+    finally:
+        try:
+            day = daily.with_bill(day, provider.bill(daily.midnight(utcnow()), utcnow()))
+        except RemoteError as error:
+            logger.warning("spend is judged without history", account=account, reason=str(error))
+        with suppress(Conflict):  # an overlapping run has it in hand
+            _store_and_tell(guard, account, day, version, view, funds)
+            if last and last.day != day.day:  # kept for reports of spend by day
+                guard.notes.write(
+                    f"spend/{account}/{last.day}.json", last.summary().model_dump_json(), None
+                )
+
+
+def _look(provider: Provider, account: str, last: Day | None) -> View:
+    """With the escrows that have closed since, whose records give their last rent."""
+    view = provider.look()
+    closed = sorted(last.paid.keys() - view.rentals.keys()) if last else []
+    if records := [RentalRecord(account=account, id=id_, known_since=utcnow()) for id_ in closed]:
+        with suppress(RemoteError):
+            return replace(view, rentals=view.rentals | provider.find(records).rentals)
+    return view
+
+
+def _store_and_tell(
+    guard: Guard, account: str, day: Day, version: str | None, view: View, funds: Funds
+) -> None:
+    crossed = daily.crossed(day, guard.config.spend)
+    by_email = not crossed or audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
+    if not audience.can_send(guard, by_email):
+        crossed = []  # They are told once somebody has subscribed.
+    day = day.but(telling_until=utcnow() + _TELLING_FOR if crossed else None)
+    version = guard.notes.write(_key(account), day.model_dump_json(), version)
+    for threshold in crossed:
+        notice = daily.notice(account, day, threshold, guard.config.spend, view, funds)
+        guard.tell(notice if by_email else notice.but(slack=True))
+        telling_until = None if threshold == crossed[-1] else day.telling_until
+        day = day.but(told=(*day.told, threshold), telling_until=telling_until)
+        version = guard.notes.write(_key(account), day.model_dump_json(), version)
+
+
+def _key(account: str) -> str:
+    return f"spend/{account}.json"

@@ -1,0 +1,112 @@
+"""Reading the table for people and programs."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from leaseguard.alerts import feed
+from leaseguard.alerts.feed import public_event
+from leaseguard.model.config import STACK
+from leaseguard.model.documents import (
+    EventPage,
+    FindingPage,
+    FindingStatus,
+    JobPage,
+    JobStatus,
+    RentalStatus,
+    Status,
+)
+from leaseguard.model.event import Cursor
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job, JobState
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import utcnow
+from leaseguard.runtime import paging
+from leaseguard.runtime.guard import Guard
+from leaseguard.status.rules import documents
+
+STATUS_ROWS_A_PAGE = 4000
+
+
+def whole_status(guard: Guard) -> Status:
+    now, accounts = utcnow(), []
+    rentals: list[RentalStatus] = []
+    for name, account in guard.config.accounts.items():
+        reading, money = guard.reading(name), guard.reading(name, "poll_escrow")
+        records = [
+            *guard.table.shelved(RentalRecord, "rentals", name),
+            *guard.table.shelved(RentalRecord, "closing-rentals", name),
+        ]
+        accounts.append(documents.account_status(account, reading, money, records, now))
+        rentals += [documents.rental_status(record, reading, now) for record in records]
+    return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard))
+
+
+def status_page(guard: Guard, after: str | None = None) -> Status:
+    whole = whole_status(guard)
+    rows: dict[str, FindingStatus | RentalStatus] = {f"f{f.id}": f for f in whole.findings}
+    rows |= {f"r{rental.account}/{rental.id}": rental for rental in whole.rentals}
+    page, cursor = paging.page_of(rows, after, STATUS_ROWS_A_PAGE)
+    return whole.but(
+        rentals=[row for row in page if isinstance(row, RentalStatus)],
+        findings=[row for row in page if isinstance(row, FindingStatus)],
+        next=cursor,
+    )
+
+
+def finding_page(guard: Guard, account: str | None, after: str | None, limit: int) -> FindingPage:
+    if account not in (None, STACK):
+        guard.config.account(str(account))
+    rows = {finding.id: finding for finding in _open_findings(guard, account)}
+    page, cursor = paging.page_of(rows, after, limit)
+    return FindingPage(findings=page, next=cursor)
+
+
+def _open_findings(guard: Guard, account: str | None = None) -> list[FindingStatus]:
+    names, now = [account] if account else [*guard.config.accounts, STACK], utcnow()
+    return [documents.finding_status(f, now) for n in names for f in guard.table.under(Finding, n)]
+
+
+def job_statuses(guard: Guard, jobs: list[Job]) -> list[JobStatus]:
+    now, accounts = utcnow(), {job.account for job in jobs}
+    readings = {name: guard.reading(name) for name in accounts}
+    findings = {name: guard.table.under(Finding, name) for name in accounts}
+    return [documents.job_status(j, readings[j.account], findings[j.account], now) for j in jobs]
+
+
+def job_page(
+    guard: Guard, account: str | None, state: JobState | None, after: str | None, limit: int
+) -> JobPage:
+    """Unfinished jobs first. A filtered page may be short, or empty, and still have a next."""
+    shelves = {None: ["jobs", "finished-jobs"], "finished": ["finished-jobs"]}.get(state, ["jobs"])
+    start, _, place = paging.decode(after).partition(" ")
+
+    def walk() -> Iterator[tuple[str, Job]]:
+        for shelf in shelves[shelves.index(start) if start in shelves else 0 :]:
+            jobs = guard.table.shelved(Job, shelf, after=place * (shelf == start), limit=limit + 1)
+            yield from ((f"{shelf} {guard.table.place_of(job)}", job) for job in jobs)
+
+    found = list(islice(walk(), limit + 1))
+    jobs = [
+        j for _, j in found[:limit] if account in (None, j.account) and state in (None, j.state)
+    ]
+    page = paging.fitting(job_statuses(guard, jobs))
+    if len(page) < len(jobs):
+        last = next(place for place, job in found if job is jobs[len(page) - 1])
+        return JobPage(jobs=page, next=paging.encode(last))
+    more = len(found) > limit
+    return JobPage(jobs=page, next=paging.encode(found[limit - 1][0]) if more else None)
+
+
+def event_page(guard: Guard, after: int, limit: int) -> EventPage:
+    entries = feed.page(guard, after, limit)
+    events = paging.fitting(map(public_event, entries))
+    passed = [entry.number for entry in entries[: len(events)]]
+    if len(events) == len(entries):
+        passed += map(int, entries.damaged)
+    return EventPage(events=events, next=str(max([after, *passed])))
+
+
+def before_last(guard: Guard, count: int) -> int:
+    """The cursor that so many events follow. Their numbers have no gaps."""
+    head = guard.table.get(Cursor, "feed")
+    return max(head.number - count, 0) if head else 0

@@ -1,0 +1,188 @@
+"""The public documents, from what is stored. A stale figure is shown as unknown."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+
+from leaseguard.budgets.rules import estimates, limits, meters, ranges, stakes
+from leaseguard.funds.rules import runway
+from leaseguard.jobs.rules import resumes
+from leaseguard.model.account import Reading
+from leaseguard.model.config import Account
+from leaseguard.model.documents import (
+    AccountStatus,
+    FindingStatus,
+    Health,
+    JobRentalStatus,
+    JobStatus,
+    MemberStatus,
+    MethodStatus,
+    RentalStatus,
+)
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.stake import NOTHING_SAVED
+from leaseguard.model.times import SECOND, Clock
+from leaseguard.snapshots.rules import archives, members
+
+
+def account_status(
+    account: Account, rentals: Reading, money: Reading, records: list[RentalRecord], now: datetime
+) -> AccountStatus:
+    readable = rentals.is_fresh(now)
+    funds = money.funds if money.is_fresh(now) else None
+    seen = [record.seen for record in records if record.seen and record.is_open]
+    rate = runway.account_rate(runway.rate_usd_per_hour(seen, rentals.clock), funds)
+    whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
+    whole = whole and not (money.funds and money.funds.other_usd_per_hour is None)
+    known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
+    draining = runway.rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
+    left = (
+        runway.account_runway(funds, runway.account_rate(draining, funds))
+        if funds and known
+        else None
+    )
+    return AccountStatus(
+        name=rentals.account,
+        provider=account.provider,
+        readable=readable,
+        read_at=rentals.read_at,
+        rate_usd_per_hour=rate if known else None,
+        balance_usd=funds.balance_usd if funds else None,
+        runway_seconds=None if left is None else round(left / SECOND),
+    )
+
+
+def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> RentalStatus:
+    seen, clock = record.seen, reading.clock
+    unknown = RentalStatus(
+        account=record.account,
+        id=record.id,
+        kind=seen.kind if seen else None,
+        name=(seen.name or None) if seen else None,
+        state=None,
+        billing=None,
+        job=record.job,
+        protected=record.protected,
+        has_disk=seen.has_disk if seen else None,
+        can_stop=seen is not None and seen.can_stop,
+        has_volume=seen is not None and seen.has_volume,
+        closing=record.operation is not None or record.written_off,
+        started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
+    )
+    if seen is None or record.doubt or not reading.is_fresh(now):
+        return unknown
+    tick = Decimal(int(clock.tick_at(now)))
+    rate, remaining = seen.meter.rate_usd, seen.meter.remaining_at(tick)
+    left = seen.meter.runway_at(tick, clock)
+    return unknown.but(
+        state=seen.state,
+        billing=seen.state == "billing",
+        rate_usd_per_hour=None if rate is None else clock.hourly(rate),
+        remaining=remaining,
+        remaining_usd=remaining.usd if remaining else None,
+        runway_seconds=None if left is None else round(left / SECOND),
+    )
+
+
+def finding_status(finding: Finding, now: datetime) -> FindingStatus:
+    return FindingStatus(
+        id=finding.id,
+        kind=finding.kind,
+        account=finding.account,
+        rental=finding.rental,
+        job=finding.job,
+        urgent=finding.urgent,
+        opened_at=finding.opened_at,
+        snoozed_until=finding.snoozed_until,
+        message=finding.message(now),
+        action=finding.action,
+        remedies=finding.remedies,
+    )
+
+
+def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> JobStatus:
+    clock, spent = reading.billing_clock, ranges.of(job, reading, now)
+    priced = all(rental.priced for rental in job.rentals)
+    plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
+    stake, point = stakes.at_limit(job, now), archives.restore_point(job)
+    return JobStatus(
+        id=job.id,
+        account=job.account,
+        tenant=job.tenant,
+        kind=job.kind,
+        state=job.state,
+        reason=job.reason,
+        health=_health(job, reading, findings, now),
+        observed_at=reading.read_at,
+        created_at=job.created_at,
+        spent_usd=meters.spent_usd(job, clock, now) if priced else None,
+        spent_min_usd=spent.least_usd,
+        spent_max_usd=spent.most_usd,
+        cap_usd=job.cap_usd,
+        max_runtime=job.runtime,
+        rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
+        estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
+        limit=("hard" if limits.is_hard(job) else "soft") if stake else None,
+        limit_wins=job.limit_wins,
+        at_limit=limits.at_limit(job),
+        at_stake=stake.say(now) if stake and job.state != "finished" else None,
+        pauses_at=plan.pause_at if plan else None,
+        stops_at=plan.hard_at if plan else None,
+        snapshot_method=MethodStatus(**dict(job.snapshot_method)) if job.snapshot_method else None,
+        snapshot=point.id if point else None,
+        snapshot_at=point.created_at if point else None,
+        snapshotting=job.operation is not None and job.operation.cause in ("snapshot", "rescue"),
+        snapshot_error=job.snapshot_failure.error if job.snapshot_failure else None,
+        agent_heard_at=max((agent.heard_at for agent in job.agents.values()), default=None),
+        members=tuple(
+            MemberStatus(name=agent.member, rental=agent.rental, heard_at=agent.heard_at)
+            for agent in members.present(job)
+            if agent.member
+        ),
+        awaits_deploy=resumes.awaits_deploy(job),
+        labels=job.labels,
+        attempts=job.attempts,
+        rentals=[rental.id for rental in job.rentals],
+        meters=[_meter_status(job, rental, clock, now) for rental in job.rentals],
+    )
+
+
+def _meter_status(job: Job, rental: JobRental, clock: Clock, now: datetime) -> JobRentalStatus:
+    saved = NOTHING_SAVED if rental.state == "ended" else archives.saved(job, [rental.id])
+    return JobRentalStatus(
+        id=rental.id,
+        state=rental.state,
+        spent_usd=meters.spent_on(rental, clock, now) if rental.priced else None,
+        rate_usd_per_hour=clock.hourly(rental.rate_usd) if rental.priced else None,
+        reason=rental.reason,
+        can_stop=rental.can_stop,
+        snapshot_at=saved.at,
+        snapshot_caveat=saved.caveat,
+    )
+
+
+def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> Health:
+    if job.state == "finished":
+        return "down"
+    unseen = job.state in ("admitted", "resuming") or any(r.doubted for r in job.rentals)
+    if unseen or not reading.is_fresh(now):
+        return "unknown"
+    if not job.billing:
+        return "down"
+    threatened = any(_threatens(finding, job) for finding in findings)
+    is_unrestored = (
+        any(rental.unrestored for rental in job.billing)
+        or (job.awaited and not job.collection)
+        or any(agent.restore_error or agent.started_empty for agent in members.present(job))
+    )
+    return "at_risk" if threatened or job.operation or is_unrestored else "ok"
+
+
+def _threatens(finding: Finding, job: Job) -> bool:
+    if finding.job == job.id:
+        return finding.kind not in ("stopped_disk", "locked_deposit")
+    if finding.kind == "cannot_close":
+        return bool(job.cap_usd or job.runtime)
+    return finding.subject in ("credit", "funds")

@@ -1,0 +1,107 @@
+"""Why a job or a rental is as it is: what has happened to it, and what will."""
+
+from dataclasses import replace
+
+from leaseguard.alerts import feed
+from leaseguard.model.documents import Story, SubjectKind
+from leaseguard.model.errors import BadInput, Damaged, NotFound
+from leaseguard.model.event import FeedEntry
+from leaseguard.model.finding import Finding
+from leaseguard.model.job import Job
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import utcnow
+from leaseguard.policies import leaks
+from leaseguard.rentals.rules.drift import Drift
+from leaseguard.runtime import paging
+from leaseguard.runtime.guard import Guard
+from leaseguard.status import queries
+from leaseguard.status.rules import documents, next_steps
+from leaseguard.store.layout import story_shelf
+
+MOST_EVENTS = 200
+
+
+def tell(guard: Guard, name: str, account: str | None, kind: SubjectKind | None) -> Story:
+    subject = _find(guard, name, account, kind)
+    record = subject if isinstance(subject, RentalRecord) else None
+    job = subject if isinstance(subject, Job) else None
+    if record and record.job:
+        job = guard.table.get(Job, record.job)
+    findings, now = guard.table.under(Finding, subject.account), utcnow()
+    own = (f for f in findings if _concerns(subject, f.job, f.rental))
+    entries = _newest_entries(guard, subject)
+    events = paging.fitting(feed.public_event(entry) for entry in entries[:MOST_EVENTS])
+    return Story(
+        at=now,
+        job=queries.job_statuses(guard, [job])[0] if job else None,
+        rental=documents.rental_status(record, guard.reading(record.account), now)
+        if record
+        else None,
+        findings=paging.fitting(documents.finding_status(finding, now) for finding in own),
+        events=events[::-1],
+        earlier_events=len(entries) > len(events),
+        next=next_steps.next_steps(subject, _facts(guard, subject.account, job, findings)),
+    )
+
+
+def _find(
+    guard: Guard, name: str, account: str | None, kind: SubjectKind | None
+) -> Job | RentalRecord:
+    if account:
+        guard.config.account(account)
+    job = guard.table.get(Job, name) if kind != "rental" else None
+    jobs = [job] if job and account in (None, job.account) else []
+    accounts = [] if kind == "job" else [account] if account else list(guard.config.accounts)
+    records = guard.table.get_many(RentalRecord, [(each, name) for each in accounts])
+    if records.damaged:
+        raise Damaged(f"the stored record of {name} cannot be opened")
+    # A job that is named after its own rental is one story, not two.
+    found: list[Job | RentalRecord] = [*jobs, *(r for r in records if not jobs or r.job != name)]
+    if not found:
+        raise NotFound(
+            f"the guard knows no {kind or 'job or rental'} {name}"
+            f"{f' in {account}' if account else ''}; check the id, or wait a minute if it is new"
+        )
+    if len(found) > 1:
+        which = sorted(
+            f"a {'job' if isinstance(each, Job) else 'rental'} of {each.account}" for each in found
+        )
+        cure = "account" if len({each.account for each in found}) > 1 else "kind, job or rental"
+        raise BadInput(f"name: {name} is {' and '.join(which)}; give the {cure}")
+    return found[0]
+
+
+def _concerns(subject: Job | RentalRecord, job: str | None, rental: str | None) -> bool:
+    if isinstance(subject, Job):
+        return job == subject.id or (rental is not None and subject.rental(rental) is not None)
+    return rental == subject.id or (rental is None and job is not None and job == subject.job)
+
+
+def _newest_entries(guard: Guard, subject: Job | RentalRecord) -> list[FeedEntry]:
+    """Newest first, and one more than is shown if there are more."""
+    if isinstance(subject, Job):
+        shelves = {story_shelf(subject.account, subject.id, None)}
+    else:
+        shelves = {story_shelf(subject.account, job, subject.id) for job in (None, subject.job)}
+    entries = (
+        entry
+        for shelf in filter(None, shelves)
+        for entry in guard.table.shelved(FeedEntry, shelf, limit=MOST_EVENTS + 1)
+    )
+    return sorted(entries, key=lambda entry: -entry.number)
+
+
+def _facts(
+    guard: Guard, account: str, job: Job | None, findings: list[Finding]
+) -> next_steps.Facts | None:
+    if account not in guard.config.accounts:
+        return None
+    reading = guard.reading(account)
+    known = replace(guard.known(account), has_had_jobs=reading.has_had_jobs)
+    if job:  # the index may lag
+        known.jobs.pop(job.id, None)
+        known.jobs.update({} if job.state == "finished" else {job.id: job})
+    drift = Drift(guard.config.account(account), known, reading.billing_clock, utcnow())
+    return next_steps.Facts(
+        drift, reading, guard.hold(), leaks.load_brake(guard, account), findings
+    )

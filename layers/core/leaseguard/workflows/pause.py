@@ -1,0 +1,243 @@
+"""The steps of the pause workflow: the one road to closing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
+
+from leaseguard.budgets.rules import limits
+from leaseguard.budgets.rules.limits import Plan
+from leaseguard.funds import transactions
+from leaseguard.jobs.rules import closes, timers
+from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.jobs.storage import load_job, save_rental
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import Job
+from leaseguard.model.operation import (
+    CLOSING_CAUSES,
+    HOOK_CAUSES,
+    LIMITS,
+    Next,
+    Operation,
+    Ticket,
+    then,
+)
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
+from leaseguard.policies import leaks
+from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
+from leaseguard.rentals import recording
+from leaseguard.rentals.rules import stuck_closes
+from leaseguard.runtime.guard import Guard, until_committed
+from leaseguard.workflows import snapshotting, steps
+from leaseguard.workflows.closing import send_closes
+from leaseguard.workflows.steps import HELD_FOR
+
+_TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
+_RELEASE_AGAIN_AFTER = 20 * SECOND
+_POLL_RESTORE_AFTER = 10 * SECOND
+_NEXT_BLOCK = 6 * SECOND
+_JUST_READ = 5 * SECOND  # A read that began this long ago has only just been answered.
+
+
+class _Basis(NamedTuple):
+    clock: Clock
+    is_unread: bool = False
+
+
+def recheck(guard: Guard, ticket: Ticket) -> Next:
+    """Whether the cause still holds, and whether it is time."""
+    if ticket.job is None:  # with no job there is no state to save: a call or a rule discards it
+        return then("discard" if steps.operation(guard, ticket) else "done")
+    if (job := steps.change(guard, ticket)) is None:
+        return then("done")
+    return then(*timers.next_step(job, guard.clock(job.account), utcnow()))
+
+
+def snapshot(guard: Guard, ticket: Ticket) -> Next:
+    operation = steps.operation(guard, ticket)
+    if operation and operation.cause in CLOSING_CAUSES and guard.hold().on:
+        # A snapshot would make the workload stand still for nothing.
+        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
+    if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
+        return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
+    snapshotting.begin(guard, ticket)
+    return recheck(guard, ticket)
+
+
+def verify(guard: Guard, ticket: Ticket) -> Next:
+    snapshotting.verify(guard, ticket)
+    return recheck(guard, ticket)
+
+
+def release(guard: Guard, ticket: Ticket) -> Next:
+    if snapshotting.release(guard, ticket):
+        return recheck(guard, ticket)
+    return _ask_again(guard, ticket, _RELEASE_AGAIN_AFTER)
+
+
+def restore(guard: Guard, ticket: Ticket) -> Next:
+    """For a rental that came outside a resume."""
+    job = snapshotting.restore(guard, ticket)
+    if job and job.hook_restore:
+        return _ask_again(guard, ticket, _POLL_RESTORE_AFTER)
+    return recheck(guard, ticket)
+
+
+def claim(guard: Guard, ticket: Ticket) -> Next:
+    if guard.hold().on:  # before the point of no return, so that a limit can still be raised
+        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
+    subject: Job | RentalRecord | None
+    if ticket.job is None:
+        subject = _claim_rental(guard, ticket)
+    elif basis := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
+        decide = partial(closes.claim, clock=basis.clock, is_unread=basis.is_unread)
+        subject = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
+    else:
+        return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
+
+    operation = steps.operation_of(subject, ticket)
+    if operation is None:
+        return then("done")
+    return then("close") if operation.closing_since else then("wait", utcnow() + SECOND)
+
+
+def close(guard: Guard, ticket: Ticket) -> Next:
+    subject = steps.load(guard, ticket)
+    if isinstance(subject, Job) and stuck_closes.may_meet_a_new_run(subject, utcnow()):
+        with suppress(RemoteError):
+            _read_again(guard, subject)
+        subject = steps.load(guard, ticket)
+    operation = steps.operation_of(subject, ticket)
+    if operation is None or operation.closing_since is None:
+        return then("done")
+    at = utcnow() + _TIME_TO_TAKE_EFFECT[guard.config.account(ticket.account).provider]
+    accepted: dict[str, Decimal] = {}
+    try:
+        records = recording.load_records(guard, ticket.account, _left(subject))
+        wanted = partial(steps.operation, guard, ticket)
+        send_closes(guard, ticket.account, records, operation, wanted, accepted)
+    except RemoteError as error:
+        at = max(at, error.retry_at or at)
+        if not (accepted and error.retry_at):  # A wide close expects to wait for its quota.
+            refused = isinstance(error, Rejected) and error.lasting
+            _note_try(guard, ticket, str(error), key_refused=refused)
+
+    if accepted and ticket.job:
+        steps.change(guard, ticket, lambda job, *_: closes.note_accepted(job, accepted))
+    return then("confirm", at)
+
+
+def confirm(guard: Guard, ticket: Ticket) -> Next:
+    """Closed means that the provider shows it closed. Until then, this leads back to `close`."""
+    subject = steps.load(guard, ticket)
+    operation = steps.operation_of(subject, ticket)
+    if subject is None or operation is None:
+        return then("done")
+    retry_at = utcnow() + _backoff(subject, operation)
+    try:
+        _read_again(guard, subject)
+        account = guard.config.account(ticket.account)
+        if account.provider == "akash" and account.signer and not _left(steps.load(guard, ticket)):
+            transactions.settle(guard, account)  # frees the key, and records the result code
+    except RemoteError as error:
+        if not operation.error:
+            _note_try(guard, ticket, f"it cannot be read ({error})")
+        retry_at = max(retry_at, error.retry_at or retry_at)
+    return steps.wait(guard, ticket, retry_at)
+
+
+STEPS: dict[str, steps.Step] = {
+    step.__name__: step
+    for step in (recheck, snapshot, verify, release, restore, claim, close, confirm)
+}
+
+
+def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
+    """A hook that is slow to answer must not make a timer late."""
+    at, operation = utcnow() + pause, steps.operation(guard, ticket)
+    if operation and operation.cause not in HOOK_CAUSES:
+        return then("wait", min(at, operation.due_at))
+    return steps.wait(guard, ticket, at)
+
+
+def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
+    def attempt() -> RentalRecord | None:
+        record = guard.table.get(RentalRecord, ticket.account, str(ticket.rental))
+        return leaks.claim(guard, record) if record and steps.operation_of(record, ticket) else None
+
+    return until_committed(attempt)
+
+
+def _on_a_fresh_read(
+    guard: Guard, ticket: Ticket, due_at: Callable[[Plan], datetime | None]
+) -> _Basis | None:
+    """What to act by. None if the limit rests on blocks that no read has shown.
+
+    If the read fails, a limit holds all the same. Not so on a chain, where no block means no rent.
+    """
+    job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
+    operation = steps.operation_of(job, ticket)
+    is_settled = job.state == "closing" and not (operation and operation.is_unread)
+    if is_settled or not (operation and operation.cause in LIMITS and job.billing):
+        return _Basis(reading.billing_clock)
+
+    basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH
+    if utcnow() - read_at > _JUST_READ or reading.error or operation.is_unread:
+        ids = [rental.id for rental in job.billing]
+        try:
+            basis = _Basis(recording.refresh(guard, job.account, job, ids).clock)
+        except RemoteError:
+            basis = _Basis(reading.clock, is_unread=job.provider != "akash")
+        job = load_job(guard, job.id)
+    if job.provider != "akash" or snapshots.is_safe_to_close(job, utcnow()):
+        return basis
+
+    clock = basis.clock.halted_until(utcnow() - basis.clock.span_of(Decimal(2)))
+    plan = limits.plan(job, clock, utcnow())
+    at = due_at(plan) if plan else None
+    return basis._replace(clock=clock) if at is None or at <= utcnow() + timers.EARLY else None
+
+
+def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
+    job = subject if isinstance(subject, Job) else guard.table.get(Job, subject.job or "")
+    recording.refresh(guard, subject.account, job, _left(subject), timedelta(0), BUDGET_SECONDS)
+
+
+def _backoff(subject: Job | RentalRecord, operation: Operation) -> timedelta:
+    """Quick at first, since each second costs; never slower than a minute."""
+    if isinstance(subject, Job) and closes.is_wide(subject) and not operation.error:
+        return timedelta(0) if _has_more_to_send(subject) else 10 * SECOND
+    return min((utcnow() - (operation.closing_since or utcnow())) / 4, MINUTE)
+
+
+def _has_more_to_send(job: Job) -> bool:
+    return any(rental.closed_at for rental in job.rentals) and any(
+        rental.state == "billing" and not rental.closed_at for rental in closes.left_to_close(job)
+    )
+
+
+def _left(subject: Job | RentalRecord | None) -> list[str]:
+    """Those that have not been sent a close come first, and of them the dearest."""
+    if subject is None or subject.operation is None:
+        return []
+    if isinstance(subject, Job):
+        left = sorted(closes.left_to_close(subject), key=lambda r: (bool(r.closed_at), -r.rate_usd))
+        return [rental.id for rental in left]
+    return [subject.id]
+
+
+def _note_try(guard: Guard, ticket: Ticket, error: str, *, key_refused: bool = False) -> None:
+    note = partial(closes.note_try, error=error, now=utcnow(), key_refused=key_refused)
+
+    def on_rental() -> None:
+        record = steps.load(guard, ticket)
+        if isinstance(record, RentalRecord):
+            save_rental(guard, record, note(record))
+
+    if ticket.job:
+        steps.change(guard, ticket, lambda job, *_: note(job))
+    else:
+        until_committed(on_rental)

@@ -1,0 +1,94 @@
+"""The steps of the resume workflow: launch once, restore, confirm running."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from leaseguard.jobs.rules import resumes
+from leaseguard.jobs.storage import load_job
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Next, Ticket, then
+from leaseguard.model.times import Clock, utcnow
+from leaseguard.rentals import recording
+from leaseguard.runtime import parallel
+from leaseguard.runtime.guard import Guard
+from leaseguard.workflows import launching, snapshotting, steps
+from leaseguard.workflows.steps import HELD_FOR
+
+
+def launch(guard: Guard, ticket: Ticket) -> Next:
+    job = steps.change(guard, ticket, resumes.check)
+    if job is None or job.resume is None or _next(guard, job).step != "launch":
+        return _next(guard, job)
+    if guard.hold().on:
+        return then("launch", utcnow() + HELD_FOR)
+    send, sent, mine = launching.prepare(guard, ticket, job), job.resume.sent, False
+
+    def record_first(job: Job, clock: Clock, now: datetime) -> Job:
+        nonlocal mine
+        is_due = resumes.next_step(job, clock, now)[0] == "launch"
+        mine = is_due and job.resume is not None and job.resume.sent == sent
+        return resumes.mark_sent(job, now) if mine else job
+
+    # Only the call that counted it sends. After a crash here, nobody does.
+    if steps.change(guard, ticket, record_first) and mine:
+        with _failing_the_resume(guard, ticket):
+            send()
+    return confirm(guard, ticket, may_lease=False)
+
+
+def confirm(guard: Guard, ticket: Ticket, *, may_lease: bool = True) -> Next:
+    """`may_lease` is false in a step that has too little time left for it."""
+    job = steps.change(guard, ticket)
+    if job and may_lease and (dseq := resumes.to_lease(job)) and not guard.hold().on:
+        with suppress(RemoteError), _failing_the_resume(guard, ticket):
+            launching.lease(guard, ticket, job, dseq)
+        job = steps.change(guard, ticket)
+
+    if job and job.resume and job.resume.sent_at and not resumes.is_launched(job):
+        with suppress(RemoteError):  # it has until the deadline to be read
+            _adopt(guard, job)
+            steps.change(guard, ticket, resumes.miss_launch)
+    return _next(guard, steps.change(guard, ticket, resumes.check))
+
+
+def restore(guard: Guard, ticket: Ticket) -> Next:
+    steps.change(guard, ticket, resumes.check)
+    return _next(guard, snapshotting.restore(guard, ticket))
+
+
+STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm, restore)}
+
+
+@contextmanager
+def _failing_the_resume(guard: Guard, ticket: Ticket) -> Iterator[None]:
+    try:
+        yield
+    except launching.Failed as error:
+        why = str(error)
+        with suppress(RemoteError):  # so that a pod which did start is stopped again
+            _adopt(guard, load_job(guard, str(ticket.job)))
+        steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
+
+
+def _adopt(guard: Guard, job: Job) -> None:
+    """Reads what was launched: by its id if the answer gave one, and else by its marker."""
+    if (resume := job.resume) is None:
+        return
+    provider = guard.provider(guard.reading(job.account))
+    ids = [rental.id for rental in job.open_rentals if rental.id not in resume.old]
+    if len(ids) >= len(resume.pods) + resume.sent - bool(resume.pods) and ids:
+        view = provider.find(recording.load_records(guard, job.account, ids))
+    else:
+        view = provider.look()
+        marked = (r.id for r in view.rentals.values() if r.marker == job.id)
+        ids = [id_ for id_ in dict.fromkeys((*resume.pods, *marked)) if id_ not in resume.old]
+    for batch in parallel.chunks(ids, recording.AT_ONCE):
+        recording.observe(guard, job.account, job.id, batch, view)
+
+
+def _next(guard: Guard, job: Job | None) -> Next:
+    if job is None:
+        return then("done")
+    return then(*resumes.next_step(job, guard.clock(job.account), utcnow()))

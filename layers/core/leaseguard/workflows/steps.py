@@ -1,0 +1,68 @@
+"""What the steps of both workflows share. Each reads the table afresh, and may run many times."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+from leaseguard.jobs.rules import parking
+from leaseguard.jobs.storage import change_job, save_rental
+from leaseguard.model.errors import Conflict
+from leaseguard.model.job import Job
+from leaseguard.model.operation import Circumstances, Next, Operation, Ticket, then
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.times import SECOND, Clock, utcnow
+from leaseguard.runtime.guard import Guard
+
+HELD_FOR = 20 * SECOND  # between looks at the hold
+Decide = Callable[[Job, Clock, datetime], Job]
+
+
+Step = Callable[[Guard, Ticket], Next]
+
+
+def load(guard: Guard, ticket: Ticket) -> Job | RentalRecord | None:
+    if ticket.job:
+        return guard.table.get(Job, ticket.job)
+    return guard.table.get(RentalRecord, ticket.account, str(ticket.rental))
+
+
+def operation_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Operation | None:
+    """None when the work is done, or has passed to a newer workflow."""
+    return subject.operation if subject and subject.generation == ticket.generation else None
+
+
+def operation(guard: Guard, ticket: Ticket) -> Operation | None:
+    return operation_of(load(guard, ticket), ticket)
+
+
+def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -> Job | None:
+    """The job after this decision, if the ticket was and still is good."""
+    job = change_job(
+        guard,
+        str(ticket.job),
+        lambda job, clock, now: decide(job, clock, now) if operation_of(job, ticket) else job,
+    )
+    return job if operation_of(job, ticket) else None
+
+
+def circumstances(guard: Guard, account: str) -> Circumstances:
+    is_readable = guard.reading(account).error is None
+    return Circumstances(is_held=guard.hold().on, is_readable=is_readable, push=guard.settings.push)
+
+
+def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:
+    """For something that is out of the guard's hands. After long enough, the workflow ends."""
+    subject = load(guard, ticket)
+    if subject is None or (current := operation_of(subject, ticket)) is None:
+        return then("done")
+    if parking.waiting_for(current, utcnow()) < parking.HELD_AFTER:
+        return then("wait", at)
+
+    found = circumstances(guard, ticket.account)
+    if isinstance(subject, Job):
+        subject = change(guard, ticket, lambda job, *now: parking.park(job, found, *now))
+    else:
+        with suppress(Conflict):  # It waits, and is parked the next time.
+            parked = parking.park(subject, found, guard.clock(ticket.account), utcnow())
+            subject = save_rental(guard, subject, parked)
+    return then("wait", at) if subject and not parking.is_parked(subject) else then("done")
