@@ -67,6 +67,7 @@ def test_a_lost_stack_goes_on_with_its_jobs_snapshots_grants_and_agents(live, tm
             )
         deploy_as_told(live, flags)
 
+        assert "already goes on" in run("stack reuse", 4).said
         live.stack.run_passes()
         live.call("POST", "/jobs/running/pause")
         assert live.job_when("running", "paused")["snapshot"]

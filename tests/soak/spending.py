@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from leaseguard.model.account import Reading
 from leaseguard.status.rules.documents import job_status
 from tests.soak.faults import HARMLESS, IN_AWS, KINDS
+from tests.soak.owner import SNAPSHOT_SECONDS
 from tests.soak.truth import spent_by
 
 LOOK_EVERY = 60
 LEAD = {"render": 10, "agents": 40}
 PAGED_WITHIN = 120
 RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
+TIME_TO_SAVE = SNAPSHOT_SECONDS + 180 + LEAD["agents"]  # after a hold, and then the close
 ROUNDING = 0.0005  # The simulators keep whole milliseconds, and whole micro-units.
 CENT = 0.01
 _GUARD_DOWN = (*IN_AWS, "lagging index", "guard down")
@@ -73,6 +75,8 @@ class Spending:
         over = spent_by(wish, (r for r in wish.rentals if r.is_known)) - wish.caps[1]
         can_act = self._calm_for(wish) >= RECOVERY and now > overrun.excused_until
         can_act = can_act and not wish.was_lied_about
+        if wish.method:
+            can_act = can_act and self.faults.calm_for(["hold"]) >= TIME_TO_SAVE
 
         for rented in (r for r in wish.rentals if r.billing and r.is_known and can_act):
             ran = rented.spent / rented.rate - LOOK_EVERY * (rented.runs - 1)

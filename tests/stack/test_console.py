@@ -108,6 +108,13 @@ def test_a_limit_that_cannot_be_moved_is_paged_before_it_closes_the_lease(world)
     assert (world.console.runtime_limits, world.findings("early_close")) == ({dseq: 21}, [])
 
 
+def test_the_hold_cannot_stop_it_so_that_is_paged(world):
+    launched(world)
+    world.call("PUT", "/hold", {"on": True})
+    world.run(MINUTE + 5)
+    assert "because the hold is on" in world.emails("URGENT: early close")[0].body
+
+
 def test_a_first_step_whose_answer_is_lost_is_not_forgotten(world):
     paused(world, "akash", max_runtime="100h", limit_wins=True)
     world.console.first_deposit_usd = 500

@@ -36,6 +36,32 @@ def test_under_the_hold_no_workflow_runs_and_the_close_follows_its_end(world, te
     assert (world.runpod.is_billing(pod), world.events("job.restarted")) == (False, [])
 
 
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_job_that_came_due_under_the_hold_is_saved_before_it_is_closed(world, asks):
+    world.call("PUT", "/hold", {"on": True})
+    pod, env = past_its_runtime(world, "48", snapshot={"paths": ["/data"]})
+    Agent(world, env, pod, b"work")
+    world.run(30 * MINUTE)
+    if asks:
+        world.call("POST", "/jobs/render-1/snapshot")
+        world.run(3 * MINUTE)
+        assert (bool(world.job()["snapshot"]), world.runpod.is_billing(pod)) == (True, True)
+
+    world.call("PUT", "/hold", {"on": False})
+    world.run(4 * MINUTE)
+    assert world.events("job.closing")[0]["evidence"]["warrant"] == "verified"
+    assert world.runpod.ended_by(pod) == WRITE_KEY
+
+
+def test_a_job_that_cannot_save_after_the_hold_is_closed_when_its_time_to_save_is_up(world):
+    world.call("PUT", "/hold", {"on": True})
+    pod, _ = past_its_runtime(world, "48", snapshot={"paths": ["/data"]})
+    world.run(10 * MINUTE)
+    world.call("PUT", "/hold", {"on": False})
+    world.run(8 * MINUTE + 10)
+    assert not world.runpod.is_billing(pod)
+
+
 def test_a_close_of_a_rental_with_no_job_is_parked_too(world):
     pod = world.runpod.create_pod()
     world.passes()

@@ -2,13 +2,14 @@
 
 import time
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 
 from leaseguard.services import aws
 from tests.cli.driver import logged_in, run
-from tests.harness.pods import Agent
-from tests.harness.world import DAY, MINUTE, new_world
+from tests.harness.pods import Agent, Backend
+from tests.harness.world import DAY, HOUR, MINUTE, new_world
 from tests.stack.test_resume import paused, resume
 
 gateway = pytest.fixture(logged_in, autouse=True)
@@ -112,11 +113,11 @@ def test_what_is_whole_stays_and_a_revoked_token_stays_revoked(world, backups):
         world.batch(name, tenant="acme")
     token = world.call("POST", "/tokens", {"name": "leaked", "scope": "admin"})
     at = backups.mark()
-    for name in ("damaged", "whole"):
-        world.call("PATCH", f"/jobs/{name}", {"cap_usd": "70"})
+    world.call("PATCH", "/jobs/whole", {"cap_usd": "70"})
     world.call("DELETE", f"/tokens/{token['id']}")
-    junk = {"pk": {"S": "job#damaged#"}, "sk": {"S": "#"}, "data": {"S": "{"}}
-    backups.dynamodb.put_item(TableName=backups.table, Item=junk)
+    for key in ("job#damaged#", "hold#"):
+        junk = {"pk": {"S": key}, "sk": {"S": "#"}, "data": {"S": "{"}}
+        backups.dynamodb.put_item(TableName=backups.table, Item=junk)
 
     assert "tokens" not in restore(world, at)
     assert [float(world.job(name)["cap_usd"]) for name in ("damaged", "whole")] == [50, 70]
@@ -124,16 +125,18 @@ def test_what_is_whole_stays_and_a_revoked_token_stays_revoked(world, backups):
     assert [each["name"] for each in world.call("GET", "/tokens")["tokens"]] == ["local"]
 
 
-def test_a_time_that_is_too_early_loses_no_later_snapshot(world, backups):
+@pytest.mark.parametrize("is_mid_pause", [False, True])
+def test_a_time_that_is_too_early_loses_no_later_snapshot(world, backups, is_mid_pause):
     pod = world.runpod.create_pod()
     env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
     Agent(world, env, pod, b"work")
     world.passes()
     early = backups.mark()
     world.call("POST", "/jobs/app/pause")
+    early = backups.mark() if is_mid_pause else early
     world.run(30)
     snapshot, late = world.job("app")["snapshot"], backups.mark()
-    backups.erase("job#")
+    backups.erase()
 
     assert "Run this again with a later time" in restore(world, early, 1)
     restore(world, late)
@@ -151,6 +154,76 @@ def test_a_job_that_was_registered_again_meanwhile_keeps_its_old_snapshots(world
     restore(world, at)
     assert (world.job("app")["state"], agents) == ("paused", [])
     run("snapshots download app")
+
+
+def test_a_job_that_has_saved_new_work_since_it_was_registered_again_lists_both(world, backups):
+    paused(world, "runpod", launch=False)
+    old, at = world.job("app")["snapshot"], backups.mark()
+    backups.erase("job#")
+    pod = world.runpod.create_pod()
+    env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
+    Agent(world, env, pod, b"a fresh start")
+    world.call("POST", "/jobs/app/snapshot")
+    world.run(30)
+
+    assert "shows their old snapshots too" in restore(world, at)
+    assert [each["id"] for each in world.call("GET", "/jobs/app/snapshots")["snapshots"]][1:] == [
+        old
+    ]
+    assert world.job("app")["state"] == "running"
+
+
+def test_a_job_that_changed_after_that_time_is_not_set_back(world, backups):
+    world.batch()
+    early = backups.mark()
+    world.call("POST", "/jobs/render-1/finish")
+    late = backups.mark()
+    backups.erase("job#")
+    assert "was still changing at" in restore(world, early, 1)
+    restore(world, late)
+    assert world.job()["state"] == "finished"
+
+
+@pytest.mark.parametrize("is_registered_again", [False, True])
+def test_a_job_takes_in_what_its_rentals_did_while_it_was_lost(world, backups, is_registered_again):
+    world.batch(cap="500")
+    pods = [world.pod()]
+    world.passes()
+    at = backups.mark()
+    backups.erase("job#")
+    world.runpod.terminate_pod(pods[0])
+    world.passes()
+    if is_registered_again:
+        world.batch(cap="500")
+        pods.append(world.pod())
+        world.passes()
+
+    restore(world, at)
+    world.skip(HOUR)
+    world.passes()
+    true = sum(map(world.runpod.running_cost_of, pods))
+    least, most = (Decimal(world.job()[f"spent_{end}_usd"]) for end in ("min", "max"))
+    assert true - 2 < least <= round(true, 6) <= most < true + 2
+    assert world.job()["state"] == ("running" if is_registered_again else "lost")
+
+
+def test_no_event_id_that_a_reader_has_had_is_used_again(world, backups):
+    hook = world.endpoint(("alerts", "webhook"), Backend())
+    world.events()
+    at = backups.mark()
+    for name in "abcdef":
+        world.batch(name)
+    cursor, taken = world.events()[-1]["id"], len(hook.calls)
+    backups.erase()
+
+    restore(world, at)
+    world.batch("next")
+    world.events()
+    assert "next" in [
+        event["job"] for event in world.call("GET", "/events", after=cursor)["events"]
+    ]
+    ids = [call["id"] for call in hook.calls]
+    assert len(set(ids)) == len(ids) > taken
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def reuse(
     json: Json = False,
 ) -> None:
     """Find the table, bucket, key and API of a lost stack, and print how to deploy over them."""
-    in_use = _in_use(stack)
+    in_use = _in_use(stack, has_table=table is not None)
     table = table or _choose("table", _tables(stack), in_use)
     bucket = bucket or _choose("bucket", _buckets(stack), in_use)
     if not (table and bucket):
@@ -66,10 +66,18 @@ def reuse(
     )
 
 
-def _in_use(stack: str) -> list[str]:
-    """A stack that was deployed again in haste has new, empty parts."""
-    with suppress(NotFound):
-        return list(find_stack(stack).guard.environment.values())
+def _in_use(stack: str, *, has_table: bool) -> list[str]:
+    """A stack that was deployed again in haste has new, empty parts, which are passed over."""
+    try:
+        found = find_stack(stack)
+    except NotFound:
+        return []
+    if not (table := found.parameters.get("ExistingTable")):
+        return list(found.guard.environment.values())
+    if not has_table:
+        raise Refused(
+            f"stack {stack} already goes on with table {table}; name another with --table"
+        )
     return []
 
 
@@ -119,8 +127,8 @@ def _prepare(name: str, bucket: str) -> str:
         raise BadInput(f"table {name} lacks the index `shelves`; restore it again with its indexes")
 
     if as_of := table.get("RestoreSummary", {}).get("RestoreDateTime"):
-        jobs = recovery.opened(Table(dynamodb, name)).values()
-        if later := recovery.later_snapshots(SnapshotStore(bucket), jobs, as_of):
+        records = recovery.opened(Table(dynamodb, name))
+        if later := recovery.too_early(SnapshotStore(bucket), records, {}, as_of):
             raise Refused(
                 f"table {name} is older than the newest snapshots of {say_some(list(later))}, "
                 "which would be removed; use a later backup, or `leaseguard stack restore`"

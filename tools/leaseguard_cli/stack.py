@@ -55,4 +55,6 @@ def find_stack(name: str) -> Stack:
     environment |= {"STACK": name, "SIGNING_KEY": outputs.get("SigningKeyArn", "")}
     parameters = {p["ParameterKey"]: p["ParameterValue"] for p in stack.get("Parameters", [])}
     environment |= {variable: parameters.get(key, "512") for key, variable in MEMORY.items()}
+    _, partition, _, region, account, _ = outputs["AlertsTopic"].split(":")
+    environment["WORKFLOWS"] = f"arn:{partition}:states:{region}:{account}:stateMachine:{name}"
     return Stack(name, Guard(environment), parameters, "LoopbackOnly" in outputs)

@@ -8,16 +8,12 @@ from typing import Annotated
 import typer
 
 from leaseguard.admin import recovery
-from leaseguard.admin.tokens import DEPLOYER
-from leaseguard.model.controls import HoldRequest
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import Job
 from leaseguard.model.times import parse_duration, say_time, utcnow
 from leaseguard.model.token import Token
 from leaseguard.model.values import say_some
-from leaseguard.policies import controls
 from leaseguard.services import aws
-from leaseguard.snapshots.rules import retention
 from leaseguard.store.table import Table
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.options import StackName, Yes
@@ -42,11 +38,11 @@ def restore(
     _check_backups(table, at)
     confirm(
         f"This puts back what table {table} has lost since {say_time(at)}. What is whole stays.",
-        ["The hold goes on, so no limit is kept until you lift it. AWS may take an hour or more."],
+        ["The hold goes on, so the guard keeps no limit until you lift it. This can take hours."],
         yes,
     )
 
-    controls.switch_hold(guard, HoldRequest(on=True, note="the table is being restored"), DEPLOYER)
+    recovery.hold(guard)
     with err.status("AWS is copying the table"), _copy_of(table, at) as copy:
         outcome = recovery.put_back(guard, copy, at)
     show(*_say(outcome))
@@ -97,10 +93,15 @@ def _say(outcome: recovery.Outcome) -> Iterator[str]:
         yield f"These jobs are as they were at that time: {say_some(jobs)}."
     if tokens := [f"{t.id} ({t.name})" for t in outcome.put_back if isinstance(t, Token)]:
         yield f"These tokens work again: {', '.join(tokens)}."
-    for job, snapshot in outcome.too_early.items():
+    if outcome.with_both:
         yield (
-            f"Job {job} was not put back, since it would lose its snapshot of "
-            f"{say_time(retention.taken_at(snapshot) or utcnow())}. "
+            f"These were registered again and have saved new work: {say_some(outcome.with_both)}. "
+            "`leaseguard snapshots list` now shows their old snapshots too. Download the one that "
+            "you need, or name it in a resume, before newer ones push it out."
+        )
+    for job, at in outcome.too_early.items():
+        yield (
+            f"Job {job} was not put back, since it was still changing at {at:%Y-%m-%dT%H:%M:%SZ}. "
             "Run this again with a later time."
         )
     yield (

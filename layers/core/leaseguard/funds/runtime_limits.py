@@ -27,6 +27,8 @@ def keep_in_step(guard: Guard, name: str, account: AkashAccount) -> list[Finding
         with suppress(Conflict):  # An overlapping run has it in hand.
             if not record.is_open:
                 guard.table.commit(delete=[limits[record.id]])
+            elif record.job and record.job not in jobs:
+                continue  # The table may be about to get it back.
             elif record.seen and record.seen.state == "billing":
                 job = jobs.get(record.job or "")
                 findings.append(_keep(guard, account, limits[record.id], job, clock))
@@ -37,13 +39,15 @@ def _keep(
     guard: Guard, account: AkashAccount, limit: RuntimeLimit, job: Job | None, clock: Clock
 ) -> Finding | None:
     wanted = runtime_limits.wanted_hours(limit, job, clock, utcnow())
+    if runtime_limits.is_near(limit, utcnow()) and guard.hold().on:
+        return runtime_limits.early_close(limit, job, "the hold is on", utcnow())
     try:
         if runtime_limits.should_move(limit, wanted, utcnow()):
             _move(guard, _console(guard, account), limit, wanted)
     except RemoteError as error:
         logger.warning("Console's runtime limit was not set", dseq=limit.dseq, reason=str(error))
         limit = guard.table.get(RuntimeLimit, limit.account, limit.dseq) or limit
-        if runtime_limits.is_threat(limit, wanted, utcnow()):
+        if runtime_limits.is_near(limit, utcnow()) and runtime_limits.is_too_early(limit, wanted):
             return runtime_limits.early_close(limit, job, str(error), utcnow())
     return None
 

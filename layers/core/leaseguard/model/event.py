@@ -90,6 +90,7 @@ class Outbox(Record):
 class FeedEntry(Record):
     number: int
     event: Event
+    follows: int | None = None  # The numbers after this one were skipped on purpose.
 
 
 class Cursor(Record):

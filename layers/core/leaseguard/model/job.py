@@ -234,6 +234,7 @@ class Job(Subject):
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     last_rate_usd_per_hour: Decimal = ZERO
     head_start: timedelta = timedelta(0)  # on its limit, because others are due with it
+    save_by: datetime | None = None  # The hold has kept it from its pause, so it has until then.
     runs: int = 0  # how often it has begun running
     churned_at: datetime | None = None  # Its rentals last came and went quickly then.
     relaunches: Relaunches | None = None

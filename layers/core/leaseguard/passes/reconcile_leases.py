@@ -33,7 +33,7 @@ def look_again(guard: Guard, round_: looks.Round) -> Next:
         return then("done")
 
     tried_at, until = last.tried_at or EPOCH, round_.began_at + looks.LONGEST_ROUND
-    next_at: datetime | None = tried_at + FASTEST_LOOK
+    next_at: datetime | None = tried_at + round_.least_apart
     if now - tried_at >= FASTEST_LOOK / 2:  # Or else another round or a pass has just looked.
         next_at = _reconcile(guard, round_.account, now, is_extra=True)
     return then("look", next_at) if next_at and next_at <= until else then("done")

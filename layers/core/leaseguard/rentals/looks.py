@@ -1,6 +1,6 @@
 """Looks between two scheduled passes. An Express workflow waits, so no Lambda has to."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.operation import Next, then
@@ -15,6 +15,7 @@ LONGEST_ROUND = 130 * SECOND
 class Round(Value):
     account: str
     began_at: datetime
+    least_apart: timedelta = FASTEST_LOOK  # A look follows another round's look no sooner.
 
 
 class _Start(Value):
@@ -30,5 +31,7 @@ def begin(guard: Guard, account: str, now: datetime) -> None:
 
 
 def go_on(guard: Guard, account: str, first_at: datetime, began_at: datetime) -> None:
-    round_ = Round(account=account, began_at=began_at)
+    round_ = Round(
+        account=account, began_at=began_at, least_apart=min(first_at - began_at, FASTEST_LOOK)
+    )
     guard.looks.start_unnamed(_Start(round=round_, next=then("look", first_at)))

@@ -3,18 +3,20 @@
 A record that is still whole stays, since it knows of the money and the snapshots since then.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from leaseguard.model.event import Cursor, Event, FeedEntry, Outbox, Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import Recount, RentalRecord
+from leaseguard.model.times import SECOND
 from leaseguard.model.token import Token
 from leaseguard.model.transaction import CloseRequest
 from leaseguard.snapshots.rules import retention
 
 _PASSING = (Outbox, Finding, CloseRequest, Recount)  # The guard itself deletes these.
+_NUMBERS_SKIPPED = 1_000_000
 
 
 def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
@@ -25,7 +27,7 @@ def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
     # These were lost and then made anew, by the guard or by an orchestrator.
     match old, present:
         case Job(), Job():
-            return present.created_at > old.created_at
+            return present.created_at > old.created_at and not present.snapshots
         case RentalRecord(), RentalRecord():
             return present.known_since > old.known_since
         case Cursor(), Cursor():
@@ -35,20 +37,43 @@ def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
     return False
 
 
-def revoked_tokens(records: Iterable[Record]) -> set[str]:
-    events: list[Event] = []
+def events_in(records: Iterable[Record]) -> Iterator[Event]:
     for record in records:
-        events += record.events if isinstance(record, Outbox) else ()
-        events += [record.event] if isinstance(record, FeedEntry) else ()
+        yield from record.events if isinstance(record, Outbox) else ()
+        yield from [record.event] if isinstance(record, FeedEntry) else ()
+
+
+def revoked_tokens(events: Iterable[Event]) -> set[str]:
     return {str(event.evidence["token_id"]) for event in events if event.type == "token.revoked"}
 
 
-def later_snapshot(job: Job, stored_ids: Iterable[str], as_of: datetime) -> str | None:
-    """The newest in the bucket that this copy of the job does not know. A sweep would remove it."""
-    unknown = (each for each in stored_ids if not retention.knows(job, each))
-    return max(
-        (each for each in unknown if (retention.taken_at(each) or as_of) > as_of), default=None
-    )
+def changed_at(
+    job: Job, events: Iterable[Event], stored_ids: Iterable[str], as_of: datetime, until: datetime
+) -> datetime | None:
+    """When the job last changed, if this copy of it is too early to know. It was lost by `until`.
+
+    Such a copy would undo the change, and the sweep would remove a snapshot that it lacks.
+    """
+    times = [event.at for event in events if event.type.startswith("job.")]
+    for stored_id in set(stored_ids) - {snapshot.id for snapshot in job.snapshots}:
+        is_under_way = job.snapshotting is not None and job.snapshotting.id == stored_id
+        times.append(as_of + SECOND if is_under_way else retention.taken_at(stored_id) or as_of)
+    return max((at for at in times if as_of < at < until), default=None)
+
+
+def with_earlier_snapshots(present: Job, old: Job) -> Job:
+    """One that was registered again and has saved new work stays. Its owner can name the others."""
+    known = {snapshot.id for snapshot in present.snapshots}
+    earlier = (each for each in old.snapshots if each.id not in known)
+    is_anew = present.created_at > old.created_at
+    return present.but(snapshots=(*earlier, *present.snapshots)) if is_anew else present
+
+
+def skip_numbers(head: Cursor, message: str, now: datetime) -> tuple[FeedEntry, Cursor]:
+    """Readers may have had events that were lost with the feed, so no number is used again."""
+    event = Event(type="guard.restored", at=now, message=message)
+    entry = FeedEntry(number=head.number + _NUMBERS_SKIPPED, follows=head.number, event=event)
+    return entry, head.but(number=entry.number)
 
 
 def as_put_back(old: Record, now: datetime) -> Record:

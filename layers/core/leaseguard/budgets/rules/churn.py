@@ -63,7 +63,7 @@ def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetim
 def _is_getting_unsure(job: Job) -> bool:
     """Its cap holds only while its margin stays within what is taken on trust."""
     width = sum((margin.width_usd for margin in job.margins.values()), ZERO)
-    return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 3 * width
+    return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 5 * width
 
 
 def needs_fast_looks(job: Job, now: datetime) -> bool:

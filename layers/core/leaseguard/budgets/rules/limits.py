@@ -68,7 +68,7 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
         limit=limit,
         limit_at=limit_at,
         pause_at=close_at - _time_to_save(job, whole) if job.snapshot_method else None,
-        hard_at=close_at if hard else None,
+        hard_at=max(close_at, job.save_by or close_at) if hard else None,
         fund_until=limit_at if hard else None,
     )
 

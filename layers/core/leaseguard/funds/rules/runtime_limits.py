@@ -39,9 +39,8 @@ def should_move(limit: RuntimeLimit, wanted: int | None, now: datetime) -> bool:
     return is_first or not limit.is_sure or is_too_early(limit, wanted)
 
 
-def is_threat(limit: RuntimeLimit, wanted: int | None, now: datetime) -> bool:
-    is_near = limit.closes_at is not None and limit.closes_at - now < _WARN_AHEAD
-    return is_near and is_too_early(limit, wanted)
+def is_near(limit: RuntimeLimit, now: datetime) -> bool:
+    return limit.closes_at is not None and limit.closes_at - now < _WARN_AHEAD
 
 
 def is_too_early(limit: RuntimeLimit, wanted: int | None) -> bool:
@@ -60,8 +59,8 @@ def early_close(limit: RuntimeLimit, job: Job | None, why: str, now: datetime) -
         rental=limit.dseq,
         job=job and job.id,
         as_of=now,
-        summary=f"Console will close deployment {limit.dseq} before any limit of yours, and the "
-        f"guard cannot raise Console's runtime limit, because {why}. You can on Console's website.",
+        summary=f"Console will close deployment {limit.dseq} at its own runtime limit, with no "
+        f"snapshot. The guard cannot move that limit, because {why}. You can, on its website.",
         stake=stakes.of_job(job, [line], "close") if job and line else None,
         runs_out_at=limit.closes_at,
         remedies=tuple(remedies),

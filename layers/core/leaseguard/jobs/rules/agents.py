@@ -232,7 +232,7 @@ def _deadline_at(
     plan = limits.plan_for(job, rental, clock, now)
     if plan is None or plan.hard_at is None:
         return None
-    at = plan.limit_at + AFTER_THE_GUARD
+    at = max(plan.limit_at, plan.hard_at) + AFTER_THE_GUARD
     return max(at, now + UNDER_HOLD) if held else at
 
 

@@ -9,6 +9,7 @@ from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.job import Job
 from leaseguard.model.operation import HOOK_CAUSES, LIMITS, Operation, Warrant
 from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.snapshots.rules import members
 
 ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
 _SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
@@ -30,6 +31,18 @@ def arm(job: Job, clock: Clock, now: datetime) -> Job:
     return job
 
 
+def is_due_to_pause(job: Job, clock: Clock, now: datetime) -> bool:
+    plan = limits.plan(job, clock, now) if job.state == "running" else None
+    return plan is not None and plan.pause_at is not None and plan.pause_at <= now
+
+
+def allow_time_to_save(job: Job, clock: Clock, now: datetime) -> Job:
+    """For each tick under the hold, so that its end does not close the job unsaved."""
+    if job.snapshot_method is None or not is_due_to_pause(job, clock, now):
+        return job
+    return job.but(save_by=now + job.snapshot_method.timeout + members.SLOWEST_AGENT + MINUTE)
+
+
 def _hook_call(job: Job) -> Literal["restore", "release"] | None:
     """A restore comes first, or the workload would go on without its state."""
     return "restore" if job.hook_restore else "release" if job.unreleased else None
@@ -43,7 +56,7 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None
     if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
-        if due_at is None or due_at > now:
+        if due_at is None or max(due_at, job.save_by or due_at) > now:
             return job
         job = snapshots.drop_attempt(job, "it gave way to a limit", now)
     if plan and due_at and due_at <= now + ARM_AHEAD:
