@@ -160,6 +160,7 @@ def test_a_job_that_has_saved_new_work_since_it_was_registered_again_lists_both(
     paused(world, "runpod", launch=False)
     old, at = world.job("app")["snapshot"], backups.mark()
     backups.erase("job#")
+    world.runpod.on_start = None
     pod = world.runpod.create_pod()
     env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
     Agent(world, env, pod, b"a fresh start")
