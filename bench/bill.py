@@ -13,7 +13,7 @@ from bench.prices import GIGABYTE, PRICES
 from bench.report import Row, table
 from bench.table_server import size_of
 from leaseguard.funds.rules import keys
-from leaseguard.model.config import FASTEST_LOOK
+from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.services import aws
 from tests.harness.deployment import deployed
 from tests.harness.world import DAY, MINUTE, new_world

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 from leaseguard.budgets.rules import churn
-from leaseguard.model.config import build_config
 from leaseguard.model.times import utcnow
+from leaseguard.runtime.config_file import build_config
 from tests.harness.world import MINUTE
 
 EXPRESS_GIGABYTES = 64 / 1024

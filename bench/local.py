@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import httpx
 
-from leaseguard.model.config import build_config
+from leaseguard.runtime.config_file import build_config
 from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
 

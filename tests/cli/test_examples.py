@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from leaseguard.model.config import build_config
 from leaseguard.model.times import MINUTE, next_month, utcnow
+from leaseguard.runtime.config_file import build_config
 from leaseguard_client import Client
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.runpod import WRITE_KEY

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from leaseguard.model.config import build_config
+from leaseguard.runtime.config_file import build_config
 from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
 from tests.agent.helpers import until

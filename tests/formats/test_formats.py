@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from leaseguard.model.config import Config
+from leaseguard.model.event import KEYS
 from leaseguard.model.launch import Launch
 from leaseguard.model.spend import Day
+from leaseguard.providers import registry
 from leaseguard.store import layout
 from leaseguard_pod.paths import Root
 from leaseguard_pod.protocol import Manifest
@@ -17,7 +19,8 @@ from leaseguard_pod.shapes import parse
 from leaseguard_pod.unpack import unpack
 
 SAMPLES = Path(__file__).parent / "1"
-KINDS = {each.name: kind for kind, each in layout.LAYOUTS.items()}
+registry.load_whole()
+KINDS = {each.name: kind for kind, each in KEYS.items()}
 ITEMS = [
     json.loads(line)
     for name in ("table.jsonl", "under-way.jsonl")

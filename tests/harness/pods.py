@@ -85,7 +85,7 @@ class Agent:
         return {"rental": self.rental, "boot": self.boot, **named}
 
     def _live(self, life):
-        providers = self.world.akash if self.rental.isdecimal() else self.world.runpod
+        providers = self.world.provider_of(self.rental)
         if not (self.alive and life == self._life and providers.is_billing(self.rental)):
             return
         answer, before = self.report(), (self.phase, self.snapshot, self.restore)

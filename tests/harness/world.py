@@ -12,8 +12,8 @@ from unittest import mock
 import httpx
 
 from leaseguard.admin import tokens
-from leaseguard.model.config import build_config
 from leaseguard.model.errors import RemoteError
+from leaseguard.runtime.config_file import build_config
 from leaseguard.runtime.guard import logger
 from leaseguard.services import alerts
 from leaseguard_local.simulated import simulated
@@ -104,6 +104,9 @@ class World:
     def inventory(self, account, ids):
         body = {"as_of": datetime.now(UTC).isoformat(), "rentals": list(ids)}
         return self.call("PUT", f"/accounts/{account}/inventory", body)
+
+    def provider_of(self, rental):
+        return self.akash if rental.isdecimal() else self.runpod
 
     # What the owner sees
 

@@ -14,8 +14,8 @@ import pytest
 from leaseguard.admin import tokens
 from leaseguard.admin.push_config import push_config
 from leaseguard.calls import owner_calls
-from leaseguard.model.config import build_config
 from leaseguard.model.job import Registration
+from leaseguard.runtime.config_file import build_config
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard_local import packaging

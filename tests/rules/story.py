@@ -18,12 +18,12 @@ from leaseguard.jobs.rules import (
 )
 from leaseguard.jobs.rules.saving import hook_restores, snapshots, state_findings
 from leaseguard.model.agent import Report
-from leaseguard.model.config import build_config
 from leaseguard.model.job import Amendment, Finish, Naming, Registration
 from leaseguard.model.launch import ResumeRequest
 from leaseguard.model.rental import Meter, Rental, RentalRecord
 from leaseguard.model.snapshot import MAIN, Archive
 from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock
+from leaseguard.runtime.config_file import build_config
 from leaseguard.snapshots.rules import saves
 
 START = datetime(2027, 1, 12, 9, tzinfo=UTC)
@@ -72,6 +72,15 @@ def with_services(*names, volumes=1, **asked):
     story = service("agents", **{"snapshot": PATHS} | asked)
     story.starts("1", containers=len(names), persistent_volumes=volumes * len(names))
     return story, *[story.agent("1", name, volumes=volumes).runs() for name in names]
+
+
+def rental(id_, kind, **fields):
+    """With the facts that the providers give to each kind."""
+    facts = {"is_instance": "pod", "is_storage": "volume", "holds_deposit": "deployment"}
+    can_stop = kind == "pod" and bool(fields.get("has_disk")) and not fields.get("cluster")
+    return Rental(
+        id=id_, kind=kind, can_stop=can_stop, **{f: kind == k for f, k in facts.items()}, **fields
+    )
 
 
 class Story:
@@ -137,7 +146,7 @@ class Story:
             known |= {name: getattr(line, name) for name in lasting}
             is_new_run = state == "billing" and line.state != "billing"
             known |= {} if is_new_run else {"started": line.started}
-        seen = Rental(id=id_, state=state, **known | fields)
+        seen = rental(id_, state=state, **known | fields)
         record = RentalRecord(account=self.job.account, id=id_, known_since=self.now, seen=seen)
         last_read = self.clock.tick_at(self.now - unseen_for)
         return record.but(as_of=self.clock.tick_at(self.now), sure_until=last_read)

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 import pytest
 
 from leaseguard.model.account import Inventory, Known
-from leaseguard.model.config import build_config
 from leaseguard.model.controls import Brake
 from leaseguard.model.errors import BadInput
-from leaseguard.model.rental import Rental, RentalRecord
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, WALL_CLOCK
 from leaseguard.policies.rules import leaks
 from leaseguard.rentals.rules.drift import Drift
+from leaseguard.runtime.config_file import build_config
+from tests.rules import story
 
 NOW = datetime(2027, 1, 12, tzinfo=UTC)
 
@@ -32,7 +33,7 @@ def test_a_stack_takes_20_accounts_and_no_more():
 @pytest.mark.parametrize(("left_out", "brakes"), [(10, False), (11, True), (3000, True)])
 def test_the_brake_at_3000_rentals(left_out, brakes):
     ids = [f"pod{n}" for n in range(3000)]
-    pods = (Rental(id=id_, kind="pod", state="billing") for id_ in ids)
+    pods = (story.rental(id_, "pod", state="billing") for id_ in ids)
     records = {
         pod.id: RentalRecord(account="a0", id=pod.id, known_since=NOW - DAY, seen=pod)
         for pod in pods

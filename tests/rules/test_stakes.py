@@ -5,13 +5,13 @@ from typing import get_args
 import pytest
 
 from leaseguard.budgets.rules import stakes
-from leaseguard.model.rental import Rental
 from leaseguard.model.times import DAY, HOUR, MINUTE
+from tests.rules import story
 from tests.rules.story import PATHS, START, batch, service, with_pods
 
 
 def rental(kind, state="billing", **fields):
-    return Rental(id="x", kind=kind, state=state, **fields)
+    return story.rental("x", kind, state=state, **fields)
 
 
 DISK, VOLUME = {"has_disk": True}, {"volumes": ["v"]}

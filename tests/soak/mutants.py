@@ -123,7 +123,7 @@ MUTANTS = (
     Mutant(
         5,
         "a transaction is given up before its timeout",
-        "providers/akash/grantee.py",
+        "providers/akash/chain/grantee.py",
         "node.height < transaction.timeout_height",
         "False",
         "test_top_ups.py::test_a_transaction_that_never_lands_dies_before_another_is_signed",
@@ -172,7 +172,7 @@ MUTANTS = (
         6,
         "a wide job starts to close as late as a narrow one",
         "budgets/rules/limits.py",
-        "max(rentals - 1, 0) * ONE_MORE_CLOSE",
+        "max(rentals - 1, 0) * job.traits.close_gap",
         "timedelta(0)",
         "test_uncertain_money.py::test_a_wide_job_ends_within_its_cap[400-0]",
     ),

@@ -9,8 +9,8 @@ from unittest import mock
 import pytest
 
 from leaseguard.admin.push_config import review
-from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput
+from leaseguard.runtime.config_file import build_config
 from leaseguard.services import aws
 from leaseguard.services.settings import CONFIG_KEY
 from leaseguard_cli import login

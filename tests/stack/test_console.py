@@ -2,7 +2,7 @@
 
 import pytest
 
-from leaseguard.model.launch import RuntimeLimit
+from leaseguard.providers.akash.console.runtime_limits import RuntimeLimit
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE, Crash
 from tests.stack.test_alarms import fail

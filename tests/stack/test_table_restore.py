@@ -164,6 +164,7 @@ def test_a_job_that_has_saved_new_work_since_it_was_registered_again_lists_both(
     pod = world.runpod.create_pod()
     env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
     Agent(world, env, pod, b"a fresh start")
+    world.passes()
     world.call("POST", "/jobs/app/snapshot")
     world.run(30)
 

@@ -11,12 +11,12 @@ import time_machine
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
-from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.providers.akash import escrow, transactions, wire
-from leaseguard.providers.akash.reader import Akash
+from leaseguard.providers.akash.account import AkashAccount
+from leaseguard.providers.akash.chain import escrow, protobuf, wire
+from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard_local.simulators.akash import OWNER, AkashSimulator
 from leaseguard_local.simulators.server import Fault, Response
 from tests.upstream import upstream
@@ -172,14 +172,14 @@ def test_a_block_that_the_node_cannot_yet_answer_for_is_read_one_lower(chain):
 def message(described):
     kind = described["@type"].rpartition(".")[2]
     if kind == "MsgExec":
-        return transactions.under_grant(described["grantee"], *map(message, described["msgs"]))
+        return protobuf.under_grant(described["grantee"], *map(message, described["msgs"]))
     if kind == "MsgCloseDeployment":
-        return transactions.close(described["id"]["owner"], described["id"]["dseq"])
+        return protobuf.close(described["id"]["owner"], described["id"]["dseq"])
     owner, dseq = described["id"]["xid"].split("/")
-    codes = {"balance": transactions.FROM_BALANCE, "grant": transactions.FROM_GRANT}
+    codes = {"balance": protobuf.FROM_BALANCE, "grant": protobuf.FROM_GRANT}
     deposit = described["deposit"]
     sources = [codes[source] for source in deposit["sources"]]
-    return transactions.deposit(
+    return protobuf.deposit(
         described["signer"], owner, dseq, int(deposit["amount"]["amount"]), sources
     )
 
@@ -193,7 +193,7 @@ def test_transactions_match_the_vectors_byte_for_byte(vector):
     private = ec.derive_private_key(scalar, ec.SECP256K1())
     if vector["name"].startswith(("create_lease", "grant_")):  # the guard never writes these
         messages = [
-            transactions.Message(m["type_url"], bytes.fromhex(m["value_hex"]))
+            protobuf.Message(m["type_url"], bytes.fromhex(m["value_hex"]))
             for m in expected["messages"]
         ]
     else:
@@ -207,7 +207,7 @@ def test_transactions_match_the_vectors_byte_for_byte(vector):
         "fee_granter",
         "memo",
     )
-    envelope = transactions.Envelope(
+    envelope = protobuf.Envelope(
         public_key=bytes.fromhex(key["pubkey_compressed_hex"]),
         fee_uakt=int(given["fee"][0]["amount"]),
         **{field: given[field] for field in same},
@@ -216,5 +216,5 @@ def test_transactions_match_the_vectors_byte_for_byte(vector):
         messages, lambda digest: utils.decode_dss_signature(private.sign(digest, algorithm))
     )
     assert base64.b64encode(signed).decode() == expected["tx_bytes_base64"]
-    assert transactions.hash_of(signed) == expected["txhash"]
-    assert transactions.address_of(envelope.public_key) == key["address"]
+    assert protobuf.hash_of(signed) == expected["txhash"]
+    assert protobuf.address_of(envelope.public_key) == key["address"]

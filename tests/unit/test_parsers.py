@@ -13,20 +13,20 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from leaseguard.budgets.rules import estimates
-from leaseguard.funds.rules import grants
-from leaseguard.model.config import build_config
 from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.model.money import format_usd
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.spend import Day
 from leaseguard.model.times import format_duration, parse_duration, utcnow
-from leaseguard.model.transaction import Intent
 from leaseguard.passes.check import check
 from leaseguard.providers.akash import sdl
-from leaseguard.providers.akash.console import Bid, Console
-from leaseguard.providers.akash.grantee import Grantee
+from leaseguard.providers.akash.chain.grantee import Grantee
+from leaseguard.providers.akash.console.client import Bid, Console
+from leaseguard.providers.akash.wallet import grants
+from leaseguard.providers.akash.wallet.records import Intent
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.runtime.config_file import build_config
 from leaseguard.services import hooks
 from leaseguard.spend.rules import daily
 from leaseguard_local.simulated import simulated
@@ -127,9 +127,11 @@ def account(providers):
 
 
 def test_grants(account):
+    view = Akash(account).look()
+
     def read():
         granted = Grantee(account, PUBLIC_KEY).grants()
-        for finding in grants.findings("agents", account, granted, Decimal(1), 1, (), utcnow()):
+        for finding in grants.findings("agents", account, granted, view, utcnow()):
             finding.model_dump_json()
         return granted.close and granted.deposit and granted.fees
 

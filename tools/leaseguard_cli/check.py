@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from leaseguard.api.page import render_standalone
-from leaseguard.model.config import AKASH_MAINNET, Config, build_config, check_address
+from leaseguard.model.config import Config
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
 from leaseguard.passes.check import check as look
+from leaseguard.providers.akash.account import AKASH_MAINNET, check_address
+from leaseguard.runtime.config_file import build_config
 from leaseguard.services.settings import read_secret
 from leaseguard_cli import files, tables
 from leaseguard_cli.exits import exit_code

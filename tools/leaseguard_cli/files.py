@@ -4,8 +4,9 @@ import io
 import json
 from pathlib import Path
 
-from leaseguard.model.config import MOST_CONFIG_BYTES, Config, parse_config
+from leaseguard.model.config import MOST_CONFIG_BYTES, Config
 from leaseguard.model.errors import BadInput
+from leaseguard.runtime.config_file import parse_config
 
 DEFAULT_CONFIG = Path("leaseguard.toml")
 

@@ -9,18 +9,18 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from leaseguard.alerts.rules.by_hand import akash_tx
-from leaseguard.funds.rules import runway, top_ups
-from leaseguard.funds.rules.grants import LOW_GAS_UAKT
-from leaseguard.model.config import AkashAccount, TopUp
 from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.model.money import MICRO, UACT, UAKT, round_up, say_usd
+from leaseguard.model.rental import rate_usd_per_hour
 from leaseguard.model.times import say_time
-from leaseguard.model.transaction import Grant, Grants
 from leaseguard.model.values import Value
-from leaseguard.providers.akash.grantee import Grantee
-from leaseguard.providers.akash.reader import Akash
-from leaseguard.providers.akash.transactions import CLOSE, DEPOSIT, address_of
+from leaseguard.providers.akash.account import AkashAccount, TopUp
+from leaseguard.providers.akash.chain.grantee import Grantee
+from leaseguard.providers.akash.chain.protobuf import CLOSE, DEPOSIT, address_of
+from leaseguard.providers.akash.chain.reader import Akash
+from leaseguard.providers.akash.wallet import deposits
+from leaseguard.providers.akash.wallet.grants import LOW_GAS_UAKT
+from leaseguard.providers.akash.wallet.records import Grant, Grants
 from leaseguard_cli import options, tables
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.options import Json, OnlyAccount, StackName
@@ -65,7 +65,7 @@ def grants(
     wallets = [
         _wallet(name, each, key, limit_usd)
         for name, each in chosen.items()
-        if each.provider == "akash" and not each.console_key
+        if isinstance(each, AkashAccount) and not each.console_key
     ]
     said: list[RenderableType] = [f"The guard's address is {address_of(key)}"]
     said += [part for wallet in wallets for part in _say(wallet)]
@@ -81,9 +81,9 @@ def _daily_limit_usd(account: AkashAccount, rule: TopUp) -> Decimal:
         return rule.daily_limit_usd
     with suppress(RemoteError):
         view = Akash(account).look()
-        rent = runway.rate_usd_per_hour(view.rentals.values(), view.clock) * 24
-        return max(top_ups.LEAST_DAILY_LIMIT_USD, round_up(rent))
-    return top_ups.LEAST_DAILY_LIMIT_USD
+        rent = rate_usd_per_hour(view.rentals.values(), view.clock) * 24
+        return max(deposits.LEAST_DAILY_LIMIT_USD, round_up(rent))
+    return deposits.LEAST_DAILY_LIMIT_USD
 
 
 def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | None) -> Wallet:
@@ -116,8 +116,8 @@ def _wallet(name: str, account: AkashAccount, key: bytes, limit_usd: Decimal | N
         granted=granted,
         error=error,
         deposit_limit_uact=uact,
-        grant=[akash_tx(account, words) for words in grant],
-        revoke=[akash_tx(account, words) for words in revoke],
+        grant=[account.tx_command(words) for words in grant],
+        revoke=[account.tx_command(words) for words in revoke],
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from leaseguard.model.account import MOST_INVENTORY_IDS
 from leaseguard.model.errors import BadInput
+from leaseguard.model.provider import ACCOUNTS, traits_of
 from leaseguard_cli.files import read_text
 
 MOST_BYTES = 10_000_000
@@ -106,13 +107,18 @@ def _clean(cell: str) -> str:
 
 
 def _account_of(rental_id: str, named: str, providers: Providers) -> str:
-    provider = "akash" if rental_id.isdecimal() else "runpod"
-    fitting = [name for name in providers if providers[name] == provider]
+    is_number = rental_id.isdecimal()
+    fitting = [
+        name for name in providers if traits_of(providers[name]).has_numeric_ids == is_number
+    ]
     if len(fitting) > 1 or named.lower() in map(str.lower, providers):
         fitting = [name for name in fitting if not named or name.lower() == named.lower()]
     if not fitting:
-        kind = "an Akash dseq" if provider == "akash" else "a RunPod id"
-        raise BadInput(f"looks like {kind}, and fits none of the accounts")
+        alike = (
+            each.traits for each in ACCOUNTS.values() if each.traits.has_numeric_ids == is_number
+        )
+        kind = " or ".join(f"{traits.title}'s {traits.id_noun}s" for traits in alike)
+        raise BadInput(f"looks like one of {kind}, and fits none of the accounts")
     if len(fitting) > 1:
         raise BadInput(f"could belong to {' or '.join(fitting)}; add an account column")
     return fitting[0]

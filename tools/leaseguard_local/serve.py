@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from leaseguard.admin.push_config import secret_references
-from leaseguard.model.config import Config, build_config
+from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, GuardError
 from leaseguard.model.times import MINUTE
+from leaseguard.runtime.config_file import build_config
 from leaseguard.services.settings import read_secret
 from leaseguard_local.simulated import Simulated, simulated
 from leaseguard_local.stack import LocalStack, local_stack

@@ -17,7 +17,7 @@ from leaseguard.admin.push_config import push_config
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
 from leaseguard.model.finding import Notice
-from leaseguard.providers.akash.transactions import address_of
+from leaseguard.providers.akash.chain.protobuf import address_of
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard_local import packaging

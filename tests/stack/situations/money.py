@@ -1,7 +1,7 @@
 """Situations in which money runs out, reaches a limit, or leaks."""
 
-from leaseguard.model.launch import RuntimeLimit
 from leaseguard.model.times import utcnow
+from leaseguard.providers.akash.console.runtime_limits import RuntimeLimit
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE
 from tests.stack.situations.scene import situation

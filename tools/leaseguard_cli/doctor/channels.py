@@ -10,10 +10,10 @@ from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Cursor
 from leaseguard.model.finding import Notice
 from leaseguard.model.times import utcnow
+from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import alerts, hooks
 from leaseguard_cli import subscriptions
-from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard_cli.stack import Stack
 
 _NONE = "The config names none."

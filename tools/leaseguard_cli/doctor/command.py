@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from leaseguard_cli.doctor import akash, channels, runpod, workings
-from leaseguard_cli.doctor.verdict import Verdict, failed, sentence
+from leaseguard.model.verdict import Verdict, failed, sentence
+from leaseguard_cli.doctor import channels, workings
 from leaseguard_cli.exits import EXPECTED, Exit, as_guard_error
 from leaseguard_cli.options import Json, StackName
 from leaseguard_cli.stack import DEFAULT, Stack, find_stack
@@ -44,11 +44,8 @@ def doctor(
 def _checks(stack: Stack, alert: bool) -> dict[str, Check]:
     guard = stack.guard
     checks: dict[str, Check] = {"config": partial(workings.config, guard)}
-    for name, account in guard.config.accounts.items():
-        if account.provider == "runpod":
-            checks[name] = partial(runpod.keys, guard, name, account)
-        else:
-            checks[name] = partial(akash.wallet, guard, name, account)
+    for name in guard.config.accounts:
+        checks[name] = guard.provider_of(name).checks
     return checks | {
         "e-mail": partial(channels.email, stack, alert),
         "Slack": partial(channels.slack, guard, alert),

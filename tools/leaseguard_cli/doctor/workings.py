@@ -12,9 +12,9 @@ from leaseguard.model.event import Cursor, FeedEntry, Outbox
 from leaseguard.model.finding import Pass
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.times import say_span, utcnow
+from leaseguard.model.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
-from leaseguard_cli.doctor.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard_cli.stack import Stack
 from leaseguard_client import Client, Denied
 

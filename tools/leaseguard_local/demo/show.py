@@ -13,8 +13,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from leaseguard.model.config import build_config
 from leaseguard.model.documents import EventPage, PublicEvent
+from leaseguard.runtime.config_file import build_config
 from leaseguard_local.demo.incidents import FINALE, INCIDENTS, with_rules
 from leaseguard_local.demo.stage import Stage, WrongOutcome
 from leaseguard_local.simulated import simulated

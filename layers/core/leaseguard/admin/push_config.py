@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from leaseguard.model.config import Account, Config, check_url
+from leaseguard.model.config import Config, check_url
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import Job
@@ -23,14 +23,12 @@ from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
 
 # Where each secret goes decides which roles can read it.
 _FOLDERS = {
-    "key": "read",
-    "write_key": "write",
-    "console_key": "write",
     "slack": "slack",
     "heartbeat": "notify",
     "secret": "notify",
 }
 _HOOKS = "hooks"
+_ALL_FOLDERS = ("read", "write", _HOOKS, *_FOLDERS.values())
 _MOST_SECRET_BYTES = 4096  # SSM's limit
 
 Place = tuple[str, ...]
@@ -55,9 +53,9 @@ class Review:
 def review(guard: Guard, config: Config) -> Review:
     """What a push would change. Raises if the stack or its jobs could not live with it."""
     for name, account in config.accounts.items():
-        if account.provider == "akash" and account.signer and not guard.environment["SIGNING_KEY"]:
+        if account.signs_with and not guard.environment["SIGNING_KEY"]:
             raise BadInput(
-                f"accounts.{name}.signer: the stack has no signing key; "
+                f"accounts.{name}.{account.signs_with}: the stack has no signing key; "
                 "run `sam deploy --guided` again, and set AkashSigner to true"
             )
     stack = guard.environment["STACK"]
@@ -102,8 +100,7 @@ def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
     """The config as the stack will hold it, and the SSM parameters that it then refers to."""
     settings, values = config.model_dump(), {}
     for place, reference in secret_references(config).items():
-        folder = _HOOKS if place[0] == "hooks" else _FOLDERS[place[-1]]
-        name = f"/leaseguard/{stack}/{folder}/{'.'.join(place)}"
+        name = f"/leaseguard/{stack}/{_folder(config, place)}/{'.'.join(place)}"
         try:
             values[name] = _checked(place[-1], read_secret(reference))
         except BadInput as error:
@@ -114,7 +111,15 @@ def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
 
 def secret_references(config: Config) -> dict[Place, str]:
     """By their place in the config."""
-    return {place: value for place, value in _settings(config).items() if place[-1] in _FOLDERS}
+    return {place: value for place, value in _settings(config).items() if _folder(config, place)}
+
+
+def _folder(config: Config, place: Place) -> str | None:
+    """None for a setting that is no secret."""
+    if place[0] == "accounts":
+        return config.accounts[place[1]].secrets.get(place[-1])
+    folder = _FOLDERS.get(place[-1])
+    return _HOOKS if folder and place[0] == "hooks" else folder
 
 
 def _settings(config: Config) -> dict[Place, Any]:
@@ -151,7 +156,7 @@ def _stored_config(guard: Guard) -> Config:
 def _stored_parameters(stack: str) -> dict[str, str]:
     """Those that a push made. Anything else under the stack's path is the owner's."""
     root = f"/leaseguard/{stack}/"
-    ours = re.compile(rf"({'|'.join([*_FOLDERS.values(), _HOOKS])})/(accounts|alerts|hooks)\.[^/]+")
+    ours = re.compile(rf"({'|'.join(_ALL_FOLDERS)})/(accounts|alerts|hooks)\.[^/]+")
     paginator = aws.client("ssm").get_paginator("get_parameters_by_path")
     return {
         parameter["Name"]: parameter["Value"]
@@ -171,19 +176,20 @@ def _changes(
     old: Config, old_secrets: dict[str, str], new: Config, new_secrets: dict[str, str]
 ) -> Iterator[Change]:
     before, after = _settings(old), _settings(new)
+    hidden = secret_references(old).keys() | secret_references(new).keys()
     for place in sorted(before.keys() | after.keys()):
-        was, now = (_shown(place, settings.get(place)) for settings in (before, after))
-        if place[-1] in _FOLDERS and was and now:
+        was, now = (_shown(each.get(place), place in hidden) for each in (before, after))
+        if place in hidden and was and now:
             name = after[place].removeprefix("ssm:")
             now = now if old_secrets.get(name) == new_secrets[name] else "(another secret)"
         if was != now:
             yield Change(".".join(place), was, now)
 
 
-def _shown(place: Place, value: object) -> str | None:
+def _shown(value: object, is_secret: bool) -> str | None:
     if value is None:
         return None
-    return "(a secret)" if place[-1] in _FOLDERS else json.dumps(value)
+    return "(a secret)" if is_secret else json.dumps(value)
 
 
 def _check_jobs(jobs: list[Job], old: Config, new: Config) -> None:
@@ -212,19 +218,11 @@ def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
     needs_writes = job.cap_usd or job.max_runtime or job.snapshot_method or job.operation
     if after is None:
         yield f"{place} is dropped"
-    elif after.provider != before.provider:
+    elif type(after) is not type(before):
         yield f"{place} gets another provider"
-    elif _wallet(after) != _wallet(before):
+    elif after.identity != before.identity:
         yield f"{place} gets another owner"
     elif needs_writes and before.can_write and not after.can_write:
         yield f"{place} loses its way to write"
-    elif job.launch_digest and _can_launch(before) and not _can_launch(after):
+    elif job.launch_digest and not before.lacks("launch") and after.lacks("launch"):
         yield f"{place} loses its way to launch"
-
-
-def _wallet(account: Account) -> tuple[str, str] | None:
-    return (account.chain_id, account.owner) if account.provider == "akash" else None
-
-
-def _can_launch(account: Account) -> bool:
-    return bool(account.write_key if account.provider == "runpod" else account.console_key)

@@ -14,12 +14,13 @@ from leaseguard.jobs.rules import lifecycle
 from leaseguard.jobs.storage import change_job, load_job, save_job
 from leaseguard.model.controls import Hold, HoldRequest
 from leaseguard.model.errors import Damaged, Refused
-from leaseguard.model.event import Cursor, FeedEntry, Record
+from leaseguard.model.event import KEYS, Cursor, FeedEntry, Record
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import say_time, utcnow
 from leaseguard.policies.controls import switch_hold
+from leaseguard.providers import registry
 from leaseguard.rentals import recording
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, until_committed
@@ -29,8 +30,6 @@ from leaseguard.store.table import Table
 from leaseguard.store.upgrades import FORMAT
 
 Records = dict[tuple[str, str], Record]  # by key
-
-_KINDS = {each.name: kind for kind, each in layout.LAYOUTS.items()}
 
 
 @dataclass
@@ -129,13 +128,14 @@ def _tell(table: Table, outcome: Outcome, as_of: datetime) -> None:
 
 def opened(table: Table) -> Records:
     """All that can be opened, by key."""
-    records = {}
+    registry.load_whole()  # A provider has kinds of record of its own.
+    records, kinds = {}, {key.name: kind for kind, key in KEYS.items()}
     for item in table.scan():
         if int(item.get("format", {}).get("N", 0)) > FORMAT:
             raise Refused("a later release has written to the table; install that release first")
         with suppress(Damaged, KeyError):
             key = item["pk"]["S"], item["sk"]["S"]
-            records[key] = layout.from_item(_KINDS[key[0].partition("#")[0]], item)
+            records[key] = layout.from_item(kinds[key[0].partition("#")[0]], item)
     return records
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Notice
 from leaseguard.model.times import DAY, utcnow

@@ -10,8 +10,7 @@ from leaseguard.model.event import Event
 from leaseguard.model.money import say_usd
 from leaseguard.model.quote import Baseline, Quote, QuoteRequest
 from leaseguard.model.times import utcnow
-from leaseguard.providers.runpod.client import Client
-from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.providers.protocol import Prices
 from leaseguard.runtime.guard import Guard
 
 
@@ -42,14 +41,15 @@ def _rate(guard: Guard, asked: QuoteRequest) -> Decimal:
     account = guard.config.account(asked.account)
     if asked.rate_usd_per_hour:
         return asked.rate_usd_per_hour
-    if account.provider != "runpod":
-        raise BadInput("rate_usd_per_hour: Akash has no price list; give the rate that you expect")
-    prices = RunPod(Client(account.endpoint, guard.settings.secret(account.key))).prices(
-        asked.cloud
-    )
+    title = account.traits.title
+    if not isinstance(provider := guard.provider_of(asked.account), Prices):
+        raise BadInput(
+            f"rate_usd_per_hour: {title} has no price list; give the rate that you expect"
+        )
+    prices = provider.prices(asked.cloud)
     if asked.gpu not in prices:
         raise BadInput(
-            f"gpu: RunPod's {asked.cloud} cloud has no price for it; give rate_usd_per_hour, or "
+            f"gpu: {title}'s {asked.cloud} cloud has no price for it; give rate_usd_per_hour, or "
             f"one of: {', '.join(sorted(prices)[:60])}"
         )
     return prices[asked.gpu] * asked.gpu_count

@@ -36,11 +36,9 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
         "LEASEGUARD_API": guard.environment["API_URL"],
         "LEASEGUARD_POD_TOKEN": token,
     }
-    account = guard.config.account(job.account)
-    if account.provider == "runpod":
-        env["LEASEGUARD_RUNPOD_ENDPOINT"] = account.endpoint
+    env |= guard.config.account(job.account).agent_env()
     # The pod may have no disk to keep, so on its own it ends only where the limit may erase it.
-    if account.provider == "runpod" and job.limit_wins:
+    if job.traits.deadline_by == "agent" and job.limit_wins:
         if job.runtime:
             env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
         if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
@@ -104,7 +102,7 @@ def _record_of(guard: Guard, job: Job, said: Report) -> RentalRecord | None:
 
 def _came_used(guard: Guard, job: Job, said: Report) -> bool:
     """A pod is restored only once a read has shown it. A lease cannot wait until it is named."""
-    if job.provider != "akash" or said.key in job.agents or job.rental(said.rental):
+    if job.traits.restarts_under_same_id or said.key in job.agents or job.rental(said.rental):
         return False
     record, reading = _record_of(guard, job, said), guard.reading(job.account)
     return restores.may_hold_other_work(record, reading, utcnow())

@@ -10,12 +10,12 @@ from leaseguard.budgets.rules import churn, estimates, overruns
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.jobs.rules import admission, binding, naming, requests, resumes, terms
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
-from leaseguard.model.config import Account
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import MARKER, Amendment, Finish, Job, Naming, Registration
+from leaseguard.model.job import Amendment, Finish, Job, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
+from leaseguard.model.provider import Account
 from leaseguard.model.quote import Quote
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import MINUTE, Clock, utcnow
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
     """The job, and whether this call made it."""
-    _check_launch(job_id, asked.launch)
 
     view = _read_newcomers(guard, asked.account, asked.rentals)
 
@@ -53,7 +52,6 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
 
 def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
-    _check_launch(job_id, asked.launch)
     view = None
     if asked.rentals or asked.ended or asked.release:
         asked, view = _read_for(guard, load_job(guard, job_id), asked)
@@ -84,20 +82,14 @@ def warnings(
         said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
     if named:
         said += naming.uncounted(job, recording.load_records(guard, job.account, named))
-    return (*said, *_bypasses(job, launch))
+    return (*said, *_launch_warnings(guard, job, launch))
 
 
-def _bypasses(job: Job, launch: Launch | None) -> tuple[str, ...]:
-    """What in a launch would keep the job from being saved."""
-    if not (job.paths and launch and launch.akash):
-        return ()
-    from leaseguard.providers.akash import sdl
-
-    return tuple(
-        f"The `command` of service {name} takes the place of its image's entrypoint, so the agent "
-        "will not run, and nothing there is saved or restored. Begin it with: leaseguard-pod --"
-        for name in sdl.bypassing(launch.akash.sdl)[:20]
-    )
+def _launch_warnings(guard: Guard, job: Job, launch: Launch | None) -> list[str]:
+    specs = launch.specs.values() if launch and job.paths else ()
+    return [
+        said for spec in specs for said in guard.config.account(job.account).launch_warnings(spec)
+    ]
 
 
 def begin_attempt(guard: Guard, job_id: str) -> Job:
@@ -197,16 +189,8 @@ def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View
     return asked.but(rentals=(*asked.rentals, *gone)), view
 
 
-def _check_launch(job_id: str, launch: Launch | None) -> None:
-    """A wrong one fails now, and not at the resume."""
-    if launch and launch.akash:
-        from leaseguard.providers.akash import sdl
-
-        sdl.prepare(launch.akash.sdl, job_id, {MARKER: job_id})
-
-
 def _unless_held(guard: Guard, before: Job, after: Job) -> Job:
-    if after is not before and guard.hold().on:
+    if after is not before and guard.is_held():
         raise Refused("the hold is on; lift it with `leaseguard hold off` first")
     return after
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from pydantic import AwareDatetime, Field
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.finding import Pass
 from leaseguard.model.job import Job
 from leaseguard.model.rental import Funds, RentalRecord
@@ -19,7 +19,7 @@ MOST_INVENTORY_IDS = 15_000
 MOST_INVENTORY_BYTES = 350_000  # it is one table item
 
 
-class Reading(Record):
+class Reading(Record, key=Key("reading", ("account",), ("owner",))):
     """One pass's latest try to read an account. A failed try keeps the last good figures."""
 
     account: str
@@ -64,7 +64,7 @@ class InventoryReport(Value):
     rentals: tuple[RentalId, ...] = Field(max_length=MOST_INVENTORY_IDS)
 
 
-class Inventory(Record):
+class Inventory(Record, key=Key("inventory", ("account",))):
     account: str
     as_of: datetime
     rentals: frozenset[str]

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.times import DAY, Duration
 from leaseguard.model.values import Note, Value
 
 
-class Hold(Record):
+class Hold(Record, key=Key("hold")):
     """While it is on, the guard writes nothing to any provider."""
 
     since: datetime | None = None
@@ -21,7 +21,7 @@ class Hold(Record):
         return self.since is not None
 
 
-class Brake(Record):
+class Brake(Record, key=Key("brake", ("account",))):
     """While it is on, no rule closes anything on its account. Limits and calls still do."""
 
     account: str

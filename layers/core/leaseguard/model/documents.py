@@ -44,6 +44,8 @@ class RentalStatus(Document):
     has_disk: bool | None
     can_stop: bool = False
     has_volume: bool = False
+    is_storage: bool = False
+    holds_deposit: bool = False
     closing: bool
     started_at: datetime | None = None  # its present or last run
     rate_usd_per_hour: Usd | None = None

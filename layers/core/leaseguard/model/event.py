@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue
 
@@ -28,11 +28,28 @@ class Event(Value):
         return self.but(remedies=tuple(remedies), action=say_remedies(remedies) or None)
 
 
+class Key(NamedTuple):
+    """Where the table keeps a kind of record. Its two parts are made of these fields."""
+
+    name: str
+    partition: tuple[str, ...] = ()
+    sort: tuple[str, ...] = ()
+    is_transient: bool = False  # The guard itself deletes such records, so none is put back.
+
+
+KEYS: dict[type["Record"], Key] = {}
+
+
 class Record(Value):
     """A stored value. Its unsaved events are written in the same transaction as it is."""
 
     revision: int = Field(default=0, exclude=True)  # 0: not stored yet
     unsaved: tuple[Event, ...] = Field(default=(), exclude=True)
+
+    def __init_subclass__(cls, key: Key | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if key:
+            KEYS[cls] = key
 
     def stored(self) -> Self:
         """This record as it is once committed."""
@@ -80,20 +97,20 @@ class Subject(Record):
         )
 
 
-class Outbox(Record):
+class Outbox(Record, key=Key("outbox", sort=("id",), is_transient=True)):
     """The events of one transaction, until `notify` numbers them."""
 
     id: str
     events: tuple[Event, ...]
 
 
-class FeedEntry(Record):
+class FeedEntry(Record, key=Key("feed", sort=("number",))):
     number: int
     event: Event
     follows: int | None = None  # The numbers after this one were skipped on purpose.
 
 
-class Cursor(Record):
+class Cursor(Record, key=Key("cursor", sort=("name",))):
     """How far the feed has been numbered, or how far a channel has delivered it."""
 
     name: str
@@ -106,7 +123,7 @@ class Cursor(Record):
     is_gone: bool = False  # Its endpoint answered 410, so it rests until a person acts.
 
 
-class Audience(Record):
+class Audience(Record, key=Key("audience")):
     """Who would hear the guard. SNS takes a message even when nobody is subscribed."""
 
     checked_at: datetime | None = None

@@ -1,10 +1,11 @@
 """Something wrong that is true now, and what people have been told of such things."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.money import Money, say_usd
 from leaseguard.model.remedy import Remedy, say_remedies
 from leaseguard.model.stake import Stake
@@ -49,7 +50,7 @@ FindingKind = Literal[
 Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets", "try_keys"]
 
 
-class Finding(Record):
+class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_transient=True)):
     """Figures that run with the clock are anchors, so an open finding is not rewritten."""
 
     kind: FindingKind
@@ -105,7 +106,7 @@ class Item(Value):
     overtaken: bool = False  # it ended because what it warned of happened
 
 
-class Digest(Record):
+class Digest(Record, key=Key("digest", sort=("account", "kind"))):
     """What people have yet to hear about one kind of finding or event on one account."""
 
     account: str
@@ -127,3 +128,16 @@ class Notice(Value):
     subject: str
     body: str
     slack: bool = True  # e-mail gets every notice
+
+
+def cannot_close(
+    account: str, subject: str, why: str, remedies: Iterable[Remedy], now: datetime
+) -> Finding:
+    return Finding(
+        kind="cannot_close",
+        account=account,
+        subject=subject,
+        as_of=now,
+        summary=f"The guard cannot close anything on {account}, because {why}.",
+        remedies=tuple(remedies),
+    )

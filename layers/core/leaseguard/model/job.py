@@ -9,12 +9,13 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.charge import Charge, Margin
-from leaseguard.model.event import About, Subject
+from leaseguard.model.event import About, Key, Subject
 from leaseguard.model.launch import Collection, Launch, Resume
 from leaseguard.model.money import ZERO, UsdLimit
 from leaseguard.model.operation import Operation
+from leaseguard.model.provider import Traits, traits_of
 from leaseguard.model.quote import Estimate, Seconds, Work
-from leaseguard.model.rental import EndedBy, RentalKind, RentalState
+from leaseguard.model.rental import EndedBy, Facts, RentalState
 from leaseguard.model.snapshot import (
     Attempt,
     HookRestore,
@@ -45,7 +46,6 @@ AtLimit = Literal["pause", "stop", "erase", "page"]
 
 MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"
-GROUP_PREFIX = "leaseguard-"  # with a job's id, the name of an Akash placement that marks it
 MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
 FEW_RENTALS = 8  # Up to so many are read one by one, and more by a list.
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
@@ -63,7 +63,7 @@ def _check_hash(text: str) -> str:
 
 
 class Expect(Value):
-    """How to know an Akash deployment, in case its deploy call never answers."""
+    """How to know a deployment, in case its deploy call never answers."""
 
     dseq: RentalId | None = None
     manifest_hash: Annotated[str, AfterValidator(_check_hash)] | None = None
@@ -150,11 +150,11 @@ class Finish(Value):
     startup_seconds: Seconds | None = None  # from a pod's start to its first work
 
 
-class JobRental(Value):
+class JobRental(Facts):
     """A job's own meter on one rental, so that a limit can be judged from the job alone."""
 
     id: str
-    kind: RentalKind | None = None
+    kind: str | None = None  # None until a read has shown it.
     state: RentalState | Literal["named"] = "named"
     banked_usd: Decimal = ZERO  # spent before `since`
     rate_usd: Decimal = ZERO  # for each tick from `since` on
@@ -167,7 +167,6 @@ class JobRental(Value):
     refund_usd: Decimal | None = None
     priced: bool = True
     has_disk: bool = False
-    can_stop: bool = False
     has_volume: bool = False
     volumes: tuple[str, ...] = ()  # The first release did not store their ids.
     came_used: bool = False  # Its disk had been in use before, and no pause has saved it since.
@@ -200,10 +199,10 @@ class Relaunches(Value):
     spent_before_usd: Decimal
 
 
-class Job(Subject):
+class Job(Subject, key=Key("job", ("id",))):
     id: str
     account: str
-    provider: Literal["akash", "runpod"]
+    provider: str
     kind: JobKind
     tenant: str | None = None
     estimate: Estimate | None = None
@@ -257,6 +256,10 @@ class Job(Subject):
     awaited: tuple[str, ...] = ()  # These members have not been restored since it came to rest.
     hook_restore: HookRestore | None = None
     agents: dict[str, AgentSeen] = Field(default_factory=dict)  # by rental and name
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.provider)
 
     @property
     def paths(self) -> tuple[str, ...]:

@@ -5,16 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, StrictBool, model_validator
+from pydantic import ConfigDict, Field, JsonValue, StrictBool, model_validator
 
-from leaseguard.model.event import Record
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import HOUR, MINUTE, Duration
 from leaseguard.model.values import Name, Value
 
-MOST_LAUNCH_BYTES = 90_000  # RunPod takes 102,400, and pod_env must fit too
+MOST_LAUNCH_BYTES = 90_000  # Providers take about 100,000, and pod_env must fit too.
 COLLECT_FOR = 10 * MINUTE
-_POD_ENV_ROOM = 10  # of RunPod's 50 variables
 
 
 Way = Literal["start", "launch", "owner"]
@@ -28,32 +26,29 @@ class AkashLaunch(Value):
 
 
 class Launch(Value):
-    """Write-only: it may hold secrets, so it is in no record, event or answer."""
+    """Under its provider's name. It may hold secrets, so it is in no record, event or answer."""
 
-    runpod: dict[str, JsonValue] | None = None  # the body of RunPod's POST /pods
+    model_config = ConfigDict(extra="allow")
+
+    runpod: dict[str, JsonValue] | None = Field(None, description="The body of `POST /pods`.")
     akash: AkashLaunch | None = None
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
+    @property
+    def specs(self) -> dict[str, JsonValue]:
+        return {
+            name: spec for name, spec in self.model_dump(mode="json").items() if spec is not None
+        }
+
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if (self.runpod is None) == (self.akash is None):
-            raise ValueError("give either runpod or akash")
+        if len(self.specs) != 1:
+            raise ValueError("give one launch, under the name of its account's provider")
         if len(self.model_dump_json()) > MOST_LAUNCH_BYTES:
             raise ValueError(f"is over {MOST_LAUNCH_BYTES} bytes; move data out of it")
-        if (pod := self.runpod) is None:
-            return self
-        if not pod.keys() & {"image", "templateId"} or len(pod.keys() & {"gpu", "cpu"}) != 1:
-            raise ValueError("runpod: needs image or templateId, and one of gpu and cpu")
-        if "queue" in pod:
-            raise ValueError("runpod: remove queue; a resume must know at once if there is stock")
-        env = pod.get("env", {})
-        if not isinstance(env, dict) or len(env) > 50 - _POD_ENV_ROOM:
-            raise ValueError(
-                f"runpod: env must be an object of {50 - _POD_ENV_ROOM} entries at most"
-            )
         return self
 
 
@@ -74,28 +69,14 @@ class Resume(Value):
     launches: tuple[str, ...] = ()  # One new rental for each, named after its member if it has one.
     sent: int = 0  # Each call is counted before it is sent, so that none is sent twice.
     sent_at: datetime | None = None
-    created: tuple[str, ...] = ()  # Console has answered with these dseqs.
-    leased: tuple[str, ...] = ()  # Their providers have the manifest.
+    created: tuple[str, ...] = ()  # These have had the first of a launch's two steps.
+    completed: tuple[str, ...] = ()
     rolls_back: bool = False  # The owner named a snapshot, which replaces whatever is on disk.
 
     @property
     def calls(self) -> int:
         """One starts all the pods, and each launch is one more."""
         return bool(self.pods) + len(self.launches)
-
-
-class RuntimeLimit(Record):
-    """Console's own limit on a lease that the guard launched. It holds while the guard is down."""
-
-    account: str
-    dseq: str
-    since: datetime  # The lease began no earlier.
-    hours: int | None = None
-    is_sure: bool = True  # A first limit is stored before it is sent.
-
-    @property
-    def closes_at(self) -> datetime | None:
-        return self.since + self.hours * HOUR if self.hours else None
 
 
 class CollectRequest(Value):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.money import NOT_A_LIST, UsdLimit
 from leaseguard.model.values import AccountName, Name, Note, Value
 
@@ -91,7 +91,7 @@ class Estimate(Value):
         return self.seconds * self.pods * self.rate_usd_per_hour / 3600
 
 
-class Quote(Record):
+class Quote(Record, key=Key("quote", ("id",))):
     id: str
     asked: QuoteRequest
     estimate: Estimate
@@ -110,7 +110,7 @@ class Sample(Value):
     actual_usd: Decimal
 
 
-class Baseline(Record):
+class Baseline(Record, key=Key("baseline", sort=("id",))):
     id: str
     signature: JsonValue
     gpu: str

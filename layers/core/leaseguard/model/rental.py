@@ -1,12 +1,13 @@
 """One thing that bills or locks money: as a provider shows it, and as the guard records it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
 from leaseguard.model.charge import Charge
-from leaseguard.model.event import About, Record, Subject
+from leaseguard.model.event import About, Key, Record, Subject
 from leaseguard.model.money import USD, ZERO, Money, to_usd
 from leaseguard.model.operation import Operation
 from leaseguard.model.times import Clock
@@ -18,7 +19,6 @@ MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and m
 NOT_ASKED = "the provider's list leaves it out, and it is waiting for a direct read"  # a doubt
 
 EndedBy = Literal["owner", "provider", "guard"]
-RentalKind = Literal["deployment", "pod", "volume", "queued_pod"]
 RentalState = Literal[
     "waiting",  # collecting bids, or queued
     "billing",
@@ -63,11 +63,20 @@ class Meter(Value):
         return to_usd(self.rate, self.denom)
 
 
-class Rental(Value):
+class Facts(Value):
+    """What sort of thing a rental is. Rules go by these, and its `kind` is only a label."""
+
+    is_instance: bool = False  # It is one container, whose runs begin and end under one id.
+    is_storage: bool = False  # It runs nothing, and jobs may share it.
+    holds_deposit: bool = False  # It pays from an escrow, and its record outlives it.
+    can_stop: bool = False  # Its compute can end while its disk stays.
+
+
+class Rental(Facts):
     """What a provider shows. Nothing in it changes from one quiet minute to the next."""
 
     id: str
-    kind: RentalKind
+    kind: str
     state: RentalState
     name: str = ""
     meter: Meter = Meter()
@@ -78,7 +87,7 @@ class Rental(Value):
     run_rate_usd: Decimal | None = None  # A pod that is not running costs this a tick if it runs.
     disk_share: Decimal | None = None  # A running pod's disks cost this part of its compute.
     debt: Decimal = ZERO  # An escrow that ran dry still owes this, and a late deposit pays it.
-    ended_by: EndedBy | None = None  # RunPod does not tell.
+    ended_by: EndedBy | None = None  # Not every provider tells.
     marker: str | None = None  # the job that its environment names
     has_disk: bool = False  # storage that terminating it erases
     volumes: tuple[str, ...] = ()
@@ -90,13 +99,13 @@ class Rental(Value):
     queued_as: str | None = None
     manifest_hash: str | None = None
     collecting_bids: bool = False
-    sponsored: bool = False  # its deposit is another wallet's money, as with Console
+    sponsored: bool = False  # Its deposit is another wallet's money.
     reclaim_at: datetime | None = None
 
     @property
-    def can_stop(self) -> bool:
-        """Whether its compute can end while its disk stays."""
-        return self.kind == "pod" and self.has_disk and self.cluster is None
+    def will_bill(self) -> bool:
+        """Whether it is queued, and so starts with no further call."""
+        return self.state == "waiting" and not self.holds_deposit
 
     @property
     def has_volume(self) -> bool:
@@ -146,7 +155,7 @@ class Counted(Value):
     funded_usd: Decimal
 
 
-class RentalRecord(Subject):
+class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     account: str
     id: str
     known_since: datetime
@@ -188,7 +197,9 @@ class RentalRecord(Subject):
         return str(self.seen) if self.seen else f"Rental {self.id}"
 
 
-class Recount(Record):
+class Recount(
+    Record, key=Key("recount", ("account",), ("rental", "counted_until"), is_transient=True)
+):
     """A pod that ended between `seen_at` and `counted_until`, as format 1 stored that.
 
     It becomes a charge of that pod when the bill is next read.
@@ -203,3 +214,18 @@ class Recount(Record):
     usd_per_second: Decimal
     ask_at: datetime
     billed_usd: Decimal | None = None  # at the last ask
+
+
+@dataclass(frozen=True)
+class Escrow:
+    """One that the guard keeps funded. Its amounts are in its own unit."""
+
+    rental: Rental
+    job: str | None
+    rate: Decimal  # for each tick
+    remaining: Decimal  # It is negative in arrears.
+
+
+def rate_usd_per_hour(rentals: Iterable[Rental], clock: Clock) -> Decimal:
+    """Of those that have a price."""
+    return clock.hourly(sum((rental.meter.rate_usd or ZERO for rental in rentals), ZERO))

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pydantic import Field, StrictBool
 
 from leaseguard.model.charge import EXACT, Margin
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.money import ZERO, UsdOrZero
 from leaseguard.model.values import Value
 
@@ -31,13 +31,13 @@ class Booking(Value):
         return self.sure(month) + self.unsure_usd.get(month, ZERO)
 
 
-class Tenant(Record):
+class Tenant(Record, key=Key("tenant", ("id",))):
     id: str
     terms: TenantTerms
     books: Booking = Booking()
 
 
-class Line(Record):
+class Line(Record, key=Key("line", ("month",), ("tenant", "job"))):
     """One job in one UTC month. It is stored when the job finishes."""
 
     month: str

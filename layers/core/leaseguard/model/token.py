@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.values import Note, Value, shaped
 
 POD_PREFIX = "lgp_"
@@ -30,7 +30,7 @@ class TokenRequest(Value):
     scope: Scope
 
 
-class Token(Record):
+class Token(Record, key=Key("token", sort=("hash",))):
     hash: str
     name: str
     scope: Scope
@@ -41,7 +41,7 @@ class Token(Record):
         return self.hash[:12]
 
 
-class PodToken(Record):
+class PodToken(Record, key=Key("pod-token", ("hash",))):
     """It reaches the agent's routes for one job, and nothing else."""
 
     hash: str

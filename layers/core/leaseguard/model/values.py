@@ -63,7 +63,7 @@ def _name(longest: int, signs: str) -> tuple[Any, ...]:
     return shaped(pattern, cure), Field(json_schema_extra={"pattern": f"^{pattern}$"})
 
 
-DSEQ = "[1-9][0-9]{0,19}"  # the id of an Akash deployment
+NUMERIC_ID = "[1-9][0-9]{0,19}"
 
 # Each is safe as it stands in a URL path, a table key and a shell command.
 Name = Annotated[str, *_name(100, "._:-")]

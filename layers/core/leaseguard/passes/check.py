@@ -1,29 +1,58 @@
 """One read-only look, with no AWS: the rules of the passes, on what a file says is known."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NoReturn
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.account import Inventory, Known, Reading
-from leaseguard.model.config import MOST_ACCOUNTS, Account, Config
+from leaseguard.model.config import MOST_ACCOUNTS, Config
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
+from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, utcnow
 from leaseguard.passes.poll_escrow import assess
-from leaseguard.providers.registry import Secrets, connect
+from leaseguard.providers.protocol import Access
+from leaseguard.providers.registry import connect
 from leaseguard.rentals import reads
 from leaseguard.rentals.rules import unreadable, updates
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.status.rules import documents
 
 
-def check(config: Config, inventories: dict[str, frozenset[str]], secret: Secrets) -> Status:
+class NoStack:
+    """A provider needs no more than its secrets to read."""
+
+    def __init__(self, config: Config, secret: Callable[[str], str]) -> None:
+        self.config, self._secret = config, secret
+
+    def secret(self, reference: str) -> str:
+        return self._secret(reference)
+
+    def is_held(self) -> bool:
+        return True
+
+    @property
+    def table(self) -> NoReturn:
+        raise RuntimeError("a read has asked for the table")
+
+    @property
+    def signing_key(self) -> NoReturn:
+        raise RuntimeError("a read has asked for the signing key")
+
+
+def check(
+    config: Config, inventories: dict[str, frozenset[str]], secret: Callable[[str], str]
+) -> Status:
+    access = NoStack(config, secret)
+
     def check_account(name: str) -> Status:
         ids = inventories.get(name)
         inventory = None if ids is None else Inventory(account=name, as_of=utcnow(), rentals=ids)
-        return _check(config.accounts[name], Known(name, inventory=inventory), secret)
+        return _check(config.accounts[name], Known(name, inventory=inventory), access)
 
     with ThreadPoolExecutor(MOST_ACCOUNTS) as pool:
         parts = list(pool.map(check_account, config.accounts))
@@ -35,11 +64,11 @@ def check(config: Config, inventories: dict[str, frozenset[str]], secret: Secret
     )
 
 
-def _check(account: Account, known: Known, secret: Secrets) -> Status:
+def _check(account: Account, known: Known, access: Access) -> Status:
     name, started_at = known.account, utcnow()
     reading = Reading(account=name, owner="reconcile_leases")
     money = Reading(account=name, owner="poll_escrow")
-    provider = connect(account, secret, reading)
+    provider = connect(account, access, reading)
     try:
         view = provider.look()
     except RemoteError as error:

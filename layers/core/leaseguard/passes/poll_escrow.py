@@ -3,19 +3,18 @@
 from datetime import datetime
 
 from leaseguard.alerts import reporting
-from leaseguard.funds import top_ups
-from leaseguard.funds.rules import runway
+from leaseguard.funds.ceilings import JobCeilings
+from leaseguard.funds.rules import keys, runway
 from leaseguard.jobs.rules.saving import rescues
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.config import Account
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.rental import Funds, View
+from leaseguard.model.provider import Account
+from leaseguard.model.rental import Funds, View, rate_usd_per_hour
 from leaseguard.model.times import Clock, utcnow
-from leaseguard.providers.akash.reader import Akash
-from leaseguard.providers.protocol import Provider
+from leaseguard.providers.protocol import FundsEscrows, Provider, Upkeep
 from leaseguard.rentals import reads
 from leaseguard.rentals.rules import unreadable, updates
 from leaseguard.runtime import parallel
@@ -30,9 +29,9 @@ def poll_escrow(guard: Guard, name: str) -> None:
         return
 
     provider, view = sight
-    upkeep = top_ups.Upkeep(view, [])
-    if isinstance(provider, Akash) and account.provider == "akash" and account.signer:
-        upkeep = top_ups.keep_funded(guard, account, known, view, provider)
+    upkeep = Upkeep(view, [])
+    if isinstance(provider, FundsEscrows):
+        upkeep = provider.keep_funded(view, JobCeilings(guard, known))
     view = upkeep.view
     read, findings = assess(provider, account, known, view, last, started_at)
 
@@ -45,8 +44,10 @@ def poll_escrow(guard: Guard, name: str) -> None:
         return read.error is not None and finding.rental is None
 
     def overtaken(finding: Finding) -> bool:
-        if finding.subject == "credit":  # It ran out unseen, and was filled up afterwards.
-            rate = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
+        if _is_about_all_rentals(
+            finding, account
+        ):  # It ran out unseen, and was filled up afterwards.
+            rate = rate_usd_per_hour(view.rentals.values(), view.clock)
             is_past = finding.runs_out_at is not None and finding.runs_out_at <= utcnow()
             return is_past and rate < (finding.usd_per_hour or rate) / 2
         rental = view.rentals.get(finding.rental or "")
@@ -57,17 +58,21 @@ def poll_escrow(guard: Guard, name: str) -> None:
             guard,
             name,
             reading.owner,
-            findings + upkeep.findings,
+            findings + [keys.with_exposed_jobs(f, known.jobs.values()) for f in upkeep.findings],
             undecided=undecided,
             overtaken=overtaken,
             unless_replaced=[reading],
         )
-    _rescue(guard, known, view, findings)
+    _rescue(guard, known, view, [f for f in findings if _is_about_all_rentals(f, account)])
 
 
-def _rescue(guard: Guard, known: Known, view: View, findings: list[Finding]) -> None:
-    credit = (each.runs_out_at or utcnow() for each in findings if each.subject == "credit")
-    ends_at = next(credit, None)
+def _is_about_all_rentals(finding: Finding, account: Account) -> bool:
+    """Whether it says that the funds are running out, where that ends every rental."""
+    return account.traits.ends_all_at_zero and finding.subject == account.traits.funds_noun
+
+
+def _rescue(guard: Guard, known: Known, view: View, low_funds: list[Finding]) -> None:
+    ends_at = next((each.runs_out_at or utcnow() for each in low_funds), None)
 
     def decide(job: Job, _clock: Clock, now: datetime) -> Job:
         return rescues.rescue(job, view, ends_at, now)
@@ -101,9 +106,9 @@ def assess(
 def _unexplained(
     provider: Provider, account: Account, known: Known, view: View, funds: Funds, last: Reading
 ) -> list[Finding]:
-    if account.provider != "runpod":
+    if (expected := account.expected_other_usd_per_hour) is None:
         return []
-    gap = runway.unexplained_usd_per_hour(account, known, view, funds)
+    gap = runway.unexplained_usd_per_hour(expected, known, view, funds)
     if gap and not last.unexplained:  # a pod that started between the two reads would explain it
-        gap = min(gap, runway.unexplained_usd_per_hour(account, known, provider.look(), funds))
-    return [runway.unexplained_spend(last.account, gap, utcnow())] if gap else []
+        gap = min(gap, runway.unexplained_usd_per_hour(expected, known, provider.look(), funds))
+    return [runway.unexplained_spend(last.account, account, gap, utcnow())] if gap else []

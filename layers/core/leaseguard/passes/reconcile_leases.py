@@ -7,9 +7,9 @@ from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import churn
 from leaseguard.jobs.storage import within_tenants
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.finding import Finding
 from leaseguard.model.operation import Next, then
+from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.rental import View
 from leaseguard.model.times import EPOCH, MINUTE, utcnow
 from leaseguard.policies import leaks

@@ -93,7 +93,7 @@ def _drive_job(
     guard: Guard, job: Job, head_start: timedelta | None, clock: Clock, now: datetime
 ) -> None:
     revive = _revival(guard, job)
-    is_held = timers.is_due_to_pause(job, clock, now) and guard.hold().on
+    is_held = timers.is_due_to_pause(job, clock, now) and guard.is_held()
 
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
         job = timers.allow_time_to_save(job, clock, now) if is_held else job

@@ -39,7 +39,7 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
     if brake.since:
         return [*findings, leaks.brake_finding(brake, drift.now)]
     # A notice that nobody hears is no notice.
-    may_close = closable and not guard.hold().on and audience.stored(guard).hears
+    may_close = closable and not guard.is_held() and audience.stored(guard).hears
     doomed = {finding.id for finding in closable} if may_close else set()
     return [leaks.with_notice(f, drift) if f.id in doomed else f for f in findings]
 

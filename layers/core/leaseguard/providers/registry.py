@@ -1,25 +1,34 @@
-"""From an account in the config to its provider."""
+"""Finding a provider by its folder's name. No other code loads one."""
 
-from collections.abc import Callable
+import pkgutil
+from importlib import import_module
 
+from leaseguard import providers
 from leaseguard.model.account import Reading
-from leaseguard.model.config import Account
-from leaseguard.providers.akash.managed import ManagedAkash
-from leaseguard.providers.akash.reader import Akash
-from leaseguard.providers.protocol import Provider
+from leaseguard.model.provider import ACCOUNTS, Account
+from leaseguard.providers.protocol import Access, Provider
 from leaseguard.providers.remote import BUDGET_SECONDS
-from leaseguard.providers.runpod.client import Client
-from leaseguard.providers.runpod.reader import RunPod
 
-Secrets = Callable[[str], str]
+
+def load() -> None:
+    """Only each one's account, since most invocations call no provider."""
+    for folder in pkgutil.iter_modules(providers.__path__):
+        if folder.ispkg:
+            import_module(f"{providers.__name__}.{folder.name}.account")
+
+
+def load_whole() -> None:
+    for name in ACCOUNTS:
+        import_module(f"{providers.__name__}.{name}.provider")
 
 
 def connect(
-    account: Account, secret: Secrets, last: Reading, seconds: float = BUDGET_SECONDS
+    account: Account, access: Access, last: Reading, seconds: float = BUDGET_SECONDS
 ) -> Provider:
-    if account.provider == "runpod":
-        return RunPod(Client(account.endpoint, secret(account.key), seconds))
-    reader = ManagedAkash if account.console_key else Akash
-    if last.identity != account.identity:
-        return reader(account, seconds=seconds)
-    return reader(account, int(last.tick), seconds, last.clock)  # Heights never run backwards.
+    """`last` is the caller's latest reading of the account, and `seconds` is for all its reads."""
+    module = import_module(f"{providers.__name__}.{account.provider}.provider")
+    provider: Provider = module.connect(account, access, last, seconds)
+    return provider
+
+
+load()

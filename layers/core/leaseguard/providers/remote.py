@@ -110,6 +110,14 @@ def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:
     return answers
 
 
+def send_each(send: Callable[[T], None], subjects: Iterable[T]) -> None:
+    """Tries all side by side, and then raises the first failure."""
+    with ThreadPoolExecutor(16) as pool:
+        sent = [pool.submit(send, subject) for subject in subjects]
+    for outcome in sent:
+        outcome.result()
+
+
 def without(text: str, secrets: Iterable[object]) -> str:
     """A provider's error may quote what it was sent."""
     for secret in sorted(map(str, secrets), key=len, reverse=True):

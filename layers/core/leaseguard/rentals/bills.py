@@ -9,8 +9,7 @@ from leaseguard.model.account import Known
 from leaseguard.model.errors import Conflict, Damaged, NotFound, RemoteError
 from leaseguard.model.rental import Recount, RentalRecord
 from leaseguard.model.times import WALL_CLOCK, utcnow
-from leaseguard.providers.protocol import Provider
-from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.rentals import recording
 from leaseguard.rentals.rules import settlement
 from leaseguard.runtime import parallel
@@ -53,13 +52,14 @@ def _ask(
     now = utcnow()
     if not records:
         return []
-    if not isinstance(provider, RunPod):
+    if not isinstance(provider, Bills):
         newest = sorted(records, key=lambda record: record.as_of)[-_MOST_ESCROWS:]
         shown = provider.find(newest).rentals
         return [(each, settlement.by_escrow(each, shown.get(each.id), now)) for each in records]
 
     start = settlement.window_start(records, rentals, now)
-    bill = settlement.Bill(provider.pod_bills(start, now), start, provider.identity)
+    by_rental, identity = provider.rental_bills(start, now)
+    bill = settlement.Bill(by_rental, start, identity)
     return [(record, settlement.by_bill(record, bill, now)) for record in records]
 
 

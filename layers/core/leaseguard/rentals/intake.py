@@ -11,8 +11,8 @@ from leaseguard.budgets.rules import limit_findings, stagger
 from leaseguard.jobs.rules import binding, lifecycle, lost_launches
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import EPOCH, utcnow
 from leaseguard.providers.protocol import Provider
@@ -21,7 +21,7 @@ from leaseguard.rentals.rules import updates
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
 
-_DIRECT_READS = 60  # a third of RunPod's quota for a minute; the rest wait for the next pass
+_DIRECT_READS = 60  # This is a third of a minute's quota. The rest wait for the next pass.
 WRITING_SECONDS = 45  # a great many new rentals are taken in over several passes
 
 

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from leaseguard.model.config import FASTEST_LOOK
 from leaseguard.model.operation import Next, then
+from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.times import EPOCH, SECOND
 from leaseguard.model.values import Value
 from leaseguard.runtime.guard import Guard

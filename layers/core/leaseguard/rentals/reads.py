@@ -13,7 +13,7 @@ from leaseguard.model.finding import Pass
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import EPOCH, HOUR, utcnow
-from leaseguard.providers.protocol import Provider
+from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.rentals.rules import unreadable, updates
 from leaseguard.runtime.guard import Guard, logger
 
@@ -79,11 +79,11 @@ def date_ends(provider: Provider, known: Known, view: View, last: Reading) -> tu
 def _is_undated(record: RentalRecord, known: Known) -> bool:
     job = known.job_of(record.id)
     line = job.rental(record.id) if job else None
-    return bool(line and line.kind == "pod" and line.state == "billing" and not line.closed_at)
+    return bool(line and line.is_instance and line.state == "billing" and not line.closed_at)
 
 
 def _accepted_closes(known: Known) -> set[str]:
-    """RunPod has said that it deleted these, so a list that lacks one is a second witness."""
+    """The provider has said that it deleted these, so a list that lacks one is a second witness."""
     wide = (job for job in known.jobs.values() if closes.is_wide(job))
     return {line.id for job in wide for line in job.rentals if line.closed_at and not line.can_stop}
 
@@ -93,7 +93,12 @@ def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> 
     proven = set(updates.shared_identities(list(records), view))
     for identity, ids in updates.strangers(list(records), view).items():
         with suppress(RemoteError):
-            if identity in proven or any(map(provider.remembers, ids[:_HISTORIES_TO_TRY])):
+            asked = (
+                map(provider.remembers, ids[:_HISTORIES_TO_TRY])
+                if isinstance(provider, Bills)
+                else ()
+            )
+            if identity in proven or any(asked):
                 proven.add(identity)
     return replace(view, same_account=view.same_account | proven)
 
@@ -104,7 +109,7 @@ def has_ample_credit(last: Reading) -> bool:
 
 
 def check_credit(provider: Provider, view: View, last: Reading) -> View:
-    """RunPod does not say why a pod has ended, and at zero credit it ends them all."""
+    """A provider may not say why a rental has ended, and may end them all at zero credit."""
     readings = [last.funds] if last.is_fresh(utcnow()) else []
     with suppress(RemoteError):
         readings.append(provider.funds())

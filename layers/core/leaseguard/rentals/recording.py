@@ -125,8 +125,8 @@ def read(
     readings = guard.table.under(Reading, account)
     reads.respect_wait(readings, utcnow())
     last = reads.own_reading(readings, account)
-    if last.read_at is None and guard.config.account(account).provider == "akash":
-        raise RemoteError("no pass has read the chain yet")  # So no clock would date its blocks.
+    if last.read_at is None and guard.config.account(account).traits.can_halt:
+        raise RemoteError("no pass has read the account yet")  # So no clock would date its ticks.
     provider, records = guard.provider(last, seconds), load_records(guard, account, ids)
     known = Known(account, {job.id: job} if job else {}, {each.id: each for each in records})
 

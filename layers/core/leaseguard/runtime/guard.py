@@ -81,6 +81,12 @@ class Guard:
     def hold(self) -> Hold:
         return self.table.get(Hold) or Hold()
 
+    def is_held(self) -> bool:
+        return self.hold().on
+
+    def secret(self, reference: str) -> str:
+        return self.settings.secret(reference)
+
     def reading(self, account: str, owner: Pass = "reconcile_leases") -> Reading:
         return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
 
@@ -90,9 +96,13 @@ class Guard:
     def provider(self, last: Reading, seconds: float = BUDGET_SECONDS) -> Provider:
         """While the read key is refused, a role that holds the write key reads with that."""
         account = self.config.account(last.account)
-        if self._has_write_keys and last.refused and account.provider == "runpod":
-            account = account.but(key=account.write_key or account.key)
-        return connect(account, self.settings.secret, last, seconds)
+        if self._has_write_keys and last.refused:
+            account = account.reading_with_write_key() or account
+        return connect(account, self, last, seconds)
+
+    def provider_of(self, account: str) -> Provider:
+        """For a call that needs no earlier reading, such as a write."""
+        return self.provider(Reading(account=account, owner="reconcile_leases"))
 
     def known(self, account: str) -> Known:
         """Its open items. Read them before the provider, so that they are the older of the two."""

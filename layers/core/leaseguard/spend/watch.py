@@ -8,9 +8,9 @@ from leaseguard.model.account import Reading
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Funds, RentalRecord, View
-from leaseguard.model.spend import Day
+from leaseguard.model.spend import Bill, Day
 from leaseguard.model.times import MINUTE, WALL_CLOCK, utcnow
-from leaseguard.providers.protocol import Provider
+from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.spend.rules import daily
 
@@ -32,7 +32,12 @@ def watch_spend(guard: Guard, account: str) -> None:
         day = daily.sample(last, view, funds, utcnow())
     finally:
         try:
-            day = daily.with_bill(day, provider.bill(daily.midnight(utcnow()), utcnow()))
+            bill = (
+                provider.bill(daily.midnight(utcnow()), utcnow())
+                if isinstance(provider, Bills)
+                else Bill()
+            )
+            day = daily.with_bill(day, bill)
         except RemoteError as error:
             logger.warning("spend is judged without history", account=account, reason=str(error))
         with suppress(Conflict):  # an overlapping run has it in hand

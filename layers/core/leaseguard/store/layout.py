@@ -1,4 +1,4 @@
-"""Where each kind of record lives in the one table.
+"""How a record becomes an item of the one table, and back.
 
 An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
 reads four times faster than a map. The sparse index `shelves` lists what passes need, so they
@@ -8,35 +8,19 @@ never read what has finished; and the events of each job and rental, so that non
 import json
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from leaseguard.model.account import Inventory, Reading
-from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.errors import Damaged
-from leaseguard.model.event import Audience, Cursor, FeedEntry, Outbox, Record
-from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.event import KEYS, FeedEntry, Record
 from leaseguard.model.job import Job
-from leaseguard.model.launch import RuntimeLimit
-from leaseguard.model.quote import Baseline, Quote
-from leaseguard.model.rental import Recount, RentalRecord
-from leaseguard.model.tenant import Line, Tenant
-from leaseguard.model.token import PodToken, Token
-from leaseguard.model.transaction import CloseRequest, Ledger, Signer
+from leaseguard.model.rental import RentalRecord
+from leaseguard.model.tenant import Tenant
 from leaseguard.store.upgrades import FORMAT, upgrade
 
 LAST_NUMBER = 10**12 - 1  # that fits a key
 _COMPRESS_FROM = 100_000  # An item holds 400 KB, and a job of 1,000 pods can take more.
 Item = dict[str, Any]
 Part = str | int
-
-
-@dataclass(frozen=True)
-class Layout:
-    name: str
-    partition: tuple[str, ...] = ()  # field names
-    sort: tuple[str, ...] = ()
-    shelf: Callable[[Any], tuple[str, str] | None] = lambda _: None  # its shelf and place there
 
 
 def _job_shelf(job: Job) -> tuple[str, str]:
@@ -65,30 +49,12 @@ def _feed_shelf(entry: FeedEntry) -> tuple[str, str] | None:
     return (shelf, join(LAST_NUMBER - entry.number)) if shelf else None  # the newest first
 
 
-LAYOUTS: dict[type[Record], Layout] = {
-    Job: Layout("job", ("id",), shelf=_job_shelf),
-    RentalRecord: Layout("rental", ("account", "id"), shelf=_rental_shelf),
-    Finding: Layout("finding", ("account",), ("kind", "subject")),
-    Reading: Layout("reading", ("account",), ("owner",)),
-    Inventory: Layout("inventory", ("account",)),
-    Brake: Layout("brake", ("account",)),
-    Hold: Layout("hold"),
-    Signer: Layout("signer", ("chain_id",)),
-    Ledger: Layout("ledger", ("account",)),
-    CloseRequest: Layout("close", ("account",), ("dseq",)),
-    Recount: Layout("recount", ("account",), ("rental", "counted_until")),
-    RuntimeLimit: Layout("runtime-limit", ("account",), ("dseq",)),
-    Token: Layout("token", sort=("hash",)),
-    PodToken: Layout("pod-token", ("hash",)),
-    Tenant: Layout("tenant", ("id",), shelf=lambda tenant: ("tenants", join(tenant.id))),
-    Line: Layout("line", ("month",), ("tenant", "job")),
-    Quote: Layout("quote", ("id",)),
-    Baseline: Layout("baseline", sort=("id",)),
-    Outbox: Layout("outbox", sort=("id",)),
-    FeedEntry: Layout("feed", sort=("number",), shelf=_feed_shelf),
-    Cursor: Layout("cursor", sort=("name",)),
-    Audience: Layout("audience"),
-    Digest: Layout("digest", sort=("account", "kind")),
+# Each gives a record's shelf, and its place there.
+_SHELVES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
+    Job: _job_shelf,
+    RentalRecord: _rental_shelf,
+    Tenant: lambda tenant: ("tenants", join(tenant.id)),
+    FeedEntry: _feed_shelf,
 }
 
 
@@ -98,7 +64,7 @@ def join(*parts: Part) -> str:
 
 
 def split_key(kind: type[Record], parts: tuple[Part, ...]) -> tuple[str, str]:
-    layout = LAYOUTS[kind]
+    layout = KEYS[kind]
     cut = len(layout.partition)
     return join(layout.name, *parts[:cut]), "#" + join(*parts[cut:])
 
@@ -109,7 +75,7 @@ def key(kind: type[Record], parts: tuple[Part, ...]) -> Item:
 
 
 def key_of(record: Record) -> Item:
-    layout = LAYOUTS[type(record)]
+    layout = KEYS[type(record)]
     return key(type(record), tuple(getattr(record, f) for f in layout.partition + layout.sort))
 
 
@@ -127,7 +93,7 @@ def to_item(record: Record) -> Item:
         if len(data) < _COMPRESS_FROM
         else {"B": zlib.compress(data.encode(), 1)},
     }
-    if shelved := LAYOUTS[type(record)].shelf(record):
+    if (shelf_of := _SHELVES.get(type(record))) and (shelved := shelf_of(record)):
         item |= {"shelf": {"S": shelved[0]}, "place": {"S": shelved[1]}}
     return item
 
@@ -139,7 +105,7 @@ def from_item(kind: type[Any], item: Item) -> Any:
         if version > FORMAT:
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
         if version < FORMAT:
-            stored = json.dumps(upgrade(LAYOUTS[kind].name, version, json.loads(stored)))
+            stored = json.dumps(upgrade(KEYS[kind].name, version, json.loads(stored)))
         # Spliced into the JSON, the revision costs no second copy of each record.
         fields = stored[1:]
         data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'

@@ -64,12 +64,24 @@ def _job_rental_to_2(rental: Fields, job: Fields) -> None:
     rental["wanted"] = True
     rental.pop("recounting", None)  # Its `recount` item has all of that.
     rental["kind"] = _kind(rental, job["provider"])
+    rental |= _facts(rental["kind"])
     if rental.get("reason") == "its owner closed it":
         rental["ended_by"] = "owner"
     # The job did not store a rental's mark, so an older one is spared even if it has the mark.
     if began := _began_by(rental, job["provider"]):
         before = datetime.fromisoformat(job["created_at"]) - began
         rental["by_hand"] = before > timedelta(minutes=10)
+
+
+def _rental_to_2(record: Fields) -> None:
+    if seen := record.get("seen"):
+        seen |= _facts(seen["kind"])
+        seen["can_stop"] = seen["is_instance"] and "has_disk" in seen and "cluster" not in seen
+
+
+def _facts(kind: str | None) -> Fields:
+    labels = {"is_instance": "pod", "is_storage": "volume", "holds_deposit": "deployment"}
+    return {fact: kind == label for fact, label in labels.items()}
 
 
 def _kind(rental: Fields, provider: str) -> str | None:
@@ -137,6 +149,12 @@ def _resume_to_2(resume: Fields, job: Fields) -> None:
 
 # The first leads from format 1 to format 2. A kind that is not named did not change.
 _STEPS: list[dict[str, Callable[[Fields], None]]] = [
-    {"job": _job_to_2, "finding": _finding_to_2, "reading": _reading_to_2, "cursor": _cursor_to_2}
+    {
+        "job": _job_to_2,
+        "rental": _rental_to_2,
+        "finding": _finding_to_2,
+        "reading": _reading_to_2,
+        "cursor": _cursor_to_2,
+    }
 ]
 FORMAT = len(_STEPS) + 1

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from leaseguard.budgets.rules import limits
 from leaseguard.budgets.rules.limits import Plan
-from leaseguard.funds import transactions
 from leaseguard.jobs.rules import closes, timers
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.jobs.storage import load_job, save_rental
@@ -27,15 +26,15 @@ from leaseguard.model.operation import (
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
 from leaseguard.policies import leaks
+from leaseguard.providers.protocol import Closing
 from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
 from leaseguard.rentals import recording
 from leaseguard.rentals.rules import stuck_closes
 from leaseguard.runtime.guard import Guard, until_committed
 from leaseguard.workflows import snapshotting, steps
-from leaseguard.workflows.closing import send_closes
+from leaseguard.workflows.closing import after_close, send_closes
 from leaseguard.workflows.steps import HELD_FOR
 
-_TIME_TO_TAKE_EFFECT = {"runpod": 2 * SECOND, "akash": 7 * SECOND}
 _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
 _NEXT_BLOCK = 6 * SECOND
@@ -58,7 +57,7 @@ def recheck(guard: Guard, ticket: Ticket) -> Next:
 
 def snapshot(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation(guard, ticket)
-    if operation and operation.cause in CLOSING_CAUSES and guard.hold().on:
+    if operation and operation.cause in CLOSING_CAUSES and guard.is_held():
         # A snapshot would make the workload stand still for nothing.
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
@@ -87,7 +86,7 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 
 
 def claim(guard: Guard, ticket: Ticket) -> Next:
-    if guard.hold().on:  # before the point of no return, so that a limit can still be raised
+    if guard.is_held():  # before the point of no return, so that a limit can still be raised
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     subject: Job | RentalRecord | None
     if ticket.job is None:
@@ -113,12 +112,13 @@ def close(guard: Guard, ticket: Ticket) -> Next:
     operation = steps.operation_of(subject, ticket)
     if operation is None or operation.closing_since is None:
         return then("done")
-    at = utcnow() + _TIME_TO_TAKE_EFFECT[guard.config.account(ticket.account).provider]
+    at = utcnow() + guard.config.account(ticket.account).traits.close_takes
     accepted: dict[str, Decimal] = {}
     try:
         records = recording.load_records(guard, ticket.account, _left(subject))
         wanted = partial(steps.operation, guard, ticket)
-        send_closes(guard, ticket.account, records, operation, wanted, accepted)
+        closing = Closing(records, operation.discard, operation.closing, wanted)
+        send_closes(guard, ticket.account, closing, accepted)
     except RemoteError as error:
         at = max(at, error.retry_at or at)
         if not (accepted and error.retry_at):  # A wide close expects to wait for its quota.
@@ -139,9 +139,8 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
     retry_at = utcnow() + _backoff(subject, operation)
     try:
         _read_again(guard, subject)
-        account = guard.config.account(ticket.account)
-        if account.provider == "akash" and account.signer and not _left(steps.load(guard, ticket)):
-            transactions.settle(guard, account)  # frees the key, and records the result code
+        if not _left(steps.load(guard, ticket)):
+            after_close(guard, ticket.account)
     except RemoteError as error:
         if not operation.error:
             _note_try(guard, ticket, f"it cannot be read ({error})")
@@ -176,7 +175,7 @@ def _on_a_fresh_read(
 ) -> _Basis | None:
     """What to act by. None if the limit rests on blocks that no read has shown.
 
-    If the read fails, a limit holds all the same. Not so on a chain, where no block means no rent.
+    If the read fails, a limit holds all the same. Not so where a halt would take no rent.
     """
     job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
     operation = steps.operation_of(job, ticket)
@@ -190,9 +189,9 @@ def _on_a_fresh_read(
         try:
             basis = _Basis(recording.refresh(guard, job.account, job, ids).clock)
         except RemoteError:
-            basis = _Basis(reading.clock, is_unread=job.provider != "akash")
+            basis = _Basis(reading.clock, is_unread=not job.traits.can_halt)
         job = load_job(guard, job.id)
-    if job.provider != "akash" or snapshots.is_safe_to_close(job, utcnow()):
+    if not job.traits.can_halt or snapshots.is_safe_to_close(job, utcnow()):
         return basis
 
     clock = basis.clock.halted_until(utcnow() - basis.clock.span_of(Decimal(2)))

@@ -10,6 +10,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
 from leaseguard.model.operation import Next, Ticket, then
 from leaseguard.model.times import Clock, utcnow
+from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.rentals import recording
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
@@ -21,7 +22,7 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
     job = steps.change(guard, ticket, resumes.check)
     if job is None or job.resume is None or _next(guard, job).step != "launch":
         return _next(guard, job)
-    if guard.hold().on:
+    if guard.is_held():
         return then("launch", utcnow() + HELD_FOR)
     send, sent, mine = launching.prepare(guard, ticket, job), job.resume.sent, False
 
@@ -35,15 +36,15 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
     if steps.change(guard, ticket, record_first) and mine:
         with _failing_the_resume(guard, ticket):
             send()
-    return confirm(guard, ticket, may_lease=False)
+    return confirm(guard, ticket, may_complete=False)
 
 
-def confirm(guard: Guard, ticket: Ticket, *, may_lease: bool = True) -> Next:
-    """`may_lease` is false in a step that has too little time left for it."""
+def confirm(guard: Guard, ticket: Ticket, *, may_complete: bool = True) -> Next:
+    """`may_complete` is false in a step that has too little time left for it."""
     job = steps.change(guard, ticket)
-    if job and may_lease and (dseq := resumes.to_lease(job)) and not guard.hold().on:
+    if job and may_complete and (rental_id := resumes.to_complete(job)) and not guard.is_held():
         with suppress(RemoteError), _failing_the_resume(guard, ticket):
-            launching.lease(guard, ticket, job, dseq)
+            launching.complete(guard, ticket, job, rental_id)
         job = steps.change(guard, ticket)
 
     if job and job.resume and job.resume.sent_at and not resumes.is_launched(job):
@@ -65,7 +66,7 @@ STEPS: dict[str, steps.Step] = {step.__name__: step for step in (launch, confirm
 def _failing_the_resume(guard: Guard, ticket: Ticket) -> Iterator[None]:
     try:
         yield
-    except launching.Failed as error:
+    except LaunchFailed as error:
         why = str(error)
         with suppress(RemoteError):  # so that a pod which did start is stopped again
             _adopt(guard, load_job(guard, str(ticket.job)))

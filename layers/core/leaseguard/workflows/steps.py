@@ -47,7 +47,7 @@ def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -
 
 def circumstances(guard: Guard, account: str) -> Circumstances:
     is_readable = guard.reading(account).error is None
-    return Circumstances(is_held=guard.hold().on, is_readable=is_readable, push=guard.settings.push)
+    return Circumstances(is_held=guard.is_held(), is_readable=is_readable, push=guard.settings.push)
 
 
 def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:

@@ -6,23 +6,22 @@ A record that is still whole stays, since it knows of the money and the snapshot
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from leaseguard.model.event import Cursor, Event, FeedEntry, Outbox, Record
-from leaseguard.model.finding import Finding
+from leaseguard.model.event import KEYS, Cursor, Event, FeedEntry, Outbox, Record
 from leaseguard.model.job import Job
-from leaseguard.model.rental import Recount, RentalRecord
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND
 from leaseguard.model.token import Token
-from leaseguard.model.transaction import CloseRequest
 from leaseguard.snapshots.rules import retention
 
-_PASSING = (Outbox, Finding, CloseRequest, Recount)  # The guard itself deletes these.
 _NUMBERS_SKIPPED = 1_000_000
 
 
 def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
     """`present` is None if the record is missing or cannot be opened."""
     if present is None:
-        return not isinstance(old, _PASSING) and not (isinstance(old, Token) and old.id in revoked)
+        return not KEYS[type(old)].is_transient and not (
+            isinstance(old, Token) and old.id in revoked
+        )
 
     # These were lost and then made anew, by the guard or by an orchestrator.
     match old, present:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from math import ceil
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.config import STACK, Config
 from leaseguard.model.controls import Hold
 from leaseguard.model.event import Audience, Cursor

@@ -8,6 +8,7 @@ from decimal import Decimal
 from leaseguard.model.documents import AccountStatus, JobStatus, RentalStatus, TenantTotal
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.overview import Books, Overview
+from leaseguard.model.provider import traits_of
 from leaseguard.model.times import DAY, SECOND, say_span
 from leaseguard.status.rules.headline import Tone, is_overdue
 
@@ -61,7 +62,7 @@ def runways(overview: Overview) -> list[Bar]:
 
 
 def _account(account: AccountStatus, tone: Tone, read_at: datetime | None) -> Bar:
-    about = "wallet" if account.provider == "akash" else "credit"
+    about = traits_of(account.provider).funds_noun
     note = _money(account.balance_usd, account.rate_usd_per_hour)
     if account.balance_usd is None or account.rate_usd_per_hour is None:
         return Bar(account.name, about, "unknown", note, "unknown", read_at, None)

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import job_advice, limits, meters, ranges
-from leaseguard.model.config import FASTEST_LOOK, Account
+from leaseguard.model import advice
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobRental, Relaunches
 from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.provider import FASTEST_LOOK, Account
 from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_time, seconds
 
 LOOK_FAST_FOR = 30 * MINUTE
@@ -85,11 +85,7 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
 
     cost = max(meters.spent_usd(job, clock, now) - loop.spent_before_usd, ZERO)
     hours = seconds(max(loop.last_at - loop.first_at, FASTEST_LOOK)) / seconds(HOUR)
-    key = (
-        "disable its API key in RunPod's console"
-        if job.provider == "runpod"
-        else "take its key away"
-    )
+    key = f"take its key for {job.traits.title} away"
     more = job_advice.raise_cap(job, ranges.most_usd(job, clock, now))
     return Finding(
         kind="relaunching",
@@ -116,8 +112,8 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
 
 
 def _stamp(job: Job, now: datetime) -> Job:
-    """A chain dates each end itself, so only a pod's needs a quick look."""
-    return job.but(churned_at=now) if job.provider == "runpod" and job.cap_usd else job
+    """Only an end that the provider does not date needs a quick look."""
+    return job.but(churned_at=now) if job.cap_usd and not job.traits.dates_ends else job
 
 
 def _is_late(job: Job, before: Job, line: JobRental, clock: Clock, now: datetime) -> bool:

@@ -4,13 +4,12 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.alerts.rules import by_hand
-from leaseguard.alerts.rules.advice import collect, elsewhere, offer, on_job, run, why
 from leaseguard.budgets.rules import limits, ranges, stakes
 from leaseguard.budgets.rules.stakes import Holding
-from leaseguard.model.config import Account
+from leaseguard.model.advice import collect, elsewhere, offer, on_job, run, why
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, round_up
+from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import HOUR, SECOND, Clock, format_duration
@@ -43,7 +42,7 @@ def go_on(
     """For a job at rest. `limit` is the one that has just ended it."""
     if _waits_for_the_bill(job, clock, now):
         # No cap should rest on a figure that the bill may yet take back.
-        return offer("To see how it can go on once RunPod's bill is in", why(job))
+        return offer(f"To see how it can go on once {job.traits.title}'s bill is in", why(job))
     steps = []
     if limit == "cap" or limits.is_nearly_spent(job, clock, now):
         steps.append(raise_cap(job, ranges.most_usd(job, clock, now)))
@@ -57,8 +56,8 @@ def go_on(
     stopped = (each for each in job.rentals if each.state == "stopped")
     if pods := say_some([each.id for each in stopped if each.id in job.last_running]):
         if not steps:
-            return offer(f"To go on, start {pods} at RunPod.")
-        return offer("To go on", *steps, note=f"Then start {pods} at RunPod.")
+            return offer(f"To go on, start {pods} at {job.traits.title}.")
+        return offer("To go on", *steps, note=f"Then start {pods} at {job.traits.title}.")
     return redeploy("To go on", job, *steps)
 
 
@@ -105,8 +104,10 @@ def close_by_hand(
 ) -> Remedy:
     if rental.cluster:  # No command, since it would end pods that nobody has asked to close.
         erases = "which erases all of its pods"
-        return offer(f"{purpose}, delete cluster {rental.cluster} at RunPod, {erases}.")
+        return offer(
+            f"{purpose}, delete cluster {rental.cluster} at {account.traits.title}, {erases}."
+        )
     stake = stakes.of([rental], "discard" if discard else "close")
-    step = elsewhere(by_hand.close(account, rental, keep_disk=rental.can_stop and not discard))
+    step = elsewhere(account.close_command(rental, keep_disk=rental.can_stop and not discard))
     step = step.but(account=name, rental=rental.id, discard=discard)
     return offer(purpose, step, note=stake.fate if stake.erases else "")

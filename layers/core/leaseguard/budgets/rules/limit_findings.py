@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import churn, job_advice, limits, meters, ranges, stakes
+from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
@@ -22,7 +22,7 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
     if job.operation or job.collection or ((job.unreleased or job.hook_restore) and job.billing):
         return True
     ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
-    ahead += limits.time_to_close(len(job.rentals))
+    ahead += limits.time_to_close(job, len(job.rentals))
     if job.relaunches and churn.is_looping(job, now):
         return True
 
@@ -78,7 +78,7 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
     if (cap := job.limit_usd) is None or job.state == "closing":
         return None
 
-    clock, is_unread = reading.billing_clock, job.provider == "akash" and reading.error is not None
+    clock, is_unread = reading.billing_clock, job.traits.can_halt and reading.error is not None
     soon = meters.rate_usd(job) * clock.ticks_in(_PAGE_AHEAD)
     if is_unread and job.billing:
         most = meters.spent_usd(job, reading.clock, now)

@@ -13,10 +13,6 @@ from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next
 
 DEFAULT_BATCH_RUNTIME = 4 * HOUR
 
-# Time for a cold start and the call; on Akash also for a transaction to land.
-LEAD = {"runpod": 10 * SECOND, "akash": 40 * SECOND}
-# RunPod allows 180 calls a minute for everything. A chain takes 50 closes in some blocks.
-ONE_MORE_CLOSE = 0.5 * SECOND
 _TO_BE_SEEN = 15 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
 
 
@@ -36,7 +32,9 @@ class Plan:
 
 def at_limit(job: Job) -> AtLimit | None:
     """None if it has no limit, or no read has shown a rental of it."""
-    seen = job.billing or [rental for rental in job.rentals if rental.kind not in (None, "volume")]
+    seen = job.billing or [
+        rental for rental in job.rentals if rental.kind and not rental.is_storage
+    ]
     if not seen or (job.cap_usd is None and job.runtime is None):
         return None
     if job.snapshot_method:
@@ -62,7 +60,9 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     if not reached:
         return None
     limit_at, limit, whole = min(reached)
-    close_at = limit_at - LEAD[job.provider] - job.head_start - _time_to_close_all(job, limit, now)
+    close_at = (
+        limit_at - job.traits.close_lead - job.head_start - _time_to_close_all(job, limit, now)
+    )
     hard = limit == "collect" or is_hard(job)
     return Plan(
         limit=limit,
@@ -106,9 +106,9 @@ def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limi
     return reached
 
 
-def time_to_close(rentals: int) -> timedelta:
+def time_to_close(job: Job, rentals: int) -> timedelta:
     """From the first close to the last."""
-    return max(rentals - 1, 0) * ONE_MORE_CLOSE
+    return max(rentals - 1, 0) * job.traits.close_gap
 
 
 def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
@@ -116,8 +116,8 @@ def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
     if len(job.rentals) == 1:
         return timedelta(0)
     if limit == "runtime":
-        return time_to_close(len(ended_by(job, limit, now)))
-    return time_to_close(sum(not each.missed_at for each in job.billing)) / 2
+        return time_to_close(job, len(ended_by(job, limit, now)))
+    return time_to_close(job, sum(not each.missed_at for each in job.billing)) / 2
 
 
 def _time_to_save(job: Job, whole: timedelta) -> timedelta:
@@ -160,7 +160,7 @@ def least_room_usd(job: Job) -> Decimal:
     """A new rental must be seen, saved and closed before it passes the cap."""
     rate = job.last_rate_usd_per_hour / 3600
     saving = _time_to_save(job, WALL_CLOCK.span_of((job.cap_usd or ZERO) / (rate or 1)))
-    return rate * seconds(_TO_BE_SEEN + LEAD[job.provider] + job.head_start + saving)
+    return rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.head_start + saving)
 
 
 def has_room(job: Job, clock: Clock, now: datetime) -> bool:
@@ -192,7 +192,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
 
 def out_of_runtime(job: Job) -> list[JobRental]:
     """Its stopped pods that have too little runtime left to be worth starting."""
-    least = LEAD[job.provider] * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
+    least = job.traits.close_lead * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
     return [
         pod
         for pod in job.stopped_pods

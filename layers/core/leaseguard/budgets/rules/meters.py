@@ -87,21 +87,25 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     seen, tick = record.seen, clock.tick_at(now)
     if seen is None:
         if (
-            job.provider == "runpod"
+            not job.traits.dates_ends
             and old.state == "named"
             and not (record.is_open or record.closed)
         ):
             job, _ = _put_behind(job, record, list(runs.never_seen(job, record, tick)))
         return _with(job, old.but(state="named" if record.is_open else "ended"), [])
-    if seen.kind == "volume":  # shared and long-lived: a job may claim one, and never closes it
+    if seen.is_storage:  # shared and long-lived: a job may claim one, and never closes it
         return _with(
-            job, old.but(kind="volume", state="ended", reason="a volume is not metered"), []
+            job,
+            old.but(
+                kind=seen.kind, is_storage=True, state="ended", reason="a volume is not metered"
+            ),
+            [],
         )
 
     is_back = old.state == "ended" and seen.state != "ended"
     if record.counted and (old.state == "named" or is_back):
         old = _take_over(old, record.counted)
-    if seen.kind == "pod":
+    if seen.is_instance:
         spans = list(runs.over(job, old, record, tick))
         job, banked = _put_behind(job, record, spans)
         new = _rerun_pod(old, seen, [span for span in spans if span.use == "counted"], clock)
@@ -113,6 +117,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
 
     new = _with_rate(_with_sighting(new, record), seen).but(
         kind=seen.kind,
+        is_instance=seen.is_instance,
+        holds_deposit=seen.holds_deposit,
         state=seen.state,
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
         has_disk=seen.has_disk,
@@ -182,7 +188,8 @@ def _put_behind(
 ) -> tuple[Job, list[tuple[str, Decimal]]]:
     """The job with the charges for these spans, and what to bank for them in which month."""
     new = [charge for span in spans for charge in charges.of(job.id, span)]
-    job = charges.note(job, record.id, new, is_billed=not (record.seen and record.seen.cluster))
+    is_billed = job.traits.has_bill and not (record.seen and record.seen.cluster)
+    job = charges.note(job, record.id, new, is_billed=is_billed)
     return job, [(month_of(each.start), each.counted.usd) for each in new if each.use == "counted"]
 
 
@@ -196,7 +203,7 @@ def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
 
 def _has_used_disk(seen: Rental, clock: Clock) -> bool:
     """A pod that was made long before its present run has had an earlier one."""
-    if not (seen.kind == "pod" and seen.has_disk and seen.created and seen.started):
+    if not (seen.is_instance and seen.has_disk and seen.created and seen.started):
         return False
     return seen.state == "stopped" or clock.span_of(seen.started - seen.created) > BY_HAND_BEFORE
 
@@ -251,7 +258,7 @@ def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Cloc
 
 def _with_sighting(line: JobRental, record: RentalRecord) -> JobRental:
     if record.doubt:
-        is_missed = record.doubt == NOT_ASKED and line.state == "billing" and line.kind == "pod"
+        is_missed = record.doubt == NOT_ASKED and line.state == "billing" and line.is_instance
         seen_until = record.sure_until or record.as_of
         return line.but(seen_until=seen_until, missed_at=record.as_of if is_missed else None)
 

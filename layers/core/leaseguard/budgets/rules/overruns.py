@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import limits, ranges
+from leaseguard.model import advice
 from leaseguard.model.job import Job
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.times import Clock

@@ -1,6 +1,6 @@
 """What two reads of a pod prove about the time between them.
 
-RunPod dates the start of a pod's last run, and nothing else. So each end is known only to lie
+Its provider dates the start of its last run, and nothing else. So each end is known only to lie
 between two reads, and before each start there may have been runs that no read saw.
 """
 
@@ -15,7 +15,7 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import WALL_CLOCK
 
-# All times here are RunPod's ticks, which are Unix seconds.
+# All times here are ticks of the wall clock, which are Unix seconds.
 HOUR = 3600
 BRIEF = 130  # A gap up to this long lies between ordinary looks, even if one of them failed.
 _SKEW = 2
@@ -63,7 +63,7 @@ def over(job: Job, line: JobRental, record: RentalRecord, tick: Decimal) -> Iter
             yield Span(line.since, tick, tick, tick, rate)
         return
 
-    if line.kind != "pod":
+    if not line.is_instance:
         yield from _until_first_sight(job, line, record, seen, rate, latest)
     elif line.state == "billing":
         yield _ended(job, line, record, line.since, seen.started if has_restarted else latest, rate)
@@ -71,7 +71,7 @@ def over(job: Job, line: JobRental, record: RentalRecord, tick: Decimal) -> Iter
         until = seen.started if has_restarted else latest
         yield _possible(max(min(record.sure_until or ZERO, until), line.since), until, rate)
 
-    if line.kind == "pod" and has_restarted and seen.state != "billing":
+    if line.is_instance and has_restarted and seen.state != "billing":
         yield _ended(job, line, record, max(seen.started, line.since), latest, rate)
     if record.id in job.released and line.state != "ended":
         yield _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")

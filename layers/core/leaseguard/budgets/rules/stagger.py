@@ -7,8 +7,8 @@ from leaseguard.budgets.rules import limits
 from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 
-# A fresh read, a close and its confirmation are three calls, and RunPod allows 180 a minute for
-# everything. Ten Lambdas, all that a new AWS account has, get through about as many.
+# A fresh read, a close and its confirmation are three calls, of the 180 a minute that a
+# provider may allow. Ten Lambdas, all that a new AWS account has, get through about as many.
 ONE_CLOSE_EVERY = 1.2 * SECOND
 LOOK_AHEAD = 15 * MINUTE
 _WITHIN_THE_LEAD = 2 * SECOND
@@ -26,7 +26,9 @@ def head_starts(jobs: Iterable[Job], clock: Clock, now: datetime) -> dict[str, t
             due.append((plan.hard_at + job.head_start, job.id, job))
     needed, taken_from = {}, now + 2 * LOOK_AHEAD
     for latest, _, job in sorted(due, key=lambda entry: entry[:2], reverse=True):
-        takes = ONE_CLOSE_EVERY + limits.time_to_close(len(job.billing))
+        takes = max(ONE_CLOSE_EVERY, job.traits.close_gap) + limits.time_to_close(
+            job, len(job.billing)
+        )
         taken_from = min(latest, taken_from - takes)
         if latest - taken_from > job.head_start + _WITHIN_THE_LEAD:
             needed[job.id] = latest - taken_from

@@ -18,7 +18,7 @@ from leaseguard.snapshots.rules import archives, members
 Ending = Literal[
     "close",  # The guard keeps each disk that it can.
     "discard",  # The guard erases the disks too.
-    "no_credit",  # RunPod ends everything.
+    "no_credit",  # The provider ends everything.
     "past",  # It has ended, and its state shows how.
 ]
 
@@ -42,6 +42,10 @@ class Holding(Protocol):
     @property
     def can_stop(self) -> bool: ...
     @property
+    def is_storage(self) -> bool: ...
+    @property
+    def holds_deposit(self) -> bool: ...
+    @property
     def has_volume(self) -> bool: ...
 
 
@@ -64,11 +68,11 @@ def of(rentals: Iterable[Holding], ending: Ending, saved: Saved = NOTHING_SAVED)
 def fate(rental: Holding, ending: Ending) -> Fate:
     if rental.kind is None:
         return Fate("closed", "any files on it")
-    if rental.kind == "volume":
+    if rental.is_storage:
         return Fate("at risk of deletion" if ending == "no_credit" else "deleted", "all its files")
     if rental.state == "waiting" or (rental.state == "idle" and ending != "past"):
         return Fate("closed")
-    if rental.kind == "deployment":
+    if rental.holds_deposit:
         storage = ", its persistent storage included" if rental.has_disk else ""
         return Fate("closed", f"all its files{storage}")
     return _fate_of_pod(rental, ending)
@@ -87,7 +91,7 @@ def when(condition: str, stake: Stake) -> Stake:
 
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
     """A job never closes a network volume."""
-    own = [as_heard(rental, job) for rental in rentals if rental.kind != "volume"]
+    own = [as_heard(rental, job) for rental in rentals if not rental.is_storage]
     return of(own, ending, archives.saved(job, {rental.id for rental in own}))
 
 
@@ -114,7 +118,7 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     due = limits.ended_by(job, limit, now, is_saved=job.snapshot_method is not None)
     rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
     ends = of_job(job, (rental.but(state="billing") for rental in rentals), "close")
-    fate = _lower(ends.fate) if rentals else _ANY_RENTAL[job.provider]
+    fate = _lower(ends.fate) if rentals else _fate_of_any(job)
     if job.snapshot_method:
         return ends.but(fate=_say_pause(job, fate, now), erases=True)
     if job.limit_wins:
@@ -123,10 +127,17 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     if rentals and limits.at_limit(job) == "stop":
         return ends.but(fate=f"At its limit, {fate}")
     runs_on = "it keeps running and funded, and you are paged, since ending it would erase it."
-    if not rentals and job.provider == "runpod":
+    if not rentals and job.traits.can_stop:
         runs_on = f"{_STOPPED_POD}. On any other rental {runs_on}"
     lever = "Give it a snapshot method, or set limit_wins to have it erased there."
     return Stake(fate=f"At its limit, {runs_on} {lever}", erases=False)
+
+
+def _fate_of_any(job: Job) -> str:
+    """Before any read has shown a rental of it."""
+    if job.traits.can_stop:
+        return f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files."
+    return f"its {job.traits.rental_noun} will be closed, which erases all its files."
 
 
 def unsaved(job: Job) -> list[JobRental]:
@@ -154,10 +165,6 @@ UNSEEN_AT_FINISH = (
     "all its files but those on a volume."
 )
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
-_ANY_RENTAL = {
-    "akash": "its deployment will be closed, which erases all its files.",
-    "runpod": f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files.",
-}
 _LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
 
 

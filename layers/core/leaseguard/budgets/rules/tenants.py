@@ -5,8 +5,8 @@ from datetime import datetime
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import estimates, meters, ranges
+from leaseguard.model import advice
 from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Event

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.account import Reading
-from leaseguard.model.config import Account
-from leaseguard.model.finding import Finding
+from leaseguard.model.finding import Finding, cannot_close
 from leaseguard.model.job import Job
-from leaseguard.model.remedy import Remedy
+from leaseguard.model.provider import Account
 from leaseguard.model.times import MINUTE
 from leaseguard.model.values import say_some
 
@@ -27,29 +26,14 @@ def is_dead(tried: Reading, read: Reading, now: datetime) -> bool:
     return tried.error is not None and (tried.refused or is_silent)
 
 
-def dead_key(tried: Reading, account: Account, jobs: Iterable[Job], now: datetime) -> Finding:
-    remedies = [advice.renew_key(account), advice.offer("To try it", advice.run("doctor"))]
-    if account.provider == "akash" and account.signer:
-        remedies[0] = advice.offer("Enable the stack's signing key in KMS, and mend its policy.")
-    return cannot_close(tried.account, "key", f"its key fails ({tried.error})", remedies, jobs, now)
+def dead_key(tried: Reading, account: Account, now: datetime) -> Finding:
+    remedies = account.renew_key(), advice.offer("To try it", advice.run("doctor"))
+    return cannot_close(tried.account, "key", f"its key fails ({tried.error})", remedies, now)
 
 
-def cannot_close(
-    name: str,
-    subject: str,
-    why: str,
-    remedies: Iterable[Remedy],
-    jobs: Iterable[Job],
-    now: datetime,
-) -> Finding:
+def with_exposed_jobs(finding: Finding, jobs: Iterable[Job]) -> Finding:
+    if finding.kind != "cannot_close":
+        return finding
     limited = [job.id for job in jobs if job.cap_usd or job.runtime or job.operation]
     exposed = f" No limit is kept for {say_some(limited)}." if limited else ""
-    return Finding(
-        kind="cannot_close",
-        account=name,
-        subject=subject,
-        as_of=now,
-        summary=f"The guard cannot close anything on {name}, because {why}.{exposed}",
-        remedies=tuple(remedies),
-        urgent=bool(limited),
-    )
+    return finding.but(summary=finding.summary + exposed, urgent=bool(limited))

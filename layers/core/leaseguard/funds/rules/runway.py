@@ -4,27 +4,17 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.alerts.rules import advice, by_hand
 from leaseguard.budgets.rules import limits, stakes
+from leaseguard.model import advice
 from leaseguard.model.account import Known
-from leaseguard.model.config import Account, AkashAccount, RunPodAccount
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import USD, ZERO, say_rounded_up
-from leaseguard.model.remedy import Remedy
-from leaseguard.model.rental import Funds, Rental, View
-from leaseguard.model.times import HOUR, WALL_CLOCK, Clock
+from leaseguard.model.provider import Account
+from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
+from leaseguard.model.times import HOUR, WALL_CLOCK
 
 URGENT_UNDER = HOUR
-_CONSOLE = "https://console.akash.network"
-_RUNPOD_BILLING = "https://console.runpod.io/user/billing"
-_RUNPOD_SERVERLESS = "https://console.runpod.io/serverless"
-_WATCH = advice.offer("To see what spends it", advice.run("status"))
 _PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
-
-
-def rate_usd_per_hour(rentals: Iterable[Rental], clock: Clock) -> Decimal:
-    """Of those that have a price."""
-    return clock.hourly(sum((rental.meter.rate_usd or ZERO for rental in rentals), ZERO))
 
 
 def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
@@ -36,9 +26,7 @@ def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
 
 
 def paid_from_funds(account: Account, rentals: Iterable[Rental]) -> list[Rental]:
-    """Another wallet's money fills a sponsored escrow, unless that is the credit at Console."""
-    managed = account.provider == "akash" and account.console_key
-    return [rental for rental in rentals if managed or not rental.sponsored]
+    return [rental for rental in rentals if account.pays_for(rental)]
 
 
 def account_runway(funds: Funds, usd_per_hour: Decimal) -> timedelta | None:
@@ -48,8 +36,6 @@ def account_runway(funds: Funds, usd_per_hour: Decimal) -> timedelta | None:
 
 
 def low_escrows(account: Account, known: Known, view: View, now: datetime) -> Iterator[Finding]:
-    if account.provider != "akash":
-        return
     tick = Decimal(int(view.clock.tick_at(now)))
     for rental in view.rentals.values():
         runway = rental.meter.runway_at(tick, view.clock)
@@ -71,7 +57,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             as_of=now,
             summary=f"{rental}{f' of job {job.id}' if job else ''} is running out of escrow.",
             stake=stakes.when("If it runs dry", stakes.of_one(rental, "discard", job)),
-            remedies=_refill(account, rental, enough),
+            remedies=account.refill_by_hand(rental, enough),
             urgent=runway < URGENT_UNDER,
             runs_out_at=view.clock.time_at(
                 meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
@@ -80,54 +66,32 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
         )
 
 
-def _refill(account: AkashAccount, rental: Rental, enough: Decimal) -> tuple[Remedy, ...]:
-    amount = say_rounded_up(enough, rental.meter.denom)
-    if by_hand.is_with_console(account, rental):
-        credit = f"Console funds it from your credit there: have {amount} or more at {_CONSOLE}."
-        return advice.offer(credit), _WATCH
-    step = advice.elsewhere(by_hand.deposit(account, rental.id, enough, rental.meter.denom))
-    late = "Do that only while it is open. Once it has closed, a deposit only pays its arrears."
-    purpose = f"To deposit {amount} into {rental.id}"
-    return (advice.offer(purpose, step.but(rental=rental.id), note=late),)
-
-
 def low_balance(
     name: str, account: Account, view: View, funds: Funds, now: datetime
 ) -> Iterator[Finding]:
     rentals = paid_from_funds(account, view.rentals.values())
     rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
     runway = account_runway(funds, rate)
-    if (
-        account.provider == "runpod" and funds.is_spent
-    ):  # With everything deleted, nothing is draining.
+    if account.traits.ends_all_at_zero and funds.is_spent:  # With all ended, nothing drains.
         runway = timedelta(0)
     if runway is None or runway >= account.low_runway:
         return
     needed = say_rounded_up(max(rate * Decimal(2 * account.low_runway / HOUR), Decimal(10)), USD)
     urgent, stake = runway < URGENT_UNDER, None
-    remedies: tuple[Remedy, ...]
-    if account.provider == "runpod":
+    summary, remedies = account.low_funds(name, needed, funds.is_spent)
+    if account.traits.ends_all_at_zero:
         if holding := sorted((r for r in rentals if r.state != "waiting"), key=lambda r: r.kind):
             # Snapshots are each job's own, so none is named here.
             stake = stakes.when("At zero", stakes.of(holding, "no_credit")).but(erases=False)
         urgent = urgent and stake is not None
-        subject = "credit"
-        summary = f"The credit of {name} {'has run' if funds.is_spent else 'is running'} out."
-        remedies = advice.offer(f"Add {needed} or more of credit at {_RUNPOD_BILLING}."), _WATCH
     else:
-        subject = "wallet"
-        summary = f"The wallet of {name} has little ACT left to refill its escrows."
-        remedies = (advice.mint(needed, account.owner),)
-        if account.console_key:
-            summary = f"The Console credit of {name}, which refills its escrows, is running out."
-            remedies = advice.offer(f"Add {needed} or more at {_CONSOLE}."), _WATCH
         # Leases run on their escrows, so an empty wallet is no emergency while those are full.
         escrows = (rental.meter.runway_at(view.tick, view.clock) for rental in rentals)
         urgent = urgent and any(left is not None and left < account.low_runway for left in escrows)
     yield Finding(
         kind="low_runway",
         account=name,
-        subject=subject,
+        subject=account.traits.funds_noun,
         as_of=now,
         summary=summary,
         stake=stake,
@@ -138,26 +102,25 @@ def low_balance(
     )
 
 
-def unexplained_usd_per_hour(
-    account: RunPodAccount, known: Known, view: View, funds: Funds
-) -> Decimal:
+def unexplained_usd_per_hour(expected: Decimal, known: Known, view: View, funds: Funds) -> Decimal:
     """A list may leave out what still bills, so each recorded rental explains its part too."""
     recorded = {r.id: r.seen for r in known.rentals.values() if r.seen and r.is_open}
     rate = rate_usd_per_hour((recorded | view.rentals).values(), view.clock)
-    explained = rate + account.other_usd_per_hour
+    explained = rate + expected
     gap = account_rate(rate, funds) - explained
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO
 
 
-def unexplained_spend(name: str, usd_per_hour: Decimal, now: datetime) -> Finding:
+def unexplained_spend(name: str, account: Account, usd_per_hour: Decimal, now: datetime) -> Finding:
     return Finding(
         kind="unexplained_spend",
         account=name,
         subject="account",
         as_of=now,
-        summary=f"RunPod bills {name} for something that no pod, disk or volume explains.",
+        summary=f"{account.traits.title} bills {name} for something that no "
+        f"{account.traits.rental_noun}, disk or volume explains.",
         remedies=(
-            advice.offer(f"Look for serverless workers at {_RUNPOD_SERVERLESS}."),
+            account.find_other_spend(),
             advice.offer(
                 "If this spend is meant, allow for it with other_usd_per_hour, and run "
                 "`leaseguard config push`."

@@ -45,7 +45,7 @@ def hear(
     job = job.with_agent(before or _first_heard(job, report, now).but(came_used=came_used))
     if job.paths:
         job = _hear_member(job, report, before, clock, now)
-    elif job.provider == "runpod" and report.boot != job.agents[report.key].boot:
+    elif not job.traits.dates_ends and report.boot != job.agents[report.key].boot:
         job = job.with_agent(job.agents[report.key].but(boot=report.boot, boot_since=now))
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
@@ -67,15 +67,15 @@ def orders(
     """A rental that another job has taken is under that job's limits alone."""
     agent, rental = job.agents[report.key], job.rental(report.rental)
     deadline = STAND_DOWN.deadline if is_taken else None
-    if rental and rental.state == "billing" and job.provider == "runpod":
+    if rental and rental.state == "billing" and job.traits.deadline_by == "agent":
         at = _deadline_at(job, report.rental, held, clock, now)
         deadline = Deadline(
             in_seconds=None if at is None else (at - now).total_seconds(),
             ending="stop" if rental.has_disk else "terminate",
         )
     is_barred = not (held or is_taken) and _is_barred(job, report, clock, now)
-    if is_barred and job.provider == "runpod":
-        is_diskless = rental is not None and rental.kind == "pod" and not rental.has_disk
+    if is_barred and job.traits.deadline_by == "agent":
+        is_diskless = rental is not None and rental.is_instance and not rental.has_disk
         may_erase = job.limit_wins and is_diskless
         deadline = Deadline(in_seconds=0, ending="terminate" if may_erase else "stop")
 
@@ -147,7 +147,7 @@ def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
     rental = job.rental(report.rental)
     used = any(report.rental in snapshot.rentals for snapshot in job.snapshots)
     used = used or (rental is not None and rental.earlier_seconds > 0)
-    is_alone = rental is not None and rental.kind == "pod"
+    is_alone = rental is not None and rental.is_instance
     here = (agent for agent in job.agents.values() if agent.rental == report.rental)
     if former := [agent for agent in here if is_alone or agent.name is None]:
         used = any(agent.has_run for agent in former)
@@ -227,7 +227,7 @@ def _deadline_at(
     job: Job, rental_id: str, held: bool, clock: Clock, now: datetime
 ) -> datetime | None:
     rental = job.rental(rental_id)
-    if job.provider != "runpod" or rental is None or rental.state != "billing":
+    if job.traits.deadline_by != "agent" or rental is None or rental.state != "billing":
         return None
     plan = limits.plan_for(job, rental, clock, now)
     if plan is None or plan.hard_at is None:

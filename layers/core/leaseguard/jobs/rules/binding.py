@@ -93,11 +93,11 @@ def close_if_left_behind(
         return record
     if (
         record.released_from == job.id
-        or seen.kind == "volume"
+        or seen.is_storage
         or seen.state not in ("billing", "waiting")
     ):
         return record
-    began = seen.started if record.job and seen.kind == "pod" and seen.started else seen.created
+    began = seen.started if record.job and seen.is_instance and seen.started else seen.created
     if began is None or clock.time_at(began) > max(job.launch_by or EPOCH, job.state_since):
         return record
     return close(record.but(job=job.id), "finish", f"its job {job.id} has finished", now)

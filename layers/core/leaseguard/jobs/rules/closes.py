@@ -5,12 +5,12 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import churn, job_advice, limits, stakes
 from leaseguard.jobs.rules import timers
 from leaseguard.jobs.rules.parking import is_parked
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import Trigger, move
+from leaseguard.model import advice
 from leaseguard.model.event import Alert
 from leaseguard.model.job import FEW_RENTALS, RESTING, Job, JobRental
 from leaseguard.model.money import ZERO, format_usd, say_usd
@@ -101,7 +101,7 @@ def _widen(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
     late = tuple(rental for rental in job.open_rentals if rental.id not in operation.closing)
     if operation.cause != "finish":
         late = tuple(rental for rental in late if rental.state == "billing")
-        soon, cap_at = now + limits.LEAD[job.provider], limits.cap_reached_at(job, clock, now)
+        soon, cap_at = now + job.traits.close_lead, limits.cap_reached_at(job, clock, now)
         if cap_at is None or cap_at > soon:
             ends = {each.id: limits.runtime_reached_at(job.but(rentals=(each,))) for each in late}
             late = tuple(each for each in late if (at := ends[each.id]) and at <= soon)
@@ -121,7 +121,11 @@ def _widen(job: Job, operation: Operation, clock: Clock, now: datetime) -> Job:
 def spare_new_runs(job: Job, before: Job) -> Job:
     """A pod that was stopped and started again has been closed. No snapshot covers its new run."""
     operation = job.operation
-    if operation is None or operation.warrant != "verified" or job.provider != "runpod":
+    if (
+        operation is None
+        or operation.warrant != "verified"
+        or not job.traits.restarts_under_same_id
+    ):
         return job
     saved = {rental.id: rental.started for rental in before.rentals}
     anew = {r.id for r in job.billing if r.started != saved.get(r.id, r.started)}
@@ -257,7 +261,7 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
 
 def unseen_layer(job: Job) -> str:
     """What ended a job at its limit, if the guard did not: its escrow, its agent, or a person."""
-    return "deadline" if job.provider == "akash" or job.agents else "unknown"
+    return "deadline" if job.traits.deadline_by == "escrow" or job.agents else "unknown"
 
 
 def restart(subject: S, dead_generation: int | None, now: datetime) -> S:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import churn, limits, meters, overruns, ranges, runs, stakes
 from leaseguard.jobs.rules import closes, resumes
 from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
 from leaseguard.jobs.rules.states import move
+from leaseguard.model import advice
 from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.operation import Operation
 from leaseguard.model.rental import RentalRecord
@@ -114,8 +114,8 @@ def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
 def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
     """A job that runs on is not lost, and people must still hear of a rental that it has lost."""
     was_billing = {rental.id for rental in before.billing}
-    # RunPod does not say who ended a pod, and a batch ends its own as their work is done.
-    ends_its_own = (job.provider, job.kind) == ("runpod", "batch")
+    # A batch ends its own rentals as their work is done.
+    ends_its_own = job.kind == "batch" and not job.traits.tells_who_ended
     for rental in job.rentals:
         is_loss = rental.ended_by == "provider" or not (rental.ended_by or ends_its_own)
         if rental.id in was_billing and rental.state != "billing" and is_loss:
@@ -135,7 +135,7 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
 def launch_is_missed(job: Job, now: datetime) -> bool:
     if job.state != "admitted":
         return job.state in RESTING and job.attempt_at is not None and now > (job.launch_by or now)
-    queued = job.provider == "runpod" and any(r.state == "waiting" for r in job.rentals)
+    queued = any(r.state == "waiting" and not r.holds_deposit for r in job.rentals)
     return _agent_ended_it(job, now) or (not queued and now > (job.launch_by or now))
 
 

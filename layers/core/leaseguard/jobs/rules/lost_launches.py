@@ -13,7 +13,7 @@ _BLOCK_SLACK = 12 * SECOND  # a block is stamped before its transactions are sen
 
 
 def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
-    """Job ids by dseq, where exactly one job fits exactly one deployment."""
+    """Job ids by rental id, where exactly one job fits exactly one deployment."""
     expecting = [job for job in known.jobs.values() if job.expected]
     if not expecting:
         return {}
@@ -28,9 +28,11 @@ def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
         for rental in by_hash[job.expected.manifest_hash if job.expected else None]
         if _in_time(rental, job, view, window)
     ]
-    dseqs, job_ids = [dseq for dseq, _ in pairs], [job_id for _, job_id in pairs]
+    rental_ids, job_ids = [rental_id for rental_id, _ in pairs], [job_id for _, job_id in pairs]
     return {
-        dseq: job_id for dseq, job_id in pairs if dseqs.count(dseq) == job_ids.count(job_id) == 1
+        rental_id: job_id
+        for rental_id, job_id in pairs
+        if rental_ids.count(rental_id) == job_ids.count(job_id) == 1
     }
 
 

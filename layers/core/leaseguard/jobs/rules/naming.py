@@ -4,24 +4,27 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import limits, meters, overruns, stakes
 from leaseguard.jobs.rules import lifecycle, requests
-from leaseguard.model.config import Account
+from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Expect, Expected, Job, JobRental, Naming
 from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, say_time
-from leaseguard.model.values import DSEQ
+from leaseguard.model.values import NUMERIC_ID
 
 _RELEASED_KEPT = 100
 
 
 def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
-    wrong = [id_ for id_ in ids if not re.fullmatch(DSEQ, id_)]
-    if account.provider == "akash" and wrong:
-        raise BadInput(f"rentals: {wrong[0]} is not a dseq; on Akash, send dseqs alone")
+    wrong = [id_ for id_ in ids if not re.fullmatch(NUMERIC_ID, id_)]
+    if (traits := account.traits).has_numeric_ids and wrong:
+        what = traits.id_noun
+        raise BadInput(
+            f"rentals: {wrong[0]} is not a {what}; on {traits.title}, send {what}s alone"
+        )
 
 
 def name(
@@ -46,7 +49,7 @@ def name(
 
 def is_spent(record: RentalRecord, holder: Job | None) -> bool:
     """Whether it is a deployment that a finished job has closed and counted."""
-    is_closed = record.seen is not None and record.seen.kind == "deployment" and not record.is_open
+    is_closed = record.seen is not None and record.seen.holds_deposit and not record.is_open
     return is_closed and record.job is not None and (holder is None or holder.state == "finished")
 
 
@@ -68,7 +71,7 @@ def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
 def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
     """Whether a read has shown this pod before it had anything to do with the job."""
     seen = record.seen
-    return seen is not None and seen.kind == "pod" and job.id not in (record.job, seen.marker)
+    return seen is not None and seen.is_instance and job.id not in (record.job, seen.marker)
 
 
 def check_newcomer(
@@ -131,8 +134,10 @@ def _let_go(
 def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:
     if asked is None:
         return job
-    if account.provider != "akash":
-        raise BadInput("expect: is for Akash; on RunPod, give the pod its pod_env")
+    if not (traits := account.traits).finds_by_manifest:
+        raise BadInput(
+            f"expect: is not for {traits.title}; give the {traits.rental_noun} its pod_env"
+        )
     known = job.expected
     current = known.manifest_hash if known and now - known.since < account.orphan_after else None
     if asked.manifest_hash in (None, current):

@@ -7,10 +7,10 @@ from leaseguard.budgets.rules import churn, limits, stakes
 from leaseguard.jobs.rules import closes, resumes
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
-from leaseguard.model.config import Account
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Finish, Job, JobRental
 from leaseguard.model.operation import Operation
+from leaseguard.model.provider import Account
 from leaseguard.model.times import Clock
 from leaseguard.snapshots.rules import members
 

@@ -3,16 +3,16 @@
 from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import job_advice, limits, stakes
 from leaseguard.jobs.rules import closes
 from leaseguard.jobs.rules.saving import restores
 from leaseguard.jobs.rules.states import move
-from leaseguard.model.config import Account
+from leaseguard.model import advice
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.operation import Operation
+from leaseguard.model.provider import Account
 from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
 from leaseguard.model.values import say_some
@@ -176,19 +176,24 @@ def mark_sent(job: Job, now: datetime) -> Job:
     return job.but(resume=resume).telling("launching", now, message)
 
 
-def note_deployment(job: Job, dseq: str, *, is_leased: bool) -> Job:
+def note_launch(job: Job, rental_id: str, is_complete: bool) -> Job:
     if (resume := job.resume) is None:
         return job
-    created = tuple(dict.fromkeys((*resume.created, dseq)))
-    return job.but(resume=resume.but(created=created, leased=resume.leased + (dseq,) * is_leased))
+    created = tuple(dict.fromkeys((*resume.created, rental_id)))
+    completed = resume.completed + (rental_id,) * is_complete
+    return job.but(resume=resume.but(created=created, completed=completed))
 
 
-def to_lease(job: Job) -> str | None:
-    """A deployment of the guard's own. One whose answer was lost is known by its marker alone."""
+def to_complete(job: Job) -> str | None:
+    """A launch of the guard's own. One whose answer was lost is known by its marker alone."""
     resume = job.resume
-    if job.state != "resuming" or job.provider != "akash" or not (resume and resume.launches):
+    if (
+        job.state != "resuming"
+        or not job.traits.launches_in_two_steps
+        or not (resume and resume.launches)
+    ):
         return None
-    new = [each for each in job.open_rentals if each.id not in (*resume.old, *resume.leased)]
+    new = [each for each in job.open_rentals if each.id not in (*resume.old, *resume.completed)]
     own = [each.id for each in new if each.id in resume.created]
     if len(resume.created) < resume.sent:
         own += [each.id for each in new if each.state != "billing" and not _was_brought(each)]
@@ -203,7 +208,7 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
-    is_restoring = is_launched(job) and job.hook_restore and not to_lease(job)
+    is_restoring = is_launched(job) and job.hook_restore and not to_complete(job)
     return "restore" if is_restoring else "confirm", at
 
 

@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.jobs.rules import requests
 from leaseguard.jobs.rules.saving import restores
+from leaseguard.model import advice
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import RESTING, Amendment, Job
@@ -60,10 +60,11 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
     if job.hook and job.hook not in config.hooks:
         known = ", ".join(config.hooks) or "none yet"
         raise BadInput(f"snapshot.hook: is not in the config; use one of its hooks: {known}")
-    if launch and getattr(launch, account.provider) is None:
-        raise BadInput(f"launch: account {job.account} needs launch.{account.provider}")
-    if launch and not (account.write_key if account.provider == "runpod" else account.console_key):
-        means = "write_key" if account.provider == "runpod" else "console_key"
+    for name, spec in launch.specs.items() if launch else ():
+        if name != account.traits.name:
+            raise BadInput(f"launch: account {job.account} needs launch.{account.traits.name}")
+        account.check_launch(spec, job.id)
+    if launch and (means := account.lacks("launch")):
         raise Refused(
             f"launch: the guard can launch on {job.account} only with a {means}; "
             "add one, or leave launch out and deploy after /attempts yourself"
@@ -75,8 +76,7 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
             "limit_wins: a tenant's cap cannot be passed, so its job must end at its limit even "
             "if that erases it; set it to true"
         )
-    if (job.cap_usd or job.max_runtime) and not account.can_write:
-        means = "write_key" if account.provider == "runpod" else "signer or console_key"
+    if (job.cap_usd or job.max_runtime) and (means := account.lacks("close")):
         raise Refused(
             f"account: {job.account} is only watched, so no limit could be kept there; "
             f"give it a {means} in the config, or register a service with no limit"

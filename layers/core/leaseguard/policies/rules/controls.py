@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import stakes
 from leaseguard.jobs.rules import binding
+from leaseguard.model import advice
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import stakes
-from leaseguard.model.config import Account
+from leaseguard.model import advice
 from leaseguard.model.controls import Brake
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
 from leaseguard.model.operation import Leak
+from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, HOUR, say_span
 from leaseguard.rentals.rules.drift import Drift
@@ -29,11 +29,11 @@ def closable_as(record: RentalRecord, drift: Drift) -> Leak | None:
         return None
     if stakes.as_heard(seen, known.job_of(record.id)) != seen:
         return None
-    if account.provider == "akash" and drift.is_locked_deposit(record, seen):
-        return "locked_deposit" if account.locked_deposits == "close" else None
+    if drift.is_locked_deposit(record, seen):
+        return "locked_deposit" if account.closes_locked_deposits else None
     if account.orphans != "close" or not drift.is_orphan(record, seen):
         return None
-    if seen.kind == "volume" or seen.cluster or seen.locked:
+    if seen.is_storage or seen.cluster or seen.locked:
         return None
     if seen.manifest_hash in {j.expected.manifest_hash for j in known.jobs.values() if j.expected}:
         return None  # it may be a job's lost launch, though not provably
@@ -71,7 +71,7 @@ def apply_brake(brake: Brake, leaks: list[Finding], drift: Drift) -> Brake:
     lately = sum(drift.now - at < RECENT for at in brake.recent_closes)
     orphans = sum(finding.kind == "orphan" for finding in unseen)
     records = (record for record in drift.known.rentals.values() if record.is_open)
-    running = sum(r.seen.state == "billing" and r.seen.kind != "volume" for r in records if r.seen)
+    running = sum(r.seen.state == "billing" and not r.seen.is_storage for r in records if r.seen)
     emptied = drift.known.inventory is not None and not drift.known.inventory.rentals
     most_of_them = orphans and 2 * (orphans + lately) > running + lately
     if len(unseen) + lately > MOST_AT_ONCE or (most_of_them and (orphans + lately > 1 or emptied)):

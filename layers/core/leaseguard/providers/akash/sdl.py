@@ -9,7 +9,8 @@ from typing import TypeAlias
 import yaml
 
 from leaseguard.model.errors import BadInput
-from leaseguard.model.job import GROUP_PREFIX, MARKER
+from leaseguard.model.job import MARKER
+from leaseguard.providers.akash.account import GROUP_PREFIX
 
 _MEMBER = "LEASEGUARD_MEMBER"
 _MEMBER_NAME = re.compile("[A-Za-z0-9][A-Za-z0-9_-]{0,62}")

@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, TypeVar
 
 import httpx
@@ -29,16 +30,30 @@ _CURES = {
 
 class Client:
     def __init__(
-        self, endpoint: str, key: str, seconds: float = remote.BUDGET_SECONDS, reserve: int = 0
+        self,
+        endpoint: str,
+        key: str | Callable[[], str],
+        seconds: float = remote.BUDGET_SECONDS,
+        reserve: int = 0,
     ) -> None:
-        """It leaves `reserve` calls of each window of the quota to others."""
+        """It leaves `reserve` calls of each window of the quota to others.
+
+        A key that is given as a function is read on first use, so a close needs no read key.
+        """
         self.spare_calls: int | None = None  # These leave a quarter of each window unused.
         self._reserve = reserve
         self._endpoint = endpoint
-        self._key = key
+        self._given_key = key
         self._until = remote.deadline(seconds)
         self._quota_returns_at = EPOCH
-        self.fingerprint = hashlib.sha256(f"{endpoint} {key}".encode()).hexdigest()[:16]
+
+    @cached_property
+    def _key(self) -> str:
+        return self._given_key if isinstance(self._given_key, str) else self._given_key()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self._endpoint} {self._key}".encode()).hexdigest()[:16]
 
     def get(self, shape: type[remote.W], path: str, **query: Any) -> remote.W:
         for pause in _PAUSES_SECONDS:

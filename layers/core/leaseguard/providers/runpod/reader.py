@@ -13,6 +13,7 @@ from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
 from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, utcnow
 from leaseguard.providers import remote
+from leaseguard.providers.protocol import Bills, Prices
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
@@ -23,9 +24,8 @@ _AUDIT_PAGES = 5
 _SKEW = 5 * SECOND
 
 
-class RunPod:
+class RunPod(Bills, Prices):
     def __init__(self, client: Client) -> None:
-        self.identity = client.fingerprint
         self._client = client
         self._not_pods: dict[str, Rental] | None = None
         self._queued_as: dict[str, str] = {}
@@ -49,7 +49,7 @@ class RunPod:
         )
         rentals |= {pod.id: pod for pod in pods}
         still_open = {id_: rental for id_, rental in rentals.items() if rental.state != "ended"}
-        return View(WALL_CLOCK, tick, self.identity, still_open)
+        return View(WALL_CLOCK, tick, self._client.fingerprint, still_open)
 
     def find(self, records: Collection[RentalRecord]) -> View:
         tick = _now()
@@ -60,7 +60,7 @@ class RunPod:
             answers = {id_: pod or not_pods.get(id_) for id_, pod in answers.items()}
         found = {id_: rental for id_, rental in answers.items() if rental}
         absent = frozenset(answers.keys() - found.keys())
-        return View(WALL_CLOCK, tick, self.identity, found, absent)
+        return View(WALL_CLOCK, tick, self._client.fingerprint, found, absent)
 
     def remembers(self, rental_id: str) -> bool:
         history = self._client.get(
@@ -105,7 +105,7 @@ class RunPod:
             },
         )
 
-    def pod_bills(self, start: datetime, end: datetime) -> PodBills:
+    def rental_bills(self, start: datetime, end: datetime) -> tuple[PodBills, str]:
         history = self._client.get(
             wire.History, "/billing/pods", bucketSize="hour", **_span(start, end)
         )
@@ -115,12 +115,11 @@ class RunPod:
             bills[line.pod_id or ""][line.start_time] = Billed(
                 compute_usd=compute, disk_usd=line.disk_amount
             )
-        return dict(bills)
+        return dict(bills), self._client.fingerprint
 
-    def prices(self, cloud: str) -> dict[str, Decimal]:
-        """For one GPU and one hour, by the GPU's id."""
+    def prices(self, tier: str) -> dict[str, Decimal]:
         gpus = self._client.get(wire.Catalogue, "/catalog/gpus").gpus
-        return {gpu.id: price for gpu in gpus if (price := gpu.price.get(cloud)) and price > 0}
+        return {gpu.id: price for gpu in gpus if (price := gpu.price.get(tier)) and price > 0}
 
     def _other_rate(self) -> Decimal | None:
         """An organization is told no rate, so only its bill shows serverless workers, and late."""

@@ -86,6 +86,7 @@ class Pod(_Camel):
     def to_rental(self) -> Rental:
         mounts = self.mounts or _Mounts()
         volume_gb = mounts.persistent.size if mounts.persistent else 0
+        has_disk = volume_gb > 0 or self.mounts is None  # An answer must list them.
         # Booting is billed, and so is any status that we do not know.
         states: dict[str, RentalState] = {"EXITED": "stopped", "TERMINATED": "ended"}
         state = states.get(self.status, "billing")
@@ -93,6 +94,8 @@ class Pod(_Camel):
         return Rental(
             id=self.id,
             kind="pod",
+            is_instance=True,
+            can_stop=has_disk and self.cluster is None,
             state=state,
             name=printable(self.name or ""),
             meter=Meter(rate=self._rate(state, volume_gb), since=started),
@@ -101,7 +104,7 @@ class Pod(_Camel):
             created=_tick(self.created_at),
             started=started,
             marker=printable(self.env.marker, 100) if self.env and self.env.marker else None,
-            has_disk=volume_gb > 0 or self.mounts is None,  # An answer must list them.
+            has_disk=has_disk,
             volumes=mounts.volumes,
             cluster=self.cluster.id if self.cluster else None,
             locked=self.locked,
@@ -143,6 +146,7 @@ class Volume(_Camel):
         return Rental(
             id=self.id,
             kind="volume",
+            is_storage=True,
             state="billing",
             name=printable(self.name or ""),
             meter=Meter(rate=None if monthly is None else monthly / SECONDS_A_MONTH),

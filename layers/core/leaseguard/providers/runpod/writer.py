@@ -9,9 +9,8 @@ from leaseguard.model.rental import Rental
 from leaseguard.providers import remote
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
+from leaseguard.providers.runpod.account import PATHS
 from leaseguard.providers.runpod.client import Client
-
-_PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
 
 
 class RunPodWriter:
@@ -47,7 +46,7 @@ class RunPodWriter:
 
     def terminate(self, rental: Rental, together_with: Collection[str]) -> bool:
         """Ends every charge and erases the disk. False if this key finds nothing to end."""
-        path = f"{_PATHS[rental.kind]}/{rental.id}"
+        path = f"{PATHS[rental.kind]}/{rental.id}"
         if rental.cluster:
             self._check_whole(rental.cluster, together_with)
             path = f"/clusters/{rental.cluster}"

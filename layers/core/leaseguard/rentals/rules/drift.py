@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import job_advice, limits, stakes
 from leaseguard.jobs.rules import lifecycle
+from leaseguard.model import advice
 from leaseguard.model.account import Known
-from leaseguard.model.config import Account
 from leaseguard.model.finding import Finding, FindingKind
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.money import ZERO, Money, say_usd, to_usd
+from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import MINUTE, Clock, say_time
@@ -89,7 +89,7 @@ class Drift:
 
     def is_orphan(self, record: RentalRecord, seen: Rental) -> bool:
         anything_belongs = self.known.inventory or self.known.jobs or self.known.has_had_jobs
-        spends = seen.state == "billing" or seen.kind == "queued_pod"
+        spends = seen.state == "billing" or seen.will_bill
         return bool(
             anything_belongs
             and spends
@@ -98,7 +98,7 @@ class Drift:
         )
 
     def is_locked_deposit(self, record: RentalRecord, seen: Rental) -> bool:
-        if seen.kind != "deployment" or seen.state == "billing" or self.is_protected(record):
+        if not seen.holds_deposit or seen.state == "billing" or self.is_protected(record):
             return False
         return not seen.collecting_bids or self.idle_for(seen) >= self.account.orphan_after
 
@@ -221,7 +221,7 @@ class Drift:
 
     def _stopped_disk(self, record: RentalRecord, seen: Rental) -> Finding:
         hourly, job = self.clock.hourly(seen.meter.rate_usd or ZERO), self.known.job_of(record.id)
-        copy = advice.offer("Start it at RunPod to copy off what you need.")
+        copy = advice.offer(f"Start it at {self.account.traits.title} to copy off what you need.")
         if job and job.state in RESTING and self.account.can_write:
             is_collected = job.rental(seen.id) in job.stopped_pods
             copy = advice.collect(job) if is_collected else advice.start_apart(job, seen.id)
@@ -237,7 +237,7 @@ class Drift:
     def _orphan(self, record: RentalRecord, seen: Rental) -> Finding:
         meter = seen.meter
         spent = to_usd(meter.spent_at(self.clock.tick_at(self.now)), meter.denom)
-        jobs = self.known.jobs.values() if seen.kind == "volume" else ()
+        jobs = self.known.jobs.values() if seen.is_storage else ()
         users = [job.id for job in jobs if any(seen.id in each.volumes for each in job.rentals)]
         needed = f" Job {say_some(users)} ran on it, and may need it to go on." if users else ""
         return self._finding(

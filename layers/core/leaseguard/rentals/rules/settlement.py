@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import charges, meters, overruns, ranges
 from leaseguard.budgets.rules.runs import Span
+from leaseguard.model import advice
 from leaseguard.model.charge import EXACT, Amount, Billed, Charge, Margin, PodBills
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, format_usd, say_usd, to_usd
@@ -18,7 +18,7 @@ from leaseguard.model.times import DAY, EPOCH, HOUR, WALL_CLOCK, Clock, month_of
 from leaseguard.model.values import say_some
 
 ASK_EVERY = HOUR
-HISTORY_LAG = 8 * HOUR  # RunPod promises no bound, and seven hours is the longest on record.
+HISTORY_LAG = 8 * HOUR  # No bound is promised, and seven hours is the longest on record.
 GIVE_UP_AFTER = 3 * DAY
 _DEBTS_WATCHED_FOR = 14 * DAY
 _MOST_BILL_LINES = 50_000  # The bill has no pages, and a line for each pod and hour.

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import job_advice, limits, meters
 from leaseguard.jobs.rules import closes
-from leaseguard.model.config import Account
+from leaseguard.model import advice
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
 from leaseguard.model.operation import Operation
+from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock
@@ -26,7 +26,9 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
     if (operation := subject.operation) is None or operation.closing_since is None:
         return False
     # Many closes take longer at the provider's pace, but that is no excuse for a failure.
-    pace = timedelta(0) if operation.error else limits.time_to_close(len(operation.closing))
+    pace = timedelta(0)
+    if isinstance(subject, Job) and not operation.error:
+        pace = limits.time_to_close(subject, len(operation.closing))
     usual = _AT_A_CAP if operation.cause == "cap" else CLOSE_SHOULD_TAKE
     return now - operation.closing_since >= usual + pace
 
@@ -34,7 +36,7 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
 def may_meet_a_new_run(job: Job, now: datetime) -> bool:
     """Whether a pod may have been started again since the snapshot that its close rests on."""
     is_saved = job.operation is not None and job.operation.warrant == "verified"
-    return is_saved and job.provider == "runpod" and is_overdue(job, now)
+    return is_saved and job.traits.restarts_under_same_id and is_overdue(job, now)
 
 
 def of_job(
@@ -85,7 +87,7 @@ def _remedies(
     if operation.key_refused:  # A command would be given the same key.
         ids = say_some([record.id for record, _ in sure])
         how = "stop" if all(closes.keeps_disk(s.can_stop, operation) for _, s in sure) else "end"
-        return advice.renew_key(account), advice.offer(f"Or {how} {ids} at the provider's website.")
+        return account.renew_key(), advice.offer(f"Or {how} {ids} at the provider's website.")
 
     remedies = [advice.offer("The guard keeps trying.")]
     for record, seen in sure[:_MOST_COMMANDS]:
@@ -100,6 +102,6 @@ def _remedies(
 
 def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
     """Under another key or owner, the same id may be somebody else's rental."""
-    if account.provider == "akash":
+    if account.identity:
         return record.seen_with == account.identity
     return record.doubt != updates.OTHER_IDENTITY

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.config import Account
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
+from leaseguard.model.provider import Account
 from leaseguard.model.rental import NOT_ASKED, View
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.rentals.rules import updates
@@ -62,13 +62,13 @@ def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
 
 
 def _say_blindness(reading: Reading, account: Account) -> str:
-    if account.provider == "runpod" and account.write_key and reading.refused:
+    if reading.refused and account.reading_with_write_key():
         return (
             "The guard tries to read pods with the write key, so jobs' limits still hold unless "
             "`cannot_close` is open too. Orphans, losses, credit and the day's spend are not "
             "watched meanwhile."
         )
-    caps = "No cap is kept without a read of the chain. " * (account.provider == "akash")
+    caps = "No cap is kept without a read of the chain. " * account.traits.can_halt
     return f"{caps}Losses and new rentals go unseen meanwhile."
 
 

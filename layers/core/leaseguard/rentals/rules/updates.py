@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import stakes
+from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.rental import NOT_ASKED, Meter, Rental, RentalRecord, View
@@ -37,7 +37,7 @@ def _needs_asking(record: RentalRecord, view: View) -> bool:
     if listed is None or lacks_its_leases(record, listed):
         return record.is_open
     # A list can be stale, so only a direct read takes a rental back in time.
-    if record.seen is None or listed.kind != "pod":
+    if record.seen is None or not listed.is_instance:
         return record.seen is not None and not record.is_open
     if listed.started != record.seen.started:
         return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
@@ -54,7 +54,7 @@ def last_shown(record: RentalRecord, view: View) -> Decimal:
 def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
     """The chain keeps closed leases, so an open deployment that had one never has none."""
     had_one = record is not None and record.seen is not None and record.seen.started is not None
-    return had_one and shown.kind == "deployment" and shown.state != "ended" and not shown.started
+    return had_one and shown.holds_deposit and shown.state != "ended" and not shown.started
 
 
 def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
@@ -93,7 +93,7 @@ def fold(
         doubted = record.but(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
         return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
     gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
-    rate = (record.seen.run_rate_usd or record.seen.meter.rate_usd) if gone.kind == "pod" else None
+    rate = (record.seen.run_rate_usd or record.seen.meter.rate_usd) if gone.is_instance else None
     return _saw(record, gone.but(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now)
 
 
@@ -120,7 +120,7 @@ def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
         return None
     if record.seen_with != view.identity and record.seen_with not in view.same_account:
         return OTHER_IDENTITY
-    return NOT_ON_CHAIN if seen.kind == "deployment" else None
+    return NOT_ON_CHAIN if seen.holds_deposit else None
 
 
 def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
@@ -133,7 +133,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     # A pass misses the end of a rental that the index lacks. That matters only to a job's meter.
     may_be_missed = record.id in view.unindexed and bool(record.job or seen.marker)
     is_listed = (view.source == "pass" and not may_be_missed) or (record.is_listed and bool(before))
-    is_proof = view.source == "call" and record.job and seen.kind == "pod" and record.is_open
+    is_proof = view.source == "call" and record.job and seen.is_instance and record.is_open
     is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
     if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
         return record
@@ -170,7 +170,7 @@ def _ended_between(
     record: RentalRecord, seen: Rental, view: View, now: datetime
 ) -> tuple[Decimal, Decimal] | None:
     """It is kept for a job that names the pod only later."""
-    if seen.kind != "pod" or seen.state == "billing" or seen.started is None:
+    if not seen.is_instance or seen.state == "billing" or seen.started is None:
         return None
     if record.seen is None or record.seen.started != seen.started:
         return seen.started, view.clock.tick_at(now)
@@ -215,7 +215,7 @@ def _blame_credit(record: RentalRecord, before: Rental, seen: Rental, view: View
 def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime) -> RentalRecord:
     """A job tells of the rentals that it ran on. Nothing else would tell of these."""
     had_files = before.state == "billing" or (before.state == "stopped" and before.has_disk)
-    told_by_job = record.job is not None and before.state == "billing" and before.kind != "volume"
+    told_by_job = record.job is not None and before.state == "billing" and not before.is_storage
     if seen.ended_by != "provider" or not had_files or told_by_job:
         return record
     stake = stakes.of([seen], "past")

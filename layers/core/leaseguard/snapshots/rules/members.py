@@ -108,7 +108,7 @@ def _make_room(job: Job, agent: AgentSeen) -> Job:
     """A new image may give an agent another name. One that is still there will report again."""
     others = [a for a in job.agents.values() if a.rental == agent.rental and a.key != agent.key]
     rental = job.rental(agent.rental)
-    is_alone = rental is not None and rental.kind == "pod"
+    is_alone = rental is not None and rental.is_instance
     return _replace(job, (other for other in others if is_alone or other.name is None))
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, time
 from decimal import Decimal
 
-from leaseguard.alerts.rules import advice
 from leaseguard.funds.rules import runway
+from leaseguard.model import advice
 from leaseguard.model.config import Spend
 from leaseguard.model.finding import Notice
 from leaseguard.model.money import ZERO, say_usd, to_usd
 from leaseguard.model.remedy import say_remedies
-from leaseguard.model.rental import Funds, Rental, View
+from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
 from leaseguard.model.spend import Bill, Day, Threshold
 from leaseguard.model.times import HOUR, seconds
 
@@ -62,7 +62,7 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
             paid[rental.id] = round(total, 6)
             usd = total - day.paid[rental.id] if rental.id in day.paid else usd
         add(rental.id, usd, start)
-    known = runway.rate_usd_per_hour(view.rentals.values(), view.clock)
+    known = rate_usd_per_hour(view.rentals.values(), view.clock)
     other = max((funds.spend_usd_per_hour or ZERO) - known, ZERO)
     if last:  # a rate is believed for a span only if both of its ends show it
         add(OTHER, min(other, last.other_usd_per_hour) * seconds(now - since) / 3600, since)
@@ -102,7 +102,7 @@ def notice(
     account: str, day: Day, threshold: Threshold, limits: Spend, view: View, funds: Funds
 ) -> Notice:
     level = say_usd(limits.slack_usd if threshold == "slack" else limits.email_usd)
-    rate = runway.account_rate(runway.rate_usd_per_hour(view.rentals.values(), view.clock), funds)
+    rate = runway.account_rate(rate_usd_per_hour(view.rentals.values(), view.clock), funds)
     tone = "URGENT: " if threshold == "slack" else ""
     biggest = sorted(day.by_rental.items(), key=lambda pair: -pair[1])[:_NAMED]
     spenders = "\n".join(f"  {say_usd(usd)}  {view.rentals.get(id_, id_)}" for id_, usd in biggest)

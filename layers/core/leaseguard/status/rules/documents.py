@@ -8,7 +8,6 @@ from leaseguard.budgets.rules import estimates, limits, meters, ranges, stakes
 from leaseguard.funds.rules import runway
 from leaseguard.jobs.rules import resumes
 from leaseguard.model.account import Reading
-from leaseguard.model.config import Account
 from leaseguard.model.documents import (
     AccountStatus,
     FindingStatus,
@@ -21,7 +20,8 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobRental
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.provider import Account
+from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
 from leaseguard.model.stake import NOTHING_SAVED
 from leaseguard.model.times import SECOND, Clock
 from leaseguard.snapshots.rules import archives, members
@@ -33,11 +33,11 @@ def account_status(
     readable = rentals.is_fresh(now)
     funds = money.funds if money.is_fresh(now) else None
     seen = [record.seen for record in records if record.seen and record.is_open]
-    rate = runway.account_rate(runway.rate_usd_per_hour(seen, rentals.clock), funds)
+    rate = runway.account_rate(rate_usd_per_hour(seen, rentals.clock), funds)
     whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
     whole = whole and not (money.funds and money.funds.other_usd_per_hour is None)
     known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
-    draining = runway.rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
+    draining = rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
     left = (
         runway.account_runway(funds, runway.account_rate(draining, funds))
         if funds and known
@@ -68,6 +68,8 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         has_disk=seen.has_disk if seen else None,
         can_stop=seen is not None and seen.can_stop,
         has_volume=seen is not None and seen.has_volume,
+        is_storage=seen is not None and seen.is_storage,
+        holds_deposit=seen is not None and seen.holds_deposit,
         closing=record.operation is not None or record.written_off,
         started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
     )

@@ -11,8 +11,9 @@ from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.documents import NextStep
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import RESTING, Job
-from leaseguard.model.money import UACT, say_usd
+from leaseguard.model.money import say_usd
 from leaseguard.model.operation import CLOSING_CAUSES, Operation
+from leaseguard.model.provider import Refills
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
 from leaseguard.policies.rules import leaks
@@ -193,26 +194,22 @@ def _funding(
 ) -> Iterator[NextStep]:
     account, clock, now = facts.drift.account, facts.drift.clock, facts.drift.now
     runway = seen.meter.runway_at(clock.tick_at(now), clock)
-    if account.provider != "akash" or seen.state != "billing" or runway is None:
+    if seen.state != "billing" or runway is None:
         return
     plan = limits.plan(job, clock, now) if job else None
     fund_until = plan.fund_until if plan else None
-    if fund_until and fund_until - limits.LEAD["akash"] <= now + runway:
+    if fund_until and fund_until - account.traits.close_lead <= now + runway:
         return  # the escrow lasts as long as the job may
-    if account.top_up and seen.meter.denom == UACT and facts.drift.is_claimed(record):
+    refills = account.refills(record.account, seen)
+    if isinstance(refills, Refills) and facts.drift.is_claimed(record):
         bound = ", but not past its job's hard limit" if fund_until else ""
         yield NextStep(
-            what=f"Top {record.id} up to {say_span(account.top_up.to)} of runway{bound}, if the "
+            what=f"Top {record.id} up to {say_span(refills.to)} of runway{bound}, if the "
             "wallet, the grant and the daily limit allow.",
-            at=max(now + runway - account.top_up.below, now),
+            at=max(now + runway - refills.below, now),
         )
         return
-    if account.console_key:
-        why = "Console funds its own deployments"
-    elif account.top_up is None:
-        why = f"top_up is off for {record.account}"
-    else:
-        why = "nothing claims it" if seen.meter.denom == UACT else "its escrow is not in ACT"
+    why = "nothing claims it" if isinstance(refills, Refills) else refills
     what = f"Let the escrow of {record.id} run out, unless someone else deposits: {why}. "
     what += stakes.of([seen], "discard").fate
     yield NextStep(what=what, at=now + runway)

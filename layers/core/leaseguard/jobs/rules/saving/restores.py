@@ -5,7 +5,7 @@ An agent asks for its archive whenever it boots. `hook_restores` has the same fo
 
 from datetime import datetime, timedelta
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
 from leaseguard.model.event import Alert
@@ -121,7 +121,7 @@ def follow_rental(job: Job, old: JobRental, new: JobRental) -> Job:
 
 def _is_unseen_pod(job: Job, agent: AgentSeen) -> bool:
     rental = job.rental(agent.rental)
-    return job.provider == "runpod" and (rental is None or rental.state == "named")
+    return job.traits.restarts_under_same_id and (rental is None or rental.state == "named")
 
 
 def is_rolled_back(job: Job, rental: JobRental) -> bool:
@@ -142,7 +142,7 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
     if own and own.has_volume and (saved := job.rental(saved_on or "")) and saved.has_volume:
         return not set(own.volumes) >= set(saved.volumes)
     here = (each for each in job.agents.values() if each.rental == agent.rental and each.replaced)
-    renamed = (each for each in here if each.name is None or (own and own.kind == "pod"))
+    renamed = (each for each in here if each.name is None or (own and own.is_instance))
     return all(each.started_boot is None for each in renamed)
 
 

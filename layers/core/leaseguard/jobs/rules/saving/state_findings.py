@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from leaseguard.alerts.rules import advice
 from leaseguard.budgets.rules import job_advice, limits, meters, stakes
 from leaseguard.jobs.rules.saving import hook_restores
+from leaseguard.model import advice
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.finding import Finding, FindingKind
 from leaseguard.model.job import MEMBER, Job, JobRental

@@ -4,10 +4,17 @@ from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 
-from leaseguard.alerts.rules import advice
+from leaseguard.model import advice
 from leaseguard.model.event import Event
 from leaseguard.model.money import UACT, Money
-from leaseguard.model.transaction import GAS_MARGIN, Intent, Ledger, Outcome, Signer, Transaction
+from leaseguard.providers.akash.account import GAS_MARGIN
+from leaseguard.providers.akash.wallet.records import (
+    Intent,
+    Ledger,
+    Outcome,
+    Signer,
+    Transaction,
+)
 
 _AFTER_A_FAILED_DEPOSIT = (
     advice.offer("The guard will try again."),

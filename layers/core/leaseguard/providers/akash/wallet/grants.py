@@ -1,18 +1,17 @@
 """Whether the stack's key will be able to act when it must."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.alerts.rules import advice, by_hand
-from leaseguard.funds.rules import keys
-from leaseguard.model.config import AkashAccount
-from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model import advice
+from leaseguard.model.finding import Finding, cannot_close
 from leaseguard.model.money import MICRO, say_usd
+from leaseguard.model.rental import View, rate_usd_per_hour
 from leaseguard.model.times import DAY
-from leaseguard.model.transaction import Grants
+from leaseguard.providers.akash.account import AkashAccount
+from leaseguard.providers.akash.wallet.records import Grants
 
 EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
@@ -22,15 +21,10 @@ _CURE = advice.offer("For the commands that renew it", advice.run("akash grants"
 
 
 def findings(
-    name: str,
-    account: AkashAccount,
-    grants: Grants,
-    usd_per_hour: Decimal,
-    deployments: int,
-    jobs: Collection[Job],
-    now: datetime,
+    name: str, account: AkashAccount, grants: Grants, view: View, now: datetime
 ) -> Iterator[Finding]:
-    enough_uakt = max(LOW_GAS_UAKT, deployments * ONE_CLOSE_UAKT)
+    usd_per_hour = rate_usd_per_hour(view.rentals.values(), view.clock)
+    enough_uakt = max(LOW_GAS_UAKT, len(view.rentals) * ONE_CLOSE_UAKT)
     about = Finding(
         kind="grant", account=name, subject="", summary="", remedies=(_CURE,), as_of=now
     )
@@ -42,7 +36,7 @@ def findings(
         left_usd = grant.left * MICRO if grant and grant.left is not None else None
         if grant is None and subject == "close":
             why = "its close grant is missing or has expired"
-            yield keys.cannot_close(name, "grant", why, [_CURE], jobs, now)
+            yield cannot_close(name, "grant", why, [_CURE], now)
         elif grant is None:
             summary = f"{which} is missing, spent or expired, so it cannot {subject} there."
             yield about.but(subject=subject, summary=summary, urgent=True)
@@ -64,10 +58,10 @@ def findings(
 
     gas = max(grants.gas_uakt, (grants.fees.left or 0) if grants.fees else 0)
     akt = ceil(2 * enough_uakt * MICRO)
-    send = by_hand.akash_tx(account, f"bank send {grants.address} {akt * 10**6}uakt")
+    send = account.tx_command(f"bank send {grants.address} {akt * 10**6}uakt")
     refill = advice.offer(f"To send it {akt} AKT", advice.elsewhere(send))
     if gas < ONE_CLOSE_UAKT:
-        yield keys.cannot_close(name, "gas", f"it has only {gas} uakt for gas", [refill], jobs, now)
+        yield cannot_close(name, "gas", f"it has only {gas} uakt for gas", [refill], now)
     elif gas < enough_uakt:
         yield about.but(
             kind="low_gas",

@@ -1,24 +1,18 @@
 """Which escrows get how much. All amounts are uact."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from math import ceil, floor
 
-from leaseguard.alerts.rules import advice
-from leaseguard.budgets.rules import limits
-from leaseguard.jobs.rules import lifecycle
-from leaseguard.model.account import Known
-from leaseguard.model.config import AkashAccount, TopUp
+from leaseguard.model import advice
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
 from leaseguard.model.money import MICRO, UACT, ZERO, say_rounded_up, say_usd
-from leaseguard.model.rental import Rental, RentalRecord, View
+from leaseguard.model.rental import Escrow, View
 from leaseguard.model.times import DAY, MINUTE, Clock
-from leaseguard.model.transaction import Grants, Intent
-from leaseguard.rentals.rules import updates
-from leaseguard.rentals.rules.drift import Drift
+from leaseguard.providers.akash.account import AkashAccount, TopUp
+from leaseguard.providers.akash.wallet.records import Grants, Intent
 
 LEAST_DAILY_LIMIT_USD = Decimal(100)
 _DAYS_OF_RENT = 3
@@ -53,16 +47,6 @@ class Means:
         return max(min(n for n in (self.wallet, self.today, self.grant) if n is not None), 0)
 
 
-@dataclass(frozen=True)
-class Escrow:
-    """One that the guard keeps funded."""
-
-    rental: Rental
-    job: Job | None
-    rate: Decimal  # for each block
-    remaining: Decimal  # negative in arrears
-
-
 def daily_rent(escrows: Iterable[Escrow], clock: Clock) -> Decimal:
     return sum((escrow.rate for escrow in escrows), ZERO) * clock.ticks_in(DAY)
 
@@ -82,56 +66,25 @@ def means(rule: TopUp, wallet_usd: Decimal, left_today: int, grants: Grants) -> 
     )
 
 
-def funded(account: AkashAccount, known: Known, view: View, now: datetime) -> list[Escrow]:
-    """The escrows that are claimed and billing."""
-    drift, found = Drift(account, known, view.clock, now), []
-
-    for rental in view.rentals.values():
-        meter, record = rental.meter, _record(known, rental, now)
-        if rental.state != "billing" or meter.denom != UACT or not (meter.rate and meter.funded):
-            continue
-        # A job that cannot be opened claims its rental, but its limit is unknown.
-        if not (record.operation or record.job in known.damaged) and drift.is_claimed(record):
-            remaining = meter.funded - meter.owed_at(view.tick)
-            found.append(Escrow(rental, known.job_of(rental.id), meter.rate, remaining))
-    return found
-
-
 def needs(
-    rule: TopUp, escrows: Iterable[Escrow], known: Known, view: View, now: datetime
+    rule: TopUp, escrows: Iterable[Escrow], most_for: Callable[[Escrow], int | None], clock: Clock
 ) -> list[Need]:
     """Those that are under `below`, the emptiest first."""
-    below, to, found = view.clock.ticks_in(rule.below), view.clock.ticks_in(rule.to), []
-
-    for escrow in (each for each in escrows if each.remaining < each.rate * below):
-        rental, job = escrow.rental, escrow.job
-        is_loose = not (job or _record(known, rental, now).released_from)
-        if is_loose and _awaits_binding(rental, known):
-            continue
-
-        wanted = ceil(escrow.rate * to - escrow.remaining)
-        if job and (allowed := _allowed_by(job, rental, known, view, now)) is not None:
+    below, to, found = clock.ticks_in(rule.below), clock.ticks_in(rule.to), []
+    for each in (escrow for escrow in escrows if escrow.remaining < escrow.rate * below):
+        wanted = ceil(each.rate * to - each.remaining)
+        if (allowed := most_for(each)) is not None:
             wanted = min(wanted, allowed)
         if wanted > 0:
-            paid_in = rental.meter.funded or ZERO
-            found.append(
-                Need(
-                    rental.id,
-                    job.id if job else None,
-                    escrow.rate,
-                    escrow.remaining,
-                    paid_in,
-                    wanted,
-                )
-            )
+            paid_in = each.rental.meter.funded or ZERO
+            found.append(Need(each.rental.id, each.job, each.rate, each.remaining, paid_in, wanted))
     return sorted(found, key=lambda need: need.remaining / need.rate)
 
 
 def low_limit(
-    name: str, rule: TopUp, escrows: Sequence[Escrow], left_today: int, clock: Clock, now: datetime
+    name: str, rule: TopUp, lasting: Sequence[Escrow], left_today: int, clock: Clock, now: datetime
 ) -> Finding | None:
     """A daily limit under the daily rent lets every lease run dry, all in the same hour."""
-    lasting = [escrow for escrow in escrows if not _ends_soon(escrow, clock, now)]
     rent = daily_rent(lasting, clock)
     if (limit := daily_limit(rule, rent)) >= rent:
         return None
@@ -152,16 +105,6 @@ def low_limit(
         ),
         urgent=True,
         runs_out_at=_dry_at(rule, lasting, limit, max(left_today, 0), clock, now),
-    )
-
-
-def _ends_soon(escrow: Escrow, clock: Clock, now: datetime) -> bool:
-    """Whether a hard limit ends it within what its escrow holds."""
-    plan = limits.plan(escrow.job, clock, now) if escrow.job else None
-    return bool(
-        plan
-        and plan.hard_at
-        and plan.hard_at <= now + clock.span_of(escrow.remaining / escrow.rate)
     )
 
 
@@ -190,43 +133,6 @@ def _dry_at(
     return None
 
 
-def _awaits_binding(rental: Rental, known: Known) -> bool:
-    """Its job's limit applies only once a pass has bound it, a minute later at most."""
-    marked = known.jobs.get(rental.marker or "")
-    expecting = (job for job in known.jobs.values() if job.expected and job.state == "admitted")
-    return marked is not None or any(
-        job.expected and job.expected.manifest_hash == rental.manifest_hash
-        for job in expecting
-        if job.cap_usd or job.max_runtime
-    )
-
-
-def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetime) -> int | None:
-    """Never past a hard limit, so that the escrow ends the job even with the guard dead."""
-    stored = [known.rentals[each.id] for each in job.open_rentals if each.id in known.rentals]
-    seen = [updates.fold(record, view, now) for record in stored if record.id in view.rentals]
-    job = lifecycle.observe(job, seen, view.clock, now)  # reconcile_leases may not have yet
-    if job.state == "closing" or job.rental(rental.id) is None:
-        return 0
-    plan = limits.plan(job, view.clock, now)
-    if plan is None or plan.fund_until is None:
-        return None
-    meter = rental.meter
-    allowed = meter.owed_at(view.clock.tick_at(plan.fund_until)) - (meter.funded or ZERO)
-    # What its other escrows already hold counts against the cap as well.
-    if job.kind == "batch" and (room := limits.room_usd(job, view.clock, now)) is not None:
-        escrows = (view.rentals[each.id].meter for each in job.billing if each.id in view.rentals)
-        held = [each.remaining_at(view.clock.tick_at(now)) for each in escrows]
-        spare = room / MICRO - sum((money.amount for money in held if money), ZERO)
-        allowed = min(allowed, spare * meter.rate / _rate(job, view) if meter.rate else ZERO)
-    return floor(allowed) if allowed >= (meter.rate or ZERO) else 0
-
-
-def _rate(job: Job, view: View) -> Decimal:
-    rentals = (view.rentals[each.id] for each in job.billing if each.id in view.rentals)
-    return sum((rental.meter.rate or ZERO for rental in rentals), ZERO)
-
-
 def share_out(wanting: list[Need], budget: int, view: View) -> list[Intent]:
     """When money is short, all get the same runway, so a costly lease starves no cheap one."""
     enough = max(((need.remaining + need.wanted + 1) / need.rate for need in wanting), default=ZERO)
@@ -253,7 +159,7 @@ def share_out(wanting: list[Need], budget: int, view: View) -> list[Intent]:
 
 
 def shortfall(
-    name: str, owner: str, wanting: list[Need], have: Means, now: datetime
+    name: str, account: AkashAccount, wanting: list[Need], have: Means, now: datetime
 ) -> Finding | None:
     wanted = sum(need.wanted for need in wanting)
     if wanted <= have.total:
@@ -264,7 +170,7 @@ def shortfall(
 
     remedies = []
     if have.wallet < wanted:
-        remedies.append(advice.mint(lacking(have.wallet), owner))
+        remedies.append(account.mint(lacking(have.wallet)))
     if have.today < wanted:
         more = f"Allow {lacking(have.today)} more a day with daily_limit_usd"
         remedies.append(advice.offer(f"{more}, and run `leaseguard config push`."))
@@ -294,8 +200,3 @@ def refusal(name: str, dseq: str | None, why: str, now: datetime) -> Finding:
             advice.offer("To check the guard's grants", advice.run("akash grants")),
         ),
     )
-
-
-def _record(known: Known, rental: Rental, now: datetime) -> RentalRecord:
-    stored = known.rentals.get(rental.id)
-    return stored or RentalRecord(account=known.account, id=rental.id, known_since=now)

@@ -14,7 +14,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_start, say_span, seconds, utcnow
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
-from leaseguard.providers.akash import wire
+from leaseguard.providers.akash.chain import wire
 
 P = TypeVar("P", bound=wire.Page)
 

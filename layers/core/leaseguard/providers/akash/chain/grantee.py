@@ -8,16 +8,22 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from math import ceil
 
-from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, UAKT
 from leaseguard.model.times import utcnow
-from leaseguard.model.transaction import GAS_PRICE_UAKT, Grant, Grants, Intent, Outcome, Transaction
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
-from leaseguard.providers.akash import transactions, wire
-from leaseguard.providers.akash.node import Failed, Node
-from leaseguard.providers.akash.reader import Akash
+from leaseguard.providers.akash.account import GAS_PRICE_UAKT, AkashAccount
+from leaseguard.providers.akash.chain import protobuf, wire
+from leaseguard.providers.akash.chain.node import Failed, Node
+from leaseguard.providers.akash.chain.reader import Akash
+from leaseguard.providers.akash.wallet.records import (
+    Grant,
+    Grants,
+    Intent,
+    Outcome,
+    Transaction,
+)
 
 # No node may drain the gas money. The dearest close on record was simulated at 650,000.
 MOST_GAS_A_MESSAGE = 6_000_000
@@ -40,14 +46,14 @@ class Grantee:
         self._account = account
         self._public_key = public_key
         self._chain = Akash(account, not_before)
-        self.address = transactions.address_of(public_key)
+        self.address = protobuf.address_of(public_key)
 
     def grants(self, after: Akash | None = None) -> Grants:
         """`after` has just read the chain."""
         return (after or self._chain).on_the_last_node(self._grants)
 
     def draft(
-        self, name: str, intents: Sequence[Intent], margin: Decimal, sign: transactions.Sign
+        self, name: str, intents: Sequence[Intent], margin: Decimal, sign: protobuf.Sign
     ) -> Draft:
         """Simulates and signs as many as can succeed and be paid for. Nothing is sent."""
         return self._chain.on_any_node(lambda node: self._draft(node, name, intents, margin, sign))
@@ -88,12 +94,12 @@ class Grantee:
         name: str,
         wanted: Sequence[Intent],
         margin: Decimal,
-        sign: transactions.Sign,
+        sign: protobuf.Sign,
     ) -> Draft:
         own, granted = self._own_account(node).info, self._fee_grant(node)
         owners_uakt = (granted.left or 0) if granted else 0
         most_uakt = max(owners_uakt, int(Akash.balance(node, self.address, UAKT)))
-        envelope = transactions.Envelope(
+        envelope = protobuf.Envelope(
             chain_id=self._account.chain_id,
             public_key=self._public_key,
             account_number=own.account_number,
@@ -129,14 +135,14 @@ class Grantee:
         transaction = Transaction(
             account=name,
             intents=tuple(intents),
-            hash=transactions.hash_of(signed),
+            hash=protobuf.hash_of(signed),
             signed=base64.b64encode(signed).decode(),
             sequence=own.sequence,
             timeout_height=timeout_height,
         )
         return Draft(transaction, refused)
 
-    def _simulate(self, node: Node, envelope: transactions.Envelope, intents: list[Intent]) -> int:
+    def _simulate(self, node: Node, envelope: protobuf.Envelope, intents: list[Intent]) -> int:
         # With a false signature, the node cannot broadcast what it was only asked to try.
         unsigned = envelope.seal(self._messages(intents), lambda _: (0, 0))
         body = {"tx_bytes": base64.b64encode(unsigned).decode()}
@@ -144,7 +150,7 @@ class Grantee:
         return remote.parse(wire.Simulation, answer).gas_info.gas_used
 
     def _culprit(
-        self, node: Node, envelope: transactions.Envelope, intents: list[Intent], error: Failed
+        self, node: Node, envelope: protobuf.Envelope, intents: list[Intent], error: Failed
     ) -> tuple[int, str]:
         """The place of the message that failed, and why. A panic names none, so it is sought."""
         named = re.search(r"message index: ([0-9]+)", error.detail)
@@ -164,18 +170,18 @@ class Grantee:
 
         return bisect_left(range(len(intents) - 1), True, key=fails_by), error.detail[:160]
 
-    def _messages(self, intents: list[Intent]) -> list[transactions.Message]:
+    def _messages(self, intents: list[Intent]) -> list[protobuf.Message]:
         """Each in a MsgExec of its own, so that an error names it.
 
         Deposits go in the owner's name. Sent directly, one could draw on another owner's grant.
         """
         owner = self._account.owner
         return [
-            transactions.under_grant(
+            protobuf.under_grant(
                 self.address,
-                transactions.deposit(owner, owner, intent.dseq, intent.uact)
+                protobuf.deposit(owner, owner, intent.dseq, intent.uact)
                 if intent.uact
-                else transactions.close(owner, intent.dseq),
+                else protobuf.close(owner, intent.dseq),
             )
             for intent in intents
         ]
@@ -198,9 +204,9 @@ class Grantee:
             what, expires_at = grant.authorization, grant.expiration
             if expires_at and expires_at <= utcnow():
                 continue
-            if what.msg == transactions.CLOSE:
+            if what.msg == protobuf.CLOSE:
                 close = Grant(expires_at=expires_at)
-            elif what.msg == transactions.DEPOSIT:
+            elif what.msg == protobuf.DEPOSIT:
                 deposit = Grant(expires_at=expires_at)
             elif what.type.endswith(".DepositAuthorization") and "deployment" in what.scopes:
                 deposit = Grant(expires_at=expires_at, left=_amount(what.spend_limits, UACT))

@@ -1,16 +1,14 @@
-"""A RunPod account's keys."""
+"""What the doctor checks of a RunPod account's keys."""
 
 from collections.abc import Callable, Iterator
 
-from leaseguard.model.config import RunPodAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import HOUR, utcnow
+from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
-from leaseguard.runtime.guard import Guard
-from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
 _MEND = (
     "Mend the key in RunPod's console, or run `leaseguard config push` with a new one. In a team, "
@@ -18,14 +16,12 @@ _MEND = (
 )
 
 
-def keys(guard: Guard, name: str, account: RunPodAccount) -> Iterator[Verdict]:
-    reader = Client(account.endpoint, guard.settings.secret(account.key))
+def keys(name: str, reader: Client, writer: Client | None) -> Iterator[Verdict]:
     read = _read_key(f"{name} key", reader)
     yield read
-    if account.write_key is None:
+    if writer is None:
         yield off(f"{name} write_key", "There is none, so the account is only watched.")
         return
-    writer = Client(account.endpoint, guard.settings.secret(account.write_key))
     write = _write_key(f"{name} write_key", writer)
     yield write
     if "failed" not in (read.result, write.result):

@@ -6,12 +6,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from leaseguard.model.event import Record
+from leaseguard.model.event import Key, Record
 from leaseguard.model.money import ZERO
 from leaseguard.model.values import Value
-
-GAS_PRICE_UAKT = Decimal("0.025")  # ours, not the node's, which could name any price
-GAS_MARGIN = 2  # Closes on mainnet have run out at 1.4 times their simulation.
 
 
 class Intent(Value):
@@ -44,7 +41,7 @@ class Outcome(Value):
     is_out_of_gas: bool = False
 
 
-class Signer(Record):
+class Signer(Record, key=Key("signer", ("chain_id",))):
     """The key on one chain. With one transaction at a time, no two share a sequence."""
 
     chain_id: str
@@ -54,7 +51,7 @@ class Signer(Record):
     last_error: str | None = Field(default=None, exclude=True)  # for whoever just settled it
 
 
-class CloseRequest(Record):
+class CloseRequest(Record, key=Key("close", ("account",), ("dseq",), is_transient=True)):
     """A claimed close that waits for the key. Whoever gets the key sends all that wait."""
 
     account: str
@@ -63,7 +60,7 @@ class CloseRequest(Record):
     asked_at: datetime
 
 
-class Ledger(Record):
+class Ledger(Record, key=Key("ledger", ("account",))):
     """An account's deposits. One counts from the moment it is stored until it provably fails."""
 
     account: str

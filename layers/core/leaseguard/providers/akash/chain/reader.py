@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime
 from decimal import Decimal
 from itertools import chain
 from typing import TypeVar
 
-from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.money import UACT, to_usd
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
-from leaseguard.model.spend import Bill
 from leaseguard.model.times import Clock
 from leaseguard.providers import remote
-from leaseguard.providers.akash import escrow, wire
-from leaseguard.providers.akash.node import Failed, Node
+from leaseguard.providers.akash.account import AkashAccount
+from leaseguard.providers.akash.chain import escrow, wire
+from leaseguard.providers.akash.chain.node import Failed, Node
 
 T = TypeVar("T")
 
@@ -28,8 +26,6 @@ _AT_ONCE = 10  # So many calls by dseq beat one list of every lease that the own
 
 
 class Akash:
-    spare_calls = None
-
     def __init__(
         self,
         account: AkashAccount,
@@ -48,12 +44,6 @@ class Akash:
     def look(self) -> View:
         return self.on_any_node(lambda node: self._view(node, self._list(node), frozenset()))
 
-    def glance(self, records: Collection[RentalRecord]) -> View:
-        return self.look()
-
-    def deletions(self, since: datetime) -> dict[str, Decimal]:
-        return {}
-
     def find(self, records: Collection[RentalRecord]) -> View:
         def read(node: Node) -> View:
             self.balance(node, self._owner, UACT)  # settles the height before threads share it
@@ -63,16 +53,10 @@ class Akash:
 
         return self.on_any_node(read)
 
-    def remembers(self, rental_id: str) -> bool:
-        return False  # the chain keeps closed records, so one that it lacks was never this owner's
-
     def funds(self) -> Funds:
         # Only ACT can pay rent; AKT is for gas.
         balance = self.on_the_last_node(lambda node: self.balance(node, self._owner, UACT))
         return Funds(balance_usd=to_usd(balance, UACT))
-
-    def bill(self, start: datetime, end: datetime) -> Bill:
-        return Bill()  # the escrows are the bill
 
     def on_any_node(self, read: Callable[[Node], T]) -> T:
         """Starts over on the next node at any failure, so that no result mixes two nodes."""

@@ -7,11 +7,11 @@ has run since. Their sum is what the escrow was given, which no settlement chang
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
 
-from leaseguard.model.job import GROUP_PREFIX
 from leaseguard.model.money import UACT, ZERO
 from leaseguard.model.rental import Meter, Rental, RentalState
 from leaseguard.model.values import printable
-from leaseguard.providers.akash import wire
+from leaseguard.providers.akash.account import GROUP_PREFIX
+from leaseguard.providers.akash.chain import wire
 
 _BY_OWNER = "its owner closed it"
 _REASONS = {
@@ -45,6 +45,7 @@ def to_rental(record: wire.Deployment, leases: list[wire.Lease]) -> Rental:
     return Rental(
         id=str(deployment.id.dseq),
         kind="deployment",
+        holds_deposit=True,
         state=state,
         meter=meter,
         created=Decimal(deployment.created_at),

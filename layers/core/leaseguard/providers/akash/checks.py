@@ -1,21 +1,21 @@
-"""An Akash account: its chain, and Console's key or the grants to the stack's own."""
+"""What the doctor checks: the chain, and Console's key or the grants to the stack's own."""
 
 from collections.abc import Iterator
 
-from leaseguard.funds.rules import grants, runway
-from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.rental import View
 from leaseguard.model.times import utcnow
-from leaseguard.providers.akash.console import Console
-from leaseguard.providers.akash.grantee import Grantee
-from leaseguard.providers.akash.reader import Akash
+from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
+from leaseguard.providers.akash.account import AkashAccount
+from leaseguard.providers.akash.chain.grantee import Grantee
+from leaseguard.providers.akash.chain.reader import Akash
+from leaseguard.providers.akash.console.client import Console
+from leaseguard.providers.akash.wallet import grants
+from leaseguard.providers.protocol import Access
 from leaseguard.providers.remote import Rejected
-from leaseguard.runtime.guard import Guard
-from leaseguard_cli.doctor.verdict import Verdict, failed, off, ok, sentence, warning
 
 
-def wallet(guard: Guard, name: str, account: AkashAccount) -> Iterator[Verdict]:
+def wallet(access: Access, name: str, account: AkashAccount) -> Iterator[Verdict]:
     try:
         view = Akash(account).look()
     except RemoteError as error:
@@ -24,19 +24,18 @@ def wallet(guard: Guard, name: str, account: AkashAccount) -> Iterator[Verdict]:
         return
     yield ok(f"{name} chain", f"At block {view.tick}; open deployments: {len(view.rentals)}.")
     if account.console_key:
-        key = guard.settings.secret(account.console_key)
+        key = access.secret(account.console_key)
         yield _console(f"{name} console_key", account, key, view)
     elif account.signer:
-        yield from _grants(guard, name, account, view)
+        yield from _grants(access, name, account, view)
     else:
         yield off(f"{name} signer", "There is none, so the account is only watched.")
 
 
-def _grants(guard: Guard, name: str, account: AkashAccount, view: View) -> Iterator[Verdict]:
+def _grants(access: Access, name: str, account: AkashAccount, view: View) -> Iterator[Verdict]:
     """By the rules of the findings, so that the two never disagree."""
-    granted, now = Grantee(account, guard.signing_key.public_key).grants(), utcnow()
-    rate = runway.rate_usd_per_hour(list(view.rentals.values()), view.clock)
-    found = list(grants.findings(name, account, granted, rate, len(view.rentals), (), now))
+    granted, now = Grantee(account, access.signing_key.public_key).grants(), utcnow()
+    found = list(grants.findings(name, account, granted, view, now))
     for is_gas, subject, well in (
         (False, f"{name} grants", f"{granted.address} has those that it needs."),
         (True, f"{name} gas", "There is enough."),

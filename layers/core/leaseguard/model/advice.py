@@ -7,7 +7,6 @@ the call would be refused without, and after a raise where a limit leaves no roo
 from collections.abc import Iterable
 from typing import Any
 
-from leaseguard.model.config import Account
 from leaseguard.model.job import Job
 from leaseguard.model.launch import COLLECT_FOR
 from leaseguard.model.remedy import Remedy, Step
@@ -53,24 +52,15 @@ def collect(job: Job) -> Remedy:
 def start_apart(job: Job, pod_id: str) -> Remedy:
     """Started within its job, the pod would wake that, and be stopped at its limit."""
     release = run("release", job.id, "--rental", pod_id, job=job.id, rental=pod_id)
-    return offer("To copy its output off", release, note="Then start it at RunPod.")
-
-
-def renew_key(account: Account) -> Remedy:
-    what = "write_key in RunPod's console" if account.provider == "runpod" else "console_key"
-    return offer(f"Make a new {what}, and run `leaseguard config push`.")
+    return offer("To copy its output off", release, note=f"Then start it at {job.traits.title}.")
 
 
 def protect(purpose: str, record: RentalRecord) -> Remedy:
     return offer(purpose, on_rental("protect", record, "--note", "ours"))
 
 
-def mint(amount: str, owner: str) -> Remedy:
-    """No command can do it all: how much AKT to burn depends on the price of the moment."""
-    return offer(
-        f"Mint {amount} or more of ACT in {owner}, from AKT of that worth: "
-        "see `akash tx bme mint-act --help`."
-    )
+def watch() -> Remedy:
+    return offer("To see what spends it", run("status"))
 
 
 def without_stack(remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:

@@ -4,66 +4,73 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from leaseguard.funds.rules import ledger as books
-from leaseguard.model.config import AkashAccount
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, utcnow
-from leaseguard.model.transaction import CloseRequest, Intent, Ledger, Outcome, Signer, Transaction
-from leaseguard.providers.akash.grantee import Draft, Grantee
-from leaseguard.providers.akash.reader import Akash
-from leaseguard.runtime.guard import Guard
+from leaseguard.providers.akash.account import AkashAccount
+from leaseguard.providers.akash.chain.grantee import Draft, Grantee
+from leaseguard.providers.akash.chain.reader import Akash
+from leaseguard.providers.akash.wallet import ledger as books
+from leaseguard.providers.akash.wallet.records import (
+    CloseRequest,
+    Intent,
+    Ledger,
+    Outcome,
+    Signer,
+    Transaction,
+)
+from leaseguard.providers.protocol import Access
 
 MOST_MESSAGES = 50
 _CLOSES_HAVE_WAY_FOR = 30 * SECOND  # not for ever: a close that cannot work must starve no lease
 _PATIENCE_SECONDS = (2, 2, 3, 3, 5, 5)
 
 
-def grantee(guard: Guard, account: AkashAccount, not_before: int = 0) -> Grantee:
-    return Grantee(account, guard.signing_key.public_key, not_before)
+def grantee(access: Access, account: AkashAccount, not_before: int = 0) -> Grantee:
+    return Grantee(account, access.signing_key.public_key, not_before)
 
 
-def load_ledger(guard: Guard, name: str) -> Ledger:
-    return guard.table.get(Ledger, name) or Ledger(account=name)
+def load_ledger(access: Access, name: str) -> Ledger:
+    return access.table.get(Ledger, name) or Ledger(account=name)
 
 
-def settle(guard: Guard, account: AkashAccount) -> Signer:
+def settle(access: Access, account: AkashAccount) -> Signer:
     """Concludes the pending transaction if it has ended, and else sends it again as it is."""
-    signer = guard.table.get(Signer, account.chain_id) or Signer(chain_id=account.chain_id)
+    signer = access.table.get(Signer, account.chain_id) or Signer(chain_id=account.chain_id)
     if (pending := signer.pending) is None:
         return signer
-    key = grantee(guard, account, signer.settled_height)
+    key = grantee(access, account, signer.settled_height)
     if (outcome := key.outcome(pending)) is None:
-        return _broadcast(guard, key, signer, pending)
-    ledger, done = load_ledger(guard, pending.account), _took_effect(guard, pending, outcome)
+        return _broadcast(access, key, signer, pending)
+    ledger, done = load_ledger(access, pending.account), _took_effect(access, pending, outcome)
     freed, booked = books.conclude(signer, ledger, pending, outcome, done, utcnow())
     try:
-        guard.table.commit([freed] if booked is ledger else [freed, booked])
+        access.table.commit([freed] if booked is ledger else [freed, booked])
     except Conflict:  # somebody else has; the caller treats the key as busy and comes back
         return signer
     return freed.stored().but(last_error=outcome.error)
 
 
-def await_free_key(guard: Guard, account: AkashAccount) -> Signer:
+def await_free_key(access: Access, account: AkashAccount) -> Signer:
     """A few blocks at most. The key may still be busy."""
     for pause in _PATIENCE_SECONDS:
-        signer = settle(guard, account)
+        signer = settle(access, account)
         if signer.pending is None or signer.pending.rejection:
             return signer
         time.sleep(pause)
-    return settle(guard, account)
+    return settle(access, account)
 
 
 def send_closes(
-    guard: Guard, name: str, account: AkashAccount, records: Sequence[RentalRecord]
+    access: Access, name: str, account: AkashAccount, records: Sequence[RentalRecord]
 ) -> None:
     """Sends these with all others that wait, or leaves them waiting if the key is busy."""
     own = {record.id for record in records}
-    signer = settle(guard, account)
+    signer = settle(access, account)
     under_way = signer.pending.intents if signer.pending and signer.pending.account == name else ()
-    waiting = {request.dseq: request for request in guard.table.under(CloseRequest, name)}
+    waiting = {request.dseq: request for request in access.table.under(CloseRequest, name)}
     for record in records:
         if not any(intent.dseq == record.id and not intent.uact for intent in under_way):
             revision = waiting[record.id].revision if record.id in waiting else 0
@@ -71,7 +78,7 @@ def send_closes(
                 account=name, dseq=record.id, job=record.job, asked_at=utcnow(), revision=revision
             )
             with suppress(Conflict):
-                waiting[record.id] = guard.table.save(request)
+                waiting[record.id] = access.table.save(request)
 
     error = signer.pending.rejection if signer.pending else signer.last_error
     if signer.pending is None:
@@ -80,31 +87,31 @@ def send_closes(
         batch = sorted(fresh, key=lambda request: request.dseq not in own)[:MOST_MESSAGES]
         intents = [Intent(dseq=request.dseq, job=request.job) for request in batch]
         with suppress(Conflict):  # another workflow got the key, and takes ours along or next
-            draft = _submit(guard, name, account, signer, intents, delete=[*batch, *stale[:30]])
+            draft = _submit(access, name, account, signer, intents, delete=[*batch, *stale[:30]])
             error = next((draft.refused[dseq] for dseq in own & draft.refused.keys()), error)
     if error:
         raise RemoteError(f"the chain refused the close ({error})")
 
 
 def send_deposits(
-    guard: Guard, account: AkashAccount, signer: Signer, ledger: Ledger, intents: Sequence[Intent]
+    access: Access, account: AkashAccount, signer: Signer, ledger: Ledger, intents: Sequence[Intent]
 ) -> Draft | None:
     """None if closes wait or `ledger` is out of date, so that the plan may hold a deposit twice."""
     neighbours = [
         name
-        for name, other in guard.config.accounts.items()
-        if other.provider == "akash" and other.signer and other.chain_id == account.chain_id
+        for name, other in access.config.accounts.items()
+        if isinstance(other, AkashAccount) and other.signer and other.chain_id == account.chain_id
     ]
-    if any(_has_way(r) for name in neighbours for r in guard.table.under(CloseRequest, name)):
+    if any(_has_way(r) for name in neighbours for r in access.table.under(CloseRequest, name)):
         return None
     try:
-        return _submit(guard, ledger.account, account, signer, intents, ledger=ledger)
+        return _submit(access, ledger.account, account, signer, intents, ledger=ledger)
     except Conflict:
         return None
 
 
 def _submit(
-    guard: Guard,
+    access: Access,
     name: str,
     account: AkashAccount,
     signer: Signer,
@@ -113,33 +120,33 @@ def _submit(
     ledger: Ledger | None = None,
     delete: Sequence[Record] = (),
 ) -> Draft:
-    key = grantee(guard, account, signer.settled_height)
-    draft = key.draft(name, intents, books.gas_margin(signer), guard.signing_key.sign)
+    key = grantee(access, account, signer.settled_height)
+    draft = key.draft(name, intents, books.gas_margin(signer), access.signing_key.sign)
     if (transaction := draft.transaction) is None:
-        guard.table.commit(delete=delete)
+        access.table.commit(delete=delete)
         return draft
     stored = books.submit(signer, transaction, utcnow())
     reserved = [books.reserve(ledger, transaction, utcnow())] if ledger else []
-    guard.table.commit([stored, *reserved], delete=delete)
-    _broadcast(guard, key, stored.stored(), transaction)
+    access.table.commit([stored, *reserved], delete=delete)
+    _broadcast(access, key, stored.stored(), transaction)
     return draft
 
 
-def _broadcast(guard: Guard, key: Grantee, signer: Signer, transaction: Transaction) -> Signer:
-    if guard.hold().on:
+def _broadcast(access: Access, key: Grantee, signer: Signer, transaction: Transaction) -> Signer:
+    if access.is_held():
         return signer
     # Even a rejected one keeps the key until its timeout: another node may have taken it.
     with suppress(RemoteError, Conflict):
         rejection = key.broadcast(transaction)
         if rejection and not transaction.rejection:
-            return guard.table.save(signer.but(pending=transaction.but(rejection=rejection)))
+            return access.table.save(signer.but(pending=transaction.but(rejection=rejection)))
     return signer
 
 
-def _took_effect(guard: Guard, transaction: Transaction, outcome: Outcome) -> set[str]:
+def _took_effect(access: Access, transaction: Transaction, outcome: Outcome) -> set[str]:
     """By the result code, and by what the chain shows since."""
-    account = guard.config.accounts.get(transaction.account)
-    if outcome.error or account is None or account.provider != "akash":
+    account = access.config.accounts.get(transaction.account)
+    if outcome.error or not isinstance(account, AkashAccount):
         return set()
     records = [
         RentalRecord(account=transaction.account, id=intent.dseq, known_since=utcnow())

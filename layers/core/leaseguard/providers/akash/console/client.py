@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import httpx
 from pydantic import Field, ValidationError
 
-from leaseguard.model.money import to_usd
-from leaseguard.model.values import DSEQ, printable
+from leaseguard.model.money import MICRO, NOT_A_LIST, to_usd
+from leaseguard.model.values import NUMERIC_ID, printable
 from leaseguard.providers import remote
-from leaseguard.providers.akash.wire import Coin
+from leaseguard.providers.akash.chain.wire import Coin
 
 _WRITE_SECONDS = 70  # Console gives its signer 60 s.
 _LEASE_SECONDS = 130  # It then tries the manifest three times.
@@ -23,7 +23,7 @@ class _Error(remote.Wire):
 
 
 class _Created(remote.Wire):
-    dseq: Annotated[str, Field(pattern=f"^{DSEQ}$", coerce_numbers_to_str=True)]
+    dseq: Annotated[str, Field(pattern=f"^{NUMERIC_ID}$", coerce_numbers_to_str=True)]
 
 
 class _CreatedAnswer(remote.Wire):
@@ -83,6 +83,22 @@ class _Settings(remote.Wire):
 
 class _SettingsAnswer(remote.Wire):
     data: _Settings
+
+
+class _Credit(remote.Wire):
+    balance: Annotated[Decimal, Field(gt=-(10**18), lt=10**18), NOT_A_LIST]  # uact
+
+
+class _Balances(remote.Wire):
+    data: _Credit
+
+
+def credit_usd(endpoint: str, owner: str, until: float) -> Decimal:
+    """It is asked by address, which needs no key, so no reading role has to hold one."""
+    response = remote.send("GET", f"{endpoint}/v1/balances", until, params={"address": owner})
+    if not response.is_success:
+        raise remote.Rejected("Console", response.status_code, "it gave no balance")
+    return remote.parse(_Balances, response).data.balance * MICRO
 
 
 class Console:

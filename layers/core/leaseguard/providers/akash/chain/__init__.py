@@ -1,0 +1,1 @@
+"""Reading the chain, and sending to it."""

@@ -1,0 +1,87 @@
+"""All that the guard can do at RunPod."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+
+from pydantic import JsonValue
+
+from leaseguard.model.account import Reading
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import FEW_RENTALS
+from leaseguard.model.rental import Rental
+from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.model.verdict import Verdict
+from leaseguard.providers import remote
+from leaseguard.providers.protocol import Access, Closes, Closing, Provider, Restarts
+from leaseguard.providers.runpod import checks, keys
+from leaseguard.providers.runpod.account import RunPodAccount
+from leaseguard.providers.runpod.client import Client
+from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.providers.runpod.writer import RunPodWriter
+
+_CALLS_FOR_PASSES = 20  # A wide close leaves these of each minute, or the guard would be blind.
+_TRY_SECONDS = 20
+
+
+class RunPodProvider(RunPod, Provider, Closes, Restarts):
+    def __init__(
+        self, account: RunPodAccount, access: Access, last: Reading, seconds: float
+    ) -> None:
+        self._name, self._account, self._access = last.account, account, access
+        super().__init__(self._client_for(account.key, seconds))
+
+    def checks(self) -> Iterable[Verdict]:
+        write_key = self._account.write_key
+        return checks.keys(
+            self._name, self._client, self._client_for(write_key) if write_key else None
+        )
+
+    def close(self, closing: Closing, accepted: dict[str, Decimal]) -> None:
+        rentals = [record.seen for record in closing.records if record.seen]
+        reserve = _CALLS_FOR_PASSES if len(rentals) > FEW_RENTALS else 0
+        writer = RunPodWriter(self._write_client(reserve=reserve))
+
+        def close(rental: Rental) -> None:
+            if rental.can_stop and not closing.discard:
+                writer.stop(rental)
+            elif not writer.terminate(rental, closing.together_with):
+                return
+            accepted[rental.id] = WALL_CLOCK.tick_at(utcnow())
+
+        if closing.still_wanted():
+            remote.send_each(close, {each.cluster or each.id: each for each in rentals}.values())
+
+    def try_key(self, last: Reading) -> Reading:
+        writer = self._write_client(_TRY_SECONDS)
+        keys.try_delete(writer)
+        if last.identity != writer.fingerprint:
+            last = last.but(identity=writer.fingerprint, same_account_as=None)
+
+        reader, is_same = self._client_for(self._account.key, _TRY_SECONDS), None
+        with suppress(RemoteError):  # The read key is another finding's matter.
+            if last.same_account_as != reader.fingerprint:
+                is_same = keys.are_of_one_account(reader, writer)
+        if is_same is False:
+            raise RemoteError("it is of another RunPod account than the read key", lasting=True)
+        return last.but(same_account_as=reader.fingerprint) if is_same else last
+
+    def get_ready(self) -> None:
+        self._writer = RunPodWriter(self._write_client())
+
+    def launch(self, spec: JsonValue, job_id: str, env: Mapping[str, str]) -> str:
+        return self._writer.create(spec if isinstance(spec, dict) else {}, dict(env))
+
+    def start(self, rental_id: str) -> None:
+        self._writer.start(rental_id)
+
+    def _write_client(self, seconds: float = remote.BUDGET_SECONDS, reserve: int = 0) -> Client:
+        key = self._access.secret(str(self._account.write_key))
+        return Client(self._account.endpoint, key, seconds, reserve)
+
+    def _client_for(self, reference: str, seconds: float = remote.BUDGET_SECONDS) -> Client:
+        return Client(self._account.endpoint, partial(self._access.secret, reference), seconds)
+
+
+connect = RunPodProvider
