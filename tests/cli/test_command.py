@@ -116,7 +116,7 @@ def test_bad_arguments_exit_2_before_any_call(dead, command, cure):
 @pytest.mark.parametrize(
     ("text", "cure"),
     [
-        (b"null", "give either runpod or akash"),
+        (b"null", "give one launch"),
         (b'{"runpod": {"image": "a", "gpu": NaN}}', "NaN"),
         (b'{"runpod": {"image": "a", "gpu": 1, "name": "M\xfcller"}}', "save it as UTF-8"),
     ],

@@ -132,7 +132,7 @@ MUTANTS = (
         6,
         "a close starts at the cap, not before it",
         "budgets/rules/limits.py",
-        "close_at = limit_at - LEAD[job.provider]",
+        "close_at = limit_at - job.traits.close_lead",
         "close_at = limit_at + 5 * SECOND",
         "test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
     ),
@@ -156,7 +156,7 @@ MUTANTS = (
         3,
         "a cap is reached on blocks that never came",
         "workflows/pause.py",
-        'job.provider != "akash" or snapshots',
+        "not job.traits.can_halt or snapshots",
         "True or snapshots",
         "test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
     ),
@@ -179,8 +179,8 @@ MUTANTS = (
     Mutant(
         6,
         "a dead write key is never tried",
-        "passes/try_keys.py",
-        "    runpod_keys.try_delete(writer)\n",
+        "providers/runpod/provider.py",
+        "        keys.try_delete(writer)\n",
         "",
         "test_keys.py::"
         "test_an_expired_write_key_is_found_within_15_minutes_and_is_urgent_once_there_is_a_limit",

@@ -21,6 +21,7 @@ from leaseguard.model.times import format_duration, parse_duration, utcnow
 from leaseguard.passes.check import check
 from leaseguard.providers.akash import sdl
 from leaseguard.providers.akash.chain.grantee import Grantee
+from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard.providers.akash.console.client import Bid, Console
 from leaseguard.providers.akash.wallet import grants
 from leaseguard.providers.akash.wallet.records import Intent
