@@ -132,8 +132,8 @@ MUTANTS = (
         6,
         "a close starts at the cap, not before it",
         "budgets/rules/limits.py",
-        "close_at = limit_at - job.traits.close_lead",
-        "close_at = limit_at + 5 * SECOND",
+        "limit_at - job.traits.close_lead",
+        "limit_at + 5 * SECOND",
         "test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
     ),
     Mutant(

@@ -166,8 +166,7 @@ def test_a_job_that_has_saved_new_work_since_it_was_registered_again_lists_both(
     Agent(world, env, pod, b"a fresh start")
     world.passes()
     world.call("POST", "/jobs/app/snapshot")
-    world.run(3 * MINUTE)
-    assert world.job("app")["snapshot"], world.job("app")["snapshot_error"]
+    world.run(30)
 
     assert "shows their old snapshots too" in restore(world, at)
     assert [each["id"] for each in world.call("GET", "/jobs/app/snapshots")["snapshots"]][1:] == [

@@ -38,6 +38,8 @@ def admit(
         snapshot_method=asked.snapshot,
         labels=asked.labels or {},
         created_at=now,
+        # AWS takes a workflow's name only once, and a job that the table lost may have used some.
+        generation=int(now.timestamp()),
         state_since=now,
         launch_by=now + account.orphan_after,
         cap_usd=asked.cap_usd,
