@@ -6,8 +6,9 @@ from decimal import Decimal
 from statistics import median
 
 from bench.report import Row
-from leaseguard.budgets.rules import estimates, limits
+from leaseguard.budgets.rules import estimates
 from leaseguard.model.quote import Baseline, QuoteRequest, Sample
+from leaseguard.providers.runpod.account import RunPodAccount
 
 USD_AN_HOUR = Decimal(3)
 LEARNING, JUDGED = 5, 1  # jobs of each signature
@@ -85,7 +86,7 @@ def by_mean(runs):
 
 
 def is_stopped(run, cap_seconds):
-    return run.seconds > cap_seconds - limits.LEAD["runpod"].total_seconds()
+    return run.seconds > cap_seconds - RunPodAccount.traits.close_lead.total_seconds()
 
 
 def score(judged):
