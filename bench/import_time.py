@@ -11,7 +11,10 @@ from leaseguard_local import packaging
 LIBRARIES = (
     "import boto3, httpx; from pydantic import BaseModel; from aws_lambda_powertools import Logger"
 )
-TIMED = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+TIMED = (
+    "import sys, time; sys.modules['awscrt'] = None; "  # The layer lacks it.
+    "start = time.perf_counter(); {}; print(time.perf_counter() - start)"
+)
 
 
 def measure(quick):

@@ -12,9 +12,11 @@ import zlib
 from contextlib import redirect_stdout
 from datetime import UTC
 
-import boto3
-import botocore.auth
-import httpx
+sys.modules["awscrt"] = None  # The layer lacks it, so boto3 must not load it here.
+
+import boto3  # noqa: E402
+import botocore.auth  # noqa: E402
+import httpx  # noqa: E402
 
 
 class Recorder:
