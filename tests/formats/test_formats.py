@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from leaseguard.admin.recovery import all_kinds
 from leaseguard.model.config import Config
-from leaseguard.model.event import KEYS
 from leaseguard.model.launch import Launch
 from leaseguard.model.spend import Day
-from leaseguard.providers import registry
 from leaseguard.store import layout
 from leaseguard_pod.paths import Root
 from leaseguard_pod.protocol import Manifest
@@ -19,8 +18,7 @@ from leaseguard_pod.shapes import parse
 from leaseguard_pod.unpack import unpack
 
 SAMPLES = Path(__file__).parent / "1"
-registry.load_whole()
-KINDS = {each.name: kind for kind, each in KEYS.items()}
+KINDS = all_kinds()
 ITEMS = [
     json.loads(line)
     for name in ("table.jsonl", "under-way.jsonl")

@@ -1,12 +1,15 @@
 """Mending the table from an earlier copy of it. Only the holder of AWS credentials does this."""
 
+import pkgutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from importlib import import_module
 
+from leaseguard import model
 from leaseguard.admin.rules import recovery
 from leaseguard.admin.tokens import DEPLOYER
 from leaseguard.budgets.rules import tenants
@@ -126,10 +129,17 @@ def _tell(table: Table, outcome: Outcome, as_of: datetime) -> None:
     table.commit(recovery.skip_numbers(head, message, utcnow()))
 
 
+def all_kinds() -> dict[str, type[Record]]:
+    """By name. A kind of record declares its key as its module is loaded."""
+    registry.load_whole()
+    for module in pkgutil.iter_modules(model.__path__):
+        import_module(f"{model.__name__}.{module.name}")
+    return {key.name: kind for kind, key in KEYS.items()}
+
+
 def opened(table: Table) -> Records:
     """All that can be opened, by key."""
-    registry.load_whole()  # A provider has kinds of record of its own.
-    records, kinds = {}, {key.name: kind for kind, key in KEYS.items()}
+    records, kinds = {}, all_kinds()
     for item in table.scan():
         if int(item.get("format", {}).get("N", 0)) > FORMAT:
             raise Refused("a later release has written to the table; install that release first")

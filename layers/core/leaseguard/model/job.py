@@ -47,6 +47,7 @@ AtLimit = Literal["pause", "stop", "erase", "page"]
 MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"
 MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
+_NO_BOOKING = Booking()  # Jobs share it, where a plain default would be copied for each.
 FEW_RENTALS = 8  # Up to so many are read one by one, and more by a list.
 MOST_RENTALS_A_CALL = 64  # they are bound in one transaction with the job
 
@@ -239,7 +240,7 @@ class Job(Subject, key=Key("job", ("id",))):
     relaunches: Relaunches | None = None
     passed_cap_usd: Decimal | None = None  # Its owner knows that it has passed this cap.
     stopped_by: str | None = None  # the cost layer that last stopped it
-    booking: Booking = Booking()  # as its tenant's books have it
+    booking: Booking = Field(default_factory=lambda: _NO_BOOKING)  # Its tenant's books have this.
     granted_usd: Decimal | None = None  # less than its cap, where its tenant had no more
     generation: int = 0
     operation: Operation | None = None

@@ -71,6 +71,9 @@ class Facts(Value):
     holds_deposit: bool = False  # It pays from an escrow, and its record outlives it.
     can_stop: bool = False  # Its compute can end while its disk stays.
 
+    def model_post_init(self, _context: object) -> None:
+        self.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each rental.
+
 
 class Rental(Facts):
     """What a provider shows. Nothing in it changes from one quiet minute to the next."""

@@ -7,7 +7,7 @@ never read what has finished; and the events of each job and rental, so that non
 
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from leaseguard.model.errors import Damaged
@@ -15,7 +15,6 @@ from leaseguard.model.event import KEYS, FeedEntry, Record
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
-from leaseguard.model.values import Value
 from leaseguard.store.upgrades import FORMAT, upgrade
 
 LAST_NUMBER = 10**12 - 1  # that fits a key
@@ -56,13 +55,6 @@ _SHELVES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
     RentalRecord: _rental_shelf,
     Tenant: lambda tenant: ("tenants", join(tenant.id)),
     FeedEntry: _feed_shelf,
-}
-
-
-# These are the larger values within the records that a pass holds by the thousand.
-_PARTS: dict[type[Record], Callable[[Any], Iterable[Value]]] = {
-    Job: lambda job: (job.registration, *job.rentals),
-    RentalRecord: lambda record: filter(None, [record.seen]),
 }
 
 
@@ -118,8 +110,7 @@ def from_item(kind: type[Any], item: Item) -> Any:
         fields = stored[1:]
         data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'
         record = kind.model_validate_json(data)
-        for value in (record, *_PARTS.get(kind, lambda _: ())(record)):
-            value.model_fields_set.clear()  # Nothing reads it, and it takes 3 KB for each job.
+        record.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each job.
         return record
     except (LookupError, ValueError, TypeError, AttributeError, zlib.error):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None
