@@ -1,4 +1,4 @@
-"""A tenant's monthly cap. A job that may spend holds all that it may spend."""
+"""A tenant's monthly cap. The rest of each open job's cap is reserved against it."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime

@@ -49,7 +49,7 @@ def hear(
         job = job.with_agent(job.agents[report.key].but(boot=report.boot, boot_since=now))
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
-        deadline = now  # it gets no word, so it will act
+        deadline = now  # The answer will give it no deadline, so it will end its rental.
     seen = job.agents[report.key].but(
         heard_at=now, complaints=report.complaints, deadline_at=deadline
     )
