@@ -22,10 +22,11 @@ class Pace:
 
     def wait_for_turn(self) -> None:
         with self._lock:
-            # The bound is for a clock that was set back.
-            if (wait := min(self._free_at - time.time(), self._apart)) > 0:
-                time.sleep(wait)
-            self._free_at = time.time() + self._apart
+            now = time.time()
+            turn = max(self._free_at, now)
+            self._free_at = turn + self._apart
+        if turn > now:
+            time.sleep(turn - now)
 
 
 # Slack takes one message a second, and the template allows two senders. This outlives a run.
