@@ -129,3 +129,32 @@ def test_a_month_keeps_its_first_block_whatever_later_clocks_say():
     halted = after.halted_until(FEBRUARY + DAY)
     assert after.first_tick(FEBRUARY) == halted.first_tick(FEBRUARY) == before.tick + 10
     assert [halted.month_at(before.tick + n).month for n in (9, 10)] == [1, 2]
+
+
+@pytest.mark.parametrize(("paid", "months"), [(72, (36, 36)), (54, (36, 18)), (18, (18, 0))])
+def test_a_lease_that_ran_unseen_over_a_months_end_is_split_as_far_as_it_was_paid(paid, months):
+    story = service("agents")
+    story.now = FEBRUARY + 2 * HOUR
+    started, stopped = (story.clock.tick_at(FEBRUARY + span) for span in (-HOUR, HOUR))
+    escrow = Meter(denom="uact", spent=paid * 10**6, funded=paid * 10**6)
+    times = {"created": started, "started": started, "stopped": stopped}
+    story.sees(story.shown("1", "ended", meter=escrow, debt=(72 - paid) * 10**6, **times))
+    by_month = story.ask(meters.spent_by_month)
+    assert (by_month["2027-01"], by_month.get("2027-02", 0)) == months
+
+
+def test_blocks_from_before_a_possible_halt_prove_no_spend_in_the_next_month():
+    story = service("agents")
+    story.now = FEBRUARY - 3 * MINUTE
+    read = story.clock.but(tick=story.clock.tick_at(story.now), at=story.now).after(None)
+    story.starts("1")
+    line = story.job.rental("1").but(seen_until=read.tick + 10)
+    reading = Reading(
+        account="agents",
+        owner="reconcile_leases",
+        clock=read,
+        error="no node answers",
+        tried_at=FEBRUARY + 3 * MINUTE,
+    )
+    shown = ranges.of(story.job.but(rentals=(line,)), reading, FEBRUARY + 4 * MINUTE)
+    assert shown.least_usd == 0 < shown.most_usd

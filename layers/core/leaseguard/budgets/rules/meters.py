@@ -142,10 +142,12 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         # What a rental had spent before we met it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None and not record.counted
         month = month_of(clock.month_at(seen.created or ZERO) if first_sight else now)
-        is_unpaid = correction < 0 < old.rate_usd
-        banked += (
-            _unpaid(old, new.since, -correction, clock) if is_unpaid else [(month, correction)]
-        )
+        if correction < 0 < old.rate_usd:
+            banked += _unpaid(old, new.since, -correction, clock)
+        elif old.started is None and not record.counted:
+            banked += _ran_unseen(seen, correction, clock) or [(month, correction)]
+        else:
+            banked.append((month, correction))
         new = new.but(banked_usd=new.banked_usd + correction)
     job, new = _follow_escrow(job, new, record, seen, month_of(now))
     job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
@@ -297,6 +299,15 @@ def _unpaid(
     """Rent that an escrow never paid comes off its last blocks, in whichever month they were."""
     last_blocks = line.but(since=until - usd / line.rate_usd)
     return [(month, -part) for month, part in _split(last_blocks, clock, until)]
+
+
+def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Decimal]]:
+    """The rent of a lease that began and ended between two reads, in the months that it ran in."""
+    if not (seen.started and seen.stopped and seen.stopped > seen.started and usd > 0):
+        return []
+    owed = usd + (to_usd(seen.debt, seen.meter.denom) or ZERO)
+    run = JobRental(id=seen.id, since=seen.started, rate_usd=owed / (seen.stopped - seen.started))
+    return list(_split(run, clock, run.since + usd / run.rate_usd))
 
 
 def _follow_escrow(

@@ -77,12 +77,15 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
     opens, tick = meters.counts_from(job, clock, now), clock.tick_at(now)
     # A chain may have gone on unseen. A tick that has begun may be billed whole.
     latest = reading.clock.tick_at(now) + 1
+    # Then its month began at a later tick, too.
+    opens_by = meters.counts_from(job, reading.clock, now)
 
     for line in job.rentals if job.state != "finished" else ():
         seen_until = reading.listed_until if line.seen_until is None else line.seen_until
         sure = min(meters.paid_until(line, seen_until), tick)
         if line.state == "billing" and not line.missed_at:
             least -= line.rate_usd * max(tick - max(sure, line.since, opens), ZERO)
+            least -= line.rate_usd * max(min(sure, opens_by) - max(line.since, opens), ZERO)
             most += line.rate_usd * (latest - tick)
         elif line.state in ("waiting", "idle"):  # It may have got a lease since.
             most += max(line.funded_usd - line.prior_usd - line.banked_usd, ZERO)
