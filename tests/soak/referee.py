@@ -110,6 +110,7 @@ class Referee:
         self._note_claim(before, record)
         was, state = (r.seen.state if r and r.seen else None for r in (before, record))
         if state != was:
+            self.truth.look()  # Console closes at a runtime limit, with no call and no new block.
             told = any(event.rental == record.id for event in events)
             self.require(told, 7, f"{record.id} became {state} with no event")
         if state != was and state == "ended":

@@ -103,6 +103,8 @@ class Truth:
         for rented in list(self.rentals.values()):
             if rented.is_open and (rented.account == "render" or seen != self._height):
                 self._follow(rented)
+            elif rented.ran_dry and seen != self._height:  # A late deposit pays its arrears.
+                rented.spent = self._read(rented)[2]
 
     def _find_launches(self):
         """The owner adds its own at once, so any other rental is the guard's."""
