@@ -21,7 +21,7 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Backend
-from tests.harness.world import GAS, HOUR, MINUTE
+from tests.harness.world import GAS, HOUR, IN_MEMORY, MINUTE
 
 gateway = pytest.fixture(logged_in, autouse=True)
 ROOT = "/leaseguard/leaseguard"
@@ -228,12 +228,18 @@ def test_grants_shows_what_is_granted_and_the_commands_that_grant_it(world):
     assert "is unknown" in run("akash grants", 3).said
 
 
+# MiniStack confirms an address by itself, and so without the credentials that protect it.
+UNPROTECTED = () if IN_MEMORY else ("e-mail of alerts", "e-mail of alarms")
+
+
 def doctor(code, flags=""):
     """What is not well, by subject. The local stack's Lambda quota is a new account's."""
     checks = run(f"doctor --json {flags}", code).json["checks"]
     unwell = {c["subject"]: c for c in checks if c["result"] in ("warning", "failed")}
     assert all(check["cure"] for check in unwell.values())
     assert "service-quotas" in unwell.pop("Lambda quota")["cure"]
+    for subject in UNPROTECTED:
+        assert "a mail scanner" in unwell.pop(subject)["detail"]
     return {subject: f"{c['result']}: {c['detail']} {c['cure']}" for subject, c in unwell.items()}
 
 
@@ -244,7 +250,7 @@ def test_doctor_on_a_healthy_stack_alerts_each_channel_and_changes_nothing(world
     assert doctor(0, "--no-alert") == {}
     assert (world.emails("Test alert"), world.slack_texts()) == ([], [])
 
-    assert "Failures: 0. Warnings: 1." in run("doctor").out
+    assert f"Failures: 0. Warnings: {1 + len(UNPROTECTED)}." in run("doctor").out
     assert (len(world.emails("Test alert")), len(world.slack_texts())) == (1, 1)
     assert backend.types()[-1] == "guard.test"
     assert world.runpod.is_billing(pod)
