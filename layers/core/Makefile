@@ -9,6 +9,7 @@ build-Core:
 	  --python .tools/bin/python --python-version 3.13 --python-platform $(LAYER_PLATFORM) \
 	  --target "$(ARTIFACTS_DIR)/python"
 	cp -R leaseguard "$(ARTIFACTS_DIR)/python/"
+	find "$(ARTIFACTS_DIR)/python/leaseguard" -name '*.pyc' -delete
 	# Lambda cannot store bytecode, and only its own version of Python can compile it.
 	if python=$$($(UV) python find --no-project 3.13 2>/dev/null); then \
 	  "$$python" -m compileall -f -q -j 0 --invalidation-mode unchecked-hash "$(ARTIFACTS_DIR)/python"; \

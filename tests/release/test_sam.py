@@ -56,7 +56,7 @@ def test_it_builds_with_python_3_11_alone_and_fetches_no_other(build, tmp_path):
     python = Path(subprocess.check_output(find, text=True).strip())
     (programs := tmp_path / "bin").mkdir()
     (programs / "python3").symlink_to(python)
-    for name in ("make", "sh", "cp"):
+    for name in ("make", "sh", "cp", "find"):
         (programs / name).symlink_to(shutil.which(name))
     pythons = tmp_path / "pythons"
 
