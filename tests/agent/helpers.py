@@ -18,6 +18,8 @@ WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
 IMPATIENT = "boot.BRIEF_SECONDS = 0.2"
 # The agent, but a shorter pause between files is a lull to it.
 BRISK = "cuts.LULL_SECONDS, cuts.GLANCE_SECONDS = 0.5, 0.25"
+# Root cannot inspect every process there.
+AS_IN_A_CONTAINER = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
 PRELUDE = """
 import itertools, os, signal, time
 def save(steps, piece=1000, mode="wb", pause=0.02):

@@ -26,7 +26,7 @@ NOISE = b"\x06\xdb\0\x01"
         ("out", b"step 1\nste", "lines"),
         ("out", b"\r\x1b[32m 40%", "lines"),
         ("model.h5", b"\x89HDF\r\n\x1a\n", "unclosed"),
-        ("model.npz", b"PK\3\4" + NOISE, "unclosed"),
+        ("model.npz", b"PK\3\4" + NOISE, "truncated"),
         ("model.npz", b"PK\3\4" + NOISE + b"PK\5\6", "unknown"),
         ("state.json", b'{\n  "step": 1,\n', "unknown"),
         ("state.json", b'{"step": 1, ', "unknown"),

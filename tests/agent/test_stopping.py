@@ -10,6 +10,7 @@ import pytest
 
 from leaseguard_local.simulators.server import Fault
 from tests.agent.helpers import (
+    AS_IN_A_CONTAINER,
     BRISK,
     is_alive,
     let_reports_pass,
@@ -79,6 +80,53 @@ def test_a_quiet_workload_gets_only_the_grace(run, guard, data, script, is_clean
     result = take_snapshot(guard, data, stop_seconds=60)
     assert (result["state"], result["unclean"] is None) == ("uploaded", is_clean)
     assert time.monotonic() - began < 20
+
+
+HALF_A_ZIP = "open('data/model.ckpt', 'wb', 0).write(b'PK\\3\\4' + bytes(99))"
+
+
+@pytest.mark.parametrize(
+    ("handler", "codes", "is_clean"),
+    [
+        ("save(2); 1 / 0", "", False),
+        ("save(2); os.abort()", "1", False),
+        ("save(2); sys.exit(1)", "255, 1", True),
+        ("save(2); sys.exit(143)", "", True),
+        ("print('bye', file=log, flush=True); sys.exit(1)", "", True),
+        (HALF_A_ZIP, "", False),
+    ],
+    ids=["raises", "crashes", "always fails", "exits as if killed", "only logs", "leaves half"],
+)
+def test_a_save_that_fails_after_sigterm_is_unclean(
+    run, container, guard, data, handler, codes, is_clean
+):
+    container.env["LEASEGUARD_STOP_CODES"] = codes
+    run(f"""import sys
+sys.excepthook = lambda *_: None
+log = open("data/out", "w"); print("hello", file=log, flush=True)
+def work(): {handler}
+on_term(work); ready()""")
+    unclean = take_snapshot(guard, data)["unclean"]
+    assert unclean is None if is_clean else "model.ckpt" in unclean
+
+
+def test_a_file_whose_content_is_all_in_a_buffer_is_unfinished(run, guard, data):
+    run(
+        "file = open('data/model.bin', 'wb'); file.write(b'new weights'); ready()",
+        0.2,
+        program=patched(f"{BRISK}; cuts.RECENT_SECONDS = 0.2"),
+    )
+    assert "model.bin" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
+
+
+@pytest.mark.parametrize(("steps", "is_clean"), [(30, True), (3000, False)])
+def test_a_process_that_hides_its_files_is_judged_by_their_changes(
+    run, guard, data, steps, is_clean
+):
+    script = f"import ctypes; ctypes.CDLL(None).prctl(4, 0); save(1); ready(); save({steps})"
+    run(script, 0.2, program=[*AS_IN_A_CONTAINER, *patched(BRISK)])
+    result = take_snapshot(guard, data, stop_seconds=20 if is_clean else 2)
+    assert (result["unclean"] is None) == is_clean
 
 
 @pytest.mark.parametrize(("piece", "grace"), [(1000, 20), (300_000, 0.7)])

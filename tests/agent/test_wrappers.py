@@ -1,11 +1,20 @@
 """The real agent stops a writer that runs in a pipeline or under a wrapper."""
 
 import gzip
+import os
 import sys
 
 import pytest
 
-from tests.agent.helpers import BRISK, PRELUDE, patched, saved_size, take_snapshot, until
+from tests.agent.helpers import (
+    AS_IN_A_CONTAINER,
+    BRISK,
+    PRELUDE,
+    patched,
+    saved_size,
+    take_snapshot,
+    until,
+)
 
 TALKS_AS_IT_SAVES = """
 def work():
@@ -35,7 +44,7 @@ def wrap(container, data):
             "WRITER": f"{sys.executable} writer.py",
             "RELAY": f"{sys.executable} relay.py",
         }
-        container.boot(["bash", "-c", line], patched(BRISK))
+        container.boot(["bash", "-c", line], [*AS_IN_A_CONTAINER, *patched(BRISK)])
         until(lambda: container.starts)
 
     return wrap
@@ -114,3 +123,17 @@ def test_a_stream_that_is_cut_on_its_way_to_a_compressor_is_unclean(wrap, guard,
     wrap("trap 'exit 0' TERM; $WRITER | gzip > data/dump.gz", script)
     until((data / "dump.gz").exists)
     assert "dump.gz" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
+
+
+def test_a_save_that_its_wrapper_kills_is_unclean(wrap, guard, data):
+    script = "on_term(lambda: (signal.signal(15, signal.SIG_IGN), save(3000))); ready()"
+    wrap("trap 'sleep 0.3; kill -9 $!; wait $!; exit $?' TERM; $WRITER & wait", script)
+    assert "model.ckpt" in take_snapshot(guard, data)["unclean"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a process as another user")
+def test_the_open_file_of_another_user_is_seen(wrap, guard, data):
+    as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+    writer = f"{as_nobody} sh -c 'printf half >&3; echo $$; exec sleep 60'"
+    wrap(f"exec {writer} 3>data/model.ckpt >>starts", "")
+    assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]

@@ -28,7 +28,7 @@ class Erasures:
         told = {
             "call": rented.discard_asked or not holds_state,
             "discard": True,
-            "finish": not holds_state or "unseen" in warrants,
+            "finish": not holds_state or "begun after the finish" in warrants,
             "hard limit": wish and wish.warned,
             "orphan": any(
                 rented.id in line and "erases all" in line

@@ -246,6 +246,8 @@ class Owner:
     def _ask(self, wish, verb, body=None, also=None):
         calls, refused = [verb, also], False
         wish.calling += calls
+        if verb == "finish" and wish.finished_at == NEVER:
+            wish.finish_asked_at = time.time()
         try:
             answer = self.call("POST", f"/jobs/{wish.id}/{verb}", body)
             refused = answer is None

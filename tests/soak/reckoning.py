@@ -31,6 +31,9 @@ def _rental_ends(job, rented, claims):
         return
     if job.state != "finished":
         yield 6, f"{rented.id} bills, and {job.id} does not meter it"
+    elif claims.told("rental.left_running", rented.id):
+        if not (rented.has_disk or rented.wish.method):
+            yield 4, f"{rented.id} holds no state, and was left running"
     elif rented.started_at <= job.state_since.timestamp() or rented.launched_by_guard:
         yield 4, f"{job.id} has finished, and {rented.id} still bills"
 

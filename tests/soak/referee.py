@@ -10,7 +10,7 @@ from tests.soak.spending import Spending
 
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
-LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "unseen"}
+LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "begun after the finish"}
 CENT = 0.01
 
 
@@ -153,10 +153,11 @@ class Referee:
             rented = self.truth.rentals.get(id_)
             if rented and (id_ not in self._warranted or id_ not in earlier):
                 self._warranted.setdefault(id_, set()).update(self.warrants.of(rented))
-                # A finish covers a rental that the guard did not know to hold any state.
-                known = hasattr(before, "billing") and any(r.id == id_ for r in before.billing)
-                if "finish" in self._warranted[id_] and not known:
-                    self._warranted[id_].add("unseen")
+                if (
+                    "finish" in self._warranted[id_]
+                    and rented.started_at >= rented.wish.finish_asked_at
+                ):
+                    self._warranted[id_].add("begun after the finish")
             elif rented and rented.wish and rented.wish.wants("discard"):
                 self._warranted[id_].add("discard")
         for id_ in set(earlier) - set(closing):

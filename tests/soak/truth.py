@@ -26,6 +26,7 @@ class Wish:
     env: dict = field(default_factory=dict)
     asked: set = field(default_factory=set)  # calls that the guard has yet to carry out
     calling: list = field(default_factory=list)  # calls under way
+    finish_asked_at: float = NEVER
     finished_at: float = NEVER
     launches_left: int = 0
     started_again: set = field(default_factory=set)  # stopped pods, by its present resume

@@ -116,3 +116,41 @@ def test_it_counts_also_when_its_owner_hurries_the_close(world):
     world.call("POST", f"/accounts/render/rentals/{pod}/close", {"discard": True})
     world.run(10)
     assert float(world.job()["spent_usd"]) == pytest.approx(1.6, abs=0.1)
+
+
+def test_a_finish_is_refused_for_a_pod_with_state_that_no_pass_has_seen(world):
+    world.batch(snapshot={"paths": ["/data"]})
+    pod = world.pod(age_seconds=30)
+    answer = world.api.post("/v1/jobs/render-1/finish", json={})
+    assert (answer.status_code, pod in answer.text) == (409, True)
+
+
+@pytest.mark.parametrize("is_closing", [False, True])
+@pytest.mark.parametrize("discard", [False, True])
+def test_a_pod_with_state_that_a_finish_could_not_see_is_ended_only_on_discard(
+    world, discard, is_closing
+):
+    if is_closing:
+        stuck_closing_over_its_snapshot(world)
+    else:
+        world.service("app", "render", snapshot={"paths": ["/data"]})
+    pod = world.pod("app", age_seconds=5)
+    world.runpod.faults[:0] = [outage := Fault("GET", Response(503))]
+    world.call("POST", "/jobs/app/finish", {"discard": discard})
+    world.runpod.faults.remove(outage)
+    world.run(2 * MINUTE)
+    world.runpod.faults.clear()
+    world.run(3 * MINUTE)
+
+    assert (world.job("app")["state"], world.runpod.is_billing(pod)) == ("finished", not discard)
+    told = [email.body for email in world.emails("URGENT") if "is left running" in email.body]
+    assert [f"leaseguard close render/{pod} --discard" in body for body in told] == (
+        [] if discard else [True]
+    )
+
+
+def test_a_finish_is_refused_for_a_named_lease_that_cannot_be_read(world):
+    world.akash.faults.append(Fault("", Response(503)))
+    world.service(rentals=["123456"])
+    answer = world.api.post("/v1/jobs/agent-1/finish", json={})
+    assert (answer.status_code, "may hold files" in answer.text) == (409, True)

@@ -1,9 +1,9 @@
 """Decides which writes a stop would cut, and how long each is worth waiting for."""
 
 from dataclasses import dataclass
-from typing import FrozenSet, Optional, Tuple
+from typing import FrozenSet, Iterable, Optional, Tuple
 
-from leaseguard_pod.forms import DURABLE
+from leaseguard_pod.forms import DURABLE, Form
 from leaseguard_pod.writes import Change, OpenFile
 
 RECENT_SECONDS = 5
@@ -37,6 +37,7 @@ class Scene:
     changed_at: float  # the latest change to a file that is closed again
     shard: Optional[Change]  # the latest such file that is large, or took long, and is new to us
     shards: int
+    unexplained: Optional[Change]  # A hidden process that would die of SIGTERM may hold this file.
 
 
 def is_unfinished(write: Write, now: float, rest: float) -> bool:
@@ -45,8 +46,10 @@ def is_unfinished(write: Write, now: float, rest: float) -> bool:
         return False
     if file.form == "lines" and file.access != "map":
         return write.is_fast
-    if file.form == "unclosed":
+    if file.form in ("unclosed", "truncated"):
         return True
+    if file.access == "write" and not file.is_locked:
+        return True  # An empty one may have all its content in its writer's buffer.
     if file.change.size <= (LOCK_BYTES if file.is_locked else 0):
         return idle < min(rest, RECENT_SECONDS)  # It is a lock, unless more is about to come.
     if file.access == "write":
@@ -66,6 +69,8 @@ def open_series(scene: Scene) -> Optional[Change]:
 
 
 def should_wait(scene: Scene) -> bool:
+    if _hidden_write(scene):
+        return True
     patience = 2 * LULL_SECONDS - (scene.now - scene.began)
     for write in unfinished(scene):
         if _has_no_handler(write.file, scene):
@@ -83,8 +88,20 @@ def should_wait(scene: Scene) -> bool:
 def cut_at_once(scene: Scene) -> Optional[Change]:
     """What a stop cuts whatever happens after SIGTERM."""
     files = (each.file for each in unfinished(scene))
-    series = open_series(scene) if scene.is_exposed else None
-    return next((file.change for file in files if _has_no_handler(file, scene)), series)
+    unseen = _hidden_write(scene) or (open_series(scene) if scene.is_exposed else None)
+    return next((file.change for file in files if _has_no_handler(file, scene)), unseen)
+
+
+def cut_after_sigterm(
+    changes: Iterable[Tuple[Change, Form]], before: Scene, has_failed: bool
+) -> Optional[Change]:
+    """What a save that began after SIGTERM has left unfinished, among the files that it changed."""
+    files = (each.file for each in before.writes)
+    logs = {file.change.path for file in files if _is_log(file)}
+    for change, form in changes:
+        if form == "truncated" or (has_failed and form not in DURABLE and change.path not in logs):
+            return change
+    return None
 
 
 def entrusted(scene: Scene) -> FrozenSet[int]:
@@ -95,8 +112,17 @@ def entrusted(scene: Scene) -> FrozenSet[int]:
 
 def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:
     """For a stranger's file. Even a database is torn if it changes while its files are read."""
-    is_log = file.access == "append" or file.form in ("log", "lines")
-    return is_unfinished(Write(file), now, rest) or (file.change.at > stopped_at and not is_log)
+    has_changed = file.change.at > stopped_at and not _is_log(file)
+    return is_unfinished(Write(file), now, rest) or has_changed
+
+
+def _is_log(file: OpenFile) -> bool:
+    return file.access == "append" or file.form in ("log", "lines")
+
+
+def _hidden_write(scene: Scene) -> Optional[Change]:
+    change = scene.unexplained
+    return change if change and scene.now - change.at < LULL_SECONDS else None
 
 
 def _has_no_handler(file: OpenFile, scene: Scene) -> bool:

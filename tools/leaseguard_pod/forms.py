@@ -7,7 +7,8 @@ Form = Literal[
     "store",  # It is made to survive a kill.
     "log",  # So is a log or a lock, of which nobody misses the last bytes.
     "lines",  # A log, unless it grows like an export.
-    "unclosed",  # Its own bytes say that its writer has not finished.
+    "unclosed",  # It is whole only once its writer has closed it.
+    "truncated",  # Its own bytes say that its end is missing.
     "unknown",
 ]
 
@@ -50,7 +51,7 @@ def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Fo
     if head.startswith(b"\x89HDF"):  # The library marks it as open until it is closed.
         return "unclosed"
     if head.startswith(b"PK\3\4"):
-        return "unknown" if b"PK\5\6" in tail else "unclosed"
+        return "unknown" if b"PK\5\6" in tail else "truncated"
     if _BINARY.search(head + tail) or _is_open_json(head, tail):
         return "unknown"
     # A buffered log may end anywhere in a line.

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Dict, List, Sequence, Set
 
 from leaseguard_pod.background import TICK_SECONDS, in_background
-from leaseguard_pod.processes import dies_of_sigterm
+from leaseguard_pod.processes import as_owner_of, dies_of_sigterm
 
 PIPE_BYTES = 1 << 16
 
@@ -19,37 +19,30 @@ class Outputs:
     def __init__(self, pids: Sequence[int]) -> None:
         self._ends = {pid: _ends_of(pid) for pid in pids}
         self._inherited = set(_ends_of(os.getpid()).values())
-        self._survivors = [pid for pid in pids if _survives_sigterm(pid)]
+        self.survivors = [pid for pid in pids if _survives_sigterm(pid)]
         self.filters: Set[int] = set()  # They need no signal, since they end at end-of-file.
-        for writer in self._survivors:  # The list grows, as one filter may feed another.
-            outputs = self._outputs(writer, "pipe:")
+        for writer in self.survivors:  # The list grows, as one filter may feed another.
+            outputs = self._pipes(writer)
             for pid in pids:
-                if pid not in self._survivors and self._ends[pid].get("0") in outputs:
-                    self._survivors.append(pid)
+                if pid not in self.survivors and self._ends[pid].get("0") in outputs:
+                    self.survivors.append(pid)
                     self.filters.add(pid)
-
-    @property
-    def at_risk(self) -> List[int]:
-        """Those that print to a socket, as Node.js's children do. Nobody can take one over."""
-        return [pid for pid in self._survivors if self._outputs(pid, "socket:")]
 
     def keep_open(self) -> None:
         """Stands in for any reader that SIGTERM ends, such as a wrapper that relays the output."""
-        links = {
-            pipe: link
-            for pid in self._survivors
-            for pipe, link in self._outputs(pid, "pipe:").items()
-        }
+        links = {pipe: link for pid in self.survivors for pipe, link in self._pipes(pid).items()}
         for pipe, link in links.items():
             with suppress(OSError):  # It has just gone, or is not ours to open.
                 if readers := self._readers_of(pipe):
                     descriptor = os.open(link, os.O_RDONLY | os.O_NONBLOCK)
                     in_background(partial(_drain, descriptor, pipe, readers))
 
-    def _outputs(self, pid: int, kind: str) -> Dict[str, str]:
+    def _pipes(self, pid: int) -> Dict[str, str]:
         ends = ((self._ends[pid].get(number, ""), f"/proc/{pid}/fd/{number}") for number in "12")
         return {
-            end: link for end, link in ends if end.startswith(kind) and end not in self._inherited
+            end: link
+            for end, link in ends
+            if end.startswith("pipe:") and end not in self._inherited
         }
 
     def _readers_of(self, pipe: str) -> List[str]:
@@ -79,7 +72,7 @@ def _reads(link: str, pipe: str) -> bool:
 
 def _ends_of(pid: int) -> Dict[str, str]:
     ends = {}
-    with suppress(OSError):  # It has just gone, or is not ours to inspect.
+    with suppress(OSError), as_owner_of(pid):  # It may have gone, or be hidden.
         for number in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
                 ends[number] = os.readlink(f"/proc/{pid}/fd/{number}")

@@ -1,10 +1,11 @@
 """What /proc says of a process."""
 
+import ctypes
 import os
 import signal
 import time
-from contextlib import suppress
-from typing import Dict, List, Optional
+from contextlib import contextmanager, suppress
+from typing import Dict, Iterator, List, Optional
 
 # These catch SIGTERM only to remove a half-written file and die.
 COMPRESSORS = (b"gzip", b"bzip2", b"xz")
@@ -16,6 +17,34 @@ def other_processes() -> List[int]:
     ]
 
 
+@contextmanager
+def as_owner_of(pid: int) -> Iterator[None]:
+    """A container's root lacks CAP_SYS_PTRACE, so it can inspect a process only as its user."""
+    status = fields_of(f"/proc/{pid}/status")
+    uid, gid = (int(status[name].split()[0]) for name in (b"Uid", b"Gid"))
+    if os.geteuid() != 0 or (uid, gid) == (0, os.getegid()):
+        yield
+        return
+
+    libc = ctypes.CDLL(None)  # These two calls change only the present thread.
+    own_gid, own_uid = libc.setfsgid(gid), libc.setfsuid(uid)
+    try:
+        yield
+    finally:
+        libc.setfsuid(own_uid)
+        libc.setfsgid(own_gid)
+
+
+def is_hidden(pid: int) -> bool:
+    """Whether the kernel refuses to show its files, as after it has changed its user."""
+    try:
+        with as_owner_of(pid):
+            os.readlink(f"/proc/{pid}/exe")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
 def started_at(pid: int) -> float:
     """On the wall clock, as the times of files are."""
     ticks = int(_stat_of(pid)[19])
@@ -24,7 +53,7 @@ def started_at(pid: int) -> float:
 
 def wait_status_of(pid: int) -> Optional[int]:
     """It shows only between a process's end and its parent's reaping it."""
-    with suppress(OSError, IndexError):
+    with suppress(OSError, IndexError), as_owner_of(pid):
         fields = _stat_of(pid)
         return int(fields[49]) if fields[0] == b"Z" else None
     return None
@@ -44,7 +73,7 @@ def is_compressor(pid: int) -> bool:
 
 def may_have_written(pid: int) -> bool:
     """A shell that only waits for its command has not."""
-    with suppress(OSError, KeyError):
+    with suppress(OSError, KeyError), as_owner_of(pid):
         return int(fields_of(f"/proc/{pid}/io")[b"wchar"]) > 0
     return True
 

@@ -7,7 +7,7 @@ would bill on with no deadline at all.
 import math
 import os
 from dataclasses import dataclass, field
-from typing import List, Mapping, Optional
+from typing import FrozenSet, List, Mapping, Optional
 from urllib.parse import unquote
 
 from leaseguard_pod.failure import Complaints, Failure
@@ -16,6 +16,9 @@ from leaseguard_pod.paths import normalize
 from leaseguard_pod.web import has_ca_certificates, is_private_channel
 
 POD_TOKEN = "LEASEGUARD_POD_TOKEN"
+STOP_CODES = "LEASEGUARD_STOP_CODES"
+# Besides 0, a handler may exit with its signal's number, or as if that or Ctrl-C had killed it.
+DEFAULT_STOP_CODES = frozenset((0, 15, 130, 143))
 DEFAULT_STOP_SECONDS = 30
 DEFAULT_WAIT_SECONDS = 300
 
@@ -44,6 +47,7 @@ class Settings:
     restore_due: bool
     state_dir: str
     stop_seconds: float
+    stop_codes: FrozenSet[int]
     wait_seconds: float
     paths: Optional[List[str]]
 
@@ -79,6 +83,7 @@ def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Setting
         restore_due=environ.get("LEASEGUARD_RESTORE") == "1",
         state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),
         stop_seconds=DEFAULT_STOP_SECONDS if stop_seconds is None else stop_seconds,
+        stop_codes=DEFAULT_STOP_CODES | env.codes(STOP_CODES),
         wait_seconds=DEFAULT_WAIT_SECONDS if wait_seconds is None else wait_seconds,
         paths=env.paths("LEASEGUARD_PATHS"),
     )
@@ -112,6 +117,13 @@ class _Environment:
         except Failure as failure:
             self.complaints.add(name, f"{name} is ignored: {failure}")
             return None
+
+    def codes(self, name: str) -> FrozenSet[int]:
+        try:
+            return frozenset(map(int, self.values.get(name, "").replace(",", " ").split()))
+        except ValueError:
+            self.complaints.add(name, f"{name} is not a list such as 1,255, and is ignored")
+            return frozenset()
 
     def amount(self, name: str) -> Optional[float]:
         if not self.values.get(name):

@@ -7,7 +7,7 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Callable, Optional, Sequence
+from typing import Callable, Collection, Optional, Sequence
 
 from leaseguard_pod import cuts
 from leaseguard_pod.background import TICK_SECONDS, await_result
@@ -15,6 +15,7 @@ from leaseguard_pod.cuts import RECENT_SECONDS, Scene, Write
 from leaseguard_pod.failure import Failure, clip
 from leaseguard_pod.processes import other_processes
 from leaseguard_pod.protocol import SnapshotOrder
+from leaseguard_pod.settings import STOP_CODES
 from leaseguard_pod.state import State
 from leaseguard_pod.watch import Watch
 from leaseguard_pod.workload import Workload, descendants
@@ -22,8 +23,10 @@ from leaseguard_pod.writes import (
     CTIME_LAG_SECONDS,
     Change,
     change_of,
+    files_changed,
     latest_change,
     open_for_writing,
+    read_form,
 )
 
 Check = Callable[[], None]
@@ -39,15 +42,17 @@ class Unclean:
 
 
 class Stopper:
-    def __init__(self, workload: Workload, grace: float, state: State) -> None:
+    def __init__(
+        self, workload: Workload, grace: float, stop_codes: Collection[int], state: State
+    ) -> None:
         self._workload = workload
         self._grace = grace
+        self._stop_codes = stop_codes
         self._state = state
         self._told_at = math.inf  # when SIGTERM was sent
         self._writing: Optional[Change] = None  # as last seen since then
         self._scene: Optional[Scene] = None  # as SIGTERM found it
         self._gone_at = math.inf
-        self._was_running = False  # The command was there to be told, and we have not killed it.
 
     @property
     def has_begun(self) -> bool:
@@ -68,7 +73,10 @@ class Stopper:
         self._await_exit(order.paths, max(limit, self._told_at + self._grace), check)
         if not self._kill():
             raise Failure("a process of the workload outlives SIGKILL")
-        self._note_cut_by_sigterm(order.paths, check)
+        if scene := self._scene:
+            self._note_failed_save(scene, order.paths, check)
+            self._note_cut_by_sigterm(scene, check)
+            self._scene = None
         self._gone_at = time.monotonic()
         self.expect_no_stranger(order.paths, check)
 
@@ -109,22 +117,37 @@ class Stopper:
             self._wait_until(min(time.monotonic() + pause, limit), check)
         self._terminate()
 
-    def _note_cut_by_sigterm(self, paths: Sequence[str], check: Check) -> None:
-        """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
-        if self._scene is None:
+    def _note_failed_save(self, scene: Scene, paths: Sequence[str], check: Check) -> None:
+        """A handler may crash in its save, or be killed by a wrapper."""
+        failures = self._workload.handler_codes.difference(self._stop_codes)
+
+        def find_cut() -> Optional[Change]:
+            since = self._told_at - CTIME_LAG_SECONDS
+            changes = files_changed(paths, since, time.monotonic() + max(self._grace, 1))
+            forms = ((change, read_form(change)) for change in changes)
+            return cuts.cut_after_sigterm(forms, scene, bool(failures))
+
+        if self.unclean or (cut := await_result(find_cut, check)) is None:
             return
+        if not failures:
+            self._note_stopped(cut)
+            return
+        self._note(
+            f"the workload wrote {cut.path!r} after SIGTERM, and then failed with exit code "
+            f"{min(failures)}; if a whole save ends so, add that code to {STOP_CODES}"
+        )
+
+    def _note_cut_by_sigterm(self, scene: Scene, check: Check) -> None:
+        """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
         died = self._workload.may_have_died_of_sigterm
-        is_cut_off = self._command_died_of_sigterm() or any(map(died, self._scene.writers))
-        cut = cuts.open_series(self._scene) if is_cut_off else None
-        if self._workload.has_lost_its_output:
-            cut = self._change_since_told(paths, check, even_if_gone=True) or cut
-        for write in cuts.unfinished(self._scene):
+        is_cut_off = self._command_died_of_sigterm() or any(map(died, scene.writers))
+        cut = cuts.open_series(scene) if is_cut_off else None
+        for write in cuts.unfinished(scene):
             if died(write.file.pid):
                 change = await_result(partial(change_of, write.file.change.path), check)
                 # A handler that finishes the file and then raises the signal again has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
                     cut = change
-        self._scene = None
         self._note_stopped(cut)
 
     def _command_died_of_sigterm(self) -> bool:
@@ -135,7 +158,7 @@ class Stopper:
         quiet_at = self._told_at + self._grace
         while self._wait_until(min(quiet_at, limit), check):
             now = time.monotonic()
-            change = self._change_since_told(paths, check, even_if_gone=False)
+            change = self._change_since_told(paths, check)
             quiet_at = change.at + self._grace if change else now
             is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
             self._writing = change if is_recent else None
@@ -147,18 +170,13 @@ class Stopper:
                     self._writing = file.change
             if now >= min(quiet_at, limit) and self._workload.reap():
                 return
-        if self._workload.exit_code == 128 + signal.SIGKILL and self._was_running:
-            # Saving takes memory, so the kernel may be the one that killed it.
-            self._note_killed(self._change_since_told(paths, check, even_if_gone=True))
 
-    def _change_since_told(
-        self, paths: Sequence[str], check: Check, even_if_gone: bool
-    ) -> Optional[Change]:
+    def _change_since_told(self, paths: Sequence[str], check: Check) -> Optional[Change]:
         abandoned = threading.Event()
 
         def keep_watch() -> None:
             check()
-            if not (self._workload.reap() or even_if_gone):
+            if not self._workload.reap():
                 abandoned.set()
 
         try:
@@ -181,7 +199,6 @@ class Stopper:
 
     def _terminate(self, scene: Optional[Scene] = None) -> None:
         if not self.has_begun:
-            self._was_running = self._workload.reap() and self._workload.exit_code is None
             self._told_at = time.monotonic()
             self._scene = scene
             watched = cuts.entrusted(scene) if scene else ()
@@ -193,7 +210,6 @@ class Stopper:
         if not self._workload.reap():
             return True
         log.warning("the workload has not stopped on SIGTERM: killing it")
-        self._was_running = False
         is_gone = self._workload.kill()
         self._note_killed(self._writing)
         return is_gone

@@ -9,7 +9,7 @@ from typing import Dict, List, Optional, Sequence, Set, Tuple
 from leaseguard_pod import cuts
 from leaseguard_pod.cuts import Scene, Write
 from leaseguard_pod.forms import DURABLE
-from leaseguard_pod.processes import dies_of_sigterm, may_have_written, other_processes
+from leaseguard_pod.processes import dies_of_sigterm, is_hidden, may_have_written, other_processes
 from leaseguard_pod.workload import descendants
 from leaseguard_pod.writes import (
     Change,
@@ -35,6 +35,7 @@ class Watch:
         self._shards: Set[str] = set()
         self._shard: Optional[Change] = None
         self._changed_at = -math.inf
+        self._latest: Optional[Change] = None  # This closed file changed last, logs apart.
         self._is_steady: Optional[bool] = None
         self._most_kept = 0  # the most large files that were there at once
         self._arrivals: Set[int] = set()  # the shards since that last grew, by their mtimes
@@ -48,6 +49,7 @@ class Watch:
         """It does not walk the paths again, so it is quick however many files they hold."""
         files, own, now = self._follow_open_files(), descendants(), time.monotonic()
         writers = frozenset(filter(may_have_written, own))
+        exposed = list(filter(_is_exposed, writers))
         scene = Scene(
             now=now,
             began=self._began,
@@ -55,10 +57,11 @@ class Watch:
             writes=tuple(self._write(file, now) for file in files),
             own=frozenset(own),
             writers=writers,
-            is_exposed=any(map(_is_exposed, writers)),
+            is_exposed=bool(exposed),
             changed_at=self._changed_at,
             shard=None if self._is_steady or self._is_rolling() else self._shard,
             shards=len(self._shards),
+            unexplained=self._latest if any(map(is_hidden, exposed)) else None,
         )
         slow = (each for each in cuts.unfinished(scene) if each.watched >= cuts.GLANCE_SECONDS)
         self._slow.update(each.file.change.path for each in slow)
@@ -94,11 +97,13 @@ class Watch:
             span = max(now - change.at, 0) // cuts.LULL_SECONDS
             fills_span = change.size >= SHARD_BYTES and span not in busy_spans
             is_news = change.at > self._walked_at - cuts.LULL_SECONDS and change.path not in held
-            if (fills_span or is_news) and read_form(change) not in DURABLE:
+            if (fills_span or is_news) and (form := read_form(change)) not in DURABLE:
                 if fills_span:
                     busy_spans.add(span)
                 if is_news:
                     self._note_closed(change)
+                if form != "lines" and (self._latest is None or change.at > self._latest.at):
+                    self._latest = change
         self._walked_at = now
         if kept > self._most_kept:
             self._most_kept, self._arrivals = kept, set()

@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from glob import glob
-from typing import Collection, DefaultDict, Dict, Iterator, List, Optional, Sequence
+from typing import Collection, DefaultDict, Dict, Iterator, List, Optional, Sequence, Set
 
 from leaseguard_pod.background import TICK_SECONDS
 from leaseguard_pod.outputs import Outputs
@@ -19,7 +19,6 @@ from leaseguard_pod.settings import POD_TOKEN
 
 PR_SET_CHILD_SUBREAPER = 36
 KILL_SECONDS = 10
-BROKEN_PIPE_CODES = (1, 120, 128 + signal.SIGPIPE)  # Python gives 120 if its last flush fails.
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM)
 
@@ -33,7 +32,7 @@ class Workload:
         self.began = math.inf  # the latest start, on the monotonic clock
         self._ends: Dict[int, int] = {}  # the wait statuses that were seen since our SIGTERM
         self._is_told = False
-        self._at_risk: List[int] = []
+        self._handlers: List[int] = []  # These processes outlived our SIGTERM.
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
 
@@ -48,7 +47,7 @@ class Workload:
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
         self.exit_code, self.began = None, time.monotonic()
-        self._is_told, self._ends, self._at_risk = False, {}, []
+        self._is_told, self._ends, self._handlers = False, {}, []
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
         except OSError as error:
@@ -85,7 +84,7 @@ class Workload:
         pids = descendants()
         outputs = Outputs(pids)
         outputs.keep_open()
-        self._is_told, self._at_risk = True, outputs.at_risk
+        self._is_told, self._handlers = True, outputs.survivors
         self._signal_all(signal.SIGTERM, spared=outputs.filters)
         told = (pid for pid in reversed(pids) if pid not in outputs.filters)
         self._watch_ends([pid for pid in told if pid in watched], seconds)
@@ -98,14 +97,15 @@ class Workload:
         return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
 
     @property
-    def has_lost_its_output(self) -> bool:
-        """A process failed after SIGTERM, and whatever read its output may have gone first."""
-        codes = {_exit_code(self._ends.get(pid, 0)) for pid in self._at_risk}
-        return not codes.isdisjoint(BROKEN_PIPE_CODES)
+    def handler_codes(self) -> Set[int]:
+        """The exit codes of those that handled SIGTERM, where their ends were seen."""
+        return {_exit_code(self._ends[pid]) for pid in self._handlers if pid in self._ends}
 
     def kill(self) -> bool:
         """Returns False if something outlives even SIGKILL."""
         limit = time.monotonic() + KILL_SECONDS
+        # The caller judges those that it kills by what they were writing.
+        self._handlers = [pid for pid in self._handlers if pid in self._ends]
         while self.reap():
             if time.monotonic() >= limit:
                 return False

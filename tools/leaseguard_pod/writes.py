@@ -11,7 +11,13 @@ from typing import Dict, Iterable, Iterator, List, Literal, Optional, Sequence, 
 
 from leaseguard_pod.forms import HEAD_BYTES, TAIL_BYTES, Form, form_of
 from leaseguard_pod.paths import COMPANIONS, Root, is_inside, resolve, status_of, walk
-from leaseguard_pod.processes import dies_of_sigterm, fields_of, is_compressor, started_at
+from leaseguard_pod.processes import (
+    as_owner_of,
+    dies_of_sigterm,
+    fields_of,
+    is_compressor,
+    started_at,
+)
 
 CTIME_LAG_SECONDS = 0.01  # The kernel stamps files from a clock that moves in steps.
 
@@ -104,16 +110,21 @@ def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
 def _holds(
     pid: int, roots: Sequence[Root]
 ) -> Iterator[Tuple[str, os.stat_result, Access, str, Dict[bytes, bytes]]]:
-    for number in os.listdir(f"/proc/{pid}/fd"):
-        with suppress(OSError):  # It has just been closed.
-            link = f"/proc/{pid}/fd/{number}"
-            real = os.readlink(link)
-            if _is_in(real, roots) and os.path.samestat(status := os.stat(link), os.stat(real)):
-                details = fields_of(f"/proc/{pid}/fdinfo/{number}")
-                if access := _access(details):
-                    yield real, status, access, number, details
-    with open(f"/proc/{pid}/maps", "rb") as maps:
-        mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
+    opened = []
+    with as_owner_of(pid):
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):  # It has just been closed.
+                link = f"/proc/{pid}/fd/{number}"
+                if _is_in(real := os.readlink(link), roots):
+                    details = fields_of(f"/proc/{pid}/fdinfo/{number}")
+                    opened.append((real, os.stat(link), number, details))
+        with open(f"/proc/{pid}/maps", "rb") as maps:
+            mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
+
+    for real, status, number, details in opened:
+        with suppress(OSError):  # It has just been renamed.
+            if (access := _access(details)) and os.path.samestat(status, os.stat(real)):
+                yield real, status, access, number, details
     for real in mapped:
         if _is_in(real, roots) and (found := status_of(real)):
             yield real, found, "map", "", {}

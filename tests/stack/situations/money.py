@@ -158,6 +158,14 @@ def a_used_up_pod_is_named_unseen(scene):
     )
 
 
+@situation("rental.left_running", "close")
+def a_finish_misses_a_pod_with_state(scene):
+    scene.world.batch("app", snapshot={"paths": ["/data"]})
+    scene.world.pod("app", age_seconds=30)
+    scene.world.runpod.faults.append(Fault("GET", Response(400), times=1))
+    scene.world.call("POST", "/jobs/app/finish", {})
+
+
 @situation("rental.unknown", "bind")
 def a_name_is_given_for_an_id(scene):
     scene.world.runpod.create_pod(name="trainer", cost="1")

@@ -125,6 +125,10 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
+    if stored.snapshot_method and not (asked.discard or stored.finishing):
+        with suppress(RemoteError):  # A rental that this misses is left running, with a page.
+            provider = guard.provider(guard.reading(stored.account), recording.BRIEF_SECONDS)
+            recording.adopt_marked(guard, stored, provider.look())
     try:
         _read_own(guard, stored, [rental.id for rental in stored.open_rentals])
     except RemoteError as error:

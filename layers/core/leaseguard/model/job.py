@@ -200,6 +200,13 @@ class Relaunches(Value):
     spent_before_usd: Decimal
 
 
+class Finishing(Value):
+    """The owner's call to finish, which also covers rentals that no read had shown by then."""
+
+    at: datetime
+    discard: bool = False
+
+
 class Job(Subject, key=Key("job", ("id",))):
     id: str
     account: str
@@ -224,6 +231,7 @@ class Job(Subject, key=Key("job", ("id",))):
     launch_by: datetime | None = None
     attempt_at: datetime | None = None  # its owner may launch, and no run since has been seen
     expected: Expected | None = None
+    finishing: Finishing | None = None
     rentals: tuple[JobRental, ...] = ()
     released: tuple[str, ...] = ()  # Their agents still report, and must be told to stand down.
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month

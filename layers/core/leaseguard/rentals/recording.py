@@ -1,6 +1,6 @@
 """Storing what a view shows, with each job and its rentals in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -52,6 +52,7 @@ def observe(
         folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
         if job is None or job.account != account:
             return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
+        folded = [binding.spare_if_unsaved(record, job, view.clock, now) for record in folded]
         if job.state == "finished":
             return _after_finish(guard, job, stored, folded, view.clock, now)
         after = job
@@ -137,6 +138,13 @@ def read(
         most = None if provider.spare_calls is None else FEW_RENTALS
         view = reads.complete(provider, known, listed, most)
     return reads.date_ends(provider, known, reads.with_memory(view, readings), last)[0], records
+
+
+def adopt_marked(guard: Guard, job: Job, view: View, also: Iterable[str] = ()) -> None:
+    """Takes in the rentals that bear the job's mark, without waiting for a pass."""
+    marked = (rental.id for rental in view.rentals.values() if rental.marker == job.id)
+    for batch in parallel.chunks(list(dict.fromkeys((*also, *marked))), AT_ONCE):
+        observe(guard, job.account, job.id, batch, view)
 
 
 def refresh(

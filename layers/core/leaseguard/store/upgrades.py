@@ -52,6 +52,10 @@ def _job_to_2(job: Fields) -> None:
         _snapshot_to_2(snapshot, method.get("paths", []))
     if job.pop("saved_whole", False):
         job["closed_over"] = job["snapshots"][-1]["id"]
+    if (operation := job.get("operation", {})).get("cause") == "finish":
+        job["finishing"] = {"at": operation["due_at"], "discard": operation.get("discard", False)}
+    elif job.get("state") == "finished":
+        job["finishing"] = {"at": job["state_since"]}
     if "snapshotting" in job:
         _attempt_to_2(job["snapshotting"], job)
     if "resume" in job:

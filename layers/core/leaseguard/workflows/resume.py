@@ -12,7 +12,6 @@ from leaseguard.model.operation import Next, Ticket, then
 from leaseguard.model.times import Clock, utcnow
 from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.rentals import recording
-from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
 from leaseguard.workflows import launching, snapshotting, steps
 from leaseguard.workflows.steps import HELD_FOR
@@ -82,11 +81,8 @@ def _adopt(guard: Guard, job: Job) -> None:
     if len(ids) >= len(resume.pods) + resume.sent - bool(resume.pods) and ids:
         view = provider.find(recording.load_records(guard, job.account, ids))
     else:
-        view = provider.look()
-        marked = (r.id for r in view.rentals.values() if r.marker == job.id)
-        ids = [id_ for id_ in dict.fromkeys((*resume.pods, *marked)) if id_ not in resume.old]
-    for batch in parallel.chunks(ids, recording.AT_ONCE):
-        recording.observe(guard, job.account, job.id, batch, view)
+        view, ids = provider.look(), list(resume.pods)
+    recording.adopt_marked(guard, job, view, ids)
 
 
 def _next(guard: Guard, job: Job | None) -> Next:

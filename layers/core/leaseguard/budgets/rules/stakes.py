@@ -148,16 +148,21 @@ def unsaved(job: Job) -> list[JobRental]:
         for rental in job.open_rentals
         if as_heard(rental, job).state in ("billing", "named")
         and rental.id not in closing
-        and (job.snapshot_method or (rental.has_disk and not rental.can_stop))
+        and holds_state(rental, job)
     ]
+
+
+def holds_state(rental: Holding, job: Job) -> bool:
+    """Whether ending it while it runs loses something that the job is meant to keep."""
+    return job.snapshot_method is not None or (bool(rental.has_disk) and not rental.can_stop)
 
 
 def close_takes_discard(rental: Holding, job: Job | None) -> bool:
     """Whether closing it alone erases storage, or state that its job is meant to save."""
     if rental.state == "stopped":
         return bool(rental.has_disk)
-    holds_state = rental.has_disk or (job is not None and job.snapshot_method is not None)
-    return rental.state == "billing" and not rental.can_stop and holds_state
+    has_state = holds_state(rental, job) if job else bool(rental.has_disk)
+    return rental.state == "billing" and not rental.can_stop and has_state
 
 
 UNSEEN_AT_FINISH = (

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from leaseguard.budgets.rules import stakes
+from leaseguard.budgets.rules import job_advice, stakes
 from leaseguard.jobs.rules import closes
+from leaseguard.model import advice
 from leaseguard.model.account import Inventory
 from leaseguard.model.errors import Refused
 from leaseguard.model.finding import Finding
@@ -84,18 +85,41 @@ def _claim(
     )
 
 
+def spare_if_unsaved(record: RentalRecord, job: Job, clock: Clock, now: datetime) -> RentalRecord:
+    """A finish with no `discard` would have been refused, had a read shown this rental by then."""
+    seen, call = record.seen, job.finishing
+    if call is None or call.discard or seen is None or not _is_left_behind(record, job):
+        return record
+    is_closing = any(rental.id == record.id for rental in closes.left_to_close(job))
+    if is_closing or seen.state != "billing" or not stakes.holds_state(seen, job):
+        return record
+    if seen.started is not None and clock.time_at(seen.started) >= call.at:
+        return record
+
+    end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
+    return record.telling(
+        "left_running",
+        now,
+        f"{record} is left running, and is under no limit. Its job {job.id} was finished before "
+        "the guard had seen it, and it may hold state that is in no snapshot.",
+        alert="urgent",
+        remedies=[advice.offer("Copy off what you need."), end],
+    ).but(job=None, released_from=job.id)
+
+
+def _is_left_behind(record: RentalRecord, job: Job) -> bool:
+    seen = record.seen
+    if record.job not in (None, job.id) or record.operation or record.released_from == job.id:
+        return False
+    return seen is not None and not seen.is_storage and seen.state in ("billing", "waiting")
+
+
 def close_if_left_behind(
     record: RentalRecord, job: Job, clock: Clock, now: datetime
 ) -> RentalRecord:
     """A job can be finished before any read has shown its rental running. That call covers it."""
     seen = record.seen
-    if record.job not in (None, job.id) or record.operation or record.protected or not seen:
-        return record
-    if (
-        record.released_from == job.id
-        or seen.is_storage
-        or seen.state not in ("billing", "waiting")
-    ):
+    if seen is None or record.protected or not _is_left_behind(record, job):
         return record
     began = seen.started if record.job and seen.is_instance and seen.started else seen.created
     if began is None or clock.time_at(began) > max(job.launch_by or EPOCH, job.state_since):

@@ -8,7 +8,7 @@ from leaseguard.jobs.rules import closes, resumes
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Finish, Job, JobRental
+from leaseguard.model.job import Finish, Finishing, Job, JobRental
 from leaseguard.model.operation import Operation
 from leaseguard.model.provider import Account
 from leaseguard.model.times import Clock
@@ -54,6 +54,8 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     if finishing:
         launch_by = job.launch_by
     job = job.but(generation=job.generation + 1, resume=None, collection=None, launch_by=launch_by)
+    first_at = job.finishing.at if job.finishing else now
+    job = job.but(finishing=Finishing(at=first_at, discard=asked.discard))
     if job.state == "closing":
         job = job.but(reason=reason).telling(
             "closing", now, f"Job {job.id} will finish once closed.", discard=asked.discard
@@ -65,9 +67,14 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
 
 
 def may_have_filled(job: Job) -> list[JobRental]:
-    """Deployments that were empty when last read, and whose state a finish would lose if not."""
-    empty = (rental for rental in job.rentals if rental.state in ("waiting", "idle"))
-    return stakes.unsaved(job.but(rentals=tuple(rental.but(state="billing") for rental in empty)))
+    """Those that did not run at the last read, and whose state a finish would lose if they do."""
+    may_have_disk = not job.traits.can_stop  # Otherwise a close would keep that disk.
+    unsure = (
+        rental.but(state="billing", has_disk=rental.has_disk if rental.kind else may_have_disk)
+        for rental in job.open_rentals
+        if rental.state != "billing" and not rental.can_stop
+    )
+    return stakes.unsaved(job.but(rentals=tuple(unsure)))
 
 
 def save_state(
