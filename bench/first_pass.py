@@ -45,7 +45,7 @@ def simulate(deployment, unseen):
         def reconcile():
             start = time.time()
             world.invoke("ReconcileLeases")
-            records = table.shelved(RentalRecord, "rentals", "render")
+            records = table.indexed(RentalRecord, "rentals", "render")
             first.extend([time.time() - start, sum(record.id in crowd for record in records)])
 
         table = deployment.stack.guard.table

@@ -31,7 +31,7 @@ def build(world, rentals, agents=False, has_akash=True):
     table = world.deployment.stack.guard.table
     for _ in range(10):
         world.invoke("ReconcileLeases")
-        if sum(job.state == "running" for job in table.shelved(Job, "jobs")) == rentals:
+        if sum(job.state == "running" for job in table.indexed(Job, "jobs")) == rentals:
             break
     else:
         raise RuntimeError(f"not all of {rentals} jobs were seen running")

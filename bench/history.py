@@ -53,10 +53,10 @@ def add_finished_jobs(world, count):
     text, last = json.dumps(own), table.under(FeedEntry)[-1]
     for number in range(1, count):
         copy = text.replace(FINISHED, f"{FINISHED}-{number}").replace(pod, f"{pod}x{number}")
-        for item in (*json.loads(copy), layout.to_item(last.but(number=last.number + number))):
+        for item in (*json.loads(copy), layout.to_item(last.replace(number=last.number + number))):
             memory.put_item(TableName=name, Item=item)
     for cursor in table.under(Cursor):
-        table.save(cursor.but(number=cursor.number + count - 1))
+        table.save(cursor.replace(number=cursor.number + count - 1))
 
 
 def describe(used):

@@ -40,10 +40,10 @@ def write_units(*items):
 
 def index_units(old, new):
     """A move in the index is a delete and a put."""
-    shelved = [item for item in (old, new) if item and "shelf" in item]
-    if len(shelved) == 2 and all(old[key] == new[key] for key in ("shelf", "place")):
+    indexed = [item for item in (old, new) if item and "shelf" in item]
+    if len(indexed) == 2 and all(old[key] == new[key] for key in ("shelf", "place")):
         return write_units(old, new)
-    return sum(map(write_units, shelved))
+    return sum(map(write_units, indexed))
 
 
 class TableServer(Simulator):

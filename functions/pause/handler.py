@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leaseguard.model.operation import Ticket
+from leaseguard.model.workflow import Ticket
 from leaseguard.runtime.guard import Guard
 from leaseguard.workflows.pause import STEPS
 

@@ -118,10 +118,10 @@ def test_the_page_is_written_beside_the_table(providers):
         ("--inventory given", 'id,name\n28337339,"open', "is not valid CSV"),
     ],
 )
-def test_bad_input_exits_2_with_the_cure(providers, arguments, text, cure):
+def test_bad_input_exits_2_with_the_cure(providers, arguments, text, fix):
     Path("given").write_text(text)
     ran = run(f"check {arguments}", 2)
-    assert (cure in ran.err, "rpa_secret" in ran.err, ran.out) == (True, False, "")
+    assert (fix in ran.err, "rpa_secret" in ran.err, ran.out) == (True, False, "")
     assert not providers.akash.requests
 
 

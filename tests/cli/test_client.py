@@ -113,7 +113,7 @@ def test_a_proxy_that_cannot_be_used_is_bad_input_and_keeps_its_password(monkeyp
 
 
 def test_bad_arguments_are_refused_before_anything_is_sent(api, guard):
-    for call, cure in [
+    for call, fix in [
         (lambda: guard.job("a/snapshots"), "is not an id"),
         (lambda: guard.pause(".."), "is not an id"),
         (lambda: guard.amend("a", max_runtime="4"), "max_runtime: give a duration with its unit"),
@@ -121,6 +121,6 @@ def test_bad_arguments_are_refused_before_anything_is_sent(api, guard):
         (lambda: guard.amend("a", rentals="pod1"), "rentals: "),
         (lambda: guard.revoke_token(TOKEN), "never the secret"),
     ]:
-        with pytest.raises(BadInput, match=cure):
+        with pytest.raises(BadInput, match=fix):
             call()
     assert api.requests == []

@@ -77,11 +77,11 @@ def test_a_saved_login_must_be_private_and_whole():
         ({}, 3, "AWS gave no answer"),
     ],
 )
-def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, cure):
+def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, fix):
     for name, value in changes.items():
         monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
     said = run("doctor", code).err
-    assert (cure in said, said.count("\n")) == (True, 1)
+    assert (fix in said, said.count("\n")) == (True, 1)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,8 @@ def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, cur
         ("doctor --stack 'a b'", "--stack: "),
     ],
 )
-def test_bad_arguments_exit_2_before_any_call(dead, command, cure):
-    assert cure in run(command, 2).err
+def test_bad_arguments_exit_2_before_any_call(dead, command, fix):
+    assert fix in run(command, 2).err
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,9 @@ def test_bad_arguments_exit_2_before_any_call(dead, command, cure):
         (b'{"runpod": {"image": "a", "gpu": 1, "name": "M\xfcller"}}', "save it as UTF-8"),
     ],
 )
-def test_a_launch_is_sent_as_written_or_not_at_all(dead, text, cure):
+def test_a_launch_is_sent_as_written_or_not_at_all(dead, text, fix):
     Path("launch.json").write_bytes(text)
-    assert cure in run("register a --account r --launch launch.json", 2).err
+    assert fix in run("register a --account r --launch launch.json", 2).err
 
 
 def test_a_token_of_a_stack_that_is_gone_points_to_the_way_round_it(dead):

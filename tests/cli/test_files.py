@@ -141,7 +141,7 @@ def test_init_is_valid_once_filled_in_and_its_comments_are_true():
     assert everything.spend == plain.spend
     for name, account in everything.accounts.items():
         assert account.can_write
-        assert account.only_watched().but(protect=()) == plain.accounts[name]
+        assert account.only_watched().replace(protect=()) == plain.accounts[name]
     assert everything.accounts["akash"].top_up.model_fields_set
     assert everything.accounts["akash"].top_up.model_dump(exclude_defaults=True) == {}
     assert parse_config(filled.replace("# console_key", "console_key")).accounts["akash"].can_write

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from leaseguard_local.simulators.server import Response, Simulator
 
 
-class Line(Simulator):
+class ReportRow(Simulator):
     """Carries an agent's calls to the guard, and keeps them."""
 
     def __init__(self, api):

@@ -57,8 +57,8 @@ def test_the_ticker_alone_stops_it(live):
     live.runpod.faults.append(Fault("GET /v2/pods$", Response(503)))
     # A pass that saw the cap this near would set the timer itself. With the cap put in afterwards,
     # the record is the one that a pass an hour ago would have left.
-    job = table.save(table.get(Job, "render").but(cap_usd=Decimal(50)))
-    assert (job.state, job.operation) == ("running", None)
+    job = table.save(table.get(Job, "render").with_terms(cap_usd=Decimal(50)))
+    assert (job.state, job.activity) == ("running", None)
 
     live.stack.invoke("TickBudgets")
     assert "render has ended at its limit" in live.email_about("budget exceeded").body

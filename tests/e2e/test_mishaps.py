@@ -17,7 +17,7 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import until, write
 from tests.e2e.live import SECONDS_TO_CAP, WORKLOAD, starts
-from tests.e2e.network import Line, https_url
+from tests.e2e.network import ReportRow, https_url
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +26,7 @@ OUT_OF_MEMORY = "echo >> starts; sleep 1; kill -KILL $$"
 
 @pytest.fixture
 def line(live):
-    with Line(live.stack.api) as line:
+    with ReportRow(live.stack.api) as line:
         yield line
         line.let_go()
 
@@ -84,7 +84,9 @@ def test_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
         """The agent's last word is dated back, in place of the wait."""
 
         def date_back(job, _clock, now):
-            return job.but(agents={dseq: job.agents[dseq].but(heard_at=now - timedelta(hours=6))})
+            return job.replace(
+                agents={dseq: job.agents[dseq].replace(heard_at=now - timedelta(hours=6))}
+            )
 
         change_job(live.stack.guard, "app", date_back)
         return findings(live, "silent_agent")
@@ -208,7 +210,7 @@ def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(liv
     (data / "state").unlink()
     live.call("POST", "/jobs/victim/pause")
     table = live.stack.guard.table
-    until(lambda: (attempt := table.get(Job, "victim").snapshotting) and attempt.begun)
+    until(lambda: (attempt := table.get(Job, "victim").pending_snapshot) and attempt.begun)
 
     posing = our_env | {"AKASH_DEPLOYMENT_SEQUENCE": victim, "LEASEGUARD_JOB": "victim"}
     with container(posing, ours, WORKLOAD):

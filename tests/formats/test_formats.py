@@ -3,14 +3,17 @@
 import copy
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from leaseguard.admin.recovery import all_kinds
 from leaseguard.model.config import Config
+from leaseguard.model.job import Job
 from leaseguard.model.launch import Launch
 from leaseguard.model.spend import Day
+from leaseguard.rentals.rules.updates import DOUBTS
 from leaseguard.store import layout
 from leaseguard_pod.paths import Root
 from leaseguard_pod.protocol import Manifest
@@ -60,12 +63,54 @@ def in_format_2(sample):
         means.pop("gap", None)  # Each rental's own record now says when a read last showed it.
     if kind_of(sample) == "cursor":
         del means["tried_at"]  # A webhook that was resting is tried at once.
-    return job_in_format_2(means) if kind_of(sample) == "job" else means
+    if kind_of(sample) == "rental":
+        means["doubt"] = {said: code for code, said in DOUBTS.items()}.get(means["doubt"])
+    if kind_of(sample) == "job":
+        means = in_parts(job_in_format_2(means))
+    return renamed(with_activity(means) if "operation" in means else means)
+
+
+NEW_NAMES = {
+    "books": "totals",
+    "booking": "tenant_share",
+    "held_usd": "reserved_usd",
+    "held_at": "frozen_at",
+    "held_boot": "frozen_boot",
+    "holds": "keeps_frozen",
+    "snapshot_failure": "failure",
+    "owner": "judged_by",
+}
+
+
+def renamed(value):
+    if not isinstance(value, dict):
+        return list(map(renamed, value)) if isinstance(value, list) else value
+    if said := value.get("stopped_by"):
+        layer, limit = re.findall(r"\w+", said)
+        value = value | {"stopped_by": {"layer": layer, "limit": limit}}
+    return {NEW_NAMES.get(name, name): renamed(each) for name, each in value.items()}
+
+
+def in_parts(job):
+    job["kept"] = job.pop("snapshots")
+    for part in ("terms", "admission", "spend", "starts", "stops", "snapshots"):
+        fields = Job.model_fields[part].annotation.model_fields
+        job[part] = take(job, *(name for name in job if NEW_NAMES.get(name, name) in fields))
+    job["admission"]["launch_digest"] = job["terms"]["launch_digest"]
+    return job
+
+
+def with_activity(subject):
+    """Only an activity that is of the right type has each of these fields."""
+    old = subject.pop("operation") or {}
+    old |= {"pending": subject.pop("snapshotting", None), "resume": subject.pop("resume", None)}
+    if since := old.pop("closing_since", None):
+        old |= {"due_at": since, "rentals": old.pop("closing")}
+    return subject | {"activity": {name: each for name, each in old.items() if each} or None}
 
 
 def job_in_format_2(job):
     method = job["snapshot_method"] = job["registration"]["snapshot"]
-    job["registered_launch"] = job["launch_digest"]
     if job["tenant"]:
         job["limit_wins"] = True  # Its cap was hard whatever this said.
     for rental in job["rentals"]:

@@ -37,7 +37,7 @@ def boots(story, pod):
 
 def result(story):
     sent = {"parts": 1, "bytes": 329, "files": 1, "checksum": "old files"}
-    return {"id": story.job.snapshotting.id, "state": "uploaded"} | sent
+    return {"id": story.job.pending_snapshot.id, "state": "uploaded"} | sent
 
 
 def runs_well(story):
@@ -50,7 +50,7 @@ def test_the_upgrade_alone_closes_nothing_more_and_alerts_nobody(name):
     before = story.job.state, story.closing
     story.do(snapshots.check)
     story.do(resumes.check)
-    story.claim()
+    story.commit_to_close()
     is_due = name in ("agent-holding", "hook-holding")
     assert (story.job.state, story.closing) == (("closing", ["a"]) if is_due else before)
     assert all(event.alert == "none" for event in story.job.unsaved)
@@ -58,10 +58,13 @@ def test_the_upgrade_alone_closes_nothing_more_and_alerts_nobody(name):
 
 def test_a_hook_that_was_saving_is_polled_and_the_pause_ends():
     story = upgraded("hook-saving")
-    assert (story.step, story.job.snapshotting.hook_started) == ("pending", True)
+    assert (story.step, story.job.pending_snapshot.hook_started) == ("pending", True)
     story.hook_saves()
     story.close()
-    assert (story.job.state, story.job.closed_over) == ("paused", story.job.snapshots[0].id)
+    assert (story.job.state, story.job.snapshots.closed_over) == (
+        "paused",
+        story.job.snapshots.kept[0].id,
+    )
 
 
 def test_a_hook_that_was_holding_must_say_so_again_after_a_while():
@@ -71,13 +74,13 @@ def test_a_hook_that_was_holding_must_say_so_again_after_a_while():
     story.hook_saves()
     story.close()
     assert story.job.state == "paused"
-    assert [each.archives[0].reference for each in story.job.snapshots] == ["backup-1"]
+    assert [each.archives[0].reference for each in story.job.snapshots.kept] == ["backup-1"]
 
 
 def test_a_hook_that_was_not_yet_told_to_let_go_is_told():
     story = upgraded("hook-unreleased")
     assert story.step == "release"
-    story.store(snapshots.released(story.job, story.job.unreleased, story.now))
+    story.store(snapshots.released(story.job, story.job.snapshots.unreleased, story.now))
     assert story.step == "done"
 
 
@@ -96,10 +99,10 @@ def test_a_resume_launches_once_and_starts_its_hooks_restore_once(name, step, po
     assert story.step == step
     story.launch()
     story.starts(pod)
-    restore, resume = story.job.hook_restore, story.job.resume
+    restore, resume = story.job.snapshots.hook_restore, story.job.resume
     assert (story.step, resume.sent) == ("restore", 1)
     assert (restore.id, restore.rentals, restore.asked) == (resume.id, (pod,), asked)
-    assert restore.snapshot == story.job.snapshots[0].id
+    assert restore.snapshot == story.job.snapshots.kept[0].id
     story.hook_answers("done")
     assert runs_well(story)
 
@@ -122,7 +125,11 @@ def test_a_hook_does_not_write_over_a_stopped_pod_with_unsaved_work():
 def test_a_resume_that_had_failed_goes_back_to_rest():
     story = upgraded("hook-resume-failed")
     story.close()
-    assert (story.job.state, story.job.billing, story.job.hook_restore) == ("paused", (), None)
+    assert (story.job.state, story.job.billing, story.job.snapshots.hook_restore) == (
+        "paused",
+        (),
+        None,
+    )
 
 
 def pauses_and_comes_back(story):
@@ -137,7 +144,7 @@ def pauses_and_comes_back(story):
 
 def test_an_attempt_that_had_not_begun_is_ordered():
     story = upgraded("agent-not-begun")
-    attempt = story.job.snapshotting.id
+    attempt = story.job.pending_snapshot.id
     assert story.begin() == attempt
     story.save(still_running(story, "a"))
     assert pauses_and_comes_back(story) == "files of a"
@@ -151,7 +158,7 @@ def test_an_upload_goes_on_under_the_same_order(name):
     assert story.step == "pending"
     agent.reports("held", snapshot=done)
     assert (agent.orders.hold, agent.orders.snapshot.id, agent.restore) == (True, done["id"], None)
-    assert story.job.snapshotting.saves[0].upload_id == "upload-1"
+    assert story.job.pending_snapshot.saves[0].upload_id == "upload-1"
     story.verify()
     agent.reports("held")
     assert pauses_and_comes_back(story) == "old files"
@@ -162,7 +169,7 @@ def test_a_restart_across_the_upgrade_still_spoils_the_pause(name):
     story = upgraded(name)
     story.agent("a", released=True).reports("booting")
     assert story.job.state == "running"
-    assert "restarted" in story.job.snapshot_failure.error
+    assert "restarted" in story.job.snapshots.failure.error
 
 
 def test_a_workload_stays_held_while_its_pod_is_closed():
@@ -208,10 +215,10 @@ def test_a_stopped_pod_is_started_and_only_saved_work_is_replaced(name, mode):
 def test_a_restore_of_long_ago_is_no_news():
     story = upgraded("agent-resumed")
     agent = still_running(story, "b", age=HOUR + 5 * SECOND)
-    agent.reports("running", restore={"id": story.job.snapshots[0].id, "state": "restored"})
+    agent.reports("running", restore={"id": story.job.snapshots.kept[0].id, "state": "restored"})
     assert (story.job.unsaved, agent.orders.hold, agent.restore) == ((), False, None)
     story.pause(agent)
-    assert (story.job.state, story.job.snapshots[-1].archives[0].flaw) == ("paused", None)
+    assert (story.job.state, story.job.snapshots.kept[-1].archives[0].flaw) == ("paused", None)
 
 
 @pytest.mark.parametrize("by_resume", [True, False])
@@ -236,7 +243,7 @@ def test_a_service_with_a_tenant_still_ends_at_its_cap():
 
 def test_a_service_with_a_tenant_can_still_be_registered_again_and_amended():
     story = upgraded("capped-service-with-tenant")
-    assert admission.news_in_repeat(story.job, story.job.registration).named == ()
+    assert admission.news_in_repeat(story.job, story.job.admission.registration).named == ()
     story.amend(cap_usd=100)
     assert story.step == "done"
 
@@ -244,7 +251,7 @@ def test_a_service_with_a_tenant_can_still_be_registered_again_and_amended():
 def test_a_service_without_a_tenant_now_pages_though_its_timer_was_set():
     story = upgraded("capped-service-without-tenant")
     story.now += 5 * MINUTE
-    story.claim()
+    story.commit_to_close()
     assert (story.job.state, story.step, limits.at_limit(story.job)) == ("running", "done", "page")
     assert story.findings["over_limit"].urgent
 
@@ -252,11 +259,11 @@ def test_a_service_without_a_tenant_now_pages_though_its_timer_was_set():
 def test_a_batch_on_an_older_pod_runs_on_to_its_cap_though_its_timer_was_set():
     story = upgraded("batch-on-older-pod")
     story.now += 5 * MINUTE
-    story.claim()
+    story.commit_to_close()
     assert runs_well(story)
     story.wait(START + 7 * HOUR - story.now)
     story.close()
-    assert story.job.stopped_by == "ticker (cap)"
+    assert str(story.job.stops.stopped_by) == "ticker (cap)"
 
 
 @pytest.mark.parametrize(
@@ -267,7 +274,7 @@ def test_any_other_runtime_holds(name, hours):
     assert story.ask(limits.plan).limit_at == START + hours * HOUR
     story.wait(START + hours * HOUR - story.now)
     story.close()
-    assert story.job.stopped_by == "ticker (runtime)"
+    assert str(story.job.stops.stopped_by) == "ticker (runtime)"
 
 
 def test_a_stopped_pod_that_was_launched_for_its_batch_keeps_the_default_runtime():
@@ -304,9 +311,9 @@ def test_both_pods_of_a_job_are_now_saved_at_its_cap_and_restored(is_heard_first
     story.verify()
     story.save(*pods)
     story.close()
-    assert (story.job.state, story.job.closed_over) == (
+    assert (story.job.state, story.job.snapshots.closed_over) == (
         "budget_exceeded",
-        story.job.snapshots[0].id,
+        story.job.snapshots.kept[0].id,
     )
     story.amend(cap_usd=500)
     story.resume()

@@ -14,7 +14,7 @@ from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
 from leaseguard.model.times import utcnow
 from leaseguard.passes.check import NoStack
 from leaseguard.providers import registry
-from leaseguard.providers.protocol import Bills, Closing, Restarts
+from leaseguard.providers.protocol import Bills, CloseBatch, Restarts
 from leaseguard.runtime.config_file import build_config
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.server import Fault, Response
@@ -76,7 +76,10 @@ def cloud(request):
     with virtual_time(START), CLOUDS[request.param]() as cloud:
         config = build_config({"accounts": {"it": cloud.settings}})
         access = NoStack(config, lambda reference: cloud.secrets[reference.removeprefix("env:")])
-        cloud.account, cloud.reading = config.account("it"), Reading(account="it", owner="try_keys")
+        cloud.account, cloud.reading = (
+            config.account("it"),
+            Reading(account="it", judged_by="try_keys"),
+        )
         cloud.connect = lambda: registry.connect(cloud.account, access, cloud.reading)
         yield cloud
 
@@ -89,7 +92,7 @@ def records_of(view):
 
 
 def close(cloud, records):
-    closing = Closing(records, True, [each.id for each in records], lambda: True)
+    closing = CloseBatch(records, True, [each.id for each in records], lambda: True)
     cloud.connect().close(closing, {})
     time.sleep(cloud.account.traits.close_takes.total_seconds() + 3)
 

@@ -14,7 +14,7 @@ import pytest
 from leaseguard.admin import tokens
 from leaseguard.admin.push_config import push_config
 from leaseguard.calls import owner_calls
-from leaseguard.model.job import Registration
+from leaseguard.model.job_requests import Registration
 from leaseguard.runtime.config_file import build_config
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws

@@ -13,18 +13,18 @@ from leaseguard.jobs.rules import (
     naming,
     requests,
     resumes,
+    states,
     terms,
     timers,
 )
-from leaseguard.jobs.rules.saving import hook_restores, snapshots, state_findings
+from leaseguard.jobs.rules.saving import hook_restores, saves, snapshots, state_findings
 from leaseguard.model.agent import Report
-from leaseguard.model.job import Amendment, Finish, Naming, Registration
+from leaseguard.model.job_requests import Amendment, Finish, Naming, Registration
 from leaseguard.model.launch import ResumeRequest
 from leaseguard.model.rental import Meter, Rental, RentalRecord
 from leaseguard.model.snapshot import MAIN, Archive
 from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK, Clock
 from leaseguard.runtime.config_file import build_config
-from leaseguard.snapshots.rules import saves
 
 START = datetime(2027, 1, 12, 9, tzinfo=UTC)
 CHAIN = Clock(tick=Decimal(28_400_000), at=START, seconds_per_tick=Decimal(6))
@@ -149,7 +149,7 @@ class Story:
         seen = rental(id_, state=state, **known | fields)
         record = RentalRecord(account=self.job.account, id=id_, known_since=self.now, seen=seen)
         last_read = self.clock.tick_at(self.now - unseen_for)
-        return record.but(as_of=self.clock.tick_at(self.now), sure_until=last_read)
+        return record.replace(as_of=self.clock.tick_at(self.now), sure_until=last_read)
 
     def sees(self, *records):
         self.do(lifecycle.observe, records)
@@ -194,38 +194,40 @@ class Story:
             self.wait(SECOND)
             self.do(requests.save_state, cause, accept, self.account)
         assert self.step == "snapshot"
-        if self.job.snapshotting is None:
+        if self.job.pending_snapshot is None:
             self.do(snapshots.begin, self.new_id("snap"))
         self._open_uploads()
-        if attempt := self.job.snapshotting:
-            self.store(self.job.but(snapshotting=attempt.but(begun=True)))
-        return attempt and attempt.id
+        if pending := self.job.pending_snapshot:
+            self.store(states.with_pending(self.job, pending.replace(begun=True)))
+        return pending and pending.id
 
     def verify(self):
         """Each upload proves to be what its agent said."""
         self.do(snapshots.check)
         self._open_uploads()
-        attempt = self.job.snapshotting
-        for save in attempt.saves if attempt else ():
+        pending = self.job.pending_snapshot
+        for save in pending.saves if pending else ():
             if save.upload and not (save.archive or save.error):
                 said = save.upload.model_dump(exclude={"parts", "unclean", "left_out"})
                 archive = Archive(member=save.member, manifest_sha256="proven", **said)
-                self.store(saves.verified(self.job, attempt.id, archive))
+                self.store(saves.verified(self.job, pending.id, archive))
                 self.do(snapshots.check)
 
     def _open_uploads(self):
         for save in snapshots.unasked(self.job):
-            attempt = self.job.snapshotting.with_save(save.but(upload_id="upload"))
-            self.store(self.job.but(snapshotting=attempt))
+            pending = self.job.pending_snapshot.with_save(save.replace(upload_id="upload"))
+            self.store(states.with_pending(self.job, pending))
 
     def hook_saves(self, reference="saved"):
-        attempt_id = self.job.snapshotting.id
+        attempt_id = self.job.pending_snapshot.id
         self.store(saves.verified(self.job, attempt_id, Archive(bytes=9, reference=reference)))
         self.do(snapshots.check)
-        self.store(snapshots.still_held(self.job, attempt_id, MAIN, self.now))
+        self.store(snapshots.still_frozen(self.job, attempt_id, MAIN, self.now))
 
     def hook_answers(self, state, error=None):
-        self.store(hook_restores.hear(self.job, self.job.hook_restore.id, state, error, self.now))
+        self.store(
+            hook_restores.hear(self.job, self.job.snapshots.hook_restore.id, state, error, self.now)
+        )
         self.do(resumes.check)
 
     def save(self, *members):
@@ -236,7 +238,7 @@ class Story:
             agent.uploads()
         self.verify()
         for agent in members:
-            agent.reports("held" if self.job.snapshotting else "running")
+            agent.reports("held" if self.job.pending_snapshot else "running")
 
     def snapshot(self, *members, accept=False):
         attempt_id = self.begin("snapshot", accept)
@@ -250,15 +252,15 @@ class Story:
         self.close()
         return attempt_id
 
-    def claim(self):
-        self.do(closes.claim)
+    def commit_to_close(self):
+        self.do(closes.commit_to_close)
 
     def close(self):
         """The guard claims what it may, and the provider does as it is asked."""
-        self.claim()
+        self.commit_to_close()
         self.wait(SECOND)
         for rental in closes.left_to_close(self.job):
-            keeps = closes.keeps_disk(rental.can_stop, self.job.operation)
+            keeps = self.job.closing.keeps_disk(rental.can_stop)
             (self.stops if keeps else self.ends)(rental.id)
 
 
@@ -299,4 +301,6 @@ class Agent:
         sent = {"state": "uploaded", "parts": 1, "bytes": 9, "files": 1, "checksum": self.data}
         paths = {} if self.is_released else {"paths": order.paths}
         self.reports("held", snapshot={"id": order.id} | sent | paths | result)
-        self.orders = self.orders.but(snapshot=None)  # The next attempt brings an order of its own.
+        self.orders = self.orders.replace(
+            snapshot=None
+        )  # The next attempt brings an order of its own.

@@ -39,7 +39,7 @@ def after(*history):
 
 
 def kept(job):
-    return [int(each.id) for each in job.snapshots]
+    return [int(each.id) for each in job.snapshots.kept]
 
 
 def restored(job):
@@ -99,12 +99,14 @@ def test_a_loss_costs_as_much_as_the_oldest_archive_that_it_takes():
 
 def test_the_owner_may_choose_a_flawed_snapshot():
     job = after({"a": SOUND}, {"a": "cut_short"})
-    assert restored(job.but(rollback=Rollback(snapshot="1", at=START + 2 * MINUTE))) == {"a": 1}
+    assert restored(job.with_snapshots(rollback=Rollback(snapshot="1", at=START + 2 * MINUTE))) == {
+        "a": 1
+    }
 
 
 def test_a_rollback_holds_until_the_next_clean_snapshot():
     job = after({"a": SOUND}, {"a": SOUND})
-    job = job.but(rollback=Rollback(snapshot="0", at=START + 2 * MINUTE))
+    job = job.with_snapshots(rollback=Rollback(snapshot="0", at=START + 2 * MINUTE))
     for number in range(3, 9):
         job = archives.add(job, snapshot(number, {"a": "cut_short"}))
         assert restored(job) == {"a": 0}
@@ -112,5 +114,5 @@ def test_a_rollback_holds_until_the_next_clean_snapshot():
 
 
 def test_a_hook_is_not_offered_what_an_agent_saved():
-    job = after({"main": SOUND}).but(snapshot_method=SnapshotMethod(**HOOK))
+    job = after({"main": SOUND}).with_terms(snapshot_method=SnapshotMethod(**HOOK))
     assert (restored(job), archives.saved_at(job)) == ({}, None)

@@ -13,7 +13,7 @@ def closing(*pods, **fields):
     story = batch(36)
     story.starts(*pods, **fields)
     story.wait(HOUR)
-    story.claim()
+    story.commit_to_close()
     return story
 
 
@@ -21,7 +21,7 @@ def test_nothing_is_claimed_without_a_warrant():
     story = batch(36)
     story.starts("a")
     story.wait(58 * MINUTE)
-    story.claim()
+    story.commit_to_close()
     assert (story.job.state, story.closing) == ("running", [])
 
 
@@ -30,10 +30,10 @@ def test_a_cap_can_be_raised_until_the_claim_and_not_after():
     story.starts("a")
     story.wait(HOUR)
     story.amend(cap_usd=72)
-    story.claim()
+    story.commit_to_close()
     assert story.closing == []
     story.wait(HOUR)
-    story.claim()
+    story.commit_to_close()
     with pytest.raises(Refused, match="point of no return"):
         story.amend(cap_usd=500)
 
@@ -45,7 +45,7 @@ def test_the_meter_runs_until_the_provider_shows_every_rental_closed():
     assert (story.job.state, story.closing) == ("closing", ["b"])
     assert story.ask(meters.spent_usd) == 108
     story.ends("b")
-    assert (story.job.state, story.job.stopped_by) == ("budget_exceeded", "ticker (cap)")
+    assert (story.job.state, str(story.job.stops.stopped_by)) == ("budget_exceeded", "ticker (cap)")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_stop_does_not_satisfy_a_discard():
 def test_a_pod_that_appears_past_the_cap_is_closed_too():
     story = closing("a")
     story.starts("b")
-    story.claim()
+    story.commit_to_close()
     assert story.closing == ["a", "b"]
 
 
@@ -81,9 +81,9 @@ def test_a_service_that_is_stopped_at_its_cap_has_no_later_pod_erased():
     story = service(cap_usd=36)
     story.starts("a", has_disk=True)
     story.wait(HOUR)
-    story.claim()
+    story.commit_to_close()
     story.starts("b")
-    story.claim()
+    story.commit_to_close()
     assert story.closing == ["a"]
 
 
@@ -91,7 +91,7 @@ def paused_but_not_closed(**asked):
     story, agent = with_pods("a", **asked)
     story.begin("pause")
     story.save(agent)
-    story.claim()
+    story.commit_to_close()
     return story, agent
 
 
@@ -123,7 +123,7 @@ def test_a_limit_that_overtakes_the_snapshot_says_what_was_not_saved():
     story.close()
     assert "/data was not saved" in story.job.reason
     assert "There is no snapshot" in story.told("budget_exceeded")[0].message
-    assert story.job.closed_over is None
+    assert story.job.snapshots.closed_over is None
 
 
 def test_finishing_over_unsaved_state_takes_discard():
@@ -147,3 +147,13 @@ def test_the_same_failure_to_close_is_told_once():
     for _ in range(3):
         story.store(closes.note_try(story.job, "the key is refused", story.now))
     assert len(story.told("close_failed")) == 1
+
+
+def test_a_paused_job_whose_owner_stops_its_collected_pod_is_paused_again():
+    story, agent = with_pods("a", disk=True)
+    story.pause(agent)
+    story.collect()
+    story.starts("a")
+    assert story.job.state == "running"
+    story.stops("a")
+    assert (story.job.state, story.job.collection) == ("paused", None)

@@ -153,7 +153,7 @@ def test_a_runtime_ends_only_the_rental_that_reached_it():
     story.wait(3 * HOUR)
     story.starts("young")
     story.wait(HOUR)
-    story.claim()
+    story.commit_to_close()
     assert story.closing == ["old"]
 
 
@@ -195,5 +195,5 @@ def test_a_second_collect_moves_the_end():
 def test_a_collection_shelters_no_other_pod():
     story = collecting()
     story.starts("b")
-    story.claim()
+    story.commit_to_close()
     assert story.closing == ["a", "b"]

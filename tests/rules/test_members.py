@@ -22,7 +22,7 @@ def test_a_pause_waits_for_every_member(start):
     story.save(db)
     web.reports("held")
     story.close()
-    saved = {archive.checksum for archive in story.job.snapshots[-1].archives}
+    saved = {archive.checksum for archive in story.job.snapshots.kept[-1].archives}
     assert (story.job.state, saved) == ("paused", {"files of web", "files of db"})
 
 
@@ -31,7 +31,7 @@ def test_one_member_that_fails_frees_all_and_closes_nothing():
     story.begin("pause")
     story.save(web)
     db.uploads(state="failed", error="no space")
-    assert "db in 1: no space" in story.job.snapshot_failure.error
+    assert "db in 1: no space" in story.job.snapshots.failure.error
     assert (story.job.state, web.reports("held").orders.hold) == ("running", False)
 
 
@@ -43,7 +43,7 @@ def test_a_member_that_has_gone_silent_still_counts():
     story.wait(8 * MINUTE)
     web.reports("held")
     assert story.job.state == "running"
-    assert "db in 1: its agent never answered" in story.job.snapshot_failure.error
+    assert "db in 1: its agent never answered" in story.job.snapshots.failure.error
 
 
 def test_a_pause_gives_a_slower_service_its_turn_to_report():
@@ -56,7 +56,7 @@ def test_a_pause_gives_a_slower_service_its_turn_to_report():
     db = story.agent("1", "db").runs()
     story.verify()
     story.save(db)
-    assert story.job.snapshots[-1].members.keys() == {"web", "db"}
+    assert story.job.snapshots.kept[-1].members.keys() == {"web", "db"}
 
 
 def test_a_service_with_no_agent_and_no_volume_does_not_block_a_pause():
@@ -86,7 +86,7 @@ def test_a_pod_that_is_still_booting_is_not_closed_unsaved():
     story.wait(8 * MINUTE)
     a.reports("held")
     assert story.job.state == "running"
-    assert "no agent has been heard in b" in story.job.snapshot_failure.error
+    assert "no agent has been heard in b" in story.job.snapshots.failure.error
 
 
 def test_a_volume_that_no_path_covers_is_told_at_once():
@@ -198,7 +198,7 @@ def test_a_replacement_beside_a_dark_sole_pod_takes_over_its_files():
     b = story.agent("b").runs()
     story.ends("a")
     story.pause(b.reports("running"))
-    assert (b.data, story.job.snapshots[-1].members) == ("files of a", {"main": "b"})
+    assert (b.data, story.job.snapshots.kept[-1].members) == ("files of a", {"main": "b"})
 
 
 def test_a_replacement_beside_a_dark_pod_does_not_get_a_healthy_pods_files():

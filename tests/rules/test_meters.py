@@ -95,9 +95,12 @@ def test_an_escrow_overrules_the_line_and_neither_deposit_nor_refund_is_spend():
     story.wait(HOUR)
     assert spent(story) == 36
     closed = story.shown("1", "ended", meter=Meter(denom="uact", spent=30e6, funded=30e6))
-    story.sees(closed.but(refund=Money(amount=20e6, denom="uact")))
+    story.sees(closed.replace(refund=Money(amount=20e6, denom="uact")))
     assert spent(story) == 30
-    assert (story.job.deposited_usd, story.job.refunded_usd) == ({"2027-01": 50}, {"2027-01": 20})
+    assert (story.job.spend.deposited_usd, story.job.spend.refunded_usd) == (
+        {"2027-01": 50},
+        {"2027-01": 20},
+    )
 
 
 def test_a_network_volume_is_not_metered():
@@ -118,14 +121,14 @@ def test_the_spend_of_pods_that_the_job_no_longer_lists_still_counts():
 
 
 def test_a_job_that_was_finished_in_mid_resume_has_no_upper_bound_until_that_launch_is_over():
-    job = batch().job.but(state="finished", launch_by=START)
-    reading = Reading(account="render", owner="reconcile_leases")
+    job = batch().job.model_copy(update={"state": "finished"}).with_starts(launch_by=START)
+    reading = Reading(account="render", judged_by="reconcile_leases")
     assert [ranges.of(job, reading, at).most_usd for at in (START, START + HOUR)] == [None, 0]
 
 
 def test_a_month_keeps_its_first_block_whatever_later_clocks_say():
-    before = CHAIN.but(at=FEBRUARY - MINUTE).after(None)
-    after = before.but(tick=before.tick + 20, at=FEBRUARY + MINUTE).after(before)
+    before = CHAIN.replace(at=FEBRUARY - MINUTE).after(None)
+    after = before.replace(tick=before.tick + 20, at=FEBRUARY + MINUTE).after(before)
     halted = after.halted_until(FEBRUARY + DAY)
     assert after.first_tick(FEBRUARY) == halted.first_tick(FEBRUARY) == before.tick + 10
     assert [halted.month_at(before.tick + n).month for n in (9, 10)] == [1, 2]
@@ -146,15 +149,15 @@ def test_a_lease_that_ran_unseen_over_a_months_end_is_split_as_far_as_it_was_pai
 def test_blocks_from_before_a_possible_halt_prove_no_spend_in_the_next_month():
     story = service("agents")
     story.now = FEBRUARY - 3 * MINUTE
-    read = story.clock.but(tick=story.clock.tick_at(story.now), at=story.now).after(None)
+    read = story.clock.replace(tick=story.clock.tick_at(story.now), at=story.now).after(None)
     story.starts("1")
-    line = story.job.rental("1").but(seen_until=read.tick + 10)
+    line = story.job.rental("1").replace(seen_until=read.tick + 10)
     reading = Reading(
         account="agents",
-        owner="reconcile_leases",
+        judged_by="reconcile_leases",
         clock=read,
         error="no node answers",
         tried_at=FEBRUARY + 3 * MINUTE,
     )
-    shown = ranges.of(story.job.but(rentals=(line,)), reading, FEBRUARY + 4 * MINUTE)
+    shown = ranges.of(story.job.replace(rentals=(line,)), reading, FEBRUARY + 4 * MINUTE)
     assert shown.least_usd == 0 < shown.most_usd

@@ -99,7 +99,7 @@ def test_a_pod_that_was_paused_is_restored_whole_each_time():
     story = paused(disk=True)
     orders = []
     for _ in range(2):
-        story.resume(snapshot=story.job.snapshots[0].id)
+        story.resume(snapshot=story.job.snapshots.kept[0].id)
         story.starts("a")
         agent = story.agent("a").runs()
         orders.append(agent.restored)
@@ -156,7 +156,7 @@ def test_a_network_volume_is_not_replaced():
 
 def test_naming_a_snapshot_over_unsaved_work_takes_discard():
     story = stopped_with_unsaved_work()
-    chosen = story.job.snapshots[0].id
+    chosen = story.job.snapshots.kept[0].id
     with pytest.raises(NotFound):
         story.resume(snapshot="other")
     with pytest.raises(Refused, match="erases any work"):
@@ -286,7 +286,7 @@ def test_a_hook_restores_a_new_rental_however_it_came(rest, by_resume):
         story.resume()
     story.starts("b")
     story.hook_answers("running")
-    assert (story.step, story.job.hook_restore.rentals) == ("restore", ("b",))
+    assert (story.step, story.job.snapshots.hook_restore.rentals) == ("restore", ("b",))
     story.hook_answers("done")
     assert (story.job.state, story.step, len(story.told("restored"))) == ("running", "done", 1)
 
@@ -309,7 +309,7 @@ def test_a_hook_writes_over_a_stopped_pod_only_if_all_of_it_was_saved(rest, step
 @pytest.mark.parametrize(("answer", "after"), [("failed", MINUTE), (None, HOUR)])
 def test_a_hook_that_does_not_restore_is_urgent_and_displaces_no_good_snapshot(answer, after):
     story = hooked("lost")
-    good = story.job.snapshots[0].id
+    good = story.job.snapshots.kept[0].id
     story.starts("b")
     story.wait(after)
     story.hook_answers(answer)

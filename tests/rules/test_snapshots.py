@@ -3,12 +3,12 @@
 import pytest
 
 from leaseguard.jobs.rules import timers
-from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.jobs.rules.saving import saves, snapshots
 from leaseguard.model.agent import PartRequest
 from leaseguard.model.errors import Refused
 from leaseguard.model.snapshot import Archive
 from leaseguard.model.times import MINUTE, SECOND
-from leaseguard.snapshots.rules import archives, saves
+from leaseguard.snapshots.rules import archives
 from leaseguard_pod.links import say_left_out
 from leaseguard_pod.protocol import LeftOut
 from tests.rules.story import HOOK, service, with_pods
@@ -21,7 +21,7 @@ def warrant(story):
 
 
 def has_failed(story, why):
-    failure = story.job.snapshot_failure
+    failure = story.job.snapshots.failure
     return story.job.state == "running" and warrant(story) is None and why in failure.error
 
 
@@ -35,7 +35,7 @@ def test_a_close_takes_an_upload_its_proof_and_then_word_that_nothing_has_run():
     agent.reports("held")
     assert warrant(story) == "verified"
     story.close()
-    assert (story.job.state, story.job.closed_over) == ("paused", attempt)
+    assert (story.job.state, story.job.snapshots.closed_over) == ("paused", attempt)
 
 
 def test_the_word_grows_stale_and_the_pause_is_given_up():
@@ -57,7 +57,7 @@ def test_a_plain_snapshot_closes_nothing_and_warrants_no_later_pause():
     agent.reports("held")
     story.store(saves.verified(story.job, earlier, Archive(bytes=9, files=1)))
     story.verify()
-    assert (story.job.snapshotting.verified_at, warrant(story)) == (None, None)
+    assert (story.job.pending_snapshot.verified_at, warrant(story)) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -165,10 +165,10 @@ def test_a_hard_limit_saves_what_there_is():
     story.save(a)
     story.wait(5 * MINUTE)
     story.close()
-    (kept,) = story.job.snapshots
+    (kept,) = story.job.snapshots.kept
     assert [archive.checksum for archive in kept.archives] == ["files of a"]
     assert not saves.status_of(kept).clean
-    assert (story.job.state, story.job.closed_over) == ("budget_exceeded", None)
+    assert (story.job.state, story.job.snapshots.closed_over) == ("budget_exceeded", None)
 
 
 def test_a_plain_snapshot_holds_no_member_longer_than_its_own_upload():
@@ -186,7 +186,7 @@ def test_only_the_boot_that_began_an_upload_may_add_to_it(other):
     part = PartRequest(rental="a", boot=agent.said["boot"], number=1, size=9, sha256="A" * 43 + "=")
     story.store(saves.grant_part(story.job, attempt, part))
     with pytest.raises(Refused):
-        saves.grant_part(story.job, attempt, part.but(**other))
+        saves.grant_part(story.job, attempt, part.replace(**other))
     with pytest.raises(Refused):
         saves.grant_part(story.job, "earlier", part)
 
@@ -197,5 +197,5 @@ def test_a_hook_saves_all_rentals_at_once():
     story.begin("pause")
     assert not snapshots.is_safe_to_close(story.job, story.now)
     story.hook_saves()
-    story.claim()
+    story.commit_to_close()
     assert story.closing == ["a", "b"]

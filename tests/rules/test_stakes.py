@@ -73,12 +73,12 @@ def test_stopped_is_said_only_where_a_disk_is_kept_and_whatever_erases_says_so(h
 
 def test_a_rental_that_no_read_has_shown_is_not_taken_for_empty():
     story = batch()
-    story.sees(story.shown("a").but(seen=None))
+    story.sees(story.shown("a").replace(seen=None))
     assert stakes.of_job(story.job, story.job.rentals, "close").erases
 
 
 def test_rentals_are_told_together_only_if_they_share_a_fate():
-    pods = [rental("pod").but(id="a"), rental("pod").but(id="b"), rental("pod", **DISK)]
+    pods = [rental("pod").replace(id="a"), rental("pod").replace(id="b"), rental("pod", **DISK)]
     said = stakes.of(pods, "close").fate
     assert "Pods a, b will be deleted, which erases all their files. Pod x will be stopped" in said
 

@@ -19,7 +19,7 @@ def test_a_timer_is_set_only_when_a_limit_is_near():
     story = batch(36)
     story.starts("a")
     story.wait(56 * MINUTE)
-    assert story.job.operation is None
+    assert story.job.activity is None
     story.wait(MINUTE)
     assert story.ask(timers.next_step) == ("wait", START + HOUR - 10 * SECOND)
     assert "erases all its files" in story.told("armed")[0].message
@@ -35,11 +35,11 @@ def test_a_later_tick_keeps_the_timer_and_its_workflow(later):
 
 def test_a_sooner_limit_needs_a_new_workflow_and_a_later_one_does_not():
     story = armed()
-    due_at, generation = story.job.operation.due_at, story.job.generation
+    due_at, generation = story.job.activity.due_at, story.job.generation
     story.amend(cap_usd="36.30")
-    assert (story.job.operation.due_at, story.job.generation) == (due_at + 30 * SECOND, generation)
+    assert (story.job.activity.due_at, story.job.generation) == (due_at + 30 * SECOND, generation)
     story.starts("b")
-    assert story.job.operation.due_at < due_at
+    assert story.job.activity.due_at < due_at
     assert story.job.generation == generation + 1
 
 
@@ -48,7 +48,7 @@ def test_lifting_the_limit_takes_the_timer_away(change):
     story = armed()
     story.amend(**change)
     story.wait(5 * MINUTE)
-    assert (story.job.operation, story.ask(timers.warrant)) == (None, None)
+    assert (story.job.activity, story.ask(timers.warrant)) == (None, None)
 
 
 def test_a_hard_limit_warrants_a_close_only_when_it_is_due():
@@ -92,7 +92,7 @@ def test_a_plain_snapshot_gives_way_to_a_limit():
     story.wait(54 * MINUTE)
     story.begin("snapshot")
     story.wait(MINUTE)
-    assert (story.job.operation.cause, story.job.snapshotting) == ("cap", None)
+    assert (story.job.activity.cause, story.job.pending_snapshot) == ("cap", None)
 
 
 def test_tries_grow_rarer_since_each_stops_the_workload():

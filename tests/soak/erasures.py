@@ -88,7 +88,9 @@ class Erasures:
 
     def _is_saved(self, rented):
         job = rented.wish and rented.wish.method and self.claims.jobs.get(rented.wish.id)
-        return bool(job and job.snapshots) and self.workloads.is_saved(rented, job.snapshots)
+        return bool(job and job.snapshots.kept) and self.workloads.is_saved(
+            rented, job.snapshots.kept
+        )
 
     def _builds_on_saved_state(self, agent):
         return (

@@ -43,8 +43,8 @@ MUTANTS = (
         1,
         "a service's limit erases it",
         "budgets/rules/limits.py",
-        'return job.limit_wins or at_limit(job) == "stop"',
-        "return job.limit_wins or job.snapshot_method is None",
+        'return job.terms.limit_wins or at_limit(job) == "stop"',
+        "return job.terms.limit_wins or job.terms.snapshot_method is None",
         "test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
     ),
     Mutant(
@@ -100,8 +100,8 @@ MUTANTS = (
         4,
         "a job rests while its rental still bills",
         "jobs/rules/closes.py",
-        "job.operation is None or left_to_close(job)",
-        "job.operation is None",
+        "job.activity is None or left_to_close(job)",
+        "job.activity is None",
         "test_caps.py::test_a_delete_that_answers_204_and_does_nothing_is_not_believed",
     ),
     Mutant(

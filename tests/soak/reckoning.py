@@ -19,7 +19,7 @@ def loose_ends(world, truth, claims):
         for rented in wish.rentals:
             yield from _rental_ends(job, rented, claims)
     for record in claims.records.values():
-        if record.operation:
+        if record.activity:
             yield 4, f"{record.id} is still being closed"
     yield from _undelivered(world, claims)
 

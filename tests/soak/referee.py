@@ -78,7 +78,7 @@ class Referee:
             self.spending.check_limits(wish)
             self.story.counts["closes at a hard limit"] += "hard limit" in warrants
         if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
-            snapshots = self.claims.jobs[wish.id].snapshots
+            snapshots = self.claims.jobs[wish.id].snapshots.kept
             saved = self.workloads.is_saved(rented, snapshots)
             self.require(saved, 2, f"{rented.id} was closed over unsaved work")
             self.story.counts["pauses of several members"] += (
@@ -124,7 +124,9 @@ class Referee:
         for rented in wish.rentals:
             rented.is_known |= job.rental(rented.id) is not None
         self._note_claim(before, job)
-        if wish.tenant and (not before or job.cap_usd > before.cap_usd or job.state == "resuming"):
+        if wish.tenant and (
+            not before or job.terms.cap_usd > before.terms.cap_usd or job.state == "resuming"
+        ):
             self._check_tenant(before, job)
         if job.state == was:
             return
@@ -133,22 +135,20 @@ class Referee:
         if job.state == "resuming":
             self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
             # One call starts its stopped pods, and each saved rental may be launched once.
-            saved = max((len(each.rentals) for each in job.snapshots), default=1)
+            saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
             wish.launches_left = saved if wish.method == "paths" else 1
             wish.started_again.clear()
         if job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}
-        is_called_off = was == "closing" and before.operation.is_unread and job.state == "running"
+        is_called_off = was == "closing" and before.closing.is_unread and job.state == "running"
         if is_called_off:
-            for id_ in before.operation.closing:
+            for id_ in before.closing.rentals:
                 self._warranted.pop(id_, None)
         elif was == "closing":
             self._check_closed(before)
 
     def _note_claim(self, before, subject):
-        closing, earlier = (
-            s.operation.closing if s and s.operation else () for s in (subject, before)
-        )
+        closing, earlier = (s.closing.rentals if s and s.closing else () for s in (subject, before))
         for id_ in closing:
             rented = self.truth.rentals.get(id_)
             if rented and (id_ not in self._warranted or id_ not in earlier):
@@ -166,12 +166,12 @@ class Referee:
 
     def _check_closed(self, closing):
         for rental in closing.billing:
-            if rental.id in closing.operation.closing:
+            if rental.id in closing.closing.rentals:
                 rented = self.truth.rentals[rental.id]
                 self.require(rented.stopped_at, 4, f"{rented.id} bills, and is said to be closed")
 
     def _check_paged(self, job):
-        since = job.operation and job.operation.closing_since
+        since = job.closing and job.closing.due_at
         calm = self.faults.calm_for((*IN_AWS, "lagging index"))
         if since and time.time() - since.timestamp() > 200 and calm > 70:
             told = [e for e in self.claims.events if e.evidence.get("kind") == "close_failing"]
@@ -188,7 +188,7 @@ class Referee:
 
     def _check_tenant(self, before, job):
         if job.state in RESTING or (
-            before and (before.state, before.cap_usd) == (job.state, job.cap_usd)
+            before and (before.state, before.terms.cap_usd) == (job.state, job.terms.cap_usd)
         ):
             return
         total = 0
@@ -197,8 +197,10 @@ class Referee:
                 if stored.state in (*RESTING, "closing"):
                     ended = (r for r in wish.rentals if r.is_known and not r.billing)
                     total += sum(r.spent - r.spent_last_month for r in ended if self._has_rested(r))
-                elif stored.granted_usd is None and not (self.new_month and wish.kind == "batch"):
-                    total += wish.caps[0] if stored is not job else float(job.cap_usd)
+                elif stored.spend.granted_usd is None and not (
+                    self.new_month and wish.kind == "batch"
+                ):
+                    total += wish.caps[0] if stored is not job else float(job.terms.cap_usd)
         self.require(total <= TENANT_CAP + CENT, 6, f"{job.id} takes its tenant to ${total:.2f}")
 
     def _has_rested(self, rented):

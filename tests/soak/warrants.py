@@ -48,7 +48,7 @@ class Warrants:
         seconds += SECONDS_A_CLOSE * (len(running) - 1)
         spend = self._counted(wish) + seconds * sum(rented.rate for rented in running)
 
-        if wish.tenant and self.claims.jobs[wish.id].granted_usd is not None:
+        if wish.tenant and self.claims.jobs[wish.id].spend.granted_usd is not None:
             others = (w for w in self.truth.wishes.values() if w.tenant and w is not wish)
             held = sum(max(w.caps[1], self._counted(w)) for w in others)
             if spend + held >= TENANT_CAP * (1 - UNCERTAIN_SHARE):

@@ -38,7 +38,7 @@ CASES = [(each, n) for each in SITUATIONS for n in range(len(each.offers) or 1)]
 def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
     bystanders = start_bystanders(world)
     scene = Scene(world)
-    mend = situation.enter(scene)
+    fix = situation.enter(scene)
     world.passes()
     world.run(4)
     told, remedies = offered(world, situation.kind)
@@ -57,8 +57,8 @@ def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
         assert truth(world) == before
         return
     remedy = acting[choice]
-    if mend and "as they should be" not in remedy["purpose"]:
-        mend()
+    if fix and "as they should be" not in remedy["purpose"]:
+        fix()
     may_end = set()
     for step in remedy["steps"]:
         may_end |= take(step, remedy, scene, before)
@@ -76,7 +76,7 @@ def test_every_finding_kind_and_every_alert_has_a_situation():
     for file in Path(leaseguard.__file__).parent.rglob("*.py"):
         for call in (n for n in ast.walk(ast.parse(file.read_text())) if isinstance(n, ast.Call)):
             is_alert = any(keyword.arg == "alert" for keyword in call.keywords)
-            if is_alert and ast.unparse(call.func).endswith("telling"):
+            if is_alert and ast.unparse(call.func).endswith("with_event"):
                 alerts |= {each.value for each in call.args[:1] if isinstance(each, ast.Constant)}
     kinds = {situation.kind for situation in SITUATIONS}
     assert kinds >= set(get_args(FindingKind))

@@ -103,11 +103,11 @@ def test_a_push_asks_before_it_ends_a_protection_or_the_top_ups(world, push):
 @pytest.mark.parametrize(
     ("secret", "cure"), [(" ", "is not set"), ("hooks.slack.com", "https://"), ("x" * 5000, "4096")]
 )
-def test_one_wrong_secret_stores_nothing(world, push, secret, cure):
+def test_one_wrong_secret_stores_nothing(world, push, secret, fix):
     before = stored(world)
     world.secrets |= {"RUNPOD_READ_KEY": "rpa_rotated", "SLACK_HOOK": secret}
     said = push(code=2).err
-    assert ("alerts.slack: " in said, cure in said, stored(world)) == (True, True, before)
+    assert ("alerts.slack: " in said, fix in said, stored(world)) == (True, True, before)
 
 
 def test_a_webhook_secret_that_cannot_be_decoded_is_refused(world, push):
@@ -298,7 +298,7 @@ def test_doctor_wakes_a_webhook_that_was_gone(world):
 def test_doctor_says_when_memory_is_short(world):
     world.passes()
     guard = world.deployment.stack.guard
-    guard.table.save(guard.reading("render").but(rentals=9000))
+    guard.table.save(guard.reading("render").replace(rentals=9000))
     assert "PassMemory=512, and keep" in doctor(1, "--no-alert")["memory"]
 
 

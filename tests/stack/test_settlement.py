@@ -331,9 +331,11 @@ def test_a_recount_of_the_first_release_is_settled_by_the_bill(world):
     with world.deployment.as_deployer():
         # This is how that release left such a pod: ended, and counted up to the read.
         job, record = guard.table.get(Job, "render-1"), guard.table.get(RentalRecord, "render", pod)
-        ended = job.rentals[0].but(state="ended", rate_usd=0, running_since=None)
-        job = job.but(state="lost", rentals=(ended,), banked_usd={"2027-01": Decimal("112.5")})
-        record = record.but(seen=record.seen.but(state="ended"), ended_at=datetime.now(UTC))
+        ended = job.rentals[0].replace(state="ended", rate_usd=0, running_since=None)
+        job = job.model_copy(update={"state": "lost", "rentals": (ended,)}).with_spend(
+            banked_usd={"2027-01": Decimal("112.5")}
+        )
+        record = record.replace(seen=record.seen.replace(state="ended"), ended_at=datetime.now(UTC))
         guard.table.commit([job, record])
         aws.client("dynamodb").put_item(TableName=guard.environment["TABLE"], Item=item)
 

@@ -22,7 +22,7 @@ def rental(account, id_, **fields):
 
 def test_a_write_from_a_stale_read_fails_whole_and_takes_its_events_along(table):
     read = table.save(Cursor(name="a"))
-    table.save(read.but(number=1))
+    table.save(read.replace(number=1))
     events = len(table.under(Outbox))
     for stale in (
         {"put": [read]},
@@ -30,7 +30,7 @@ def test_a_write_from_a_stale_read_fails_whole_and_takes_its_events_along(table)
         {"unchanged": [read]},
         {"put": [Cursor(name="a")]},
     ):
-        bystander = Cursor(name="b").noting(EVENT)
+        bystander = Cursor(name="b").with_unsaved(EVENT)
         with pytest.raises(Conflict):
             table.commit(**stale | {"put": [bystander, *stale.get("put", [])]})
     assert [(each.name, each.number) for each in table.under(Cursor)] == [("a", 1)]
@@ -39,8 +39,8 @@ def test_a_write_from_a_stale_read_fails_whole_and_takes_its_events_along(table)
 
 def test_a_shelf_holds_one_accounts_open_records_only(table):
     table.commit([rental("a", "1"), rental("a", "10"), rental("a-b", "2"), rental("ab", "3")])
-    table.save(table.get(RentalRecord, "a", "1").but(ended_at=START))
-    assert [each.id for each in table.shelved(RentalRecord, "rentals", "a")] == ["10"]
+    table.save(table.get(RentalRecord, "a", "1").replace(ended_at=START))
+    assert [each.id for each in table.indexed(RentalRecord, "rentals", "a")] == ["10"]
     assert len(table.get_many(RentalRecord, [("a", str(n)) for n in range(250)])) == 2
 
 

@@ -52,11 +52,11 @@ def close(
     """Close one rental alone, with no snapshot, or erase a stopped disk."""
     account, rental_id = options.rental_path(rental)
     guard, patience = login.connect(), duration("--timeout", timeout)
-    story = guard.why(rental_id, account=account, kind="rental")
+    history = guard.why(rental_id, account=account, kind="rental")
     if write_off:
         confirm("This closes nothing.", [f"If {rental} still runs, it will bill unwatched."], yes)
-    elif story.rental and story.rental.state != "ended":
-        lost = losses.of_closing([story.rental], discard, story.job)
+    elif history.rental and history.rental.state != "ended":
+        lost = losses.of_closing([history.rental], discard, history.job)
         confirm("This closes a rental, with no snapshot.", lost, yes)
     after = guard.close_rental(account, rental_id, discard=discard, write_off=write_off)
     if wait:

@@ -7,7 +7,8 @@ import typer
 
 from leaseguard.model.documents import Admission, ChangedJob
 from leaseguard.model.errors import BadInput
-from leaseguard.model.job import JobKind, JobState
+from leaseguard.model.job import JobState
+from leaseguard.model.job_requests import JobKind
 from leaseguard_cli import binding, login, options, tables, terms
 from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
 from leaseguard_cli.terminal import answer, err, print_json, show

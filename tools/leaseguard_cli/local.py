@@ -63,9 +63,9 @@ def without_remote_writes(config: Config) -> Config:
         if account.can_write and not all(map(is_loopback, account.write_endpoints))
     }
     for name in remote:
-        cure = "start `leaseguard local --allow-writes` to let the guard act there"
-        show(f"{name} is only watched; {cure}.", to=err)
-    return config.but(accounts=config.accounts | remote)
+        fix = "start `leaseguard local --allow-writes` to let the guard act there"
+        show(f"{name} is only watched; {fix}.", to=err)
+    return config.replace(accounts=config.accounts | remote)
 
 
 def _need_extra() -> None:

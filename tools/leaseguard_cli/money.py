@@ -97,8 +97,8 @@ def list_tenants(json: Json = False) -> None:
 
 def show_tenant(tenant: TenantId, month: Month = None, json: Json = False) -> None:
     """Show what a tenant has spent and holds, and on which jobs."""
-    books = login.connect().tenant(tenant, month)
-    answer(books, json, _say_books(books), *([tables.lines(books.jobs)] if books.jobs else []))
+    totals = login.connect().tenant(tenant, month)
+    answer(totals, json, _say_totals(totals), *([tables.lines(totals.jobs)] if totals.jobs else []))
 
 
 def set_tenant(
@@ -122,17 +122,17 @@ def set_tenant(
     else:
         cap = before.monthly_cap_usd if cap is None else cap
         require_quote = before.require_quote if require_quote is None else require_quote
-    books = guard.set_tenant(tenant, monthly_cap_usd=cap, require_quote=bool(require_quote))
-    answer(books, json, _say_books(books))
+    totals = guard.set_tenant(tenant, monthly_cap_usd=cap, require_quote=bool(require_quote))
+    answer(totals, json, _say_totals(totals))
 
 
-def _say_books(books: TenantStatus) -> str:
-    left = "" if books.left_usd is None else f", and {say_usd(books.left_usd)} is left"
+def _say_totals(totals: TenantStatus) -> str:
+    left = "" if totals.left_usd is None else f", and {say_usd(totals.left_usd)} is left"
     return (
-        f"Tenant {books.id} has a monthly cap of {say_usd(books.monthly_cap_usd)}. "
-        f"In {books.month} it has spent {say_usd(books.spent_usd)}; "
-        f"its jobs hold {say_usd(books.held_usd)}{left}."
-    ) + (" Its jobs need a quote." if books.require_quote else "")
+        f"Tenant {totals.id} has a monthly cap of {say_usd(totals.monthly_cap_usd)}. "
+        f"In {totals.month} it has spent {say_usd(totals.spent_usd)}; "
+        f"its jobs hold {say_usd(totals.held_usd)}{left}."
+    ) + (" Its jobs need a quote." if totals.require_quote else "")
 
 
 def _json_or_text(text: str) -> JsonValue:

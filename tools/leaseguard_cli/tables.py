@@ -98,14 +98,16 @@ def job(job: JobStatus) -> RenderableType:
     return Group(Prose(f"Job {job.id}, a {job.kind} on {job.account}", "bold"), *_facts(facts))
 
 
-def story(story: Story) -> RenderableType:
-    parts = [_rental(story.rental)] if story.rental else [job(story.job)] if story.job else []
-    parts.append(Prose("\nSo far" + (" (the latest)" if story.earlier_events else ""), "bold"))
-    parts += [event(each) for each in story.events] or [Prose("No event is numbered yet.")]
-    if story.findings:
-        parts += [Prose("\nFindings", "bold"), findings(story.findings)]
+def story(history: Story) -> RenderableType:
+    parts = (
+        [_rental(history.rental)] if history.rental else [job(history.job)] if history.job else []
+    )
+    parts.append(Prose("\nSo far" + (" (the latest)" if history.earlier_events else ""), "bold"))
+    parts += [event(each) for each in history.events] or [Prose("No event is numbered yet.")]
+    if history.findings:
+        parts += [Prose("\nFindings", "bold"), findings(history.findings)]
     parts.append(Prose("\nNext", "bold"))
-    for step in story.next:
+    for step in history.next:
         what = for_people(step.what)
         parts.append(Prose(f"{when(step.at)}: {what}" if step.at else what, indent=2))
     return Group(*parts)

@@ -52,8 +52,8 @@ def why(
     """Tell the story of a job or a rental, and what the guard will do next and when."""
     if "/" in name:
         (account, name), kind = options.rental_path(name), "rental"
-    story = login.connect().why(name, account=account, kind=kind)
-    answer(story, json, tables.story(story))
+    history = login.connect().why(name, account=account, kind=kind)
+    answer(history, json, tables.story(history))
 
 
 def events(

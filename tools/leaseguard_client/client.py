@@ -41,7 +41,8 @@ from leaseguard.model.documents import (
     TokenStatus,
 )
 from leaseguard.model.errors import BadInput
-from leaseguard.model.job import Amendment, Finish, JobKind, JobState, Registration
+from leaseguard.model.job import JobState
+from leaseguard.model.job_requests import Amendment, Finish, JobKind, Registration
 from leaseguard.model.launch import COLLECT_FOR, CollectRequest, ResumeRequest
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.snapshot import SaveRequest

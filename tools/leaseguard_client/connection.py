@@ -68,15 +68,15 @@ class Connection:
         try:
             response = self._send(request, repeatable)
         except httpx.HTTPError as error:
-            cure = "; check the URL and the network" if isinstance(error, _NEVER_SENT) else doubt
-            raise self._failure(f"gave no answer ({type(error).__name__}){cure}") from None
+            fix = "; check the URL and the network" if isinstance(error, _NEVER_SENT) else doubt
+            raise self._failure(f"gave no answer ({type(error).__name__}){fix}") from None
         if not response.is_success:
             raise self._rejection(response, doubt if response.is_server_error else "")
         try:
             return shape.model_validate_json(response.content)
         except ValidationError as error:
-            cure = "check that the URL is the guard's, and that its version is this one or later"
-            raise self._failure(f"gave a strange answer ({explain(error)}); {cure}") from None
+            fix = "check that the URL is the guard's, and that its version is this one or later"
+            raise self._failure(f"gave a strange answer ({explain(error)}); {fix}") from None
 
     def pages(self, shape: type[D], path: str, **query: str | int | None) -> Iterator[D]:
         after = None
@@ -111,8 +111,8 @@ class Connection:
             detail = Problem.model_validate_json(response.content).detail
         except ValidationError:  # from the gateway or a stranger: its 404 is not about a job
             passing = response.is_server_error or response.status_code == 429
-            cure = doubt or ("; try again later" if passing else "; check the URL")
-            return self._failure(f"answered {response.status_code}{cure}")
+            fix = doubt or ("; try again later" if passing else "; check the URL")
+            return self._failure(f"answered {response.status_code}{fix}")
         return _ERRORS.get(response.status_code, RemoteError)(detail + doubt)
 
     def _failure(self, what: str) -> RemoteError:

@@ -32,8 +32,8 @@ def email(stack: Stack, alert: bool) -> Iterator[Verdict]:
             detail = f"{who} gets it, but a mail scanner that opens a link can unsubscribe it."
             yield warning(subject, detail, f"Run {again}, and do as it says.")
         elif found:
-            cure = f"{subscriptions.HOW_TO_CONFIRM} For new links, run {again}."
-            yield failed(subject, f"{who} has not confirmed it, and so gets nothing.", cure)
+            fix = f"{subscriptions.HOW_TO_CONFIRM} For new links, run {again}."
+            yield failed(subject, f"{who} has not confirmed it, and so gets nothing.", fix)
         else:
             yield failed(subject, "No address is subscribed.", f"Run {again}, and do as it says.")
     if alert:
@@ -49,8 +49,8 @@ def slack(guard: Guard, alert: bool) -> Iterator[Verdict]:
         # Directly, since the queue would hide Slack's answer.
         alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), _notice(guard))
     except RemoteError as error:
-        cure = "Make a new incoming webhook in Slack, and run `leaseguard config push` with it."
-        yield failed("Slack", sentence(error), cure if error.lasting else "Try again later.")
+        fix = "Make a new incoming webhook in Slack, and run `leaseguard config push` with it."
+        yield failed("Slack", sentence(error), fix if error.lasting else "Try again later.")
     else:
         yield ok("Slack", "It took a test alert.")
 
@@ -66,8 +66,8 @@ def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
         secret = guard.settings.secret(endpoint.secret)
         hooks.send(endpoint.url, secret, f"evt_{name}", event.type, event.model_dump(mode="json"))
     except RemoteError as error:
-        cure = "Check its URL and secret. It must answer 2xx, even to a type that it does not know."
-        yield failed("webhook", sentence(error), cure)
+        fix = "Check its URL and secret. It must answer 2xx, even to a type that it does not know."
+        yield failed("webhook", sentence(error), fix)
     else:
         if (cursor := guard.table.get(Cursor, "webhook")) and cursor.error:
             with suppress(Conflict):  # The guard is trying it at this moment.

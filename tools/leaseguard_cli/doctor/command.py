@@ -66,14 +66,14 @@ def _run(named: tuple[str, Check]) -> list[Verdict]:
         for verdict in check():
             verdicts.append(verdict)  # one by one, to keep those before a failure
     except EXPECTED as error:
-        cure = "Mend that (`leaseguard config push` stores secrets again), and run this again."
+        fix = "Mend that (`leaseguard config push` stores secrets again), and run this again."
         why = sentence(f"it could not be checked: {as_guard_error(error)}")
-        verdicts.append(failed(subject, why, cure))
+        verdicts.append(failed(subject, why, fix))
     return verdicts
 
 
 def _show(verdict: Verdict) -> None:
     label = Text(f"{verdict.result:9}", _STYLES[verdict.result])
     show(Prose(f"{verdict.subject}: {verdict.detail}", indent=len(label), label=label))
-    if verdict.cure:
-        show(Prose(verdict.cure, "cyan", indent=len(label)))
+    if verdict.fix:
+        show(Prose(verdict.fix, "cyan", indent=len(label)))

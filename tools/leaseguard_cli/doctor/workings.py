@@ -58,8 +58,8 @@ def passes(stack: Stack) -> Iterator[Verdict]:
         verdict = _fresh(stack, owner, [reading.tried_at for reading in readings], FRESH_FOR)
         # What this machine can reach, Lambda may not.
         errors = [f"It cannot read {r.account}: {r.error}." for r in readings if r.error]
-        cure = "Mend what fails for that account above, or give it other endpoints."
-        yield failed(owner, " ".join(errors), cure) if errors and not verdict.cure else verdict
+        fix = "Mend what fails for that account above, or give it other endpoints."
+        yield failed(owner, " ".join(errors), fix) if errors and not verdict.fix else verdict
     yield _fresh(stack, "tick_budgets", [guard.reading(STACK, "tick_budgets").tried_at], FRESH_FOR)
     if guard.config.accounts:
         notes = [guard.notes.read(f"spend/{name}.json") for name in guard.config.accounts]

@@ -61,7 +61,7 @@ def review(guard: Guard, config: Config) -> Review:
     stack = guard.environment["STACK"]
     new, values = move_secrets(config, stack)
     old, parameters = _stored_config(guard), _stored_parameters(stack)
-    _check_jobs(guard.table.shelved(Job, "jobs"), old, new)
+    _check_jobs(guard.table.indexed(Job, "jobs"), old, new)
     return Review(
         changes=list(_changes(old, parameters, new, values)),
         dropped_accounts=[name for name in old.accounts if name not in new.accounts],
@@ -215,7 +215,9 @@ def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
     if before is None:
         return
     place = f"accounts.{job.account}"
-    needs_writes = job.cap_usd or job.max_runtime or job.snapshot_method or job.operation
+    needs_writes = (
+        job.terms.cap_usd or job.terms.max_runtime or job.terms.snapshot_method or job.activity
+    )
     if after is None:
         yield f"{place} is dropped"
     elif type(after) is not type(before):
@@ -224,5 +226,5 @@ def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
         yield f"{place} gets another owner"
     elif needs_writes and before.can_write and not after.can_write:
         yield f"{place} loses its way to write"
-    elif job.launch_digest and not before.lacks("launch") and after.lacks("launch"):
+    elif job.terms.launch_digest and not before.lacks("launch") and after.lacks("launch"):
         yield f"{place} loses its way to launch"

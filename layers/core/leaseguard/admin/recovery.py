@@ -63,7 +63,7 @@ def put_back(guard: Guard, copy: Table, as_of: datetime) -> Outcome:
         if isinstance(old, Job) and old.id in outcome.too_early:
             continue
         if isinstance(newer := present.get(key), FeedEntry):  # It gets a new number.
-            guard.table.announce(newer.event.but(alert="none"))
+            guard.table.announce(newer.event.replace(alert="none"))
         guard.table.overwrite(recovery.as_put_back(old, utcnow()))
         outcome.put_back.append(old)
 
@@ -100,9 +100,8 @@ def _catch_up(guard: Guard, jobs: list[Job], earlier: Records) -> None:
     changed = defaultdict(list)
     for key, record in opened(guard.table).items() if jobs else ():
         if isinstance(record, RentalRecord) and record.job:
-            old = earlier.get(key)
-            numbers = {"revision": record.revision, "generation": record.generation}
-            if old is None or old.but(**numbers) != record:
+            old, numbers = earlier.get(key), {"revision", "generation"}
+            if old is None or old.model_dump(exclude=numbers) != record.model_dump(exclude=numbers):
                 changed[record.job].append(record.id)
 
     def observe(job_id: str, ids: Sequence[str]) -> None:
@@ -117,7 +116,7 @@ def _catch_up(guard: Guard, jobs: list[Job], earlier: Records) -> None:
 
 
 def _add_snapshots(guard: Guard, job: Job, old: Job) -> list[str]:
-    if recovery.with_earlier_snapshots(job, old).snapshots == job.snapshots:
+    if recovery.with_earlier_snapshots(job, old).snapshots.kept == job.snapshots.kept:
         return []
     change_job(guard, job.id, lambda latest, *_: recovery.with_earlier_snapshots(latest, old))
     return [job.id]

@@ -18,7 +18,7 @@ def issue(guard: Guard, name: str, scope: Scope, by: str = DEPLOYER) -> tuple[To
     """The record, and the secret, which exists nowhere else."""
     secret = f"lg_{secrets.token_urlsafe(32)}"
     token = Token(hash=token_hash(secret), name=name, scope=scope, created_at=utcnow())
-    return guard.table.save(_telling("issued", token, by)), secret
+    return guard.table.save(_with_event("issued", token, by)), secret
 
 
 def list_all(guard: Guard) -> list[TokenStatus]:
@@ -27,15 +27,15 @@ def list_all(guard: Guard) -> list[TokenStatus]:
 
 
 def revoke(guard: Guard, token_id: str, by: str = DEPLOYER) -> TokenStatus:
-    def attempt() -> TokenStatus:
+    def try_once() -> TokenStatus:
         token = next((each for each in guard.table.under(Token) if each.id == token_id), None)
         if token is None:
             # The id is not repeated: it may be a secret, pasted by mistake.
             raise NotFound("there is no token with that id; list the tokens, and copy its id")
-        guard.table.commit(delete=[_telling("revoked", token, by)])
+        guard.table.commit(delete=[_with_event("revoked", token, by)])
         return status_of(token)
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def find(guard: Guard, secret: str) -> Token | PodToken | None:
@@ -55,8 +55,8 @@ def status_of(token: Token) -> TokenStatus:
     return TokenStatus(id=token.id, name=token.name, scope=token.scope, created_at=token.created_at)
 
 
-def _telling(what: str, token: Token, by: str) -> Token:
-    return token.noting(
+def _with_event(what: str, token: Token, by: str) -> Token:
+    return token.with_unsaved(
         Event(
             type=f"token.{what}",
             at=utcnow(),

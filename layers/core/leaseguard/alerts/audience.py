@@ -25,13 +25,13 @@ def check_if_due(guard: Guard) -> Audience:
 
 
 def check(guard: Guard, last: Audience) -> Audience:
-    found = last.but(
+    found = last.replace(
         checked_at=utcnow(),
         has_alerts=has_subscriber(guard, "ALERTS_TOPIC", if_unknown=last.has_alerts),
         has_alarms=has_subscriber(guard, "ALARMS_TOPIC", if_unknown=last.has_alarms),
     )
     has_slack = not found.has_alerts and slack.is_working(guard)
-    found = found.but(has_slack=has_slack)
+    found = found.replace(has_slack=has_slack)
     with suppress(Conflict):  # Another run has just checked.
         guard.table.save(found)
     return found

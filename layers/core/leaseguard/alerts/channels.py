@@ -43,7 +43,7 @@ def call_webhook(guard: Guard, cursor: Cursor) -> None:
     until, webhook = utcnow() + WORK_FOR, guard.config.alerts.webhook
     well = webhooks.mended(cursor)
     if webhook is None:  # one that is added later starts with the events from then on
-        guard.table.save(well.but(number=(guard.table.get(Cursor, "feed") or cursor).number))
+        guard.table.save(well.replace(number=(guard.table.get(Cursor, "feed") or cursor).number))
         return
     while utcnow() < until and (entries := _page(guard, cursor)) is not None:
         try:
@@ -53,12 +53,12 @@ def call_webhook(guard: Guard, cursor: Cursor) -> None:
                 data = public_event(entry).model_dump(mode="json")
                 secret = guard.settings.secret(webhook.secret)
                 hooks.send(webhook.url, secret, f"evt_{entry.number}", entry.event.type, data)
-                cursor = well.but(number=entry.number, revision=cursor.revision)
+                cursor = well.replace(number=entry.number, revision=cursor.revision)
             else:
-                cursor = cursor.but(number=_last(entries))
+                cursor = cursor.replace(number=_last(entries))
         except RemoteError as error:
             failed = webhooks.failed(cursor, error, guard.settings.push, utcnow())
-            guard.table.save(failed.but(is_gone=isinstance(error, hooks.Gone)))
+            guard.table.save(failed.replace(is_gone=isinstance(error, hooks.Gone)))
             return
         cursor = guard.table.save(cursor)
 
@@ -82,7 +82,7 @@ def _gather(guard: Guard, cursor: Cursor, entries: Loaded[FeedEntry]) -> Cursor:
             digest = digests.get(topic) or guard.table.get(Digest, *topic)
             digest = digest or Digest(account=topic[0], kind=topic[1])
             digests[topic] = notices.absorb(digest, entry.event)
-    cursor = cursor.but(number=_last(entries))
+    cursor = cursor.replace(number=_last(entries))
     guard.table.commit([*digests.values(), cursor])
     return cursor.stored()
 

@@ -42,7 +42,7 @@ def number_events(guard: Guard) -> None:
             return
         with suppress(Conflict):  # another run numbered them
             guard.table.commit(
-                [*entries, head.but(number=head.number + len(entries))], delete=taken
+                [*entries, head.replace(number=head.number + len(entries))], delete=taken
             )
 
 
@@ -65,14 +65,14 @@ def _deliver(guard: Guard, name: str) -> None:
         if (cursor.busy_until and now < cursor.busy_until) or not has_work(guard, cursor):
             return
         try:
-            cursor = guard.table.save(cursor.but(busy_until=now + BUSY_FOR))
+            cursor = guard.table.save(cursor.replace(busy_until=now + BUSY_FOR))
         except Conflict:
             return
         try:
             deliver(guard, cursor)
         finally:
             latest = guard.table.get(Cursor, name) or cursor
-            guard.table.save(latest.but(busy_until=None))
+            guard.table.save(latest.replace(busy_until=None))
         # A run that found this one busy has left its events to it.
         if latest.number == cursor.number or utcnow() > now + WORK_FOR:
             return

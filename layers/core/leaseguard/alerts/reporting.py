@@ -15,7 +15,7 @@ from leaseguard.runtime.parallel import chunks
 def report(
     guard: Guard,
     account: str,
-    owner: Pass,
+    judged_by: Pass,
     true_now: Iterable[Finding],
     *,
     undecided: Callable[[Finding], bool],
@@ -24,7 +24,7 @@ def report(
 ) -> None:
     """Brings this pass's stored findings in line with what is true now."""
     stored = guard.table.under(Finding, account)
-    put, delete = findings.compare(owner, stored, true_now, utcnow(), undecided, overtaken)
+    put, delete = findings.compare(judged_by, stored, true_now, utcnow(), undecided, overtaken)
     # A conflict means that an overlapping pass has spoken, and the next one will again.
     for batch in chunks(put):
         with suppress(Conflict):
@@ -33,4 +33,6 @@ def report(
         with suppress(Conflict):
             guard.table.commit(delete=batch, unchanged=unless_replaced)
     if put or delete:
-        logger.info("findings", account=account, owner=owner, put=len(put), resolved=len(delete))
+        logger.info(
+            "findings", account=account, judged_by=judged_by, put=len(put), resolved=len(delete)
+        )

@@ -9,7 +9,7 @@ from leaseguard.model.times import DAY, utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import alerts
 
-TRIES_BEFORE_TELLING = 5  # two minutes apart
+TRIES_BEFORE_ALERT = 5  # two minutes apart
 _TOLD = "slack/reported-down-on"
 
 
@@ -29,7 +29,7 @@ def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:
         alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), notice)
     except RemoteError as error:
         logger.warning("Slack did not take a notice", reason=str(error))
-        if error.lasting or tries >= TRIES_BEFORE_TELLING:
+        if error.lasting or tries >= TRIES_BEFORE_ALERT:
             _report_by_email(guard, error)
         return False
     return True

@@ -34,7 +34,7 @@ def quote(guard: Guard, asked: QuoteRequest) -> Quote:
         message=f"Quote {made.id} estimates {say_usd(usd)}.",
         evidence={"quote": made.id, "arithmetic": list(estimates.arithmetic(estimate))},
     )
-    return guard.table.save(made.noting(event))
+    return guard.table.save(made.with_unsaved(event))
 
 
 def _rate(guard: Guard, asked: QuoteRequest) -> Decimal:

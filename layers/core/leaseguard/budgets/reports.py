@@ -22,22 +22,22 @@ def month_report(
 ) -> Report:
     """`only` has the labels that a line must have. The accounts' gaps still count every line."""
     now = utcnow()
-    lines, damaged = tenants.month_lines(guard, month)
-    shown = [each for each in lines if all(reports.value_of(each, k) == v for k, v in only.items())]
+    found, damaged = tenants.month_rows(guard, month)
+    shown = [each for each in found if all(reports.value_of(each, k) == v for k, v in only.items())]
     groups = reports.group_totals(shown, by) if by else []
 
     rows: dict[str, LineStatus | TenantTotal | GroupTotal] = {}
     rows |= {f"a {total.tenant or ''}": total for total in reports.tenant_totals(shown)}
     rows |= {f"ab {place:09}": total for place, total in enumerate(groups)}
-    rows |= {f"b {line.tenant} {line.job}": reports.line_status(line) for line in shown}
+    rows |= {f"b {own.tenant} {own.job}": reports.row_status(own) for own in shown}
     page, cursor = paging.page_of(rows, after)
-    accounts = sorted({*guard.config.accounts, *(line.account for line in lines)})
+    accounts = sorted({*guard.config.accounts, *(own.account for own in found)})
     days = reports.days_of(month, now)
     known = spend_by_day(guard, accounts, days)
     return Report(
         month=month,
         at=now,
-        accounts=[reports.account_gap(name, lines, days, known[name], now) for name in accounts],
+        accounts=[reports.account_gap(name, found, days, known[name], now) for name in accounts],
         tenants=[row for row in page if isinstance(row, TenantTotal)],
         by=by,
         groups=[row for row in page if isinstance(row, GroupTotal)],

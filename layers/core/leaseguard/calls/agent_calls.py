@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import agents, naming
-from leaseguard.jobs.rules.saving import restores
+from leaseguard.jobs.rules.saving import restores, saves
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
 from leaseguard.model.errors import Conflict, Refused, RemoteError
@@ -20,14 +20,14 @@ from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
 from leaseguard.rentals import recording
 from leaseguard.runtime.guard import Guard
 from leaseguard.services.snapshot_store import MANIFEST
-from leaseguard.snapshots.rules import archives, saves
+from leaseguard.snapshots.rules import archives
 
 _READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
 
 
 def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
     """The token comes from `seed`, so a repeated call gets the same one and none is stored."""
-    purpose = f"{job.id} {job.created_at.isoformat()} {job.attempts}"
+    purpose = f"{job.id} {job.created_at.isoformat()} {job.starts.attempts}"
     token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
     with suppress(Conflict):  # a repeat
         guard.table.save(PodToken(hash=token_hash(token), job=job.id))
@@ -38,7 +38,7 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
     }
     env |= guard.config.account(job.account).agent_env()
     # The pod may have no disk to keep, so on its own it ends only where the limit may erase it.
-    if job.traits.deadline_by == "agent" and job.limit_wins:
+    if job.traits.deadline_by == "agent" and job.terms.limit_wins:
         if job.runtime:
             env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
         if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
@@ -60,7 +60,7 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     def hear(job: Job, clock: Clock, now: datetime) -> Job:
         nonlocal is_unseen, last_clock
         last_clock = clock
-        if said.rental in job.released:
+        if said.rental in job.stops.released:
             return job
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
@@ -70,20 +70,20 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     job = change_job(guard, job_id, hear)
     if is_unseen:
         job = _read_rental(guard, job, said.rental)
-    if said.rental in job.released:
+    if said.rental in job.stops.released:
         return agents.STAND_DOWN
 
     record = None if job.is_billing(said.rental) else _record_of(guard, job, said)
-    holder = recording.holder_of(guard, record, job) if record else None
-    is_taken = holder is not None and holder.state != "finished"
+    current = recording.current_job(guard, record, job) if record else None
+    is_taken = current is not None and current.state != "finished"
     held = is_held(job, last_clock)
     orders = agents.orders(job, said, held, last_clock, utcnow(), is_taken=is_taken)
     if record and not is_taken and naming.lacked_the_mark(record, job):
-        orders = orders.but(deadline=agents.PUT_OFF)
+        orders = orders.replace(deadline=agents.PUT_OFF)
     if (restore := agents.restore(job, said, utcnow())) is None:
         return orders
     (snapshot, archive), store = restore.source, guard.snapshot_store
-    return orders.but(
+    return orders.replace(
         restore=RestoreOrder(
             id=restore.id,
             paths=restore.paths,
@@ -118,8 +118,8 @@ def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:
     return job
 
 
-def part_url(guard: Guard, job_id: str, attempt_id: str, asked: PartRequest) -> PartUrl:
-    job = change_job(guard, job_id, lambda job, *_: saves.grant_part(job, attempt_id, asked))
+def part_url(guard: Guard, job_id: str, snapshot_id: str, asked: PartRequest) -> PartUrl:
+    job = change_job(guard, job_id, lambda job, *_: saves.grant_part(job, snapshot_id, asked))
     if (save := saves.wanted_from(job, asked)) is None:
         raise Refused("this snapshot is no longer wanted")
-    return guard.snapshot_store.part_url(job.id, attempt_id, save, asked)
+    return guard.snapshot_store.part_url(job.id, snapshot_id, save, asked)

@@ -13,7 +13,8 @@ from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_jo
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Amendment, Finish, Job, Naming, Registration
+from leaseguard.model.job import Job
+from leaseguard.model.job_requests import Amendment, Finish, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
 from leaseguard.model.provider import Account
 from leaseguard.model.quote import Quote
@@ -32,7 +33,7 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
     view = _read_newcomers(guard, asked.account, asked.rentals)
 
-    def attempt() -> tuple[Job, bool]:
+    def try_once() -> tuple[Job, bool]:
         before, now = guard.table.get(Job, job_id), utcnow()
         if before:
             news = admission.news_in_repeat(before, asked)
@@ -40,10 +41,10 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
         tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
         quote = _load_quote(guard, asked.quote) if asked.quote else None
         job = admission.admit(job_id, asked, guard.config, tenant, quote, now)
-        used = [quote.but(job=job_id)] if quote else []
+        used = [quote.replace(job=job_id)] if quote else []
         return _save(guard, None, job, asked, view, now, used), True
 
-    job, is_new = until_committed(attempt)
+    job, is_new = until_committed(try_once)
     until_committed(lambda: _note_first_job(guard, job.account))
     # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
     if asked.launch:
@@ -56,10 +57,10 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
     if asked.rentals or asked.ended or asked.release:
         asked, view = _read_for(guard, load_job(guard, job_id), asked)
 
-    def attempt() -> Job:
+    def try_once() -> Job:
         before, now = load_job(guard, job_id), utcnow()
         job, released = terms.amend(before, asked, guard.config, now), list[RentalRecord]()
-        if job.cap_usd != before.cap_usd and job.billing:
+        if job.terms.cap_usd != before.terms.cap_usd and job.billing:
             job = overruns.excuse(job, guard.clock(job.account), now)
         for record in recording.load_records(guard, job.account, asked.release):
             job, after = naming.release(job, record, guard.clock(job.account), now)
@@ -68,7 +69,7 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
             return _name(guard, job, asked, view, now)[0]
         return _save(guard, before, job, asked, view, now, released)
 
-    job = until_committed(attempt)
+    job = until_committed(try_once)
     if asked.launch and not asked.preview:
         guard.snapshot_store.put_launch(job_id, asked.launch)
     return job
@@ -78,7 +79,7 @@ def warnings(
     guard: Guard, job: Job, named: Sequence[str], launch: Launch | None, *, is_launching: bool
 ) -> tuple[str, ...]:
     said = terms.warnings(job, is_launching=is_launching)
-    if job.cap_usd or job.runtime:
+    if job.terms.cap_usd or job.runtime:
         said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
     if named:
         said += naming.uncounted(job, recording.load_records(guard, job.account, named))
@@ -125,7 +126,7 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
-    if stored.snapshot_method and not (asked.discard or stored.finishing):
+    if stored.terms.snapshot_method and not (asked.discard or stored.stops.finishing):
         with suppress(RemoteError):  # A rental that this misses is left running, with a page.
             provider = guard.provider(guard.reading(stored.account), recording.BRIEF_SECONDS)
             recording.adopt_marked(guard, stored, provider.look())
@@ -135,7 +136,7 @@ def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
         if not asked.discard and (unread := requests.may_have_filled(stored)):
             raise controls.unread(unread[0].id, error) from None
 
-    def attempt() -> Job:
+    def try_once() -> Job:
         before = load_job(guard, job_id)
         clock, now = guard.clock(before.account), utcnow()
         job, learned = requests.finish(before, asked, clock, now), []
@@ -144,7 +145,7 @@ def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
             learned.append(estimates.learn(baseline, sample))
         return save_job(guard, before, job, clock, now, learned)
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def _start_again(
@@ -163,7 +164,7 @@ def _start_again(
 def _note_first_job(guard: Guard, account: str) -> None:
     """Orphans are told from now on, even if the job is over before any pass has met it."""
     if not (reading := guard.reading(account)).has_had_jobs:
-        guard.table.save(reading.but(has_had_jobs=True))
+        guard.table.save(reading.replace(has_had_jobs=True))
 
 
 def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:
@@ -190,7 +191,7 @@ def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View
     view = _read_newcomers(guard, job.account, new)
     running = {id_ for id_, each in view.rentals.items() if each.state == "billing"} if view else ()
     gone = (id_ for id_ in asked.ended if view and id_ in new and id_ not in running)
-    return asked.but(rentals=(*asked.rentals, *gone)), view
+    return asked.replace(rentals=(*asked.rentals, *gone)), view
 
 
 def _unless_held(guard: Guard, before: Job, after: Job) -> Job:
@@ -229,9 +230,9 @@ def _name(
     for stored in recording.load_records(guard, job.account, news.named):
         if stored.job != job.id:
             record = _as_shown(stored, view, now)
-            holder = recording.holder_of(guard, record, job)
-            if not naming.is_spent(record, holder):
-                records.append(binding.bind(record, job, holder, "its owner's word", now))
+            current = recording.current_job(guard, record, job)
+            if not naming.is_spent(record, current):
+                records.append(binding.bind(record, job, current, "its owner's word", now))
 
     job, records = naming.name(job, records, news, clock, now)
     return naming.expect(job, news.expect, account, now), records
@@ -239,7 +240,7 @@ def _name(
 
 def _as_shown(record: RentalRecord, view: View | None, now: datetime) -> RentalRecord:
     """One that no read has ever shown gets its time to appear."""
-    if view is None or record.operation:
+    if view is None or record.activity:
         return record
     is_gone = record.seen is not None and record.id in view.absent
     return updates.fold(record, view, now) if is_gone or record.id in view.rentals else record

@@ -44,8 +44,8 @@ def endings(guard: Guard, account: str, rental_ids: Collection[str]) -> dict[str
     (records, jobs), clock, found = _load(guard, account, rental_ids), guard.clock(account), {}
     for record in records:
         job = jobs.get(record.job or "")
-        line = job.rental(record.id) if job else None
-        plan = limits.plan_for(job, line, clock, utcnow()) if job and line else None
+        rental = job.rental(record.id) if job else None
+        plan = limits.plan_for(job, rental, clock, utcnow()) if job and rental else None
         is_lost = record.job is not None and job is None  # The table may be about to get it back.
         if not record.is_open:
             found[record.id] = Ending(None, is_over=True)
@@ -57,11 +57,13 @@ def endings(guard: Guard, account: str, rental_ids: Collection[str]) -> dict[str
 def with_stakes(guard: Guard, finding: Finding) -> Finding:
     """For a provider's finding about a rental that it will end."""
     job = next(iter(_load(guard, finding.account, [str(finding.rental)])[1].values()), None)
-    if job is None or (line := job.rental(str(finding.rental))) is None:
+    if job is None or (rental := job.rental(str(finding.rental))) is None:
         return finding
     save = [advice.offer("To save its state", advice.on_job("snapshot", job))]
-    remedies = (*finding.remedies, *(save if job.snapshot_method else ()))
-    return finding.but(job=job.id, stake=stakes.of_job(job, [line], "close"), remedies=remedies)
+    remedies = (*finding.remedies, *(save if job.terms.snapshot_method else ()))
+    return finding.replace(
+        job=job.id, stake=stakes.of_job(job, [rental], "close"), remedies=remedies
+    )
 
 
 def _load(

@@ -10,11 +10,11 @@ from leaseguard.model.errors import NotFound
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Ticket
 from leaseguard.model.quote import Baseline, Quote
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.tenant import Line, Tenant
+from leaseguard.model.tenant import ReportRow, Tenant
 from leaseguard.model.times import Clock, utcnow
+from leaseguard.model.workflow import Ticket
 from leaseguard.runtime.guard import Guard, until_committed
 
 
@@ -27,7 +27,7 @@ def load_job(guard: Guard, job_id: str) -> Job:
 
 def load_baseline(guard: Guard, job: Job) -> Baseline | None:
     """The history that its quote rested on, which may be empty."""
-    if (quote := guard.table.get(Quote, job.registration.quote or "")) is None:
+    if (quote := guard.table.get(Quote, job.admission.registration.quote or "")) is None:
         return None
     asked = quote.asked
     blank = Baseline(id=asked.baseline_id, signature=asked.signature, gpu=asked.gpu)
@@ -35,12 +35,12 @@ def load_baseline(guard: Guard, job: Job) -> Baseline | None:
 
 
 def change_job(guard: Guard, job_id: str, decide: Callable[[Job, Clock, datetime], Job]) -> Job:
-    def attempt() -> Job:
+    def try_once() -> Job:
         before = load_job(guard, job_id)
         clock, now = guard.clock(before.account), utcnow()
         return save_job(guard, before, decide(before, clock, now), clock, now)
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def save_job(
@@ -55,30 +55,35 @@ def save_job(
     if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
         return job
     also = [charges.file(each, job) if isinstance(each, RentalRecord) else each for each in records]
-    if before and before.tenant and before.tenant != job.tenant:
-        former, job = tenants.unbook(load_tenant(guard, before.tenant), job)
+    if before and before.terms.tenant and before.terms.tenant != job.terms.tenant:
+        former, job = tenants.remove_share(load_tenant(guard, before.terms.tenant), job)
         also.append(former)
-    changed = before is not None and (job.cap_usd, job.tenant) != (before.cap_usd, before.tenant)
+    changed = before is not None and (job.terms.cap_usd, job.terms.tenant) != (
+        before.terms.cap_usd,
+        before.terms.tenant,
+    )
     advises = any(tenants.spends(event.remedies) for event in job.unsaved)
-    changed = changed or job.granted_usd is not None  # Its tenant may have room again.
-    if job.tenant and (changed or advises or tenants.booking(job, clock, now) != job.booking):
-        stored = load_tenant(guard, job.tenant)
-        tenant, job = tenants.rebook(stored, before, job, clock, now)
+    changed = changed or job.spend.granted_usd is not None  # Its tenant may have room again.
+    if job.terms.tenant and (
+        changed or advises or tenants.share_of(job, clock, now) != job.spend.tenant_share
+    ):
+        stored = load_tenant(guard, job.terms.tenant)
+        tenant, job = tenants.update_totals(stored, before, job, clock, now)
         also += [tenant] if tenant != stored else []
         told = (
             each.advising(tenants.make_room(each.remedies, tenant, job, clock, now))
             for each in job.unsaved
         )
-        job = job.but(unsaved=tuple(told))
+        job = job.replace(unsaved=tuple(told))
     job = parking.wake_if_changed(before, timers.arm(job, clock, now))
     sample = before and estimates.cut_short(before, job, clock, now)
     if sample and (baseline := load_baseline(guard, job)):
         also.append(estimates.learn_floor(baseline, sample))
     if job.state == "finished":
-        also += _lines(guard, before, job, clock, now)
+        also += _report_rows(guard, before, job, clock, now)
     guard.table.commit([*also, job], delete=delete)
-    # A crash here leaves an operation with no workflow, which the next tick starts.
-    if job.operation and (before is None or job.generation != before.generation):
+    # A crash here leaves an activity with no workflow, which the next tick starts.
+    if job.activity and (before is None or job.generation != before.generation):
         guard.workflow(job).start(ticket_for(job))
     return job.stored()
 
@@ -93,29 +98,33 @@ def within_tenants(
         for f in fitted.values()
         if f.job in jobs and tenants.spends(f.remedies)
     ]
-    found = guard.table.get_many(Tenant, [(job.tenant,) for _, job in spending if job.tenant])
+    found = guard.table.get_many(
+        Tenant, [(job.terms.tenant,) for _, job in spending if job.terms.tenant]
+    )
     by_id = {tenant.id: tenant for tenant in found}
     for finding, job in spending:
-        if tenant := by_id.get(job.tenant or ""):
+        if tenant := by_id.get(job.terms.tenant or ""):
             remedies = tenants.make_room(finding.remedies, tenant, job, clock, utcnow())
-            fitted[finding.id] = finding.but(remedies=remedies)
+            fitted[finding.id] = finding.replace(remedies=remedies)
     return list(fitted.values())
 
 
-def _lines(guard: Guard, before: Job | None, job: Job, clock: Clock, now: datetime) -> list[Line]:
-    lines = list(tenants.lines(job, clock, now))
+def _report_rows(
+    guard: Guard, before: Job | None, job: Job, clock: Clock, now: datetime
+) -> list[ReportRow]:
+    rows = list(tenants.report_rows(job, clock, now))
     if before is None or before.state != "finished":
-        return lines
-    stored = guard.table.get_many(Line, [(line.month, line.tenant, line.job) for line in lines])
-    revisions = {line.month: line.revision for line in stored}
-    return [line.but(revision=revisions.get(line.month, 0)) for line in lines]
+        return rows
+    stored = guard.table.get_many(ReportRow, [(row.month, row.tenant, row.job) for row in rows])
+    revisions = {row.month: row.revision for row in stored}
+    return [row.replace(revision=revisions.get(row.month, 0)) for row in rows]
 
 
 def save_rental(guard: Guard, before: RentalRecord, record: RentalRecord) -> RentalRecord:
     if record == before:
         return record
     record = guard.table.save(parking.wake_if_changed(before, record))
-    if record.operation and record.generation != before.generation:
+    if record.activity and record.generation != before.generation:
         guard.workflow(record).start(ticket_for(record))
     return record
 

@@ -19,11 +19,11 @@ MOST_INVENTORY_IDS = 15_000
 MOST_INVENTORY_BYTES = 350_000  # it is one table item
 
 
-class Reading(Record, key=Key("reading", ("account",), ("owner",))):
+class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     """One pass's latest try to read an account. A failed try keeps the last good figures."""
 
     account: str
-    owner: Pass
+    judged_by: Pass
     tried_at: datetime | None = None
     read_at: datetime | None = None
     clock: Clock = WALL_CLOCK

@@ -129,7 +129,7 @@ class AgentSeen(Value):
     volumes: int | None = None  # Its paths cover so many persistent volumes.
     earlier_boots: tuple[str, ...] = ()
     twin_at: datetime | None = None  # Another live container last answered to its name then.
-    held_boot: str | None = None  # the one that last held its workload, or was told to
+    frozen_boot: str | None = None  # the one that last held its workload, or was told to
     came_used: bool = False  # Its lease was not the job's, and may have held other work.
     has_run: bool = False  # Its disk may hold work that no snapshot has.
     started_boot: str | None = None  # The guard knows what this boot's workload started with.

@@ -26,7 +26,7 @@ class Margin(Value):
         return self.below_usd + self.above_usd
 
     def plus(self, other: Self, times: int = 1) -> Self:
-        return self.but(**{name: own + times * getattr(other, name) for name, own in self})
+        return self.replace(**{name: own + times * getattr(other, name) for name, own in self})
 
 
 EXACT = Margin()
@@ -43,8 +43,8 @@ class Amount(Value):
     def moved(self, usd: Decimal) -> Self:
         """Another estimate within the same range."""
         below, above = self.margin.below_usd + usd, self.margin.above_usd - usd
-        return self.but(
-            usd=self.usd + usd, margin=self.margin.but(below_usd=below, above_usd=above)
+        return self.replace(
+            usd=self.usd + usd, margin=self.margin.replace(below_usd=below, above_usd=above)
         )
 
 

@@ -33,14 +33,14 @@ def is_loopback(url: str) -> bool:
 
 
 def check_url(url: str) -> str:
-    cure = "give a URL that starts with https:// (http:// is for loopback addresses only)"
+    fix = "give a URL that starts with https:// (http:// is for loopback addresses only)"
     try:
         parts = urlsplit(url)
         whole = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
     except ValueError:
-        raise ValueError(cure) from None
+        raise ValueError(fix) from None
     if not whole or not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(url))):
-        raise ValueError(cure)
+        raise ValueError(fix)
     if parts.username or parts.password:
         raise ValueError("take the user name and password out of the URL: the config is no secret")
     return url

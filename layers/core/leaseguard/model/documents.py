@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.event import Event
-from leaseguard.model.job import AtLimit, JobKind, JobState
+from leaseguard.model.job import AtLimit, JobState
+from leaseguard.model.job_requests import JobKind
 from leaseguard.model.money import ZERO, Money, Usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.times import Duration

@@ -41,7 +41,7 @@ class RemoteError(GuardError):
         self.retry_at = retry_at  # the provider asked for no calls before then
 
 
-_CURES = {
+_FIXES = {
     "missing": "is required; add it",
     "extra_forbidden": "is not a known field; remove it or check its spelling",
 }
@@ -49,8 +49,8 @@ _CURES = {
 
 def describe(problem: ErrorDetails) -> str:
     field = ".".join(str(part)[:60] for part in problem["loc"])
-    cure = _CURES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
-    return f"{field}: {cure}" if field else cure
+    fix = _FIXES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    return f"{field}: {fix}" if field else fix
 
 
 def explain(error: ValidationError) -> str:

@@ -25,7 +25,7 @@ class Event(Value):
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
 
     def advising(self, remedies: Sequence[Remedy]) -> Self:
-        return self.but(remedies=tuple(remedies), action=say_remedies(remedies) or None)
+        return self.replace(remedies=tuple(remedies), action=say_remedies(remedies) or None)
 
 
 class Key(NamedTuple):
@@ -51,50 +51,15 @@ class Record(Value):
         if key:
             KEYS[cls] = key
 
+    def check(self) -> None:
+        """Raises if the record is not fit to be stored."""
+
     def stored(self) -> Self:
         """This record as it is once committed."""
-        return self.but(revision=self.revision + 1, unsaved=())
+        return self.replace(revision=self.revision + 1, unsaved=())
 
-    def noting(self, event: Event) -> Self:
-        return self.but(unsaved=(*self.unsaved, event))
-
-
-class About(NamedTuple):
-    noun: str  # with which the types of its events begin
-    account: str
-    job: str | None
-    rental: str | None = None
-
-
-class Subject(Record):
-    """A job or a rental: its events make up its story."""
-
-    def about(self) -> About:
-        raise NotImplementedError
-
-    def telling(
-        self,
-        what: str,
-        now: datetime,
-        message: str,
-        *,
-        alert: Alert = "none",
-        remedies: Sequence[Remedy] = (),
-        **evidence: JsonValue,
-    ) -> Self:
-        noun, account, job, rental = self.about()
-        return self.noting(
-            Event(
-                type=f"{noun}.{what}",
-                at=now,
-                account=account,
-                job=job,
-                rental=rental,
-                message=message,
-                alert=alert,
-                evidence=evidence,
-            ).advising(remedies)
-        )
+    def with_unsaved(self, event: Event) -> Self:
+        return self.replace(unsaved=(*self.unsaved, event))
 
 
 class Outbox(Record, key=Key("outbox", sort=("id",), is_transient=True)):

@@ -12,7 +12,7 @@ from leaseguard.model.spend import Day
 
 
 @dataclass(frozen=True)
-class Books:
+class StackView:
     """What a stack knows, and one look at the providers does not."""
 
     hold: Hold
@@ -33,4 +33,4 @@ class Books:
 @dataclass(frozen=True)
 class Overview:
     status: Status
-    books: Books | None = None
+    stack: StackView | None = None

@@ -6,18 +6,24 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
+from leaseguard.model.activity import Activity, Closing, LeakCheck
 from leaseguard.model.charge import Charge
-from leaseguard.model.event import About, Key, Record, Subject
+from leaseguard.model.event import Key, Record
 from leaseguard.model.money import USD, ZERO, Money, to_usd
-from leaseguard.model.operation import Operation
+from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import Clock
 from leaseguard.model.values import Value
 
 MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
 
 
-NOT_ASKED = "the provider's list leaves it out, and it is waiting for a direct read"  # a doubt
-
+# A rental's state is unknown for one of these reasons.
+Doubt = Literal[
+    "no_answer",  # The list lacks it, and a direct read has not answered.
+    "not_asked",  # The list lacks it, and it is waiting for a direct read.
+    "other_identity",  # A key or owner that never saw it denies it.
+    "no_record",  # A provider that keeps ended rentals denies it.
+]
 EndedBy = Literal["owner", "provider", "guard"]
 RentalState = Literal[
     "waiting",  # collecting bids, or queued
@@ -176,13 +182,11 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     charges: tuple[Charge, ...] = ()  # The bill has yet to settle these, the oldest first.
     billed_until: datetime | None = None
     ended_at: datetime | None = None
-    doubt: str | None = None  # why its state is unknown
+    doubt: Doubt | None = None
     written_off: bool = False  # a person says that it is gone, where no read can prove it
     protected: str | None = None  # a person's note of what it is
     refund: Money | None = None
     closed: bool = False  # The guard ended its last run.
-    generation: int = 0
-    operation: Operation | None = None
 
     @property
     def is_open(self) -> bool:
@@ -192,6 +196,9 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     def path(self) -> str:
         """How commands name it."""
         return f"{self.account}/{self.id}"
+
+    def allows(self, activity: Activity | None) -> bool:
+        return isinstance(activity, LeakCheck | Closing | None)
 
     def about(self) -> About:
         return About("rental", self.account, self.job, self.id)

@@ -101,16 +101,16 @@ class Save(Value):
     upload: Upload | None = None
     archive: Archive | None = None
     error: str | None = None
-    held_at: datetime | None = None  # It last said then that its workload is still held.
+    frozen_at: datetime | None = None  # It last said then that its workload is still held.
 
 
-class Attempt(Value):
+class PendingSnapshot(Value):
     id: str
     runs: tuple[str, ...]  # which run of which rentals it saves
     rentals: tuple[str, ...]
     started_at: datetime
     deadline: datetime
-    holds: bool  # a close follows, so the workload must stay held
+    keeps_frozen: bool  # a close follows, so the workload must stay held
     begun: bool = False  # the agents or the hook can be given their orders
     hook_started: bool = False
     trouble: str | None = None  # the hook's last failure to answer
@@ -122,7 +122,7 @@ class Attempt(Value):
 
     def with_save(self, new: Save) -> Self:
         saves = {save.member: save for save in (*self.saves, new)}
-        return self.but(saves=tuple(saves.values()))
+        return self.replace(saves=tuple(saves.values()))
 
 
 class Snapshot(Value):

@@ -44,4 +44,4 @@ class Day(Value):
 
     def summary(self) -> "Day":
         """Without what grows with the number of rentals."""
-        return self.but(by_rental={}, paid={})
+        return self.replace(by_rental={}, paid={})

@@ -1,6 +1,7 @@
 """The owner's customer, and what its jobs hold and have spent of its monthly cap."""
 
 from decimal import Decimal
+from typing import Literal
 
 from pydantic import Field, StrictBool
 
@@ -17,15 +18,15 @@ class TenantTerms(Value):
     require_quote: StrictBool = False
 
 
-class Booking(Value):
+class Totals(Value):
     """One job's part of its tenant's books, or the sum of all."""
 
-    held_usd: Decimal = ZERO  # may yet be spent, in this month or a later one
+    reserved_usd: Decimal = ZERO  # may yet be spent, in this month or a later one
     spent_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month, outside any hold
     unsure_usd: dict[str, Decimal] = Field(default_factory=dict)  # This may have been spent too.
 
     def sure(self, month: str) -> Decimal:
-        return self.held_usd + self.spent_usd.get(month, ZERO)
+        return self.reserved_usd + self.spent_usd.get(month, ZERO)
 
     def committed(self, month: str) -> Decimal:
         return self.sure(month) + self.unsure_usd.get(month, ZERO)
@@ -34,10 +35,20 @@ class Booking(Value):
 class Tenant(Record, key=Key("tenant", ("id",))):
     id: str
     terms: TenantTerms
-    books: Booking = Booking()
+    totals: Totals = Totals()
 
 
-class Line(Record, key=Key("line", ("month",), ("tenant", "job"))):
+class StoppedBy(Value):
+    """The cost layer that last ended a job, and the limit for which it did."""
+
+    layer: Literal["ticker", "deadline", "unknown"]
+    limit: Literal["cap", "runtime"]
+
+    def __str__(self) -> str:
+        return f"{self.layer} ({self.limit})"
+
+
+class ReportRow(Record, key=Key("line", ("month",), ("tenant", "job"))):
     """One job in one UTC month. It is stored when the job finishes."""
 
     month: str
@@ -53,7 +64,7 @@ class Line(Record, key=Key("line", ("month",), ("tenant", "job"))):
     is_open: bool = False  # Its job may yet spend in this month, or has a run that is unread.
     earlier_usd: Decimal = ZERO
     labels: dict[str, str] = Field(default_factory=dict)
-    held_usd: Decimal
+    reserved_usd: Decimal
     deposited_usd: Decimal
     refunded_usd: Decimal
-    stopped_by: str | None
+    stopped_by: StoppedBy | None

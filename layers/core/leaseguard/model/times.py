@@ -139,10 +139,10 @@ class Clock(Value):
         while (first := next_month(first)) <= self.at:
             share = seconds(first - earlier.at) / seconds(self.at - earlier.at)
             months[first] = round(earlier.tick + share * (self.tick - earlier.tick), 3)
-        return self.but(months=tuple(sorted(months.items()))[-_MONTHS_KEPT:])
+        return self.replace(months=tuple(sorted(months.items()))[-_MONTHS_KEPT:])
 
     def halted_until(self, at: datetime) -> Self:
-        return self.but(at=at).after(self) if at > self.at else self
+        return self.replace(at=at).after(self) if at > self.at else self
 
 
 WALL_CLOCK = Clock(tick=Decimal(0), at=EPOCH, seconds_per_tick=Decimal(1))

@@ -14,19 +14,19 @@ class Value(BaseModel):
         frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
     )
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """This value with some fields changed."""
         if unknown := changes.keys() - self.__dict__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
 
 
-def shaped(pattern: str, cure: str) -> AfterValidator:
+def shaped(pattern: str, fix: str) -> AfterValidator:
     """A check on text whose error gives the cure, not the pattern."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(cure)
+            raise ValueError(fix)
         return text
 
     return AfterValidator(check)
@@ -56,11 +56,11 @@ def say_some(names: Sequence[str], most: int = 5) -> str:
 
 def _name(longest: int, signs: str) -> tuple[Any, ...]:
     pattern = f"[A-Za-z0-9][A-Za-z0-9{signs}]{{0,{longest - 1}}}"
-    cure = (
+    fix = (
         f"use 1 to {longest} letters, digits or any of {' '.join(signs)} "
         "and start with a letter or digit"
     )
-    return shaped(pattern, cure), Field(json_schema_extra={"pattern": f"^{pattern}$"})
+    return shaped(pattern, fix), Field(json_schema_extra={"pattern": f"^{pattern}$"})
 
 
 NUMERIC_ID = "[1-9][0-9]{0,19}"

@@ -11,7 +11,7 @@ class Verdict(Value):
     subject: str
     result: Result
     detail: str
-    cure: str | None = None
+    fix: str | None = None
 
 
 def ok(subject: str, detail: str) -> Verdict:
@@ -23,12 +23,12 @@ def off(subject: str, detail: str) -> Verdict:
     return Verdict(subject=subject, result="off", detail=detail)
 
 
-def warning(subject: str, detail: str, cure: str) -> Verdict:
-    return Verdict(subject=subject, result="warning", detail=detail, cure=cure)
+def warning(subject: str, detail: str, fix: str) -> Verdict:
+    return Verdict(subject=subject, result="warning", detail=detail, fix=fix)
 
 
-def failed(subject: str, detail: str, cure: str) -> Verdict:
-    return Verdict(subject=subject, result="failed", detail=detail, cure=cure)
+def failed(subject: str, detail: str, fix: str) -> Verdict:
+    return Verdict(subject=subject, result="failed", detail=detail, fix=fix)
 
 
 def sentence(error: object) -> str:

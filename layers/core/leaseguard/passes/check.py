@@ -66,8 +66,8 @@ def check(
 
 def _check(account: Account, known: Known, access: Access) -> Status:
     name, started_at = known.account, utcnow()
-    reading = Reading(account=name, owner="reconcile_leases")
-    money = Reading(account=name, owner="poll_escrow")
+    reading = Reading(account=name, judged_by="reconcile_leases")
+    money = Reading(account=name, judged_by="poll_escrow")
     provider = connect(account, access, reading)
     try:
         view = provider.look()
@@ -109,7 +109,9 @@ def _document(
         accounts=[documents.account_status(account, reading, money, records, now)],
         rentals=[documents.rental_status(record, reading, now) for record in records],
         findings=[
-            documents.finding_status(each.but(remedies=advice.without_stack(each.remedies)), now)
+            documents.finding_status(
+                each.replace(remedies=advice.without_stack(each.remedies)), now
+            )
             for each in findings
         ],
     )

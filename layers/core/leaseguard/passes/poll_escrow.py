@@ -25,10 +25,10 @@ def poll_escrow(guard: Guard, name: str) -> None:
     account, readings = guard.config.account(name), guard.table.under(Reading, name)
     last = reads.own_reading(readings, name, "poll_escrow")
     known, started_at = guard.known(name), utcnow()
-    if (sight := reads.look(guard, last, readings, started_at)) is None:
+    if (result := reads.look(guard, last, readings, started_at)) is None:
         return
 
-    provider, view = sight
+    provider, view = result
     upkeep = Upkeep(view, [])
     if isinstance(provider, FundsEscrows):
         upkeep = provider.keep_funded(view, JobCeilings(guard, known))
@@ -57,7 +57,7 @@ def poll_escrow(guard: Guard, name: str) -> None:
         reporting.report(
             guard,
             name,
-            reading.owner,
+            reading.judged_by,
             findings + [keys.with_exposed_jobs(f, known.jobs.values()) for f in upkeep.findings],
             undecided=undecided,
             overtaken=overtaken,
@@ -100,7 +100,7 @@ def assess(
         return failure, [*findings, unreadable.unreadable(failure, account, utcnow())]
     unexplained = any(finding.kind == "unexplained_spend" for finding in findings)
     reading = unreadable.succeeded(last, view, started_at)
-    return reading.but(funds=funds, unexplained=unexplained), findings
+    return reading.replace(funds=funds, unexplained=unexplained), findings
 
 
 def _unexplained(

@@ -8,10 +8,10 @@ from leaseguard.budgets.rules import churn
 from leaseguard.jobs.storage import within_tenants
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.finding import Finding
-from leaseguard.model.operation import Next, then
 from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.rental import View
 from leaseguard.model.times import EPOCH, MINUTE, utcnow
+from leaseguard.model.workflow import Next, then
 from leaseguard.policies import leaks
 from leaseguard.providers.protocol import Provider
 from leaseguard.rentals import bills, intake, looks, reads
@@ -48,14 +48,14 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     def read(provider: Provider) -> View:
         return provider.glance(known.rentals.values()) if is_extra else provider.look()
 
-    if (sight := reads.look(guard, last, readings, started_at, read)) is None:
+    if (result := reads.look(guard, last, readings, started_at, read)) is None:
         return None
-    provider, view = sight[0], reads.with_memory(sight[1], readings)
+    provider, view = result[0], reads.with_memory(result[1], readings)
     known, view, last = intake.complete(guard, provider, known, view, last, is_extra=is_extra)
 
     changes = intake.changes(guard, known, view)
     is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
-    good = unreadable.succeeded(last, view, started_at).but(
+    good = unreadable.succeeded(last, view, started_at).replace(
         has_had_jobs=known.has_had_jobs,
         rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
         listed_until=last.listed_until if any(changes) else view.tick,
@@ -81,27 +81,29 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
 def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
     """A look is quicker than a pass, and knows nothing of volumes, the queue or the bill."""
 
-    def attempt() -> bool:
+    def try_once() -> bool:
         stored = guard.reading(overtaken.account)
         is_later_pass = (stored.passed_at or EPOCH) >= (overtaken.passed_at or EPOCH)
         if is_later_pass or stored.identity != overtaken.identity:
             return False
-        guard.table.save(stored.but(passed_at=overtaken.passed_at, billed_at=overtaken.billed_at))
+        guard.table.save(
+            stored.replace(passed_at=overtaken.passed_at, billed_at=overtaken.billed_at)
+        )
         return True
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def _note_listed(guard: Guard, own: Reading) -> Reading | None:
     """None if a later read has spoken, whose findings then stand."""
 
-    def attempt() -> Reading | None:
+    def try_once() -> Reading | None:
         stored = guard.reading(own.account)
         if stored.identity == own.identity and stored.listed_until < own.tick:
-            stored = guard.table.save(stored.but(listed_until=own.tick))
+            stored = guard.table.save(stored.replace(listed_until=own.tick))
         return stored if stored.tried_at == own.tried_at else None
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def _next_look(
@@ -121,7 +123,7 @@ def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
     reporting.report(
         guard,
         known.account,
-        reading.owner,
+        reading.judged_by,
         [*findings, *unreadable.doubts(known, view.clock, now)],
         undecided=lambda finding: _is_undecided(finding, known),
         overtaken=drift.is_overtaken,

@@ -1,4 +1,4 @@
-"""Spend against limits, from the table alone, and a workflow for every operation."""
+"""Spend against limits, from the table alone, and a workflow for every activity."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,8 +26,8 @@ from leaseguard.workflows import steps
 
 
 def tick_budgets(guard: Guard, account: str) -> None:
-    jobs = guard.table.shelved(Job, "jobs", account)
-    closing = guard.table.shelved(RentalRecord, "closing-rentals", account)
+    jobs = guard.table.indexed(Job, "jobs", account)
+    closing = guard.table.indexed(RentalRecord, "closing-rentals", account)
     reading, now = guard.reading(account), utcnow()
     clock, ahead = reading.billing_clock, stagger.LOOK_AHEAD
     near = [
@@ -36,7 +36,7 @@ def tick_budgets(guard: Guard, account: str) -> None:
     earlier = stagger.head_starts(near, clock, now)
     work = {
         f"job {job.id}": partial(_drive_job, guard, job, earlier.get(job.id), clock, now)
-        for job in sorted(near, key=lambda job: -earlier.get(job.id, job.head_start))
+        for job in sorted(near, key=lambda job: -earlier.get(job.id, job.stops.head_start))
     }
     work |= {f"rental {record.id}": partial(_drive_rental, guard, record) for record in closing}
     try:
@@ -63,7 +63,7 @@ def tick_budgets(guard: Guard, account: str) -> None:
             if (job := running.get(finding.job or "")) is None:
                 return True
             is_gone = finding.rental is not None and not job.is_billing(finding.rental)
-            has_ended = job.stopped_by is not None and job.state_since > finding.as_of
+            has_ended = job.stops.stopped_by is not None and job.state_since > finding.as_of
             return is_gone or (finding.kind == "near_limit" and (has_ended or job.id in over))
 
         reporting.report(
@@ -109,11 +109,11 @@ def _drive_rental(guard: Guard, record: RentalRecord) -> None:
 
 
 def _revival(guard: Guard, subject: S) -> Callable[[S, datetime], S]:
-    """The decision that gives its operation a new workflow, if it should have one."""
+    """The decision that gives its activity a new workflow, if it should have one."""
     if parking.is_parked(subject):
         found = steps.circumstances(guard, subject.account)
         return lambda latest, now: parking.wake_if_due(latest, found, now)
-    dead = subject.generation if subject.operation and _has_died(guard, subject) else None
+    dead = subject.generation if subject.activity and _has_died(guard, subject) else None
     return lambda latest, now: closes.restart(latest, dead, now)
 
 
@@ -127,5 +127,5 @@ def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:
 
 def note_tick(guard: Guard) -> None:
     reads.record_reading(
-        guard, Reading(account=STACK, owner="tick_budgets", tried_at=utcnow(), read_at=utcnow())
+        guard, Reading(account=STACK, judged_by="tick_budgets", tried_at=utcnow(), read_at=utcnow())
     )

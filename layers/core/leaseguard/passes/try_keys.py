@@ -23,8 +23,8 @@ def try_keys(guard: Guard, name: str) -> None:
 
     provider = guard.provider_of(name)
     if keys.is_due(tried, guard.settings.push, utcnow()) and not guard.is_held():
-        tried = tried.but(push=guard.settings.push)
-        if (stored := reads.record_reading(guard, _attempt(provider, account, tried))) is None:
+        tried = tried.replace(push=guard.settings.push)
+        if (stored := reads.record_reading(guard, _try_key(provider, account, tried))) is None:
             return
         tried = stored
         _report(guard, account, tried, read)
@@ -33,7 +33,7 @@ def try_keys(guard: Guard, name: str) -> None:
         early = provider.keep_deadlines(partial(ceilings.endings, guard, name))
         findings = [ceilings.with_stakes(guard, finding) for finding in early]
         reporting.report(
-            guard, name, tried.owner, findings, undecided=lambda f: f.kind != "early_close"
+            guard, name, tried.judged_by, findings, undecided=lambda f: f.kind != "early_close"
         )
 
     if read.refused and account.reading_with_write_key() and not tried.refused:
@@ -41,7 +41,7 @@ def try_keys(guard: Guard, name: str) -> None:
             _stand_in(guard, read, tried, readings)
 
 
-def _attempt(provider: Provider, account: Account, last: Reading) -> Reading:
+def _try_key(provider: Provider, account: Account, last: Reading) -> Reading:
     now = utcnow()
     try:
         if account.can_write and isinstance(provider, Closes):
@@ -49,19 +49,19 @@ def _attempt(provider: Provider, account: Account, last: Reading) -> Reading:
     except RemoteError as error:
         # A failure that may pass leaves an earlier verdict standing.
         failure = unreadable.failed(last, error, now)
-        return failure.but(refused=error.lasting or last.refused, retry_at=None)
-    return last.but(tried_at=now, read_at=now, error=None, failing_since=None, refused=False)
+        return failure.replace(refused=error.lasting or last.refused, retry_at=None)
+    return last.replace(tried_at=now, read_at=now, error=None, failing_since=None, refused=False)
 
 
 def _report(guard: Guard, account: Account, tried: Reading, read: Reading) -> None:
     findings = []
     if keys.is_dead(tried, read, utcnow()):
-        jobs = guard.table.shelved(Job, "jobs", tried.account)
+        jobs = guard.table.indexed(Job, "jobs", tried.account)
         findings.append(keys.with_exposed_jobs(keys.dead_key(tried, account, utcnow()), jobs))
     reporting.report(
         guard,
         tried.account,
-        tried.owner,
+        tried.judged_by,
         findings,
         undecided=lambda finding: tried.error is not None or finding.kind == "early_close",
     )
@@ -73,4 +73,4 @@ def _stand_in(guard: Guard, read: Reading, tried: Reading, readings: list[Readin
     listed = reads.with_memory(provider.glance(known.rentals.values()), [*readings, tried])
     known, view, _ = intake.complete(guard, provider, known, listed, read, is_extra=False)
     if intake.take_in(guard, known, view, intake.changes(guard, known, view)):
-        guard.table.save(tried.but(listed_until=view.tick))
+        guard.table.save(tried.replace(listed_until=view.tick))

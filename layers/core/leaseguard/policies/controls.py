@@ -44,7 +44,7 @@ def close_rental(
         except RemoteError as error:
             raise controls.unread(rental_id, error) from None
 
-    def attempt() -> RentalRecord:
+    def try_once() -> RentalRecord:
         record, known = _load_rental(guard, account, rental_id), guard.known(account)
         if of_job not in (None, record.job):
             raise NotFound(f"job {of_job} has no rental {rental_id}; see the job's `rentals`")
@@ -55,7 +55,7 @@ def close_rental(
         drift = Drift(guard.config.account(account), known, guard.clock(account), utcnow())
         return save_rental(guard, record, controls.close(record, drift, order, by))
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def snooze(guard: Guard, finding_id: str, duration: timedelta, by: str) -> Finding:
@@ -94,9 +94,9 @@ def _load_rental(guard: Guard, account: str, rental_id: str) -> RentalRecord:
 
 
 def _change(guard: Guard, load: Callable[[], R], decide: Callable[[R], R]) -> R:
-    def attempt() -> R:
+    def try_once() -> R:
         before = load()
         after = decide(before)
         return before if after is before else guard.table.save(after)
 
-    return until_committed(attempt)
+    return until_committed(try_once)

@@ -7,6 +7,7 @@ from leaseguard.alerts import audience
 from leaseguard.jobs.rules import binding
 from leaseguard.jobs.storage import save_rental
 from leaseguard.model.account import Inventory
+from leaseguard.model.activity import LeakCheck
 from leaseguard.model.controls import Brake
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Digest, Finding
@@ -31,7 +32,7 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
     closable = leaks.closable(findings, drift)
     if closable:
         opened = {finding.id: finding.opened_at for finding in guard.table.under(Finding, name)}
-        dated = [finding.but(opened_at=opened.get(finding.id)) for finding in closable]
+        dated = [finding.replace(opened_at=opened.get(finding.id)) for finding in closable]
         if (applied := leaks.apply_brake(brake, dated, drift)) is not brake:
             brake = applied
             with suppress(Conflict):
@@ -50,29 +51,29 @@ def close_when_due(guard: Guard, drift: Drift) -> None:
         digest = guard.table.get(Digest, name, kind)
         for finding in guard.table.under(Finding, name, kind):
             record = drift.known.rentals.get(finding.subject)
-            if not finding.will_close or record is None or record.operation:
+            if not finding.will_close or record is None or record.activity:
                 continue
             with suppress(Conflict):
                 if finding.told_at is None:
-                    _note_telling(guard, finding, digest)
+                    _note_notice_sent(guard, finding, digest)
                 elif started < CLOSES_A_PASS and leaks.is_due(finding, drift.account, utcnow()):
                     save_rental(guard, record, binding.schedule_close(record, kind, utcnow()))
                     started += 1
 
 
-def _note_telling(guard: Guard, finding: Finding, digest: Digest | None) -> None:
+def _note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
     """The notice period runs from when people were told, not from when the guard meant to."""
     if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
-        guard.table.save(finding.but(told_at=digest.sent_at))
+        guard.table.save(finding.replace(told_at=digest.sent_at))
 
 
-def claim(guard: Guard, record: RentalRecord) -> RentalRecord:
+def commit_to_close(guard: Guard, record: RentalRecord) -> RentalRecord:
     """Judges the leak again on fresh reads. Anything short of certainty calls the close off."""
-    name, operation, brake = record.account, record.operation, load_brake(guard, record.account)
-    if operation is None or operation.closing:
+    name, activity, brake = record.account, record.activity, load_brake(guard, record.account)
+    if not isinstance(activity, LeakCheck):
         return record
     known = replace(guard.known(name), has_had_jobs=guard.reading(name).has_had_jobs)
-    finding = guard.table.get(Finding, name, operation.cause, record.id)
+    finding = guard.table.get(Finding, name, activity.cause, record.id)
     try:
         view = guard.provider(guard.reading(name)).find([record])
     except RemoteError as error:
@@ -82,12 +83,14 @@ def claim(guard: Guard, record: RentalRecord) -> RentalRecord:
     claimed = {job.id: job for job in jobs if job.state != "finished" and job.account == name}
     known.jobs.update(claimed)
     drift = Drift(guard.config.account(name), known, view.clock, now)
-    still = leaks.closable_as(fresh, drift) == operation.cause
-    if not still or brake.since or finding is None or (claimed and operation.cause == "orphan"):
+    still = leaks.closable_as(fresh, drift) == activity.cause
+    if not still or brake.since or finding is None or (claimed and activity.cause == "orphan"):
         return save_rental(guard, record, binding.spare(record, "it is no longer a sure leak", now))
 
     inventory = known.inventory or Inventory(account=name, as_of=now, rentals=frozenset())
-    closing = binding.claim_leak(record.but(seen=fresh.seen), finding, known.inventory, now)
+    closing = binding.commit_to_close(
+        record.replace(seen=fresh.seen), finding, known.inventory, now
+    )
     counted = [] if leaks.is_approved(finding, brake) else [leaks.count_close(brake, now)]
     guard.table.commit(
         [closing, *counted], unchanged=[inventory] if counted else [inventory, brake]

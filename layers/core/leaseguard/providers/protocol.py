@@ -86,7 +86,7 @@ class Provider(ABC):
 
 
 @dataclass(frozen=True)
-class Closing:
+class CloseBatch:
     records: Sequence[RentalRecord]
     discard: bool  # Disks that could be kept go too.
     together_with: Collection[str]  # These are all the ids that may end.
@@ -95,7 +95,7 @@ class Closing:
 
 class Closes(ABC):
     @abstractmethod
-    def close(self, closing: Closing, accepted: dict[str, Decimal]) -> None:
+    def close(self, batch: CloseBatch, accepted: dict[str, Decimal]) -> None:
         """Tries each, and raises the first failure. It is safe to repeat.
 
         Where no read will date an end, `accepted` gets the tick at which each close was taken.

@@ -35,10 +35,10 @@ class Rejected(RemoteError):
     """The provider answered, and said no."""
 
     def __init__(
-        self, provider: str, status: int, detail: str, cure: str = "", code: str | None = None
+        self, provider: str, status: int, detail: str, fix: str = "", code: str | None = None
     ) -> None:
         super().__init__(
-            f"{provider} answered {status}: {detail}{cure}", lasting=status in (401, 403)
+            f"{provider} answered {status}: {detail}{fix}", lasting=status in (401, 403)
         )
         self.status = status
         self.detail = detail
@@ -51,8 +51,8 @@ def _client() -> httpx.Client:
     try:
         return httpx.Client(headers={"User-Agent": "leaseguard"})
     except (OSError, ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
-        cure = "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
-        raise RemoteError(f"no connection can be set up; {cure}", lasting=True) from None
+        fix = "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
+        raise RemoteError(f"no connection can be set up; {fix}", lasting=True) from None
 
 
 def deadline(seconds: float = BUDGET_SECONDS) -> float:

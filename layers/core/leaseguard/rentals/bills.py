@@ -20,7 +20,7 @@ _MOST_ESCROWS = 200
 
 def settle(guard: Guard, provider: Provider, known: Known) -> None:
     _adopt_recounts(guard, known.account)
-    ended = guard.table.shelved(RentalRecord, "unbilled-rentals", known.account)
+    ended = guard.table.indexed(RentalRecord, "unbilled-rentals", known.account)
     ids = {r.id for r in (*known.rentals.values(), *ended) if settlement.is_due(r, utcnow())}
     if not (records := recording.load_records(guard, known.account, sorted(ids))):
         return

@@ -18,17 +18,17 @@ def replace_inventory(guard: Guard, account: str, report: InventoryReport) -> In
         raise BadInput(f"rentals: the ids take over {MOST_INVENTORY_BYTES} bytes; send fewer")
     naming.check_rental_ids(report.rentals, guard.config.account(account))
 
-    def attempt() -> Inventory:
+    def try_once() -> Inventory:
         old = guard.table.get(Inventory, account)
         # Capped at now: a date ahead would vouch for rentals that its sender never saw.
         new = Inventory(account=account, as_of=min(report.as_of, now), rentals=ids)
         if old and new.as_of < old.as_of:
             raise Refused(f"as_of: a later inventory, of {say_time(old.as_of)}, is already stored")
         if old is None or old.rentals != ids:
-            new = new.noting(_changed(new, old.rentals if old else frozenset()))
-        return guard.table.save(new.but(revision=old.revision if old else 0))
+            new = new.with_unsaved(_changed(new, old.rentals if old else frozenset()))
+        return guard.table.save(new.replace(revision=old.revision if old else 0))
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def _changed(inventory: Inventory, before: frozenset[str]) -> Event:

@@ -2,10 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from leaseguard.model.operation import Next, then
 from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.times import EPOCH, SECOND
 from leaseguard.model.values import Value
+from leaseguard.model.workflow import Next, then
 from leaseguard.runtime.guard import Guard
 
 # The next scheduled pass takes over. It comes anywhere within its minute, so up to 120 s later.

@@ -71,21 +71,28 @@ def date_ends(provider: Provider, known: Known, view: View, last: Reading) -> tu
     try:
         deleted = provider.deletions(view.clock.time_at(min(since)))
     except RemoteError as error:
-        return view, last.but(audit_refused_at=utcnow()) if error.lasting else last
+        return view, last.replace(audit_refused_at=utcnow()) if error.lasting else last
     proven = view.unasked & deleted.keys()
     return replace(view, deleted=deleted, absent=view.absent | proven), last
 
 
 def _is_undated(record: RentalRecord, known: Known) -> bool:
     job = known.job_of(record.id)
-    line = job.rental(record.id) if job else None
-    return bool(line and line.is_instance and line.state == "billing" and not line.closed_at)
+    rental = job.rental(record.id) if job else None
+    return bool(
+        rental and rental.is_instance and rental.state == "billing" and not rental.closed_at
+    )
 
 
 def _accepted_closes(known: Known) -> set[str]:
     """The provider has said that it deleted these, so a list that lacks one is a second witness."""
     wide = (job for job in known.jobs.values() if closes.is_wide(job))
-    return {line.id for job in wide for line in job.rentals if line.closed_at and not line.can_stop}
+    return {
+        rental.id
+        for job in wide
+        for rental in job.rentals
+        if rental.closed_at and not rental.can_stop
+    }
 
 
 def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> View:
@@ -117,10 +124,10 @@ def check_credit(provider: Provider, view: View, last: Reading) -> View:
 
 
 def own_reading(
-    readings: Iterable[Reading], account: str, owner: Pass = "reconcile_leases"
+    readings: Iterable[Reading], account: str, judged_by: Pass = "reconcile_leases"
 ) -> Reading:
-    own = (reading for reading in readings if reading.owner == owner)
-    return next(own, Reading(account=account, owner=owner))
+    own = (reading for reading in readings if reading.judged_by == judged_by)
+    return next(own, Reading(account=account, judged_by=judged_by))
 
 
 def respect_wait(readings: Iterable[Reading], now: datetime) -> None:
@@ -146,27 +153,27 @@ def look(
         failure = record_reading(guard, unreadable.failed(last, error, started_at))
     if failure:
         finding = unreadable.unreadable(failure, guard.config.account(last.account), utcnow())
-        if last.owner == "poll_escrow" and guard.reading(last.account).error is not None:
-            finding = finding.but(quiet=True)  # reconcile_leases raises that alert
-        report(guard, last.account, last.owner, [finding], undecided=lambda _: True)
+        if last.judged_by == "poll_escrow" and guard.reading(last.account).error is not None:
+            finding = finding.replace(quiet=True)  # reconcile_leases raises that alert
+        report(guard, last.account, last.judged_by, [finding], undecided=lambda _: True)
     return None
 
 
 def record_reading(guard: Guard, reading: Reading) -> Reading | None:
     """None if a later read is already stored: this pass is then out of date, and must stop."""
-    stored = guard.reading(reading.account, reading.owner)
+    stored = guard.reading(reading.account, reading.judged_by)
     if stored.tried_at and reading.tried_at and stored.tried_at > reading.tried_at:
         return None
     if stored.identity == reading.identity and stored.tick > reading.tick:
         return None
-    merged = reading.but(
+    merged = reading.replace(
         revision=stored.revision,
         has_had_jobs=reading.has_had_jobs or stored.has_had_jobs,
         passed_at=max(filter(None, (reading.passed_at, stored.passed_at)), default=None),
         billed_at=max(filter(None, (reading.billed_at, stored.billed_at)), default=None),
     )
     if stored.identity == reading.identity:
-        merged = merged.but(listed_until=max(reading.listed_until, stored.listed_until))
+        merged = merged.replace(listed_until=max(reading.listed_until, stored.listed_until))
     try:
         return guard.table.save(merged)
     except Conflict:

@@ -46,7 +46,7 @@ def observe(
     if view.listed_until is None:
         view = reads.with_memory(view, guard.table.under(Reading, account))
 
-    def attempt() -> tuple[Job | None, list[RentalRecord]]:
+    def try_once() -> tuple[Job | None, list[RentalRecord]]:
         job = guard.table.get(Job, job_id) if job_id else None
         stored, now = load_records(guard, account, ids), utcnow()
         folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
@@ -65,7 +65,7 @@ def observe(
             new
             for old, new in zip(stored, folded, strict=True)
             if new is not old
-            and (job.id in (new.job, old.job, new.released_from) or new.operation or old.operation)
+            and (job.id in (new.job, old.job, new.released_from) or new.activity or old.activity)
         ]
         own = [record for record in changed if record.job == job.id]
         after = stagger.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
@@ -73,10 +73,10 @@ def observe(
         written = {record.id: charges.file(record, after).stored() for record in changed}
         return saved, [written.get(record.id, record) for record in folded]
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
-def holder_of(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
+def current_job(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
     return guard.table.get(Job, record.job) if record.job and record.job != job.id else None
 
 
@@ -107,7 +107,7 @@ def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRec
         return record
     try:
         how = "the mark of its launch"
-        return binding.bind(record, job, holder_of(guard, record, job), how, utcnow())
+        return binding.bind(record, job, current_job(guard, record, job), how, utcnow())
     except Refused:  # the owner's word or a close came first, or the job is full
         return record
 

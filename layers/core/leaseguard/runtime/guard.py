@@ -10,6 +10,7 @@ from typing import TypeVar
 from aws_lambda_powertools import Logger
 
 from leaseguard.model.account import Inventory, Known, Reading
+from leaseguard.model.activity import Resuming
 from leaseguard.model.config import Config
 from leaseguard.model.controls import Hold
 from leaseguard.model.errors import Conflict, Damaged
@@ -62,8 +63,8 @@ class Guard:
         return Notes(self.environment["BUCKET"])
 
     def workflow(self, subject: Job | RentalRecord) -> Workflow:
-        """The one that carries out its operation."""
-        resuming = subject.operation is not None and subject.operation.cause == "resume"
+        """The one that carries out its activity."""
+        resuming = isinstance(subject.activity, Resuming)
         return Workflow(f"{self.environment['WORKFLOWS']}-{'resume' if resuming else 'pause'}")
 
     @property
@@ -87,8 +88,10 @@ class Guard:
     def secret(self, reference: str) -> str:
         return self.settings.secret(reference)
 
-    def reading(self, account: str, owner: Pass = "reconcile_leases") -> Reading:
-        return self.table.get(Reading, account, owner) or Reading(account=account, owner=owner)
+    def reading(self, account: str, judged_by: Pass = "reconcile_leases") -> Reading:
+        return self.table.get(Reading, account, judged_by) or Reading(
+            account=account, judged_by=judged_by
+        )
 
     def clock(self, account: str) -> Clock:
         return self.reading(account).billing_clock
@@ -102,13 +105,13 @@ class Guard:
 
     def provider_of(self, account: str) -> Provider:
         """For a call that needs no earlier reading, such as a write."""
-        return self.provider(Reading(account=account, owner="reconcile_leases"))
+        return self.provider(Reading(account=account, judged_by="reconcile_leases"))
 
     def known(self, account: str) -> Known:
         """Its open items. Read them before the provider, so that they are the older of the two."""
-        jobs = self.table.shelved(Job, "jobs", account)
-        rentals = self.table.shelved(RentalRecord, "rentals", account)
-        closing = self.table.shelved(RentalRecord, "closing-rentals", account)
+        jobs = self.table.indexed(Job, "jobs", account)
+        rentals = self.table.indexed(RentalRecord, "rentals", account)
+        closing = self.table.indexed(RentalRecord, "closing-rentals", account)
         damaged = {*jobs.damaged, *rentals.damaged, *closing.damaged}
         try:
             inventory = self.table.get(Inventory, account)
@@ -124,11 +127,11 @@ class Guard:
         )
 
 
-def until_committed(attempt: Callable[[], T]) -> T:
+def until_committed(try_once: Callable[[], T]) -> T:
     """Runs read, decide, commit again when another writer came between."""
     for tries in range(15):
         try:
-            return attempt()
+            return try_once()
         except Conflict:
             time.sleep(random.uniform(0, 0.02 * tries**2 / 4))  # so that rivals drift apart
-    return attempt()
+    return try_once()

@@ -9,8 +9,8 @@ from leaseguard.services import aws
 class SigningKey:
     def __init__(self, arn: str) -> None:
         if not arn:
-            cure = "deploy it again with the parameter AkashSigner=true"
-            raise RemoteError(f"the stack has no signing key; {cure}", lasting=True)
+            fix = "deploy it again with the parameter AkashSigner=true"
+            raise RemoteError(f"the stack has no signing key; {fix}", lasting=True)
         self._arn = arn
 
     @property

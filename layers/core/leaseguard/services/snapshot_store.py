@@ -41,15 +41,15 @@ class SnapshotStore:
         self._bucket = bucket
         self._s3 = aws.client("s3")
 
-    def open_upload(self, job: str, attempt: str, member: str) -> str:
-        where = self._where(job, attempt, member, ARCHIVE)
+    def open_upload(self, job: str, snapshot: str, member: str) -> str:
+        where = self._where(job, snapshot, member, ARCHIVE)
         return str(
             self._s3.create_multipart_upload(**where, ChecksumAlgorithm="SHA256")["UploadId"]
         )
 
-    def part_url(self, job: str, attempt: str, save: Save, part: PartRequest) -> PartUrl:
+    def part_url(self, job: str, snapshot: str, save: Save, part: PartRequest) -> PartUrl:
         """Signed over the checksum, so S3 takes these bytes and no others."""
-        parameters = self._where(job, attempt, save.member, ARCHIVE) | {
+        parameters = self._where(job, snapshot, save.member, ARCHIVE) | {
             "UploadId": save.upload_id,
             "PartNumber": part.number,
             "ChecksumSHA256": part.sha256,
@@ -61,11 +61,13 @@ class SnapshotStore:
         where = self._where(job, snapshot, member, name)
         return str(self._s3.generate_presigned_url("get_object", where, URL_SECONDS))
 
-    def verify(self, job: str, attempt: str, save: Save, said: Upload) -> str:
+    def verify(self, job: str, snapshot: str, save: Save, said: Upload) -> str:
         """Completes the upload and checks the object itself. Gives the manifest's SHA-256."""
         if not said.bytes:
             raise Unsound("it is empty")
-        archive, manifest = (self._where(job, attempt, save.member, n) for n in (ARCHIVE, MANIFEST))
+        archive, manifest = (
+            self._where(job, snapshot, save.member, n) for n in (ARCHIVE, MANIFEST)
+        )
         try:
             self._complete(archive, manifest, str(save.upload_id), said)
         except ClientError as error:

@@ -7,8 +7,8 @@ import secrets
 
 from botocore.exceptions import ClientError
 
-from leaseguard.model.operation import Ticket
 from leaseguard.model.values import Value
+from leaseguard.model.workflow import Ticket
 from leaseguard.services import aws
 
 

@@ -14,7 +14,7 @@ from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.spend.rules import daily
 
-_TELLING_FOR = 4 * MINUTE  # longer than a run lives, shorter than the time between two
+_SENDING_TAKES = 4 * MINUTE  # longer than a run lives, shorter than the time between two
 
 
 def watch_spend(guard: Guard, account: str) -> None:
@@ -23,7 +23,7 @@ def watch_spend(guard: Guard, account: str) -> None:
     last = Day.model_validate_json(body) if body else None
     if last and last.telling_until and utcnow() < last.telling_until:
         return
-    provider = guard.provider(Reading(account=account, owner="poll_escrow"))
+    provider = guard.provider(Reading(account=account, judged_by="poll_escrow"))
     day, view, funds = daily.today(last, utcnow()), View(WALL_CLOCK, ZERO, "", {}), Funds()
     try:
         view = _look(provider, account, last)
@@ -65,13 +65,13 @@ def _store_and_tell(
     by_email = not crossed or audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
     if not audience.can_send(guard, by_email):
         crossed = []  # They are told once somebody has subscribed.
-    day = day.but(telling_until=utcnow() + _TELLING_FOR if crossed else None)
+    day = day.replace(telling_until=utcnow() + _SENDING_TAKES if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:
         notice = daily.notice(account, day, threshold, guard.config.spend, view, funds)
-        guard.tell(notice if by_email else notice.but(slack=True))
+        guard.tell(notice if by_email else notice.replace(slack=True))
         telling_until = None if threshold == crossed[-1] else day.telling_until
-        day = day.but(told=(*day.told, threshold), telling_until=telling_until)
+        day = day.replace(told=(*day.told, threshold), telling_until=telling_until)
         version = guard.notes.write(_key(account), day.model_dump_json(), version)
 
 

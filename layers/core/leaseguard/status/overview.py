@@ -4,7 +4,7 @@ from leaseguard.budgets import reports, tenants
 from leaseguard.budgets.rules.reports import tenant_totals
 from leaseguard.model.config import STACK
 from leaseguard.model.job import Job
-from leaseguard.model.overview import Books, Overview
+from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, month_of
 from leaseguard.runtime.guard import Guard
@@ -16,13 +16,13 @@ DAYS_SHOWN = 14
 def overview(guard: Guard) -> Overview:
     status, accounts = queries.whole_status(guard), guard.config.accounts
     days = [status.at.date() - ago * DAY for ago in reversed(range(DAYS_SHOWN))]
-    lines, damaged = tenants.month_lines(guard, month_of(status.at))
-    totals = {total.tenant: total for total in tenant_totals(lines) if total.tenant}
+    rows, damaged = tenants.month_rows(guard, month_of(status.at))
+    totals = {total.tenant: total for total in tenant_totals(rows) if total.tenant}
     capped = guard.table.get_many(Tenant, [(tenant_id,) for tenant_id in totals])
-    books = Books(
+    stack = StackView(
         hold=guard.hold(),
         balances={name: guard.reading(name, "poll_escrow") for name in accounts},
-        jobs=queries.job_statuses(guard, guard.table.shelved(Job, "jobs")),
+        jobs=queries.job_statuses(guard, guard.table.indexed(Job, "jobs")),
         tenants=[(totals[tenant.id], tenant.terms.monthly_cap_usd) for tenant in capped],
         damaged_jobs=len(damaged),
         days=days,
@@ -30,4 +30,4 @@ def overview(guard: Guard) -> Overview:
         ticked_at=guard.reading(STACK, "tick_budgets").read_at,
         alert_usd=guard.config.spend.email_usd,
     )
-    return Overview(status, books)
+    return Overview(status, stack)

@@ -33,8 +33,8 @@ def whole_status(guard: Guard) -> Status:
     for name, account in guard.config.accounts.items():
         reading, money = guard.reading(name), guard.reading(name, "poll_escrow")
         records = [
-            *guard.table.shelved(RentalRecord, "rentals", name),
-            *guard.table.shelved(RentalRecord, "closing-rentals", name),
+            *guard.table.indexed(RentalRecord, "rentals", name),
+            *guard.table.indexed(RentalRecord, "closing-rentals", name),
         ]
         accounts.append(documents.account_status(account, reading, money, records, now))
         rentals += [documents.rental_status(record, reading, now) for record in records]
@@ -46,7 +46,7 @@ def status_page(guard: Guard, after: str | None = None) -> Status:
     rows: dict[str, FindingStatus | RentalStatus] = {f"f{f.id}": f for f in whole.findings}
     rows |= {f"r{rental.account}/{rental.id}": rental for rental in whole.rentals}
     page, cursor = paging.page_of(rows, after, STATUS_ROWS_A_PAGE)
-    return whole.but(
+    return whole.replace(
         rentals=[row for row in page if isinstance(row, RentalStatus)],
         findings=[row for row in page if isinstance(row, FindingStatus)],
         next=cursor,
@@ -77,13 +77,13 @@ def job_page(
     guard: Guard, account: str | None, state: JobState | None, after: str | None, limit: int
 ) -> JobPage:
     """Unfinished jobs first. A filtered page may be short, or empty, and still have a next."""
-    shelves = {None: ["jobs", "finished-jobs"], "finished": ["finished-jobs"]}.get(state, ["jobs"])
+    indexes = {None: ["jobs", "finished-jobs"], "finished": ["finished-jobs"]}.get(state, ["jobs"])
     start, _, place = paging.decode(after).partition(" ")
 
     def walk() -> Iterator[tuple[str, Job]]:
-        for shelf in shelves[shelves.index(start) if start in shelves else 0 :]:
-            jobs = guard.table.shelved(Job, shelf, after=place * (shelf == start), limit=limit + 1)
-            yield from ((f"{shelf} {guard.table.place_of(job)}", job) for job in jobs)
+        for index in indexes[indexes.index(start) if start in indexes else 0 :]:
+            jobs = guard.table.indexed(Job, index, after=place * (index == start), limit=limit + 1)
+            yield from ((f"{index} {guard.table.place_of(job)}", job) for job in jobs)
 
     found = list(islice(walk(), limit + 1))
     jobs = [

@@ -16,7 +16,7 @@ from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard
 from leaseguard.status import queries
 from leaseguard.status.rules import documents, next_steps
-from leaseguard.store.layout import story_shelf
+from leaseguard.store.layout import history_index
 
 MOST_EVENTS = 200
 
@@ -66,8 +66,8 @@ def _find(
         which = sorted(
             f"a {'job' if isinstance(each, Job) else 'rental'} of {each.account}" for each in found
         )
-        cure = "account" if len({each.account for each in found}) > 1 else "kind, job or rental"
-        raise BadInput(f"name: {name} is {' and '.join(which)}; give the {cure}")
+        fix = "account" if len({each.account for each in found}) > 1 else "kind, job or rental"
+        raise BadInput(f"name: {name} is {' and '.join(which)}; give the {fix}")
     return found[0]
 
 
@@ -80,13 +80,13 @@ def _concerns(subject: Job | RentalRecord, job: str | None, rental: str | None) 
 def _newest_entries(guard: Guard, subject: Job | RentalRecord) -> list[FeedEntry]:
     """Newest first, and one more than is shown if there are more."""
     if isinstance(subject, Job):
-        shelves = {story_shelf(subject.account, subject.id, None)}
+        indexes = {history_index(subject.account, subject.id, None)}
     else:
-        shelves = {story_shelf(subject.account, job, subject.id) for job in (None, subject.job)}
+        indexes = {history_index(subject.account, job, subject.id) for job in (None, subject.job)}
     entries = (
         entry
-        for shelf in filter(None, shelves)
-        for entry in guard.table.shelved(FeedEntry, shelf, limit=MOST_EVENTS + 1)
+        for index in filter(None, indexes)
+        for entry in guard.table.indexed(FeedEntry, index, limit=MOST_EVENTS + 1)
     )
     return sorted(entries, key=lambda entry: -entry.number)
 

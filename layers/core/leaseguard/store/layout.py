@@ -23,38 +23,38 @@ Item = dict[str, Any]
 Part = str | int
 
 
-def _job_shelf(job: Job) -> tuple[str, str]:
+def _job_index(job: Job) -> tuple[str, str]:
     if job.state == "finished":
         return "finished-jobs", join(f"{job.state_since:%Y-%m-%dT%H:%M:%S}", job.id)
     return "jobs", join(job.account, job.id)
 
 
-def _rental_shelf(rental: RentalRecord) -> tuple[str, str] | None:
-    if rental.operation:
+def _rental_index(rental: RentalRecord) -> tuple[str, str] | None:
+    if rental.activity:
         return "closing-rentals", join(rental.account, rental.id)
     if rental.is_open or rental.charges:
         return "rentals" if rental.is_open else "unbilled-rentals", join(rental.account, rental.id)
     return None
 
 
-def story_shelf(account: str | None, job: str | None, rental: str | None) -> str | None:
+def history_index(account: str | None, job: str | None, rental: str | None) -> str | None:
     """An event lies with its job, or else with its rental."""
     if job:
         return join("job-story", job)
     return join("rental-story", account, rental) if account and rental else None
 
 
-def _feed_shelf(entry: FeedEntry) -> tuple[str, str] | None:
-    shelf = story_shelf(entry.event.account, entry.event.job, entry.event.rental)
-    return (shelf, join(LAST_NUMBER - entry.number)) if shelf else None  # the newest first
+def _feed_index(entry: FeedEntry) -> tuple[str, str] | None:
+    index = history_index(entry.event.account, entry.event.job, entry.event.rental)
+    return (index, join(LAST_NUMBER - entry.number)) if index else None  # the newest first
 
 
 # Each gives a record's shelf, and its place there.
-_SHELVES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
-    Job: _job_shelf,
-    RentalRecord: _rental_shelf,
+_INDEXES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
+    Job: _job_index,
+    RentalRecord: _rental_index,
     Tenant: lambda tenant: ("tenants", join(tenant.id)),
-    FeedEntry: _feed_shelf,
+    FeedEntry: _feed_index,
 }
 
 
@@ -85,6 +85,7 @@ def name_of(item: Item) -> str:
 
 
 def to_item(record: Record) -> Item:
+    record.check()
     data = record.model_dump_json(exclude_defaults=True)
     item = key_of(record) | {
         "format": {"N": str(FORMAT)},
@@ -93,8 +94,8 @@ def to_item(record: Record) -> Item:
         if len(data) < _COMPRESS_FROM
         else {"B": zlib.compress(data.encode(), 1)},
     }
-    if (shelf_of := _SHELVES.get(type(record))) and (shelved := shelf_of(record)):
-        item |= {"shelf": {"S": shelved[0]}, "place": {"S": shelved[1]}}
+    if (index_of := _INDEXES.get(type(record))) and (indexed := index_of(record)):
+        item |= {"shelf": {"S": indexed[0]}, "place": {"S": indexed[1]}}
     return item
 
 
@@ -112,5 +113,5 @@ def from_item(kind: type[Any], item: Item) -> Any:
         record = kind.model_validate_json(data)
         record.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each job.
         return record
-    except (LookupError, ValueError, TypeError, AttributeError, zlib.error):
+    except (LookupError, ValueError, TypeError, AttributeError, StopIteration, zlib.error):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

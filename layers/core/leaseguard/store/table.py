@@ -60,13 +60,13 @@ class Table:
         items = self._query(("pk", partition), ("sk", start, sort), limit, ConsistentRead=True)
         return Loaded(kind, items)
 
-    def shelved(
-        self, kind: type[R], shelf: str, *prefix: Part, after: str = "", limit: int | None = None
+    def indexed(
+        self, kind: type[R], index: str, *prefix: Part, after: str = "", limit: int | None = None
     ) -> Loaded[R]:
         """The records on a shelf. The index may lag; a commit based on a stale one fails."""
         place = layout.join(*prefix)
         start = f"{after}~" if after else place or "#"
-        items = self._query(("shelf", shelf), ("place", start, place), limit, IndexName="shelves")
+        items = self._query(("shelf", index), ("place", start, place), limit, IndexName="shelves")
         return Loaded(kind, items)
 
     @staticmethod

@@ -11,6 +11,22 @@ from typing import Any
 
 Fields = dict[str, Any]
 
+_JOB_PARTS = {
+    "admission": "registration estimate",
+    "terms": "cap_usd max_runtime limit_wins runtime_is_default tenant snapshot_method "
+    "launch_digest",
+    "spend": "banked_usd deposited_usd refunded_usd last_rate_usd_per_hour tenant_share "
+    "granted_usd",
+    "starts": "attempts runs launch_by attempt_at expected",
+    "stops": "head_start stopped_by last_running finishing",
+    "snapshots": "kept failure unreleased closed_over rescued_for awaited hook_restore",
+}
+_DOUBTS = {
+    "the provider's list": "no_answer",
+    "the present key": "other_identity",
+    "the node has no record": "no_record",
+}
+
 
 def upgrade(kind: str, version: int, fields: Fields) -> Fields:
     for steps in _STEPS[version - 1 :]:
@@ -19,8 +35,15 @@ def upgrade(kind: str, version: int, fields: Fields) -> Fields:
     return fields
 
 
+def _rename(fields: Fields, **new_names: str) -> None:
+    for old, new in new_names.items():
+        if old in fields:
+            fields[new] = fields.pop(old)
+
+
 def _finding_to_2(finding: Fields) -> None:
     finding["remedies"] = [{"purpose": finding.pop("action")}]
+    _rename(finding, owner="judged_by")
 
 
 def _cursor_to_2(cursor: Fields) -> None:
@@ -31,12 +54,28 @@ def _reading_to_2(reading: Fields) -> None:
     reading.pop("gap", None)
     if reading["owner"] == "reconcile_leases" and "tick" in reading:
         reading["listed_until"] = reading["tick"]
+    _rename(reading, owner="judged_by")
+
+
+def _tenant_to_2(tenant: Fields) -> None:
+    _rename(tenant.get("books", {}), held_usd="reserved_usd")
+    _rename(tenant, books="totals")
+
+
+def _row_to_2(row: Fields) -> None:
+    _rename(row, held_usd="reserved_usd")
+    _stopped_by_to_2(row)
+
+
+def _stopped_by_to_2(fields: Fields) -> None:
+    if said := fields.get("stopped_by"):
+        layer, _, limit = said.removesuffix(")").partition(" (")
+        fields["stopped_by"] = {"layer": layer, "limit": limit}
 
 
 def _job_to_2(job: Fields) -> None:
     asked = job["registration"]
     method = job["snapshot_method"] = asked.get("snapshot")
-    job["registered_launch"] = job.get("launch_digest")
     job["runtime_is_default"] = (
         job["kind"] == "batch" and "max_runtime" not in asked and job["max_runtime"] == "4h"
     )
@@ -46,6 +85,7 @@ def _job_to_2(job: Fields) -> None:
         _job_rental_to_2(rental, job)
     for rental_id, agent in job.get("agents", {}).items():
         agent["rental"] = rental_id
+        _rename(agent, held_boot="frozen_boot")
         if agent.get("has_run"):
             agent["started_boot"] = ""  # It has had one, whose id was not stored.
     for snapshot in job.get("snapshots", ()):
@@ -57,11 +97,42 @@ def _job_to_2(job: Fields) -> None:
     elif job.get("state") == "finished":
         job["finishing"] = {"at": job["state_since"]}
     if "snapshotting" in job:
-        _attempt_to_2(job["snapshotting"], job)
+        _pending_to_2(job["snapshotting"], job)
     if "resume" in job:
         _resume_to_2(job["resume"], job)
     elif job.get("snapshots") and job.get("state") in ("paused", "budget_exceeded", "lost"):
         job["awaited"] = ["main"]
+    _activity_to_2(job)
+    _group_job(job)
+
+
+def _group_job(job: Fields) -> None:
+    _stopped_by_to_2(job)
+    _rename(job.get("booking", {}), held_usd="reserved_usd")
+    _rename(job, booking="tenant_share", snapshots="kept", snapshot_failure="failure")
+    for part, names in _JOB_PARTS.items():
+        job[part] = {name: job.pop(name) for name in names.split() if name in job}
+    job["admission"]["launch_digest"] = job["terms"].get("launch_digest")
+
+
+def _activity_to_2(subject: Fields) -> None:
+    """Format 1 had an operation, and beside it a job's snapshot under way and its resume."""
+    pending, resume = subject.pop("snapshotting", None), subject.pop("resume", None)
+    if (activity := subject.pop("operation", None)) is None:
+        return
+
+    cause = activity["cause"]
+    if "closing_since" in activity:
+        _rename(activity, closing_since="due_at", closing="rentals")
+        activity |= {"tag": "closing", "resume": resume}
+    elif cause == "resume":
+        activity |= {"tag": "resuming", "resume": resume}
+    elif subject.get("state") == "pausing" or cause in ("snapshot", "rescue"):
+        activity |= {"tag": "saving", "pending": pending}
+    else:
+        tags = {"release": "hook_call", "cap": "timer", "runtime": "timer"}
+        activity["tag"] = tags.get(cause, "leak_check")
+    subject["activity"] = activity
 
 
 def _job_rental_to_2(rental: Fields, job: Fields) -> None:
@@ -78,6 +149,9 @@ def _job_rental_to_2(rental: Fields, job: Fields) -> None:
 
 
 def _rental_to_2(record: Fields) -> None:
+    _activity_to_2(record)
+    if doubt := record.get("doubt"):
+        record["doubt"] = next(code for start, code in _DOUBTS.items() if doubt.startswith(start))
     if seen := record.get("seen"):
         seen |= _facts(seen["kind"])
         seen["can_stop"] = seen["is_instance"] and "has_disk" in seen and "cluster" not in seen
@@ -118,17 +192,19 @@ def _snapshot_to_2(snapshot: Fields, paths: list[str]) -> None:
     snapshot["members"] = {"main": snapshot["rentals"][0] if paths else None}
 
 
-def _attempt_to_2(attempt: Fields, job: Fields) -> None:
+def _pending_to_2(pending: Fields, job: Fields) -> None:
     moved = ("upload_id", "boot", "upload", "held_at")
-    save = {name: attempt.pop(name) for name in moved if name in attempt}
+    save = {name: pending.pop(name) for name in moved if name in pending}
+    _rename(save, held_at="frozen_at")
+    _rename(pending, holds="keeps_frozen")
     if paths := job["snapshot_method"].get("paths"):
-        save["rental"] = attempt["rentals"][0]
+        save["rental"] = pending["rentals"][0]
         job.get("agents", {}).get(save["rental"], {})["member"] = "main"
     if "upload" in save:
         save["upload"]["paths"] = paths
-    if "verified_at" in attempt:
+    if "verified_at" in pending:
         save["archive"] = job["snapshots"][-1]["archives"][0]
-    attempt["saves"] = [save] if "upload_id" in save or not paths else []
+    pending["saves"] = [save] if "upload_id" in save or not paths else []
 
 
 def _resume_to_2(resume: Fields, job: Fields) -> None:
@@ -159,6 +235,8 @@ _STEPS: list[dict[str, Callable[[Fields], None]]] = [
         "finding": _finding_to_2,
         "reading": _reading_to_2,
         "cursor": _cursor_to_2,
+        "tenant": _tenant_to_2,
+        "line": _row_to_2,
     }
 ]
 FORMAT = len(_STEPS) + 1

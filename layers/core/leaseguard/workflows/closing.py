@@ -3,17 +3,19 @@
 from decimal import Decimal
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.providers.protocol import Closes, Closing
+from leaseguard.providers.protocol import CloseBatch, Closes
 from leaseguard.runtime.guard import Guard
 
 
-def send_closes(guard: Guard, account: str, closing: Closing, accepted: dict[str, Decimal]) -> None:
+def send_closes(
+    guard: Guard, account: str, batch: CloseBatch, accepted: dict[str, Decimal]
+) -> None:
     provider = guard.provider_of(account)
     if not (guard.config.account(account).can_write and isinstance(provider, Closes)):
         raise RemoteError(f"account {account} is only watched, so the guard cannot close it")
     if guard.is_held():
         raise RemoteError("the hold is on; lift it with `leaseguard hold off`")
-    provider.close(closing, accepted)
+    provider.close(batch, accepted)
 
 
 def after_close(guard: Guard, account: str) -> None:

@@ -9,9 +9,10 @@ from pydantic import JsonValue
 from leaseguard.calls import agent_calls, owner_calls
 from leaseguard.jobs.rules import resumes
 from leaseguard.model.errors import Refused, RemoteError
-from leaseguard.model.job import MEMBER, Amendment, Job
-from leaseguard.model.operation import Ticket
+from leaseguard.model.job import MEMBER, Job
+from leaseguard.model.job_requests import Amendment
 from leaseguard.model.rental import RentalRecord
+from leaseguard.model.workflow import Ticket
 from leaseguard.providers.protocol import Launches, LaunchFailed, Restarts
 from leaseguard.providers.remote import Rejected
 from leaseguard.runtime.guard import Guard
@@ -62,7 +63,7 @@ def _launcher(guard: Guard, job: Job) -> Launches | None:
 
 
 def _spec(guard: Guard, job: Job) -> JsonValue:
-    (spec,) = guard.snapshot_store.get_launch(job.id, str(job.launch_digest)).specs.values()
+    (spec,) = guard.snapshot_store.get_launch(job.id, str(job.terms.launch_digest)).specs.values()
     return spec
 
 
@@ -72,7 +73,7 @@ def _impossible() -> None:
 
 def _start(guard: Guard, job: Job, provider: Restarts, ids: tuple[str, ...]) -> None:
     for record in guard.table.get_many(RentalRecord, [(job.account, each) for each in ids]):
-        if record.operation:
+        if record.activity:
             raise LaunchFailed(f"{job.traits.rental_noun} {record.id} is being closed")
     for rental_id in ids:
         with _outcome():

@@ -12,21 +12,14 @@ from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules import closes, timers
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.jobs.storage import load_job, save_rental
+from leaseguard.model.activity import CLOSING_CAUSES, LIMITS, Closing, HookCall
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
-from leaseguard.model.operation import (
-    CLOSING_CAUSES,
-    HOOK_CAUSES,
-    LIMITS,
-    Next,
-    Operation,
-    Ticket,
-    then,
-)
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
+from leaseguard.model.workflow import Next, Ticket, then
 from leaseguard.policies import leaks
-from leaseguard.providers.protocol import Closing
+from leaseguard.providers.protocol import CloseBatch
 from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
 from leaseguard.rentals import recording
 from leaseguard.rentals.rules import stuck_closes
@@ -49,15 +42,15 @@ class _Basis(NamedTuple):
 def recheck(guard: Guard, ticket: Ticket) -> Next:
     """Whether the cause still holds, and whether it is time."""
     if ticket.job is None:  # with no job there is no state to save: a call or a rule discards it
-        return then("discard" if steps.operation(guard, ticket) else "done")
+        return then("discard" if steps.activity(guard, ticket) else "done")
     if (job := steps.change(guard, ticket)) is None:
         return then("done")
     return then(*timers.next_step(job, guard.clock(job.account), utcnow()))
 
 
 def snapshot(guard: Guard, ticket: Ticket) -> Next:
-    operation = steps.operation(guard, ticket)
-    if operation and operation.cause in CLOSING_CAUSES and guard.is_held():
+    activity = steps.activity(guard, ticket)
+    if activity and activity.cause in CLOSING_CAUSES and guard.is_held():
         # A snapshot would make the workload stand still for nothing.
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
@@ -80,27 +73,27 @@ def release(guard: Guard, ticket: Ticket) -> Next:
 def restore(guard: Guard, ticket: Ticket) -> Next:
     """For a rental that came outside a resume."""
     job = snapshotting.restore(guard, ticket)
-    if job and job.hook_restore:
+    if job and job.snapshots.hook_restore:
         return _ask_again(guard, ticket, _POLL_RESTORE_AFTER)
     return recheck(guard, ticket)
 
 
-def claim(guard: Guard, ticket: Ticket) -> Next:
+def commit_to_close(guard: Guard, ticket: Ticket) -> Next:
     if guard.is_held():  # before the point of no return, so that a limit can still be raised
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     subject: Job | RentalRecord | None
     if ticket.job is None:
-        subject = _claim_rental(guard, ticket)
+        subject = _commit_for_rental(guard, ticket)
     elif basis := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
-        decide = partial(closes.claim, clock=basis.clock, is_unread=basis.is_unread)
+        decide = partial(closes.commit_to_close, clock=basis.clock, is_unread=basis.is_unread)
         subject = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
     else:
         return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
 
-    operation = steps.operation_of(subject, ticket)
-    if operation is None:
+    activity = steps.activity_of(subject, ticket)
+    if activity is None:
         return then("done")
-    return then("close") if operation.closing_since else then("wait", utcnow() + SECOND)
+    return then("close") if isinstance(activity, Closing) else then("wait", utcnow() + SECOND)
 
 
 def close(guard: Guard, ticket: Ticket) -> Next:
@@ -109,16 +102,15 @@ def close(guard: Guard, ticket: Ticket) -> Next:
         with suppress(RemoteError):
             _read_again(guard, subject)
         subject = steps.load(guard, ticket)
-    operation = steps.operation_of(subject, ticket)
-    if operation is None or operation.closing_since is None:
+    if not isinstance(closing := steps.activity_of(subject, ticket), Closing):
         return then("done")
     at = utcnow() + guard.config.account(ticket.account).traits.close_takes
     accepted: dict[str, Decimal] = {}
     try:
         records = recording.load_records(guard, ticket.account, _left(subject))
-        wanted = partial(steps.operation, guard, ticket)
-        closing = Closing(records, operation.discard, operation.closing, wanted)
-        send_closes(guard, ticket.account, closing, accepted)
+        wanted = partial(steps.activity, guard, ticket)
+        batch = CloseBatch(records, closing.discard, closing.rentals, wanted)
+        send_closes(guard, ticket.account, batch, accepted)
     except RemoteError as error:
         at = max(at, error.retry_at or at)
         if not (accepted and error.retry_at):  # A wide close expects to wait for its quota.
@@ -133,41 +125,43 @@ def close(guard: Guard, ticket: Ticket) -> Next:
 def confirm(guard: Guard, ticket: Ticket) -> Next:
     """Closed means that the provider shows it closed. Until then, this leads back to `close`."""
     subject = steps.load(guard, ticket)
-    operation = steps.operation_of(subject, ticket)
-    if subject is None or operation is None:
-        return then("done")
-    retry_at = utcnow() + _backoff(subject, operation)
+    if subject is None or not isinstance(closing := steps.activity_of(subject, ticket), Closing):
+        return steps.wait(guard, ticket, utcnow())
+    retry_at = utcnow() + _backoff(subject, closing)
     try:
         _read_again(guard, subject)
         if not _left(steps.load(guard, ticket)):
             after_close(guard, ticket.account)
     except RemoteError as error:
-        if not operation.error:
+        if not closing.error:
             _note_try(guard, ticket, f"it cannot be read ({error})")
         retry_at = max(retry_at, error.retry_at or retry_at)
     return steps.wait(guard, ticket, retry_at)
 
 
 STEPS: dict[str, steps.Step] = {
-    step.__name__: step
-    for step in (recheck, snapshot, verify, release, restore, claim, close, confirm)
-}
+    step.__name__: step for step in (recheck, snapshot, verify, release, restore, close, confirm)
+} | {"claim": commit_to_close}  # Workflows that began before an upgrade still send this name.
 
 
 def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
     """A hook that is slow to answer must not make a timer late."""
-    at, operation = utcnow() + pause, steps.operation(guard, ticket)
-    if operation and operation.cause not in HOOK_CAUSES:
-        return then("wait", min(at, operation.due_at))
+    at, activity = utcnow() + pause, steps.activity(guard, ticket)
+    if activity and not isinstance(activity, HookCall):
+        return then("wait", min(at, activity.due_at))
     return steps.wait(guard, ticket, at)
 
 
-def _claim_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
-    def attempt() -> RentalRecord | None:
+def _commit_for_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
+    def try_once() -> RentalRecord | None:
         record = guard.table.get(RentalRecord, ticket.account, str(ticket.rental))
-        return leaks.claim(guard, record) if record and steps.operation_of(record, ticket) else None
+        return (
+            leaks.commit_to_close(guard, record)
+            if record and steps.activity_of(record, ticket)
+            else None
+        )
 
-    return until_committed(attempt)
+    return until_committed(try_once)
 
 
 def _on_a_fresh_read(
@@ -178,13 +172,14 @@ def _on_a_fresh_read(
     If the read fails, a limit holds all the same. Not so where a halt would take no rent.
     """
     job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
-    operation = steps.operation_of(job, ticket)
-    is_settled = job.state == "closing" and not (operation and operation.is_unread)
-    if is_settled or not (operation and operation.cause in LIMITS and job.billing):
+    activity = steps.activity_of(job, ticket)
+    was_unread = job.closing is not None and job.closing.is_unread
+    is_settled = job.state == "closing" and not was_unread
+    if is_settled or not (activity and activity.cause in LIMITS and job.billing):
         return _Basis(reading.billing_clock)
 
     basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH
-    if utcnow() - read_at > _JUST_READ or reading.error or operation.is_unread:
+    if utcnow() - read_at > _JUST_READ or reading.error or was_unread:
         ids = [rental.id for rental in job.billing]
         try:
             basis = _Basis(recording.refresh(guard, job.account, job, ids).clock)
@@ -205,11 +200,11 @@ def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
     recording.refresh(guard, subject.account, job, _left(subject), timedelta(0), BUDGET_SECONDS)
 
 
-def _backoff(subject: Job | RentalRecord, operation: Operation) -> timedelta:
+def _backoff(subject: Job | RentalRecord, closing: Closing) -> timedelta:
     """Quick at first, since each second costs; never slower than a minute."""
-    if isinstance(subject, Job) and closes.is_wide(subject) and not operation.error:
+    if isinstance(subject, Job) and closes.is_wide(subject) and not closing.error:
         return timedelta(0) if _has_more_to_send(subject) else 10 * SECOND
-    return min((utcnow() - (operation.closing_since or utcnow())) / 4, MINUTE)
+    return min((utcnow() - closing.due_at) / 4, MINUTE)
 
 
 def _has_more_to_send(job: Job) -> bool:
@@ -220,7 +215,7 @@ def _has_more_to_send(job: Job) -> bool:
 
 def _left(subject: Job | RentalRecord | None) -> list[str]:
     """Those that have not been sent a close come first, and of them the dearest."""
-    if subject is None or subject.operation is None:
+    if subject is None or subject.activity is None:
         return []
     if isinstance(subject, Job):
         left = sorted(closes.left_to_close(subject), key=lambda r: (bool(r.closed_at), -r.rate_usd))

@@ -8,8 +8,8 @@ from leaseguard.jobs.rules import resumes
 from leaseguard.jobs.storage import load_job
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Next, Ticket, then
 from leaseguard.model.times import Clock, utcnow
+from leaseguard.model.workflow import Next, Ticket, then
 from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.rentals import recording
 from leaseguard.runtime.guard import Guard

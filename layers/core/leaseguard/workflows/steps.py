@@ -6,11 +6,12 @@ from datetime import datetime
 
 from leaseguard.jobs.rules import parking
 from leaseguard.jobs.storage import change_job, save_rental
+from leaseguard.model.activity import Activity, Circumstances
 from leaseguard.model.errors import Conflict
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Circumstances, Next, Operation, Ticket, then
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, Clock, utcnow
+from leaseguard.model.workflow import Next, Ticket, then
 from leaseguard.runtime.guard import Guard
 
 HELD_FOR = 20 * SECOND  # between looks at the hold
@@ -26,13 +27,13 @@ def load(guard: Guard, ticket: Ticket) -> Job | RentalRecord | None:
     return guard.table.get(RentalRecord, ticket.account, str(ticket.rental))
 
 
-def operation_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Operation | None:
+def activity_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Activity | None:
     """None when the work is done, or has passed to a newer workflow."""
-    return subject.operation if subject and subject.generation == ticket.generation else None
+    return subject.activity if subject and subject.generation == ticket.generation else None
 
 
-def operation(guard: Guard, ticket: Ticket) -> Operation | None:
-    return operation_of(load(guard, ticket), ticket)
+def activity(guard: Guard, ticket: Ticket) -> Activity | None:
+    return activity_of(load(guard, ticket), ticket)
 
 
 def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -> Job | None:
@@ -40,9 +41,9 @@ def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -
     job = change_job(
         guard,
         str(ticket.job),
-        lambda job, clock, now: decide(job, clock, now) if operation_of(job, ticket) else job,
+        lambda job, clock, now: decide(job, clock, now) if activity_of(job, ticket) else job,
     )
-    return job if operation_of(job, ticket) else None
+    return job if activity_of(job, ticket) else None
 
 
 def circumstances(guard: Guard, account: str) -> Circumstances:
@@ -53,7 +54,7 @@ def circumstances(guard: Guard, account: str) -> Circumstances:
 def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:
     """For something that is out of the guard's hands. After long enough, the workflow ends."""
     subject = load(guard, ticket)
-    if subject is None or (current := operation_of(subject, ticket)) is None:
+    if subject is None or (current := activity_of(subject, ticket)) is None:
         return then("done")
     if parking.waiting_for(current, utcnow()) < parking.HELD_AFTER:
         return then("wait", at)

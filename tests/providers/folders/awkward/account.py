@@ -45,7 +45,7 @@ class AwkwardAccount(Account):
         return (self.url,)
 
     def only_watched(self):
-        return self.but(admin_token=None, orphans="report")
+        return self.replace(admin_token=None, orphans="report")
 
     def close_command(self, rental, keep_disk):
         return f'curl -X DELETE -H "token: $AWKWARD_TOKEN" {self.url}/machines/{rental.id}'

@@ -35,8 +35,8 @@ class Awkward(Provider, Closes, Launches):
             return [failed(f"{self._name} token", sentence(error), "Make a new one.")]
         return [ok(f"{self._name} token", "It lists machines.")]
 
-    def close(self, closing, accepted):
-        for place, record in enumerate(each for each in closing.records if each.seen):
+    def close(self, batch, accepted):
+        for place, record in enumerate(each for each in batch.records if each.seen):
             time.sleep(self._account.traits.close_gap.seconds * bool(place))
             if self._call("DELETE", f"/machines/{record.id}", self._account.admin_token):
                 accepted[record.id] = WALL_CLOCK.tick_at(utcnow())

@@ -6,6 +6,7 @@ A record that is still whole stays, since it knows of the money and the snapshot
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from leaseguard.jobs.rules import states
 from leaseguard.model.event import KEYS, Cursor, Event, FeedEntry, Outbox, Record
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
@@ -26,7 +27,7 @@ def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
     # These were lost and then made anew, by the guard or by an orchestrator.
     match old, present:
         case Job(), Job():
-            return present.created_at > old.created_at and not present.snapshots
+            return present.created_at > old.created_at and not present.snapshots.kept
         case RentalRecord(), RentalRecord():
             return present.known_since > old.known_since
         case Cursor(), Cursor():
@@ -54,30 +55,30 @@ def changed_at(
     Such a copy would undo the change, and the sweep would remove a snapshot that it lacks.
     """
     times = [event.at for event in events if event.type.startswith("job.")]
-    for stored_id in set(stored_ids) - {snapshot.id for snapshot in job.snapshots}:
-        is_under_way = job.snapshotting is not None and job.snapshotting.id == stored_id
+    for stored_id in set(stored_ids) - {snapshot.id for snapshot in job.snapshots.kept}:
+        is_under_way = job.pending_snapshot is not None and job.pending_snapshot.id == stored_id
         times.append(as_of + SECOND if is_under_way else retention.taken_at(stored_id) or as_of)
     return max((at for at in times if as_of < at < until), default=None)
 
 
 def with_earlier_snapshots(present: Job, old: Job) -> Job:
     """One that was registered again and has saved new work stays. Its owner can name the others."""
-    known = {snapshot.id for snapshot in present.snapshots}
-    earlier = (each for each in old.snapshots if each.id not in known)
+    known = {snapshot.id for snapshot in present.snapshots.kept}
+    earlier = (each for each in old.snapshots.kept if each.id not in known)
     is_anew = present.created_at > old.created_at
-    return present.but(snapshots=(*earlier, *present.snapshots)) if is_anew else present
+    return present.with_snapshots(kept=(*earlier, *present.snapshots.kept)) if is_anew else present
 
 
 def skip_numbers(head: Cursor, message: str, now: datetime) -> tuple[FeedEntry, Cursor]:
     """Readers may have had events that were lost with the feed, so no number is used again."""
     event = Event(type="guard.restored", at=now, message=message)
     entry = FeedEntry(number=head.number + _NUMBERS_SKIPPED, follows=head.number, event=event)
-    return entry, head.but(number=entry.number)
+    return entry, head.replace(number=entry.number)
 
 
 def as_put_back(old: Record, now: datetime) -> Record:
     """Its numbers jump past any that it has had, since AWS takes a workflow's name only once."""
     ahead = int(now.timestamp())
     if isinstance(old, Job | RentalRecord):
-        return old.but(revision=ahead, generation=ahead)
-    return old.but(revision=ahead)
+        return states.skip_to(old, ahead).replace(revision=ahead)
+    return old.replace(revision=ahead)

@@ -13,7 +13,7 @@ _DRIFT = 20  # a figure is stored again once it is off by more than one part in 
 
 
 def compare(
-    owner: Pass,
+    judged_by: Pass,
     stored: Iterable[Finding],
     true_now: Iterable[Finding],
     now: datetime,
@@ -21,14 +21,14 @@ def compare(
     overtaken: Callable[[Finding], bool],
 ) -> tuple[list[Finding], list[Finding]]:
     """What to put and what to delete. One that this pass could not judge stays open."""
-    before = {finding.id: finding for finding in stored if finding.owner == owner}
+    before = {finding.id: finding for finding in stored if finding.judged_by == judged_by}
     put = []
     for finding in true_now:
         old = before.pop(finding.id, None)
         if old is None:
             noticed_at = now if finding.will_close else None
-            new = finding.but(owner=owner, opened_at=now, noticed_at=noticed_at)
-            put.append(_telling("opened", new, now))
+            new = finding.replace(judged_by=judged_by, opened_at=now, noticed_at=noticed_at)
+            put.append(_with_event("opened", new, now))
         elif _differs(old, finding, now):
             put.append(_update(old, finding, now))
     gone = [finding for finding in before.values() if not undecided(finding)]
@@ -45,16 +45,16 @@ def _is_about_funding(finding: Finding) -> bool:
 
 
 def _update(old: Finding, new: Finding, now: datetime) -> Finding:
-    new = new.but(owner=old.owner, opened_at=old.opened_at, revision=old.revision)
+    new = new.replace(judged_by=old.judged_by, opened_at=old.opened_at, revision=old.revision)
     if new.will_close:
-        new = new.but(noticed_at=old.noticed_at or now, told_at=old.told_at)
+        new = new.replace(noticed_at=old.noticed_at or now, told_at=old.told_at)
     louder = old.quiet and not new.quiet
     if louder or new.urgent > old.urgent or new.will_close > old.will_close:
-        return _telling("escalated", new, now)  # which also ends a snooze
-    new = new.but(snoozed_until=old.snoozed_until)
+        return _with_event("escalated", new, now)  # which also ends a snooze
+    new = new.replace(snoozed_until=old.snoozed_until)
     if old.will_close and not new.will_close:  # a notice is not taken back without a record
-        (event,) = _telling("eased", new, now).unsaved
-        return new.noting(event.but(alert="none"))
+        (event,) = _with_event("eased", new, now).unsaved
+        return new.with_unsaved(event.replace(alert="none"))
     return new
 
 
@@ -75,13 +75,13 @@ def _differs(old: Finding, new: Finding, now: datetime) -> bool:
 
 def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     """A warning that ends because the worst has happened must not read as an all-clear."""
-    (event,) = _telling("resolved", finding, now).unsaved
+    (event,) = _with_event("resolved", finding, now).unsaved
     message = f"No longer true: {finding.summary}"
     if overtaken:
         message = f"This has lapsed, and was not mended: {finding.summary}"
     told_otherwise = overtaken and finding.job is not None  # as a loss, or as a stop at its limit
-    return finding.noting(
-        event.advising(()).but(
+    return finding.with_unsaved(
+        event.advising(()).replace(
             message=message,
             alert="none" if finding.quiet or told_otherwise else "normal",
             evidence=event.evidence | {"overtaken": overtaken},
@@ -92,12 +92,12 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
 def dropped(finding: Finding, now: datetime) -> Finding:
     (event,) = _resolving(finding, False, now).unsaved
     message = f"Account {finding.account} is no longer watched: {finding.summary}"
-    return finding.noting(event.but(message=message, alert="none"))
+    return finding.with_unsaved(event.replace(message=message, alert="none"))
 
 
-def _telling(what: str, finding: Finding, now: datetime) -> Finding:
+def _with_event(what: str, finding: Finding, now: datetime) -> Finding:
     alert: Alert = "urgent" if finding.urgent else "normal"
-    return finding.noting(
+    return finding.with_unsaved(
         Event(
             type=f"finding.{what}",
             at=now,

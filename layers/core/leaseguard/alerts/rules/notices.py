@@ -26,16 +26,16 @@ def topic_of(event: Event) -> tuple[str, str] | None:
 
 
 def absorb(digest: Digest, event: Event) -> Digest:
-    digest = digest.but(waiting_since=digest.waiting_since or event.at)
+    digest = digest.replace(waiting_since=digest.waiting_since or event.at)
     finding = event.evidence.get("finding")
     item = Item(
         message=event.message, action=event.action, finding=str(finding) if finding else None
     )
     if event.type == "finding.resolved":
-        item = item.but(overtaken=bool(event.evidence.get("overtaken")))
+        item = item.replace(overtaken=bool(event.evidence.get("overtaken")))
         resolved = (*digest.resolved, item)[:MOST_ITEMS]
-        return digest.but(resolved=resolved, resolved_count=digest.resolved_count + 1)
-    return digest.but(
+        return digest.replace(resolved=resolved, resolved_count=digest.resolved_count + 1)
+    return digest.replace(
         news=(*digest.news, item)[:MOST_ITEMS],
         news_count=digest.news_count + 1,
         urgent=digest.urgent or event.alert == "urgent",

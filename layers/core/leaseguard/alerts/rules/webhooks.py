@@ -14,13 +14,13 @@ def failed(cursor: Cursor, error: RemoteError, push: str, now: datetime) -> Curs
     """Each wait is half as long as the outage so far, unless the endpoint asks for more."""
     since = cursor.failing_since or now
     wait = max((now - since) / 2, _SHORTEST_WAIT, (error.retry_at or now) - now)
-    return cursor.but(
+    return cursor.replace(
         failing_since=since, retry_at=now + min(wait, _LONGEST_WAIT), error=str(error), push=push
     )
 
 
 def mended(cursor: Cursor) -> Cursor:
-    return cursor.but(failing_since=None, retry_at=None, error=None, push="", is_gone=False)
+    return cursor.replace(failing_since=None, retry_at=None, error=None, push="", is_gone=False)
 
 
 def is_resting(cursor: Cursor, push: str, now: datetime) -> bool:

@@ -26,15 +26,15 @@ def render_standalone(status: Status) -> str:
 
 
 def render(overview: Overview) -> str:
-    status, books = overview.status, overview.books
+    status, stack = overview.status, overview.stack
     return _template().render(
         status=status,
-        books=books,
+        stack=stack,
         verdict=headline.judge(overview),
         findings=sorted(status.findings, key=lambda f: (not f.urgent, bool(f.snoozed_until), f.id)),
         runways=bars.runways(overview),
-        caps=bars.caps(books, status.at) if books else [],
-        charts={name: list(bars.columns(books, name)) for name in books.spend} if books else {},
+        caps=bars.caps(stack, status.at) if stack else [],
+        charts={name: list(bars.columns(stack, name)) for name in stack.spend} if stack else {},
         rentals=sorted(status.rentals, key=lambda r: (bool(r.state), -(r.rate_usd_per_hour or 0))),
         read_at={account.name: account.read_at for account in status.accounts},
     )

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from leaseguard.model.documents import AccountStatus, JobStatus, RentalStatus, TenantTotal
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.overview import Books, Overview
+from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.provider import traits_of
 from leaseguard.model.times import DAY, SECOND, say_span
 from leaseguard.status.rules.headline import Tone, is_overdue
@@ -38,7 +38,7 @@ class Column:
 
 
 def runways(overview: Overview) -> list[Bar]:
-    status, books = overview.status, overview.books
+    status, stack = overview.status, overview.stack
     low: dict[tuple[str, str | None], Tone] = {
         (finding.account, finding.rental): "urgent" if finding.urgent else "warning"
         for finding in sorted(status.findings, key=lambda finding: finding.urgent)
@@ -49,7 +49,7 @@ def runways(overview: Overview) -> list[Bar]:
         _account(
             account,
             low.get((account.name, None), "well"),
-            books.balances[account.name].read_at if books else account.read_at,
+            stack.balances[account.name].read_at if stack else account.read_at,
         )
         for account in status.accounts
     ]
@@ -88,14 +88,14 @@ def _money(left: Decimal | None, rate: Decimal | None) -> str:
     return f"{balance}, {'rate unknown' if rate is None else f'{say_usd(rate)} an hour'}"
 
 
-def caps(books: Books, now: datetime) -> list[Bar]:
+def caps(stack: StackView, now: datetime) -> list[Bar]:
     oldest: dict[str | None, datetime] = {}
-    for job in books.jobs:
+    for job in stack.jobs:
         if job.observed_at and job.rate_usd_per_hour:
             oldest[job.tenant] = min(job.observed_at, oldest.get(job.tenant, now))
     bars = [
-        *(_job(job, job.cap_usd, now) for job in books.jobs if job.cap_usd),
-        *(_tenant(total, cap, oldest.get(total.tenant, now)) for total, cap in books.tenants),
+        *(_job(job, job.cap_usd, now) for job in stack.jobs if job.cap_usd),
+        *(_tenant(total, cap, oldest.get(total.tenant, now)) for total, cap in stack.tenants),
     ]
     return sorted(bars, key=lambda bar: (_PRESSING.index(bar.tone), -(bar.share or 0), bar.name))
 
@@ -133,12 +133,12 @@ def _tenant(total: TenantTotal, cap: Decimal, read_at: datetime) -> Bar:
     )
 
 
-def columns(books: Books, account: str) -> Iterator[Column]:
-    totals = {day: spend.total_usd for day, spend in books.spend[account].items()}
+def columns(stack: StackView, account: str) -> Iterator[Column]:
+    totals = {day: spend.total_usd for day, spend in stack.spend[account].items()}
     tallest = max(totals.values(), default=ZERO)
-    for day in books.days:
+    for day in stack.days:
         if (usd := totals.get(day)) is None:
             yield Column(day, None, 0, "unknown")
         else:
             share = float(usd / tallest) if tallest else 0
-            yield Column(day, usd, share, "warning" if usd >= books.alert_usd else "well")
+            yield Column(day, usd, share, "warning" if usd >= stack.alert_usd else "well")

@@ -6,7 +6,7 @@ from typing import Annotated
 from leaseguard.api.router import Call, Cursor, Route
 from leaseguard.budgets import quotes, reports, tenants
 from leaseguard.budgets.rules import estimates
-from leaseguard.budgets.rules.reports import line_status
+from leaseguard.budgets.rules.reports import row_status
 from leaseguard.budgets.rules.tenants import left_usd
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.model.documents import (
@@ -20,7 +20,7 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.money import ZERO
 from leaseguard.model.quote import Baseline, QuoteRequest
-from leaseguard.model.tenant import Line, Tenant, TenantTerms
+from leaseguard.model.tenant import ReportRow, Tenant, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import AccountName, Name, shaped
 from leaseguard.runtime import paging
@@ -72,12 +72,12 @@ def report_month(
 def list_tenants(call: Call, after: Cursor | None = None) -> TenantList:
     """Every tenant, with what it has spent and holds this month."""
     month, by_tenant = month_of(utcnow()), defaultdict(list)
-    lines, _ = tenants.month_lines(call.guard, month)
-    for line in lines:
-        by_tenant[line.tenant].append(line)
+    found, _ = tenants.month_rows(call.guard, month)
+    for row in found:
+        by_tenant[row.tenant].append(row)
 
-    listed = tenants.all_tenants(call.guard, lines)
-    rows = {each.id: _books(each, month, by_tenant[each.id]) for each in listed}
+    listed = tenants.all_tenants(call.guard, found)
+    rows = {each.id: _tenant_status(each, month, by_tenant[each.id]) for each in listed}
     page, cursor = paging.page_of(rows, after)
     return TenantList(tenants=page, next=cursor)
 
@@ -95,19 +95,19 @@ def get_tenant(
 
 
 def _tenant(call: Call, tenant: Tenant, month: str, after: str | None = None) -> TenantStatus:
-    lines, _ = tenants.month_lines(call.guard, month, tenant.id)
-    page, cursor = paging.page_of({line.job: line_status(line) for line in lines}, after)
-    return _books(tenant, month, lines).but(jobs=page, next=cursor)
+    rows, _ = tenants.month_rows(call.guard, month, tenant.id)
+    page, cursor = paging.page_of({row.job: row_status(row) for row in rows}, after)
+    return _tenant_status(tenant, month, rows).replace(jobs=page, next=cursor)
 
 
-def _books(tenant: Tenant, month: str, lines: list[Line]) -> TenantStatus:
+def _tenant_status(tenant: Tenant, month: str, rows: list[ReportRow]) -> TenantStatus:
     return TenantStatus(
         id=tenant.id,
         month=month,
         monthly_cap_usd=tenant.terms.monthly_cap_usd,
         require_quote=tenant.terms.require_quote,
-        spent_usd=sum((line.spent_usd for line in lines), ZERO),
-        held_usd=sum((line.held_usd for line in lines), ZERO),
+        spent_usd=sum((row.spent_usd for row in rows), ZERO),
+        held_usd=sum((row.reserved_usd for row in rows), ZERO),
         left_usd=left_usd(tenant, utcnow()) if month == month_of(utcnow()) else None,
         jobs=[],
     )

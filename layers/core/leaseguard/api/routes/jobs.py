@@ -9,7 +9,8 @@ from leaseguard.model.documents import (
     JobPage,
     JobStatus,
 )
-from leaseguard.model.job import Amendment, Finish, Job, JobState, Registration
+from leaseguard.model.job import Job, JobState
+from leaseguard.model.job_requests import Amendment, Finish, Registration
 from leaseguard.model.launch import CollectRequest, ResumeRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
@@ -19,7 +20,7 @@ from leaseguard.status import queries
 def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Created:
     """Register a job, before launch or after. A repeat changes nothing."""
     job, is_new = owner_calls.register(call.guard, job_id, body)
-    admission = _admission(call, job).but(
+    admission = _admission(call, job).replace(
         warnings=owner_calls.warnings(call.guard, job, body.rentals, body.launch, is_launching=True)
     )
     return Created(admission) if is_new else admission
@@ -35,7 +36,7 @@ def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
 def begin_attempt(call: Call, job_id: Name) -> Admission:
     """Ask before a retry. Refused when the cap is spent."""
     job = owner_calls.begin_attempt(call.guard, job_id)
-    return _admission(call, job).but(
+    return _admission(call, job).replace(
         warnings=owner_calls.warnings(call.guard, job, (), None, is_launching=True)
     )
 

@@ -1,6 +1,7 @@
 """A job's snapshots."""
 
 from leaseguard.api.router import Call, Route
+from leaseguard.jobs.rules.saving import saves
 from leaseguard.jobs.storage import load_job
 from leaseguard.model.documents import SnapshotDownload, SnapshotList
 from leaseguard.model.errors import BadInput, NotFound, Refused
@@ -8,7 +9,7 @@ from leaseguard.model.snapshot import Snapshot
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.model.values import Name
 from leaseguard.services.snapshot_store import MANIFEST, URL_SECONDS
-from leaseguard.snapshots.rules import retention, saves
+from leaseguard.snapshots.rules import retention
 
 
 def list_snapshots(call: Call, job_id: Name) -> SnapshotList:
@@ -42,7 +43,7 @@ def download_snapshot(
 
 def _kept(call: Call, job_id: str) -> list[Snapshot]:
     job = load_job(call.guard, job_id)
-    return [] if retention.has_expired(job, utcnow()) else list(reversed(job.snapshots))
+    return [] if retention.has_expired(job, utcnow()) else list(reversed(job.snapshots.kept))
 
 
 ROUTES = [

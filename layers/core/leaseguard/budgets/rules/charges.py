@@ -58,8 +58,8 @@ def for_debt(job_id: str, usd: Decimal, at: datetime) -> Charge:
 def widen(job: Job, month: str, margin: Margin, times: int = 1) -> Job:
     if margin == EXACT:
         return job
-    margins = job.margins | {month: job.margins.get(month, EXACT).plus(margin, times)}
-    return job.but(margins={name: each for name, each in margins.items() if each != EXACT})
+    margins = job.spend.margins | {month: job.spend.margins.get(month, EXACT).plus(margin, times)}
+    return job.with_spend(margins={name: each for name, each in margins.items() if each != EXACT})
 
 
 def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool = True) -> Job:
@@ -67,16 +67,18 @@ def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool
     for charge in charges:
         if charge.use == "counted":
             margin = charge.counted.margin
-            job = widen(job, month_of(charge.start), margin if is_billed else margin.but(pending=0))
+            job = widen(
+                job, month_of(charge.start), margin if is_billed else margin.replace(pending=0)
+            )
     new = ((rental_id, charge) for charge in charges if is_billed)
-    return job.but(new_charges=(*job.new_charges, *new)) if charges else job
+    return job.with_spend(new_charges=(*job.spend.new_charges, *new)) if charges else job
 
 
 def file(record: RentalRecord, job: Job) -> RentalRecord:
     """The record with the charges that its job has noted since it was last stored."""
-    new = [charge for rental_id, charge in job.new_charges if rental_id == record.id]
+    new = [charge for rental_id, charge in job.spend.new_charges if rental_id == record.id]
     due = [each for each in new if each.start >= (record.billed_until or each.start)]
-    return record.but(charges=_merged([*record.charges, *due])) if due else record
+    return record.replace(charges=_merged([*record.charges, *due])) if due else record
 
 
 def _merged(charges: Iterable[Charge]) -> tuple[Charge, ...]:
@@ -85,7 +87,7 @@ def _merged(charges: Iterable[Charge]) -> tuple[Charge, ...]:
         key = charge.start, charge.job, charge.use, charge.settled is None
         if other := merged.get(key):
             margin = charge.counted.margin.plus(other.counted.margin)
-            charge = charge.but(
+            charge = charge.replace(
                 hours=max(charge.hours, other.hours),
                 ended_at=max(charge.ended_at, other.ended_at),
                 counted=Amount(usd=charge.counted.usd + other.counted.usd, margin=margin),

@@ -8,7 +8,8 @@ from math import ceil
 from leaseguard.budgets.rules import job_advice, limits, meters, ranges
 from leaseguard.model import advice
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job, JobRental, Relaunches
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job_parts import Relaunches
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.provider import FASTEST_LOOK, Account
 from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_time, seconds
@@ -27,28 +28,28 @@ _ENDING = ("cap", "runtime")
 
 def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     """The job with what these changes to its rentals say of its orchestrator."""
-    if job.cap_usd is None and job.max_runtime is None:
+    if job.terms.cap_usd is None and job.terms.max_runtime is None:
         return job
 
-    were = {(line.id, line.started): line for line in before.billing}
-    are = {(line.id, line.started): line for line in job.billing}
+    were = {(rental.id, rental.started): rental for rental in before.billing}
+    are = {(rental.id, rental.started): rental for rental in job.billing}
     if late := [
         r for run, r in are.items() if run not in were and _is_late(job, before, r, clock, now)
     ]:
         return _count(job, len(late), meters.spent_usd(before, clock, now), now)
 
-    is_closing = before.operation is not None and before.operation.closing_since is not None
-    ended = (line for run, line in were.items() if run not in are)
-    is_short = any(now - (line.running_since or now) < SHORT_LIFE for line in ended)
-    was_unseen = len(job.new_charges) > len(before.new_charges) and were == are == {}
+    is_closing = before.closing is not None
+    ended = (rental for run, rental in were.items() if run not in are)
+    is_short = any(now - (rental.running_since or now) < SHORT_LIFE for rental in ended)
+    was_unseen = len(job.spend.new_charges) > len(before.spend.new_charges) and were == are == {}
     return _stamp(job, now) if (is_short or was_unseen) and not is_closing else job
 
 
 def note_attempt(job: Job, clock: Clock, now: datetime) -> Job:
     """A quick retry may be of a pod that no read saw. One near its cap must be seen at once."""
     if limits.is_nearly_spent(job, clock, now):
-        return job.but(churned_at=now)
-    return _stamp(job, now) if now - (job.attempt_at or job.created_at) < SHORT_LIFE else job
+        return job.with_starts(churned_at=now)
+    return _stamp(job, now) if now - (job.starts.attempt_at or job.created_at) < SHORT_LIFE else job
 
 
 def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetime) -> timedelta:
@@ -62,24 +63,27 @@ def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetim
 
 def _is_getting_unsure(job: Job) -> bool:
     """Its cap holds only while its margin stays within what is taken on trust."""
-    width = sum((margin.width_usd for margin in job.margins.values()), ZERO)
+    width = sum((margin.width_usd for margin in job.spend.margins.values()), ZERO)
     return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 5 * width
 
 
 def needs_fast_looks(job: Job, now: datetime) -> bool:
-    if job.churned_at and now - job.churned_at < LOOK_FAST_FOR:
+    if job.starts.churned_at and now - job.starts.churned_at < LOOK_FAST_FOR:
         return True
-    if job.operation and job.operation.cause in _ENDING:
-        return abs(job.operation.due_at - now) < _AROUND_A_STOP
+    if job.activity and job.activity.cause in _ENDING:
+        return abs(job.activity.due_at - now) < _AROUND_A_STOP
     return job.state == "budget_exceeded" and now - job.state_since < _AROUND_A_STOP
 
 
 def is_looping(job: Job, now: datetime) -> bool:
-    return job.relaunches is not None and now - job.relaunches.last_at < _LOOP_IS_OVER_AFTER
+    return (
+        job.starts.relaunches is not None
+        and now - job.starts.relaunches.last_at < _LOOP_IS_OVER_AFTER
+    )
 
 
 def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
-    loop = job.relaunches
+    loop = job.starts.relaunches
     if loop is None or loop.count < 2 or not is_looping(job, now):
         return None
 
@@ -113,19 +117,22 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
 
 def _stamp(job: Job, now: datetime) -> Job:
     """Only an end that the provider does not date needs a quick look."""
-    return job.but(churned_at=now) if job.cap_usd and not job.traits.dates_ends else job
+    return (
+        job.with_starts(churned_at=now) if job.terms.cap_usd and not job.traits.dates_ends else job
+    )
 
 
-def _is_late(job: Job, before: Job, line: JobRental, clock: Clock, now: datetime) -> bool:
-    operation = before.operation
-    is_ending = operation and operation.cause in _ENDING and operation.closing_since
+def _is_late(job: Job, before: Job, rental: JobRental, clock: Clock, now: datetime) -> bool:
+    is_ending = before.closing and before.closing.cause in _ENDING
     if not (before.state == "budget_exceeded" or is_ending or is_looping(before, now)):
         return False
-    plan = limits.plan_for(job, line, clock, now)
+    plan = limits.plan_for(job, rental, clock, now)
     return bool(plan and plan.acts_at and plan.acts_at <= now + FASTEST_LOOK and not job.collection)
 
 
 def _count(job: Job, rentals: int, spent_before: Decimal, now: datetime) -> Job:
-    loop = job.relaunches if is_looping(job, now) else None
+    loop = job.starts.relaunches if is_looping(job, now) else None
     loop = loop or Relaunches(count=0, first_at=now, last_at=now, spent_before_usd=spent_before)
-    return job.but(relaunches=loop.but(count=loop.count + rentals, last_at=now), churned_at=now)
+    return job.with_starts(
+        relaunches=loop.replace(count=loop.count + rentals, last_at=now), churned_at=now
+    )

@@ -8,7 +8,8 @@ from statistics import fmean, median
 
 from leaseguard.budgets.rules import meters
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Finish, Job
+from leaseguard.model.job import Job
+from leaseguard.model.job_requests import Finish
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.quote import Baseline, Estimate, QuoteRequest, Sample
 from leaseguard.model.times import HOUR, WALL_CLOCK, Clock, say_span, seconds
@@ -128,14 +129,19 @@ def arithmetic(quoted: Estimate) -> list[str]:
 
 def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | None:
     """None for a job that was cut short, paused or retried: its time is not its work's."""
-    quoted, ran = job.estimate, [rental for rental in job.rentals if rental.started is not None]
+    quoted, ran = (
+        job.admission.estimate,
+        [rental for rental in job.rentals if rental.started is not None],
+    )
     if quoted is None:
         return None
     work = asked.work or quoted.work
     if work.keys() != quoted.work.keys():
         raise BadInput(f"work: give the factors of the job's quote: {', '.join(quoted.work)}")
-    in_one_go = job.state in ("running", "lost") and job.runs == 1 and len(ran) == quoted.pods
-    if asked.outcome != "succeeded" or not in_one_go or job.stopped_by or job.snapshots:
+    in_one_go = (
+        job.state in ("running", "lost") and job.starts.runs == 1 and len(ran) == quoted.pods
+    )
+    if asked.outcome != "succeeded" or not in_one_go or job.stops.stopped_by or job.snapshots.kept:
         return None
     total = sum((r.earlier_seconds + seconds(now - (r.running_since or now)) for r in ran), ZERO)
     if (each := round(total / quoted.pods, 3)) <= 0:
@@ -145,17 +151,19 @@ def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | 
         units_per_pod=Decimal(prod(work.values())) / quoted.pods,
         seconds_per_pod=each,
         startup_seconds=asked.startup_seconds,
-        estimated_usd=round(quoted.but(work=work).base_usd, 6),
+        estimated_usd=round(quoted.replace(work=work).base_usd, 6),
         actual_usd=round(meters.spent_usd(job, clock, now), 6),
     )
 
 
 def cut_short(before: Job, job: Job, clock: Clock, now: datetime) -> Sample | None:
     """For a quoted job that a limit has just ended. Retries are left out, since they start over."""
-    quoted = job.estimate
+    quoted = job.admission.estimate
     if quoted is None or job.state != "budget_exceeded" or before.state == job.state:
         return None
-    if job.relaunches or not (longest := max((r.earlier_seconds for r in job.rentals), default=0)):
+    if job.starts.relaunches or not (
+        longest := max((r.earlier_seconds for r in job.rentals), default=0)
+    ):
         return None
     return Sample(
         job=job.id,
@@ -168,12 +176,12 @@ def cut_short(before: Job, job: Job, clock: Clock, now: datetime) -> Sample | No
 
 
 def learn(baseline: Baseline, sample: Sample) -> Baseline:
-    return baseline.but(samples=(*baseline.samples, sample)[-SAMPLES_KEPT:], cut_short=None)
+    return baseline.replace(samples=(*baseline.samples, sample)[-SAMPLES_KEPT:], cut_short=None)
 
 
 def learn_floor(baseline: Baseline, sample: Sample) -> Baseline:
     both = filter(None, (sample, baseline.cut_short))
-    return baseline.but(cut_short=max(both, key=lambda s: s.seconds_per_pod / s.units_per_pod))
+    return baseline.replace(cut_short=max(both, key=lambda s: s.seconds_per_pod / s.units_per_pod))
 
 
 def median_error(samples: Sequence[Sample]) -> Decimal | None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 from math import ceil
 
 from leaseguard.budgets.rules import limits, ranges, stakes
-from leaseguard.budgets.rules.stakes import Holding
+from leaseguard.budgets.rules.stakes import RentalLike
 from leaseguard.model.advice import collect, elsewhere, offer, on_job, run, why
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, round_up
@@ -18,7 +18,7 @@ from leaseguard.snapshots.rules import archives
 
 
 def raise_cap(job: Job, spent: Decimal) -> Step:
-    cap = job.cap_usd or ZERO
+    cap = job.terms.cap_usd or ZERO
     least = round_up(spent) if spent > cap else cap  # Rounded, so that it seldom changes.
     usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job)))
     return run("raise", job.id, usd, job=job.id, usd=usd)
@@ -30,7 +30,7 @@ def extend(job: Job, now: datetime) -> Step:
         for rental in job.open_rentals
         if job.runtime_of(rental)
     )
-    runtime, longest = job.max_runtime or HOUR, max(ran, default=timedelta(0))
+    runtime, longest = job.terms.max_runtime or HOUR, max(ran, default=timedelta(0))
     if longest > runtime * 1.25:
         runtime = ceil(longest / HOUR) * HOUR
     return run("extend", job.id, format_duration(runtime * 2), job=job.id, runtime=runtime * 2)
@@ -50,11 +50,11 @@ def go_on(
         steps.append(extend(job, now))
     if can_write and job.stopped_pods:
         return offer("To go on", *steps, on_job("resume", job))
-    if can_write and job.launch_digest:
+    if can_write and job.terms.launch_digest:
         empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
         return offer("To go on with a new rental", *steps, on_job("resume", job), note=empty)
     stopped = (each for each in job.rentals if each.state == "stopped")
-    if pods := say_some([each.id for each in stopped if each.id in job.last_running]):
+    if pods := say_some([each.id for each in stopped if each.id in job.stops.last_running]):
         if not steps:
             return offer(f"To go on, start {pods} at {job.traits.title}.")
         return offer("To go on", *steps, note=f"Then start {pods} at {job.traits.title}.")
@@ -90,7 +90,7 @@ def after_limit(job: Job, limit: str, clock: Clock, now: datetime) -> list[Remed
     return [go_on(job, clock, now, limit=limit), *output, give_up(job)]
 
 
-def close(purpose: str, account: str, rental: Holding, job: Job | None) -> Remedy:
+def close(purpose: str, account: str, rental: RentalLike, job: Job | None) -> Remedy:
     discard = stakes.close_takes_discard(rental, job)
     stake = stakes.of([rental], "discard" if discard else "close")
     step = run(
@@ -109,5 +109,5 @@ def close_by_hand(
         )
     stake = stakes.of([rental], "discard" if discard else "close")
     step = elsewhere(account.close_command(rental, keep_disk=rental.can_stop and not discard))
-    step = step.but(account=name, rental=rental.id, discard=discard)
+    step = step.replace(account=name, rental=rental.id, discard=discard)
     return offer(purpose, step, note=stake.fate if stake.erases else "")

@@ -19,11 +19,17 @@ _PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change not
 
 def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
     """A quick test that most jobs fail. Those that do have no timer or warning within `ahead`."""
-    if job.operation or job.collection or ((job.unreleased or job.hook_restore) and job.billing):
+    if (
+        job.activity
+        or job.collection
+        or ((job.snapshots.unreleased or job.snapshots.hook_restore) and job.billing)
+    ):
         return True
-    ahead += job.head_start + (job.snapshot_method.timeout if job.snapshot_method else timedelta(0))
+    ahead += job.stops.head_start + (
+        job.terms.snapshot_method.timeout if job.terms.snapshot_method else timedelta(0)
+    )
     ahead += limits.time_to_close(job, len(job.rentals))
-    if job.relaunches and churn.is_looping(job, now):
+    if job.starts.relaunches and churn.is_looping(job, now):
         return True
 
     if (cap := job.limit_usd) is not None:
@@ -33,8 +39,8 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
     ends_at = limits.runtime_reached_at(job)
     return bool(
         ends_at
-        and job.max_runtime
-        and ends_at - now <= ahead + job.max_runtime * float(1 - WARN_AT)
+        and job.terms.max_runtime
+        and ends_at - now <= ahead + job.terms.max_runtime * float(1 - WARN_AT)
     )
 
 
@@ -61,7 +67,7 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
     )
     if at > now or limits.at_limit(job) != "page":
         return finding
-    return finding.but(
+    return finding.replace(
         kind="over_limit",
         summary=f"Job {job.id} is past its {what}. It is still running and funded, since ending "
         "it would erase its files, and it has no snapshot method.",
@@ -104,21 +110,29 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, and may be far from it: "
         f"{why}.{runs_on}",
         remedies=tuple(remedies),
-        urgent=bool(job.billing) or now - max(job.state_since, job.churned_at or EPOCH) < _PAGE_FOR,
+        urgent=bool(job.billing)
+        or now - max(job.state_since, job.starts.churned_at or EPOCH) < _PAGE_FOR,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
     )
 
 
 def _near(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, str, Step]]:
     near = []
-    if job.cap_usd and (spent := ranges.counted_usd(job, clock, now)) >= job.cap_usd * WARN_AT:
+    if (
+        job.terms.cap_usd
+        and (spent := ranges.counted_usd(job, clock, now)) >= job.terms.cap_usd * WARN_AT
+    ):
         at = limits.cap_reached_at(job, clock, now)
-        if at or spent >= job.cap_usd:
+        if at or spent >= job.terms.cap_usd:
             near.append(
-                (at or now, f"{say_usd(job.cap_usd)} cap", job_advice.raise_cap(job, spent))
+                (at or now, f"{say_usd(job.terms.cap_usd)} cap", job_advice.raise_cap(job, spent))
             )
     ends_at = limits.runtime_reached_at(job)
-    if ends_at and job.max_runtime and ends_at - now <= job.max_runtime * float(1 - WARN_AT):
-        what = f"runtime of {format_duration(job.max_runtime)}"
+    if (
+        ends_at
+        and job.terms.max_runtime
+        and ends_at - now <= job.terms.max_runtime * float(1 - WARN_AT)
+    ):
+        what = f"runtime of {format_duration(job.terms.max_runtime)}"
         near.append((ends_at, what, job_advice.extend(job, now)))
     return near

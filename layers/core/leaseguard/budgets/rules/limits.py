@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.budgets.rules import meters, ranges
+from leaseguard.model.activity import Limit
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import AtLimit, Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
-from leaseguard.model.operation import Limit
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
 
 DEFAULT_BATCH_RUNTIME = 4 * HOUR
@@ -35,17 +35,17 @@ def at_limit(job: Job) -> AtLimit | None:
     seen = job.billing or [
         rental for rental in job.rentals if rental.kind and not rental.is_storage
     ]
-    if not seen or (job.cap_usd is None and job.runtime is None):
+    if not seen or (job.terms.cap_usd is None and job.runtime is None):
         return None
-    if job.snapshot_method:
+    if job.terms.snapshot_method:
         return "pause"
     if all(rental.can_stop for rental in job.billing or job.stopped_pods or seen[-1:]):
         return "stop"
-    return "erase" if job.limit_wins else "page"
+    return "erase" if job.terms.limit_wins else "page"
 
 
 def is_hard(job: Job) -> bool:
-    return job.limit_wins or at_limit(job) == "stop"
+    return job.terms.limit_wins or at_limit(job) == "stop"
 
 
 def is_collecting(job: Job) -> bool:
@@ -61,24 +61,27 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
         return None
     limit_at, limit, whole = min(reached)
     close_at = (
-        limit_at - job.traits.close_lead - job.head_start - _time_to_close_all(job, limit, now)
+        limit_at
+        - job.traits.close_lead
+        - job.stops.head_start
+        - _time_to_close_all(job, limit, now)
     )
     hard = limit == "collect" or is_hard(job)
     return Plan(
         limit=limit,
         limit_at=limit_at,
-        pause_at=close_at - _time_to_save(job, whole) if job.snapshot_method else None,
-        hard_at=max(close_at, job.save_by or close_at) if hard else None,
+        pause_at=close_at - _time_to_save(job, whole) if job.terms.snapshot_method else None,
+        hard_at=max(close_at, job.stops.save_by or close_at) if hard else None,
         fund_until=limit_at if hard else None,
     )
 
 
 def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
     """As it bears on one of its rentals."""
-    if job.max_runtime is None or len(job.billing) == 1:
+    if job.terms.max_runtime is None or len(job.billing) == 1:
         return plan(job, clock, now)
-    untimed = (r if r.id == rental.id else r.but(running_since=None) for r in job.rentals)
-    return plan(job.but(rentals=tuple(untimed)), clock, now)
+    untimed = (r if r.id == rental.id else r.replace(running_since=None) for r in job.rentals)
+    return plan(job.replace(rentals=tuple(untimed)), clock, now)
 
 
 def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
@@ -99,10 +102,10 @@ def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limi
         return [(job.collection.until, "collect", job.collection.until - job.collection.since)]
     reached: list[tuple[datetime, Limit, timedelta]] = []
     if at := cap_reached_at(job, clock, now):
-        whole = clock.span_of((job.cap_usd or ZERO) / (meters.rate_usd(job) or 1))
+        whole = clock.span_of((job.terms.cap_usd or ZERO) / (meters.rate_usd(job) or 1))
         reached.append((at, "cap", whole))
-    if (at := runtime_reached_at(job)) and job.max_runtime:
-        reached.append((at, "runtime", job.max_runtime))
+    if (at := runtime_reached_at(job)) and job.terms.max_runtime:
+        reached.append((at, "runtime", job.terms.max_runtime))
     return reached
 
 
@@ -122,7 +125,11 @@ def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
 
 def _time_to_save(job: Job, whole: timedelta) -> timedelta:
     """Never over half of all the time that the limit gives, or the job would do no work."""
-    return min(job.snapshot_method.timeout, whole / 2) if job.snapshot_method else timedelta(0)
+    return (
+        min(job.terms.snapshot_method.timeout, whole / 2)
+        if job.terms.snapshot_method
+        else timedelta(0)
+    )
 
 
 def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
@@ -140,7 +147,7 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
 
 
 def runtime_reached_at(job: Job) -> datetime | None:
-    if job.max_runtime is None:
+    if job.terms.max_runtime is None:
         return None
     return min(filter(None, (_runtime_ends_at(job, each) for each in job.billing)), default=None)
 
@@ -158,9 +165,9 @@ def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:
 
 def least_room_usd(job: Job) -> Decimal:
     """A new rental must be seen, saved and closed before it passes the cap."""
-    rate = job.last_rate_usd_per_hour / 3600
-    saving = _time_to_save(job, WALL_CLOCK.span_of((job.cap_usd or ZERO) / (rate or 1)))
-    return rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.head_start + saving)
+    rate = job.spend.last_rate_usd_per_hour / 3600
+    saving = _time_to_save(job, WALL_CLOCK.span_of((job.terms.cap_usd or ZERO) / (rate or 1)))
+    return rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.stops.head_start + saving)
 
 
 def has_room(job: Job, clock: Clock, now: datetime) -> bool:
@@ -170,7 +177,7 @@ def has_room(job: Job, clock: Clock, now: datetime) -> bool:
 
 def is_nearly_spent(job: Job, clock: Clock, now: datetime) -> bool:
     """Whether its cap would end a new rental within minutes."""
-    little = least_room_usd(job) + job.last_rate_usd_per_hour * seconds(2 * MINUTE) / 3600
+    little = least_room_usd(job) + job.spend.last_rate_usd_per_hour * seconds(2 * MINUTE) / 3600
     return job.limit_usd is not None and job.limit_usd - ranges.most_usd(job, clock, now) <= little
 
 
@@ -178,7 +185,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
     if has_room(job, clock, now):
         return
 
-    most, cap = ranges.most_usd(job, clock, now), say_usd(job.cap_usd or ZERO)
+    most, cap = ranges.most_usd(job, clock, now), say_usd(job.terms.cap_usd or ZERO)
     if (unsure := ranges.margin(job, clock, now).width_usd) < Decimal("0.01"):
         raise Refused(
             f"job {job.id} has spent {say_usd(most)} of its {cap} cap; raise its cap first"
@@ -192,7 +199,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
 
 def out_of_runtime(job: Job) -> list[JobRental]:
     """Its stopped pods that have too little runtime left to be worth starting."""
-    least = job.traits.close_lead * 2 + _time_to_save(job, job.max_runtime or timedelta(0))
+    least = job.traits.close_lead * 2 + _time_to_save(job, job.terms.max_runtime or timedelta(0))
     return [
         pod
         for pod in job.stopped_pods

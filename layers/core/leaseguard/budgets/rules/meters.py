@@ -8,7 +8,7 @@ from decimal import Decimal
 from leaseguard.budgets.rules import charges, runs
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
-from leaseguard.model.rental import NOT_ASKED, Counted, Meter, Rental, RentalRecord
+from leaseguard.model.rental import Counted, Meter, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
 
 ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
@@ -21,19 +21,19 @@ def rate_usd(job: Job) -> Decimal:
     return sum((rental.rate_usd for rental in job.billing if not rental.missed_at), ZERO)
 
 
-def runs_until(line: JobRental, tick: Decimal) -> Decimal:
+def runs_until(rental: JobRental, tick: Decimal) -> Decimal:
     """A pod that a list lacks has most likely ended since the list before."""
-    if line.missed_at is None:
+    if rental.missed_at is None:
         return tick
-    return min((max(line.seen_until or ZERO, line.since) + line.missed_at) / 2, tick)
+    return min((max(rental.seen_until or ZERO, rental.since) + rental.missed_at) / 2, tick)
 
 
-def paid_until(line: JobRental, tick: Decimal) -> Decimal:
+def paid_until(rental: JobRental, tick: Decimal) -> Decimal:
     """Rent past the end of an escrow is paid only if somebody deposits."""
-    if not (line.funded_usd and line.rate_usd):
+    if not (rental.funded_usd and rental.rate_usd):
         return tick
-    left = line.funded_usd - line.prior_usd - line.banked_usd
-    return min(tick, line.since + left / line.rate_usd)
+    left = rental.funded_usd - rental.prior_usd - rental.banked_usd
+    return min(tick, rental.since + left / rental.rate_usd)
 
 
 def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
@@ -44,7 +44,7 @@ def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
 def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
     tick = clock.tick_at(now)
     parts = (part for each in job.billing for part in _split(each, clock, runs_until(each, tick)))
-    return add(job.banked_usd, parts)
+    return add(job.spend.banked_usd, parts)
 
 
 def unread_by_month(
@@ -52,9 +52,9 @@ def unread_by_month(
 ) -> dict[str, Decimal]:
     """The rent of its running rentals that no read has proven."""
     parts: list[tuple[str, Decimal]] = []
-    for line in job.billing:
-        sure = paid_until(line, listed_until if line.seen_until is None else line.seen_until)
-        parts += _split(line.but(since=max(line.since, sure)), clock, clock.tick_at(now))
+    for rental in job.billing:
+        sure = paid_until(rental, listed_until if rental.seen_until is None else rental.seen_until)
+        parts += _split(rental.replace(since=max(rental.since, sure)), clock, clock.tick_at(now))
     return add({}, parts)
 
 
@@ -62,9 +62,9 @@ def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
     """The best estimate: of its whole life for a batch, and of this UTC month for a service."""
     month, opens, tick = _month_so_far(clock, now)
     if job.kind == "batch":
-        spent, opens = sum(job.banked_usd.values(), ZERO), ZERO
+        spent, opens = sum(job.spend.banked_usd.values(), ZERO), ZERO
     else:
-        spent = job.banked_usd.get(month, ZERO)
+        spent = job.spend.banked_usd.get(month, ZERO)
 
     for rental in job.rentals:
         spent += rental.rate_usd * max(runs_until(rental, tick) - max(rental.since, opens), ZERO)
@@ -92,11 +92,11 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
             and not (record.is_open or record.closed)
         ):
             job, _ = _put_behind(job, record, list(runs.never_seen(job, record, tick)))
-        return _with(job, old.but(state="named" if record.is_open else "ended"), [])
+        return _with(job, old.replace(state="named" if record.is_open else "ended"), [])
     if seen.is_storage:  # shared and long-lived: a job may claim one, and never closes it
         return _with(
             job,
-            old.but(
+            old.replace(
                 kind=seen.kind, is_storage=True, state="ended", reason="a volume is not metered"
             ),
             [],
@@ -115,7 +115,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if seen.debt and old.state != "ended" and (debt := to_usd(seen.debt, seen.meter.denom)):
         job = charges.note(job, seen.id, [charges.for_debt(job.id, debt, now)])
 
-    new = _with_rate(_with_sighting(new, record), seen).but(
+    new = _with_rate(_with_sighting(new, record), seen).replace(
         kind=seen.kind,
         is_instance=seen.is_instance,
         holds_deposit=seen.holds_deposit,
@@ -134,10 +134,10 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         reason=seen.reason,
         ended_by=seen.ended_by,
     )
-    is_closing = job.operation is not None and seen.id in job.operation.closing
+    is_closing = job.is_closing(seen.id)
     if seen.state != "billing" and seen.ended_by != "provider" and (record.closed or is_closing):
-        reason = "its owner released it" if seen.id in job.released else "the guard closed it"
-        new = new.but(reason=reason, ended_by="guard")
+        reason = "its owner released it" if seen.id in job.stops.released else "the guard closed it"
+        new = new.replace(reason=reason, ended_by="guard")
     if correction := _correction(new, seen):
         # What a rental had spent before we met it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None and not record.counted
@@ -148,18 +148,18 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
             banked += _ran_unseen(seen, correction, clock) or [(month, correction)]
         else:
             banked.append((month, correction))
-        new = new.but(banked_usd=new.banked_usd + correction)
+        new = new.replace(banked_usd=new.banked_usd + correction)
     job, new = _follow_escrow(job, new, record, seen, month_of(now))
-    job = _with(job, new.but(banked_usd=round(new.banked_usd, 10)), banked)
+    job = _with(job, new.replace(banked_usd=round(new.banked_usd, 10)), banked)
     rate = clock.hourly(new.rate_usd)
-    return job.but(last_rate_usd_per_hour=round(rate, 6)) if rate else job
+    return job.with_spend(last_rate_usd_per_hour=round(rate, 6)) if rate else job
 
 
 def as_ended(record: RentalRecord, clock: Clock, now: datetime) -> RentalRecord:
     """The rental as a job sees it that lets it go: its meter ends here, with no refund."""
-    seen = record.seen and record.seen.but(state="ended", meter=Meter())
+    seen = record.seen and record.seen.replace(state="ended", meter=Meter())
     sure_until = record.sure_until if record.doubt else record.as_of
-    return record.but(
+    return record.replace(
         seen=seen,
         ended_at=now,
         doubt=None,
@@ -170,19 +170,19 @@ def as_ended(record: RentalRecord, clock: Clock, now: datetime) -> RentalRecord:
     )
 
 
-def counted(line: JobRental) -> Counted:
-    usd = line.prior_usd + line.banked_usd
-    return Counted(until=line.since, usd=usd, funded_usd=line.funded_usd)
+def counted(rental: JobRental) -> Counted:
+    usd = rental.prior_usd + rental.banked_usd
+    return Counted(until=rental.since, usd=usd, funded_usd=rental.funded_usd)
 
 
 def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bool) -> Job:
     """Adds to what a rental's ended runs have cost, or takes from it."""
-    if (line := job.rental(rental_id)) is None:
-        return job.but(banked_usd=add(job.banked_usd, [(month, usd)]))
+    if (rental := job.rental(rental_id)) is None:
+        return job.with_spend(banked_usd=add(job.spend.banked_usd, [(month, usd)]))
 
-    priced = line.priced or (is_priced and line.state != "billing")
-    line = line.but(banked_usd=round(line.banked_usd + usd, 10), priced=priced)
-    return _with(job, line, [(month, usd)])
+    priced = rental.priced or (is_priced and rental.state != "billing")
+    rental = rental.replace(banked_usd=round(rental.banked_usd + usd, 10), priced=priced)
+    return _with(job, rental, [(month, usd)])
 
 
 def _put_behind(
@@ -195,10 +195,10 @@ def _put_behind(
     return job, [(month_of(each.start), each.counted.usd) for each in new if each.use == "counted"]
 
 
-def _is_by_hand(job: Job, line: JobRental, seen: Rental, clock: Clock) -> bool:
+def _is_by_hand(job: Job, rental: JobRental, seen: Rental, clock: Clock) -> bool:
     """It is settled at first sight, since a pod that gets the agent later gets the mark too."""
-    if line.by_hand or line.kind is not None:
-        return line.by_hand
+    if rental.by_hand or rental.kind is not None:
+        return rental.by_hand
     is_older = clock.time_at(seen.created or ZERO) < job.created_at - BY_HAND_BEFORE
     return seen.marker != job.id and seen.created is not None and is_older
 
@@ -210,12 +210,12 @@ def _has_used_disk(seen: Rental, clock: Clock) -> bool:
     return seen.state == "stopped" or clock.span_of(seen.started - seen.created) > BY_HAND_BEFORE
 
 
-def _take_over(line: JobRental, counted: Counted) -> JobRental:
+def _take_over(rental: JobRental, counted: Counted) -> JobRental:
     """It goes on from where the job that released it left off."""
-    return line.but(
-        since=max(line.since, counted.until),
-        prior_usd=counted.usd - line.banked_usd,
-        funded_usd=max(line.funded_usd, counted.funded_usd),
+    return rental.replace(
+        since=max(rental.since, counted.until),
+        prior_usd=counted.usd - rental.banked_usd,
+        funded_usd=max(rental.funded_usd, counted.funded_usd),
     )
 
 
@@ -233,71 +233,77 @@ def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
 def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> JobRental:
     """A deployment's line and stopwatch from `boundary` on."""
     at, is_billing = clock.time_at(boundary), seen.state == "billing"
-    new = old.but(since=boundary if old.state == "billing" or is_billing else old.since)
+    new = old.replace(since=boundary if old.state == "billing" or is_billing else old.since)
     if is_billing:
-        return new.but(running_since=old.running_since or at)
+        return new.replace(running_since=old.running_since or at)
 
     ran = max((at - (old.running_since or at)) // SECOND, 0)
-    return new.but(running_since=None, earlier_seconds=old.earlier_seconds + ran)
+    return new.replace(running_since=None, earlier_seconds=old.earlier_seconds + ran)
 
 
 def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Clock) -> JobRental:
     """The same for a pod, after these spans."""
     since = max([old.since, *(span.until for span in spans)])
     if seen.state == "billing" and not runs.is_new(old, seen):
-        return old.but(since=since)
+        return old.replace(since=since)
 
     ran = sum((span.seconds for span in spans), ZERO)
     if old.running_since:  # A change of price moves `since`, and not the stopwatch.
         ran += old.since - clock.tick_at(old.running_since)
-    new = old.but(earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since)
+    new = old.replace(
+        earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since
+    )
     if seen.state != "billing":
         return new
 
     since = max(since, seen.started or since)
-    return new.but(since=since, running_since=clock.time_at(since), closed_at=None)
+    return new.replace(since=since, running_since=clock.time_at(since), closed_at=None)
 
 
-def _with_sighting(line: JobRental, record: RentalRecord) -> JobRental:
+def _with_sighting(rental: JobRental, record: RentalRecord) -> JobRental:
     if record.doubt:
-        is_missed = record.doubt == NOT_ASKED and line.state == "billing" and line.is_instance
+        is_missed = record.doubt == "not_asked" and rental.state == "billing" and rental.is_instance
         seen_until = record.sure_until or record.as_of
-        return line.but(seen_until=seen_until, missed_at=record.as_of if is_missed else None)
+        return rental.replace(seen_until=seen_until, missed_at=record.as_of if is_missed else None)
 
     is_listed = record.is_listed or not record.is_open
-    return line.but(seen_until=None if is_listed else record.as_of, missed_at=None)
+    return rental.replace(seen_until=None if is_listed else record.as_of, missed_at=None)
 
 
-def _with_rate(line: JobRental, seen: Rental) -> JobRental:
-    line, rate = line.but(started=seen.started), seen.meter.rate_usd
+def _with_rate(rental: JobRental, seen: Rental) -> JobRental:
+    rental, rate = rental.replace(started=seen.started), seen.meter.rate_usd
     if seen.state != "billing":
-        again = seen.run_rate_usd or line.rate_usd or line.run_rate_usd
-        return line.but(rate_usd=ZERO, run_rate_usd=again if seen.state == "stopped" else None)
+        again = seen.run_rate_usd or rental.rate_usd or rental.run_rate_usd
+        return rental.replace(
+            rate_usd=ZERO, run_rate_usd=again if seen.state == "stopped" else None
+        )
 
-    return line.but(
-        rate_usd=line.rate_usd if rate is None else rate,  # a lost price is not a free pod
-        priced=rate is not None or line.rate_usd > 0,
+    return rental.replace(
+        rate_usd=rental.rate_usd if rate is None else rate,  # a lost price is not a free pod
+        priced=rate is not None or rental.rate_usd > 0,
         run_rate_usd=None,
     )
 
 
-def _correction(line: JobRental, seen: Rental) -> Decimal:
+def _correction(rental: JobRental, seen: Rental) -> Decimal:
     """An escrow knows what it has paid, and overrules our line."""
     meter = seen.meter
     if meter.funded is None:
         return ZERO
     paid = meter.spent
     if seen.state == "billing":
-        paid += (meter.rate or ZERO) * (line.since - meter.since)
+        paid += (meter.rate or ZERO) * (rental.since - meter.since)
     usd = to_usd(paid, meter.denom)
-    return ZERO if usd is None else (usd - line.prior_usd - line.banked_usd).quantize(_PRECISION)
+    return (
+        ZERO if usd is None else (usd - rental.prior_usd - rental.banked_usd).quantize(_PRECISION)
+    )
 
 
 def _unpaid(
-    line: JobRental, until: Decimal, usd: Decimal, clock: Clock
+    rental: JobRental, until: Decimal, usd: Decimal, clock: Clock
 ) -> list[tuple[str, Decimal]]:
     """Rent that an escrow never paid comes off its last blocks, in whichever month they were."""
-    last_blocks = line.but(since=until - usd / line.rate_usd)
+    last_blocks = rental.replace(since=until - usd / rental.rate_usd)
     return [(month, -part) for month, part in _split(last_blocks, clock, until)]
 
 
@@ -311,17 +317,19 @@ def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Dec
 
 
 def _follow_escrow(
-    job: Job, line: JobRental, record: RentalRecord, seen: Rental, month: str
+    job: Job, rental: JobRental, record: RentalRecord, seen: Rental, month: str
 ) -> tuple[Job, JobRental]:
     """Deposits and refunds, for the month's report. Neither is spend."""
     funded = to_usd(seen.meter.funded or ZERO, seen.meter.denom) or ZERO
-    if funded > line.funded_usd:
-        job = job.but(deposited_usd=add(job.deposited_usd, [(month, funded - line.funded_usd)]))
-        line = line.but(funded_usd=funded)
-    if record.refund and record.refund.usd and line.refund_usd is None:
-        job = job.but(refunded_usd=add(job.refunded_usd, [(month, record.refund.usd)]))
-        line = line.but(refund_usd=record.refund.usd)
-    return job, line
+    if funded > rental.funded_usd:
+        job = job.with_spend(
+            deposited_usd=add(job.spend.deposited_usd, [(month, funded - rental.funded_usd)])
+        )
+        rental = rental.replace(funded_usd=funded)
+    if record.refund and record.refund.usd and rental.refund_usd is None:
+        job = job.with_spend(refunded_usd=add(job.spend.refunded_usd, [(month, record.refund.usd)]))
+        rental = rental.replace(refund_usd=record.refund.usd)
+    return job, rental
 
 
 def add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict[str, Decimal]:
@@ -347,4 +355,4 @@ def _with(job: Job, rental: JobRental, banked: list[tuple[str, Decimal]]) -> Job
         rentals.append(rental)
     dropped = {each.id for each in rentals[:-ENDED_RENTALS_KEPT] if each.state == "ended"}
     kept = tuple(each for each in rentals if each.id not in dropped)
-    return job.but(rentals=kept, banked_usd=add(job.banked_usd, banked))
+    return job.replace(rentals=kept).with_spend(banked_usd=add(job.spend.banked_usd, banked))

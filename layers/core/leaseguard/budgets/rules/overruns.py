@@ -11,28 +11,34 @@ from leaseguard.model.times import Clock
 
 def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     """For a job whose rentals have ended. Until then, its close or `uncertain_spend` pages."""
-    is_news = before.billing or job.new_charges or job.banked_usd != before.banked_usd
-    if job.billing or job.cap_usd is None or not is_news:
+    is_news = (
+        before.billing or job.spend.new_charges or job.spend.banked_usd != before.spend.banked_usd
+    )
+    if job.billing or job.terms.cap_usd is None or not is_news:
         return job
-    if ranges.most_usd(job, clock, now) <= job.cap_usd:
-        return job.but(passed_cap_usd=None) if job.passed_cap_usd else job
+    if ranges.most_usd(job, clock, now) <= job.terms.cap_usd:
+        return job.with_spend(passed_cap_usd=None) if job.spend.passed_cap_usd else job
 
-    is_known = job.passed_cap_usd == job.cap_usd or before.collection or not limits.is_hard(before)
+    is_known = (
+        job.spend.passed_cap_usd == job.terms.cap_usd
+        or before.collection
+        or not limits.is_hard(before)
+    )
     if is_known or (job.state != "finished" and ranges.is_wide(job, clock, now)):
         return job
-    return excuse(job, clock, now).telling(
+    return excuse(job, clock, now).with_event(
         "over_cap",
         now,
         f"Job {job.id} has spent up to {say_usd(ranges.most_usd(job, clock, now))}, which is over "
-        f"its {say_usd(job.cap_usd)} cap. A rental began too late to be ended in time, or the "
-        "guard could not act. Nothing of it runs now.",
+        f"its {say_usd(job.terms.cap_usd)} cap. A rental began too late to be ended in time, or "
+        "the guard could not act. Nothing of it runs now.",
         alert="urgent",
         remedies=[advice.offer("To see what happened", advice.why(job))],
-        cap_usd=format_usd(job.cap_usd),
+        cap_usd=format_usd(job.terms.cap_usd),
     )
 
 
 def excuse(job: Job, clock: Clock, now: datetime) -> Job:
     """An owner who sets a cap that is spent already needs no page about that."""
-    is_spent = job.cap_usd is not None and not limits.has_room(job, clock, now)
-    return job.but(passed_cap_usd=job.cap_usd) if is_spent else job
+    is_spent = job.terms.cap_usd is not None and not limits.has_room(job, clock, now)
+    return job.with_spend(passed_cap_usd=job.terms.cap_usd) if is_spent else job

@@ -28,17 +28,19 @@ class Range(NamedTuple):
 
 def margin(job: Job, clock: Clock, now: datetime) -> Margin:
     """Of `meters.spent_usd`, if every rental that is not shown ended or missing still runs."""
-    months = job.margins if job.kind == "batch" else [month_of(now)]
+    months = job.spend.margins if job.kind == "batch" else [month_of(now)]
     total = EXACT
-    for month in months if job.margins else ():
-        total = total.plus(job.margins.get(month, EXACT))
+    for month in months if job.spend.margins else ():
+        total = total.plus(job.spend.margins.get(month, EXACT))
 
-    missing = [line for line in job.rentals if line.missed_at]
+    missing = [rental for rental in job.rentals if rental.missed_at]
     tick = clock.tick_at(now) if missing else ZERO
-    for line in missing:
-        likely = meters.runs_until(line, tick)
-        below, above = likely - max(line.seen_until or ZERO, line.since), tick - likely
-        total = total.plus(Margin(below_usd=line.rate_usd * below, above_usd=line.rate_usd * above))
+    for rental in missing:
+        likely = meters.runs_until(rental, tick)
+        below, above = likely - max(rental.seen_until or ZERO, rental.since), tick - likely
+        total = total.plus(
+            Margin(below_usd=rental.rate_usd * below, above_usd=rental.rate_usd * above)
+        )
     return total
 
 
@@ -53,7 +55,7 @@ def counted_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
         return spent
 
     trusted = allowance_usd(job)
-    if all(now - (line.running_since or now) < _JUST_BEGUN for line in job.billing):
+    if all(now - (rental.running_since or now) < _JUST_BEGUN for rental in job.billing):
         # Nothing has done any work yet, so this is an admission that nobody asked for.
         trusted = max(trusted, unsure.brief_usd if job.billing else ZERO)
     return spent - unsure.below_usd + min(unsure.width_usd, trusted)
@@ -80,23 +82,27 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
     # Then its month began at a later tick, too.
     opens_by = meters.counts_from(job, reading.clock, now)
 
-    for line in job.rentals if job.state != "finished" else ():
-        seen_until = reading.listed_until if line.seen_until is None else line.seen_until
-        sure = min(meters.paid_until(line, seen_until), tick)
-        if line.state == "billing" and not line.missed_at:
-            least -= line.rate_usd * max(tick - max(sure, line.since, opens), ZERO)
-            least -= line.rate_usd * max(min(sure, opens_by) - max(line.since, opens), ZERO)
-            most += line.rate_usd * (latest - tick)
-        elif line.state in ("waiting", "idle"):  # It may have got a lease since.
-            most += max(line.funded_usd - line.prior_usd - line.banked_usd, ZERO)
-        elif line.state == "stopped":
-            most += (line.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
+    for rental in job.rentals if job.state != "finished" else ():
+        seen_until = reading.listed_until if rental.seen_until is None else rental.seen_until
+        sure = min(meters.paid_until(rental, seen_until), tick)
+        if rental.state == "billing" and not rental.missed_at:
+            least -= rental.rate_usd * max(tick - max(sure, rental.since, opens), ZERO)
+            least -= rental.rate_usd * max(min(sure, opens_by) - max(rental.since, opens), ZERO)
+            most += rental.rate_usd * (latest - tick)
+        elif rental.state in ("waiting", "idle"):  # It may have got a lease since.
+            most += max(rental.funded_usd - rental.prior_usd - rental.banked_usd, ZERO)
+        elif rental.state == "stopped":
+            most += (rental.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
 
-    is_bounded = all(line.priced and line.state != "named" for line in job.rentals)
+    is_bounded = all(rental.priced and rental.state != "named" for rental in job.rentals)
     is_stale = now - (reading.read_at or now) > runs.BRIEF * SECOND
     if is_stale and any(r.state in ("waiting", "idle") for r in job.rentals if r.funded_usd):
         is_bounded = False  # It may have got a lease at any price, and more deposits.
-    if job.state == "finished" and job.launch_by and now < job.launch_by + _TIME_TO_CLOSE:
+    if (
+        job.state == "finished"
+        and job.starts.launch_by
+        and now < job.starts.launch_by + _TIME_TO_CLOSE
+    ):
         is_bounded = False  # It was finished in mid-resume, so a rental may yet start.
     return Range(max(least, ZERO), most if is_bounded and not unsure.unpriced else None)
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from leaseguard.model.documents import AccountGap, GroupTotal, LineStatus, TenantTotal
 from leaseguard.model.money import ZERO
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
-from leaseguard.model.tenant import Line
+from leaseguard.model.tenant import ReportRow
 
 
 def days_of(month: str, now: datetime) -> list[date]:
@@ -21,59 +21,58 @@ def days_of(month: str, now: datetime) -> list[date]:
     return [day for day in days if day.month == number and day <= now.date()]
 
 
-def line_status(line: Line) -> LineStatus:
-    spent = line.spent_usd if line.priced else None
-    shown = {"tenant": line.tenant or None, "spent_usd": spent}
-    return LineStatus(
-        **dict(line) | shown, uncertain_usd=_uncertain([line]), is_final=_is_final(line)
-    )
+def row_status(row: ReportRow) -> LineStatus:
+    spent = row.spent_usd if row.priced else None
+    shown = {"tenant": row.tenant or None, "spent_usd": spent, "held_usd": row.reserved_usd}
+    shown["stopped_by"] = str(row.stopped_by) if row.stopped_by else None
+    return LineStatus(**dict(row) | shown, uncertain_usd=_uncertain([row]), is_final=_is_final(row))
 
 
-def value_of(line: Line, label: str) -> str | None:
+def value_of(row: ReportRow, label: str) -> str | None:
     """A job's tenant and account serve as labels, unless it has one of that name."""
-    fields = {"tenant": line.tenant or None, "account": line.account}
-    return line.labels.get(label) or fields.get(label)
+    fields = {"tenant": row.tenant or None, "account": row.account}
+    return row.labels.get(label) or fields.get(label)
 
 
-def group_totals(lines: Iterable[Line], label: str) -> list[GroupTotal]:
+def group_totals(rows: Iterable[ReportRow], label: str) -> list[GroupTotal]:
     by_value = defaultdict(list)
-    for line in lines:
-        by_value[value_of(line, label)].append(line)
+    for row in rows:
+        by_value[value_of(row, label)].append(row)
     return [
         GroupTotal(
             value=value,
             jobs=len(own),
-            spent_usd=sum((line.spent_usd for line in own), ZERO),
+            spent_usd=sum((row.spent_usd for row in own), ZERO),
             uncertain_usd=_uncertain(own),
             is_final=all(map(_is_final, own)),
-            earlier_usd=sum((line.earlier_usd for line in own), ZERO),
+            earlier_usd=sum((row.earlier_usd for row in own), ZERO),
         )
         for value, own in sorted(by_value.items(), key=lambda pair: (pair[0] is None, pair[0]))
     ]
 
 
-def _uncertain(lines: Sequence[Line]) -> Decimal | None:
-    if any(line.margin.unpriced for line in lines):
+def _uncertain(rows: Sequence[ReportRow]) -> Decimal | None:
+    if any(row.margin.unpriced for row in rows):
         return None
-    return sum((max(line.margin.below_usd, line.margin.above_usd) for line in lines), ZERO)
+    return sum((max(row.margin.below_usd, row.margin.above_usd) for row in rows), ZERO)
 
 
-def _is_final(line: Line) -> bool:
-    return not (line.is_open or line.margin.pending)
+def _is_final(row: ReportRow) -> bool:
+    return not (row.is_open or row.margin.pending)
 
 
-def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:
+def tenant_totals(rows: Iterable[ReportRow]) -> list[TenantTotal]:
     by_tenant = defaultdict(list)
-    for line in lines:
-        by_tenant[line.tenant].append(line)
+    for row in rows:
+        by_tenant[row.tenant].append(row)
     return [
         TenantTotal(
             tenant=tenant or None,
             jobs=len(own),
-            spent_usd=sum((line.spent_usd for line in own), ZERO),
-            held_usd=sum((line.held_usd for line in own), ZERO),
-            deposited_usd=sum((line.deposited_usd for line in own), ZERO),
-            refunded_usd=sum((line.refunded_usd for line in own), ZERO),
+            spent_usd=sum((row.spent_usd for row in own), ZERO),
+            held_usd=sum((row.reserved_usd for row in own), ZERO),
+            deposited_usd=sum((row.deposited_usd for row in own), ZERO),
+            refunded_usd=sum((row.refunded_usd for row in own), ZERO),
         )
         for tenant, own in sorted(by_tenant.items())
     ]
@@ -81,12 +80,12 @@ def tenant_totals(lines: Iterable[Line]) -> list[TenantTotal]:
 
 def account_gap(
     account: str,
-    lines: Iterable[Line],
+    rows: Iterable[ReportRow],
     days: Sequence[date],
     known: Mapping[date, Day],
     now: datetime,
 ) -> AccountGap:
-    jobs_usd = sum((line.spent_usd for line in lines if line.account == account), ZERO)
+    jobs_usd = sum((row.spent_usd for row in rows if row.account == account), ZERO)
     provider_usd = sum((day.total_usd for day in known.values()), ZERO) if known else None
     return AccountGap(
         account=account,

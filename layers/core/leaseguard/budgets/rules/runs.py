@@ -45,46 +45,50 @@ class Span(NamedTuple):
         return (self.likely if self.is_brief else self.sure) - self.start
 
 
-def is_new(line: JobRental, seen: Rental) -> bool:
-    return line.state != "billing" or seen.started != line.started
+def is_new(rental: JobRental, seen: Rental) -> bool:
+    return rental.state != "billing" or seen.started != rental.started
 
 
-def over(job: Job, line: JobRental, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
+def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
     """The time that this change of a pod puts behind its job. A run that goes on is not in it."""
     seen = record.seen
     if seen is None or seen.started is None:
         return
 
     price = seen.meter.rate_usd if seen.state == "billing" else seen.run_rate_usd
-    rate = line.rate_usd or line.run_rate_usd or price or ZERO
-    latest, has_restarted = min(tick, record.as_of + BRIEF), seen.started != line.started
-    if line.state == "billing" and not has_restarted and seen.state == "billing":
-        if price and line.rate_usd and price != line.rate_usd:
-            yield Span(line.since, tick, tick, tick, rate)
+    rate = rental.rate_usd or rental.run_rate_usd or price or ZERO
+    latest, has_restarted = min(tick, record.as_of + BRIEF), seen.started != rental.started
+    if rental.state == "billing" and not has_restarted and seen.state == "billing":
+        if price and rental.rate_usd and price != rental.rate_usd:
+            yield Span(rental.since, tick, tick, tick, rate)
         return
 
-    if not line.is_instance:
-        yield from _until_first_sight(job, line, record, seen, rate, latest)
-    elif line.state == "billing":
-        yield _ended(job, line, record, line.since, seen.started if has_restarted else latest, rate)
-    elif line.state == "stopped" and (has_restarted or seen.state == "ended"):
+    if not rental.is_instance:
+        yield from _until_first_sight(job, rental, record, seen, rate, latest)
+    elif rental.state == "billing":
+        yield _ended(
+            job, rental, record, rental.since, seen.started if has_restarted else latest, rate
+        )
+    elif rental.state == "stopped" and (has_restarted or seen.state == "ended"):
         until = seen.started if has_restarted else latest
-        yield _possible(max(min(record.sure_until or ZERO, until), line.since), until, rate)
+        yield _possible(max(min(record.sure_until or ZERO, until), rental.since), until, rate)
 
-    if line.is_instance and has_restarted and seen.state != "billing":
-        yield _ended(job, line, record, max(seen.started, line.since), latest, rate)
-    if record.id in job.released and line.state != "ended":
+    if rental.is_instance and has_restarted and seen.state != "billing":
+        yield _ended(job, rental, record, max(seen.started, rental.since), latest, rate)
+    if record.id in job.stops.released and rental.state != "ended":
         yield _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
 
 
 def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
     """It came and went before any read. Its last pod's price is all that the job can go by."""
     created, named = (WALL_CLOCK.tick_at(at) for at in (job.created_at, record.known_since))
-    asked = min(WALL_CLOCK.tick_at(job.attempt_at) if job.attempt_at else named, named)
+    asked = min(
+        WALL_CLOCK.tick_at(job.starts.attempt_at) if job.starts.attempt_at else named, named
+    )
     first = min(max(created - HOUR, named - _LOOK_BACK), asked)
 
     yield _possible(first, asked, ZERO)
-    yield _possible(asked, tick, job.last_rate_usd_per_hour / HOUR)._replace(is_priced=False)
+    yield _possible(asked, tick, job.spend.last_rate_usd_per_hour / HOUR)._replace(is_priced=False)
 
 
 def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:
@@ -98,7 +102,7 @@ def _had_a_job(record: RentalRecord) -> bool:
 
 
 def _until_first_sight(
-    job: Job, line: JobRental, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
+    job: Job, rental: JobRental, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
 ) -> Iterator[Span]:
     """A last run that is over is the job's if it began in the job's time, and in no other's."""
     started, (sure, ended) = seen.started or latest, record.ended_between or (None, latest)
@@ -116,8 +120,8 @@ def _until_first_sight(
             yield _possible(seen.created, until, rate)._replace(use=use)
 
     if has_last_run and seen.state != "billing":
-        then = record.but(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
-        yield _ended(job, line, then, max(started, line.since), ended, rate)
+        then = record.replace(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
+        yield _ended(job, rental, then, max(started, rental.since), ended, rate)
     # One that was seen stopped before it vanished may have run once more.
     if seen.state == "ended" and record.as_of > ended:
         yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
@@ -134,21 +138,26 @@ def _possible(start: Decimal, until: Decimal, rate: Decimal) -> Span:
 
 
 def _ended(
-    job: Job, line: JobRental, record: RentalRecord, start: Decimal, latest: Decimal, rate: Decimal
+    job: Job,
+    rental: JobRental,
+    record: RentalRecord,
+    start: Decimal,
+    latest: Decimal,
+    rate: Decimal,
 ) -> Span:
     agents = [agent for agent in job.agents.values() if agent.rental == record.id]
     deleted = record.seen.stopped if record.seen else None
     sure = max(start, record.sure_until or start)
-    of_this_run = (agent for agent in agents if _is_of_run(agent, line, record.seen, sure))
+    of_this_run = (agent for agent in agents if _is_of_run(agent, rental, record.seen, sure))
     sure = max([sure, *(WALL_CLOCK.tick_at(each.heard_at) - _OUTLIVES for each in of_this_run)])
-    closed = line.closed_at if line.closed_at and line.closed_at >= sure else None
+    closed = rental.closed_at if rental.closed_at and rental.closed_at >= sure else None
     until = max(min([latest, *(at + 1 for at in (deleted, closed) if at)]), start)
     sure = max(min(sure, until, deleted or until), start)
 
     deadlines = (WALL_CLOCK.tick_at(agent.deadline_at) for agent in agents if agent.deadline_at)
-    hints = [line.closed_at, *deadlines, deleted and deleted + Decimal("0.5")]
-    middle = (sure + min(line.missed_at or until, until)) / 2
-    if record.by_call and until - sure <= BRIEF and not line.missed_at:
+    hints = [rental.closed_at, *deadlines, deleted and deleted + Decimal("0.5")]
+    middle = (sure + min(rental.missed_at or until, until)) / 2
+    if record.by_call and until - sure <= BRIEF and not rental.missed_at:
         middle = until - _JUST_BEFORE if until - sure > 2 * _JUST_BEFORE else middle
     likely = min((at for at in hints if at and sure <= at <= until), default=max(middle, sure))
 
@@ -156,8 +165,8 @@ def _ended(
     return Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)
 
 
-def _is_of_run(agent: AgentSeen, line: JobRental, seen: Rental | None, read_at: Decimal) -> bool:
+def _is_of_run(agent: AgentSeen, rental: JobRental, seen: Rental | None, read_at: Decimal) -> bool:
     """A container that began after the last read may belong to a later run, which no read saw."""
-    if seen and seen.state == "stopped" and line.started in (None, seen.started):
+    if seen and seen.state == "stopped" and rental.started in (None, seen.started):
         return True
     return agent.boot_since is not None and WALL_CLOCK.tick_at(agent.boot_since) <= read_at

@@ -22,20 +22,20 @@ def head_starts(jobs: Iterable[Job], clock: Clock, now: datetime) -> dict[str, t
     due = []
     for job in jobs:
         plan = limits.plan(job, clock, now) if job.state == "running" else None
-        if plan and plan.hard_at and now < plan.hard_at + job.head_start < now + LOOK_AHEAD:
-            due.append((plan.hard_at + job.head_start, job.id, job))
+        if plan and plan.hard_at and now < plan.hard_at + job.stops.head_start < now + LOOK_AHEAD:
+            due.append((plan.hard_at + job.stops.head_start, job.id, job))
     needed, taken_from = {}, now + 2 * LOOK_AHEAD
     for latest, _, job in sorted(due, key=lambda entry: entry[:2], reverse=True):
         takes = max(ONE_CLOSE_EVERY, job.traits.close_gap) + limits.time_to_close(
             job, len(job.billing)
         )
         taken_from = min(latest, taken_from - takes)
-        if latest - taken_from > job.head_start + _WITHIN_THE_LEAD:
+        if latest - taken_from > job.stops.head_start + _WITHIN_THE_LEAD:
             needed[job.id] = latest - taken_from
     return dict(reversed(needed.items()))
 
 
 def start_earlier(job: Job, head_start: timedelta | None) -> Job:
-    if head_start is None or job.state != "running" or head_start <= job.head_start:
+    if head_start is None or job.state != "running" or head_start <= job.stops.head_start:
         return job
-    return job.but(head_start=head_start)
+    return job.with_stops(head_start=head_start)

@@ -26,7 +26,7 @@ Ending = Literal[
 Shown = TypeVar("Shown", Rental, JobRental)
 
 
-class Holding(Protocol):
+class RentalLike(Protocol):
     """A rental, as a provider shows it, as a job meters it, or as the API reports it."""
 
     @property
@@ -55,7 +55,7 @@ class Fate(NamedTuple):
     kept: str = ""
 
 
-def of(rentals: Iterable[Holding], ending: Ending, saved: Saved = NOTHING_SAVED) -> Stake:
+def of(rentals: Iterable[RentalLike], ending: Ending, saved: Saved = NOTHING_SAVED) -> Stake:
     alike: dict[tuple[str, Fate], list[str]] = defaultdict(list)
     for rental in rentals:
         label = f'{rental.id} ("{rental.name}")' if rental.name else rental.id
@@ -65,7 +65,7 @@ def of(rentals: Iterable[Holding], ending: Ending, saved: Saved = NOTHING_SAVED)
     return Stake(fate=" ".join(sentences), erases=erases, saved=saved)
 
 
-def fate(rental: Holding, ending: Ending) -> Fate:
+def fate(rental: RentalLike, ending: Ending) -> Fate:
     if rental.kind is None:
         return Fate("closed", "any files on it")
     if rental.is_storage:
@@ -81,12 +81,12 @@ def fate(rental: Holding, ending: Ending) -> Fate:
 def as_heard(rental: Shown, job: Job | None) -> Shown:
     """A node may leave out a lease, but a deployment whose agent has reported surely has one."""
     is_heard = job is not None and any(agent.rental == rental.id for agent in job.agents.values())
-    return rental.but(state="billing") if rental.state == "waiting" and is_heard else rental
+    return rental.replace(state="billing") if rental.state == "waiting" and is_heard else rental
 
 
 def when(condition: str, stake: Stake) -> Stake:
     """For an ending that can still be prevented."""
-    return stake.but(fate=f"{condition}, {_lower(stake.fate)}")
+    return stake.replace(fate=f"{condition}, {_lower(stake.fate)}")
 
 
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
@@ -95,14 +95,14 @@ def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
     return of(own, ending, archives.saved(job, {rental.id for rental in own}))
 
 
-def of_one(rental: Holding, ending: Ending, job: Job | None) -> Stake:
+def of_one(rental: RentalLike, ending: Ending, job: Job | None) -> Stake:
     return of([rental], ending, archives.saved(job, [rental.id]))
 
 
 def of_loss(job: Job) -> Stake:
     """What went with the rentals that it ran on last."""
-    last = (each for each in job.rentals if each.id in job.last_running)
-    return of_job(job, (each for each in last if each.id not in job.released), "past")
+    last = (each for each in job.rentals if each.id in job.stops.last_running)
+    return of_job(job, (each for each in last if each.id not in job.stops.released), "past")
 
 
 def of_part(saved: Saved) -> Stake:
@@ -113,19 +113,19 @@ def of_part(saved: Saved) -> Stake:
 
 def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     """None if it has no limit. A runtime may end fewer of its rentals than a cap."""
-    if job.cap_usd is None and job.runtime is None:
+    if job.terms.cap_usd is None and job.runtime is None:
         return None
-    due = limits.ended_by(job, limit, now, is_saved=job.snapshot_method is not None)
+    due = limits.ended_by(job, limit, now, is_saved=job.terms.snapshot_method is not None)
     rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
-    ends = of_job(job, (rental.but(state="billing") for rental in rentals), "close")
+    ends = of_job(job, (rental.replace(state="billing") for rental in rentals), "close")
     fate = _lower(ends.fate) if rentals else _fate_of_any(job)
-    if job.snapshot_method:
-        return ends.but(fate=_say_pause(job, fate, now), erases=True)
-    if job.limit_wins:
+    if job.terms.snapshot_method:
+        return ends.replace(fate=_say_pause(job, fate, now), erases=True)
+    if job.terms.limit_wins:
         later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" else ""
-        return ends.but(fate=f"At its limit, {fate}{later}", erases=True)
+        return ends.replace(fate=f"At its limit, {fate}{later}", erases=True)
     if rentals and limits.at_limit(job) == "stop":
-        return ends.but(fate=f"At its limit, {fate}")
+        return ends.replace(fate=f"At its limit, {fate}")
     runs_on = "it keeps running and funded, and you are paged, since ending it would erase it."
     if not rentals and job.traits.can_stop:
         runs_on = f"{_STOPPED_POD}. On any other rental {runs_on}"
@@ -142,22 +142,21 @@ def _fate_of_any(job: Job) -> str:
 
 def unsaved(job: Job) -> list[JobRental]:
     """The rentals whose state a finish would lose, so that it takes `discard`."""
-    closing = job.operation.closing if job.operation else ()
     return [
         rental
         for rental in job.open_rentals
         if as_heard(rental, job).state in ("billing", "named")
-        and rental.id not in closing
+        and not job.is_closing(rental.id)
         and holds_state(rental, job)
     ]
 
 
-def holds_state(rental: Holding, job: Job) -> bool:
+def holds_state(rental: RentalLike, job: Job) -> bool:
     """Whether ending it while it runs loses something that the job is meant to keep."""
-    return job.snapshot_method is not None or (bool(rental.has_disk) and not rental.can_stop)
+    return job.terms.snapshot_method is not None or (bool(rental.has_disk) and not rental.can_stop)
 
 
-def close_takes_discard(rental: Holding, job: Job | None) -> bool:
+def close_takes_discard(rental: RentalLike, job: Job | None) -> bool:
     """Whether closing it alone erases storage, or state that its job is meant to save."""
     if rental.state == "stopped":
         return bool(rental.has_disk)
@@ -175,13 +174,15 @@ _LATER_RENTAL = "A later rental with no volume disk would be deleted, which eras
 
 def _say_pause(job: Job, fate: str, now: datetime) -> str:
     saver = f"the guard saves {', '.join(job.paths)}" if job.paths else f"hook {job.hook} saves it"
-    otherwise = "it is ended unsaved" if job.limit_wins else "it keeps running, and you are paged"
+    otherwise = (
+        "it is ended unsaved" if job.terms.limit_wins else "it keeps running, and you are paged"
+    )
     gap = members.gap(job, now)
     known = f" As things stand it would fail: {gap}." if gap else ""
     return f"At its limit, {saver}. Then {fate} If the snapshot fails, {otherwise}.{known}"
 
 
-def _fate_of_pod(pod: Holding, ending: Ending) -> Fate:
+def _fate_of_pod(pod: RentalLike, ending: Ending) -> Fate:
     volume = "its network volume" if pod.has_volume else ""
     disks = " and ".join(filter(None, ["its volume disk" if pod.has_disk else "", volume]))
     stops = {

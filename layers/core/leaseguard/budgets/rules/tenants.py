@@ -14,7 +14,7 @@ from leaseguard.model.job import RESTING, Job
 from leaseguard.model.launch import COLLECT_FOR, Collection
 from leaseguard.model.money import ZERO, format_usd, round_up, say_usd
 from leaseguard.model.remedy import Remedy
-from leaseguard.model.tenant import Booking, Line, Tenant, TenantTerms
+from leaseguard.model.tenant import ReportRow, Tenant, TenantTerms, Totals
 from leaseguard.model.times import Clock, month_of, seconds
 
 SPENDING_STEPS = ("raise", "resume", "attempt", "collect")
@@ -23,32 +23,34 @@ SPENDING_STEPS = ("raise", "resume", "attempt", "collect")
 def set_terms(tenant: Tenant | None, tenant_id: str, terms: TenantTerms, now: datetime) -> Tenant:
     if tenant and tenant.terms == terms:
         return tenant
-    new = tenant.but(terms=terms) if tenant else Tenant(id=tenant_id, terms=terms)
+    new = tenant.replace(terms=terms) if tenant else Tenant(id=tenant_id, terms=terms)
     lowered = tenant is not None and terms.monthly_cap_usd < tenant.terms.monthly_cap_usd
-    if lowered and terms.monthly_cap_usd < (committed := new.books.committed(month_of(now))):
+    if lowered and terms.monthly_cap_usd < (committed := new.totals.committed(month_of(now))):
         raise Refused(
             f"monthly_cap_usd: tenant {tenant_id} has spent or holds {say_usd(committed)} this "
             "month; give at least that, or finish or lower its jobs first"
         )
     message = f"Tenant {tenant_id} has a monthly cap of {say_usd(terms.monthly_cap_usd)}."
     evidence = {"tenant": tenant_id, **terms.model_dump(mode="json")}
-    return new.noting(Event(type="tenant.changed", at=now, message=message, evidence=evidence))
+    return new.with_unsaved(
+        Event(type="tenant.changed", at=now, message=message, evidence=evidence)
+    )
 
 
 def left_usd(tenant: Tenant, now: datetime) -> Decimal:
-    return max(tenant.terms.monthly_cap_usd - tenant.books.committed(month_of(now)), ZERO)
+    return max(tenant.terms.monthly_cap_usd - tenant.totals.committed(month_of(now)), ZERO)
 
 
 def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
     if usd <= (left := left_usd(tenant, now)):
         return
 
-    books, month = tenant.books, month_of(now)
+    totals, month = tenant.totals, month_of(now)
     parts = [
-        f"{say_usd(books.spent_usd.get(month, ZERO))} spent",
-        f"{say_usd(books.held_usd)} held",
+        f"{say_usd(totals.spent_usd.get(month, ZERO))} spent",
+        f"{say_usd(totals.reserved_usd)} held",
     ]
-    if (unsure := books.unsure_usd.get(month, ZERO)) >= Decimal("0.01"):
+    if (unsure := totals.unsure_usd.get(month, ZERO)) >= Decimal("0.01"):
         parts.append(f"{say_usd(unsure)} uncertain until the provider's bill is in")
     raise Refused(
         f"{what} {say_usd(usd)}, and tenant {tenant.id} has {say_usd(left)} left of its "
@@ -57,63 +59,67 @@ def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
     )
 
 
-def booking(job: Job, clock: Clock, now: datetime) -> Booking:
-    """What it spends this month stays inside its hold, so a running job writes nothing."""
+def share_of(job: Job, clock: Clock, now: datetime, *, as_if_running: bool = False) -> Totals:
+    """What it spends this month stays inside its reservation, so a running job writes nothing."""
     likely, month = meters.spent_by_month(job, clock, now), month_of(now)
-    months = meters.add(likely, ((name, -each.below_usd) for name, each in job.margins.items()))
-    unsure = {name: each.width_usd for name, each in job.margins.items()}
-    if not _may_spend(job):
-        return Booking(spent_usd=months, unsure_usd=unsure)
+    months = meters.add(
+        likely, ((name, -each.below_usd) for name, each in job.spend.margins.items())
+    )
+    unsure = {name: each.width_usd for name, each in job.spend.margins.items()}
+    if not (as_if_running or _may_spend(job)):
+        return Totals(spent_usd=months, unsure_usd=unsure)
 
     this_month = months.pop(month, ZERO)
     used_up = sum(months.values(), ZERO) if job.kind == "batch" else ZERO
     # No read may have shown what its running rentals have spent, so that holds nothing more.
-    banked = job.banked_usd.get(month, ZERO) - job.margins.get(month, EXACT).below_usd
-    held = max((job.limit_usd or ZERO) - used_up, banked)
+    banked = job.spend.banked_usd.get(month, ZERO) - job.spend.margins.get(month, EXACT).below_usd
+    reserved = max((job.limit_usd or ZERO) - used_up, banked)
     if job.collection:  # It may pass the job's own cap, but not its tenant's.
-        held = max(held, banked + _cost_of(job.collection, job))
+        reserved = max(reserved, banked + _cost_of(job.collection, job))
 
     width = unsure.pop(month, ZERO)
-    if (beyond := max(this_month + width - held, width - ranges.allowance_usd(job))) > 0:
+    if (beyond := max(this_month + width - reserved, width - ranges.allowance_usd(job))) > 0:
         unsure[month] = beyond
-    return Booking(held_usd=held, spent_usd=months, unsure_usd=unsure)
+    return Totals(reserved_usd=reserved, spent_usd=months, unsure_usd=unsure)
 
 
 def _cost_of(collection: Collection, job: Job) -> Decimal:
     hours = seconds(collection.until - collection.since) / 3600
-    return round(job.last_rate_usd_per_hour * len(collection.pods) * hours, 6)
+    return round(job.spend.last_rate_usd_per_hour * len(collection.pods) * hours, 6)
 
 
-def rebook(
+def update_totals(
     tenant: Tenant, before: Job | None, job: Job, clock: Clock, now: datetime
 ) -> tuple[Tenant, Job]:
     """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
     if not _may_spend(job):
-        job = job.but(granted_usd=None)
-    elif before is None or before.tenant != job.tenant or _was_asked_for(before, job):
-        job = job.but(granted_usd=None)
+        job = job.with_spend(granted_usd=None)
+    elif before is None or before.terms.tenant != job.terms.tenant or _was_asked_for(before, job):
+        job = job.with_spend(granted_usd=None)
         check_fits(
             tenant, _more_needed(job, clock, now), f"cap_usd: job {job.id} needs a further", now
         )
-    elif job.granted_usd is not None or _may_need_more(before, job, clock, now):
+    elif job.spend.granted_usd is not None or _may_need_more(before, job, clock, now):
         job = _grant(tenant, job, clock, now)
 
-    new = booking(job, clock, now)
-    return tenant.but(books=_exchange(tenant.books, job.booking, new)), job.but(booking=new)
+    new = share_of(job, clock, now)
+    return tenant.replace(
+        totals=_exchange(tenant.totals, job.spend.tenant_share, new)
+    ), job.with_spend(tenant_share=new)
 
 
-def unbook(tenant: Tenant, job: Job) -> tuple[Tenant, Job]:
+def remove_share(tenant: Tenant, job: Job) -> tuple[Tenant, Job]:
     """For a job that goes to another tenant, with all that it has spent."""
-    books = _exchange(tenant.books, job.booking, Booking())
-    return tenant.but(books=books), job.but(booking=Booking())
+    totals = _exchange(tenant.totals, job.spend.tenant_share, Totals())
+    return tenant.replace(totals=totals), job.with_spend(tenant_share=Totals())
 
 
 def recount(tenant: Tenant, jobs: Iterable[Job]) -> Tenant:
     """From all the jobs that there are, for a table in which some were put back."""
-    books = Booking()
-    for job in (each for each in jobs if each.tenant == tenant.id):
-        books = _exchange(books, Booking(), job.booking)
-    return tenant.but(books=books)
+    totals = Totals()
+    for job in (each for each in jobs if each.terms.tenant == tenant.id):
+        totals = _exchange(totals, Totals(), job.spend.tenant_share)
+    return tenant.replace(totals=totals)
 
 
 def make_room(
@@ -123,18 +129,18 @@ def make_room(
 
     def fitted(remedy: Remedy) -> Remedy:
         spending = [step for step in remedy.steps if step.do in SPENDING_STEPS]
-        cap = next((step.usd for step in spending if step.usd), job.cap_usd)
-        wanted = job.but(cap_usd=cap, granted_usd=None, state="running", operation=None)
+        cap = next((step.usd for step in spending if step.usd), job.terms.cap_usd)
+        wanted = job.with_terms(cap_usd=cap).with_spend(granted_usd=None)
         if any(step.do == "collect" for step in spending):
             pods = tuple(pod.id for pod in job.stopped_pods)
             brief = Collection(pods=pods, since=now, until=now + COLLECT_FOR, back_to="paused")
-            wanted = wanted.but(collection=brief)
-        needed = tenant.books.committed(month_of(now)) + _more_needed(wanted, clock, now)
+            wanted = wanted.replace(collection=brief)
+        needed = tenant.totals.committed(month_of(now)) + _more_needed(wanted, clock, now)
         if not spending or needed <= tenant.terms.monthly_cap_usd:
             return remedy
         usd = ceil(round_up(needed))
         step = advice.run("tenants set", tenant.id, "--monthly-cap", usd, tenant=tenant.id, usd=usd)
-        return remedy.but(steps=(step, *remedy.steps))
+        return remedy.replace(steps=(step, *remedy.steps))
 
     return tuple(map(fitted, remedies))
 
@@ -146,89 +152,99 @@ def spends(remedies: Iterable[Remedy]) -> bool:
 def _grant(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> Job:
     """Nobody asked, so nobody can be refused, and a job with too little room is ended sooner."""
     cap, month = tenant.terms.monthly_cap_usd, month_of(now)
-    unsure = min(tenant.books.unsure_usd.get(month, ZERO), cap * ranges.UNCERTAIN_SHARE)
-    left = max(cap - tenant.books.sure(month) - unsure, ZERO)
-    whole = job.but(granted_usd=None)
-    lacking = booking(whole, clock, now).sure(month) - job.booking.sure(month) - left
+    unsure = min(tenant.totals.unsure_usd.get(month, ZERO), cap * ranges.UNCERTAIN_SHARE)
+    left = max(cap - tenant.totals.sure(month) - unsure, ZERO)
+    whole = job.with_spend(granted_usd=None)
+    lacking = share_of(whole, clock, now).sure(month) - job.spend.tenant_share.sure(month) - left
     if lacking <= 0:
         return whole
 
-    granted = (job.cap_usd or ZERO) - lacking
-    if job.granted_usd is not None:  # What it was granted is held for it, so that only grows.
-        return job.but(granted_usd=max(granted, job.granted_usd))
+    granted = (job.terms.cap_usd or ZERO) - lacking
+    if job.spend.granted_usd is not None:  # What it was granted is held for it, so that only grows.
+        return job.with_spend(granted_usd=max(granted, job.spend.granted_usd))
     message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
-    return job.but(granted_usd=granted).telling("limited", now, message, usd=format_usd(granted))
+    return job.with_spend(granted_usd=granted).with_event(
+        "limited", now, message, usd=format_usd(granted)
+    )
 
 
 def _may_need_more(before: Job, job: Job, clock: Clock, now: datetime) -> bool:
     """Money that a batch gets back for an earlier month is money that it may spend in this one."""
-    held = booking(job, clock, now).held_usd
-    return not _may_spend(before) or job.booking.held_usd < held <= (job.cap_usd or ZERO)
+    reserved = share_of(job, clock, now).reserved_usd
+    return not _may_spend(before) or job.spend.tenant_share.reserved_usd < reserved <= (
+        job.terms.cap_usd or ZERO
+    )
 
 
 def _was_asked_for(before: Job, job: Job) -> bool:
-    return _is_raised(before, job) or job.attempts > before.attempts
+    return _is_raised(before, job) or job.starts.attempts > before.starts.attempts
 
 
 def _is_raised(before: Job, job: Job) -> bool:
     is_longer = job.collection is not None and job.collection != before.collection
-    return is_longer or (job.cap_usd or ZERO) > (before.cap_usd or ZERO)
+    return is_longer or (job.terms.cap_usd or ZERO) > (before.terms.cap_usd or ZERO)
 
 
 def _more_needed(job: Job, clock: Clock, now: datetime) -> Decimal:
     month = month_of(now)
-    return booking(job, clock, now).committed(month) - job.booking.committed(month)
+    return share_of(job, clock, now, as_if_running=True).committed(
+        month
+    ) - job.spend.tenant_share.committed(month)
 
 
 def _may_spend(job: Job) -> bool:
-    if job.operation and job.operation.cause == "finish":
+    if job.closing and job.closing.cause == "finish":
         return any(rental.state not in ("stopped", "idle") for rental in job.open_rentals)
     if job.state in RESTING:
-        return job.attempt_at is not None
+        return job.starts.attempt_at is not None
     return job.state != "finished"
 
 
-def _exchange(books: Booking, old: Booking, new: Booking) -> Booking:
+def _exchange(totals: Totals, old: Totals, new: Totals) -> Totals:
     def by_month(field: str) -> dict[str, Decimal]:
-        total, less, more = (getattr(each, field) for each in (books, old, new))
+        total, less, more = (getattr(each, field) for each in (totals, old, new))
         return {
             month: total.get(month, ZERO) - less.get(month, ZERO) + more.get(month, ZERO)
             for month in sorted({*total, *more})
         }
 
-    return Booking(
-        held_usd=books.held_usd - old.held_usd + new.held_usd,
+    return Totals(
+        reserved_usd=totals.reserved_usd - old.reserved_usd + new.reserved_usd,
         spent_usd=by_month("spent_usd"),
         unsure_usd={month: usd for month, usd in by_month("unsure_usd").items() if usd},
     )
 
 
-def lines(job: Job, clock: Clock, now: datetime, listed_until: Decimal = ZERO) -> Iterator[Line]:
+def report_rows(
+    job: Job, clock: Clock, now: datetime, listed_until: Decimal = ZERO
+) -> Iterator[ReportRow]:
     """One for each month in which it was admitted, moved money, or now holds some."""
     unread = meters.unread_by_month(job, clock, now, listed_until)
     unseen = sum(rental.state == "named" for rental in job.rentals)
     spent, this_month = meters.spent_by_month(job, clock, now), month_of(now)
-    held = max((job.limit_usd or ZERO) - meters.spent_usd(job, clock, now), ZERO)
-    months = {month_of(job.created_at), *spent, *job.deposited_usd, *job.refunded_usd}
-    months |= {*job.margins, *job.earlier_usd}
+    reserved = max((job.limit_usd or ZERO) - meters.spent_usd(job, clock, now), ZERO)
+    months = {month_of(job.created_at), *spent, *job.spend.deposited_usd, *job.spend.refunded_usd}
+    months |= {*job.spend.margins, *job.spend.earlier_usd}
     for month in sorted(months | {this_month} if _may_spend(job) else months):
         more = Margin(below_usd=unread.get(month, ZERO), unpriced=unseen * (month == this_month))
-        yield Line(
+        yield ReportRow(
             month=month,
-            tenant=job.tenant or "",
+            tenant=job.terms.tenant or "",
             job=job.id,
             account=job.account,
             state=job.state,
-            estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
-            cap_usd=job.cap_usd,
+            estimate_usd=estimates.estimate_usd(job.admission.estimate)
+            if job.admission.estimate
+            else None,
+            cap_usd=job.terms.cap_usd,
             priced=all(rental.priced for rental in job.rentals),
             spent_usd=spent.get(month, ZERO),
-            margin=job.margins.get(month, EXACT).plus(more),
+            margin=job.spend.margins.get(month, EXACT).plus(more),
             is_open=month in unread or (month == this_month and job.state != "finished"),
-            earlier_usd=job.earlier_usd.get(month, ZERO),
-            labels=job.labels,
-            held_usd=held if _may_spend(job) and month == this_month else ZERO,
-            deposited_usd=job.deposited_usd.get(month, ZERO),
-            refunded_usd=job.refunded_usd.get(month, ZERO),
-            stopped_by=job.stopped_by,
+            earlier_usd=job.spend.earlier_usd.get(month, ZERO),
+            labels=job.terms.labels,
+            reserved_usd=reserved if _may_spend(job) and month == this_month else ZERO,
+            deposited_usd=job.spend.deposited_usd.get(month, ZERO),
+            refunded_usd=job.spend.refunded_usd.get(month, ZERO),
+            stopped_by=job.stops.stopped_by,
         )

@@ -25,7 +25,7 @@ def funded(account: Account, known: Known, view: View, now: datetime) -> list[Es
         if rental.state != "billing" or not (meter.rate and meter.funded):
             continue
         # A job that cannot be opened claims its rental, but its limit is unknown.
-        if not (record.operation or record.job in known.damaged) and drift.is_claimed(record):
+        if not (record.activity or record.job in known.damaged) and drift.is_claimed(record):
             remaining = meter.funded - meter.owed_at(view.tick)
             job = known.job_of(rental.id)
             found.append(Escrow(rental, job.id if job else None, meter.rate, remaining))
@@ -53,11 +53,13 @@ def ends_soon(escrow: Escrow, known: Known, clock: Clock, now: datetime) -> bool
 def _awaits_binding(rental: Rental, known: Known) -> bool:
     """Its job's limit applies only once a pass has bound it, a minute later at most."""
     marked = known.jobs.get(rental.marker or "")
-    expecting = (job for job in known.jobs.values() if job.expected and job.state == "admitted")
+    expecting = (
+        job for job in known.jobs.values() if job.starts.expected and job.state == "admitted"
+    )
     return marked is not None or any(
-        job.expected and job.expected.manifest_hash == rental.manifest_hash
+        job.starts.expected and job.starts.expected.manifest_hash == rental.manifest_hash
         for job in expecting
-        if job.cap_usd or job.max_runtime
+        if job.terms.cap_usd or job.terms.max_runtime
     )
 
 

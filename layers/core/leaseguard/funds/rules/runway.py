@@ -82,7 +82,7 @@ def low_balance(
     if account.traits.ends_all_at_zero:
         if holding := sorted((r for r in rentals if r.state != "waiting"), key=lambda r: r.kind):
             # Snapshots are each job's own, so none is named here.
-            stake = stakes.when("At zero", stakes.of(holding, "no_credit")).but(erases=False)
+            stake = stakes.when("At zero", stakes.of(holding, "no_credit")).replace(erases=False)
         urgent = urgent and stake is not None
     else:
         # Leases run on their escrows, so an empty wallet is no emergency while those are full.

@@ -4,10 +4,12 @@ from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.budgets.rules import estimates, limits, tenants
-from leaseguard.jobs.rules import requests, terms
+from leaseguard.jobs.rules import requests, states, terms
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Job, Naming, Registration
+from leaseguard.model.job import Job
+from leaseguard.model.job_parts import Admission, Starts, Terms
+from leaseguard.model.job_requests import Naming, Registration
 from leaseguard.model.quote import Quote
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import format_duration, say_span, say_time
@@ -26,49 +28,52 @@ def admit(
     runtime = limits.DEFAULT_BATCH_RUNTIME if is_default else asked.max_runtime
     if tenant and tenant.terms.require_quote and quote is None:
         raise Refused(f"quote: tenant {tenant.id} requires one; get it from POST /v1/quotes")
-    job = Job(
+    digest = asked.launch.digest if asked.launch else None
+    job = states.new_job(
+        now,
         id=job_id,
         account=asked.account,
         provider=account.provider,
         kind=asked.kind,
-        tenant=asked.tenant,
-        registration=asked.but(launch=None),
-        launch_digest=asked.launch.digest if asked.launch else None,
-        registered_launch=asked.launch.digest if asked.launch else None,
-        snapshot_method=asked.snapshot,
-        labels=asked.labels or {},
-        created_at=now,
-        # AWS takes a workflow's name only once, and a job that the table lost may have used some.
-        generation=int(now.timestamp()),
-        state_since=now,
-        launch_by=now + account.orphan_after,
-        cap_usd=asked.cap_usd,
-        max_runtime=None if runtime == "none" else runtime,
-        runtime_is_default=is_default,
-        limit_wins=batch if asked.limit_wins is None else asked.limit_wins,
+        admission=Admission(
+            registration=asked.replace(launch=None),
+            launch_digest=digest,
+            estimate=quote.estimate if quote else None,
+        ),
+        terms=Terms(
+            cap_usd=asked.cap_usd,
+            max_runtime=None if runtime == "none" else runtime,
+            runtime_is_default=is_default,
+            limit_wins=batch if asked.limit_wins is None else asked.limit_wins,
+            tenant=asked.tenant,
+            snapshot_method=asked.snapshot,
+            launch_digest=digest,
+            labels=asked.labels or {},
+        ),
+        starts=Starts(launch_by=now + account.orphan_after),
     )
     if quote:
-        job = job.but(cap_usd=_confirm(quote, job, tenant, now), estimate=quote.estimate)
-    if job.cap_usd is None and batch:
+        job = job.with_terms(cap_usd=_confirm(quote, job, tenant, now))
+    if job.terms.cap_usd is None and batch:
         raise BadInput('cap_usd: a batch needs a cap or a quote; add one, such as "50.00"')
     terms.check(job, asked.launch, config)
     message = f"Job {job_id} was admitted as a {job.kind}, with {terms.say(job, now)}"
-    return job.telling(
-        "admitted", now, message, tenant=job.tenant, quote=asked.quote, **terms.evidence(job)
+    return job.with_event(
+        "admitted", now, message, tenant=job.terms.tenant, quote=asked.quote, **terms.evidence(job)
     )
 
 
 def news_in_repeat(job: Job, asked: Registration) -> Naming:
     """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
     requests.check_unfinished(job)  # or a pod that is given its pod_env would have no limit
-    first = job.registration
+    first = job.admission.registration
     differing = [
         field
         for field in Registration.model_fields
         if field not in (*Naming.model_fields, "launch")
         and getattr(asked, field) != getattr(first, field)
     ]
-    if (asked.launch.digest if asked.launch else None) != job.registered_launch:
+    if (asked.launch.digest if asked.launch else None) != job.admission.launch_digest:
         differing.append("launch")
     if differing:
         raise Refused(
@@ -89,13 +94,13 @@ def _confirm(quote: Quote, job: Job, tenant: Tenant | None, now: datetime) -> De
         raise Refused(f"quote: job {quote.job} has used it already; get a new one")
     if now > quote.expires_at:
         raise Refused(f"quote: it expired at {say_time(quote.expires_at)}; get a new one")
-    if quote.asked.account != job.account or quote.asked.tenant not in (None, job.tenant):
+    if quote.asked.account != job.account or quote.asked.tenant not in (None, job.terms.tenant):
         raise Refused("quote: it was made for another account or tenant; get one for this job")
     takes = estimates.duration(quote.estimate)
-    if job.max_runtime and takes > job.max_runtime:
+    if job.terms.max_runtime and takes > job.terms.max_runtime:
         raise Refused(
             f"max_runtime: the job is estimated to take {say_span(takes)}, and may run for only "
-            f"{format_duration(job.max_runtime)}; allow it longer, or use more pods"
+            f"{format_duration(job.terms.max_runtime)}; allow it longer, or use more pods"
         )
     cap = estimates.default_cap_usd(quote.estimate)
     if tenant:
@@ -103,4 +108,4 @@ def _confirm(quote: Quote, job: Job, tenant: Tenant | None, now: datetime) -> De
             tenant, estimates.estimate_usd(quote.estimate), "quote: the estimate is", now
         )
         cap = min(cap, tenants.left_usd(tenant, now))
-    return job.cap_usd or cap
+    return job.terms.cap_usd or cap

@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import resumes
-from leaseguard.jobs.rules.saving import restores, snapshots
+from leaseguard.jobs.rules.saving import restores, saves, snapshots
 from leaseguard.model.agent import AgentSeen, Deadline, Orders, Report, SnapshotOrder
 from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
-from leaseguard.snapshots.rules import members, saves
+from leaseguard.snapshots.rules import members
 from leaseguard.snapshots.rules.archives import Source
 
 AFTER_THE_GUARD = 20 * SECOND  # the agent acts this long past a limit, so only if the guard did not
@@ -42,23 +42,23 @@ def hear(
     job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, came_used: bool = False
 ) -> Job:
     before = job.agents.get(report.key)
-    job = job.with_agent(before or _first_heard(job, report, now).but(came_used=came_used))
+    job = job.with_agent(before or _first_heard(job, report, now).replace(came_used=came_used))
     if job.paths:
         job = _hear_member(job, report, before, clock, now)
     elif not job.traits.dates_ends and report.boot != job.agents[report.key].boot:
-        job = job.with_agent(job.agents[report.key].but(boot=report.boot, boot_since=now))
+        job = job.with_agent(job.agents[report.key].replace(boot=report.boot, boot_since=now))
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
         deadline = now  # The answer will give it no deadline, so it will end its rental.
-    seen = job.agents[report.key].but(
+    seen = job.agents[report.key].replace(
         heard_at=now, complaints=report.complaints, deadline_at=deadline
     )
     if (report.phase == "held" and report.snapshot) or _is_closing(job, report.rental):
-        seen = seen.but(held_boot=report.boot)
+        seen = seen.replace(frozen_boot=report.boot)
     if before:
         return job.with_agent(seen if _is_news(before, seen) else before)
     job = _forget_some(job.with_agent(seen))
-    return job.telling("agent_heard", now, f"The agent of {seen} has reported.")
+    return job.with_event("agent_heard", now, f"The agent of {seen} has reported.")
 
 
 def orders(
@@ -76,7 +76,7 @@ def orders(
     is_barred = not (held or is_taken) and _is_barred(job, report, clock, now)
     if is_barred and job.traits.deadline_by == "agent":
         is_diskless = rental is not None and rental.is_instance and not rental.has_disk
-        may_erase = job.limit_wins and is_diskless
+        may_erase = job.terms.limit_wins and is_diskless
         deadline = Deadline(in_seconds=0, ending="terminate" if may_erase else "stop")
 
     snapshot = _snapshot_order(job, report, clock, now)
@@ -132,8 +132,8 @@ def _is_barred(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
         return bool(plan and plan.hard_at and plan.hard_at <= now)
 
     room = limits.room_usd(job, clock, now)
-    is_spent = room is not None and room <= limits.least_room_usd(job) and job.limit_wins
-    return is_spent and job.state in ("budget_exceeded", "closing") and not job.attempt_at
+    is_spent = room is not None and room <= limits.least_room_usd(job) and job.terms.limit_wins
+    return is_spent and job.state in ("budget_exceeded", "closing") and not job.starts.attempt_at
 
 
 def _awaits_a_look(job: Job, report: Report) -> bool:
@@ -145,7 +145,7 @@ def _awaits_a_look(job: Job, report: Report) -> bool:
 def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
     """A rental may have been worked on with no agent, or under an agent of another name."""
     rental = job.rental(report.rental)
-    used = any(report.rental in snapshot.rentals for snapshot in job.snapshots)
+    used = any(report.rental in snapshot.rentals for snapshot in job.snapshots.kept)
     used = used or (rental is not None and rental.earlier_seconds > 0)
     is_alone = rental is not None and rental.is_instance
     here = (agent for agent in job.agents.values() if agent.rental == report.rental)
@@ -161,24 +161,24 @@ def _hear_member(
         return job
     job = restores.hear(members.hear(job, report, now), report, before, now)
     job = snapshots.check(saves.hear(job, report, now), clock, now)
-    attempt, save = job.snapshotting, saves.wanted_from(job, report)
-    is_held = report.phase == "held" and save is not None and save.boot == report.boot
-    if attempt and save and is_held and report.snapshot and report.snapshot.id == attempt.id:
-        job = snapshots.still_held(job, attempt.id, save.member, now)
+    pending, save = job.pending_snapshot, saves.wanted_from(job, report)
+    is_frozen = report.phase == "held" and save is not None and save.boot == report.boot
+    if pending and save and is_frozen and report.snapshot and report.snapshot.id == pending.id:
+        job = snapshots.still_frozen(job, pending.id, save.member, now)
     return resumes.check(job, clock, now)
 
 
 def _outlives_its_close(job: Job, report: Report) -> bool:
     """A provider shows a rental closed, or even started again, before the container has ended."""
     is_over = job.state == "resuming" or not job.is_billing(report.rental)
-    return is_over and job.agents[report.key].held_boot == report.boot
+    return is_over and job.agents[report.key].frozen_boot == report.boot
 
 
 def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
     was, deadline = before.deadline_at or before.heard_at, seen.deadline_at or before.heard_at
     return (
         seen.heard_at - before.heard_at >= NOTE_LIFE_EVERY
-        or before != seen.but(heard_at=before.heard_at, deadline_at=before.deadline_at)
+        or before != seen.replace(heard_at=before.heard_at, deadline_at=before.deadline_at)
         or (before.deadline_at is None) != (seen.deadline_at is None)
         or abs(deadline - was) > max(abs(deadline - seen.heard_at) / 20, MINUTE)
     )
@@ -189,25 +189,29 @@ def _forget_some(job: Job) -> Job:
     ended = {rental.id for rental in job.rentals if rental.state == "ended"}
     keys = sorted(list(job.agents)[:-1], key=lambda key: job.agents[key].rental not in ended)
     dropped = keys[: max(len(keys) - _AGENTS_KEPT, 0)]
-    return job.but(agents={key: each for key, each in job.agents.items() if key not in dropped})
+    return job.replace(agents={key: each for key, each in job.agents.items() if key not in dropped})
 
 
 def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> SnapshotOrder | None:
-    attempt, save, method = job.snapshotting, saves.wanted_from(job, report), job.snapshot_method
-    if not (attempt and save and method) or saves.is_over(attempt, save):
+    pending, save, method = (
+        job.pending_snapshot,
+        saves.wanted_from(job, report),
+        job.terms.snapshot_method,
+    )
+    if not (pending and save and method) or saves.is_over(pending, save):
         return None
     if save.boot not in (None, report.boot):
         return None
     plan = limits.plan(job, clock, now)
-    left = min(attempt.deadline, plan.hard_at if plan and plan.hard_at else attempt.deadline) - now
+    left = min(pending.deadline, plan.hard_at if plan and plan.hard_at else pending.deadline) - now
     # A workload that is slow to stop must leave time for the upload.
     stop = max(min(method.timeout, left * 0.75), timedelta(0))
-    return SnapshotOrder(id=attempt.id, paths=job.paths, stop_seconds=stop // SECOND)
+    return SnapshotOrder(id=pending.id, paths=job.paths, stop_seconds=stop // SECOND)
 
 
 def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: datetime) -> timedelta:
     """Short while much may happen, then long, since each report costs."""
-    if job.snapshotting or job.state in ("pausing", "resuming") or is_waiting:
+    if job.pending_snapshot or job.state in ("pausing", "resuming") or is_waiting:
         return 2 * _BUSY
     interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
     plan = limits.plan(job, clock, now)
@@ -238,4 +242,4 @@ def _deadline_at(
 
 def _is_closing(job: Job, rental_id: str) -> bool:
     """Past the point of no return, so what its workload wrote from now on would not be saved."""
-    return bool(job.paths and job.operation and rental_id in job.operation.closing)
+    return bool(job.paths) and job.is_closing(rental_id)

@@ -4,61 +4,62 @@ from datetime import datetime
 from typing import Any
 
 from leaseguard.budgets.rules import job_advice, stakes
-from leaseguard.jobs.rules import closes
+from leaseguard.jobs.rules import closes, states
 from leaseguard.model import advice
 from leaseguard.model.account import Inventory
+from leaseguard.model.activity import CloseCause, Closing, Leak, LeakCheck
 from leaseguard.model.errors import Refused
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import MOST_RENTALS_A_JOB, Job
-from leaseguard.model.operation import Cause, Leak, Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, Clock
 
 
 def bind(
-    record: RentalRecord, job: Job, holder: Job | None, how: str, now: datetime
+    record: RentalRecord, job: Job, current: Job | None, how: str, now: datetime
 ) -> RentalRecord:
     """`holder` is the job that the record names now."""
     if record.job == job.id:
         return record
-    if holder and holder.state != "finished":
-        raise Refused(f"rentals: {record.id} belongs to job {holder.id}; finish that job first")
-    if record.operation and record.operation.closing:
+    if current and current.state != "finished":
+        raise Refused(f"rentals: {record.id} belongs to job {current.id}; finish that job first")
+    if record.closing:
         raise Refused(f"rentals: {record.id} is being closed; start a new rental")
     if job.is_full:
         raise Refused(
             f"rentals: job {job.id} has {MOST_RENTALS_A_JOB:,} open rentals; split it into several"
         )
-    bound = record.but(job=job.id, operation=None, released_from=None)
-    return bound.telling("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
+    bound = states.end(record).replace(job=job.id, released_from=None)
+    return bound.with_event("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
 
 
 def close(
-    record: RentalRecord, cause: Cause, why: str, now: datetime, *, discard: bool = False
+    record: RentalRecord, cause: CloseCause, why: str, now: datetime, *, discard: bool = False
 ) -> RentalRecord:
     """On the owner's word, which needs no recheck."""
-    operation = Operation(cause=cause, due_at=now, discard=discard)
-    return _claim(record.but(generation=record.generation + 1), operation, why, now)
+    closing = _closing(record, cause, now).replace(discard=discard)
+    return _tell_closing(states.begin(record, closing), closing, why, now)
 
 
 def schedule_close(record: RentalRecord, leak: Leak, now: datetime) -> RentalRecord:
     """By a rule. The workflow judges it again before the point of no return."""
-    return record.but(
-        operation=Operation(cause=leak, due_at=now), generation=record.generation + 1
-    ).telling("due", now, f"The notice on {record.id} has run out.", cause=leak)
+    return states.begin(record, LeakCheck(cause=leak, due_at=now)).with_event(
+        "due", now, f"The notice on {record.id} has run out.", cause=leak
+    )
 
 
 def spare(record: RentalRecord, why: str, now: datetime) -> RentalRecord:
-    return record.but(operation=None).telling("spared", now, f"{record} is left open: {why}.")
+    return states.end(record).with_event("spared", now, f"{record} is left open: {why}.")
 
 
-def claim_leak(
+def commit_to_close(
     record: RentalRecord, finding: Finding, inventory: Inventory | None, now: datetime
 ) -> RentalRecord:
     leak: Leak = "orphan" if finding.kind == "orphan" else "locked_deposit"
-    return _claim(
-        record,
-        Operation(cause=leak, due_at=now),
+    closing = _closing(record, leak, now)
+    return _tell_closing(
+        states.update(record, closing),
+        closing,
         f"the config says to close each {leak.replace('_', ' ')}",
         now,
         finding=finding.message(now),
@@ -67,19 +68,20 @@ def claim_leak(
     )
 
 
-def _claim(
-    record: RentalRecord, operation: Operation, why: str, now: datetime, **evidence: Any
+def _closing(record: RentalRecord, cause: CloseCause, now: datetime) -> Closing:
+    return Closing(cause=cause, due_at=now, warrant="discard", rentals=(record.id,))
+
+
+def _tell_closing(
+    record: RentalRecord, closing: Closing, why: str, now: datetime, **evidence: Any
 ) -> RentalRecord:
-    claimed = record.but(
-        operation=operation.but(warrant="discard", closing=(record.id,), closing_since=now)
-    )
-    stake = stakes.of(filter(None, [record.seen]), "discard" if operation.discard else "close")
-    return claimed.telling(
+    stake = stakes.of(filter(None, [record.seen]), "discard" if closing.discard else "close")
+    return record.with_event(
         "closing",
         now,
         f"{record} is being closed: {why}. {stake.fate}".strip(),
-        cause=operation.cause,
-        discard=operation.discard,
+        cause=closing.cause,
+        discard=closing.discard,
         seen=record.seen.model_dump(mode="json", exclude_defaults=True) if record.seen else None,
         **evidence,
     )
@@ -87,7 +89,7 @@ def _claim(
 
 def spare_if_unsaved(record: RentalRecord, job: Job, clock: Clock, now: datetime) -> RentalRecord:
     """A finish with no `discard` would have been refused, had a read shown this rental by then."""
-    seen, call = record.seen, job.finishing
+    seen, call = record.seen, job.stops.finishing
     if call is None or call.discard or seen is None or not _is_left_behind(record, job):
         return record
     is_closing = any(rental.id == record.id for rental in closes.left_to_close(job))
@@ -97,19 +99,19 @@ def spare_if_unsaved(record: RentalRecord, job: Job, clock: Clock, now: datetime
         return record
 
     end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
-    return record.telling(
+    return record.with_event(
         "left_running",
         now,
         f"{record} is left running, and is under no limit. Its job {job.id} was finished before "
         "the guard had seen it, and it may hold state that is in no snapshot.",
         alert="urgent",
         remedies=[advice.offer("Copy off what you need."), end],
-    ).but(job=None, released_from=job.id)
+    ).replace(job=None, released_from=job.id)
 
 
 def _is_left_behind(record: RentalRecord, job: Job) -> bool:
     seen = record.seen
-    if record.job not in (None, job.id) or record.operation or record.released_from == job.id:
+    if record.job not in (None, job.id) or record.activity or record.released_from == job.id:
         return False
     return seen is not None and not seen.is_storage and seen.state in ("billing", "waiting")
 
@@ -122,33 +124,32 @@ def close_if_left_behind(
     if seen is None or record.protected or not _is_left_behind(record, job):
         return record
     began = seen.started if record.job and seen.is_instance and seen.started else seen.created
-    if began is None or clock.time_at(began) > max(job.launch_by or EPOCH, job.state_since):
+    if began is None or clock.time_at(began) > max(job.starts.launch_by or EPOCH, job.state_since):
         return record
-    return close(record.but(job=job.id), "finish", f"its job {job.id} has finished", now)
+    return close(record.replace(job=job.id), "finish", f"its job {job.id} has finished", now)
 
 
 def was_left_behind(before: RentalRecord, after: RentalRecord, job: Job) -> bool:
     """Whether the close that its job's finish began has just ended."""
-    finishing = before.operation is not None and before.operation.cause == "finish"
-    return finishing and before.job == job.id and after.operation is None
+    finishing = before.closing is not None and before.closing.cause == "finish"
+    return finishing and before.job == job.id and after.activity is None
 
 
 def settle(record: RentalRecord, now: datetime) -> RentalRecord:
-    operation, seen = record.operation, record.seen
-    if operation is None:
+    closing, seen = record.closing, record.seen
+    is_done = closing and seen and closing.is_done_with(seen.state, seen.can_stop)
+    if record.activity is None or (record.is_open and not is_done):
         return record
-    if record.is_open and not (seen and closes.is_closed(seen.state, seen.can_stop, operation)):
-        return record
-    record = record.but(operation=None)
-    if not operation.closing:  # it ended by itself
+    record = states.end(record)
+    if closing is None:  # The rental has ended by itself.
         return record
     kept = " Its disk was kept." if record.is_open else ""
     refunded = f" {record.refund} was refunded." if record.refund else ""
-    return record.but(closed=True).telling(
+    return record.replace(closed=True).with_event(
         "closed",
         now,
         f"{record} is closed.{kept}{refunded}",
-        alert="normal" if operation.cause in ("orphan", "locked_deposit", "finish") else "none",
-        cause=operation.cause,
+        alert="normal" if closing.cause in ("orphan", "locked_deposit", "finish") else "none",
+        cause=closing.cause,
         refund=record.refund.model_dump(mode="json") if record.refund else None,
     )

@@ -8,8 +8,8 @@ from leaseguard.jobs.rules import closes, resumes
 from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
+from leaseguard.model.activity import CloseCause
 from leaseguard.model.job import RESTING, Job, JobRental
-from leaseguard.model.operation import Operation
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
@@ -43,7 +43,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
 
 def is_told_lost(job: Job, now: datetime) -> bool:
     """Not if its owner let its last rental go through the guard, which is no loss."""
-    last = [rental for rental in job.rentals if rental.id in job.last_running]
+    last = [rental for rental in job.rentals if rental.id in job.stops.last_running]
     asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
     waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
     return job.state == "lost" and waited and not asked
@@ -51,12 +51,12 @@ def is_told_lost(job: Job, now: datetime) -> bool:
 
 def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     old = job.rental(record.id) or JobRental(id=record.id)
-    if job.expected and job.rental(record.id) is None:
-        job = job.but(expected=None)  # the launch is accounted for
-    if job.attempt_at and _began_since(job.attempt_at, record, clock):
-        job = job.but(attempt_at=None)
+    if job.starts.expected and job.rental(record.id) is None:
+        job = job.with_starts(expected=None)  # the launch is accounted for
+    if job.starts.attempt_at and _began_since(job.starts.attempt_at, record, clock):
+        job = job.with_starts(attempt_at=None)
     job = meters.follow(job, record, clock, now)
-    if job.snapshot_method is None or (new := job.rental(record.id)) is None:
+    if job.terms.snapshot_method is None or (new := job.rental(record.id)) is None:
         return job
     job = restores.follow_rental(members.follow_rental(job, old, new), old, new)
     return hook_restores.follow_rental(job, old, new, now)
@@ -71,10 +71,10 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     ran = [r for r in job.rentals if r.started is not None and r.state != "waiting"]
     if job.state == "admitted" and (not ran or any(r.state == "named" for r in job.rentals)):
         return job
-    ran = [rental for rental in job.rentals if rental.id in job.last_running] or ran
+    ran = [rental for rental in job.rentals if rental.id in job.stops.last_running] or ran
     last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
-    attempt, agents = job.snapshotting, (a for a in job.agents.values() if a.rental == last.id)
+    pending, agents = job.pending_snapshot, (a for a in job.agents.values() if a.rental == last.id)
     deadlines = [agent.deadline_at for agent in agents]
     # After an outage its meter has run past the limit, though the pod may have ended long before.
     was_blind = (
@@ -82,22 +82,24 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     )
     if plan and was_blind <= meters.rate_usd(before) * runs.BRIEF:
         deadlines.append(plan.hard_at)
-    if job.operation and attempt and attempt.verified_at:
-        operation = job.operation.but(warrant="verified", closing=attempt.rentals)
-    elif job.collection and limits.is_collecting(before):
-        operation = Operation(cause="collect", due_at=now, closing=job.last_running)
+    if pending and pending.verified_at:
+        cause: CloseCause = closes.pause_cause(job)
+        why = job.why(cause)
+        return closes.come_to_rest(job, cause, pending.rentals, why, clock, now, is_saved=True)
+    if job.collection and limits.is_collecting(before):
+        cause = "collect"
     elif plan and any(deadline <= ended_at for deadline in deadlines if deadline):
-        operation = Operation(cause=plan.limit, due_at=now, closing=job.last_running)
+        cause = plan.limit
     else:
         return _lose(job, last, clock, now)
-    return closes.come_to_rest(job, operation, job.why(operation.cause), clock, now)
+    return closes.come_to_rest(job, cause, job.stops.last_running, job.why(cause), clock, now)
 
 
 def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
-    job = snapshots.drop_attempt(job, "its rental was lost", now)
-    job = restores.await_all(job.but(operation=None, collection=None, closed_over=None))
+    job = snapshots.drop_pending(job, "its rental was lost", now)
+    job = restores.await_all(job.replace(collection=None).with_snapshots(closed_over=None))
     reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
-    if last.id in job.released:
+    if last.id in job.stops.released:
         reason = f"its owner released {last.id}"
     return move(
         job,
@@ -120,7 +122,7 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
         is_loss = rental.ended_by == "provider" or not (rental.ended_by or ends_its_own)
         if rental.id in was_billing and rental.state != "billing" and is_loss:
             stake = stakes.of_job(job, [rental], "past")
-            job = job.telling(
+            job = job.with_event(
                 "rental_lost",
                 now,
                 f"Job {job.id} has lost {rental.id}, because {rental.reason or 'it was stopped'}. "
@@ -134,21 +136,27 @@ def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
 
 def launch_is_missed(job: Job, now: datetime) -> bool:
     if job.state != "admitted":
-        return job.state in RESTING and job.attempt_at is not None and now > (job.launch_by or now)
+        return (
+            job.state in RESTING
+            and job.starts.attempt_at is not None
+            and now > (job.starts.launch_by or now)
+        )
     queued = any(r.state == "waiting" and not r.holds_deposit for r in job.rentals)
-    return _agent_ended_it(job, now) or (not queued and now > (job.launch_by or now))
+    return _agent_ended_it(job, now) or (not queued and now > (job.starts.launch_by or now))
 
 
 def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
     """Only after a good read: with none, nobody knows that nothing was launched."""
     if not launch_is_missed(job, now):
         return job
-    job = job.but(attempt_at=None)
+    job = job.with_starts(attempt_at=None)
     if job.state in RESTING:
-        return job.telling("attempt_lapsed", now, f"Job {job.id} no longer expects a new rental.")
+        return job.with_event(
+            "attempt_lapsed", now, f"Job {job.id} no longer expects a new rental."
+        )
     if _agent_ended_it(job, now):
         reason = "its agent ended its pod before any pass had seen it"
-        return closes.come_to_rest(job, Operation(cause="runtime", due_at=now), reason, clock, now)
+        return closes.come_to_rest(job, "runtime", (), reason, clock, now)
     return move(job, "launch_missed", "no rental began billing in time", clock, now)
 
 

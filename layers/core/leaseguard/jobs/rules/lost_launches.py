@@ -14,7 +14,7 @@ _BLOCK_SLACK = 12 * SECOND  # a block is stamped before its transactions are sen
 
 def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
     """Job ids by rental id, where exactly one job fits exactly one deployment."""
-    expecting = [job for job in known.jobs.values() if job.expected]
+    expecting = [job for job in known.jobs.values() if job.starts.expected]
     if not expecting:
         return {}
     by_hash = defaultdict(list)
@@ -25,7 +25,7 @@ def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
     pairs = [
         (rental.id, job.id)
         for job in expecting
-        for rental in by_hash[job.expected.manifest_hash if job.expected else None]
+        for rental in by_hash[job.starts.expected.manifest_hash if job.starts.expected else None]
         if _in_time(rental, job, view, window)
     ]
     rental_ids, job_ids = [rental_id for rental_id, _ in pairs], [job_id for _, job_id in pairs]
@@ -37,7 +37,7 @@ def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
 
 
 def _in_time(rental: Rental, job: Job, view: View, window: timedelta) -> bool:
-    if job.expected is None:
+    if job.starts.expected is None:
         return False
     created = view.clock.time_at(rental.created or ZERO)
-    return -_BLOCK_SLACK <= created - job.expected.since <= window
+    return -_BLOCK_SLACK <= created - job.starts.expected.since <= window

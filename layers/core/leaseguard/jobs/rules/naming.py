@@ -8,7 +8,9 @@ from leaseguard.budgets.rules import limits, meters, overruns, stakes
 from leaseguard.jobs.rules import lifecycle, requests
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Expect, Expected, Job, JobRental, Naming
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job_parts import Expected
+from leaseguard.model.job_requests import Expect, Naming
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
@@ -34,23 +36,29 @@ def name(
     if records:
         requests.check_unfinished(job)
         new = [JobRental(id=r.id, by_hand=asked.by_hand) for r in records if not job.rental(r.id)]
-        released = tuple(id_ for id_ in job.released if id_ not in asked.named)
-        expected = None if new else job.expected  # The launch is accounted for.
-        job = job.but(rentals=(*job.rentals, *new), released=released, expected=expected)
+        released = tuple(id_ for id_ in job.stops.released if id_ not in asked.named)
+        expected = None if new else job.starts.expected  # The launch is accounted for.
+        job = (
+            job.replace(rentals=(*job.rentals, *new))
+            .with_stops(released=released)
+            .with_starts(expected=expected)
+        )
         if not asked.discard and (why := _used_up(job, records, clock, now, asked.by_hand)):
             raise Refused(f'discard: {why} Allow the job more, or send {{"discard": true}}')
         job = lifecycle.observe(job, records, clock, now)
         job = overruns.excuse(job, clock, now) if asked.discard else job
     named = set(asked.named)
     marks = {"wanted": True, "by_hand": True} if asked.by_hand else {"wanted": True}
-    job = job.but(rentals=tuple(r.but(**marks) if r.id in named else r for r in job.rentals))
-    return job, [record.but(unchecked=not (record.seen or asked.discard)) for record in records]
+    job = job.replace(
+        rentals=tuple(r.replace(**marks) if r.id in named else r for r in job.rentals)
+    )
+    return job, [record.replace(unchecked=not (record.seen or asked.discard)) for record in records]
 
 
-def is_spent(record: RentalRecord, holder: Job | None) -> bool:
+def is_spent(record: RentalRecord, current: Job | None) -> bool:
     """Whether it is a deployment that a finished job has closed and counted."""
     is_closed = record.seen is not None and record.seen.holds_deposit and not record.is_open
-    return is_closed and record.job is not None and (holder is None or holder.state == "finished")
+    return is_closed and record.job is not None and (current is None or current.state == "finished")
 
 
 def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
@@ -83,14 +91,14 @@ def check_newcomer(
     if lacked_the_mark(before, job):
         job, at = _with_hand_started(job, record.id), now
     elif record.unchecked:
-        record, at = record.but(unchecked=False), record.known_since
+        record, at = record.replace(unchecked=False), record.known_since
     else:
         return job, record
     why = _used_up(job, [record], clock, at) if job.state != "closing" else None
     if why is None:
         return job, record
-    job, unseen = _let_go(job, record.but(seen=None), clock, now)
-    return job, unseen.but(seen=record.seen).telling(
+    job, unseen = _let_go(job, record.replace(seen=None), clock, now)
+    return job, unseen.replace(seen=record.seen).with_event(
         "refused",
         now,
         f"{record} is left running, and is under no limit of job {job.id}. Otherwise, {why}",
@@ -104,31 +112,33 @@ def release(
 ) -> tuple[Job, RentalRecord]:
     """The job keeps what the rental has cost so far. Nothing is closed."""
     if record.job != job.id:
-        if record.id in job.released:
+        if record.id in job.stops.released:
             return job, record
         raise Refused(f"release: {record.id} does not belong to job {job.id}; check the id")
     requests.check_open(job)
-    if job.state == "resuming" or (record.operation and record.operation.closing):
+    if job.state == "resuming" or record.closing:
         raise Refused(f"release: {record.id} is being started or closed; wait until that has ended")
     return _let_go(job, record, clock, now)
 
 
 def _with_hand_started(job: Job, pod_id: str) -> Job:
-    line = JobRental(id=pod_id, by_hand=True)
-    return job if job.rental(pod_id) else job.but(rentals=(*job.rentals, line))
+    rental = JobRental(id=pod_id, by_hand=True)
+    return job if job.rental(pod_id) else job.replace(rentals=(*job.rentals, rental))
 
 
 def _let_go(
     job: Job, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
     agents = {key: agent for key, agent in job.agents.items() if agent.rental != record.id}
-    job = job.but(released=(*job.released, record.id)[-_RELEASED_KEPT:], agents=agents)
+    job = job.with_stops(released=(*job.stops.released, record.id)[-_RELEASED_KEPT:]).replace(
+        agents=agents
+    )
     job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
-    told = record.telling("released", now, message)
-    if record.seen and (line := job.rental(record.id)):
-        told = told.but(counted=meters.counted(line))
-    return job, told.but(job=None, released_from=job.id, unchecked=False)
+    told = record.with_event("released", now, message)
+    if record.seen and (rental := job.rental(record.id)):
+        told = told.replace(counted=meters.counted(rental))
+    return job, told.replace(job=None, released_from=job.id, unchecked=False)
 
 
 def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:
@@ -138,14 +148,14 @@ def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> J
         raise BadInput(
             f"expect: is not for {traits.title}; give the {traits.rental_noun} its pod_env"
         )
-    known = job.expected
+    known = job.starts.expected
     current = known.manifest_hash if known and now - known.since < account.orphan_after else None
     if asked.manifest_hash in (None, current):
         return job
     requests.check_open(job)
     expected = Expected(manifest_hash=str(asked.manifest_hash), since=now)
     message = f"Job {job.id} expects a deployment of manifest {asked.manifest_hash}."
-    return job.but(expected=expected).telling("expects", now, message)
+    return job.with_starts(expected=expected).with_event("expects", now, message)
 
 
 def _used_up(
@@ -164,10 +174,10 @@ def _used_up(
     if plan.limit_at > (at + MINUTE if by_person else at):  # A person needs time to react.
         return None
     spent = say_usd(meters.spent_usd(job, clock, at))
-    used = f"{spent} of its cap of {say_usd(job.cap_usd or ZERO)}"
-    if plan.limit == "runtime" and job.max_runtime:
-        ran = say_span(at - plan.limit_at + job.max_runtime)
-        used = f"{ran} of its runtime of {format_duration(job.max_runtime)}"
+    used = f"{spent} of its cap of {say_usd(job.terms.cap_usd or ZERO)}"
+    if plan.limit == "runtime" and job.terms.max_runtime:
+        ran = say_span(at - plan.limit_at + job.terms.max_runtime)
+        used = f"{ran} of its runtime of {format_duration(job.terms.max_runtime)}"
     return (
         f"job {job.id} would reach its limit at once: limits count from a rental's start, so it "
         f"has used {used}. {stake.say(at)}"

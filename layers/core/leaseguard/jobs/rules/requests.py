@@ -4,12 +4,14 @@ from datetime import datetime
 from typing import Literal
 
 from leaseguard.budgets.rules import churn, limits, stakes
-from leaseguard.jobs.rules import closes, resumes
+from leaseguard.jobs.rules import closes, resumes, states
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
+from leaseguard.model.activity import Closing, Saving
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Finish, Finishing, Job, JobRental
-from leaseguard.model.operation import Operation
+from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job_parts import Finishing
+from leaseguard.model.job_requests import Finish
 from leaseguard.model.provider import Account
 from leaseguard.model.times import Clock
 from leaseguard.snapshots.rules import members
@@ -19,50 +21,52 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
     limits.check_room(job, clock, now)
     # A launch that has not come up is given up for this one. If it comes after all, it is extra.
-    rentals = tuple(r if r.started is not None else r.but(wanted=False) for r in job.rentals)
-    job = churn.note_attempt(job, clock, now).but(
-        attempts=job.attempts + 1,
-        attempt_at=now,
-        launch_by=now + account.orphan_after,
-        rentals=rentals,
+    rentals = tuple(r if r.started is not None else r.replace(wanted=False) for r in job.rentals)
+    job = churn.note_attempt(job, clock, now).replace(rentals=rentals)
+    job = job.with_starts(
+        attempts=job.starts.attempts + 1, attempt_at=now, launch_by=now + account.orphan_after
     )
-    return job.telling("attempt", now, f"Job {job.id} begins attempt {job.attempts}.")
+    return job.with_event("attempt", now, f"Job {job.id} begins attempt {job.starts.attempts}.")
 
 
 def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
-    current = job.operation
+    current = job.closing
     finishing = current is not None and current.cause == "finish"
     if job.state == "finished" or (current and finishing and current.discard >= asked.discard):
         return job
     stake = stakes.of_job(job, job.open_rentals, "discard" if asked.discard else "close")
     if not asked.discard and (unsaved := stakes.unsaved(job)):
         lost = stakes.of_job(job, unsaved, "close")
-        first = "pause the job first, or " if job.snapshot_method else ""
+        first = "pause the job first, or " if job.terms.snapshot_method else ""
         raise Refused(
             f"discard: finishing loses unsaved state. {lost.say(now)} "
             f'To go on, {first}send {{"discard": true}}'
         )
     # A close over a snapshot goes on as one, so that the workload stays held until it is gone.
     saved = current is not None and current.warrant == "verified" and not asked.discard
-    operation = Operation(cause="finish", due_at=now, discard=asked.discard)
+    closing = Closing(
+        cause="finish",
+        due_at=now,
+        warrant="verified" if saved else "discard",
+        rentals=tuple(rental.id for rental in job.open_rentals),
+        discard=asked.discard,
+    )
     reason = f"its owner finished it{f' as {asked.outcome}' if asked.outcome else ''}"
-    ids = [rental.id for rental in job.open_rentals]
-    job = closes.start(job, operation, "verified" if saved else "discard", ids, now)
+
     # A launch of the guard's own may still be on its way, and this call covers its rental too.
     sent_at = job.resume.sent_at if job.resume else None
     launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
     if finishing:
-        launch_by = job.launch_by
-    job = job.but(generation=job.generation + 1, resume=None, collection=None, launch_by=launch_by)
-    first_at = job.finishing.at if job.finishing else now
-    job = job.but(finishing=Finishing(at=first_at, discard=asked.discard))
+        launch_by = job.starts.launch_by
+    job = job.replace(collection=None).with_starts(launch_by=launch_by)
+    first_at = job.stops.finishing.at if job.stops.finishing else now
+    job = job.with_stops(finishing=Finishing(at=first_at, discard=asked.discard))
     if job.state == "closing":
-        job = job.but(reason=reason).telling(
+        job = job.replace(reason=reason).with_event(
             "closing", now, f"Job {job.id} will finish once closed.", discard=asked.discard
         )
-    job = move(
-        job, "finish", reason, clock, now, stake=stake, discard=asked.discard, outcome=asked.outcome
-    )
+    evidence = {"discard": asked.discard, "outcome": asked.outcome}
+    job = closes.start(job, "finish", closing, reason, clock, now, stake=stake, **evidence)
     return closes.settle(job, clock, now)
 
 
@@ -70,11 +74,11 @@ def may_have_filled(job: Job) -> list[JobRental]:
     """Those that did not run at the last read, and whose state a finish would lose if they do."""
     may_have_disk = not job.traits.can_stop  # Otherwise a close would keep that disk.
     unsure = (
-        rental.but(state="billing", has_disk=rental.has_disk if rental.kind else may_have_disk)
+        rental.replace(state="billing", has_disk=rental.has_disk if rental.kind else may_have_disk)
         for rental in job.open_rentals
         if rental.state != "billing" and not rental.can_stop
     )
-    return stakes.unsaved(job.but(rentals=tuple(unsure)))
+    return stakes.unsaved(job.replace(rentals=tuple(unsure)))
 
 
 def save_state(
@@ -86,14 +90,14 @@ def save_state(
     now: datetime,
 ) -> Job:
     """Asks for a snapshot, and for a pause also for the close that follows it."""
-    under_way = job.operation.cause if job.operation else None
+    under_way = job.saving.cause if job.saving else None
     if cause == "pause" and (job.state == "paused" or under_way == "pause"):
         return job
     if cause == "snapshot" and (job.state == "pausing" or under_way in ("snapshot", "rescue")):
         return job
-    if job.snapshot_method and job.state not in ("running", "pausing"):
+    if job.terms.snapshot_method and job.state not in ("running", "pausing"):
         raise Refused(f"job {job.id} is {job.state}; ask for a {cause} while it is running")
-    if job.snapshot_method is None:
+    if job.terms.snapshot_method is None:
         raise Refused(
             f"job {job.id} cannot have a {cause}: it has no snapshot method, so its state would be "
             "lost; give it one with PATCH"
@@ -103,14 +107,14 @@ def save_state(
     if cause == "pause" and not account.can_write:
         raise Refused(f"account {job.account} is only watched, so the guard cannot close there")
     if job.state == "running":  # an attempt that does not hold the workload is of no use now
-        job = snapshots.drop_attempt(job, "it gave way to a pause", now)
+        job = snapshots.drop_pending(job, "it gave way to a pause", now)
     if accept:
         job = restores.accept(job)
-    job = job.but(
-        operation=Operation(cause=cause, due_at=now, accept=accept), generation=job.generation + 1
-    )
-    job = job.telling(f"{cause}_asked", now, f"The owner of job {job.id} asks for a {cause}.")
-    return move(job, "pause", job.why(cause), clock, now) if cause == "pause" else job
+    saving = Saving(cause=cause, due_at=now, accept=accept, pending=job.pending_snapshot)
+    job = job.with_event(f"{cause}_asked", now, f"The owner of job {job.id} asks for a {cause}.")
+    if cause == "pause":
+        return move(job, "pause", job.why(cause), clock, now, activity=saving)
+    return states.begin(job, saving)
 
 
 def check_unfinished(job: Job) -> None:

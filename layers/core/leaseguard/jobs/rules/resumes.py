@@ -4,14 +4,14 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, cast
 
 from leaseguard.budgets.rules import job_advice, limits, stakes
-from leaseguard.jobs.rules import closes
+from leaseguard.jobs.rules import closes, states
 from leaseguard.jobs.rules.saving import restores
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
+from leaseguard.model.activity import Closing, Resuming
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.job import RESTING, Job, JobRental
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
-from leaseguard.model.operation import Operation
 from leaseguard.model.provider import Account
 from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
@@ -36,8 +36,8 @@ def request(
                 f"run `{advice.on_job('pause', job).command}`, and then resume it"
             )
         message = f"Job {job.id} runs on under its own limits."
-        return job.but(collection=None).telling("amended", now, message)
-    is_repeat = asked.snapshot in (None, job.rollback and job.rollback.snapshot)
+        return job.replace(collection=None).with_event("amended", now, message)
+    is_repeat = asked.snapshot in (None, job.snapshots.rollback and job.snapshots.rollback.snapshot)
     if job.state in ("resuming", "running") and is_repeat:
         return job
     if job.state not in RESTING:
@@ -50,21 +50,13 @@ def request(
         job = _roll_back(job, asked, pods, now)
     job = restores.await_the_rest(job)
     missing = _missing_rentals(job, (*pods, *{a.rental for a in restores.restored_early(job)}))
-    launches = missing if job.launch_digest else ()
+    launches = missing if job.terms.launch_digest else ()
     way: Way = "start" if pods else "launch" if launches else "owner"
-    job = _begin(
-        job,
-        resume_id,
-        pods,
-        account,
-        now,
-        way=way,
-        launches=launches,
-        rolls_back=bool(asked.snapshot),
-    )
+    how = {"way": way, "launches": launches, "rolls_back": bool(asked.snapshot)}
+    resume = _plan(job, resume_id, pods, account, now, **how)
     who = "launches" if launches else "its owner must deploy"
     more = f", and {who} {len(missing)} more" if pods and missing else ""
-    return move(job, "resume", _WAYS[way] + more, clock, now, way=way)
+    return _begin(job, resume, _WAYS[way] + more, clock, now)
 
 
 def collect(
@@ -72,8 +64,8 @@ def collect(
 ) -> Job:
     """Starts its stopped pods for a short while, past its limits. A repeat moves the end."""
     if job.collection and job.state in ("resuming", "running", "pausing"):
-        collection = job.collection.but(until=max(job.collection.until, now + span))
-        return _tell_collection(job.but(collection=collection), collection, now)
+        collection = job.collection.replace(until=max(job.collection.until, now + span))
+        return _tell_collection(job.replace(collection=collection), collection, now)
     if job.state not in RESTING or not job.stopped_pods:
         has = "has no stopped pod" if job.state in RESTING else f"is {job.state}"
         raise Refused(f"job {job.id} {has}; collect is for a job at rest whose disk was kept")
@@ -81,9 +73,9 @@ def collect(
         raise Refused(f"account {job.account} is only watched; start the pod at the provider")
     pods = tuple(pod.id for pod in job.stopped_pods)
     collection = Collection(pods=pods, since=now, until=now + span, back_to=job.state)
-    job = _begin(job, resume_id, pods, account, now, way="start").but(collection=collection)
+    job = _tell_collection(job.replace(collection=collection), collection, now)
     reason = "its stopped pods are started, so that their output can be collected"
-    return move(_tell_collection(job, collection, now), "resume", reason, clock, now, way="start")
+    return _begin(job, _plan(job, resume_id, pods, account, now, way="start"), reason, clock, now)
 
 
 def awaits_deploy(job: Job) -> bool:
@@ -110,7 +102,9 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if error := next(filter(None, [*errors, *(each.restore_error for each in job.billing)]), None):
         is_late = now > resume.deadline
         return job if _is_restoring(job) and not is_late else fail(job, error, clock, now)
-    if is_launched(job) and (job.collection or not (job.awaited or job.hook_restore)):
+    if is_launched(job) and (
+        job.collection or not (job.snapshots.awaited or job.snapshots.hook_restore)
+    ):
         return _succeed(job, resume, clock, now)
     plan = limits.plan(job, clock, now)
     if plan and plan.hard_at and plan.hard_at <= now:
@@ -152,36 +146,38 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     ids = [rental.id for rental in own]
     is_launched_only = not any(_was_brought(r) or r.id in resume.old for r in own)
     new_disks_only = resume.way == "launch" and is_launched_only
-    operation = Operation(cause="failed_resume", due_at=now, discard=new_disks_only)
-    job = closes.start(job, operation, "discard", ids, now)
-    job = job.but(generation=job.generation + 1)
-    stake = stakes.of_job(job, closes.left_to_close(job), "discard" if new_disks_only else "close")
-    job = move(
-        job,
-        "resume_failed",
-        f"its resume failed: {why}",
-        clock,
-        now,
-        stake=stake,
-        rentals=list(ids),
+    closing = Closing(
+        cause="failed_resume",
+        due_at=now,
+        warrant="discard",
+        rentals=tuple(ids),
+        discard=new_disks_only,
+        resume=resume,
     )
+    left = (rental for rental in own if not closing.is_done_with(rental.state, rental.can_stop))
+    stake = stakes.of_job(job, left, "discard" if new_disks_only else "close")
+    reason = f"its resume failed: {why}"
+    job = closes.start(job, "resume_failed", closing, reason, clock, now, stake=stake, rentals=ids)
     return closes.settle(job, clock, now)
 
 
 def mark_sent(job: Job, now: datetime) -> Job:
-    if job.resume is None:
+    if job.resume is None or job.activity is None:
         return job
     message = f"The provider is being asked for a rental for job {job.id}."
-    resume = job.resume.but(sent=job.resume.sent + 1, sent_at=now)
-    return job.but(resume=resume).telling("launching", now, message)
+    resume = job.resume.replace(sent=job.resume.sent + 1, sent_at=now)
+    return states.update(job, job.activity.replace(resume=resume)).with_event(
+        "launching", now, message
+    )
 
 
 def note_launch(job: Job, rental_id: str, is_complete: bool) -> Job:
-    if (resume := job.resume) is None:
+    if (resume := job.resume) is None or job.activity is None:
         return job
     created = tuple(dict.fromkeys((*resume.created, rental_id)))
     completed = resume.completed + (rental_id,) * is_complete
-    return job.but(resume=resume.but(created=created, completed=completed))
+    resume = resume.replace(created=created, completed=completed)
+    return states.update(job, job.activity.replace(resume=resume))
 
 
 def to_complete(job: Job) -> str | None:
@@ -208,7 +204,7 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
-    is_restoring = is_launched(job) and job.hook_restore and not to_complete(job)
+    is_restoring = is_launched(job) and job.snapshots.hook_restore and not to_complete(job)
     return "restore" if is_restoring else "confirm", at
 
 
@@ -226,11 +222,11 @@ def _check_runtime(job: Job, now: datetime) -> None:
         raise Refused(f"a pod of job {job.id} has used up its runtime; run `{extend}` first")
 
 
-def _begin(
+def _plan(
     job: Job, resume_id: str, pods: tuple[str, ...], account: Account, now: datetime, **how: Any
-) -> Job:
-    restoring = job.snapshot_method.timeout if job.snapshot_method else timedelta(0)
-    resume = Resume(
+) -> Resume:
+    restoring = job.terms.snapshot_method.timeout if job.terms.snapshot_method else timedelta(0)
+    return Resume(
         id=resume_id,
         back_to=cast(Rest, job.state),
         old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
@@ -238,20 +234,19 @@ def _begin(
         pods=pods,
         **how,
     )
-    return job.but(
-        resume=resume,
-        operation=Operation(cause="resume", due_at=now),
-        generation=job.generation + 1,
-        attempts=job.attempts + 1,
-        snapshot_failure=None,
-    )
+
+
+def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -> Job:
+    job = job.with_starts(attempts=job.starts.attempts + 1).with_snapshots(failure=None)
+    resuming = Resuming(due_at=now, resume=resume)
+    return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way)
 
 
 def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
     chosen = next((each for each in archives.usable(job) if each.id == asked.snapshot), None)
     if chosen is None:
         raise NotFound(f"snapshot: job {job.id} has none of that id to restore; list its snapshots")
-    last = next((each for each in job.snapshots if each.id == job.closed_over), None)
+    last = next((each for each in job.snapshots.kept if each.id == job.snapshots.closed_over), None)
     saved = last.rentals if last and _paths(last) >= _paths(chosen) else ()
     # Anybody may have written to a network volume while the job was at rest.
     volumes = ["its network volume"] * any(rental.has_volume for rental in job.rentals)
@@ -262,7 +257,7 @@ def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datet
             "any work there that is in no snapshot. Resume without naming one, or send "
             '{"discard": true}'
         )
-    return job.but(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
+    return job.with_snapshots(rollback=Rollback(snapshot=str(asked.snapshot), at=now), awaited=())
 
 
 def _paths(snapshot: Snapshot) -> set[str]:
@@ -301,7 +296,6 @@ def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
         if point and was_restored
         else "it is billing again"
     )
-    job = job.but(operation=None, resume=None)
     if job.collection:
         return move(job, "restored", "its output can be collected", clock, now)
     return closes.come_back(job, "restored", reason, resume.back_to == "lost", clock, now)
@@ -333,11 +327,11 @@ def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
 def _run_on(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     """Its findings then tell of each member that is not restored."""
     agents = {
-        key: agent.but(restore_error=None, started_empty=True)
+        key: agent.replace(restore_error=None, started_empty=True)
         for key, agent in job.agents.items()
         if agent.restore_error == restores.UNRESTORED
     }
-    job = job.but(operation=None, resume=None, agents=job.agents | agents).telling(
+    job = job.replace(agents=job.agents | agents).with_event(
         "resume_failed",
         now,
         f"Job {job.id} is only partly resumed: {why}. What runs is left running, since it may "
@@ -353,4 +347,4 @@ def _tell_collection(job: Job, collection: Collection, now: datetime) -> Job:
         f"Job {job.id} may run past its limits until {collection.until:%H:%M:%S} UTC, so that its "
         "output can be collected."
     )
-    return job.telling("collecting", now, message, until=collection.until.isoformat())
+    return job.with_event("collecting", now, message, until=collection.until.isoformat())

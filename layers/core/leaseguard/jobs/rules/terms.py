@@ -9,7 +9,8 @@ from leaseguard.jobs.rules.saving import restores
 from leaseguard.model import advice
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import RESTING, Amendment, Job
+from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job_requests import Amendment
 from leaseguard.model.launch import Launch
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.times import format_duration, say_time
@@ -29,22 +30,31 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     changes = {
         name: None if new == "none" else new for name, new in given.items() if new is not None
     }
-    amended = job.but(**changes, tenant=asked.tenant or job.tenant)
+    amended = job.with_terms(**changes, tenant=asked.tenant or job.terms.tenant)
     if asked.max_runtime:
-        amended = amended.but(runtime_is_default=False)
+        amended = amended.with_terms(runtime_is_default=False)
     if amended == job:
         return job
     requests.check_open(job)
     check(amended, asked.launch, config)
-    if amended.launch_digest != job.launch_digest and job.state == "resuming":
+    if amended.terms.launch_digest != job.terms.launch_digest and job.state == "resuming":
         raise Refused(f"launch: job {job.id} is resuming; wait until that has ended")
-    if amended.snapshot_method != job.snapshot_method:
+    if amended.terms.snapshot_method != job.terms.snapshot_method:
         amended = _change_method(amended, job)
-    amended = amended.but(head_start=timedelta(0))  # it is no longer due with the same others
-    if (amended.cap_usd, amended.max_runtime) != (job.cap_usd, job.max_runtime):
-        amended = amended.but(relaunches=None)
-    changed = [name for name in (*given, "tenant") if getattr(amended, name) != getattr(job, name)]
-    return amended.telling(
+    amended = amended.with_stops(
+        head_start=timedelta(0)
+    )  # it is no longer due with the same others
+    if (amended.terms.cap_usd, amended.terms.max_runtime) != (
+        job.terms.cap_usd,
+        job.terms.max_runtime,
+    ):
+        amended = amended.with_starts(relaunches=None)
+    changed = [
+        name
+        for name in (*given, "tenant")
+        if getattr(amended.terms, name) != getattr(job.terms, name)
+    ]
+    return amended.with_event(
         "amended",
         now,
         f"Job {job.id} now has {say(amended, now)}",
@@ -69,14 +79,14 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
             f"launch: the guard can launch on {job.account} only with a {means}; "
             "add one, or leave launch out and deploy after /attempts yourself"
         )
-    if job.tenant and job.cap_usd is None:
+    if job.terms.tenant and job.terms.cap_usd is None:
         raise BadInput('cap_usd: a job with a tenant needs a cap; add one, such as "50.00"')
-    if job.tenant and not job.limit_wins:
+    if job.terms.tenant and not job.terms.limit_wins:
         raise BadInput(
             "limit_wins: a tenant's cap cannot be passed, so its job must end at its limit even "
             "if that erases it; set it to true"
         )
-    if (job.cap_usd or job.max_runtime) and (means := account.lacks("close")):
+    if (job.terms.cap_usd or job.terms.max_runtime) and (means := account.lacks("close")):
         raise Refused(
             f"account: {job.account} is only watched, so no limit could be kept there; "
             f"give it a {means} in the config, or register a service with no limit"
@@ -91,7 +101,7 @@ def warnings(job: Job, *, is_launching: bool) -> list[str]:
             f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "
             f"To let it run on, run `{advice.on_job('resume', job).command}`."
         )
-    if is_launching and job.kind == "service" and job.billing and job.attempt_at:
+    if is_launching and job.kind == "service" and job.billing and job.starts.attempt_at:
         running = say_some([rental.id for rental in job.billing])
         said.append(f"It is running already, on {running}. A new rental will bill beside that.")
     if is_launching and (point := archives.restore_point(job)):
@@ -104,33 +114,32 @@ def warnings(job: Job, *, is_launching: bool) -> list[str]:
 
 def evidence(job: Job) -> dict[str, Any]:
     return {
-        "cap_usd": format_usd(job.cap_usd) if job.cap_usd else None,
+        "cap_usd": format_usd(job.terms.cap_usd) if job.terms.cap_usd else None,
         "max_runtime": format_duration(job.runtime) if job.runtime else None,
         "at_limit": limits.at_limit(job),
     }
 
 
 def say(job: Job, now: datetime) -> str:
-    cap = f"a cap of {say_usd(job.cap_usd)}" if job.cap_usd else "no cap"
+    cap = f"a cap of {say_usd(job.terms.cap_usd)}" if job.terms.cap_usd else "no cap"
     runtime = f" and a runtime of {format_duration(job.runtime)}" if job.runtime else ""
     stake = stakes.at_limit(job, now)
     return f"{cap}{runtime}.{f' {stake.say(now)}' if stake else ''}"
 
 
 def _change_method(job: Job, before: Job) -> Job:
-    is_saving = before.operation is not None and before.operation.cause in ("snapshot", "rescue")
-    if before.state in ("pausing", "resuming") or is_saving or before.hook_restore:
+    if before.saving or before.state == "resuming" or before.snapshots.hook_restore:
         raise Refused(
             f"snapshot: job {job.id} is being saved or restored; wait until that has ended"
         )
-    job = job.but(snapshot_failure=None)
+    job = job.with_snapshots(failure=None)
     if (job.hook, bool(job.paths)) == (before.hook, bool(before.paths)):
         return job
-    if job.state in RESTING and job.snapshots:
+    if job.state in RESTING and job.snapshots.kept:
         raise Refused(
             f"snapshot: job {job.id} is {job.state}, and only its present method can restore its "
             "snapshots; change it while the job runs"
         )
-    if job.unreleased:
+    if job.snapshots.unreleased:
         raise Refused(f"snapshot: hook {before.hook} may still hold the workload; mend it first")
     return restores.accept(job)

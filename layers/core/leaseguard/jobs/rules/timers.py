@@ -5,9 +5,10 @@ from typing import Literal
 
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.budgets.rules.limits import Plan
+from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.model.activity import LIMITS, HookCall, Timer, Warrant
 from leaseguard.model.job import Job
-from leaseguard.model.operation import HOOK_CAUSES, LIMITS, Operation, Warrant
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 
@@ -24,10 +25,10 @@ def arm(job: Job, clock: Clock, now: datetime) -> Job:
     if job.state in ("running", "pausing"):
         job = _follow(job, limits.plan(job, clock, now), clock, now)
     call = _hook_call(job) if job.state == "running" else None
-    if call and job.operation is None:
-        return job.but(operation=Operation(cause=call, due_at=now), generation=job.generation + 1)
-    if call is None and job.operation and job.operation.cause in HOOK_CAUSES:
-        return job.but(operation=None)
+    if call and job.activity is None:
+        return states.begin(job, HookCall(cause=call, due_at=now))
+    if call is None and isinstance(job.activity, HookCall):
+        return states.end(job)
     return job
 
 
@@ -38,31 +39,35 @@ def is_due_to_pause(job: Job, clock: Clock, now: datetime) -> bool:
 
 def allow_time_to_save(job: Job, clock: Clock, now: datetime) -> Job:
     """For each tick under the hold, so that its end does not close the job unsaved."""
-    if job.snapshot_method is None or not is_due_to_pause(job, clock, now):
+    if job.terms.snapshot_method is None or not is_due_to_pause(job, clock, now):
         return job
-    return job.but(save_by=now + job.snapshot_method.timeout + members.SLOWEST_AGENT + MINUTE)
+    return job.with_stops(
+        save_by=now + job.terms.snapshot_method.timeout + members.SLOWEST_AGENT + MINUTE
+    )
 
 
 def _hook_call(job: Job) -> Literal["restore", "release"] | None:
     """A restore comes first, or the workload would go on without its state."""
-    return "restore" if job.hook_restore else "release" if job.unreleased else None
+    return (
+        "restore" if job.snapshots.hook_restore else "release" if job.snapshots.unreleased else None
+    )
 
 
 def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
-    cause = job.operation.cause if job.operation else None
+    cause = job.activity.cause if job.activity else None
     if job.state == "pausing":
         if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + RAISED_BY):
             return job
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None
     if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
-        if due_at is None or max(due_at, job.save_by or due_at) > now:
+        if due_at is None or max(due_at, job.stops.save_by or due_at) > now:
             return job
-        job = snapshots.drop_attempt(job, "it gave way to a limit", now)
+        job = snapshots.drop_pending(job, "it gave way to a limit", now)
     if plan and due_at and due_at <= now + ARM_AHEAD:
-        return _set_timer(job, Operation(cause=plan.limit, due_at=due_at), now)
+        return _set_timer(job, Timer(cause=plan.limit, due_at=due_at), now)
     if cause in LIMITS:
-        return job.but(operation=None).telling("disarmed", now, f"Job {job.id} has time again.")
+        return states.end(job).with_event("disarmed", now, f"Job {job.id} has time again.")
     return job
 
 
@@ -74,8 +79,8 @@ def _due_at(job: Job, plan: Plan) -> datetime | None:
     return min(due_at, plan.hard_at or due_at).replace(microsecond=0)
 
 
-def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
-    timer = job.operation if job.operation and job.operation.cause in LIMITS else None
+def _set_timer(job: Job, wanted: Timer, now: datetime) -> Job:
+    timer = job.activity if isinstance(job.activity, Timer) else None
     if timer and timer.cause == wanted.cause:
         overdue = max(wanted.due_at, timer.due_at) <= now  # or each tick would replace its workflow
         if overdue or abs(wanted.due_at - timer.due_at) <= _SLACK:
@@ -83,7 +88,8 @@ def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
     # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
     sooner = timer is None or wanted.due_at < timer.due_at
     stake = None if wanted.cause == "collect" else stakes.at_limit(job, now, wanted.cause)
-    return job.but(operation=wanted, generation=job.generation + sooner).telling(
+    job = states.begin(job, wanted) if sooner else states.update(job, wanted)
+    return job.with_event(
         "armed",
         now,
         f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, for its "
@@ -95,8 +101,8 @@ def _set_timer(job: Job, wanted: Operation, now: datetime) -> Job:
 
 def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
     """What allows closing it now, if anything does."""
-    if job.operation and job.operation.warrant:
-        return job.operation.warrant
+    if job.closing:
+        return job.closing.warrant
     if job.state == "pausing" and snapshots.is_safe_to_close(job, now):
         return "verified"
     plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
@@ -104,17 +110,17 @@ def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
 
 
 def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
-    operation, plan = job.operation, limits.plan(job, clock, now)
-    if operation is None:
+    activity, plan = job.activity, limits.plan(job, clock, now)
+    if activity is None:
         return "done", now
     if allowed := warrant(job, clock, now):
         return allowed, now
-    if (attempt := job.snapshotting) and attempt.begun:
-        pause = min(max((now - attempt.started_at) / 10, SECOND), 10 * SECOND)
-        at = now + (SECOND if attempt.verified_at else pause)
+    if (pending := job.pending_snapshot) and pending.begun:
+        pause = min(max((now - pending.started_at) / 10, SECOND), 10 * SECOND)
+        at = now + (SECOND if pending.verified_at else pause)
         return "pending", min(at, plan.hard_at if plan and plan.hard_at else at)
-    if (call := _hook_call(job)) and (operation.cause in HOOK_CAUSES or operation.due_at > now):
+    if (call := _hook_call(job)) and (isinstance(activity, HookCall) or activity.due_at > now):
         return call, now
-    if operation.due_at > now or job.snapshot_method is None:
-        return "wait", max(operation.due_at, now + SECOND * (operation.due_at <= now))
+    if activity.due_at > now or job.terms.snapshot_method is None:
+        return "wait", max(activity.due_at, now + SECOND * (activity.due_at <= now))
     return "snapshot", now

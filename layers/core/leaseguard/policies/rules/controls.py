@@ -3,17 +3,16 @@
 from datetime import datetime, timedelta
 
 from leaseguard.budgets.rules import stakes
-from leaseguard.jobs.rules import binding
+from leaseguard.jobs.rules import binding, states
 from leaseguard.model import advice
+from leaseguard.model.activity import CloseCause
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.operation import Cause
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, say_time
-from leaseguard.rentals.rules import updates
 from leaseguard.rentals.rules.drift import Drift
 
 LONGEST_SNOOZE = 30 * DAY
@@ -24,11 +23,11 @@ def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> R
         return record
     if note is None:
         message = f"{record} is no longer protected."
-        return record.but(protected=None).telling("unprotected", now, message, by=by)
-    if record.operation and record.operation.closing:
+        return record.replace(protected=None).with_event("unprotected", now, message, by=by)
+    if record.closing:
         raise Refused(f"{record.id} is past the point of no return, and is being closed")
-    protected = record.but(protected=note, operation=None)
-    return protected.telling("protected", now, f"{record} is protected: {note}", by=by)
+    protected = states.end(record).replace(protected=note)
+    return protected.with_event("protected", now, f"{record} is protected: {note}", by=by)
 
 
 def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
@@ -39,7 +38,7 @@ def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
     lift = advice.run("amend", job.id, "--cap none --runtime none")
     release = advice.run("release", job.id, "--rental", record.id)
     both = f"To take it out of the job, run `{release.command}`."
-    if job.tenant is None:
+    if job.terms.tenant is None:
         both += f" To lift the job's limits, run `{lift.command}`."
     return f"The limits of job {job.id} still apply to it. {stake.say(now)} {both}"
 
@@ -48,7 +47,7 @@ def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
     """Whether it was empty when last seen, and could have got its lease since."""
     was_empty = record.seen is None or record.seen.state in ("waiting", "idle")
     return (
-        was_empty and record.is_open and not (order.discard or order.write_off or record.operation)
+        was_empty and record.is_open and not (order.discard or order.write_off or record.activity)
     )
 
 
@@ -60,9 +59,9 @@ def unread(rental_id: str, error: Exception) -> Refused:
 
 
 def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> RentalRecord:
-    seen, job, current = record.seen, drift.known.job_of(record.id), record.operation
+    seen, job, current = record.seen, drift.known.job_of(record.id), record.closing
     discard = order.discard
-    if not record.is_open or (current and current.closing and current.discard >= discard):
+    if not record.is_open or (current and current.discard >= discard):
         return record
     if order.write_off:
         return _write_off(record, by, drift.now)
@@ -81,17 +80,17 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
         stake = stakes.of_one(seen, "discard", job).say(drift.now)
         raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')
     # The close of a finish stays one, so that the rental is still counted to its job.
-    cause: Cause = "finish" if current and current.cause == "finish" else "asked"
+    cause: CloseCause = "finish" if current and current.cause == "finish" else "asked"
     return binding.close(record, cause, f"{by} asked for it", drift.now, discard=discard)
 
 
 def _write_off(record: RentalRecord, by: str, now: datetime) -> RentalRecord:
-    if record.doubt != updates.OTHER_IDENTITY:
+    if record.doubt != "other_identity":
         raise Refused(f"write_off: {record.id} is not hidden by a change of key or owner; close it")
     if record.written_off:
         return record
     message = f"{record} is written off as ended, on the word of {by}."
-    return record.but(written_off=True).telling("written_off", now, message, by=by)
+    return record.replace(written_off=True).with_event("written_off", now, message, by=by)
 
 
 def snooze(finding: Finding, duration: timedelta, by: str, now: datetime) -> Finding:
@@ -100,7 +99,7 @@ def snooze(finding: Finding, duration: timedelta, by: str, now: datetime) -> Fin
     if finding.kind == "hold":
         raise Refused("the hold cannot be snoozed, since no limit is kept while it is on; lift it")
     until = now + duration
-    return finding.but(snoozed_until=until).noting(
+    return finding.replace(snoozed_until=until).with_unsaved(
         Event(
             type="finding.snoozed",
             at=now,
@@ -117,7 +116,7 @@ def release(brake: Brake, by: str, now: datetime) -> Brake:
     if brake.since is None:
         return brake
     message = f"The brake of {brake.account} was released by {by}."
-    return brake.but(since=None, reason="", released_at=now, recent_closes=()).noting(
+    return brake.replace(since=None, reason="", released_at=now, recent_closes=()).with_unsaved(
         Event(
             type="brake.released",
             at=now,
@@ -132,7 +131,7 @@ def switch(hold: Hold, asked: HoldRequest, by: str, now: datetime) -> Hold:
     if hold.on == asked.on:
         return hold
     word, note = "on" if asked.on else "off", asked.note or ""
-    return hold.but(since=now if asked.on else None, note=note).noting(
+    return hold.replace(since=now if asked.on else None, note=note).with_unsaved(
         Event(
             type=f"hold.{word}",
             at=now,

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from leaseguard.budgets.rules import stakes
 from leaseguard.model import advice
+from leaseguard.model.activity import Leak
 from leaseguard.model.controls import Brake
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
-from leaseguard.model.operation import Leak
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, HOUR, say_span
@@ -35,7 +35,9 @@ def closable_as(record: RentalRecord, drift: Drift) -> Leak | None:
         return None
     if seen.is_storage or seen.cluster or seen.locked:
         return None
-    if seen.manifest_hash in {j.expected.manifest_hash for j in known.jobs.values() if j.expected}:
+    if seen.manifest_hash in {
+        j.starts.expected.manifest_hash for j in known.jobs.values() if j.starts.expected
+    }:
         return None  # it may be a job's lost launch, though not provably
     if inventory := known.inventory:
         # An inventory cannot disown what it is too old to have known.
@@ -63,7 +65,7 @@ def apply_brake(brake: Brake, leaks: list[Finding], drift: Drift) -> Brake:
     unseen = [
         finding
         for finding in leaks
-        if not is_approved(finding, brake) and not drift.known.rentals[finding.subject].operation
+        if not is_approved(finding, brake) and not drift.known.rentals[finding.subject].activity
     ]
     if brake.since or not unseen:
         return brake
@@ -78,7 +80,7 @@ def apply_brake(brake: Brake, leaks: list[Finding], drift: Drift) -> Brake:
         reason = f"{len(unseen)} rentals would have been closed at once, with {running} running"
         message = f"The brake of {brake.account} is on: {reason}."
         event = Event(type="brake.set", at=drift.now, account=brake.account, message=message)
-        return brake.but(since=drift.now, reason=reason).noting(event)
+        return brake.replace(since=drift.now, reason=reason).with_unsaved(event)
     return brake
 
 
@@ -105,7 +107,7 @@ def with_notice(finding: Finding, drift: Drift) -> Finding:
     period, seen = say_span(notice_period(drift.account)), drift.known.rentals[finding.subject].seen
     summary = f"{finding.summary} The guard will close it {period} after this notice."
     stake = stakes.of(filter(None, [seen]), "close")
-    return finding.but(summary=summary, stake=stake, will_close=True, quiet=False)
+    return finding.replace(summary=summary, stake=stake, will_close=True, quiet=False)
 
 
 def is_due(finding: Finding, account: Account, now: datetime) -> bool:
@@ -114,4 +116,4 @@ def is_due(finding: Finding, account: Account, now: datetime) -> bool:
 
 def count_close(brake: Brake, now: datetime) -> Brake:
     recent = tuple(at for at in brake.recent_closes if now - at < RECENT)
-    return brake.but(recent_closes=(*recent, now))
+    return brake.replace(recent_closes=(*recent, now))

@@ -116,7 +116,7 @@ class AkashAccount(Account):
 
     def only_watched(self) -> Self:
         rules = {"orphans": "report", "locked_deposits": "report", "top_up": None}
-        return self.but(signer=None, console_key=None, **rules)
+        return self.replace(signer=None, console_key=None, **rules)
 
     def check_launch(self, spec: JsonValue, job_id: str) -> None:
         from leaseguard.providers.akash import sdl  # Few calls need YAML, which is slow to import.
@@ -169,7 +169,7 @@ class AkashAccount(Account):
             return advice.offer(credit), advice.watch()
         coins = shlex.quote(f"{round_up(amount):.0f}{rental.meter.denom}")
         command = self.tx_command(f"escrow deposit deployment {coins} --dseq {rental.id}")
-        step = advice.elsewhere(command).but(rental=rental.id)
+        step = advice.elsewhere(command).replace(rental=rental.id)
         late = "Do that only while it is open. Once it has closed, a deposit only pays its arrears."
         return (advice.offer(f"To deposit {said} into {rental.id}", step, note=late),)
 

@@ -19,8 +19,8 @@ def wallet(access: Access, name: str, account: AkashAccount) -> Iterator[Verdict
     try:
         view = Akash(account).look()
     except RemoteError as error:
-        cure = "Give the account other `endpoints`, and run `leaseguard config push`."
-        yield failed(f"{name} chain", sentence(error), cure)
+        fix = "Give the account other `endpoints`, and run `leaseguard config push`."
+        yield failed(f"{name} chain", sentence(error), fix)
         return
     yield ok(f"{name} chain", f"At block {view.tick}; open deployments: {len(view.rentals)}.")
     if account.console_key:
@@ -51,17 +51,17 @@ def _grants(access: Access, name: str, account: AkashAccount, view: View) -> Ite
 
 
 def _console(subject: str, account: AkashAccount, key: str, view: View) -> Verdict:
-    cure = "Make a key in the Console account of this wallet, and run `leaseguard config push`."
+    fix = "Make a key in the Console account of this wallet, and run `leaseguard config push`."
     try:
         owner = Console(account.console_endpoint, key).owner()
     except RemoteError as error:
         if isinstance(error, Rejected) and error.lasting:
-            return failed(subject, f"Console refuses it ({error.status}).", cure)
+            return failed(subject, f"Console refuses it ({error.status}).", fix)
         return failed(subject, sentence(error), "Check `console_endpoint`, or try again later.")
 
     if owner == account.owner:
         return ok(subject, "Console takes it, and it is this wallet's.")
     if owner or view.rentals:
-        return failed(subject, "It does not see this wallet's deployments.", cure)
+        return failed(subject, "It does not see this wallet's deployments.", fix)
     again = "Run `leaseguard doctor` again while the wallet has a deployment."
     return warning(subject, "Console takes it, but nothing shows that it is this wallet's.", again)

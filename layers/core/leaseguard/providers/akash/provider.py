@@ -24,8 +24,8 @@ from leaseguard.providers.akash.wallet import sending, top_ups
 from leaseguard.providers.protocol import (
     Access,
     Ceilings,
+    CloseBatch,
     Closes,
-    Closing,
     Endings,
     FundsEscrows,
     KeepsDeadlines,
@@ -55,14 +55,14 @@ class Watched(Akash, Provider):
     def checks(self) -> Iterable[Verdict]:
         return checks.wallet(self._access, self._name, self._account)
 
-    def _own(self, closing: Closing) -> list[RentalRecord]:
+    def _own(self, batch: CloseBatch) -> list[RentalRecord]:
         """Under another owner, the same dseq is somebody else's deployment."""
-        return [each for each in closing.records if each.seen_with == self._account.identity]
+        return [each for each in batch.records if each.seen_with == self._account.identity]
 
 
 class OwnWallet(Watched, Closes, FundsEscrows):
-    def close(self, closing: Closing, accepted: dict[str, Decimal]) -> None:
-        if records := self._own(closing):
+    def close(self, batch: CloseBatch, accepted: dict[str, Decimal]) -> None:
+        if records := self._own(batch):
             sending.send_closes(self._access, self._name, self._account, records)
 
     def after_close(self) -> None:
@@ -91,8 +91,8 @@ class ConsoleWallet(Watched, Closes, Launches, KeepsDeadlines):
         endpoint = self._account.console_endpoint
         return Funds(balance_usd=client.credit_usd(endpoint, self._owner, self._until))
 
-    def close(self, closing: Closing, accepted: dict[str, Decimal]) -> None:
-        remote.send_each(self._connect().close, [record.id for record in self._own(closing)])
+    def close(self, batch: CloseBatch, accepted: dict[str, Decimal]) -> None:
+        remote.send_each(self._connect().close, [record.id for record in self._own(batch)])
 
     def try_key(self, last: Reading) -> Reading:
         if self._connect().owner() not in (None, self._owner):

@@ -65,10 +65,10 @@ class RunPodAccount(Account):
         return self.other_usd_per_hour
 
     def only_watched(self) -> Self:
-        return self.but(write_key=None, orphans="report")
+        return self.replace(write_key=None, orphans="report")
 
     def reading_with_write_key(self) -> Self | None:
-        return self.but(key=self.write_key) if self.write_key else None
+        return self.replace(key=self.write_key) if self.write_key else None
 
     def check_launch(self, spec: JsonValue, job_id: str) -> None:
         pod = spec if isinstance(spec, dict) else {}

@@ -10,7 +10,7 @@ from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
 
-_MEND = (
+_FIX = (
     "Mend the key in RunPod's console, or run `leaseguard config push` with a new one. In a team, "
     "have an Admin make it: no other role both manages pods and sees billing."
 )
@@ -31,22 +31,22 @@ def keys(name: str, reader: Client, writer: Client | None) -> Iterator[Verdict]:
 def _read_key(subject: str, client: Client) -> Verdict:
     runpod, now = RunPod(client), utcnow()
     if errors := _errors(runpod.look, runpod.funds, lambda: runpod.bill(now - HOUR, now)):
-        return failed(subject, errors, _MEND)
+        return failed(subject, errors, _FIX)
     if errors := _errors(lambda: runpod.prices("secure")):
-        return warning(subject, f"Quotes get no prices. {errors}", _MEND)
+        return warning(subject, f"Quotes get no prices. {errors}", _FIX)
     if not _errors(lambda: try_delete(client, "/pods")):
-        cure = "Every pass holds this key: make one that only reads, and push the config."
-        return warning(subject, "It can also create and delete pods.", cure)
+        fix = "Every pass holds this key: make one that only reads, and push the config."
+        return warning(subject, "It can also create and delete pods.", fix)
     return ok(subject, "It reads pods, volumes, billing, limits and prices.")
 
 
 def _write_key(subject: str, client: Client) -> Verdict:
     if errors := _errors(lambda: try_delete(client, "/pods")):
-        return failed(subject, f"It cannot stop a pod. {errors}", _MEND)
+        return failed(subject, f"It cannot stop a pod. {errors}", _FIX)
     if errors := _errors(
         lambda: try_delete(client, "/network-volumes"), lambda: try_delete(client, "/clusters")
     ):
-        return warning(subject, f"It closes pods, but not all else. {errors}", _MEND)
+        return warning(subject, f"It closes pods, but not all else. {errors}", _FIX)
     return ok(subject, "It may close pods, volumes and clusters.")
 
 
@@ -54,7 +54,7 @@ def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
     try:
         is_same = are_of_one_account(reader, writer)
     except RemoteError as error:
-        return warning(subject, f"They cannot be compared. {sentence(error)}", _MEND)
+        return warning(subject, f"They cannot be compared. {sentence(error)}", _FIX)
 
     if is_same:
         return ok(subject, "They are of one account.")
@@ -64,8 +64,8 @@ def _same_account(subject: str, reader: Client, writer: Client) -> Verdict:
             "They are of two accounts, so no close would work.",
             "Make both keys in one RunPod account or team, and run `leaseguard config push`.",
         )
-    cure = "Give both the scope account:read, or run `leaseguard doctor` again once there is a pod."
-    return warning(subject, "With no pod, nothing shows that both are of one account.", cure)
+    fix = "Give both the scope account:read, or run `leaseguard doctor` again once there is a pod."
+    return warning(subject, "With no pod, nothing shows that both are of one account.", fix)
 
 
 def _errors(*calls: Callable[[], object]) -> str:

@@ -22,7 +22,7 @@ P = TypeVar("P", bound=Page)
 
 _PAUSES_SECONDS = (0.2, 1.0)  # before the second and third try of a read
 _WORTH_WAITING = 5 * SECOND
-_CURES = {
+_FIXES = {
     401: "; the key is wrong or has expired (new keys last 30 days), so make a new one",
     403: "; give the key that scope in RunPod's console",
 }
@@ -93,7 +93,7 @@ class Client:
                 return response
             if response.status_code != 429:
                 status = response.status_code
-                raise Rejected("RunPod", status, self._detail(response), _CURES.get(status, ""))
+                raise Rejected("RunPod", status, self._detail(response), _FIXES.get(status, ""))
         raise self._out_of_quota()
 
     def each_page(self, shape: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:

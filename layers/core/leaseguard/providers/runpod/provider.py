@@ -14,7 +14,7 @@ from leaseguard.model.rental import Rental
 from leaseguard.model.times import WALL_CLOCK, utcnow
 from leaseguard.model.verdict import Verdict
 from leaseguard.providers import remote
-from leaseguard.providers.protocol import Access, Closes, Closing, Provider, Restarts
+from leaseguard.providers.protocol import Access, CloseBatch, Closes, Provider, Restarts
 from leaseguard.providers.runpod import checks, keys
 from leaseguard.providers.runpod.account import RunPodAccount
 from leaseguard.providers.runpod.client import Client
@@ -38,26 +38,26 @@ class RunPodProvider(RunPod, Provider, Closes, Restarts):
             self._name, self._client, self._client_for(write_key) if write_key else None
         )
 
-    def close(self, closing: Closing, accepted: dict[str, Decimal]) -> None:
-        rentals = [record.seen for record in closing.records if record.seen]
+    def close(self, batch: CloseBatch, accepted: dict[str, Decimal]) -> None:
+        rentals = [record.seen for record in batch.records if record.seen]
         reserve = _CALLS_FOR_PASSES if len(rentals) > FEW_RENTALS else 0
         writer = RunPodWriter(self._write_client(reserve=reserve))
 
         def close(rental: Rental) -> None:
-            if rental.can_stop and not closing.discard:
+            if rental.can_stop and not batch.discard:
                 writer.stop(rental)
-            elif not writer.terminate(rental, closing.together_with):
+            elif not writer.terminate(rental, batch.together_with):
                 return
             accepted[rental.id] = WALL_CLOCK.tick_at(utcnow())
 
-        if closing.still_wanted():
+        if batch.still_wanted():
             remote.send_each(close, {each.cluster or each.id: each for each in rentals}.values())
 
     def try_key(self, last: Reading) -> Reading:
         writer = self._write_client(_TRY_SECONDS)
         keys.try_delete(writer)
         if last.identity != writer.fingerprint:
-            last = last.but(identity=writer.fingerprint, same_account_as=None)
+            last = last.replace(identity=writer.fingerprint, same_account_as=None)
 
         reader, is_same = self._client_for(self._account.key, _TRY_SECONDS), None
         with suppress(RemoteError):  # The read key is another finding's matter.
@@ -65,7 +65,7 @@ class RunPodProvider(RunPod, Provider, Closes, Restarts):
                 is_same = keys.are_of_one_account(reader, writer)
         if is_same is False:
             raise RemoteError("it is of another RunPod account than the read key", lasting=True)
-        return last.but(same_account_as=reader.fingerprint) if is_same else last
+        return last.replace(same_account_as=reader.fingerprint) if is_same else last
 
     def get_ready(self) -> None:
         self._writer = RunPodWriter(self._write_client())

@@ -141,7 +141,7 @@ class RunPod(Bills, Prices):
     def _rental(self, pod: wire.Pod) -> Rental:
         rental = pod.to_rental()
         queued_as = self._queued_as.get(pod.id)
-        return rental.but(queued_as=queued_as) if queued_as else rental
+        return rental.replace(queued_as=queued_as) if queued_as else rental
 
     def _pod(self, pod_id: str) -> Rental | None:
         try:

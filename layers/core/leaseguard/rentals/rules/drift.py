@@ -143,7 +143,7 @@ class Drift:
             return None
         billing = job.billing
         unasked = [rental for rental in billing if not rental.wanted]
-        if len(billing) <= max(1, len(billing) - len(unasked), len(job.last_running)):
+        if len(billing) <= max(1, len(billing) - len(unasked), len(job.stops.last_running)):
             return None
         extra = max(unasked, key=lambda rental: rental.running_since or self.now)
         youngest = max(rental.running_since or self.now for rental in billing)
@@ -278,7 +278,7 @@ class Drift:
         if seen.state != "billing" or seen.meter.rate_usd is not None:
             return None
         job = self.known.job_of(record.id)
-        capped = job is not None and job.cap_usd is not None
+        capped = job is not None and job.terms.cap_usd is not None
         why = f"is billed in {seen.meter.denom}" if seen.meter.rate else "is billing"
         return self._finding(
             "unpriced",
@@ -300,10 +300,12 @@ class Drift:
             advice.offer("Copy its files off, and start it elsewhere before then."),
             advice.offer("To see what the guard will do", advice.why(record)),
         ]
-        if job and job.snapshot_method and job.state in ("running", "pausing"):
+        if job and job.terms.snapshot_method and job.state in ("running", "pausing"):
             remedies = [advice.offer("To save it now", advice.on_job("snapshot", job))]
             can_move = (
-                job.launch_digest and self.account.can_write and not members.gap(job, self.now)
+                job.terms.launch_digest
+                and self.account.can_write
+                and not members.gap(job, self.now)
             )
             if can_move and limits.has_room(job, self.clock, self.now):
                 steps = advice.on_job("pause", job), advice.on_job("resume", job)

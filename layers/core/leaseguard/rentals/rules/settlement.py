@@ -21,7 +21,7 @@ ASK_EVERY = HOUR
 HISTORY_LAG = 8 * HOUR  # No bound is promised, and seven hours is the longest on record.
 GIVE_UP_AFTER = 3 * DAY
 _DEBTS_WATCHED_FOR = 14 * DAY
-_MOST_BILL_LINES = 50_000  # The bill has no pages, and a line for each pod and hour.
+_MOST_BILL_ROWS = 50_000  # The bill has no pages, and a line for each pod and hour.
 _CENT = Decimal("0.01")
 
 
@@ -34,7 +34,7 @@ def window_start(records: Sequence[RentalRecord], pods: int, now: datetime) -> d
     """It holds all that is uncertain, and as much else as a bill of bearable size does."""
     waiting = [charge for record in records for charge in record.charges]
     unsure = (c.start for c in waiting if c.use == "counted" and c.counted.margin != EXACT)
-    bearable = now - _MOST_BILL_LINES // max(pods, 1) * HOUR
+    bearable = now - _MOST_BILL_ROWS // max(pods, 1) * HOUR
     start = min(max(min(each.start for each in waiting), bearable), min(unsure, default=now))
     return start.replace(minute=0, second=0, microsecond=0)
 
@@ -66,22 +66,22 @@ def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
             continue
 
         ended_at = max(charge.ended_at for charge in group)
-        lines = (line for hour, line in bill.pods.get(record.id, {}).items() if first <= hour < end)
-        billed = round(_running_usd(lines, record.seen) - _present_run(record, ended_at, end), 8)
+        rows = (row for hour, row in bill.pods.get(record.id, {}).items() if first <= hour < end)
+        billed = round(_running_usd(rows, record.seen) - _present_run(record, ended_at, end), 8)
         agrees = is_in_order and all(charge.billed_usd == billed for charge in group)
 
         if first >= bill.start and agrees and _is_whole(bill, record, group, billed, now):
             shares = _share(group, max(billed, ZERO), _ran_for_nobody(record, group))
-            after += [c.but(settled=share) for c, share in zip(group, shares, strict=True)]
+            after += [c.replace(settled=share) for c, share in zip(group, shares, strict=True)]
         elif first < bill.start or (
             now - ended_at > GIVE_UP_AFTER and group[0].billed_usd is not None
         ):
-            after += [charge.but(settled=charge.counted) for charge in group]
+            after += [charge.replace(settled=charge.counted) for charge in group]
             is_in_order = is_in_order and first < bill.start
         else:
-            after += [charge.but(billed_usd=billed) for charge in group]
+            after += [charge.replace(billed_usd=billed) for charge in group]
             is_in_order = False
-    return record if tuple(after) == record.charges else record.but(charges=tuple(after))
+    return record if tuple(after) == record.charges else record.replace(charges=tuple(after))
 
 
 def _is_whole(
@@ -104,9 +104,9 @@ def by_escrow(record: RentalRecord, shown: Rental | None, now: datetime) -> Rent
         paid = to_usd(shown.meter.spent - seen.meter.spent, seen.meter.denom) or ZERO
         left = Margin(above_usd=max(debt.counted.margin.above_usd - round(paid, 10), ZERO))
         settled = Amount(usd=paid, margin=left)
-        return record.but(seen=shown, charges=(debt.but(settled=settled),))
+        return record.replace(seen=shown, charges=(debt.replace(settled=settled),))
     if now - debt.ended_at > _DEBTS_WATCHED_FOR:
-        return record.but(charges=(debt.but(settled=debt.counted),))
+        return record.replace(charges=(debt.replace(settled=debt.counted),))
     return record
 
 
@@ -118,10 +118,10 @@ def take_over(
     for record in records:
         own = [charge for charge in record.charges if charge.job == job.id and charge.settled]
         for charge in own:
-            job = _book(job, record.id, charge, charge.settled or charge.counted)
+            job = _apply_charge(job, record.id, charge, charge.settled or charge.counted)
         left = tuple(charge for charge in record.charges if charge not in own)
         ends = [*(charge.end for charge in own), *filter(None, [record.billed_until])]
-        after.append(record.but(charges=left, billed_until=max(ends, default=None)))
+        after.append(record.replace(charges=left, billed_until=max(ends, default=None)))
     job = _tell(job, before, [record.id for record in records], clock, now)
     return overruns.tell(job, before, clock, now), after
 
@@ -135,12 +135,12 @@ def adopt(job: Job, recount: Recount) -> Job:
     return charges.note(job, recount.rental, list(charges.of(job.id, span)))
 
 
-def _running_usd(lines: Iterable[Billed], pod: Rental | None) -> Decimal:
+def _running_usd(rows: Iterable[Billed], pod: Rental | None) -> Decimal:
     """A stopped pod's disk is on its bill, and is no job's spend."""
     share, total = pod.disk_share if pod else None, ZERO
-    for line in lines:
-        disk = line.disk_usd if share is None else min(line.disk_usd, line.compute_usd * share)
-        total += line.compute_usd + disk
+    for row in rows:
+        disk = row.disk_usd if share is None else min(row.disk_usd, row.compute_usd * share)
+        total += row.compute_usd + disk
     return total
 
 
@@ -194,26 +194,26 @@ def _to_sum(group: Sequence[Charge], shares: list[Amount], billed: Decimal) -> l
     return [share.moved(usd) for share, usd in zip(shares, moves, strict=True)]
 
 
-def _book(job: Job, rental_id: str, charge: Charge, settled: Amount) -> Job:
+def _apply_charge(job: Job, rental_id: str, charge: Charge, settled: Amount) -> Job:
     month, more = month_of(charge.start), settled.usd - charge.counted.usd
     if charge.use == "earlier" and more:
-        return job.but(earlier_usd=meters.add(job.earlier_usd, [(month, more)]))
+        return job.with_spend(earlier_usd=meters.add(job.spend.earlier_usd, [(month, more)]))
     if charge.use != "counted":
         return job
 
     job = charges.widen(job, month, charge.counted.margin, -1)
-    job = charges.widen(job, month, settled.margin.but(pending=0))
+    job = charges.widen(job, month, settled.margin.replace(pending=0))
     return meters.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)
 
 
 def _tell(job: Job, before: Job, ids: list[str], clock: Clock, now: datetime) -> Job:
-    more = sum(job.banked_usd.values(), ZERO) - sum(before.banked_usd.values(), ZERO)
+    more = sum(job.spend.banked_usd.values(), ZERO) - sum(before.spend.banked_usd.values(), ZERO)
     if abs(more) < _CENT:
         return job
 
     spent = meters.spent_usd(job, clock, now)
-    is_large = abs(more) > max(Decimal(1), (job.cap_usd or spent) * ranges.UNCERTAIN_SHARE)
-    return job.telling(
+    is_large = abs(more) > max(Decimal(1), (job.terms.cap_usd or spent) * ranges.UNCERTAIN_SHARE)
+    return job.with_event(
         "recounted",
         now,
         f"By the provider's bill, {say_some(ids)} cost {say_usd(abs(more))} "

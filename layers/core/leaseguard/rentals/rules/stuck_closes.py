@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from leaseguard.budgets.rules import job_advice, limits, meters
-from leaseguard.jobs.rules import closes
 from leaseguard.model import advice
+from leaseguard.model.activity import Closing
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
-from leaseguard.model.operation import Operation
 from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.model.values import say_some
-from leaseguard.rentals.rules import updates
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
 _AT_A_CAP = MINUTE  # With the next tick, a person is paged within two minutes of the cap.
@@ -23,19 +21,19 @@ _MOST_COMMANDS = 5  # the finding names the next ones once these are closed
 
 
 def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
-    if (operation := subject.operation) is None or operation.closing_since is None:
+    if (closing := subject.closing) is None:
         return False
     # Many closes take longer at the provider's pace, but that is no excuse for a failure.
     pace = timedelta(0)
-    if isinstance(subject, Job) and not operation.error:
-        pace = limits.time_to_close(subject, len(operation.closing))
-    usual = _AT_A_CAP if operation.cause == "cap" else CLOSE_SHOULD_TAKE
-    return now - operation.closing_since >= usual + pace
+    if isinstance(subject, Job) and not closing.error:
+        pace = limits.time_to_close(subject, len(closing.rentals))
+    usual = _AT_A_CAP if closing.cause == "cap" else CLOSE_SHOULD_TAKE
+    return now - closing.due_at >= usual + pace
 
 
 def may_meet_a_new_run(job: Job, now: datetime) -> bool:
     """Whether a pod may have been started again since the snapshot that its close rests on."""
-    is_saved = job.operation is not None and job.operation.warrant == "verified"
+    is_saved = job.closing is not None and job.closing.warrant == "verified"
     return is_saved and job.traits.restarts_under_same_id and is_overdue(job, now)
 
 
@@ -49,8 +47,8 @@ def of_job(
         job=job.id,
         rental=left[0].id if left else None,
         as_of=now,
-        summary=f"Job {job.id} should be closed, since {job.reason}, but {_why(job.operation)}.",
-        remedies=_remedies(left, job.operation, account),
+        summary=f"Job {job.id} should be closed, since {job.reason}, but {_why(job.closing)}.",
+        remedies=_remedies(left, job.closing, account),
         urgent=True,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
         cost_usd=meters.spent_usd(job, clock, now),
@@ -65,35 +63,35 @@ def of_rental(record: RentalRecord, account: Account, clock: Clock, now: datetim
         subject=record.id,
         rental=record.id,
         as_of=now,
-        summary=f"{record} should be closed, but {_why(record.operation)}.",
-        remedies=_remedies([record], record.operation, account),
+        summary=f"{record} should be closed, but {_why(record.closing)}.",
+        remedies=_remedies([record], record.closing, account),
         urgent=True,
         usd_per_hour=clock.hourly(rate or ZERO),
     )
 
 
-def _why(operation: Operation | None) -> str:
-    return (operation and operation.error) or "the provider does not show it closed"
+def _why(closing: Closing | None) -> str:
+    return (closing and closing.error) or "the provider does not show it closed"
 
 
 def _remedies(
-    left: Sequence[RentalRecord], operation: Operation | None, account: Account
+    left: Sequence[RentalRecord], closing: Closing | None, account: Account
 ) -> tuple[Remedy, ...]:
     """Just what the guard is trying to do, so they erase no disk that it would keep."""
     sure = [(r, r.seen) for r in left if r.seen and _is_the_accounts(r, account)]
-    if operation is None or not sure:
+    if closing is None or not sure:
         blind = advice.offer("The guard keeps trying, but cannot see what to close.")
         return blind, advice.offer("To find out why", advice.run("doctor"))
-    if operation.key_refused:  # A command would be given the same key.
+    if closing.key_refused:  # A command would be given the same key.
         ids = say_some([record.id for record, _ in sure])
-        how = "stop" if all(closes.keeps_disk(s.can_stop, operation) for _, s in sure) else "end"
+        how = "stop" if all(closing.keeps_disk(s.can_stop) for _, s in sure) else "end"
         return account.renew_key(), advice.offer(f"Or {how} {ids} at the provider's website.")
 
     remedies = [advice.offer("The guard keeps trying.")]
     for record, seen in sure[:_MOST_COMMANDS]:
         purpose = f"To end {seen.id} by hand"
         remedies.append(
-            job_advice.close_by_hand(purpose, record.account, account, seen, operation.discard)
+            job_advice.close_by_hand(purpose, record.account, account, seen, closing.discard)
         )
         if seen.cluster:
             remedies.append(advice.offer("To see whose it is", advice.why(record)))
@@ -104,4 +102,4 @@ def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
     """Under another key or owner, the same id may be somebody else's rental."""
     if account.identity:
         return record.seen_with == account.identity
-    return record.doubt != updates.OTHER_IDENTITY
+    return record.doubt != "other_identity"

@@ -8,17 +8,17 @@ from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.provider import Account
-from leaseguard.model.rental import NOT_ASKED, View
+from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.rentals.rules import updates
 
 BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
 _QUEUE = 30 * MINUTE  # A thousand pods that end together take this long to confirm, at most.
-_PASSING = (None, updates.NO_ANSWER, NOT_ASKED)
+_PASSING = (None, "no_answer", "not_asked")
 
 
 def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
-    return reading.but(
+    return reading.replace(
         refused=False,
         tried_at=started_at,
         read_at=started_at,
@@ -33,7 +33,7 @@ def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
 
 def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Reading:
     since = reading.failing_since or started_at
-    return reading.but(
+    return reading.replace(
         tried_at=started_at,
         error=str(error)[:1000],
         failing_since=min(since, started_at - BLIP) if error.lasting else since,
@@ -43,7 +43,7 @@ def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Readin
 
 
 def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
-    funds = reading.owner == "poll_escrow"
+    funds = reading.judged_by == "poll_escrow"
     unknown = "Its runway is unknown." if funds else _say_blindness(reading, account)
     return Finding(
         kind="unreadable",
@@ -79,8 +79,8 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
         if record.doubt or (record.is_open and not record.seen and not record.job)
     ]
     if doubted:
-        worst = min(doubted, key=lambda r: (r.doubt in _PASSING, r.doubt == NOT_ASKED, r.id))
-        passing, patience = worst.doubt in _PASSING, _QUEUE if worst.doubt == NOT_ASKED else BLIP
+        worst = min(doubted, key=lambda r: (r.doubt in _PASSING, r.doubt == "not_asked", r.id))
+        passing, patience = worst.doubt in _PASSING, _QUEUE if worst.doubt == "not_asked" else BLIP
         since = min(clock.time_at(r.as_of) if r.doubt else r.known_since for r in doubted)
         yield Finding(
             kind="unreadable",
@@ -88,7 +88,7 @@ def doubts(known: Known, clock: Clock, now: datetime) -> Iterator[Finding]:
             subject="doubts",
             as_of=now,
             summary=f"The state of {len(doubted)} of the rentals of {known.account} is unknown. "
-            f"{worst}: {worst.doubt or updates.NO_ANSWER}.",
+            f"{worst}: {updates.DOUBTS[worst.doubt or 'no_answer']}.",
             remedies=(
                 advice.offer("Check that the config names the same account as before."),
                 advice.offer("To try its keys", advice.run("doctor")),

@@ -8,15 +8,16 @@ from leaseguard.budgets.rules import stakes
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
-from leaseguard.model.rental import NOT_ASKED, Meter, Rental, RentalRecord, View
+from leaseguard.model.rental import Doubt, Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
 
-NO_ANSWER = "the provider's list leaves it out, and a direct read has not answered yet"
-OTHER_IDENTITY = (
-    "the present key or owner is not the one that last saw it, and does not see it; "
-    "it may belong to another account"
-)
-NOT_ON_CHAIN = "the node has no record of it, although the chain keeps closed ones"
+DOUBTS: dict[Doubt, str] = {
+    "no_answer": "the provider's list leaves it out, and a direct read has not answered yet",
+    "not_asked": "the provider's list leaves it out, and it is waiting for a direct read",
+    "other_identity": "the present key or owner is not the one that last saw it, and does not see "
+    "it; it may belong to another account",
+    "no_record": "the provider has no record of it, although it keeps those that have ended",
+}
 NEVER_SEEN = "the provider knows no such id in this account"
 TERMINATED = "it was terminated, and not by the guard"
 
@@ -85,16 +86,20 @@ def fold(
         young = record.job is not None and now - record.known_since < patience
         if young or record.id not in view.absent:
             return record
-        return _never_seen(record.but(ended_at=now), view, now)
+        return _never_seen(record.replace(ended_at=now), view, now)
     if doubt := _why_not_gone(record, record.seen, view):
         # A lack of answers does not replace a doubt that an answer raised.
-        if doubt == record.doubt or (record.doubt and doubt in (NO_ANSWER, NOT_ASKED)):
+        if doubt == record.doubt or (record.doubt and doubt in ("no_answer", "not_asked")):
             return record
-        doubted = record.but(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
-        return doubted.telling("doubted", now, f"{record} is in doubt: {doubt}.")
-    gone = record.seen.but(state="ended", meter=record.seen.meter.but(rate=ZERO), reason=TERMINATED)
+        doubted = record.replace(doubt=doubt, as_of=view.tick, sure_until=last_shown(record, view))
+        return doubted.with_event("doubted", now, f"{record} is in doubt: {DOUBTS[doubt]}.")
+    gone = record.seen.replace(
+        state="ended", meter=record.seen.meter.replace(rate=ZERO), reason=TERMINATED
+    )
     rate = (record.seen.run_rate_usd or record.seen.meter.rate_usd) if gone.is_instance else None
-    return _saw(record, gone.but(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now)
+    return _saw(
+        record, gone.replace(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now
+    )
 
 
 def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
@@ -102,8 +107,8 @@ def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord
     message = f"{record}: {NEVER_SEEN}."
     meant = [r.id for r in view.rentals.values() if r.name == record.id] if record.job else []
     if not meant:
-        return record.telling("unknown", now, message)
-    return record.telling(
+        return record.with_event("unknown", now, message)
+    return record.with_event(
         "unknown",
         now,
         f"{message} It is the name of {', '.join(meant[:5])}, and a name puts no rental under the "
@@ -113,22 +118,22 @@ def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord
     )
 
 
-def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> str | None:
+def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> Doubt | None:
     if record.id not in view.absent:
-        return NOT_ASKED if record.id in view.unasked else NO_ANSWER
+        return "not_asked" if record.id in view.unasked else "no_answer"
     if record.written_off:
         return None
     if record.seen_with != view.identity and record.seen_with not in view.same_account:
-        return OTHER_IDENTITY
-    return NOT_ON_CHAIN if seen.holds_deposit else None
+        return "other_identity"
+    return "no_record" if seen.holds_deposit else None
 
 
 def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
     before = record.seen
     if before and before != seen:
-        seen = _blame_credit(record, before, seen, view).but(
+        seen = _blame_credit(record, before, seen, view).replace(
             queued_as=seen.queued_as or before.queued_as,
-            meter=before.meter if _same_line(before.meter, seen.meter) else seen.meter,
+            meter=before.meter if _is_same_meter(before.meter, seen.meter) else seen.meter,
         )
     # A pass misses the end of a rental that the index lacks. That matters only to a job's meter.
     may_be_missed = record.id in view.unindexed and bool(record.job or seen.marker)
@@ -138,7 +143,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
         return record
 
-    record = record.but(
+    record = record.replace(
         ended_between=_ended_between(record, seen, view, now),
         sure_until=last_shown(record, view) if before else None,
         is_listed=is_listed,
@@ -153,9 +158,9 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     )
     if before and (before.state, before.started) == (seen.state, seen.started):
         return record
-    record = record.but(refund=_refund(before, seen))
+    record = record.replace(refund=_refund(before, seen))
     refunded = f" {record.refund} was refunded." if record.refund else ""
-    record = record.telling(
+    record = record.with_event(
         seen.state,
         now,
         f"{seen} {_STATES[seen.state]}.{refunded}",
@@ -185,7 +190,7 @@ def may_be_for_credit(known: Known, view: View) -> bool:
         record.id in view.absent
         or (record.seen.state == "billing" and _is_stopped(record.id, view))
         for record in known.rentals.values()
-        if record.seen and record.is_open and not record.operation
+        if record.seen and record.is_open and not record.activity
     )
 
 
@@ -194,9 +199,10 @@ def unless_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
     if not known.in_inventory(record.id):
         return record
     quiet = (
-        each.but(alert="none") if each.type == "rental.lost" else each for each in record.unsaved
+        each.replace(alert="none") if each.type == "rental.lost" else each
+        for each in record.unsaved
     )
-    return record.but(unsaved=tuple(quiet))
+    return record.replace(unsaved=tuple(quiet))
 
 
 def _is_stopped(rental_id: str, view: View) -> bool:
@@ -207,8 +213,8 @@ def _blame_credit(record: RentalRecord, before: Rental, seen: Rental, view: View
     if seen.ended_by or seen.state not in ("stopped", "ended"):
         return seen
     is_same = (before.state, before.started) == (seen.state, seen.started)
-    if before.ended_by if is_same else view.out_of_credit and not record.operation:
-        return seen.but(reason=NO_CREDIT, ended_by="provider")
+    if before.ended_by if is_same else view.out_of_credit and not record.activity:
+        return seen.replace(reason=NO_CREDIT, ended_by="provider")
     return seen
 
 
@@ -219,7 +225,7 @@ def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime
     if seen.ended_by != "provider" or not had_files or told_by_job:
         return record
     stake = stakes.of([seen], "past")
-    return record.telling(
+    return record.with_event(
         "lost",
         now,
         f"{seen} is lost, because {seen.reason}. {stake.fate}",
@@ -245,7 +251,7 @@ _STATES = {
 }
 
 
-def _same_line(old: Meter, new: Meter) -> bool:
+def _is_same_meter(old: Meter, new: Meter) -> bool:
     """A provider's withdrawal moves the anchor along the same line, which is no news."""
     if old.funded is None or not new.rate or to_usd(ZERO, new.denom) is None:
         return old == new
@@ -258,7 +264,7 @@ def claimants(record: RentalRecord, known: Known) -> Iterator[str]:
     """The jobs that it may belong to, by the owner's word first and then by evidence."""
     if record.job:
         yield record.job
-    if record.seen and record.is_open and not (record.operation and record.operation.closing):
+    if record.seen and record.is_open and not record.closing:
         if record.seen.marker and record.seen.marker != record.released_from:
             yield record.seen.marker
         if record.seen.queued_as and (job := known.job_of(record.seen.queued_as)):

@@ -22,14 +22,14 @@ def usable(job: Job) -> list[Snapshot]:
     """Newest first. An agent cannot restore what a hook has saved, nor the other way round."""
     return [
         snapshot
-        for snapshot in reversed(job.snapshots)
+        for snapshot in reversed(job.snapshots.kept)
         if (job.paths if snapshot.archives[0].manifest_sha256 else job.hook)
     ]
 
 
 def lineage(job: Job) -> list[Snapshot]:
     """The usable ones, less those that the owner has rolled back."""
-    snapshots, rollback = usable(job), job.rollback
+    snapshots, rollback = usable(job), job.snapshots.rollback
     chosen = next((each for each in snapshots if rollback and each.id == rollback.snapshot), None)
     if rollback is None or chosen is None:
         return snapshots
@@ -43,7 +43,7 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
         for snapshot in lineage(job)
         if (archive := snapshot.archive_of(member if member in snapshot.members else inherits))
     ]
-    chosen = job.rollback and job.rollback.snapshot
+    chosen = job.snapshots.rollback and job.snapshots.rollback.snapshot
     sound = (each for each in found if not each.archive.flaw or each.snapshot.id == chosen)
     cut_short = (each for each in found if each.archive.flaw == "cut_short")
     return next(chain(sound, cut_short, found), None)
@@ -52,7 +52,7 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
 def sources(job: Job) -> dict[str, Source]:
     """For each member that it takes to bring the whole job back."""
     snapshots = lineage(job)
-    members = dict.fromkeys((*snapshots[0].members, *job.awaited)) if snapshots else {}
+    members = dict.fromkeys((*snapshots[0].members, *job.snapshots.awaited)) if snapshots else {}
     gone = superseded(job) if len(members) > 1 else ()
     return {m: found for m in members if m not in gone and (found := source(job, m))}
 
@@ -61,12 +61,12 @@ def superseded(job: Job) -> set[str]:
     """The members of a service whose rentals ended while a namesake ran on, as after a move."""
     if job.kind != "service":
         return set()
-    last = {rental.id for rental in job.billing} or set(job.last_running)
+    last = {rental.id for rental in job.billing} or set(job.stops.last_running)
     over = {r.id for r in job.rentals if r.state in ("stopped", "idle", "ended")} - last
     rental_of = {agent.member: agent.rental for agent in job.agents.values() if agent.member}
     ran_on = {name_of(member) for member, rental in rental_of.items() if rental in last}
     gone = {m for m, rental in rental_of.items() if rental in over and name_of(m) in ran_on}
-    return gone - set(job.awaited)
+    return gone - set(job.snapshots.awaited)
 
 
 def restore_point(job: Job) -> Snapshot | None:
@@ -80,7 +80,7 @@ def oldest(found: Iterable[Source]) -> Snapshot | None:
 
 
 def saved_at(job: Job | None) -> datetime | None:
-    snapshot = restore_point(job) if job and job.snapshots else None
+    snapshot = restore_point(job) if job and job.snapshots.kept else None
     return snapshot.created_at if snapshot else None
 
 
@@ -100,7 +100,7 @@ def vacated(job: Job) -> list[str]:
 
 def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
     """A fresh snapshot is no comfort to a member, a pod or a path that it does not hold."""
-    if job is None or not job.snapshots or (point := restore_point(job)) is None:
+    if job is None or not job.snapshots.kept or (point := restore_point(job)) is None:
         return NOTHING_SAVED
     agents = [a for a in job.agents.values() if a.rental in rental_ids and a.member]
     found = {str(a): source(job, a.member, a.inherits) for a in agents if not a.replaced}
@@ -112,7 +112,7 @@ def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
         sound = (each for each in lineage(job) if not any(one.flaw for one in each.archives))
         own = [snapshot for snapshot in sound if rental.id in snapshot.rentals][:1]
         holders += own
-        is_left_out = rental.state == "stopped" and rental.id not in job.last_running
+        is_left_out = rental.state == "stopped" and rental.id not in job.stops.last_running
         if (
             not own
             and rental.started is not None
@@ -131,9 +131,9 @@ def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
 
 def add(job: Job, snapshot: Snapshot) -> Job:
     """Later snapshots never displace the last clean one, or a member's last sound archive."""
-    job = job.but(snapshots=(*job.snapshots, snapshot))
+    job = job.with_snapshots(kept=(*job.snapshots.kept, snapshot))
     last_clean = [each for each in lineage(job) if _is_sound(each)][:1]
-    whole = {each.id for each in (*job.snapshots[-NEWEST_KEPT:], *last_clean)}
+    whole = {each.id for each in (*job.snapshots.kept[-NEWEST_KEPT:], *last_clean)}
     present = (agent for agent in job.agents.values() if job.is_billing(agent.rental))
     needed = [
         *sources(job).values(),
@@ -141,10 +141,10 @@ def add(job: Job, snapshot: Snapshot) -> Job:
         *(source(job, member) for member in vacated(job)[:MOST_MEMBERS]),
     ]
     wanted = {(each.snapshot.id, each.archive.member) for each in needed if each}
-    kept = (each if each.id in whole else _pruned(each, wanted) for each in job.snapshots)
-    return job.but(
-        snapshots=tuple(each for each in kept if each.archives),
-        rollback=None if _is_sound(snapshot) else job.rollback,
+    kept = (each if each.id in whole else _pruned(each, wanted) for each in job.snapshots.kept)
+    return job.with_snapshots(
+        kept=tuple(each for each in kept if each.archives),
+        rollback=None if _is_sound(snapshot) else job.snapshots.rollback,
     )
 
 
@@ -153,7 +153,7 @@ def _pruned(snapshot: Snapshot, wanted: set[tuple[str, str]]) -> Snapshot:
     left = tuple(each for each in snapshot.archives if (snapshot.id, each.member) in wanted)
     if left == snapshot.archives:
         return snapshot
-    return snapshot.but(
+    return snapshot.replace(
         archives=left, gap=snapshot.gap or "only some of its members are still kept"
     )
 

@@ -35,13 +35,13 @@ def sharing(job: Job, agent: AgentSeen) -> list[AgentSeen]:
 
 
 def hear(job: Job, report: Report, now: datetime) -> Job:
-    agent = job.agents[report.key].but(beside=report.phase == "beside")
+    agent = job.agents[report.key].replace(beside=report.phase == "beside")
     if agent.replaced:
-        agent = agent.but(replaced=False, boot_since=now)
+        agent = agent.replace(replaced=False, boot_since=now)
     is_new_boot = report.boot != agent.boot
     agent = _follow_boot(agent, report.boot, now)
     if report.volumes is not None or report.revision < 2:  # A boot learns its paths from us.
-        agent = agent.but(volumes=report.volumes)
+        agent = agent.replace(volumes=report.volumes)
     job = job.with_agent(agent)
     if is_new_boot:
         job = _make_room(job, agent)
@@ -99,9 +99,11 @@ def _follow_boot(agent: AgentSeen, boot: str, now: datetime) -> AgentSeen:
     if boot in agent.earlier_boots:
         if now - (agent.boot_since or now) <= _LATE_REPORT:
             return agent
-        agent = agent.but(twin_at=now)
+        agent = agent.replace(twin_at=now)
     earlier = (each for each in (agent.boot, *agent.earlier_boots) if each not in (None, boot))
-    return agent.but(boot=boot, boot_since=now, earlier_boots=tuple(earlier)[:_EARLIER_BOOTS_KEPT])
+    return agent.replace(
+        boot=boot, boot_since=now, earlier_boots=tuple(earlier)[:_EARLIER_BOOTS_KEPT]
+    )
 
 
 def _make_room(job: Job, agent: AgentSeen) -> Job:
@@ -113,8 +115,8 @@ def _make_room(job: Job, agent: AgentSeen) -> Job:
 
 
 def _replace(job: Job, agents: Iterable[AgentSeen]) -> Job:
-    gone = {agent.key: agent.but(replaced=True) for agent in agents}
-    return job.but(agents=job.agents | gone) if gone else job
+    gone = {agent.key: agent.replace(replaced=True) for agent in agents}
+    return job.replace(agents=job.agents | gone) if gone else job
 
 
 def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime) -> Job:
@@ -131,13 +133,15 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
             return job
         agent = _choose(job, agent, saved, taken, now)
     elif agent.inherits and name_of(agent.inherits) == own and agent.inherits not in taken:
-        if job.snapshotting or any(agent.member in each.members for each in job.snapshots):
+        if job.pending_snapshot or any(agent.member in each.members for each in job.snapshots.kept):
             return job
-        agent = agent.but(member=agent.inherits, inherits=None)  # The one it replaced has ended.
+        agent = agent.replace(
+            member=agent.inherits, inherits=None
+        )  # The one it replaced has ended.
     else:
         return job
-    former = {each.key: each.but(member=None) for each in others if each.member == agent.member}
-    return job.but(agents=job.agents | former).with_agent(agent)
+    former = {each.key: each.replace(member=None) for each in others if each.member == agent.member}
+    return job.replace(agents=job.agents | former).with_agent(agent)
 
 
 def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
@@ -156,7 +160,9 @@ def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
 
 
 def _ran_last(job: Job, member: str) -> bool:
-    return any(a.member == member and a.rental in job.last_running for a in job.agents.values())
+    return any(
+        a.member == member and a.rental in job.stops.last_running for a in job.agents.values()
+    )
 
 
 def _choose(
@@ -167,13 +173,15 @@ def _choose(
         found = archives.source(job, free[0])
         # Its last sound archive may be from before it had a name.
         is_flawed = found is not None and found.archive.flaw is not None
-        return agent.but(member=free[0], inherits=MAIN if is_flawed and agent.name else None)
+        return agent.replace(member=free[0], inherits=MAIN if is_flawed and agent.name else None)
     names = (own if number == 1 else f"{own}.{number}" for number in itertools.count(1))
     member = next(name for name in names if name not in taken)
     # Among several that all still bill, it can only be meant to replace one that has gone silent.
     by_silence = sorted(job.agents.values(), key=lambda each: each.heard_at)
     silent = (a.member for a in by_silence if a.member in saved and now - a.heard_at > TIME_TO_BOOT)
-    return agent.but(member=member, inherits=saved[0] if len(saved) == 1 else next(silent, None))
+    return agent.replace(
+        member=member, inherits=saved[0] if len(saved) == 1 else next(silent, None)
+    )
 
 
 def _is_live(job: Job, agent: AgentSeen, now: datetime) -> bool:

@@ -23,8 +23,8 @@ def keeps(job: Job, stored_id: str, now: datetime) -> bool:
 
 
 def knows(job: Job, stored_id: str) -> bool:
-    ids = {each.id for each in (*job.snapshots, job.snapshotting) if each}
-    return stored_id in ids or (stored_id == job.launch_digest and job.state != "finished")
+    ids = {each.id for each in (*job.snapshots.kept, job.pending_snapshot) if each}
+    return stored_id in ids or (stored_id == job.terms.launch_digest and job.state != "finished")
 
 
 def taken_at(stored_id: str) -> datetime | None:

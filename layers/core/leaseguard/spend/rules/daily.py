@@ -34,7 +34,7 @@ def today(last: Day | None, now: datetime) -> Day:
 
 def with_bill(day: Day, bill: Bill) -> Day:
     billed = {id_: max(usd, day.by_rental.get(id_, ZERO)) for id_, usd in bill.by_rental.items()}
-    return day.but(
+    return day.replace(
         by_rental=day.by_rental | billed, billed_by_hour=day.billed_by_hour | bill.by_hour
     )
 
@@ -67,7 +67,7 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
     if last:  # a rate is believed for a span only if both of its ends show it
         add(OTHER, min(other, last.other_usd_per_hour) * seconds(now - since) / 3600, since)
 
-    return day.but(
+    return day.replace(
         sampled_at=now,
         by_hour=by_hour,
         by_rental=by_rental,

@@ -70,7 +70,7 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         has_volume=seen is not None and seen.has_volume,
         is_storage=seen is not None and seen.is_storage,
         holds_deposit=seen is not None and seen.holds_deposit,
-        closing=record.operation is not None or record.written_off,
+        closing=record.activity is not None or record.written_off,
         started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
     )
     if seen is None or record.doubt or not reading.is_fresh(now):
@@ -78,7 +78,7 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
     tick = Decimal(int(clock.tick_at(now)))
     rate, remaining = seen.meter.rate_usd, seen.meter.remaining_at(tick)
     left = seen.meter.runway_at(tick, clock)
-    return unknown.but(
+    return unknown.replace(
         state=seen.state,
         billing=seen.state == "billing",
         rate_usd_per_hour=None if rate is None else clock.hourly(rate),
@@ -112,7 +112,7 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
     return JobStatus(
         id=job.id,
         account=job.account,
-        tenant=job.tenant,
+        tenant=job.terms.tenant,
         kind=job.kind,
         state=job.state,
         reason=job.reason,
@@ -122,21 +122,25 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         spent_usd=meters.spent_usd(job, clock, now) if priced else None,
         spent_min_usd=spent.least_usd,
         spent_max_usd=spent.most_usd,
-        cap_usd=job.cap_usd,
+        cap_usd=job.terms.cap_usd,
         max_runtime=job.runtime,
         rate_usd_per_hour=clock.hourly(meters.rate_usd(job)) if priced else None,
-        estimate_usd=estimates.estimate_usd(job.estimate) if job.estimate else None,
+        estimate_usd=estimates.estimate_usd(job.admission.estimate)
+        if job.admission.estimate
+        else None,
         limit=("hard" if limits.is_hard(job) else "soft") if stake else None,
-        limit_wins=job.limit_wins,
+        limit_wins=job.terms.limit_wins,
         at_limit=limits.at_limit(job),
         at_stake=stake.say(now) if stake and job.state != "finished" else None,
         pauses_at=plan.pause_at if plan else None,
         stops_at=plan.hard_at if plan else None,
-        snapshot_method=MethodStatus(**dict(job.snapshot_method)) if job.snapshot_method else None,
+        snapshot_method=MethodStatus(**dict(job.terms.snapshot_method))
+        if job.terms.snapshot_method
+        else None,
         snapshot=point.id if point else None,
         snapshot_at=point.created_at if point else None,
-        snapshotting=job.operation is not None and job.operation.cause in ("snapshot", "rescue"),
-        snapshot_error=job.snapshot_failure.error if job.snapshot_failure else None,
+        snapshotting=job.saving is not None and not job.saving.closes,
+        snapshot_error=job.snapshots.failure.error if job.snapshots.failure else None,
         agent_heard_at=max((agent.heard_at for agent in job.agents.values()), default=None),
         members=tuple(
             MemberStatus(name=agent.member, rental=agent.rental, heard_at=agent.heard_at)
@@ -144,8 +148,8 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
             if agent.member
         ),
         awaits_deploy=resumes.awaits_deploy(job),
-        labels=job.labels,
-        attempts=job.attempts,
+        labels=job.terms.labels,
+        attempts=job.starts.attempts,
         rentals=[rental.id for rental in job.rentals],
         meters=[_meter_status(job, rental, clock, now) for rental in job.rentals],
     )
@@ -176,15 +180,15 @@ def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: dateti
     threatened = any(_threatens(finding, job) for finding in findings)
     is_unrestored = (
         any(rental.unrestored for rental in job.billing)
-        or (job.awaited and not job.collection)
+        or (job.snapshots.awaited and not job.collection)
         or any(agent.restore_error or agent.started_empty for agent in members.present(job))
     )
-    return "at_risk" if threatened or job.operation or is_unrestored else "ok"
+    return "at_risk" if threatened or job.activity or is_unrestored else "ok"
 
 
 def _threatens(finding: Finding, job: Job) -> bool:
     if finding.job == job.id:
         return finding.kind not in ("stopped_disk", "locked_deposit")
     if finding.kind == "cannot_close":
-        return bool(job.cap_usd or job.runtime)
+        return bool(job.terms.cap_usd or job.runtime)
     return finding.subject in ("credit", "funds")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.documents import JobStatus, Status
-from leaseguard.model.overview import Books, Overview
+from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.spend import SPEND_FRESH_FOR
 from leaseguard.model.times import MINUTE, say_time
 
@@ -23,16 +23,16 @@ class Verdict:
 
 
 def judge(overview: Overview) -> Verdict:
-    status, books = overview.status, overview.books
+    status, stack = overview.status, overview.stack
     until = min(at for at in _expiries(overview) if at >= status.at)
-    doubts = [*_doubts(status), *(_doubts_in_books(status, books) if books else ())]
-    if books and books.hold.since:
-        note = f" ({books.hold.note})" if books.hold.note else ""
-        held = f"Since {say_time(books.hold.since)}{note}, nothing is closed, funded or launched."
+    doubts = [*_doubts(status), *(_doubts_in_stack(status, stack) if stack else ())]
+    if stack and stack.hold.since:
+        note = f" ({stack.hold.note})" if stack.hold.note else ""
+        held = f"Since {say_time(stack.hold.since)}{note}, nothing is closed, funded or launched."
         return Verdict("urgent", "On hold: no limit is kept", [held, *doubts], until)
     if not status.accounts:
         return Verdict("unknown", "Nothing is watched", ["The config has no accounts."], until)
-    if over := [job for job in books.jobs if is_overdue(job, status.at)] if books else []:
+    if over := [job for job in stack.jobs if is_overdue(job, status.at)] if stack else []:
         late = "The guard should have ended it by now, and no read has shown it ended."
         return Verdict("urgent", f"Job {over[0].id} is past its hard limit", [late, *doubts], until)
     if status.findings:
@@ -55,11 +55,11 @@ def is_overdue(job: JobStatus, now: datetime) -> bool:
 
 
 def _expiries(overview: Overview) -> Iterator[datetime]:
-    status, books = overview.status, overview.books
+    status, stack = overview.status, overview.stack
     reads = [status.at, *(account.read_at for account in status.accounts)]
-    if books:
-        reads += [books.ticked_at, *(reading.read_at for reading in books.balances.values())]
-        yield from (at + SPEND_FRESH_FOR for name in books.spend if (at := books.sampled_at(name)))
+    if stack:
+        reads += [stack.ticked_at, *(reading.read_at for reading in stack.balances.values())]
+        yield from (at + SPEND_FRESH_FOR for name in stack.spend if (at := stack.sampled_at(name)))
     yield from (at + FRESH_FOR for at in reads if at)
 
 
@@ -77,15 +77,15 @@ def _doubts(status: Status) -> Iterator[str]:
         yield "This is only the first page of the status."
 
 
-def _doubts_in_books(status: Status, books: Books) -> Iterator[str]:
+def _doubts_in_stack(status: Status, stack: StackView) -> Iterator[str]:
     for name in (account.name for account in status.accounts if account.readable):
-        sampled_at = books.sampled_at(name)
+        sampled_at = stack.sampled_at(name)
         if sampled_at is None or status.at - sampled_at > SPEND_FRESH_FOR:
             yield f"There is no fresh figure of what {name} has spent today."
-    if books.ticked_at is None or status.at - books.ticked_at > FRESH_FOR:
+    if stack.ticked_at is None or status.at - stack.ticked_at > FRESH_FOR:
         yield "The ticker has not run lately, so limits may not be kept."
-    if books.damaged_jobs:
-        yield f"The records of {_count(books.damaged_jobs, 'job')} cannot be opened."
+    if stack.damaged_jobs:
+        yield f"The records of {_count(stack.damaged_jobs, 'job')} cannot be opened."
 
 
 def _count(number: int, noun: str) -> str:

@@ -7,12 +7,12 @@ from leaseguard.budgets.rules import job_advice, limits, stakes
 from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.account import Reading
+from leaseguard.model.activity import Closing
 from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.documents import NextStep
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.money import say_usd
-from leaseguard.model.operation import CLOSING_CAUSES, Operation
 from leaseguard.model.provider import Refills
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
@@ -67,14 +67,14 @@ def _caveats(facts: Facts) -> Iterator[NextStep]:
 
 def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
     clock, now = facts.drift.clock, facts.drift.now
-    if job.state == "closing" and job.operation:
-        yield _closing(job.operation)
+    if job.closing:
+        yield _closing(job.closing)
     elif job.state in RESTING:
         remedy = job_advice.go_on(job, clock, now, can_write=facts.drift.account.can_write)
         yield NextStep(what=f"Start nothing: job {job.id} is {job.state}. {remedy}")
     elif job.state == "admitted":
         what = f"Call job {job.id} lost, unless a rental of it is seen billing first."
-        yield NextStep(what=what, at=job.launch_by)
+        yield NextStep(what=what, at=job.starts.launch_by)
     elif job.state == "resuming" and job.resume:
         yield NextStep(what=_RESUMING[job.resume.way])
         yield NextStep(
@@ -96,20 +96,19 @@ _RESUMING = {
 
 
 def _saving(job: Job) -> Iterator[NextStep]:
-    closes = job.state == "pausing" and job.operation and job.operation.cause in CLOSING_CAUSES
-    if closes:
+    if job.state == "pausing":
         yield NextStep(what=f"Close job {job.id} as soon as its snapshot is verified.")
-    if job.hook_restore:
+    if job.snapshots.hook_restore:
         yield NextStep(what=f"Ask hook {job.hook} to restore job {job.id}, until it is done.")
-    if job.snapshotting and not job.snapshotting.verified_at:
+    if job.pending_snapshot and not job.pending_snapshot.verified_at:
         what = "Give up on the snapshot under way, unless it is verified by then."
-        yield NextStep(what=what, at=job.snapshotting.deadline)
+        yield NextStep(what=what, at=job.pending_snapshot.deadline)
 
 
 def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
     now, limit = facts.drift.now, f"its {plan.limit}"
-    if plan.limit == "runtime" and job.max_runtime:
-        limit += f" of {format_duration(job.max_runtime)}"
+    if plan.limit == "runtime" and job.terms.max_runtime:
+        limit += f" of {format_duration(job.terms.max_runtime)}"
     elif job.limit_usd is not None:
         limit += f" of {say_usd(job.limit_usd)}"
     if not facts.drift.account.can_write:
@@ -136,10 +135,10 @@ def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
         yield NextStep(what=what, at=max(plan.hard_at, now))
 
 
-def _closing(operation: Operation) -> NextStep:
-    failure = f" The last try failed: {operation.error}." if operation.error else ""
+def _closing(closing: Closing) -> NextStep:
+    failure = f" The last try failed: {closing.error}." if closing.error else ""
     return NextStep(
-        what=f"Keep closing {', '.join(operation.closing) or 'it'}, with a try at least once a "
+        what=f"Keep closing {', '.join(closing.rentals) or 'it'}, with a try at least once a "
         f"minute, until the provider shows it closed.{failure}"
     )
 
@@ -148,11 +147,11 @@ def _for_rentals(
     records: Iterable[RentalRecord], job: Job | None, facts: Facts
 ) -> Iterator[NextStep]:
     for record in records:
-        if record.operation and record.operation.closing:
-            yield _closing(record.operation)
-        elif record.operation:
+        if record.closing:
+            yield _closing(record.closing)
+        elif record.activity:
             what = f"Check {record.id} once more, and close it if it is still a sure leak."
-            yield NextStep(what=what, at=max(record.operation.due_at, facts.drift.now))
+            yield NextStep(what=what, at=max(record.activity.due_at, facts.drift.now))
         elif record.seen is None or record.doubt:
             yield NextStep(what=f"Keep looking for {record.id}: its state is unknown.")
         elif not (job and job.state == "closing"):
@@ -221,7 +220,7 @@ def _why_idle(subject: Job | RentalRecord, drift: Drift) -> str:
     job = subject if isinstance(subject, Job) else drift.known.job_of(subject.id)
     if job is None:
         return "it has no job, so it has no limit, and it is no leak"
-    if job.cap_usd or job.runtime:
+    if job.terms.cap_usd or job.runtime:
         return f"job {job.id} is using up none of its limits"
     return f"job {job.id} has no limit"
 

@@ -18,21 +18,23 @@ def follow_rental(job: Job, old: JobRental, new: JobRental, now: datetime) -> Jo
         return job
     if new.state == "billing":
         return _ask(job, new, now)
-    pending = job.hook_restore
+    pending = job.snapshots.hook_restore
     left = tuple(each for each in pending.rentals if each != new.id) if pending else ()
-    job = job.but(hook_restore=pending.but(rentals=left) if pending and left else None)
+    job = job.with_snapshots(
+        hook_restore=pending.replace(rentals=left) if pending and left else None
+    )
     return _mark(job, [new.id], new.unrestored)
 
 
 def hear(job: Job, restore_id: str, state: str | None, error: str | None, now: datetime) -> Job:
     """`state` is None if the hook gave no answer."""
-    pending = job.hook_restore
+    pending = job.snapshots.hook_restore
     if pending is None or pending.id != restore_id:
         return job
     if state == "done":
         return _restored(job, pending, now)
     pending, cause = (
-        pending.but(asked=pending.asked or state is not None),
+        pending.replace(asked=pending.asked or state is not None),
         f" ({error})" * bool(error),
     )
     if state == "failed":
@@ -42,8 +44,8 @@ def hear(job: Job, restore_id: str, state: str | None, error: str | None, now: d
     elif not pending.asked and now > (pending.ask_by or now):
         why = f"the hook did not answer{cause}, and now {_TOO_LATE}"
     else:
-        return job.but(hook_restore=pending)
-    return _mark(job, pending.rentals, True, why).but(hook_restore=None)
+        return job.with_snapshots(hook_restore=pending)
+    return _mark(job, pending.rentals, True, why).with_snapshots(hook_restore=None)
 
 
 def failed(job: Job) -> list[JobRental]:
@@ -51,14 +53,14 @@ def failed(job: Job) -> list[JobRental]:
 
 
 def _ask(job: Job, rental: JobRental, now: datetime) -> Job:
-    if (source := archives.source(job, MAIN)) is None or job.snapshot_method is None:
+    if (source := archives.source(job, MAIN)) is None or job.terms.snapshot_method is None:
         return job
-    resume, pending, since = job.resume, job.hook_restore, rental.running_since or now
-    is_whole = job.closed_over is not None and bool(job.awaited)
+    resume, pending, since = job.resume, job.snapshots.hook_restore, rental.running_since or now
+    is_whole = job.snapshots.closed_over is not None and bool(job.snapshots.awaited)
     is_rolled_back = restores.is_rolled_back(job, rental)
     has_run = rental.earlier_seconds or rental.id in source.snapshot.rentals
     if has_run and not (is_whole or rental.unrestored or is_rolled_back):
-        return job if pending else job.but(awaited=())  # Its disk may be the newer.
+        return job if pending else job.with_snapshots(awaited=())  # Its disk may be the newer.
     if rental.unrestored and not is_whole:
         since -= rental.earlier_seconds * SECOND
     is_ours = resume and (rental.id in resume.pods or (resume.launches and not rental.by_hand))
@@ -66,7 +68,7 @@ def _ask(job: Job, rental: JobRental, now: datetime) -> Job:
     if now > (ask_by or now) or (rental.came_used and not is_rolled_back):
         return _mark(job, [rental.id], True, _TOO_LATE)
     rentals = (*(pending.rentals if pending else ()), rental.id)
-    patience = members.TIME_TO_BOOT + job.snapshot_method.timeout
+    patience = members.TIME_TO_BOOT + job.terms.snapshot_method.timeout
     restore = HookRestore(
         id=resume.id if resume and not pending else f"{now:%Y%m%dT%H%M%SZ}-{len(rentals)}",
         snapshot=source.snapshot.id,
@@ -74,18 +76,20 @@ def _ask(job: Job, rental: JobRental, now: datetime) -> Job:
         deadline=resume.deadline if resume else now + patience,
         ask_by=min(filter(None, (ask_by, pending.ask_by if pending else None)), default=None),
     )
-    return _mark(job, [rental.id], True).but(hook_restore=restore)
+    return _mark(job, [rental.id], True).with_snapshots(hook_restore=restore)
 
 
 def _restored(job: Job, pending: HookRestore, now: datetime) -> Job:
-    snapshot = next(each for each in job.snapshots if each.id == pending.snapshot)
-    is_whole = job.closed_over == snapshot.id and bool(job.awaited)
+    snapshot = next(each for each in job.snapshots.kept if each.id == pending.snapshot)
+    is_whole = job.snapshots.closed_over == snapshot.id and bool(job.snapshots.awaited)
     job = _mark(job, pending.rentals, False)
-    job = job.but(hook_restore=None, awaited=(), unreleased=None)  # A restore ends a hook's hold.
+    job = job.with_snapshots(
+        hook_restore=None, awaited=(), unreleased=None
+    )  # A restore ends a hook's hold.
     what = f"Job {job.id} was restored into {', '.join(pending.rentals)}"
     return restores.tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
 
 
 def _mark(job: Job, ids: Collection[str], unrestored: bool, error: str | None = None) -> Job:
     marks = {"unrestored": unrestored, "restore_error": error}
-    return job.but(rentals=tuple(r.but(**marks) if r.id in ids else r for r in job.rentals))
+    return job.replace(rentals=tuple(r.replace(**marks) if r.id in ids else r for r in job.rentals))

@@ -3,10 +3,11 @@
 from datetime import datetime
 
 from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.model.activity import HookCall, Saving
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
-from leaseguard.model.operation import HOOK_CAUSES, Operation
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, say_time
 
@@ -14,8 +15,8 @@ LEAST_WARNING = 30 * MINUTE
 
 
 def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
-    method = job.snapshot_method
-    is_busy = job.operation and job.operation.cause not in HOOK_CAUSES
+    method = job.terms.snapshot_method
+    is_busy = not isinstance(job.activity, HookCall | None)
     if method is None or job.state != "running" or is_busy:
         return job
     if now < (snapshots.retry_at(job) or now):
@@ -33,13 +34,14 @@ def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime)
     if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
         return job  # its limit comes first, and takes a snapshot of its own
     window = max(LEAST_WARNING, 3 * method.timeout)
-    saved_lately = job.snapshots and now - job.snapshots[-1].created_at < window * 2 / 3
-    announced = reclaim_at is not None and reclaim_at != job.rescued_for
+    saved_lately = job.snapshots.kept and now - job.snapshots.kept[-1].created_at < window * 2 / 3
+    announced = reclaim_at is not None and reclaim_at != job.snapshots.rescued_for
     if ends_at is None or not (announced or (ends_at - now < window and not saved_lately)):
         return job
-    operation = Operation(cause="rescue", due_at=now)
-    job = job.but(operation=operation, generation=job.generation + 1, rescued_for=reclaim_at)
+    job = states.begin(job, Saving(cause="rescue", due_at=now)).with_snapshots(
+        rescued_for=reclaim_at
+    )
     message = (
         f"Job {job.id} may lose its rental by {say_time(ends_at)}, so its state is being saved."
     )
-    return job.telling("rescue", now, message)
+    return job.with_event("rescue", now, message)

@@ -5,6 +5,7 @@ An agent asks for its archive whenever it boots. `hook_restores` has the same fo
 
 from datetime import datetime, timedelta
 
+from leaseguard.jobs.rules.saving import saves
 from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
@@ -13,7 +14,7 @@ from leaseguard.model.job import Job, JobRental
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.snapshot import MAIN, Snapshot
 from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
-from leaseguard.snapshots.rules import archives, members, saves
+from leaseguard.snapshots.rules import archives, members
 from leaseguard.snapshots.rules.archives import Source
 
 WORKED_ON_AFTER = 10 * MINUTE  # A rental that has run this long unrestored may hold new work.
@@ -24,13 +25,17 @@ _WARN_EVERY = HOUR  # A crash loop restores at every boot.
 def await_all(job: Job) -> Job:
     """From here on, the job is whole again only once each saved member has been restored."""
     saved = archives.sources(job)
-    agents = {key: a.but(restored=False, restore_error=None) for key, a in job.agents.items()}
+    agents = {key: a.replace(restored=False, restore_error=None) for key, a in job.agents.items()}
     awaited = tuple(name for name, each in saved.items() if job.hook or each.archive.filled)
     # A member whose pod was stopped earlier comes back on that disk, which may be the newer.
     homes = {agent.rental for agent in agents.values() if agent.member in awaited}
     stopped = (each.id for each in job.rentals if each.state == "stopped" and each.id in homes)
-    last = tuple(dict.fromkeys((*job.last_running, *stopped)))
-    return job.but(awaited=awaited, agents=agents, hook_restore=None, last_running=last)
+    last = tuple(dict.fromkeys((*job.stops.last_running, *stopped)))
+    return (
+        job.with_snapshots(awaited=awaited, hook_restore=None)
+        .replace(agents=agents)
+        .with_stops(last_running=last)
+    )
 
 
 def await_the_rest(job: Job) -> Job:
@@ -38,8 +43,8 @@ def await_the_rest(job: Job) -> Job:
     early = {agent.key: agent for agent in restored_early(job)}
     back = {name for agent in early.values() for name in (agent.member, agent.inherits)}
     job = await_all(job)
-    awaited = tuple(member for member in job.awaited if member not in back)
-    return job.but(awaited=awaited, agents=job.agents | early)
+    awaited = tuple(member for member in job.snapshots.awaited if member not in back)
+    return job.with_snapshots(awaited=awaited).replace(agents=job.agents | early)
 
 
 def restored_early(job: Job) -> list[AgentSeen]:
@@ -49,9 +54,9 @@ def restored_early(job: Job) -> list[AgentSeen]:
 
 def accept(job: Job) -> Job:
     """The owner takes what is on disk for the job's state, whatever was not restored."""
-    agents = {key: agent.but(started_empty=False) for key, agent in job.agents.items()}
-    rentals = tuple(each.but(unrestored=False, restore_error=None) for each in job.rentals)
-    return job.but(awaited=(), agents=agents, rentals=rentals, hook_restore=None)
+    agents = {key: agent.replace(started_empty=False) for key, agent in job.agents.items()}
+    rentals = tuple(each.replace(unrestored=False, restore_error=None) for each in job.rentals)
+    return job.with_snapshots(awaited=(), hook_restore=None).replace(agents=agents, rentals=rentals)
 
 
 def source_of(job: Job, agent: AgentSeen) -> Source | None:
@@ -78,7 +83,7 @@ def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
         return True
     since = rental.running_since if rental else None
     is_worked_on = (agent.boot_since or now) - (since or now) > WORKED_ON_AFTER
-    return not (is_worked_on or (rental and rental.by_hand and not job.closed_over))
+    return not (is_worked_on or (rental and rental.by_hand and not job.snapshots.closed_over))
 
 
 def may_hold_other_work(record: RentalRecord | None, reading: Reading, now: datetime) -> bool:
@@ -96,10 +101,10 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     began = now - min(report.uptime_seconds, 10**9) * SECOND
     # The first release kept no boots, so one that it has heard is no news.
     if is_new and before and before.boot is None and before.has_run and began < before.heard_at:
-        is_new = bool(job.awaited)
-        job = job if is_new else job.with_agent(agent.but(started_boot=report.boot))
+        is_new = bool(job.snapshots.awaited)
+        job = job if is_new else job.with_agent(agent.replace(started_boot=report.boot))
     if is_new and result and result.state == "failed":
-        job = job.with_agent(agent.but(restore_error=f"the restore failed ({result.error})"))
+        job = job.with_agent(agent.replace(restore_error=f"the restore failed ({result.error})"))
     elif is_new and result and source:
         job = _restored(job, agent, report.boot, result, source, now)
     elif is_new and report.phase == "running":
@@ -107,15 +112,15 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     agent = job.agents[report.key]
     worked = report.phase == "running" or (report.phase == "held" and report.snapshot is not None)
     if worked and not (job.resume and agent.restore_error):
-        return job.with_agent(agent.but(has_run=True))
+        return job.with_agent(agent.replace(has_run=True))
     return job
 
 
 def follow_rental(job: Job, old: JobRental, new: JobRental) -> Job:
     if old.state == "billing" and new.state == "stopped" and job.resume is None:
         # It may have run without its agent. A close over a snapshot takes this back.
-        own = {k: a.but(has_run=True) for k, a in job.agents.items() if a.rental == new.id}
-        job = job.but(agents=job.agents | own)
+        own = {k: a.replace(has_run=True) for k, a in job.agents.items() if a.rental == new.id}
+        job = job.replace(agents=job.agents | own)
     return job
 
 
@@ -149,18 +154,21 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
 def _restored(
     job: Job, agent: AgentSeen, boot: str, result: RestoreReport, source: Source, now: datetime
 ) -> Job:
-    snapshot = next((s for s in job.snapshots if result.id.startswith(s.id)), source.snapshot)
-    source, is_awaited = source._replace(snapshot=snapshot), source.archive.member in job.awaited
+    snapshot = next((s for s in job.snapshots.kept if result.id.startswith(s.id)), source.snapshot)
+    source, is_awaited = (
+        source._replace(snapshot=snapshot),
+        source.archive.member in job.snapshots.awaited,
+    )
     is_replaced, written = replaces(job, agent, now), result.written
-    is_whole = is_awaited and job.closed_over == snapshot.id
+    is_whole = is_awaited and job.snapshots.closed_over == snapshot.id
     # An agent of the first release does not say which paths it has filled.
     unwritten = source.archive.filled & set(job.paths) - set(written or ())
     kept = [] if is_replaced and written is None else sorted(unwritten)
     is_unrestored = bool(kept) and _is_foreign(job, agent, source)
     if is_unrestored and _is_added(job, agent):
-        return _add_member(job, agent.but(started_boot=boot), now)
+        return _add_member(job, agent.replace(started_boot=boot), now)
     started_empty = is_unrestored or (agent.started_empty and not is_replaced)
-    job = _arrive(job, agent.but(started_boot=boot, started_empty=started_empty), source)
+    job = _arrive(job, agent.replace(started_boot=boot, started_empty=started_empty), source)
     who = _who(job, agent)
     if is_unrestored:
         return job  # Its finding tells of this.
@@ -180,7 +188,7 @@ def _restored(
     if _was_warned(agent, now):
         is_whole = True
     else:
-        job = job.with_agent(job.agents[agent.key].but(warned_at=now))
+        job = job.with_agent(job.agents[agent.key].replace(warned_at=now))
     lost = ", ".join(written) if written else "any path that a restart had wiped"
     return tell(job, f"{who} has restarted, and {lost} was rolled back", source, is_whole, now)
 
@@ -195,7 +203,7 @@ def _started(
 ) -> Job:
     """Its workload runs, and nothing was restored."""
     empty, is_foreign = report.empty_at_start, source and _is_foreign(job, agent, source)
-    agent = agent.but(started_boot=report.boot)
+    agent = agent.replace(started_boot=report.boot)
     if source is None:
         return _started_unsaved(job.with_agent(agent), agent, empty, now)
     is_intact = empty is not None and not set(empty) & source.archive.filled
@@ -206,8 +214,8 @@ def _started(
     ):
         return _arrive(job, agent, source)
     if job.resume:
-        return job.with_agent(agent.but(restore_error=UNRESTORED))
-    return job.with_agent(agent.but(started_empty=True, restore_error=None))
+        return job.with_agent(agent.replace(restore_error=UNRESTORED))
+    return job.with_agent(agent.replace(started_empty=True, restore_error=None))
 
 
 def _started_unsaved(
@@ -226,7 +234,7 @@ def _started_unsaved(
         is_news = was_member and empty != () and not archives.source(job, agent.member)
     if not is_news or _was_warned(agent, now):
         return job
-    return job.with_agent(agent.but(warned_at=now)).telling(
+    return job.with_agent(agent.replace(warned_at=now)).with_event(
         "started_empty",
         now,
         f"{_who(job, agent)} has started with nothing in {', '.join(job.paths)}. There is no "
@@ -244,7 +252,7 @@ def _saved_beside(job: Job, agent: AgentSeen) -> list[str]:
 
 
 def _tell_newcomer(job: Job, agent: AgentSeen, former: list[str], now: datetime) -> Job:
-    return job.telling(
+    return job.with_event(
         "started_empty",
         now,
         f"{_who(job, agent)} is new, and has started with no saved state. If it is member "
@@ -262,7 +270,7 @@ def _is_added(job: Job, agent: AgentSeen) -> bool:
 
 
 def _add_member(job: Job, agent: AgentSeen, now: datetime) -> Job:
-    return job.with_agent(agent.but(inherits=None)).telling(
+    return job.with_agent(agent.replace(inherits=None)).with_event(
         "member_added",
         now,
         f"{_who(job, agent)} keeps the files that it came with, and does not get those of member "
@@ -275,9 +283,13 @@ def _add_member(job: Job, agent: AgentSeen, now: datetime) -> Job:
 
 def _arrive(job: Job, agent: AgentSeen, source: Source) -> Job:
     awaited = tuple(
-        member for member in job.awaited if member not in (agent.member, source.archive.member)
+        member
+        for member in job.snapshots.awaited
+        if member not in (agent.member, source.archive.member)
     )
-    return job.but(awaited=awaited).with_agent(agent.but(restored=True, restore_error=None))
+    return job.with_snapshots(awaited=awaited).with_agent(
+        agent.replace(restored=True, restore_error=None)
+    )
 
 
 def _was_warned(agent: AgentSeen, now: datetime) -> bool:
@@ -293,12 +305,14 @@ def tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> 
     snapshot = source.snapshot
     flaw = saves.say_flaw(source.archive)
     notes = [
-        "" if job.closed_over == snapshot.id and is_quiet else "What it wrote later is not in it.",
+        ""
+        if job.snapshots.closed_over == snapshot.id and is_quiet
+        else "What it wrote later is not in it.",
         f"When it was taken, {flaw}." if flaw else "",
         _say_newer(job, snapshot),
     ]
     alert: Alert = "none" if is_quiet and not flaw else "normal"
-    return job.telling(
+    return job.with_event(
         "restored",
         now,
         f"{what} from snapshot {snapshot.id}, which is {say_span(now - snapshot.created_at)} "

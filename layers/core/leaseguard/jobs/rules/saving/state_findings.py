@@ -7,10 +7,10 @@ from typing import Any
 from leaseguard.budgets.rules import job_advice, limits, meters, stakes
 from leaseguard.jobs.rules.saving import hook_restores
 from leaseguard.model import advice
+from leaseguard.model.activity import CLOSING_CAUSES, LIMITS
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.finding import Finding, FindingKind
 from leaseguard.model.job import MEMBER, Job, JobRental
-from leaseguard.model.operation import CLOSING_CAUSES, LIMITS
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.snapshot import SnapshotFailure
 from leaseguard.model.stake import Saved, Stake
@@ -22,10 +22,10 @@ SILENT_AFTER = 30 * MINUTE
 
 
 def findings(job: Job, can_write: bool, clock: Clock, now: datetime) -> Iterator[Finding]:
-    if job.state not in ("running", "pausing") or not (job.agents or job.snapshot_method):
+    if job.state not in ("running", "pausing") or not (job.agents or job.terms.snapshot_method):
         return
-    if job.snapshot_failure:
-        yield _snapshot_failed(job, job.snapshot_failure, can_write, clock, now)
+    if job.snapshots.failure:
+        yield _snapshot_failed(job, job.snapshots.failure, can_write, clock, now)
     if gap := members.gap(job, now):
         yield _cannot_save(job, gap, clock, now)
     agents = members.present(job)
@@ -44,7 +44,7 @@ def _snapshot_failed(
     stake = Stake(fate="Waiting has a price.", erases=True, saved=_saved(job))
     if ends_at:
         stake = stakes.of_job(job, job.billing, "close")
-        stake = stake.but(fate=f"Its limit ends it all the same. {stake.fate}")
+        stake = stake.replace(fate=f"Its limit ends it all the same. {stake.fate}")
     again = "pause" if failure.cause in CLOSING_CAUSES else "snapshot"
     remedies = [advice.offer("Once the cause is mended", advice.on_job(again, job))]
     if failure.suspect:
@@ -86,7 +86,7 @@ def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
             advice.offer("To try it once that is mended", advice.on_job("snapshot", job)),
         ],
         now,
-        stake=stake.but(fate=fate),
+        stake=stake.replace(fate=fate),
         urgent=bool(plan and plan.hard_at),
         runs_out_at=plan.hard_at if plan else None,
     )
@@ -145,7 +145,7 @@ def _never_came(job: Job, agents: list[AgentSeen], now: datetime) -> list[str]:
     if not job.paths or job.collection or now - since < members.TIME_TO_BOOT:
         return []
     came = {name for agent in agents for name in (agent.member, agent.inherits)}
-    return [member for member in job.awaited if member not in came]
+    return [member for member in job.snapshots.awaited if member not in came]
 
 
 def _go_back(job: Job, can_write: bool, now: datetime) -> list[Remedy]:
@@ -157,10 +157,10 @@ def _go_back(job: Job, can_write: bool, now: datetime) -> list[Remedy]:
         ]
     pause, purpose = advice.on_job("pause", job), "To go back to its saved state"
     remedy = job_advice.redeploy(purpose, job, pause)
-    if job.launch_digest or all(rental.can_stop for rental in job.billing):
+    if job.terms.launch_digest or all(rental.can_stop for rental in job.billing):
         remedy = advice.offer(purpose, pause, advice.on_job("resume", job))
     kept = "What it holds now is kept only in that pause's snapshot, until newer ones displace it."
-    return [remedy.but(note=f"{remedy.note} {kept}".strip())]
+    return [remedy.replace(note=f"{remedy.note} {kept}".strip())]
 
 
 def _agent(
@@ -202,8 +202,8 @@ def _agent(
         )
     if complaints := [text for agent in agents for text in agent.complaints][:5]:
         summary = f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}"
-        mend = "Mend its image or its pod. Until then, its limit holds only while the guard is up."
-        return _finding("agent_unfit", job, summary, [advice.offer(mend), _look(job)], now, **where)
+        fix = "Mend its image or its pod. Until then, its limit holds only while the guard is up."
+        return _finding("agent_unfit", job, summary, [advice.offer(fix), _look(job)], now, **where)
     return None
 
 

@@ -192,9 +192,9 @@ class Grantee:
         except Failed as error:
             if error.code != _NOT_FOUND:
                 raise
-            cure = "give it the grants that `leaseguard akash grants` prints"
+            fix = "give it the grants that `leaseguard akash grants` prints"
             raise RemoteError(
-                f"the chain does not know the guard's key; {cure}", lasting=True
+                f"the chain does not know the guard's key; {fix}", lasting=True
             ) from None
 
     def _grants(self, node: Node) -> Grants:

@@ -120,7 +120,7 @@ class Node:
             before = bisect_right(heights, first, key=lambda height: self._old_header(height).time)
         except _Pruned:
             return clock
-        return clock.but(months=(*clock.months[:-1], (first, earlier.tick + before)))
+        return clock.replace(months=(*clock.months[:-1], (first, earlier.tick + before)))
 
     def _block_time(self) -> Decimal:
         """It is the shorter of two spans, since a halt in one would inflate runway."""

@@ -97,15 +97,15 @@ def _move(access: Access, console: Console, limit: RuntimeLimit, wanted: int | N
     while wanted and (hours or 0) < wanted:
         step = min((hours or 0) + _STEP_HOURS, wanted)
         if hours is None:
-            limit = access.table.save(limit.but(hours=step, is_sure=False))
+            limit = access.table.save(limit.replace(hours=step, is_sure=False))
         try:
             console.set_runtime_limit(limit.dseq, step)
         except Rejected as error:
             if error.status < 500:
-                access.table.save(limit.but(hours=hours, is_sure=True))
+                access.table.save(limit.replace(hours=hours, is_sure=True))
             raise
         hours = step
-    access.table.save(limit.but(hours=hours, is_sure=True))
+    access.table.save(limit.replace(hours=hours, is_sure=True))
 
 
 def _early_close(limit: RuntimeLimit, why: str) -> Finding:

@@ -17,7 +17,7 @@ EXPIRY_WARNING = 7 * DAY
 DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
 LOW_GAS_UAKT = 200_000  # This pays for about 20 closes.
 ONE_CLOSE_UAKT = 15_000
-_CURE = advice.offer("For the commands that renew it", advice.run("akash grants"))
+_FIX = advice.offer("For the commands that renew it", advice.run("akash grants"))
 
 
 def findings(
@@ -25,9 +25,7 @@ def findings(
 ) -> Iterator[Finding]:
     usd_per_hour = rate_usd_per_hour(view.rentals.values(), view.clock)
     enough_uakt = max(LOW_GAS_UAKT, len(view.rentals) * ONE_CLOSE_UAKT)
-    about = Finding(
-        kind="grant", account=name, subject="", summary="", remedies=(_CURE,), as_of=now
-    )
+    about = Finding(kind="grant", account=name, subject="", summary="", remedies=(_FIX,), as_of=now)
     needed = {"close": grants.close} | ({"deposit": grants.deposit} if account.top_up else {})
     if grants.fees and grants.gas_uakt < enough_uakt:
         needed["fees"] = grants.fees
@@ -36,20 +34,20 @@ def findings(
         left_usd = grant.left * MICRO if grant and grant.left is not None else None
         if grant is None and subject == "close":
             why = "its close grant is missing or has expired"
-            yield cannot_close(name, "grant", why, [_CURE], now)
+            yield cannot_close(name, "grant", why, [_FIX], now)
         elif grant is None:
             summary = f"{which} is missing, spent or expired, so it cannot {subject} there."
-            yield about.but(subject=subject, summary=summary, urgent=True)
+            yield about.replace(subject=subject, summary=summary, urgent=True)
         elif (
             subject == "deposit"
             and left_usd is not None
             and left_usd < max(usd_per_hour * 24 * DAYS_OF_RENT, Decimal(1))
         ):
             summary = f"{which} is nearly spent: {say_usd(left_usd)} is left."
-            yield about.but(subject=subject, summary=summary)
+            yield about.replace(subject=subject, summary=summary)
         elif grant.expires_at and grant.expires_at - now < EXPIRY_WARNING:
             urgent = grant.expires_at - now < DAY
-            yield about.but(
+            yield about.replace(
                 subject=subject,
                 summary=f"{which} is expiring.",
                 runs_out_at=grant.expires_at,
@@ -63,7 +61,7 @@ def findings(
     if gas < ONE_CLOSE_UAKT:
         yield cannot_close(name, "gas", f"it has only {gas} uakt for gas", [refill], now)
     elif gas < enough_uakt:
-        yield about.but(
+        yield about.replace(
             kind="low_gas",
             subject="gas",
             summary=f"The guard has only {gas} uakt for gas; without it, it cannot act on {name}.",

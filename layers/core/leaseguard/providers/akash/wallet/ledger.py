@@ -28,12 +28,12 @@ def gas_margin(signer: Signer) -> Decimal:
 
 def submit(signer: Signer, transaction: Transaction, now: datetime) -> Signer:
     events = [_event(each, transaction, "sent", "was signed", now) for each in transaction.intents]
-    return signer.but(pending=transaction, unsaved=tuple(events))
+    return signer.replace(pending=transaction, unsaved=tuple(events))
 
 
 def reserve(ledger: Ledger, transaction: Transaction, now: datetime) -> Ledger:
     uact = ledger.uact_on(now.date()) + sum(intent.uact for intent in transaction.intents)
-    return ledger.but(day=now.date(), uact=uact, in_flight=True)
+    return ledger.replace(day=now.date(), uact=uact, in_flight=True)
 
 
 def conclude(
@@ -53,9 +53,9 @@ def conclude(
             how = f"failed: {outcome.error or 'the chain does not show its effect'}"
             event = _event(intent, transaction, "failed", how, now)
             if intent.uact:  # a close that fails is tried again, and becomes `close_failing`
-                event = event.but(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
-        events.append(event.but(evidence=event.evidence | {"height": outcome.height}))
-    signer = signer.but(
+                event = event.replace(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
+        events.append(event.replace(evidence=event.evidence | {"height": outcome.height}))
+    signer = signer.replace(
         pending=None,
         settled_height=outcome.height,
         gas_shortfalls=(signer.gas_shortfalls + outcome.is_out_of_gas) * bool(outcome.error),
@@ -65,7 +65,7 @@ def conclude(
     if not uact:
         return signer, ledger
     given_back = uact if outcome.result in ("failed", "expired") else 0
-    return signer, ledger.but(
+    return signer, ledger.replace(
         uact=max(ledger.uact - given_back, 0), in_flight=False, settled_height=outcome.height
     )
 

@@ -12,7 +12,7 @@ from leaseguard.model.times import SECOND, utcnow
 from leaseguard.providers.akash.account import AkashAccount
 from leaseguard.providers.akash.chain.grantee import Draft, Grantee
 from leaseguard.providers.akash.chain.reader import Akash
-from leaseguard.providers.akash.wallet import ledger as books
+from leaseguard.providers.akash.wallet import ledger as ledgers
 from leaseguard.providers.akash.wallet.records import (
     CloseRequest,
     Intent,
@@ -45,12 +45,12 @@ def settle(access: Access, account: AkashAccount) -> Signer:
     if (outcome := key.outcome(pending)) is None:
         return _broadcast(access, key, signer, pending)
     ledger, done = load_ledger(access, pending.account), _took_effect(access, pending, outcome)
-    freed, booked = books.conclude(signer, ledger, pending, outcome, done, utcnow())
+    freed, concluded = ledgers.conclude(signer, ledger, pending, outcome, done, utcnow())
     try:
-        access.table.commit([freed] if booked is ledger else [freed, booked])
+        access.table.commit([freed] if concluded is ledger else [freed, concluded])
     except Conflict:  # somebody else has; the caller treats the key as busy and comes back
         return signer
-    return freed.stored().but(last_error=outcome.error)
+    return freed.stored().replace(last_error=outcome.error)
 
 
 def await_free_key(access: Access, account: AkashAccount) -> Signer:
@@ -121,12 +121,12 @@ def _submit(
     delete: Sequence[Record] = (),
 ) -> Draft:
     key = grantee(access, account, signer.settled_height)
-    draft = key.draft(name, intents, books.gas_margin(signer), access.signing_key.sign)
+    draft = key.draft(name, intents, ledgers.gas_margin(signer), access.signing_key.sign)
     if (transaction := draft.transaction) is None:
         access.table.commit(delete=delete)
         return draft
-    stored = books.submit(signer, transaction, utcnow())
-    reserved = [books.reserve(ledger, transaction, utcnow())] if ledger else []
+    stored = ledgers.submit(signer, transaction, utcnow())
+    reserved = [ledgers.reserve(ledger, transaction, utcnow())] if ledger else []
     access.table.commit([stored, *reserved], delete=delete)
     _broadcast(access, key, stored.stored(), transaction)
     return draft
@@ -139,7 +139,9 @@ def _broadcast(access: Access, key: Grantee, signer: Signer, transaction: Transa
     with suppress(RemoteError, Conflict):
         rejection = key.broadcast(transaction)
         if rejection and not transaction.rejection:
-            return access.table.save(signer.but(pending=transaction.but(rejection=rejection)))
+            return access.table.save(
+                signer.replace(pending=transaction.replace(rejection=rejection))
+            )
     return signer
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from leaseguard.jobs.rules import states
 from leaseguard.model.agent import PartRequest, Report, Sender, SnapshotReport
 from leaseguard.model.documents import ArchiveStatus, SnapshotStatus
 from leaseguard.model.errors import Refused
@@ -9,9 +10,9 @@ from leaseguard.model.job import Job
 from leaseguard.model.snapshot import (
     COMPANIONS,
     Archive,
-    Attempt,
     Flaw,
     LeftOut,
+    PendingSnapshot,
     Save,
     Snapshot,
     Upload,
@@ -26,60 +27,60 @@ _FLAWS: dict[Flaw, str] = {
 
 
 def wanted_from(job: Job, sender: Sender) -> Save | None:
-    attempt, agent = job.snapshotting, job.agents.get(sender.key)
-    save = attempt.save_of(agent.member) if attempt and agent else None
+    pending, agent = job.pending_snapshot, job.agents.get(sender.key)
+    save = pending.save_of(agent.member) if pending and agent else None
     return save if save and save.upload_id and save.rental == sender.rental else None
 
 
 def hear(job: Job, report: Report, now: datetime) -> Job:
-    attempt, save = job.snapshotting, wanted_from(job, report)
-    if attempt is None or save is None or is_over(attempt, save):
+    pending, save = job.pending_snapshot, wanted_from(job, report)
+    if pending is None or save is None or is_over(pending, save):
         return job
-    result = report.snapshot if report.snapshot and report.snapshot.id == attempt.id else None
+    result = report.snapshot if report.snapshot and report.snapshot.id == pending.id else None
     if save.boot not in (None, report.boot):
         if members.has_twin(job.agents[report.key], now):
             return job  # One of the two is better than neither, and no pause closes on it.
-        save = save.but(error="the container restarted, and may have written since")
+        save = save.replace(error="the container restarted, and may have written since")
     elif error := _spoiled(save, report, result):
-        save = save.but(error=error)
+        save = save.replace(error=error)
     elif result and result.state == "uploaded" and save.upload is None:
-        save = _uploaded(save.but(boot=report.boot), result, job.paths)
+        save = _uploaded(save.replace(boot=report.boot), result, job.paths)
     elif result:
-        save = save.but(boot=report.boot)
-    return job.but(snapshotting=attempt.with_save(save))
+        save = save.replace(boot=report.boot)
+    return states.with_pending(job, pending.with_save(save))
 
 
-def is_over(attempt: Attempt, save: Save) -> bool:
+def is_over(pending: PendingSnapshot, save: Save) -> bool:
     """Its workload need not wait for the other members, unless a close follows."""
-    return save.error is not None or (save.archive is not None and not attempt.holds)
+    return save.error is not None or (save.archive is not None and not pending.keeps_frozen)
 
 
-def grant_part(job: Job, attempt_id: str, asked: PartRequest) -> Job:
+def grant_part(job: Job, snapshot_id: str, asked: PartRequest) -> Job:
     """The first part binds the save to its boot."""
-    attempt, save = job.snapshotting, wanted_from(job, asked)
+    pending, save = job.pending_snapshot, wanted_from(job, asked)
     if (
-        not (attempt and save)
-        or attempt.id != attempt_id
+        not (pending and save)
+        or pending.id != snapshot_id
         or save.boot not in (None, asked.boot)
         or save.upload
         or save.error
     ):
         raise Refused("this snapshot is not, or no longer, wanted from this member and boot")
-    return job.but(snapshotting=attempt.with_save(save.but(boot=asked.boot)))
+    return states.with_pending(job, pending.with_save(save.replace(boot=asked.boot)))
 
 
-def change(job: Job, attempt_id: str, member: str, **changes: object) -> Job:
+def change(job: Job, snapshot_id: str, member: str, **changes: object) -> Job:
     """Progress of this attempt, and of no later one."""
-    attempt = job.snapshotting
-    if attempt is None or attempt.id != attempt_id or (save := attempt.save_of(member)) is None:
+    pending = job.pending_snapshot
+    if pending is None or pending.id != snapshot_id or (save := pending.save_of(member)) is None:
         return job
-    return job.but(snapshotting=attempt.with_save(save.but(**changes)))
+    return states.with_pending(job, pending.with_save(save.replace(**changes)))
 
 
-def verified(job: Job, attempt_id: str, archive: Archive) -> Job:
+def verified(job: Job, snapshot_id: str, archive: Archive) -> Job:
     """Its bytes are proven. Whether they are the member's true state is judged here."""
-    attempt = job.snapshotting
-    save = attempt.save_of(archive.member) if attempt and attempt.id == attempt_id else None
+    pending = job.pending_snapshot
+    save = pending.save_of(archive.member) if pending and pending.id == snapshot_id else None
     if save is None or save.archive:
         return job  # An older attempt's success says nothing about this one.
     agent = next((each for each in job.agents.values() if each.member == save.member), None)
@@ -95,39 +96,39 @@ def verified(job: Job, attempt_id: str, archive: Archive) -> Job:
     elif error:
         flaw = "cut_short"
     return change(
-        job, attempt_id, save.member, archive=archive.but(flaw=flaw), error=error or save.error
+        job, snapshot_id, save.member, archive=archive.replace(flaw=flaw), error=error or save.error
     )
 
 
-def fault(attempt: Attempt) -> str | None:
+def fault(pending: PendingSnapshot) -> str | None:
     return next(
-        (of_member(attempt, each, each.error) for each in attempt.saves if each.error), None
+        (of_member(pending, each, each.error) for each in pending.saves if each.error), None
     )
 
 
-def suspicion(job: Job, attempt: Attempt) -> str | None:
+def suspicion(job: Job, pending: PendingSnapshot) -> str | None:
     """Why a whole attempt looks as if its paths miss some of the job's state."""
     if not job.paths or _is_accepted(job):
         return None
-    for save in attempt.saves:
+    for save in pending.saves:
         if save.upload and save.upload.left_out:
-            return of_member(attempt, save, "; ".join(map(_say_left_out, save.upload.left_out)))
-    saved = [save.archive for save in attempt.saves if save.archive]
+            return of_member(pending, save, "; ".join(map(_say_left_out, save.upload.left_out)))
+    saved = [save.archive for save in pending.saves if save.archive]
     if any(each.flaw == "unrestored" for each in saved):
         return None
     if missing := set(job.paths).difference(*(archive.paths for archive in saved)):
         return f"{min(missing)} does not exist, so the job's state may lie elsewhere"
-    return None if has_content(attempt) else "it is empty"
+    return None if has_content(pending) else "it is empty"
 
 
-def has_content(attempt: Attempt) -> bool:
+def has_content(pending: PendingSnapshot) -> bool:
     return any(
-        save.archive and (save.archive.reference or save.archive.files) for save in attempt.saves
+        save.archive and (save.archive.reference or save.archive.files) for save in pending.saves
     )
 
 
-def of_member(attempt: Attempt, save: Save, why: str) -> str:
-    return f"member {save.member} in {save.rental}: {why}" if len(attempt.saves) > 1 else why
+def of_member(pending: PendingSnapshot, save: Save, why: str) -> str:
+    return f"member {save.member} in {save.rental}: {why}" if len(pending.saves) > 1 else why
 
 
 def say_flaw(archive: Archive) -> str | None:
@@ -164,7 +165,7 @@ def _say_left_out(found: LeftOut) -> str:
 
 
 def _is_accepted(job: Job) -> bool:
-    return job.operation is not None and job.operation.accept
+    return job.saving is not None and job.saving.accept
 
 
 def _spoiled(save: Save, report: Report, result: SnapshotReport | None) -> str | None:
@@ -182,7 +183,7 @@ def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Sav
     saved = paths if result.paths is None else result.paths
     # A later rental writes to these, so an agent may not add places of its own choice.
     if not set(saved) <= {path + suffix for path in paths for suffix in ("", *COMPANIONS)}:
-        return save.but(error="the agent saved other paths than it was asked to")
+        return save.replace(error="the agent saved other paths than it was asked to")
     upload = Upload(
         parts=result.parts,
         bytes=result.bytes,
@@ -193,4 +194,4 @@ def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Sav
         unclean=result.unclean,
         left_out=tuple(LeftOut(link=each.link, target=each.target) for each in result.left_out),
     )
-    return save.but(upload=upload)
+    return save.replace(upload=upload)
