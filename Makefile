@@ -9,16 +9,17 @@ SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sa
 
 # Together these make each AWS call that any story makes, under each role that makes it.
 ON_MINISTACK := $(addprefix tests/stack/, \
-  test_alerts.py test_cli_deploying.py test_finish.py test_hooks.py test_passes.py test_report.py \
-  test_restores.py test_spend.py test_store.py test_tokens.py test_why.py \
-  test_churn.py::test_saying_that_a_pod_has_ended_stops_its_meter_at_once \
-  test_keys.py::test_a_signing_key_that_is_disabled_is_found \
-  test_keys.py::test_with_the_read_key_dead_the_limits_of_a_named_pod_still_hold \
-  test_settlement.py::test_one_call_settles_every_pod_and_none_follows \
-  test_admission.py::test_the_price_comes_from_the_catalogue_unless_it_is_given \
-  test_channels.py::test_a_dead_slack_hook_is_reported_by_email_once \
-  test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
-  test_resume.py::test_a_lost_job_resumes_from_its_rescue_by_hook)
+  guard/test_alerts.py guard/test_passes.py guard/test_store.py interfaces/test_cli_deploying.py \
+  interfaces/test_tokens.py interfaces/test_why.py money/test_report.py money/test_spend.py \
+  state/test_finish.py state/test_hooks.py state/test_restores.py \
+  money/test_churn.py::test_saying_that_a_pod_has_ended_stops_its_meter_at_once \
+  money/test_keys.py::test_a_signing_key_that_is_disabled_is_found \
+  money/test_keys.py::test_with_the_read_key_dead_the_limits_of_a_named_pod_still_hold \
+  money/test_settlement.py::test_one_call_settles_every_pod_and_none_follows \
+  money/test_admission.py::test_the_price_comes_from_the_catalogue_unless_it_is_given \
+  guard/test_channels.py::test_a_dead_slack_hook_is_reported_by_email_once \
+  state/test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
+  state/test_resume.py::test_a_lost_job_resumes_from_its_rescue_by_hook)
 
 .PHONY: demo test test-ministack test-ministack-all lint build soak bench openapi pins
 

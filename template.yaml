@@ -25,13 +25,13 @@ Parameters:
     Default: ENABLED
   PassMemory:
     Type: Number
-    Description: Megabytes for each scheduled pass. 256 is enough for 5,000 rentals, and 512 for 18,000.
+    Description: Megabytes for each scheduled pass. 256 holds 6,000 rentals in each account, and 512 holds 20,000.
     MinValue: 256
     MaxValue: 10240
     Default: 256
   FunctionMemory:
     Type: Number
-    Description: Megabytes for the API, and for the steps of a pause or a resume. 512 is enough for 18,000 rentals.
+    Description: Megabytes for the API, and for the steps of a pause or a resume. 512 holds 20,000 rentals in all accounts, and 1024 holds 40,000.
     MinValue: 256
     MaxValue: 10240
     Default: 512
@@ -268,6 +268,17 @@ Resources:
 
   # The passes. A late or failed one is not retried: the next is a minute away.
 
+  ReconcileLeases:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/reconcile_leases
+      Policies: [!Ref ReadConfig, !Ref UseTable, !Ref ReadProviders, !Ref StartWorkflows]
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Schedule:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
+
   PollEscrow:
     Type: AWS::Serverless::Function
     Properties:
@@ -278,17 +289,6 @@ Resources:
         - !Ref ReadProviders
         - !Ref StartWorkflows
         - !If [HasSigner, !Ref SignTransactions, !Ref AWS::NoValue]
-      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
-      Events:
-        Schedule:
-          Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
-
-  ReconcileLeases:
-    Type: AWS::Serverless::Function
-    Properties:
-      CodeUri: functions/reconcile_leases
-      Policies: [!Ref ReadConfig, !Ref UseTable, !Ref ReadProviders, !Ref StartWorkflows]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         Schedule:
@@ -362,6 +362,54 @@ Resources:
         Schedule:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(5 minutes), State: !Ref Schedules, OmitName: true}
+
+  # A pass invokes itself for each further account. These policies stand apart from the functions,
+  # since a role cannot refer to the function that refers to it.
+
+  ReconcileLeasesHandsOn:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: InvokeItself
+      Roles: [!Ref ReconcileLeasesRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt ReconcileLeases.Arn}]
+
+  PollEscrowHandsOn:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: InvokeItself
+      Roles: [!Ref PollEscrowRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt PollEscrow.Arn}]
+
+  TryKeysHandsOn:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: InvokeItself
+      Roles: [!Ref TryKeysRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt TryKeys.Arn}]
+
+  TickBudgetsHandsOn:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: InvokeItself
+      Roles: [!Ref TickBudgetsRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt TickBudgets.Arn}]
+
+  WatchSpendHandsOn:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: InvokeItself
+      Roles: [!Ref WatchSpendRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt WatchSpend.Arn}]
 
   # The only role that can delete a snapshot. It cannot read one.
   SweepBucket:

@@ -18,6 +18,7 @@ MEASURES = (
     "quiet_pass",
     "history",
     "first_pass",
+    "limits",
     "import_time",
     "bill",
     "snapshot",

@@ -29,4 +29,4 @@ def _measure(name, quick):
         del os.environ[variable]
     os.environ.update(credentials("http://127.0.0.1:9"))
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the handlers' logs
-    return list(importlib.import_module(f"bench.{name}").measure(quick))
+    return list(importlib.import_module(f"bench.measures.{name}").measure(quick))

@@ -2,8 +2,8 @@
 
 from leaseguard.passes.poll_escrow import poll_escrow
 from leaseguard.runtime.guard import Guard
-from leaseguard.runtime.parallel import run_pass
+from leaseguard.runtime.passes import Event, run_pass
 
 
-def handler(_event: object, _context: object) -> None:
-    run_pass(Guard(), poll_escrow)
+def handler(event: Event, _context: object) -> None:
+    run_pass(Guard(), event, poll_escrow)

@@ -1,15 +1,15 @@
 """Runs each minute, from EventBridge Scheduler."""
 
 from leaseguard.alerts.guard_health import tick_stack
-from leaseguard.passes.tick_budgets import note_tick, tick_budgets
+from leaseguard.passes.tick_budgets import tick_budgets
 from leaseguard.runtime.guard import Guard
-from leaseguard.runtime.parallel import run_pass
+from leaseguard.runtime.passes import Event, is_handed_on, run_pass
 
 
-def handler(_event: object, _context: object) -> None:
+def handler(event: Event, _context: object) -> None:
     guard = Guard()
     try:
-        run_pass(guard, tick_budgets)
-        note_tick(guard)
+        if not is_handed_on(event):  # This comes first, since it warns when memory is short.
+            tick_stack(guard)
     finally:
-        tick_stack(guard)
+        run_pass(guard, event, tick_budgets)

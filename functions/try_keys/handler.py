@@ -2,8 +2,8 @@
 
 from leaseguard.passes.try_keys import try_keys
 from leaseguard.runtime.guard import Guard
-from leaseguard.runtime.parallel import run_pass
+from leaseguard.runtime.passes import Event, run_pass
 
 
-def handler(_event: object, _context: object) -> None:
-    run_pass(Guard(has_write_keys=True), try_keys)
+def handler(event: Event, _context: object) -> None:
+    run_pass(Guard(has_write_keys=True), event, try_keys)

@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 from leaseguard_local.simulators.server import Fault
-from leaseguard_pod.contents import contents_of
-from leaseguard_pod.pack import Archive
-from leaseguard_pod.paths import resolve
-from leaseguard_pod.unpack import unpack
+from leaseguard_pod.archive.contents import contents_of
+from leaseguard_pod.archive.pack import Archive
+from leaseguard_pod.archive.paths import resolve
+from leaseguard_pod.archive.unpack import unpack
 
 # Appends a line to the file "starts" each time it starts.
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
@@ -118,7 +118,11 @@ def restore_from(result, guard, container, mode="replace"):
 
 def patched(statement):
     """The agent, with something in its modules replaced."""
-    modules = "from leaseguard_pod import boot, cuts, main, mounts, volumes, watch"
+    modules = (
+        "from leaseguard_pod import boot, main; from leaseguard_pod.archive import mounts; "
+        "from leaseguard_pod.snapshots import volumes; "
+        "from leaseguard_pod.stopping import cuts, watch"
+    )
     return [sys.executable, "-S", "-c", f"{modules}; {statement}; main.main()"]
 
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from leaseguard_pod.failure import Complaints, describe
-from leaseguard_pod.limits import Facts, Pod, Word, deadline_of, ending_of, obstacle_of
+from leaseguard_pod.limits import DeadlineAnswer, Facts, Pod, deadline_of, ending_of, obstacle_of
 from leaseguard_pod.protocol import Orders
 from leaseguard_pod.settings import Limits, read_settings
-from leaseguard_pod.shapes import Malformed, parse
-from leaseguard_pod.web import is_private_channel
+from leaseguard_pod.support.failure import Complaints, describe
+from leaseguard_pod.support.shapes import Malformed, parse
+from leaseguard_pod.support.web import is_private_channel
 
 POD = Pod(started_at=1000, usd_per_hour=48, has_volume_disk=False, volume_path=None)
 FACTS = Facts(Limits(runtime_seconds=7200), this_boot=3000, first_boot=1030, pod=POD)
@@ -24,11 +24,11 @@ FACTS = Facts(Limits(runtime_seconds=7200), this_boot=3000, first_boot=1030, pod
         ({"limits": Limits(7200, 480)}, 8200),
         ({"limits": Limits(None, 0)}, 1000),
         ({"limits": Limits(None, 48), "pod": replace(POD, usd_per_hour=0)}, None),
-        ({"word": Word(2000, 2500, "stop")}, 2500),
-        ({"word": Word(2000, 9000, "stop")}, 9000),
-        ({"word": Word(2000, None, "stop")}, None),
-        ({"word": Word(900, 950, "stop")}, 8200),
-        ({"word": Word(900, 950, "stop"), "this_boot": 890}, 950),
+        ({"answer": DeadlineAnswer(2000, 2500, "stop")}, 2500),
+        ({"answer": DeadlineAnswer(2000, 9000, "stop")}, 9000),
+        ({"answer": DeadlineAnswer(2000, None, "stop")}, None),
+        ({"answer": DeadlineAnswer(900, 950, "stop")}, 8200),
+        ({"answer": DeadlineAnswer(900, 950, "stop"), "this_boot": 890}, 950),
     ],
 )
 def test_the_deadline(changes, deadline):
@@ -48,14 +48,14 @@ def test_the_deadline(changes, deadline):
     ],
 )
 def test_the_way_of_ending(pod, said, ending):
-    facts = replace(FACTS, pod=pod, word=said and Word(3000, 3000, said))
+    facts = replace(FACTS, pod=pod, answer=said and DeadlineAnswer(3000, 3000, said))
     assert ending_of(replace(facts, is_read_in_this_boot=bool(pod))) == ending
 
 
 @pytest.mark.parametrize("pod", [POD, None])
-@pytest.mark.parametrize("word", [Word(2000, 2000, "terminate"), None])
-def test_what_an_earlier_boot_learned_terminates_nothing(pod, word):
-    assert ending_of(replace(FACTS, pod=pod, word=word)) == "stop"
+@pytest.mark.parametrize("answer", [DeadlineAnswer(2000, 2000, "terminate"), None])
+def test_what_an_earlier_boot_learned_terminates_nothing(pod, answer):
+    assert ending_of(replace(FACTS, pod=pod, answer=answer)) == "stop"
 
 
 @pytest.mark.parametrize("trait", ["locked", "in_cluster"])
@@ -63,7 +63,7 @@ def test_a_lock_or_a_cluster_is_an_obstacle_only_to_a_pod_with_a_deadline(trait)
     facts = replace(FACTS, pod=replace(POD, **{trait: True}))
     assert obstacle_of(facts)
     assert obstacle_of(replace(facts, limits=Limits())) is None
-    assert obstacle_of(replace(facts, limits=Limits(), word=Word(2000, 9000, "stop")))
+    assert obstacle_of(replace(facts, limits=Limits(), answer=DeadlineAnswer(2000, 9000, "stop")))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leaseguard_pod.forms import form_of
+from leaseguard_pod.stopping.forms import form_of
 
 NOISE = b"\x06\xdb\0\x01"
 

@@ -5,11 +5,11 @@ import socket
 
 import pytest
 
-from leaseguard_pod import mounts
-from leaseguard_pod.failure import Complaints
+from leaseguard_pod.archive import mounts
 from leaseguard_pod.settings import read_settings
 from leaseguard_pod.state import State
-from leaseguard_pod.supervisor import Hold
+from leaseguard_pod.supervisor import Freeze
+from leaseguard_pod.support.failure import Complaints
 from tests.agent.helpers import patched, take_snapshot, until, write
 
 AKASH = {"AKASH_DEPLOYMENT_SEQUENCE": "1", "KUBERNETES_SERVICE_HOST": "unused"}
@@ -53,9 +53,9 @@ def test_members_inherit_the_nameless_state_file_but_share_none(tmp_path):
         state.keep_in(str(tmp_path))
         state.sync()
         if hold is not None:
-            state.put(Hold(hold))
+            state.put(Freeze(hold))
             state.sync()
-        return state.get(Hold).after_upload
+        return state.get(Freeze).after_upload
 
     boot(None, hold=True)
     assert (boot("db"), boot("web", hold=False)) == (True, False)

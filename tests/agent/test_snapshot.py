@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from leaseguard_pod import background, snapshot, workload
-from leaseguard_pod.failure import Failure
 from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
+from leaseguard_pod.snapshots import upload
+from leaseguard_pod.stopping import workload
+from leaseguard_pod.support import background
+from leaseguard_pod.support.failure import Failure
 from tests.agent.fakes import sha256
 from tests.agent.helpers import is_alive, let_reports_pass, patched, silence, until
 
@@ -170,7 +172,7 @@ def upload_to(store, data):
         return SignedUpload(url, {"x-amz-checksum-sha256": part.sha256})
 
     order = SnapshotOrder("s1", [str(data)])
-    return snapshot.Upload(order, SimpleNamespace(sign_part=sign_part)).run()
+    return upload.Upload(order, SimpleNamespace(sign_part=sign_part)).run()
 
 
 def test_a_part_that_keeps_failing_fails_the_attempt(store, data, monkeypatch):
@@ -181,7 +183,7 @@ def test_a_part_that_keeps_failing_fails_the_attempt(store, data, monkeypatch):
 
 
 def test_too_many_parts_fail_clearly(store, data, monkeypatch):
-    monkeypatch.setattr(snapshot, "PART_BYTES", 16)
-    monkeypatch.setattr(snapshot, "MAX_PARTS", 1)
+    monkeypatch.setattr(upload, "PART_BYTES", 16)
+    monkeypatch.setattr(upload, "MAX_PARTS", 1)
     with pytest.raises(Failure, match="the snapshot is larger than"):
         upload_to(store, data)

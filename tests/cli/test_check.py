@@ -98,7 +98,7 @@ def test_the_page_is_written_beside_the_table(providers):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "text", "cure"),
+    ("arguments", "text", "fix"),
     [
         (f"--akash {OWNER[:-1]}x --endpoint http://127.0.0.1:9", "", "--akash: is not an Akash"),
         (f"--akash {OWNER} --endpoint ftp://127.0.0.1:9", "", "starts with https://"),
@@ -118,7 +118,7 @@ def test_the_page_is_written_beside_the_table(providers):
         ("--inventory given", 'id,name\n28337339,"open', "is not valid CSV"),
     ],
 )
-def test_bad_input_exits_2_with_the_cure(providers, arguments, text, fix):
+def test_bad_input_exits_2_with_the_fix(providers, arguments, text, fix):
     Path("given").write_text(text)
     ran = run(f"check {arguments}", 2)
     assert (fix in ran.err, "rpa_secret" in ran.err, ran.out) == (True, False, "")

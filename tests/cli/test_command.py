@@ -14,7 +14,7 @@ import leaseguard
 from leaseguard.model.values import Value
 from leaseguard.services import aws
 from leaseguard_cli import login
-from leaseguard_cli.report import cell
+from leaseguard_cli.commands.report import cell
 from leaseguard_cli.tables import table
 from leaseguard_cli.terminal import Prose, out, print_json, show
 from leaseguard_cli.wording import for_people
@@ -68,7 +68,7 @@ def test_a_saved_login_must_be_private_and_whole():
 
 
 @pytest.mark.parametrize(
-    ("changes", "code", "cure"),
+    ("changes", "code", "fix"),
     [
         ({"AWS_DEFAULT_REGION": None}, 2, "export AWS_DEFAULT_REGION"),
         ({"AWS_DEFAULT_REGION": "us east"}, 2, "region"),
@@ -85,7 +85,7 @@ def test_trouble_with_aws_is_one_line(fresh_aws, monkeypatch, changes, code, fix
 
 
 @pytest.mark.parametrize(
-    ("command", "cure"),
+    ("command", "fix"),
     [
         ("raise a 1,500", "USD: give dollars with no comma"),
         ("raise a nan", "USD: give dollars"),
@@ -114,7 +114,7 @@ def test_bad_arguments_exit_2_before_any_call(dead, command, fix):
 
 
 @pytest.mark.parametrize(
-    ("text", "cure"),
+    ("text", "fix"),
     [
         (b"null", "give one launch"),
         (b'{"runpod": {"image": "a", "gpu": NaN}}', "NaN"),

@@ -22,7 +22,7 @@ from leaseguard_local.stack import LocalStack, local_aws
 from tests.agent.helpers import until
 from tests.e2e.live import Live
 from tests.e2e.test_agent import LAUNCH
-from tests.stack.test_cli_deploying import toml
+from tests.stack.interfaces.test_cli_deploying import toml
 
 pytestmark = pytest.mark.slow
 

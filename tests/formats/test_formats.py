@@ -14,11 +14,11 @@ from leaseguard.model.job import Job
 from leaseguard.model.launch import Launch
 from leaseguard.model.spend import Day
 from leaseguard.rentals.rules.updates import DOUBTS
-from leaseguard.store import layout
-from leaseguard_pod.paths import Root
+from leaseguard.store import layout, packing
+from leaseguard_pod.archive.paths import Root
+from leaseguard_pod.archive.unpack import unpack
 from leaseguard_pod.protocol import Manifest
-from leaseguard_pod.shapes import parse
-from leaseguard_pod.unpack import unpack
+from leaseguard_pod.support.shapes import parse
 
 SAMPLES = Path(__file__).parent / "1"
 KINDS = all_kinds()
@@ -189,3 +189,13 @@ def test_a_snapshot_restores(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "latest", "state"]
     assert (tmp_path / "latest").read_text() == "the same bytes\n"
     assert (tmp_path / "state").stat().st_mode & 0o777 == 0o640
+
+
+def test_the_dictionary_that_packed_records_need_never_changes():
+    assert hashlib.sha256(packing._COMMON_TEXT).hexdigest()[:16] == "b2983ce8c133483a"
+
+
+@pytest.mark.parametrize("sample", [each for each in ITEMS if kind_of(each) == "job"], ids=name_of)
+def test_a_packed_job_takes_under_half_the_room(sample):
+    item = layout.to_item(opened(sample))
+    assert len(item["data"]["B"]) < len(layout.text_of(item)) / 2

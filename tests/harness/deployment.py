@@ -5,7 +5,7 @@ import json
 import os
 import runpy
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
 from unittest import mock
@@ -19,7 +19,7 @@ from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.stack import local_stack
 from tests.harness.memory_table import MemoryTable
-from tests.harness.stand_ins import Bucket, Parameters, Topic
+from tests.harness.stand_ins import Bucket, Invoker, Parameters, Topic
 
 
 class Deployment:
@@ -28,6 +28,7 @@ class Deployment:
         self.calls = []  # (function, operation, parameters) of each AWS call by a handler
         self.before_call = lambda function, operation, parameters: None
         self.workflows = None
+        self.invoke_later = None  # It takes a function's name and an event.
         self.table = None
         self.stand_ins = {}  # by service: clients that take MiniStack's place
         self.template = packaging.load_template()
@@ -67,8 +68,24 @@ class Deployment:
     def environment_of(self, name):
         return self._functions[name].environment
 
+    @contextmanager
+    def with_variables(self, **variables):
+        """As if the stack had been deployed with other parameters."""
+        texts = {name: str(value) for name, value in variables.items()}
+        with ExitStack() as patches:
+            for function in self._functions.values():
+                patches.enter_context(mock.patch.dict(function.environment, texts))
+            yield
+
+    def arn_of(self, name):
+        return self._functions[name].arn
+
     def name_of(self, arn):
         return next(name for name, function in self._functions.items() if function.arn == arn)
+
+    @property
+    def running(self):
+        return self._running.name
 
     def as_deployer(self):
         return self._acting_as(None)
@@ -157,7 +174,8 @@ class Deployment:
         return SimpleNamespace(
             name=name,
             arn=deployed["FunctionArn"],
-            environment=deployed["Environment"]["Variables"],
+            environment=deployed["Environment"]["Variables"]
+            | {"AWS_LAMBDA_FUNCTION_NAME": deployed["FunctionName"]},
             handler=runpy.run_path(str(packaging.APPLICATION / folder / "handler.py"))["handler"],
             keys=Credentials(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]),
         )
@@ -248,6 +266,8 @@ def deployed(template=None):
         deployment, real = Deployment(stack), aws.client
 
         def client(service):
+            if service == "lambda" and deployment._running:
+                return Invoker(deployment)
             stand_ins = {"dynamodb": deployment.table} | deployment.stand_ins
             return stand_ins.get(service) or real(service)
 

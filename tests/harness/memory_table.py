@@ -1,6 +1,6 @@
 """The few DynamoDB calls that the store makes, in memory: many times faster, and able to lag.
 
-tests/stack/test_store.py holds it and MiniStack's to the same cases.
+tests/stack/guard/test_store.py holds it and MiniStack's to the same cases.
 """
 
 import threading

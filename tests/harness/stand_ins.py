@@ -232,3 +232,16 @@ class Bucket(_StandIn):
     def _keeps(self, call):
         ours = call["Bucket"] == self._deployment.stack.resources["Bucket"]
         return ours and call["Key"].startswith(_SMALL_FILES)
+
+
+class Invoker:
+    """Lambda's queue of asynchronous invocations, for a function that calls itself."""
+
+    def __init__(self, deployment):
+        self._deployment, self._name = deployment, deployment.running
+
+    def invoke(self, **call):
+        assert call["InvocationType"] == "Event"
+        arn = self._deployment.arn_of(self._name)
+        self._deployment.authorize("Invoke", call, ["lambda:InvokeFunction"], arn)
+        self._deployment.invoke_later(self._name, json.loads(call["Payload"]))

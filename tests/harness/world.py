@@ -45,6 +45,8 @@ class World:
         self.cleanup = ExitStack()
         self.disabled = set()  # functions whose schedule is off
         self._emails, self._slack_queue, self._doorbell = [], [], False
+        self._handed_on = []
+        deployment.invoke_later = lambda *invocation: self._handed_on.append(invocation)
         self.address = deployment.stack.akash_address
         providers.grant(self.address)
         self.configure()
@@ -158,7 +160,19 @@ class World:
     # AWS
 
     def invoke(self, name, event=None):
-        """The function's answer, or None if it raised."""
+        """The function's answer, or None if it raised. What it hands on has run by then."""
+        answer = self._invoke_one(name, event)
+        while self._handed_on:
+            self.invoke(*self._handed_on.pop(0))
+        return answer
+
+    def overlap_invocations(self):
+        """For a timeline on which one that sleeps lets others run."""
+        self.deployment.invoke_later = lambda *invocation: self.timeline.after(
+            0, lambda: self.invoke(*invocation)
+        )
+
+    def _invoke_one(self, name, event):
         start = len(self.deployment.calls)
         try:
             return self.deployment.invoke(name, event or {})

@@ -9,7 +9,7 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.snapshot import Archive
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.snapshots.rules import archives
-from leaseguard_pod.links import say_left_out
+from leaseguard_pod.archive.links import say_left_out
 from leaseguard_pod.protocol import LeftOut
 from tests.rules.story import HOOK, service, with_pods
 

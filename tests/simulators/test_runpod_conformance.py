@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from leaseguard_local.simulators.runpod import WRITE_KEY
-from leaseguard_local.simulators.runpod.router import ROUTES
+from leaseguard_local.simulators.runpod.api.router import ROUTES
 from tests.upstream import upstream
 
 GPU_POD = {"name": "n", "image": "i", "gpu": {"id": "NVIDIA RTX A2000"}, "ports": ["22/tcp"]}

@@ -30,7 +30,7 @@ class Claims:
         for event in events:
             self.story.counts[f"event {event.type}"] += 1
             self.story.note(f"guard: {event.message}")
-        self.readings |= {(each.account, each.owner): each for each in stored[Reading]}
+        self.readings |= {(each.account, each.judged_by): each for each in stored[Reading]}
         for record in stored[RentalRecord]:
             before, self.records[record.id] = self.records.get(record.id), record
             self.on_record(before, record, events)

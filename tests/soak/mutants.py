@@ -29,15 +29,15 @@ MUTANTS = (
         "policies/rules/leaks.py",
         'account.orphans != "close" or not',
         "not",
-        "test_leaks.py::test_by_default_nothing_is_closed",
+        "rentals/test_leaks.py::test_by_default_nothing_is_closed",
     ),
     Mutant(
         1,
         "a leak is not judged again before its close",
         "policies/leaks.py",
-        "leaks.closable_as(fresh, drift) == operation.cause",
+        "leaks.closable_as(fresh, drift) == activity.cause",
         "True",
-        "test_leaks.py::test_a_lease_made_at_the_last_moment_saves_a_locked_deposit",
+        "rentals/test_leaks.py::test_a_lease_made_at_the_last_moment_saves_a_locked_deposit",
     ),
     Mutant(
         1,
@@ -45,7 +45,7 @@ MUTANTS = (
         "budgets/rules/limits.py",
         'return job.terms.limit_wins or at_limit(job) == "stop"',
         "return job.terms.limit_wins or job.terms.snapshot_method is None",
-        "test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
+        "state/test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
     ),
     Mutant(
         2,
@@ -53,24 +53,24 @@ MUTANTS = (
         "snapshots/rules/members.py",
         "covered >= rental.persistent_volumes or",
         "True or",
-        "test_members.py::test_a_path_that_misses_the_volume_blocks_the_pause_at_once",
+        "state/test_members.py::test_a_path_that_misses_the_volume_blocks_the_pause_at_once",
     ),
     Mutant(
         2,
         "a workload that was killed in mid-write is clean",
-        "snapshots/rules/saves.py",
+        "jobs/rules/saving/saves.py",
         "save.upload.unclean if save.upload else None",
         "None",
-        "test_watched_restores.py::"
+        "state/test_watched_restores.py::"
         "test_a_workload_killed_in_mid_write_warrants_no_pause_and_displaces_nothing",
     ),
     Mutant(
         2,
         "a close needs no word that the workload is held",
         "jobs/rules/saving/snapshots.py",
-        "save.held_at and now - save.held_at <= FRESH_WORD",
+        "save.frozen_at and now - save.frozen_at <= FRESH_REPORT",
         "True",
-        "test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
+        "state/test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
     ),
     Mutant(
         2,
@@ -78,7 +78,7 @@ MUTANTS = (
         "services/snapshot_store.py",
         '(head["ContentLength"], head.get("ChecksumSHA256")) != (said.bytes, said.checksum)',
         "False",
-        "test_pause.py::test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
+        "state/test_pause.py::test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
     ),
     Mutant(
         3,
@@ -86,7 +86,7 @@ MUTANTS = (
         "rentals/rules/updates.py",
         "record.seen_with != view.identity and record.seen_with not in view.same_account",
         "False",
-        "test_runpod_findings.py::test_another_accounts_key_proves_no_loss_and_no_close",
+        "rentals/test_runpod_findings.py::test_another_accounts_key_proves_no_loss_and_no_close",
     ),
     Mutant(
         3,
@@ -94,23 +94,23 @@ MUTANTS = (
         "rentals/rules/updates.py",
         "return had_one and",
         "return False and",
-        "test_akash_findings.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
+        "rentals/test_akash_findings.py::test_a_node_that_leaves_out_a_lease_proves_no_loss",
     ),
     Mutant(
         4,
         "a job rests while its rental still bills",
         "jobs/rules/closes.py",
-        "job.activity is None or left_to_close(job)",
-        "job.activity is None",
-        "test_caps.py::test_a_delete_that_answers_204_and_does_nothing_is_not_believed",
+        "(closing := job.closing) is None or left_to_close(job)",
+        "(closing := job.closing) is None",
+        "money/test_caps.py::test_a_delete_that_answers_204_and_does_nothing_is_not_believed",
     ),
     Mutant(
         4,
         "a close that fails pages nobody",
         "rentals/rules/stuck_closes.py",
-        "now - operation.closing_since >= usual + pace",
+        "now - closing.due_at >= usual + pace",
         "False",
-        "test_caps.py::test_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
+        "money/test_caps.py::test_a_close_that_fails_is_tried_for_ever_and_pages_a_person",
     ),
     Mutant(
         5,
@@ -118,7 +118,7 @@ MUTANTS = (
         "workflows/resume.py",
         "resumes.mark_sent(job, now) if mine else job",
         "job",
-        "test_resume.py::test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice",
+        "state/test_resume.py::test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice",
     ),
     Mutant(
         5,
@@ -126,15 +126,15 @@ MUTANTS = (
         "providers/akash/chain/grantee.py",
         "node.height < transaction.timeout_height",
         "False",
-        "test_top_ups.py::test_a_transaction_that_never_lands_dies_before_another_is_signed",
+        "rentals/test_top_ups.py::test_a_transaction_that_never_lands_dies_before_another_is_signed",
     ),
     Mutant(
         6,
         "a close starts at the cap, not before it",
         "budgets/rules/limits.py",
-        "limit_at - job.traits.close_lead",
-        "limit_at + 5 * SECOND",
-        "test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
+        "- job.traits.close_lead",
+        "+ 5 * SECOND",
+        "money/test_caps.py::test_a_runaway_ends_within_the_last_20_seconds_of_its_budget",
     ),
     Mutant(
         6,
@@ -142,7 +142,7 @@ MUTANTS = (
         "budgets/rules/tenants.py",
         "usd <= (left := left_usd(tenant, now))",
         "(left := left_usd(tenant, now)) >= 0",
-        "test_admission.py::test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end",
+        "money/test_admission.py::test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end",
     ),
     Mutant(
         3,
@@ -150,7 +150,7 @@ MUTANTS = (
         "budgets/rules/ranges.py",
         "min(unsure.width_usd, trusted)",
         "unsure.width_usd",
-        "test_uncertain_money.py::test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works",
+        "money/test_uncertain_money.py::test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works",
     ),
     Mutant(
         3,
@@ -158,7 +158,7 @@ MUTANTS = (
         "workflows/pause.py",
         "not job.traits.can_halt or snapshots",
         "True or snapshots",
-        "test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
+        "money/test_uncertain_money.py::test_a_halted_chain_takes_no_rent_and_so_ends_nothing",
     ),
     Mutant(
         3,
@@ -166,7 +166,7 @@ MUTANTS = (
         "rentals/rules/settlement.py",
         "is_in_order and all(charge.billed_usd == billed for charge in group)",
         "True",
-        "test_settlement.py::test_a_pod_that_ran_on_in_the_dark_is_not_settled_by_a_bill_that_lags",
+        "money/test_settlement.py::test_a_pod_that_ran_on_in_the_dark_is_not_settled_by_a_bill_that_lags",
     ),
     Mutant(
         6,
@@ -174,7 +174,7 @@ MUTANTS = (
         "budgets/rules/limits.py",
         "max(rentals - 1, 0) * job.traits.close_gap",
         "timedelta(0)",
-        "test_uncertain_money.py::test_a_wide_job_ends_within_its_cap[400-0]",
+        "money/test_uncertain_money.py::test_a_wide_job_ends_within_its_cap[400-0]",
     ),
     Mutant(
         6,
@@ -182,7 +182,7 @@ MUTANTS = (
         "providers/runpod/provider.py",
         "        keys.try_delete(writer)\n",
         "",
-        "test_keys.py::"
+        "money/test_keys.py::"
         "test_an_expired_write_key_is_found_within_15_minutes_and_is_urgent_once_there_is_a_limit",
     ),
     Mutant(
@@ -191,15 +191,15 @@ MUTANTS = (
         "store/table.py",
         "for event in record.unsaved]",
         "for event in ()]",
-        "test_alerts.py::test_a_finding_opens_reminds_and_resolves",
+        "guard/test_alerts.py::test_a_finding_opens_reminds_and_resolves",
     ),
     Mutant(
         7,
         "the webhook's cursor passes an event that was refused",
         "alerts/channels.py",
-        "failed.but(is_gone=",
-        "failed.but(number=entry.number, is_gone=",
-        "test_channels.py::test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing",
+        "failed.replace(is_gone=",
+        "failed.replace(number=entry.number, is_gone=",
+        "guard/test_channels.py::test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing",
     ),
     Mutant(
         7,
@@ -207,15 +207,15 @@ MUTANTS = (
         "policies/leaks.py",
         " and audience.stored(guard).hears",
         "",
-        "test_subscriptions.py::test_slack_is_enough_while_it_works",
+        "guard/test_subscriptions.py::test_slack_is_enough_while_it_works",
     ),
     Mutant(
         7,
         "an empty start is not noted",
         "jobs/rules/saving/restores.py",
-        "agent.but(started_empty=True, restore_error=None)",
+        "agent.replace(started_empty=True, restore_error=None)",
         "agent",
-        "test_watched_restores.py::"
+        "state/test_watched_restores.py::"
         "test_an_empty_start_is_a_finding_and_never_becomes_the_state_to_restore",
     ),
     Mutant(
@@ -224,7 +224,7 @@ MUTANTS = (
         "budgets/rules/job_advice.py",
         'if limit == "cap" or limits.is_nearly_spent(job, clock, now):',
         "if False:",
-        "test_advice.py::test_a_remedy_works_and_ends_nothing_else",
+        "interfaces/test_advice.py::test_a_remedy_works_and_ends_nothing_else",
     ),
 )
 

@@ -13,16 +13,16 @@ from tests.harness.deployment import deployed
 from tests.harness.pods import Backend
 from tests.harness.world import HOUR, MINUTE, START
 from tests.soak import faults as keys
-from tests.soak import reckoning
+from tests.soak.checks import reckoning
+from tests.soak.checks.referee import DAILY_LIMIT, RESERVE, TOP_UP_TO, Referee
+from tests.soak.checks.spending import RECOVERY
+from tests.soak.checks.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.claims import Claims
 from tests.soak.faults import Faults
 from tests.soak.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
-from tests.soak.referee import DAILY_LIMIT, RESERVE, TOP_UP_TO, Referee
-from tests.soak.spending import RECOVERY
 from tests.soak.stage import staged
 from tests.soak.story import Story
 from tests.soak.truth import Truth
-from tests.soak.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.workloads import Workloads
 
 STORM, STEP = 15 * MINUTE, 10

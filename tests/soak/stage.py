@@ -51,6 +51,7 @@ def staged(deployment, seed, start):
         world = stack.enter_context(new_world(deployment, start, True, Overlapping, shortcuts=True))
         world.log, world.topic = log, deployment.stand_ins["sns"]
         world.tolerate_failures = True
+        world.overlap_invocations()
         world.timeline.while_asleep = deployment.as_deployer
         stack.callback(world.timeline.close)
         yield world

@@ -21,7 +21,6 @@ from leaseguard.model.times import format_duration, parse_duration, utcnow
 from leaseguard.passes.check import check
 from leaseguard.providers.akash import sdl
 from leaseguard.providers.akash.chain.grantee import Grantee
-from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard.providers.akash.console.client import Bid, Console
 from leaseguard.providers.akash.wallet import grants
 from leaseguard.providers.akash.wallet.records import Intent
@@ -128,11 +127,9 @@ def account(providers):
 
 
 def test_grants(account):
-    view = Akash(account).look()
-
     def read():
         granted = Grantee(account, PUBLIC_KEY).grants()
-        for finding in grants.findings("agents", account, granted, view, utcnow()):
+        for finding in grants.findings("agents", account, granted, Decimal(1), 1, utcnow()):
             finding.model_dump_json()
         return granted.close and granted.deposit and granted.fees
 

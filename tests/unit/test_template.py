@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 from leaseguard.alerts.notify import BUSY_FOR
-from leaseguard.alerts.rules import health
 from leaseguard.jobs.rules.resumes import TIME_TO_APPEAR
-from leaseguard.model.times import EPOCH
+from leaseguard.model import capacity
 from leaseguard.workflows import pause, resume
 from leaseguard_local.packaging import load_template
 
@@ -134,12 +133,16 @@ def test_two_stacks_can_share_an_account():
     )
 
 
-@pytest.mark.parametrize(("megabytes", "rentals"), [(256, 5_000), (512, 18_000)])
-def test_the_memory_that_the_parameters_call_enough_is_enough(megabytes, rentals):
-    said = TEMPLATE["Parameters"]["PassMemory"]["Description"]
-    assert re.search(f"{megabytes} (is enough )?for {rentals:,}", said)
-    assert not health.low_memory(rentals, {"PassMemory": megabytes}, EPOCH)
-    assert health.low_memory(rentals + 1000, {"PassMemory": megabytes}, EPOCH)
+@pytest.mark.parametrize(
+    ("parameter", "most"),
+    [("PassMemory", capacity.MOST_IN_AN_ACCOUNT), ("FunctionMemory", capacity.MOST_IN_A_VIEW)],
+)
+def test_the_memory_parameters_give_the_limits_that_the_guard_keeps(parameter, most):
+    said = re.findall(r"(\d+) holds ([\d,]*\d)", TEMPLATE["Parameters"][parameter]["Description"])
+    assert len(said) == 2
+    assert [f"{min(capacity.rentals_in(int(mb)), most):,}" for mb, _ in said] == [
+        n for _, n in said
+    ]
 
 
 def test_the_dashboard_is_json():

@@ -8,12 +8,10 @@ from typing import Annotated
 
 import typer
 
-from leaseguard_cli import (
+from leaseguard_cli.commands import (
     agent,
     check,
-    config,
     controls,
-    grants,
     inventory,
     jobs,
     limits,
@@ -21,13 +19,11 @@ from leaseguard_cli import (
     money,
     operations,
     report,
-    reuse,
     snapshots,
-    subscriptions,
-    table_restore,
     tokens,
     watching,
 )
+from leaseguard_cli.deploying import config, grants, reuse, subscriptions, table_restore
 from leaseguard_cli.doctor.command import doctor
 from leaseguard_cli.exits import Commands
 

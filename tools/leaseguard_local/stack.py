@@ -80,7 +80,8 @@ class LocalStack:
 
     def invoke(self, name: str) -> None:
         """Runs a scheduled function now, under its own role."""
-        answer = self._lambdas.invoke(FunctionName=self.resources[name], Payload=b"{}")
+        together = json.dumps({"together": True})  # Otherwise some accounts would still be running.
+        answer = self._lambdas.invoke(FunctionName=self.resources[name], Payload=together)
         if "FunctionError" in answer:
             raise GuardError(f"{name} failed: {answer['Payload'].read().decode()[:2000]}")
 

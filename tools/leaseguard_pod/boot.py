@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Callable, List, Optional, TypeVar
 
-from leaseguard_pod.background import await_result
-from leaseguard_pod.failure import Failure
+from leaseguard_pod.archive.paths import Root, is_empty, is_half_restored, resolve
 from leaseguard_pod.guard import BRIEF_SECONDS, Guard
-from leaseguard_pod.paths import Root, is_empty, is_half_restored, resolve
-from leaseguard_pod.restore import Restorer
+from leaseguard_pod.snapshots.restore import Restorer
+from leaseguard_pod.support.background import await_result
+from leaseguard_pod.support.failure import Failure
 
 T = TypeVar("T")
 
@@ -35,10 +35,10 @@ class Boot:
         self._wait_seconds = wait_seconds
         self._began = time.monotonic()
 
-    def await_guard(self, was_held: bool, tick: Callable[[], None]) -> None:
+    def await_guard(self, was_frozen: bool, tick: Callable[[], None]) -> None:
         if self._guard.is_configured and self._await_answer(BRIEF_SECONDS, tick):
             return
-        if was_held or _look(self._restorer.data_has_vanished, tick) is not False:
+        if was_frozen or _look(self._restorer.data_has_vanished, tick) is not False:
             log.warning("only the guard knows whether the workload may start: waiting for it")
             self._await_answer(math.inf, tick)
         elif self._guard.is_configured and self._guard.job_paths():

@@ -9,10 +9,10 @@ from pathlib import Path
 def write_zipapp(target: Path) -> None:
     package = Path(__file__).parent
     with tempfile.TemporaryDirectory() as staging:
-        copy = Path(staging, package.name)
-        copy.mkdir()
-        for module in package.glob("*.py"):
-            shutil.copyfile(module, copy / module.name)
+        for module in package.rglob("*.py"):
+            copy = Path(staging, module.relative_to(package.parent))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(module, copy)
         zipapp.create_archive(
             staging, target, interpreter="/usr/bin/env python3", main="leaseguard_pod.main:main"
         )

@@ -1,4 +1,4 @@
-"""The timer that ends a RunPod pod. It never waits long for the guard, a disk or the workload."""
+"""The timer that ends a pod. It never waits long for the guard, a disk or the workload."""
 
 import logging
 import os
@@ -7,14 +7,22 @@ import time
 from concurrent.futures import wait
 from typing import Optional
 
-from leaseguard_pod.background import backoff, in_background
-from leaseguard_pod.failure import Complaints, Failure, describe
 from leaseguard_pod.guard import BRIEF_SECONDS, Guard
-from leaseguard_pod.limits import Facts, FirstBoot, Pod, Word, deadline_of, ending_of, obstacle_of
-from leaseguard_pod.runpod import RunPod
+from leaseguard_pod.hosts import PodApi
+from leaseguard_pod.limits import (
+    DeadlineAnswer,
+    Facts,
+    FirstBoot,
+    Pod,
+    deadline_of,
+    ending_of,
+    obstacle_of,
+)
 from leaseguard_pod.settings import Settings
 from leaseguard_pod.state import DISK_SECONDS, State
-from leaseguard_pod.web import CALL_SECONDS, CallFailed
+from leaseguard_pod.support.background import backoff, in_background
+from leaseguard_pod.support.failure import Complaints, Failure, describe
+from leaseguard_pod.support.web import CALL_SECONDS, CallFailed
 
 TICK_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 30
@@ -27,15 +35,17 @@ class Deadline:
     def __init__(
         self, settings: Settings, guard: Guard, state: State, complaints: Complaints
     ) -> None:
-        self.accepted = False  # RunPod has agreed to end the pod
+        self.accepted = False  # The provider has agreed to end the pod.
         self._settings = settings
         self._guard = guard
         self._state = state
         self._complaints = complaints
         self._this_boot = time.time()
-        self._runpod: Optional[RunPod] = None
-        if settings.runpod and settings.rental:
-            self._runpod = RunPod(settings.runpod, settings.rental)
+        self._title = settings.host.title if settings.host else ""
+        self._own_key = settings.host.own_key if settings.host else None
+        self._api: Optional[PodApi] = None
+        if self._own_key and settings.provider and settings.rental:
+            self._api = self._own_key.connect(settings.provider, settings.rental)
         self._pod_is_fresh = False
         self._has_read_pod = False
         self._first_read_over = threading.Event()
@@ -50,11 +60,11 @@ class Deadline:
         self._settled.wait()
 
     def await_first_read(self) -> None:
-        """A workload that crashes faster than RunPod answers must not outrun the deadline."""
+        """A workload that crashes faster than the provider answers must not outrun the deadline."""
         self._first_read_over.wait(self._this_boot + FIRST_READ_SECONDS - time.time())
 
     def is_due(self) -> bool:
-        deadline = deadline_of(self._facts()) if self._settings.on_runpod else None
+        deadline = deadline_of(self._facts()) if self._own_key else None
         return deadline is not None and deadline <= time.time()
 
     def _facts(self) -> Facts:
@@ -64,7 +74,7 @@ class Deadline:
             this_boot=self._this_boot,
             first_boot=first_boot.at if first_boot else self._this_boot,
             pod=self._state.get(Pod),
-            word=self._state.get(Word),
+            answer=self._state.get(DeadlineAnswer),
             is_read_in_this_boot=self._has_read_pod,
         )
 
@@ -102,17 +112,17 @@ class Deadline:
     def _try_ending(self) -> float:
         """Returns the least time to the next try. The only proof of success is not being here."""
         facts = self._facts()
-        if self._runpod is None or (facts.pod and facts.pod.in_cluster):  # both are complained of
+        if self._api is None or (facts.pod and facts.pod.in_cluster):  # both are complained of
             return LONGEST_PAUSE_SECONDS
         try:
             if facts.pod and facts.pod.locked:
-                self._runpod.unlock()
-            ending = self._runpod.end(ending_of(facts))
+                self._api.unlock()
+            ending = self._api.end(ending_of(facts))
         except Exception as error:  # noqa: BLE001 - nothing may end the tries
             self._complaints.add("ending", f"cannot end this pod: {describe(error)}")
             self._pod_is_fresh = False  # it may have been locked since it was read
             return error.retry_after if isinstance(error, CallFailed) else 0
-        log.warning("RunPod has agreed to %s this pod", ending)
+        log.warning("%s has agreed to %s this pod", self._title, ending)
         self._complaints.withdraw("ending")
         self.accepted = True
         return LONGEST_PAUSE_SECONDS
@@ -133,18 +143,18 @@ class Deadline:
             retry_after = self._read_pod()
             self._first_read_over.set()
             pod = self._state.get(Pod)
-            if self._runpod is None or (self._pod_is_fresh and pod and not pod.locked):
+            if self._api is None or (self._pod_is_fresh and pod and not pod.locked):
                 return
             time.sleep(max(pause, retry_after))
 
     def _read_pod(self) -> float:
         """Returns the least time to the next try."""
-        if self._runpod is None:
+        if self._api is None:
             return 0
         try:
-            self._adopt(self._runpod.read())
+            self._adopt(self._api.read())
         except Failure as failure:
-            self._complaints.add("pod", _unreadable(failure))
+            self._complaints.add("pod", self._say_unreadable(failure))
             self._guard.refresh()
             self._state.sync()
             self._keep_state_on_volume(self._state.get(Pod))
@@ -160,7 +170,8 @@ class Deadline:
         self._complaints.withdraw("pod")
         self._complain_of_obstacle()
         if self._settings.limits.budget_usd is not None and not pod.usd_per_hour:
-            self._complaints.add("pod", "RunPod gives no cost, so the budget sets no deadline")
+            why = f"{self._title} gives no cost, so the budget sets no deadline"
+            self._complaints.add("pod", why)
             self._guard.refresh()
 
     def _keep_state_on_volume(self, pod: Optional[Pod]) -> None:
@@ -173,8 +184,9 @@ class Deadline:
             volume = pod.volume_path
             wait([in_background(lambda: keep(volume))], DISK_SECONDS)
 
-
-def _unreadable(failure: Failure) -> str:
-    if isinstance(failure, CallFailed) and failure.status in (401, 403, 404):
-        return f"RunPod refuses RUNPOD_API_KEY ({failure}), so the agent cannot end this pod"
-    return f"cannot read this pod's start and cost from RunPod: {failure}"
+    def _say_unreadable(self, failure: Failure) -> str:
+        is_refused = isinstance(failure, CallFailed) and failure.status in (401, 403, 404)
+        if is_refused and self._own_key:
+            key = self._own_key.key_variable
+            return f"{self._title} refuses {key} ({failure}), so the agent cannot end this pod"
+        return f"cannot read this pod's start and cost from {self._title}: {failure}"

@@ -10,14 +10,14 @@ from typing import Any, Dict, List, Optional
 from urllib.parse import quote
 
 from leaseguard_pod import protocol
-from leaseguard_pod.background import backoff, in_background
-from leaseguard_pod.failure import Complaints, Failure, describe
-from leaseguard_pod.limits import Word
+from leaseguard_pod.limits import DeadlineAnswer
 from leaseguard_pod.protocol import Orders, Part, Phase, RestoreResult, SignedUpload, SnapshotResult
 from leaseguard_pod.settings import Settings
-from leaseguard_pod.shapes import parse
 from leaseguard_pod.state import State
-from leaseguard_pod.web import CallFailed, call_api
+from leaseguard_pod.support.background import backoff, in_background
+from leaseguard_pod.support.failure import Complaints, Failure, describe
+from leaseguard_pod.support.shapes import parse
+from leaseguard_pod.support.web import CallFailed, call_api
 
 BRIEF_SECONDS = 5  # covers a cold Lambda
 FIRST_RETRY_SECONDS = 0.25
@@ -155,7 +155,7 @@ class Guard:
             if self._is_silent:
                 log.info("the guard answers again")
             if orders.deadline:
-                self._state.put(Word.of(orders.deadline, time.time()))
+                self._state.put(DeadlineAnswer.of(orders.deadline, time.time()))
             if orders.paths is not None and self._state.get(JobPaths) != JobPaths(orders.paths):
                 self._state.put(JobPaths(orders.paths))
             self.orders, self._answered, self._is_silent = orders, number, False

@@ -4,31 +4,38 @@ from dataclasses import dataclass
 from typing import Optional
 
 from leaseguard_pod.protocol import DeadlineOrder, Ending
-from leaseguard_pod.settings import Limits
+
+
+@dataclass(frozen=True)
+class Limits:
+    runtime_seconds: Optional[float] = None
+    budget_usd: Optional[float] = None
 
 
 @dataclass(frozen=True)
 class Pod:
-    """What RunPod last said about this pod."""
+    """What the provider last said about this pod."""
 
     started_at: Optional[float]
     usd_per_hour: Optional[float]
-    has_volume_disk: Optional[bool]  # None: RunPod did not say.
+    has_volume_disk: Optional[bool]  # This is None if the provider did not say.
     volume_path: Optional[str]
     locked: bool = False
     in_cluster: bool = False
 
 
 @dataclass(frozen=True)
-class Word:
-    """The guard's last word on the deadline."""
+class DeadlineAnswer:
+    """The guard's last answer about the deadline."""
+
+    STORED_AS = "Word"  # State files of the first release have this name.
 
     heard_at: float
     deadline: Optional[float]
     ending: Ending
 
     @classmethod
-    def of(cls, order: DeadlineOrder, now: float) -> "Word":
+    def of(cls, order: DeadlineOrder, now: float) -> "DeadlineAnswer":
         return cls(now, None if order.in_seconds is None else now + order.in_seconds, order.ending)
 
 
@@ -43,14 +50,14 @@ class Facts:
     this_boot: float
     first_boot: float
     pod: Optional[Pod] = None
-    word: Optional[Word] = None
+    answer: Optional[DeadlineAnswer] = None
     is_read_in_this_boot: bool = False
 
 
 def deadline_of(facts: Facts) -> Optional[float]:
-    word = _standing_word(facts)
-    if word:
-        return word.deadline
+    answer = _standing_answer(facts)
+    if answer:
+        return answer.deadline
     allowances = []
     if facts.limits.runtime_seconds is not None:
         allowances.append(facts.limits.runtime_seconds)
@@ -66,9 +73,9 @@ def ending_of(facts: Facts) -> Ending:
     """
     if facts.pod and facts.pod.has_volume_disk:
         return "stop"
-    word = _standing_word(facts)
-    if word and (word.ending == "stop" or word.heard_at >= facts.this_boot):
-        return word.ending
+    answer = _standing_answer(facts)
+    if answer and (answer.ending == "stop" or answer.heard_at >= facts.this_boot):
+        return answer.ending
     is_diskless = facts.pod is not None and facts.pod.has_volume_disk is False
     return "terminate" if is_diskless and facts.is_read_in_this_boot else "stop"
 
@@ -80,7 +87,9 @@ def obstacle_of(facts: Facts) -> Optional[str]:
     if facts.pod.in_cluster:
         return "this pod ends only with its whole cluster, so the agent cannot keep its deadline"
     if facts.pod.locked:
-        return "this pod is locked, and RunPod may not let the agent lift that at its deadline"
+        return (
+            "this pod is locked, and its provider may not let the agent lift that at its deadline"
+        )
     return None
 
 
@@ -88,10 +97,10 @@ def _start(facts: Facts) -> float:
     return facts.pod.started_at if facts.pod and facts.pod.started_at else facts.first_boot
 
 
-def _standing_word(facts: Facts) -> Optional[Word]:
+def _standing_answer(facts: Facts) -> Optional[DeadlineAnswer]:
     """A word from before the pod was stopped and resumed is void.
 
-    One heard in this boot stands, however far this host's clock is behind RunPod's.
+    One heard in this boot stands, however far this host's clock is behind the provider's.
     """
     void_before = min(facts.pod.started_at or 0, facts.this_boot) if facts.pod else 0
-    return facts.word if facts.word and facts.word.heard_at >= void_before else None
+    return facts.answer if facts.answer and facts.answer.heard_at >= void_before else None

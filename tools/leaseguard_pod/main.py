@@ -10,19 +10,19 @@ from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from typing import Iterator, List, NoReturn, Sequence
 
-from leaseguard_pod.background import in_background
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
-from leaseguard_pod.failure import Complaints
 from leaseguard_pod.guard import Guard
 from leaseguard_pod.protocol import Phase
-from leaseguard_pod.restore import Restorer
 from leaseguard_pod.settings import read_settings
+from leaseguard_pod.snapshots.restore import Restorer
+from leaseguard_pod.snapshots.volumes import keep_counting_volumes
 from leaseguard_pod.state import State
-from leaseguard_pod.stopping import Stopper
+from leaseguard_pod.stopping.stopper import Stopper
+from leaseguard_pod.stopping.workload import Workload
 from leaseguard_pod.supervisor import BESIDE, Supervisor
-from leaseguard_pod.volumes import keep_counting_volumes
-from leaseguard_pod.workload import Workload
+from leaseguard_pod.support.background import in_background
+from leaseguard_pod.support.failure import Complaints
 
 M_MMAP_THRESHOLD = -3
 

@@ -4,7 +4,7 @@ import re
 import socket
 from typing import Mapping, Optional, Tuple
 
-from leaseguard_pod.failure import Complaints
+from leaseguard_pod.support.failure import Complaints
 
 VARIABLE = "LEASEGUARD_MEMBER"
 LONGEST = 63

@@ -6,14 +6,16 @@ would bill on with no deadline at all.
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import FrozenSet, List, Mapping, Optional
 from urllib.parse import unquote
 
-from leaseguard_pod.failure import Complaints, Failure
+from leaseguard_pod.archive.paths import normalize
+from leaseguard_pod.hosts import Host, all_hosts
+from leaseguard_pod.limits import Limits
 from leaseguard_pod.member import member_of
-from leaseguard_pod.paths import normalize
-from leaseguard_pod.web import has_ca_certificates, is_private_channel
+from leaseguard_pod.support.failure import Complaints, Failure
+from leaseguard_pod.support.web import Access, has_ca_certificates, is_private_channel
 
 POD_TOKEN = "LEASEGUARD_POD_TOKEN"
 STOP_CODES = "LEASEGUARD_STOP_CODES"
@@ -24,25 +26,13 @@ DEFAULT_WAIT_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Access:
-    url: str
-    token: str = field(repr=False)
-
-
-@dataclass(frozen=True)
-class Limits:
-    runtime_seconds: Optional[float] = None
-    budget_usd: Optional[float] = None
-
-
-@dataclass(frozen=True)
 class Settings:
     rental: Optional[str]
     member: Optional[str]
-    on_runpod: bool
-    in_kubernetes: bool  # on Akash only
+    host: Optional[Host]
+    in_kubernetes: bool
     guard: Optional[Access]
-    runpod: Optional[Access]
+    provider: Optional[Access]
     limits: Limits
     restore_due: bool
     state_dir: str
@@ -54,31 +44,31 @@ class Settings:
 
 def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Settings:
     env = _Environment(environ, complaints)
-    pod_id = environ.get("RUNPOD_POD_ID")
-    rental = pod_id or environ.get("AKASH_DEPLOYMENT_SEQUENCE") or None
-    guard = runpod = None
-    if pod_id:
-        runpod = env.access("LEASEGUARD_RUNPOD_ENDPOINT", "RUNPOD_API_KEY", "cannot end this pod")
-    if rental:
+    hosts = all_hosts()
+    host = next((each for each in hosts if environ.get(each.id_variable)), None)
+    guard = provider = None
+    if host and (key := host.own_key):
+        provider = env.access(key.endpoint_variable, key.key_variable, "cannot end this pod")
+    if host:
         guard = env.access("LEASEGUARD_API", POD_TOKEN, "cannot reach the guard")
     else:
-        complaints.add(
-            "rental", "neither RUNPOD_POD_ID nor AKASH_DEPLOYMENT_SEQUENCE is set: nothing to guard"
-        )
-    needs_tls = any(access and access.url.startswith("https") for access in (guard, runpod))
+        variables = " nor ".join(each.id_variable for each in hosts)
+        complaints.add("rental", f"neither {variables} is set: nothing to guard")
+
+    needs_tls = any(access and access.url.startswith("https") for access in (guard, provider))
     if needs_tls and not has_ca_certificates():
         complaints.add("tls", "the image has no CA certificates: install ca-certificates")
     limits = Limits(env.amount("LEASEGUARD_RUNTIME_SECONDS"), env.amount("LEASEGUARD_BUDGET_USD"))
     stop_seconds = env.amount("LEASEGUARD_STOP_SECONDS")
     wait_seconds = env.amount("LEASEGUARD_WAIT_SECONDS")
-    in_kubernetes = bool(rental and not pod_id and environ.get("KUBERNETES_SERVICE_HOST"))
+    in_kubernetes = bool(host and host.may_be_kubernetes and environ.get("KUBERNETES_SERVICE_HOST"))
     return Settings(
-        rental=rental,
+        rental=environ[host.id_variable] if host else None,
         member=member_of(environ, in_kubernetes, complaints),
         in_kubernetes=in_kubernetes,
-        on_runpod=bool(pod_id),
+        host=host,
         guard=guard,
-        runpod=runpod,
+        provider=provider,
         limits=limits,
         restore_due=environ.get("LEASEGUARD_RESTORE") == "1",
         state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),

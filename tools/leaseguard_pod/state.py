@@ -14,11 +14,11 @@ from functools import partial
 from typing import Any, Dict, Optional, Type, TypeVar
 from urllib.parse import quote
 
-from leaseguard_pod.background import in_background
-from leaseguard_pod.failure import Complaints, describe
-from leaseguard_pod.mounts import read_mounts
-from leaseguard_pod.paths import STATE_FOLDER
-from leaseguard_pod.shapes import Malformed, convert, parse
+from leaseguard_pod.archive.mounts import read_mounts
+from leaseguard_pod.archive.paths import STATE_FOLDER
+from leaseguard_pod.support.background import in_background
+from leaseguard_pod.support.failure import Complaints, describe
+from leaseguard_pod.support.shapes import Malformed, convert, parse
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class State:
 
         A stop wipes all but the volume, and at boot RunPod may not say where that is.
         """
-        names = {kind.__name__ for kind in kinds}
+        names = set(map(_name_of, kinds))
 
         def look(directory: str) -> None:
             entries = self._read_in(directory)
@@ -69,14 +69,14 @@ class State:
         wait([in_background(partial(look, point)) for point in read_mounts()], DISK_SECONDS)
 
     def get(self, kind: Type[T]) -> Optional[T]:
-        entry = self._entries.get(kind.__name__)
+        entry = self._entries.get(_name_of(kind))
         try:
             return convert(kind, entry.record, kind.__name__) if entry else None
         except Malformed:
             return None
 
     def put(self, record: Any) -> None:
-        name = type(record).__name__
+        name = _name_of(type(record))
         with self._changed:
             previous = self._entries.get(name)
             # A clock that steps back must not let an older record win.
@@ -120,6 +120,10 @@ class State:
             with self._changed:
                 self._copies[file] = revision
                 self._changed.notify_all()
+
+
+def _name_of(kind: type) -> str:
+    return str(getattr(kind, "STORED_AS", kind.__name__))
 
 
 def _file_in(directory: str, rental: str, member: Optional[str]) -> str:

@@ -5,17 +5,17 @@ import time
 from dataclasses import dataclass, replace
 from typing import List, Optional, Set
 
-from leaseguard_pod.background import TICK_SECONDS, await_result
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
-from leaseguard_pod.failure import Failure, describe
 from leaseguard_pod.guard import Guard, JobPaths
 from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
-from leaseguard_pod.restore import Restored, Restorer
-from leaseguard_pod.snapshot import Upload
+from leaseguard_pod.snapshots.restore import Restored, Restorer
+from leaseguard_pod.snapshots.upload import Upload
 from leaseguard_pod.state import State
-from leaseguard_pod.stopping import Stopper, Unclean
-from leaseguard_pod.workload import Workload
+from leaseguard_pod.stopping.stopper import Stopper, Unclean
+from leaseguard_pod.stopping.workload import Workload
+from leaseguard_pod.support.background import TICK_SECONDS, await_result
+from leaseguard_pod.support.failure import Failure, describe
 
 BESIDE = "the agent runs beside the workload; start it as `leaseguard-pod -- COMMAND`"
 
@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Hold:
+class Freeze:
     """Set while the guard may close the rental on the strength of an upload."""
+
+    STORED_AS = "Hold"  # State files of the first release have this name.
 
     after_upload: bool
 
@@ -68,7 +70,7 @@ class Supervisor:
             self._prepare()
             self._start()
             while True:
-                self._hold(self._work())
+                self._stay_frozen(self._work())
                 if self._stopper.has_begun:  # An attempt can end before it disturbs the workload.
                     self._start()
         except _Leave as leave:
@@ -86,9 +88,9 @@ class Supervisor:
     def _prepare(self) -> None:
         """Returns when the workload may start for the first time."""
         # The deadline is not recalled, since it may be the last run's.
-        self._state.recall(Hold, Restored, JobPaths, Unclean)
+        self._state.recall(Freeze, Restored, JobPaths, Unclean)
         self._deadline.await_facts()
-        self._boot.await_guard(self._was_held(), self._tick)
+        self._boot.await_guard(self._was_frozen(), self._tick)
         while True:
             self._leave_if_asked()
             orders = self._guard.orders
@@ -115,16 +117,16 @@ class Supervisor:
         orders = self._guard.orders  # All that took time, in which the guard may have spoken.
         return not (self._restorer.is_due(orders) or (orders and orders.hold))
 
-    def _was_held(self) -> bool:
-        return self._state.get(Hold) == Hold(after_upload=True)
+    def _was_frozen(self) -> bool:
+        return self._state.get(Freeze) == Freeze(after_upload=True)
 
     def _start(self) -> None:
         while self._stopper.has_begun and not self._stopper.finish():  # Two copies must never run.
             self._leave_if_asked()
         # "held" is a promise that nothing writes, so it is taken back first.
         self._guard.tell(phase="running", empty_at_start=self._empty_at_start)
-        if self._was_held():
-            self._remember(Hold(after_upload=False))
+        if self._was_frozen():
+            self._remember(Freeze(after_upload=False))
         self._leave_if_asked()
         self._stopper.reset()
         self._workload.start()
@@ -139,15 +141,15 @@ class Supervisor:
                 return snapshot
             time.sleep(TICK_SECONDS)
 
-    def _hold(self, first: SnapshotOrder) -> None:
+    def _stay_frozen(self, first: SnapshotOrder) -> None:
         """Returns when the workload is to run again."""
         is_uploaded = self._snapshot(first)
         while True:
             if snapshot := self._new_snapshot():
                 is_uploaded = self._snapshot(snapshot)
                 continue
-            is_held = is_uploaded and (self._guard.orders is None or self._guard.orders.hold)
-            if not is_held and not self._deadline.is_due():
+            is_frozen = is_uploaded and (self._guard.orders is None or self._guard.orders.hold)
+            if not is_frozen and not self._deadline.is_due():
                 return
             self._tick()
 
@@ -180,7 +182,7 @@ class Supervisor:
             return False
         finally:
             upload.abandon()
-        self._remember(Hold(after_upload=True))
+        self._remember(Freeze(after_upload=True))
         log.info("snapshot %s: uploaded %d files in %d bytes", order.id, result.files, result.bytes)
         self._guard.tell(snapshot=result)
         return True
@@ -193,8 +195,8 @@ class Supervisor:
         log.error("snapshot %s failed: %s", progress.id, describe(error))
         self._guard.tell(snapshot=replace(progress, state="failed", error=describe(error)))
 
-    def _remember(self, hold: Hold) -> None:
-        self._state.put(hold)
+    def _remember(self, freeze: Freeze) -> None:
+        self._state.put(freeze)
         self._state.sync()
 
     def _tick(self) -> None:

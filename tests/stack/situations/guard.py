@@ -29,7 +29,7 @@ def the_webhook_is_down(scene):
 @situation("low_memory", "by_hand")
 def the_fleet_has_outgrown_the_memory(scene):
     environment = scene.world.deployment.environment_of("TickBudgets")
-    scene.world.cleanup.enter_context(mock.patch.dict(environment, PASS_MEMORY="150"))
+    scene.world.cleanup.enter_context(mock.patch.dict(environment, PASS_MEMORY="146"))
     return lambda: environment.update(PASS_MEMORY="256")
 
 

@@ -4,9 +4,9 @@ from leaseguard.model.times import utcnow
 from leaseguard.providers.akash.console.runtime_limits import RuntimeLimit
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE
+from tests.stack.money.test_settlement import await_the_bill, ends_unseen
 from tests.stack.situations.scene import situation
-from tests.stack.test_resume import POD
-from tests.stack.test_settlement import await_the_bill, ends_unseen
+from tests.stack.state.test_resume import POD
 
 # Money that is running out
 

@@ -3,7 +3,7 @@
 from tests.harness.pods import Backend
 from tests.harness.world import DAY, HOUR, MINUTE
 from tests.stack.situations.scene import PATHS, WORK, situation
-from tests.stack.test_resume import POD, SDL
+from tests.stack.state.test_resume import POD, SDL
 
 # Losses
 

@@ -13,8 +13,8 @@ from leaseguard.model.times import utcnow
 from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import alerts, hooks
-from leaseguard_cli import subscriptions
-from leaseguard_cli.stack import Stack
+from leaseguard_cli.deploying import subscriptions
+from leaseguard_cli.deploying.stack import Stack
 
 _NONE = "The config names none."
 _NOT_TRIED = "It was not tried, since that takes a test alert."

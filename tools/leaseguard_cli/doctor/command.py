@@ -9,10 +9,10 @@ import typer
 from rich.text import Text
 
 from leaseguard.model.verdict import Verdict, failed, sentence
+from leaseguard_cli.deploying.stack import DEFAULT, Stack, find_stack
 from leaseguard_cli.doctor import channels, workings
 from leaseguard_cli.exits import EXPECTED, Exit, as_guard_error
 from leaseguard_cli.options import Json, StackName
-from leaseguard_cli.stack import DEFAULT, Stack, find_stack
 from leaseguard_cli.terminal import Prose, err, print_json, show
 
 Check = Callable[[], Iterable[Verdict]]

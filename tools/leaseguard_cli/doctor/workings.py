@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from leaseguard.alerts import guard_health
 from leaseguard.alerts.rules import health
 from leaseguard.model.account import FRESH_FOR
-from leaseguard.model.config import STACK
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.event import Cursor, FeedEntry, Outbox
 from leaseguard.model.finding import Pass
@@ -15,7 +14,7 @@ from leaseguard.model.times import say_span, utcnow
 from leaseguard.model.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
-from leaseguard_cli.stack import Stack
+from leaseguard_cli.deploying.stack import Stack
 from leaseguard_client import Client, Denied
 
 _LEAST_CONCURRENCY = 50  # the passes, the API, and some tens of jobs that reach a limit together
@@ -52,15 +51,14 @@ def api(stack: Stack) -> Iterator[Verdict]:
 
 def passes(stack: Stack) -> Iterator[Verdict]:
     guard = stack.guard
-    owners: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases")
-    for owner in owners if guard.config.accounts else ():
-        readings = [guard.reading(name, owner) for name in guard.config.accounts]
-        verdict = _fresh(stack, owner, [reading.tried_at for reading in readings], FRESH_FOR)
+    names: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
+    for pass_name in names if guard.config.accounts else ():
+        readings = [guard.reading(name, pass_name) for name in guard.config.accounts]
+        verdict = _fresh(stack, pass_name, [reading.tried_at for reading in readings], FRESH_FOR)
         # What this machine can reach, Lambda may not.
         errors = [f"It cannot read {r.account}: {r.error}." for r in readings if r.error]
         fix = "Mend what fails for that account above, or give it other endpoints."
-        yield failed(owner, " ".join(errors), fix) if errors and not verdict.fix else verdict
-    yield _fresh(stack, "tick_budgets", [guard.reading(STACK, "tick_budgets").tried_at], FRESH_FOR)
+        yield failed(pass_name, " ".join(errors), fix) if errors and not verdict.fix else verdict
     if guard.config.accounts:
         notes = [guard.notes.read(f"spend/{name}.json") for name in guard.config.accounts]
         sampled = [Day.model_validate_json(note[0]).sampled_at if note else None for note in notes]

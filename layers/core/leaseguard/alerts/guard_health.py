@@ -9,18 +9,17 @@ from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Audience, Cursor, FeedEntry
-from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.finding import Digest, Finding, Pass
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import outbound
 
 _LAG_WORTH_SENDING = 600  # seconds
-MEMORY = {"PassMemory": "PASS_MEMORY", "FunctionMemory": "FUNCTION_MEMORY"}
 
 
 def tick_stack(guard: Guard) -> None:
-    """Findings that concern no single account, and the note that the tick has run."""
+    """Reports the findings that concern no single account."""
     now = utcnow()
     cursors = {cursor.name: cursor for cursor in guard.table.under(Cursor)}
     findings = [
@@ -41,9 +40,8 @@ def tick_stack(guard: Guard) -> None:
 
 
 def memory_finding(guard: Guard) -> Finding | None:
-    rentals = sum(guard.reading(account).rentals for account in guard.config.accounts)
-    given = {name: int(guard.environment[variable]) for name, variable in MEMORY.items()}
-    return health.low_memory(rentals, given, utcnow())
+    rentals = [guard.reading(account).rentals for account in guard.config.accounts]
+    return health.low_memory(rentals, guard.pass_memory, guard.function_memory, utcnow())
 
 
 def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
@@ -67,9 +65,8 @@ def send_heartbeat(guard: Guard, listeners: Audience) -> None:
     """Only while the three passes run and somebody hears, so that an outside monitor notices."""
     if guard.config.alerts.heartbeat is None or not listeners.hears:
         return
-    readings = [guard.reading(STACK, "tick_budgets")]
-    for account in guard.config.accounts:
-        readings += [guard.reading(account), guard.reading(account, "poll_escrow")]
+    passes: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
+    readings = [guard.reading(name, each) for name in guard.config.accounts for each in passes]
     if all(each.tried_at and utcnow() - each.tried_at <= FRESH_FOR for each in readings):
         try:
             outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))

@@ -26,6 +26,7 @@ def month_rows(
 
     Also gives the ids of the jobs whose records cannot be opened.
     """
+    guard.check_all_accounts_fit()
     unfinished = guard.table.indexed(Job, "jobs")
     jobs = [job for job in unfinished if tenant_id in (None, job.terms.tenant)]
     readings = map(guard.reading, {job.account for job in jobs})

@@ -10,6 +10,7 @@ from leaseguard.budgets.rules import churn, estimates, overruns
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.jobs.rules import admission, binding, naming, requests, resumes, terms
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
+from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
@@ -38,6 +39,7 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
         if before:
             news = admission.news_in_repeat(before, asked)
             return _save(guard, before, before, news, view, now), False
+        admission.check_account_has_room(guard.reading(asked.account), guard.pass_memory)
         tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
         quote = _load_quote(guard, asked.quote) if asked.quote else None
         job = admission.admit(job_id, asked, guard.config, tenant, quote, now)
@@ -196,7 +198,7 @@ def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View
 
 def _unless_held(guard: Guard, before: Job, after: Job) -> Job:
     if after is not before and guard.is_held():
-        raise Refused("the hold is on; lift it with `leaseguard hold off` first")
+        raise Refused(f"{advice.say_lift_the_hold()} first")
     return after
 
 

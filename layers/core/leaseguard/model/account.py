@@ -19,6 +19,14 @@ MOST_INVENTORY_IDS = 15_000
 MOST_INVENTORY_BYTES = 350_000  # it is one table item
 
 
+class Outlook(Value):
+    """What a list of an account's rentals says of its money, so that no second list is needed."""
+
+    usd_per_hour: Decimal
+    paid_usd_per_hour: Decimal  # This much of it comes from the account's own funds.
+    attention_at: datetime | None = None  # The first escrow or reclaim needs a closer look then.
+
+
 class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     """One pass's latest try to read an account. A failed try keeps the last good figures."""
 
@@ -42,7 +50,9 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     push: str = ""  # The keys of this push were tried.
     same_account_as: str | None = None  # The read key of this identity sees the same pods.
     has_had_jobs: bool = False
-    rentals: int = 0  # The pass held this many in memory.
+    rentals: int = 0  # The pass had this many in memory.
+    jobs: int = 0
+    outlook: Outlook | None = None
     unexplained: bool = False  # it spent more than its rentals explain
 
     def is_fresh(self, now: datetime) -> bool:

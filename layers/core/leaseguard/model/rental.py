@@ -14,9 +14,6 @@ from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import Clock
 from leaseguard.model.values import Value
 
-MOST_RENTALS = 20_000  # open ones in an account: what a pass has the time and memory for
-
-
 # A rental's state is unknown for one of these reasons.
 Doubt = Literal[
     "no_answer",  # The list lacks it, and a direct read has not answered.
@@ -61,6 +58,11 @@ class Meter(Value):
         if self.funded is None or not self.rate:
             return None
         return clock.span_of(max(self.funded - self.owed_at(tick), ZERO) / self.rate)
+
+    def dry_at(self, clock: Clock) -> datetime | None:
+        if self.funded is None or not self.rate:
+            return None
+        return clock.time_at(self.since + max(self.funded - self.spent, ZERO) / self.rate)
 
     @property
     def rate_usd(self) -> Decimal | None:

@@ -2,16 +2,20 @@
 
 from typing import Literal
 
+from pydantic import ConfigDict, Field
+
 from leaseguard.model.values import Value
 
 Result = Literal["ok", "off", "warning", "failed"]
 
 
 class Verdict(Value):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     subject: str
     result: Result
     detail: str
-    fix: str | None = None
+    fix: str | None = Field(None, serialization_alias="cure")  # `doctor --json` has this name.
 
 
 def ok(subject: str, detail: str) -> Verdict:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from leaseguard.alerts import reporting
 from leaseguard.funds.ceilings import JobCeilings
-from leaseguard.funds.rules import keys, runway
+from leaseguard.funds.rules import keys, outlook, runway
 from leaseguard.jobs.rules.saving import rescues
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known, Reading
@@ -20,12 +20,17 @@ from leaseguard.rentals.rules import unreadable, updates
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
 
+_NEED_NO_LIST = ("grant", "low_gas")
+
 
 def poll_escrow(guard: Guard, name: str) -> None:
     account, readings = guard.config.account(name), guard.table.under(Reading, name)
     last = reads.own_reading(readings, name, "poll_escrow")
+    if _is_settled_by_outlook(guard, account, last, readings):
+        return
+
     known, started_at = guard.known(name), utcnow()
-    if (result := reads.look(guard, last, readings, started_at)) is None:
+    if (result := reads.look(guard, last, readings, started_at, lambda each: each.look())) is None:
         return
 
     provider, view = result
@@ -44,9 +49,8 @@ def poll_escrow(guard: Guard, name: str) -> None:
         return read.error is not None and finding.rental is None
 
     def overtaken(finding: Finding) -> bool:
-        if _is_about_all_rentals(
-            finding, account
-        ):  # It ran out unseen, and was filled up afterwards.
+        if _is_about_all_rentals(finding, account):
+            # The funds may have run out unseen, and been filled up afterwards.
             rate = rate_usd_per_hour(view.rentals.values(), view.clock)
             is_past = finding.runs_out_at is not None and finding.runs_out_at <= utcnow()
             return is_past and rate < (finding.usd_per_hour or rate) / 2
@@ -64,6 +68,48 @@ def poll_escrow(guard: Guard, name: str) -> None:
             unless_replaced=[reading],
         )
     _rescue(guard, known, view, [f for f in findings if _is_about_all_rentals(f, account)])
+
+
+def _is_settled_by_outlook(
+    guard: Guard, account: Account, last: Reading, readings: list[Reading]
+) -> bool:
+    """Most minutes need only the balance. False if the pass must list the rentals after all."""
+    listed, started_at = reads.own_reading(readings, last.account), utcnow()
+    calm = outlook.if_calm(listed, started_at)
+    if calm is None or listed.identity != last.identity or last.error or last.unexplained:
+        return False
+    stored = [f for f in guard.table.under(Finding, last.account) if f.judged_by == last.judged_by]
+    if any(finding.kind not in _NEED_NO_LIST for finding in stored):
+        return False
+
+    def read(provider: Provider) -> tuple[Funds, list[Finding]] | None:
+        if not outlook.has_ample_funds(account, calm, funds := provider.funds()):
+            return None
+        found = (
+            provider.stand_by(calm, listed.rentals) if isinstance(provider, FundsEscrows) else []
+        )
+        is_whole = found is not None and all(each.kind in _NEED_NO_LIST for each in found)
+        return (funds, found or []) if is_whole else None
+
+    if listed.tick > last.tick:
+        last = last.replace(clock=listed.clock, tick=listed.tick)
+    if (result := reads.look(guard, last, readings, started_at, read)) is None:
+        return True
+    if result[1] is None:
+        return False
+
+    funds, findings = result[1]
+    fresh = last.replace(tried_at=started_at, read_at=started_at, funds=funds)
+    if (reading := reads.record_reading(guard, fresh)) and (stored or findings):
+        reporting.report(
+            guard,
+            last.account,
+            last.judged_by,
+            findings,
+            undecided=lambda finding: finding.kind not in _NEED_NO_LIST,
+            unless_replaced=[reading],
+        )
+    return True
 
 
 def _is_about_all_rentals(finding: Finding, account: Account) -> bool:
@@ -108,7 +154,9 @@ def _unexplained(
 ) -> list[Finding]:
     if (expected := account.expected_other_usd_per_hour) is None:
         return []
-    gap = runway.unexplained_usd_per_hour(expected, known, view, funds)
+    gap = runway.unexplained(expected, runway.known_rate(known, view), funds)
     if gap and not last.unexplained:  # a pod that started between the two reads would explain it
-        gap = min(gap, runway.unexplained_usd_per_hour(expected, known, provider.look(), funds))
+        gap = min(
+            gap, runway.unexplained(expected, runway.known_rate(known, provider.look()), funds)
+        )
     return [runway.unexplained_spend(last.account, account, gap, utcnow())] if gap else []

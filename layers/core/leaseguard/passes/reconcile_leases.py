@@ -5,6 +5,7 @@ from datetime import datetime
 
 from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import churn
+from leaseguard.funds.rules import outlook
 from leaseguard.jobs.storage import within_tenants
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.finding import Finding
@@ -58,6 +59,8 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     good = unreadable.succeeded(last, view, started_at).replace(
         has_had_jobs=known.has_had_jobs,
         rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
+        jobs=len(known.jobs),
+        outlook=outlook.of(guard.config.account(name), known, view, utcnow()),
         listed_until=last.listed_until if any(changes) else view.tick,
         billed_at=started_at if is_bill_due else last.billed_at,
         passed_at=last.passed_at if is_extra else started_at,

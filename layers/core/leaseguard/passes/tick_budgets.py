@@ -12,7 +12,6 @@ from leaseguard.jobs.rules.closes import S
 from leaseguard.jobs.rules.saving import state_findings
 from leaseguard.jobs.storage import change_job, save_rental, ticket_for, within_tenants
 from leaseguard.model.account import Reading
-from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
@@ -74,6 +73,8 @@ def tick_budgets(guard: Guard, account: str) -> None:
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
             overtaken=overtaken,
         )
+    ticked = Reading(account=account, judged_by="tick_budgets", tried_at=now, read_at=now)
+    reads.record_reading(guard, ticked)
 
 
 def _stuck_closes(
@@ -123,9 +124,3 @@ def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:
     if status is None:
         guard.workflow(subject).start(ticket_for(subject))
     return status not in (None, "RUNNING")
-
-
-def note_tick(guard: Guard) -> None:
-    reads.record_reading(
-        guard, Reading(account=STACK, judged_by="tick_budgets", tried_at=utcnow(), read_at=utcnow())
-    )

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import JsonValue
 
-from leaseguard.model.account import Reading
+from leaseguard.model.account import Outlook, Reading
 from leaseguard.model.charge import PodBills
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
@@ -177,6 +177,10 @@ class Upkeep:
 class FundsEscrows(ABC):
     @abstractmethod
     def keep_funded(self, view: View, ceilings: Ceilings) -> Upkeep: ...
+
+    @abstractmethod
+    def stand_by(self, outlook: Outlook, rentals: int) -> list[Finding] | None:
+        """The findings of a minute in which no escrow is low. None if only a list can tell them."""
 
 
 class Ending(NamedTuple):

@@ -1,6 +1,7 @@
 """HTTP to a provider, with every failure turned into a RemoteError that is safe to show."""
 
 import functools
+import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,8 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from leaseguard.model import capacity
 from leaseguard.model.errors import RemoteError, explain
-from leaseguard.model.rental import MOST_RENTALS
 
 T = TypeVar("T")
 W = TypeVar("W", bound=BaseModel)
@@ -85,12 +86,12 @@ def parse(shape: type[W], response: httpx.Response) -> W:
 
 
 def bounded(entries: Iterable[T]) -> Iterator[T]:
-    """Stops a list that is too long before it fills the memory, which all accounts share."""
+    """Stops a list that is too long before it fills the memory. Only a stack has a PASS_MEMORY."""
+    megabytes = os.environ.get("PASS_MEMORY")
+    most = capacity.most_in_an_account(int(megabytes)) if megabytes else capacity.MOST_IN_AN_ACCOUNT
     for count, entry in enumerate(entries):
-        if count >= MOST_RENTALS:
-            message = (
-                f"it has over {MOST_RENTALS:,} open rentals; spread them over several accounts"
-            )
+        if count >= most:
+            message = f"it has over {most:,} open rentals; {capacity.say_fix(most)}"
             raise RemoteError(message, lasting=True)
         yield entry
 

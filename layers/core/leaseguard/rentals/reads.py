@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import TypeVar
 
 from leaseguard.alerts.reporting import report
 from leaseguard.jobs.rules import closes
@@ -16,6 +17,8 @@ from leaseguard.model.times import EPOCH, HOUR, utcnow
 from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.rentals.rules import unreadable, updates
 from leaseguard.runtime.guard import Guard, logger
+
+T = TypeVar("T")
 
 _HISTORIES_TO_TRY = 3
 _AUDIT_AGAIN_AFTER = HOUR
@@ -141,8 +144,8 @@ def look(
     last: Reading,
     readings: Iterable[Reading],
     started_at: datetime,
-    read: Callable[[Provider], View] = lambda provider: provider.look(),
-) -> tuple[Provider, View] | None:
+    read: Callable[[Provider], T],
+) -> tuple[Provider, T] | None:
     """A pass's read of its account. A failed one is stored and reported, and concludes nothing."""
     try:
         respect_wait(readings, started_at)

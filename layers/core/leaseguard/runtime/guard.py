@@ -9,11 +9,12 @@ from typing import TypeVar
 
 from aws_lambda_powertools import Logger
 
+from leaseguard.model import capacity
 from leaseguard.model.account import Inventory, Known, Reading
 from leaseguard.model.activity import Resuming
 from leaseguard.model.config import Config
 from leaseguard.model.controls import Hold
-from leaseguard.model.errors import Conflict, Damaged
+from leaseguard.model.errors import Conflict, Damaged, Refused
 from leaseguard.model.finding import Notice, Pass
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
@@ -74,6 +75,26 @@ class Guard:
     @property
     def signing_key(self) -> SigningKey:
         return SigningKey(self.environment["SIGNING_KEY"])
+
+    @property
+    def pass_memory(self) -> int:
+        return int(self.environment["PASS_MEMORY"])
+
+    @property
+    def function_memory(self) -> int:
+        return int(self.environment["FUNCTION_MEMORY"])
+
+    def check_all_accounts_fit(self) -> None:
+        """For an answer that loads every account at once, and would otherwise be cut off."""
+        rentals = sum(self.reading(account).rentals for account in self.config.accounts)
+        most = min(capacity.rentals_in(self.function_memory), capacity.MOST_IN_A_VIEW)
+        if rentals > most:
+            can_grow = most < capacity.MOST_IN_A_VIEW
+            fix = "deploy it with a higher FunctionMemory" if can_grow else "use several stacks"
+            raise Refused(
+                f"the stack has {rentals:,} rentals, and this answer can cover {most:,}; {fix}. "
+                "Every account is still guarded, and findings and jobs can be listed"
+            )
 
     def tell(self, notice: Notice) -> None:
         self._pace.wait_for_turn()

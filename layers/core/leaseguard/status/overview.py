@@ -2,7 +2,6 @@
 
 from leaseguard.budgets import reports, tenants
 from leaseguard.budgets.rules.reports import tenant_totals
-from leaseguard.model.config import STACK
 from leaseguard.model.job import Job
 from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.tenant import Tenant
@@ -19,6 +18,7 @@ def overview(guard: Guard) -> Overview:
     rows, damaged = tenants.month_rows(guard, month_of(status.at))
     totals = {total.tenant: total for total in tenant_totals(rows) if total.tenant}
     capped = guard.table.get_many(Tenant, [(tenant_id,) for tenant_id in totals])
+    ticks = [guard.reading(name, "tick_budgets").read_at for name in accounts]
     stack = StackView(
         hold=guard.hold(),
         balances={name: guard.reading(name, "poll_escrow") for name in accounts},
@@ -27,7 +27,7 @@ def overview(guard: Guard) -> Overview:
         damaged_jobs=len(damaged),
         days=days,
         spend=reports.spend_by_day(guard, accounts, days),
-        ticked_at=guard.reading(STACK, "tick_budgets").read_at,
+        ticked_at=min(filter(None, ticks)) if ticks and all(ticks) else None,
         alert_usd=guard.config.spend.email_usd,
     )
     return Overview(status, stack)

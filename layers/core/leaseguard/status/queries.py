@@ -28,6 +28,7 @@ STATUS_ROWS_A_PAGE = 4000
 
 
 def whole_status(guard: Guard) -> Status:
+    guard.check_all_accounts_fit()
     now, accounts = utcnow(), []
     rentals: list[RentalStatus] = []
     for name, account in guard.config.accounts.items():

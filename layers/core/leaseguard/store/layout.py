@@ -15,10 +15,11 @@ from leaseguard.model.event import KEYS, FeedEntry, Record
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
+from leaseguard.store import packing
 from leaseguard.store.upgrades import FORMAT, upgrade
 
 LAST_NUMBER = 10**12 - 1  # that fits a key
-_COMPRESS_FROM = 100_000  # An item holds 400 KB, and a job of 1,000 pods can take more.
+_COMPRESS_FROM = 100_000  # An item holds 400 KB.
 Item = dict[str, Any]
 Part = str | int
 
@@ -87,22 +88,25 @@ def name_of(item: Item) -> str:
 def to_item(record: Record) -> Item:
     record.check()
     data = record.model_dump_json(exclude_defaults=True)
+    is_packed = isinstance(record, Job | RentalRecord) or len(data) >= _COMPRESS_FROM
     item = key_of(record) | {
         "format": {"N": str(FORMAT)},
         "revision": {"N": str(record.revision + 1)},
-        "data": {"S": data}
-        if len(data) < _COMPRESS_FROM
-        else {"B": zlib.compress(data.encode(), 1)},
+        "data": {"B": packing.pack(data)} if is_packed else {"S": data},
     }
     if (index_of := _INDEXES.get(type(record))) and (indexed := index_of(record)):
         item |= {"shelf": {"S": indexed[0]}, "place": {"S": indexed[1]}}
     return item
 
 
+def text_of(item: Item) -> str:
+    """The record's JSON."""
+    return str(item["data"].get("S") or packing.unpack(item["data"]["B"]))
+
+
 def from_item(kind: type[Any], item: Item) -> Any:
     try:
-        version, stored = int(item["format"]["N"]), item["data"].get("S")
-        stored = stored or zlib.decompress(item["data"]["B"]).decode()
+        version, stored = int(item["format"]["N"]), text_of(item)
         if version > FORMAT:
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
         if version < FORMAT:

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from leaseguard.model import advice
 from leaseguard.model.errors import RemoteError
 from leaseguard.providers.protocol import CloseBatch, Closes
 from leaseguard.runtime.guard import Guard
@@ -14,7 +15,7 @@ def send_closes(
     if not (guard.config.account(account).can_write and isinstance(provider, Closes)):
         raise RemoteError(f"account {account} is only watched, so the guard cannot close it")
     if guard.is_held():
-        raise RemoteError("the hold is on; lift it with `leaseguard hold off`")
+        raise RemoteError(advice.say_lift_the_hold())
     provider.close(batch, accepted)
 
 

@@ -7,11 +7,11 @@ shows it too. Later values start in the newest block.
 import time
 from typing import Literal
 
-from .addresses import OWNER
-from .errors import Rejected, rejected
-from .mempool import Landed
-from .node import Node
-from .state import Account, Grant
+from leaseguard_local.simulators.akash.addresses import OWNER
+from leaseguard_local.simulators.akash.errors import Rejected, rejected
+from leaseguard_local.simulators.akash.node import Node
+from leaseguard_local.simulators.akash.state import Account, Grant
+from leaseguard_local.simulators.akash.transactions.mempool import Landed
 
 GrantKind = Literal["close", "deposit", "fees"]
 

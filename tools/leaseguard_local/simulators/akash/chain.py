@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .clock import BlockClock
-from .deployments import Deployment, settle
-from .mempool import Mempool
-from .state import State
+from leaseguard_local.simulators.akash.clock import BlockClock
+from leaseguard_local.simulators.akash.deployments import Deployment, settle
+from leaseguard_local.simulators.akash.state import State
+from leaseguard_local.simulators.akash.transactions.mempool import Mempool
 
 PROVIDER_CHECK_SECONDS = 600
 

@@ -7,9 +7,9 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .amounts import ONE
-from .errors import rejected
-from .units import Unit
+from leaseguard_local.simulators.akash.amounts import ONE
+from leaseguard_local.simulators.akash.errors import rejected
+from leaseguard_local.simulators.akash.units import Unit
 
 
 @dataclass(frozen=True)

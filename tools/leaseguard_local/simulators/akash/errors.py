@@ -1,6 +1,6 @@
 """The two ways a node says no: a module rejects a message, or a query fails."""
 
-from ..server import Response
+from leaseguard_local.simulators.server import Response
 
 _DESCRIPTIONS = {
     ("sdk", 2): "tx parse error",

@@ -4,13 +4,20 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from ..server import Request, Response, Simulator
-from . import account_routes, listings, shapes, tx_routes
-from .chain import Chain
-from .errors import INVALID_ARGUMENT, NOT_FOUND, UNIMPLEMENTED, UNKNOWN, QueryFailed
-from .parameters import address, number
-from .shapes import Json
-from .state import State
+from leaseguard_local.simulators.akash.chain import Chain
+from leaseguard_local.simulators.akash.errors import (
+    INVALID_ARGUMENT,
+    NOT_FOUND,
+    UNIMPLEMENTED,
+    UNKNOWN,
+    QueryFailed,
+)
+from leaseguard_local.simulators.akash.queries import account_routes, listings, shapes
+from leaseguard_local.simulators.akash.queries.parameters import address, number
+from leaseguard_local.simulators.akash.queries.shapes import Json
+from leaseguard_local.simulators.akash.state import State
+from leaseguard_local.simulators.akash.transactions import routes
+from leaseguard_local.simulators.server import Request, Response, Simulator
 
 HEIGHT_HEADER = "x-cosmos-block-height"
 
@@ -117,16 +124,16 @@ class Node(Simulator):
         }
 
     def _simulate(self, _: State, request: Request) -> Json:
-        return tx_routes.simulate(self._chain, request)
+        return routes.simulate(self._chain, request)
 
     def _broadcast(self, _: State, request: Request) -> Json:
-        return tx_routes.broadcast(self._chain, request, Decimal(str(self.minimum_gas_price)))
+        return routes.broadcast(self._chain, request, Decimal(str(self.minimum_gas_price)))
 
     def _transaction(self, _state: State, _request: Request, tx_hash: str) -> Json:
         landed = self._chain.mempool.by_hash.get(tx_hash.upper()) if self.tx_index else None
         if landed is None or not self.earliest_height <= landed.height <= self._tip():
             raise QueryFailed(NOT_FOUND, f"tx not found: {tx_hash}")
-        return tx_routes.describe(self._chain, landed)
+        return routes.describe(self._chain, landed)
 
 
 def _deployment(state: State, request: Request) -> Json:

@@ -11,16 +11,16 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import count
 
-from . import deployments, units
-from .account_controls import AccountControls
-from .addresses import OWNER, PROVIDER
-from .amounts import Amount, decimal_text, scaled
-from .chain import Chain
-from .console import Console
-from .deployments import Deployment, Deposit, Lease, Reclamation
-from .errors import rejected
-from .node import Node
-from .state import State
+from leaseguard_local.simulators.akash import deployments, units
+from leaseguard_local.simulators.akash.account_controls import AccountControls
+from leaseguard_local.simulators.akash.addresses import OWNER, PROVIDER
+from leaseguard_local.simulators.akash.amounts import Amount, decimal_text, scaled
+from leaseguard_local.simulators.akash.chain import Chain
+from leaseguard_local.simulators.akash.console.server import Console
+from leaseguard_local.simulators.akash.deployments import Deployment, Deposit, Lease, Reclamation
+from leaseguard_local.simulators.akash.errors import rejected
+from leaseguard_local.simulators.akash.node import Node
+from leaseguard_local.simulators.akash.state import State
 
 UNSTABLE = "lease_closed_reason_unstable"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
-from .amounts import ONE
-from .deployments import Deployment
-from .errors import rejected
+from leaseguard_local.simulators.akash.amounts import ONE
+from leaseguard_local.simulators.akash.deployments import Deployment
+from leaseguard_local.simulators.akash.errors import rejected
 
 Key = TypeVar("Key", bound=str | tuple[Any, ...])
 Value = TypeVar("Value")

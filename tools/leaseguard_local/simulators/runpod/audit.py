@@ -1,12 +1,12 @@
 """The audit log. RunPod names `create`, `start` and `delete` as actions, and no `stop`."""
 
-from leaseguard_local.simulators.runpod.call import Call
-from leaseguard_local.simulators.runpod.inputs import AuditQuery
-from leaseguard_local.simulators.runpod.paging import page
-from leaseguard_local.simulators.runpod.problems import Problem
+from leaseguard_local.simulators.runpod.api.call import Call
+from leaseguard_local.simulators.runpod.api.inputs import AuditQuery
+from leaseguard_local.simulators.runpod.api.paging import page
+from leaseguard_local.simulators.runpod.api.problems import Problem
+from leaseguard_local.simulators.runpod.api.views import Json
 from leaseguard_local.simulators.runpod.resources import AuditEntry
 from leaseguard_local.simulators.runpod.units import millis, rfc3339
-from leaseguard_local.simulators.runpod.views import Json
 from leaseguard_local.simulators.server import Response
 
 

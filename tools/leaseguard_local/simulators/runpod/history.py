@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from leaseguard_local.simulators.runpod.account import Account
-from leaseguard_local.simulators.runpod.call import Call
-from leaseguard_local.simulators.runpod.inputs import BucketSize, HistoryQuery
+from leaseguard_local.simulators.runpod.api.call import Call
+from leaseguard_local.simulators.runpod.api.inputs import BucketSize, HistoryQuery
+from leaseguard_local.simulators.runpod.api.problems import Problem
+from leaseguard_local.simulators.runpod.api.views import Json
 from leaseguard_local.simulators.runpod.ledger import Meter
-from leaseguard_local.simulators.runpod.problems import Problem
 from leaseguard_local.simulators.runpod.units import DAY, HOUR, as_datetime, millis, rfc3339
-from leaseguard_local.simulators.runpod.views import Json
 from leaseguard_local.simulators.server import Response
 
 POD_PARTS = ("gpu", "cpu", "disk")

@@ -3,9 +3,10 @@
 from fractions import Fraction
 
 from leaseguard_local.simulators.runpod.account import QUEUE_PATIENCE, Account
-from leaseguard_local.simulators.runpod.call import Call
-from leaseguard_local.simulators.runpod.inputs import CreatePod, Queue
-from leaseguard_local.simulators.runpod.problems import Problem, find, invalid
+from leaseguard_local.simulators.runpod.api.call import Call
+from leaseguard_local.simulators.runpod.api.inputs import CreatePod, Queue
+from leaseguard_local.simulators.runpod.api.problems import Problem, find, invalid
+from leaseguard_local.simulators.runpod.api.views import pod_view, queued_view
 from leaseguard_local.simulators.runpod.resources import (
     DATA_CENTER,
     DEFAULT_IMAGE,
@@ -13,7 +14,6 @@ from leaseguard_local.simulators.runpod.resources import (
     QueuedPod,
 )
 from leaseguard_local.simulators.runpod.units import millis
-from leaseguard_local.simulators.runpod.views import pod_view, queued_view
 from leaseguard_local.simulators.server import Response
 
 MAX_BODY_BYTES = 102400

@@ -8,8 +8,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from leaseguard_local.simulators.runpod.access import READ_KEY, READ_SCOPES, WRITE_KEY, Key, Usage
 from leaseguard_local.simulators.runpod.account import QUEUE_PATIENCE, Account
+from leaseguard_local.simulators.runpod.api.access import (
+    READ_KEY,
+    READ_SCOPES,
+    WRITE_KEY,
+    Key,
+    Usage,
+)
+from leaseguard_local.simulators.runpod.api.router import route
 from leaseguard_local.simulators.runpod.resources import (
     DEFAULT_COST,
     MOUNT_PATH,
@@ -18,7 +25,6 @@ from leaseguard_local.simulators.runpod.resources import (
     QueuedPod,
     Volume,
 )
-from leaseguard_local.simulators.runpod.router import route
 from leaseguard_local.simulators.runpod.settings import Settings
 from leaseguard_local.simulators.runpod.units import FREE, SECOND, Money, as_decimal, millis
 from leaseguard_local.simulators.server import Request, Response, Simulator

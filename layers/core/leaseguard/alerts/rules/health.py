@@ -1,10 +1,9 @@
 """Findings about the guard itself."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from datetime import datetime
-from math import ceil
 
-from leaseguard.model import advice
+from leaseguard.model import advice, capacity
 from leaseguard.model.config import STACK, Config
 from leaseguard.model.controls import Hold
 from leaseguard.model.event import Audience, Cursor
@@ -12,9 +11,6 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.times import MINUTE, say_time
 
 CHANNEL_DOWN_AFTER = 10 * MINUTE
-# Both have a margin over what a first pass was measured to use.
-_BASE_MEGABYTES = 150
-_RENTALS_A_MEGABYTE = 50
 
 
 def unwatched(config: Config, now: datetime) -> Finding | None:
@@ -34,20 +30,25 @@ def unwatched(config: Config, now: datetime) -> Finding | None:
     )
 
 
-def low_memory(rentals: int, given: Mapping[str, int], now: datetime) -> Finding | None:
-    """`given` has the megabytes of each parameter. A pass holds all accounts at once."""
-    needed = _BASE_MEGABYTES + rentals / _RENTALS_A_MEGABYTE
-    if not (short := [name for name, megabytes in given.items() if megabytes < needed]):
+def low_memory(
+    rentals: Sequence[int], for_passes: int, for_the_rest: int, now: datetime
+) -> Finding | None:
+    """`rentals` has each account's count. A pass loads one account, and the API may load all."""
+    loads = {
+        "PassMemory": (min(max(rentals, default=0), capacity.MOST_IN_AN_ACCOUNT), for_passes),
+        "FunctionMemory": (min(sum(rentals), capacity.MOST_IN_A_VIEW), for_the_rest),
+    }
+    short = {name: load[0] for name, load in loads.items() if capacity.is_tight(*load)}
+    if not short:
         return None
-    enough = 256 * ceil(needed * 1.25 / 256)
-    overrides = " ".join(f"{name}={enough}" for name in short)
+    overrides = " ".join(f"{name}={capacity.megabytes_for(n)}" for name, n in short.items())
     return Finding(
         kind="low_memory",
         account=STACK,
         subject="stack",
         as_of=now,
-        summary=f"The stack has more rentals than its {' and '.join(short)} can safely hold. "
-        "A pass that runs out of memory guards nothing.",
+        summary=f"The stack is running out of {' and '.join(short)} for its rentals. "
+        "An account that outgrows it cannot be read, and the status is refused.",
         remedies=(
             advice.offer(
                 "To give it more",

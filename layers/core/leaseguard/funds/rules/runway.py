@@ -59,9 +59,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
             stake=stakes.when("If it runs dry", stakes.of_one(rental, "discard", job)),
             remedies=account.refill_by_hand(rental, enough),
             urgent=runway < URGENT_UNDER,
-            runs_out_at=view.clock.time_at(
-                meter.since + ((meter.funded or ZERO) - meter.spent) / (meter.rate or 1)
-            ),
+            runs_out_at=meter.dry_at(view.clock),
             usd_per_hour=view.clock.hourly(meter.rate_usd) if meter.rate_usd else None,
         )
 
@@ -102,10 +100,14 @@ def low_balance(
     )
 
 
-def unexplained_usd_per_hour(expected: Decimal, known: Known, view: View, funds: Funds) -> Decimal:
-    """A list may leave out what still bills, so each recorded rental explains its part too."""
+def known_rate(known: Known, view: View) -> Decimal:
+    """A list may leave out what still bills, so each recorded rental counts too."""
     recorded = {r.id: r.seen for r in known.rentals.values() if r.seen and r.is_open}
-    rate = rate_usd_per_hour((recorded | view.rentals).values(), view.clock)
+    return rate_usd_per_hour((recorded | view.rentals).values(), view.clock)
+
+
+def unexplained(expected: Decimal, rate: Decimal, funds: Funds) -> Decimal:
+    """The dollars an hour that the provider takes beyond the rentals' rate."""
     explained = rate + expected
     gap = account_rate(rate, funds) - explained
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 from leaseguard.budgets.rules import estimates, limits, tenants
 from leaseguard.jobs.rules import requests, states, terms
+from leaseguard.model import capacity
+from leaseguard.model.account import Reading
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Job
@@ -61,6 +63,15 @@ def admit(
     return job.with_event(
         "admitted", now, message, tenant=job.terms.tenant, quote=asked.quote, **terms.evidence(job)
     )
+
+
+def check_account_has_room(reading: Reading, pass_memory: int) -> None:
+    """A pass loads every unfinished job of its account, and a job at rest has no rental."""
+    if reading.jobs >= (most := capacity.most_in_an_account(pass_memory)):
+        raise Refused(
+            f"account: {reading.account} has {most:,} unfinished jobs, and can take no more; "
+            f"finish some, or {capacity.say_fix(most)}"
+        )
 
 
 def news_in_repeat(job: Job, asked: Registration) -> Naming:

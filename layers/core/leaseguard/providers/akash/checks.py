@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.rental import View
+from leaseguard.model.rental import View, rate_usd_per_hour
 from leaseguard.model.times import utcnow
 from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard.providers.akash.account import AkashAccount
@@ -35,7 +35,8 @@ def wallet(access: Access, name: str, account: AkashAccount) -> Iterator[Verdict
 def _grants(access: Access, name: str, account: AkashAccount, view: View) -> Iterator[Verdict]:
     """By the rules of the findings, so that the two never disagree."""
     granted, now = Grantee(account, access.signing_key.public_key).grants(), utcnow()
-    found = list(grants.findings(name, account, granted, view, now))
+    rate = rate_usd_per_hour(view.rentals.values(), view.clock)
+    found = list(grants.findings(name, account, granted, rate, len(view.rentals), now))
     for is_gas, subject, well in (
         (False, f"{name} grants", f"{granted.address} has those that it needs."),
         (True, f"{name} gas", "There is enough."),

@@ -7,7 +7,7 @@ from decimal import Decimal
 from botocore.exceptions import ClientError
 from pydantic import JsonValue
 
-from leaseguard.model.account import Reading
+from leaseguard.model.account import Outlook, Reading
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.launch import AkashLaunch
@@ -20,7 +20,7 @@ from leaseguard.providers.akash.account import AkashAccount
 from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard.providers.akash.console import client, leasing, runtime_limits
 from leaseguard.providers.akash.console.client import Console
-from leaseguard.providers.akash.wallet import sending, top_ups
+from leaseguard.providers.akash.wallet import grants, sending, top_ups
 from leaseguard.providers.protocol import (
     Access,
     Ceilings,
@@ -82,6 +82,18 @@ class OwnWallet(Watched, Closes, FundsEscrows):
 
     def keep_funded(self, view: View, ceilings: Ceilings) -> Upkeep:
         return top_ups.TopUps(self._access, self._name, self._account, ceilings).run(view, self)
+
+    def stand_by(self, outlook: Outlook, rentals: int) -> list[Finding] | None:
+        name, account, rate = self._name, self._account, outlook.usd_per_hour
+        limit = account.top_up.daily_limit_usd if account.top_up else None
+        if limit is not None and limit <= 24 * rate:
+            return None
+        try:
+            granted = sending.grantee(self._access, account, self._not_before).grants(after=self)
+            sending.settle(self._access, account)
+        except RemoteError:
+            return None
+        return list(grants.findings(name, account, granted, rate, rentals, utcnow()))
 
 
 class ConsoleWallet(Watched, Closes, Launches, KeepsDeadlines):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leaseguard.budgets.rules import job_advice, limits, stakes
 from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.activity import Closing
 from leaseguard.model.controls import Brake, Hold
@@ -57,7 +58,7 @@ def _caveats(facts: Facts) -> Iterator[NextStep]:
     if facts.hold.on:
         yield NextStep(
             what="Close, fund and launch nothing while the hold is on, whatever is due below. "
-            "Lift it with `leaseguard hold off`."
+            f"Lift it with `{advice.run('hold', 'off').command}`."
         )
     if not facts.reading.is_fresh(facts.drift.now):
         read_at = facts.reading.read_at
@@ -173,7 +174,7 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
     elif facts.brake.since and leaks.closable_as(record, drift):
         yield NextStep(
             what=f"Leave {record.id} open while the brake is on. Release it with "
-            f"`leaseguard release-brake {record.account}`."
+            f"`{advice.run('release-brake', record.account).command}`."
         )
     elif leak.will_close:
         period = leaks.notice_period(drift.account)

@@ -1,17 +1,22 @@
 """A snapshot that nobody asked for, because the rental is about to be taken away."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.activity import HookCall, Saving
 from leaseguard.model.job import Job
-from leaseguard.model.money import ZERO
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, say_time
 
 LEAST_WARNING = 30 * MINUTE
+
+
+def warning_for(job: Job) -> timedelta:
+    """The job is saved this long before its money runs out."""
+    method = job.terms.snapshot_method
+    return max(LEAST_WARNING, 3 * method.timeout) if method else timedelta(0)
 
 
 def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
@@ -23,17 +28,12 @@ def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime)
         return job
     rentals = [view.rentals[each.id] for each in job.billing if each.id in view.rentals]
     reclaim_at = min((rental.reclaim_at for rental in rentals if rental.reclaim_at), default=None)
-    ends = [credit_ends_at, reclaim_at]
-    for meter in (rental.meter for rental in rentals):
-        if meter.rate and meter.funded is not None:
-            ends.append(
-                view.clock.time_at(meter.since + max(meter.funded - meter.spent, ZERO) / meter.rate)
-            )
+    ends = [credit_ends_at, reclaim_at, *(each.meter.dry_at(view.clock) for each in rentals)]
     ends_at = min((at for at in ends if at and at > now - 10 * MINUTE), default=None)
     plan = limits.plan(job, view.clock, now)
     if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
         return job  # its limit comes first, and takes a snapshot of its own
-    window = max(LEAST_WARNING, 3 * method.timeout)
+    window = warning_for(job)
     saved_lately = job.snapshots.kept and now - job.snapshots.kept[-1].created_at < window * 2 / 3
     announced = reclaim_at is not None and reclaim_at != job.snapshots.rescued_for
     if ends_at is None or not (announced or (ends_at - now < window and not saved_lately)):

@@ -8,7 +8,6 @@ from math import ceil
 from leaseguard.model import advice
 from leaseguard.model.finding import Finding, cannot_close
 from leaseguard.model.money import MICRO, say_usd
-from leaseguard.model.rental import View, rate_usd_per_hour
 from leaseguard.model.times import DAY
 from leaseguard.providers.akash.account import AkashAccount
 from leaseguard.providers.akash.wallet.records import Grants
@@ -21,10 +20,14 @@ _FIX = advice.offer("For the commands that renew it", advice.run("akash grants")
 
 
 def findings(
-    name: str, account: AkashAccount, grants: Grants, view: View, now: datetime
+    name: str,
+    account: AkashAccount,
+    grants: Grants,
+    usd_per_hour: Decimal,
+    rentals: int,
+    now: datetime,
 ) -> Iterator[Finding]:
-    usd_per_hour = rate_usd_per_hour(view.rentals.values(), view.clock)
-    enough_uakt = max(LOW_GAS_UAKT, len(view.rentals) * ONE_CLOSE_UAKT)
+    enough_uakt = max(LOW_GAS_UAKT, rentals * ONE_CLOSE_UAKT)
     about = Finding(kind="grant", account=name, subject="", summary="", remedies=(_FIX,), as_of=now)
     needed = {"close": grants.close} | ({"deposit": grants.deposit} if account.top_up else {})
     if grants.fees and grants.gas_uakt < enough_uakt:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import UACT, ZERO
-from leaseguard.model.rental import Escrow, RentalRecord, View
+from leaseguard.model.rental import Escrow, RentalRecord, View, rate_usd_per_hour
 from leaseguard.model.times import utcnow
 from leaseguard.providers.akash.account import AkashAccount, TopUp
 from leaseguard.providers.akash.chain.reader import Akash
@@ -28,7 +28,8 @@ class TopUps:
         findings, rule = list[Finding](), self.account.top_up
         try:
             grants = sending.grantee(self.access, self.account, int(view.tick)).grants(after=chain)
-            findings += grant_rules.findings(self.name, self.account, grants, view, utcnow())
+            rate, count = rate_usd_per_hour(view.rentals.values(), view.clock), len(view.rentals)
+            findings += grant_rules.findings(self.name, self.account, grants, rate, count, utcnow())
             sending.settle(self.access, self.account)
             if rule is None:
                 return Upkeep(view, findings)

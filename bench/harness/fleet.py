@@ -1,0 +1,75 @@
+"""A healthy fleet that the guard knows: half on each provider, and a capped job for each rental."""
+
+import random
+from unittest import mock
+
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import Job
+from leaseguard.rentals import recording
+from leaseguard.runtime.guard import Guard
+from tests.harness.pods import Agent
+from tests.harness.world import DAY, HOUR, MINUTE
+
+PASSES = ("ReconcileLeases", "PollEscrow", "TickBudgets")
+TERMS = {"cap_usd": "1000"}
+BLOCKS_AN_HOUR = 600
+
+
+class SettledAgent(Agent):
+    """One that has been up for a day, and so reports at the guard's slowest interval."""
+
+    def report(self, **changes):
+        return super().report(uptime_seconds=DAY, **changes)
+
+
+def build(world, rentals, agents=False, has_akash=True):
+    if not has_akash:
+        del world.settings["accounts"]["agents"]
+        world.configure()
+    with _config_read_once(world), _no_read_at_naming():
+        _register(world, rentals, agents)
+    table = world.deployment.stack.guard.table
+    for _ in range(30):
+        world.invoke("ReconcileLeases")
+        if sum(job.state == "running" for job in table.indexed(Job, "jobs")) == rentals:
+            break
+    else:
+        raise RuntimeError(f"not all of {rentals} jobs were seen running")
+    world.run(MINUTE)
+    world.deployment.calls.clear()
+
+
+def _config_read_once(world):
+    """Most of the time of a registration here is MiniStack's, serving the config."""
+    return mock.patch.object(Guard, "settings", world.deployment.stack.guard.settings)
+
+
+def _no_read_at_naming():
+    """A fleet is named in one instant, so those reads would use up RunPod's quota."""
+    return mock.patch.object(recording, "read", side_effect=RemoteError("left to the pass"))
+
+
+def _register(world, rentals, agents):
+    chance = random.Random(1)
+    world.runpod.set_balance(100_000_000)
+    world.akash.set_wallet(10**14)
+    for number in range(rentals):
+        name = f"service-{number:05}"
+        if number % 2 or "agents" not in world.settings["accounts"]:
+            account = "render"
+            rental = world.runpod.create_pod(
+                name=name, cost="0.44", disk=20, age_seconds=HOUR, env={"LEASEGUARD_JOB": name}
+            )
+        else:
+            # Providers withdraw hourly, each lease in its own minute.
+            account, settled = "agents", chance.randrange(BLOCKS_AN_HOUR)
+            rental = world.akash.deploy(
+                deposit=500_000_000, age_blocks=BLOCKS_AN_HOUR, settled_blocks_ago=settled
+            )
+        saved = {"snapshot": {"paths": ["/data"]}} if agents else {}
+        env = world.service(name, account, rentals=[rental], **TERMS, **saved)["pod_env"]
+        if agents:
+            world.timeline.after(
+                chance.uniform(0, MINUTE),
+                lambda e=env, r=rental: SettledAgent(world, e, r, eager=False),
+            )

@@ -1,0 +1,84 @@
+"""One function in a process of its own, as on Lambda. Each line in is an order; each out, a result.
+
+With no handler named, it is the baseline: it repeats an invocation's reads and parses their JSON.
+"""
+
+import io
+import json
+import runpy
+import sys
+import time
+from contextlib import redirect_stdout
+from datetime import UTC
+
+sys.modules["awscrt"] = None  # The layer lacks it, so boto3 must not load it here.
+
+import boto3  # noqa: E402
+import botocore.auth  # noqa: E402
+import httpx  # noqa: E402
+
+
+class Recorder:
+    def __init__(self):
+        self.aws, self.http = [], []
+        boto3.setup_default_session()
+        boto3.DEFAULT_SESSION.events.register("before-parameter-build", self._note_call)
+        send = httpx.HTTPTransport.handle_request
+
+        def note_request(transport, request):
+            self.http.append((request.method, str(request.url), dict(request.headers)))
+            return send(transport, request)
+
+        httpx.HTTPTransport.handle_request = note_request
+
+    def _note_call(self, params, model, **_):
+        reads = model.name in ("GetItem", "BatchGetItem", "Query")
+        self.aws.append((model.service_model.service_name, model.name, reads and dict(params)))
+
+
+def plain_reader():
+    from leaseguard.store.packing import unpack
+
+    table, client = boto3.client("dynamodb"), httpx.Client(trust_env=False)
+    reads = {"GetItem": table.get_item, "BatchGetItem": table.batch_get_item, "Query": table.query}
+
+    def read(calls, _context):
+        parsed = [client.get(url, headers=h).json() for m, url, h in calls["http"] if m == "GET"]
+        for _, operation, parameters in calls["aws"]:
+            if operation in reads:
+                answer = reads[operation](**parameters)
+                items = [answer["Item"]] if "Item" in answer else answer.get("Items", [])
+                items += [item for batch in answer.get("Responses", {}).values() for item in batch]
+                stored = (item["data"] for item in items)
+                parsed += [json.loads(data.get("S") or unpack(data["B"])) for data in stored]
+        return len(parsed)
+
+    return read
+
+
+def main(handler_file=None):
+    sys.modules["pytest"] = None  # or time_machine imports it, into the memory that is measured
+    import time_machine
+
+    def real_now():  # MiniStack checks the date of a signature
+        now = time_machine.escape_hatch.datetime.datetime.now(UTC)
+        return now.replace(tzinfo=None)
+
+    botocore.auth.get_current_datetime = real_now
+    results, recorder = sys.stdout, Recorder()
+    with redirect_stdout(io.StringIO()) as log:
+        handler = runpy.run_path(handler_file)["handler"] if handler_file else plain_reader()
+        for line in sys.stdin:
+            order, logged = json.loads(line), log.tell()
+            recorder.aws, recorder.http = [], []
+            with time_machine.travel(order["now"], tick=False):
+                start = time.process_time()
+                answer = handler(order["event"], None)
+                cpu = time.process_time() - start
+            result = {"answer": answer, "cpu": cpu, "log_bytes": log.tell() - logged}
+            result |= {"aws": recorder.aws, "http": recorder.http}
+            print(json.dumps(result), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

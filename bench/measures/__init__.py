@@ -1,0 +1,1 @@
+"""Each file here gives some rows of the results."""

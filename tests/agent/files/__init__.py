@@ -1,0 +1,1 @@
+"""What the agent saves and restores of a disk."""

@@ -1,0 +1,211 @@
+"""The promises, checked against the simulators while a seed runs."""
+
+import time
+
+from tests.harness.world import MINUTE
+from tests.soak.checks.erasures import Erasures
+from tests.soak.checks.spending import Spending
+from tests.soak.faults import IN_AWS, KINDS
+from tests.soak.owner import TENANT_CAP
+
+TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
+RESTING = ("paused", "budget_exceeded", "lost", "finished")
+LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "begun after the finish"}
+CENT = 0.01
+
+
+class Referee:
+    def __init__(self, world, truth, claims, warrants, faults, workloads, story):
+        self.world, self.truth, self.claims, self.warrants = world, truth, claims, warrants
+        self.faults, self.workloads, self.story = faults, workloads, story
+        self.require = story.require
+        self.erasures = Erasures(world, truth, claims, workloads, story)
+        self.spending = Spending(truth, claims, faults, story)
+        self.new_month = False
+        self._warranted = {}  # by rental, as things truly stood at its point of no return
+        self._deposited = 0  # in uact, since a sum of floats would pass the limit by rounding
+        truth.on_launch, truth.on_start = self._launch, self._start
+        truth.on_guards_close, truth.on_deposit = self._close, self._deposit
+        claims.on_job, claims.on_record = self._job_stored, self._record_stored
+
+    def step(self, seconds):
+        self.truth.glance()
+        self.spending.step(seconds)
+        self._check_dead_key()
+        for job in self.claims.jobs.values():
+            self._check_paged(job)
+
+    def turn_month(self):
+        self.truth.glance()
+        self.new_month = True
+        for rented in self.truth.rentals.values():
+            # Arrears belong to the month of their rent, though a later deposit pays them.
+            rented.spent_last_month = rented.spent + rented.arrears
+
+    def check_unknown(self, status):
+        for account in status["accounts"]:
+            simulator = self.world.akash if account["name"] == "agents" else self.world.runpod
+            if time.time() - self.faults.answered_at.get(simulator, 0) > 5 * MINUTE:
+                rentals = [r for r in status["rentals"] if r["account"] == account["name"]]
+                shown = account["readable"] or any(r["billing"] is not None for r in rentals)
+                self.require(not shown, 3, f"{account['name']} is unread, and shown as known")
+
+    # What the providers did
+
+    def _launch(self, rented, counts=True):
+        self.story.tell("truth: launch", f"{rented.id} for {rented.wish.id}")
+        rented.launched_by_guard = True
+        rented.wish.launches_left -= counts
+        self.require(rented.wish.launches_left >= 0, 5, f"{rented.id} is a second launch")
+
+    def _start(self, rented):
+        if rented.stopped_at and "start" not in rented.wish.calling:
+            # The pods that were stopped together are started as one launch, each once.
+            others = rented.wish.started_again
+            self._launch(rented, counts=not others or rented.id in others)
+            others.add(rented.id)
+        self.spending.launched(rented)
+        self.workloads.boot(rented)
+
+    def _close(self, rented, was_billing):
+        warrants, wish = self._warranted.get(rented.id, set()), rented.wish
+        self.story.tell("truth: close", f"{rented.id}, for {sorted(warrants)}")
+        rented.closed_by_guard = True
+        self.require(warrants, 1, f"{rented.id} was closed unasked")
+        if was_billing and warrants:
+            self.erasures.closed(rented, warrants)
+        if wish and was_billing:
+            self.spending.check_limits(wish)
+            self.story.counts["closes at a hard limit"] += "hard limit" in warrants
+        if wish and wish.method and was_billing and warrants and not warrants & LOSES_STATE:
+            snapshots = self.claims.jobs[wish.id].snapshots.kept
+            saved = self.workloads.is_saved(rented, snapshots)
+            self.require(saved, 2, f"{rented.id} was closed over unsaved work")
+            self.story.counts["pauses of several members"] += (
+                saved and len(snapshots[-1].archives) > 1
+            )
+
+    def _deposit(self, rented, usd):
+        self.story.tell("truth: deposit", f"${usd:.2f} into {rented.id}")
+        left = float(self.world.akash.remaining(rented.id)) / 1e6
+        self.require(left <= rented.rate * (TOP_UP_TO + 30), 5, f"{rented.id} was funded twice")
+        self._deposited += round(usd * 10**6)
+        within = self._deposited <= DAILY_LIMIT * 10**6 * (1 + self.new_month)
+        self.require(within, 5, "deposits passed the daily limit")
+        self.require(self.world.akash.wallet() >= RESERVE * 1e6, 5, "the reserve was spent")
+        sent = self.claims.told("deposit.sent", rented.id)
+        self.require(len(sent) >= rented.deposits, 7, f"a deposit into {rented.id} has no event")
+        wish = rented.wish
+        if sent and sent[-1].job and wish.hard and wish.kind == "batch":
+            funded = rented.spent + left
+            self.require(funded <= wish.caps[1] + CENT, 6, f"{rented.id} is funded past its cap")
+
+    # What the guard said
+
+    def _record_stored(self, before, record, events):
+        self.truth.glance()
+        rented = self.truth.rentals.get(record.id)
+        if rented is None:  # expected, and never deployed
+            return
+        self._note_claim(before, record)
+        was, state = (r.seen.state if r and r.seen else None for r in (before, record))
+        if state != was:
+            self.truth.look()  # Console closes at a runtime limit, with no call and no new block.
+            told = any(event.rental == record.id for event in events)
+            self.require(told, 7, f"{record.id} became {state} with no event")
+        if state != was and state == "ended":
+            self.require(not rented.is_open, 3, f"{record.id} is open, and is said to have ended")
+        elif state != was and was == "billing":
+            self.require(rented.stopped_at, 3, f"{record.id} is billing, and said to be {state}")
+
+    def _job_stored(self, before, job, events):
+        self.truth.glance()
+        wish, was = self.truth.wishes[job.id], before.state if before else None
+        for rented in wish.rentals:
+            rented.is_known |= job.rental(rented.id) is not None
+        self._note_claim(before, job)
+        if wish.tenant and (
+            not before or job.terms.cap_usd > before.terms.cap_usd or job.state == "resuming"
+        ):
+            self._check_tenant(before, job)
+        if job.state == was:
+            return
+        told = any(event.type == f"job.{job.state}" for event in events)
+        self.require(told, 7, f"{job.id} became {job.state} with no event")
+        if job.state == "resuming":
+            self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
+            # One call starts its stopped pods, and each saved rental may be launched once.
+            saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
+            wish.launches_left = saved if wish.method == "paths" else 1
+            wish.started_again.clear()
+        if job.state in ("running", *RESTING):
+            wish.asked -= {"pause", "resume"}
+        is_called_off = was == "closing" and before.closing.is_unread and job.state == "running"
+        if is_called_off:
+            for id_ in before.closing.rentals:
+                self._warranted.pop(id_, None)
+        elif was == "closing":
+            self._check_closed(before)
+
+    def _note_claim(self, before, subject):
+        closing, earlier = (s.closing.rentals if s and s.closing else () for s in (subject, before))
+        for id_ in closing:
+            rented = self.truth.rentals.get(id_)
+            if rented and (id_ not in self._warranted or id_ not in earlier):
+                self._warranted.setdefault(id_, set()).update(self.warrants.of(rented))
+                if (
+                    "finish" in self._warranted[id_]
+                    and rented.started_at >= rented.wish.finish_asked_at
+                ):
+                    self._warranted[id_].add("begun after the finish")
+            elif rented and rented.wish and rented.wish.wants("discard"):
+                self._warranted[id_].add("discard")
+        for id_ in set(earlier) - set(closing):
+            if id_ in self.truth.rentals and not self.truth.rentals[id_].billing:
+                self._warranted.pop(id_, None)
+
+    def _check_closed(self, closing):
+        for rental in closing.billing:
+            if rental.id in closing.closing.rentals:
+                rented = self.truth.rentals[rental.id]
+                self.require(rented.stopped_at, 4, f"{rented.id} bills, and is said to be closed")
+
+    def _check_paged(self, job):
+        since = job.closing and job.closing.due_at
+        calm = self.faults.calm_for((*IN_AWS, "lagging index"))
+        if since and time.time() - since.timestamp() > 200 and calm > 70:
+            told = [e for e in self.claims.events if e.evidence.get("kind") == "close_failing"]
+            paged = any(event.job == job.id and event.alert == "urgent" for event in told)
+            self.require(paged, 4, f"{job.id} will not close, and nobody is told")
+
+    def _check_dead_key(self):
+        """The key was pushed, so it is tried within a minute."""
+        others = [kind for kind in KINDS if kind != "dead write key"]
+        dead_for = min(self.faults.lasted("dead write key"), self.faults.calm_for(others))
+        if dead_for > 70 and "render" in self.world.settings["accounts"]:
+            told = any(e.evidence.get("kind") == "cannot_close" for e in self.claims.events)
+            self.require(told, 6, "the write key is dead, and nobody is told")
+
+    def _check_tenant(self, before, job):
+        if job.state in RESTING or (
+            before and (before.state, before.terms.cap_usd) == (job.state, job.terms.cap_usd)
+        ):
+            return
+        total = 0
+        for wish in self.truth.wishes.values():
+            if wish.tenant and (stored := self.claims.jobs.get(wish.id)):
+                if stored.state in (*RESTING, "closing"):
+                    ended = (r for r in wish.rentals if r.is_known and not r.billing)
+                    total += sum(r.spent - r.spent_last_month for r in ended if self._has_rested(r))
+                elif stored.spend.granted_usd is None and not (
+                    self.new_month and wish.kind == "batch"
+                ):
+                    total += wish.caps[0] if stored is not job else float(job.terms.cap_usd)
+        self.require(total <= TENANT_CAP + CENT, 6, f"{job.id} takes its tenant to ${total:.2f}")
+
+    def _has_rested(self, rented):
+        """A run since its job came to rest was a launch that nobody asked for, or could refuse."""
+        job = self.claims.jobs[rented.wish.id]
+        line = job.rental(rented.id)
+        is_read = line and line.state not in ("named", "billing") and not rented.wish.was_lied_about
+        return is_read and rented.started_at <= job.state_since.timestamp()

@@ -1,0 +1,134 @@
+"""Promises 3 and 6: a job's range holds its true spend, and its hard limits hold or page."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from leaseguard.model.account import Reading
+from leaseguard.status.rules.documents import job_status
+from tests.soak.faults import HARMLESS, IN_AWS, KINDS
+from tests.soak.owner import SNAPSHOT_SECONDS
+from tests.soak.truth import spent_by
+
+LOOK_EVERY = 60
+LEAD = {"render": 10, "agents": 40}
+PAGED_WITHIN = 120
+RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
+TIME_TO_SAVE = SNAPSHOT_SECONDS + 180 + LEAD["agents"]  # after a hold, and then the close
+ROUNDING = 0.0005  # The simulators keep whole milliseconds, and whole micro-units.
+CENT = 0.01
+_GUARD_DOWN = (*IN_AWS, "lagging index", "guard down")
+_PAGES_FOR_ALL = ("hold", "cannot_close", "unreadable")
+
+
+@dataclass
+class Overrun:
+    excused_until: float = 0  # A launch came too late to be ended in time.
+    excused_usd: float = 0
+    unpaged_for: float = 0
+    since: float = 0  # It was last within its cap then.
+
+
+class Spending:
+    def __init__(self, truth, claims, faults, story):
+        self.truth, self.claims, self.faults, self.story = truth, claims, faults, story
+        self.require, self._overruns = story.require, defaultdict(Overrun)
+
+    def launched(self, rented):
+        """The guard cannot prevent a launch. It sees one at its next look, and then closes it."""
+        if rented.wish:
+            seconds = LOOK_EVERY + LEAD[rented.account] + 5
+            self._overruns[rented.wish.id].excused_until = time.time() + seconds
+
+    def step(self, seconds):
+        for wish in self.truth.wishes.values():
+            if job := self.claims.jobs.get(wish.id):
+                self.check_range(wish, job)
+                self._check_taken_in(wish, job)
+                self.check_limits(wish, seconds)
+
+    def check_range(self, wish, job):
+        if wish.was_lied_about:
+            return
+        shown, true = self._shown(job), self._true_usd(wish)
+        least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
+        holds = least - ROUNDING <= true <= most + ROUNDING
+        self.require(holds, 3, f"{wish.id} has spent ${true:.4f}, not ${least:.4f} to ${most:.4f}")
+        self.story.counts["ranges over $1 wide"] += most - least > 1
+
+    def check_settled(self):
+        for wish in self.truth.wishes.values():
+            if job := self.claims.jobs.get(wish.id):
+                said, true = float(self._shown(job).spent_usd), self._true_usd(wish)
+                self.require(
+                    abs(said - true) < CENT / 2,
+                    3,
+                    f"{wish.id} was billed ${true:.4f}, not ${said:.4f}",
+                )
+                self.story.counts["jobs settled"] += true > 0
+
+    def check_limits(self, wish, seconds=0):
+        if not wish.hard or wish.wants("finish"):  # Promise 4 is for a finish.
+            return
+        overrun, now = self._overruns[wish.id], time.time()
+        over = spent_by(wish, (r for r in wish.rentals if r.is_known)) - wish.caps[1]
+        can_act = self._calm_for(wish) >= RECOVERY and now > overrun.excused_until
+        can_act = can_act and not wish.was_lied_about
+        if wish.method:
+            can_act = can_act and self.faults.calm_for(["hold"]) >= TIME_TO_SAVE
+
+        for rented in (r for r in wish.rentals if r.billing and r.is_known and can_act):
+            ran = rented.spent / rented.rate - LOOK_EVERY * (rented.runs - 1)
+            if self._was_paged(wish, 0, ["uncertain_spend"]):  # Its earlier runs ended unseen.
+                ran = min(ran, now - rented.started_at)
+            self.require(ran <= wish.runtimes[1], 6, f"{rented.id} ran for {ran:.0f} s")
+
+        if over <= ROUNDING:
+            overrun.since, overrun.excused_usd, overrun.unpaged_for = now, 0, 0
+            return
+        self.story.counts["steps past a hard cap"] += 1
+        if not can_act or self._was_paged(wish, 0, ["uncertain_spend"]):
+            overrun.excused_usd = over
+        self.require(
+            over <= overrun.excused_usd + ROUNDING, 6, f"{wish.id} is ${over:.3f} over its cap"
+        )
+
+        if not (wish.was_lied_about or self._was_paged(wish, overrun.since - 20 * 60)):
+            overrun.unpaged_for += seconds * self._could_page(wish)
+            self.require(
+                overrun.unpaged_for <= PAGED_WITHIN, 6, f"{wish.id} is over its cap unpaged"
+            )
+
+    def _check_taken_in(self, wish, job):
+        """So that no rental escapes the checks above by never becoming known."""
+        for rented in (r for r in wish.rentals if r.billing and r.told and not r.is_known):
+            waited = min(time.time() - rented.started_at, self._calm_for(wish))
+            is_late = waited > 2 * LOOK_EVERY + 10 and job.state != "finished"
+            self.require(not is_late, 6, f"{rented.id} bills, and {wish.id} has not taken it in")
+
+    def _shown(self, job):
+        blank = Reading(account=job.account, judged_by="reconcile_leases")
+        reading = self.claims.readings.get((job.account, blank.judged_by), blank)
+        return job_status(job, reading, (), datetime.now(UTC))
+
+    def _true_usd(self, wish):
+        return spent_by(wish, (rented for rented in wish.rentals if rented.is_known))
+
+    def _calm_for(self, wish):
+        return self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS[wish.account]])
+
+    def _could_page(self, wish):
+        """A dead guard has its alarms. One that cannot read a job's rentals cannot know."""
+        is_metered = all(self.claims.meters(r) == r.billing for r in wish.rentals if r.is_known)
+        return self.faults.calm_for(_GUARD_DOWN) > LOOK_EVERY and (
+            is_metered or self._calm_for(wish) > 0
+        )
+
+    def _was_paged(self, wish, since, kinds=None):
+        for event in self.claims.pages:
+            kind = event.evidence.get("kind")
+            is_about = event.job == wish.id or (kind in _PAGES_FOR_ALL and not kinds)
+            if is_about and event.at.timestamp() >= since and (kinds is None or kind in kinds):
+                return True
+        return False

@@ -1,0 +1,1 @@
+"""The guard's own passes, storage and alerts."""

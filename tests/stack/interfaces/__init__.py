@@ -1,0 +1,1 @@
+"""The API, the client, the command and the page."""

@@ -1,0 +1,1 @@
+"""Caps, tenants, spend and reports."""

@@ -1,0 +1,1 @@
+"""Snapshots, restores, and what an ending erases."""

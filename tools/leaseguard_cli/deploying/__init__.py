@@ -1,0 +1,1 @@
+"""The commands that act on a stack with its deployer's AWS credentials."""

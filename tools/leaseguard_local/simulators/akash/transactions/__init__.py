@@ -1,0 +1,1 @@
+"""A transaction, from its bytes to its effect on the chain."""

@@ -1,0 +1,65 @@
+"""Which roots a snapshot holds."""
+
+import os
+from dataclasses import dataclass, field
+from typing import List, Sequence
+
+from leaseguard_pod.archive.paths import (
+    COMPANIONS,
+    Root,
+    exists,
+    is_empty,
+    is_half_restored,
+    resolve,
+    side_files,
+)
+from leaseguard_pod.support.failure import Failure
+
+
+@dataclass(frozen=True)
+class Contents:
+    roots: List[Root] = field(default_factory=list)
+    empty: List[str] = field(default_factory=list)
+
+
+def contents_of(paths: Sequence[str]) -> Contents:
+    """The paths that exist, and the companions of those that are files."""
+    named = resolve(paths)
+    for root in named:
+        if is_half_restored(root):
+            raise Failure(f"{root.path!r} holds a restore that was cut short")
+    present = [root for root in named if exists(root)]
+    companions = {side.path: side for root in present for side in side_files(root, COMPANIONS)}
+    roots = resolve([*(root.path for root in present), *companions])
+    for root in roots:
+        _expect_no_symlink(root)
+    empty = [root.path for root in present if is_empty(root)]
+    return Contents([companions.get(root.path, root) for root in roots], empty)
+
+
+def plain_contents_of(paths: Sequence[str]) -> Contents:
+    """Exactly the paths, each whole and with content, for a guard that assumes as much."""
+    contents, named = contents_of(paths), resolve(paths)
+    names = [root.path for root in named]
+    for root in named:
+        if not exists(root):
+            raise Failure(f"{root.path!r} is missing")
+        if root.path in contents.empty and not root.nested:
+            raise Failure(f"{root.path!r} is empty")
+    for root in contents.roots:
+        if root.path not in names and _is_in_use(root):
+            raise Failure(f"{root.path!r} holds part of a database: name its folder as the path")
+    return Contents(named, contents.empty)
+
+
+def _is_in_use(companion: Root) -> bool:
+    """SQLite can keep a finished journal, with zeros for its header."""
+    with open(companion.real, "rb") as source:
+        return any(source.read(16))
+
+
+def _expect_no_symlink(root: Root) -> None:
+    for folder in map(os.path.dirname, root.nested):
+        # A restore would have to write through a link that came out of the archive.
+        if os.path.realpath(folder) != folder:
+            raise Failure(f"a path lies behind a symlink in {root.path!r}: name its target instead")

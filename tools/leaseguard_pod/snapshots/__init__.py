@@ -1,0 +1,1 @@
+"""Sending a snapshot to S3, and bringing one back."""

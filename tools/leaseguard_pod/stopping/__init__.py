@@ -1,0 +1,1 @@
+"""Stopping a workload so that what it leaves on disk is whole."""

@@ -1,0 +1,140 @@
+"""Decides which writes a stop would cut, and how long each is worth waiting for."""
+
+from dataclasses import dataclass
+from typing import FrozenSet, Iterable, Optional, Tuple
+
+from leaseguard_pod.stopping.forms import DURABLE, Form
+from leaseguard_pod.stopping.writes import Change, OpenFile
+
+RECENT_SECONDS = 5
+LULL_SECONDS = 4  # A checkpoint may pause this long between its files.
+GLANCE_SECONDS = 1  # It takes this long to tell how fast a file grows.
+WRITEBACK_SECONDS = 60  # Writes through a mapping may show in a file's times only this often.
+LOCK_BYTES = 512  # A lock file says no more than who holds it.
+FAST_BYTES_PER_SECOND = 200_000  # Few logs reach it.
+
+
+@dataclass(frozen=True)
+class Write:
+    file: OpenFile
+    watched: float = 0  # for so many seconds,
+    growth: int = 0  # in which it took so many bytes
+
+    @property
+    def is_fast(self) -> bool:
+        return self.growth >= FAST_BYTES_PER_SECOND * max(self.watched, GLANCE_SECONDS)
+
+
+@dataclass(frozen=True)
+class Scene:
+    now: float
+    began: float  # The wait began then.
+    rest: float  # A file that is updated in place is at rest once it is unchanged for so long.
+    writes: Tuple[Write, ...]
+    own: FrozenSet[int]  # the workload's processes
+    writers: FrozenSet[int]  # those of them that have written something
+    is_exposed: bool  # One of these would die of SIGTERM.
+    changed_at: float  # the latest change to a file that is closed again
+    shard: Optional[Change]  # the latest such file that is large, or took long, and is new to us
+    shards: int
+    unexplained: Optional[Change]  # A hidden process that would die of SIGTERM may hold this file.
+
+
+def is_unfinished(write: Write, now: float, rest: float) -> bool:
+    file, idle = write.file, now - write.file.change.at
+    if file.form in DURABLE or file.access == "append":
+        return False
+    if file.form == "lines" and file.access != "map":
+        return write.is_fast
+    if file.form in ("unclosed", "truncated"):
+        return True
+    if file.access == "write" and not file.is_locked:
+        return True  # An empty one may have all its content in its writer's buffer.
+    if file.change.size <= (LOCK_BYTES if file.is_locked else 0):
+        return idle < min(rest, RECENT_SECONDS)  # It is a lock, unless more is about to come.
+    if file.access == "write":
+        return True
+    return idle < (max(rest, WRITEBACK_SECONDS) if file.access == "map" else rest)
+
+
+def unfinished(scene: Scene) -> Tuple[Write, ...]:
+    return tuple(each for each in scene.writes if is_unfinished(each, scene.now, scene.rest))
+
+
+def open_series(scene: Scene) -> Optional[Change]:
+    """The latest file of a checkpoint that seems to have more to come."""
+    if scene.shard and scene.shards > 1 and scene.now - scene.shard.at < _lull(scene):
+        return scene.shard
+    return None
+
+
+def should_wait(scene: Scene) -> bool:
+    if _hidden_write(scene):
+        return True
+    patience = 2 * LULL_SECONDS - (scene.now - scene.began)
+    for write in unfinished(scene):
+        if _has_no_handler(write.file, scene):
+            return True
+        # A handler may well just exit, so a file that is written in one piece gets its chance.
+        if write.file.access == "write" and (write.is_fast or patience > 0):
+            return True
+    if patience > 0 and any(_may_be_an_export(each, scene.now) for each in scene.writes):
+        return True
+    # The lull that we ask for shrinks, so that endless output is stopped in its longest gap.
+    since = max(scene.began, scene.shard.at) if scene.shard else scene.began
+    return scene.now - scene.changed_at < min(_lull(scene), 2 * _lull(scene) - (scene.now - since))
+
+
+def cut_at_once(scene: Scene) -> Optional[Change]:
+    """What a stop cuts whatever happens after SIGTERM."""
+    files = (each.file for each in unfinished(scene))
+    unseen = _hidden_write(scene) or (open_series(scene) if scene.is_exposed else None)
+    return next((file.change for file in files if _has_no_handler(file, scene)), unseen)
+
+
+def cut_after_sigterm(
+    changes: Iterable[Tuple[Change, Form]], before: Scene, has_failed: bool
+) -> Optional[Change]:
+    """What a save that began after SIGTERM has left unfinished, among the files that it changed."""
+    files = (each.file for each in before.writes)
+    logs = {file.change.path for file in files if _is_log(file)}
+    for change, form in changes:
+        if form == "truncated" or (has_failed and form not in DURABLE and change.path not in logs):
+            return change
+    return None
+
+
+def entrusted(scene: Scene) -> FrozenSet[int]:
+    """The processes whose way of ending decides whether something is cut."""
+    holders = scene.own.intersection(each.file.pid for each in unfinished(scene))
+    return holders | scene.writers if open_series(scene) else holders
+
+
+def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:
+    """For a stranger's file. Even a database is torn if it changes while its files are read."""
+    has_changed = file.change.at > stopped_at and not _is_log(file)
+    return is_unfinished(Write(file), now, rest) or has_changed
+
+
+def _is_log(file: OpenFile) -> bool:
+    return file.access == "append" or file.form in ("log", "lines")
+
+
+def _hidden_write(scene: Scene) -> Optional[Change]:
+    change = scene.unexplained
+    return change if change and scene.now - change.at < LULL_SECONDS else None
+
+
+def _has_no_handler(file: OpenFile, scene: Scene) -> bool:
+    """A stranger is not told, so no handler of its own will finish its file."""
+    return file.dies_of_sigterm or file.pid not in scene.own
+
+
+def _lull(scene: Scene) -> float:
+    return LULL_SECONDS if scene.is_exposed else min(LULL_SECONDS, GLANCE_SECONDS)
+
+
+def _may_be_an_export(write: Write, now: float) -> bool:
+    file = write.file
+    is_busy = file.form == "lines" and now - file.change.at < GLANCE_SECONDS
+    return is_busy and file.access != "append" and write.watched < GLANCE_SECONDS

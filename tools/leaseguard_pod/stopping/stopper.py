@@ -1,0 +1,231 @@
+"""Stops the workload without cutting a write in half, or else says that it did."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Callable, Collection, Optional, Sequence
+
+from leaseguard_pod.protocol import SnapshotOrder
+from leaseguard_pod.settings import STOP_CODES
+from leaseguard_pod.state import State
+from leaseguard_pod.stopping import cuts
+from leaseguard_pod.stopping.cuts import RECENT_SECONDS, Scene, Write
+from leaseguard_pod.stopping.processes import other_processes
+from leaseguard_pod.stopping.watch import Watch
+from leaseguard_pod.stopping.workload import Workload, descendants
+from leaseguard_pod.stopping.writes import (
+    CTIME_LAG_SECONDS,
+    Change,
+    change_of,
+    files_changed,
+    latest_change,
+    open_for_writing,
+    read_form,
+)
+from leaseguard_pod.support.background import TICK_SECONDS, await_result
+from leaseguard_pod.support.failure import Failure, clip
+
+Check = Callable[[], None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Unclean:
+    """It stands until the workload starts again, since a second attempt saves the same files."""
+
+    reason: Optional[str]
+
+
+class Stopper:
+    def __init__(
+        self, workload: Workload, grace: float, stop_codes: Collection[int], state: State
+    ) -> None:
+        self._workload = workload
+        self._grace = grace
+        self._stop_codes = stop_codes
+        self._state = state
+        self._told_at = math.inf  # when SIGTERM was sent
+        self._writing: Optional[Change] = None  # as last seen since then
+        self._scene: Optional[Scene] = None  # as SIGTERM found it
+        self._gone_at = math.inf
+
+    @property
+    def has_begun(self) -> bool:
+        return self._told_at < math.inf
+
+    @property
+    def unclean(self) -> Optional[str]:
+        record = self._state.get(Unclean)
+        return record.reason if record else None
+
+    def stop(self, order: SnapshotOrder, check: Check) -> None:
+        """`check` ends any wait by raising. A later call goes on from where this one was."""
+        limit = time.monotonic() + (order.stop_seconds or 0)
+        if not self.has_begun:
+            # The grace after SIGTERM must fit in as well.
+            latest = max(limit - self._grace, time.monotonic() + self._grace)
+            self._terminate_in_a_lull(order.paths, latest, check)
+        self._await_exit(order.paths, max(limit, self._told_at + self._grace), check)
+        if not self._kill():
+            raise Failure("a process of the workload outlives SIGKILL")
+        if scene := self._scene:
+            self._note_failed_save(scene, order.paths, check)
+            self._note_cut_by_sigterm(scene, check)
+            self._scene = None
+        self._gone_at = time.monotonic()
+        self.expect_no_stranger(order.paths, check)
+
+    def expect_no_stranger(self, paths: Sequence[str], check: Check) -> None:
+        """With the workload gone, whoever still writes is beyond our signals."""
+        for file in await_result(lambda: open_for_writing(paths, other_processes()), check):
+            if cuts.spoils_a_snapshot(file, time.monotonic(), self._grace, self._gone_at):
+                raise Failure(
+                    f"process {file.pid} is not part of the workload, "
+                    f"and is writing {file.change.path!r}"
+                )
+
+    def finish(self) -> bool:
+        """Gives what is left of the grace and no more. False if something outlives SIGKILL."""
+        self._terminate()
+        self._wait_until(self._told_at + self._grace, lambda: None)
+        return self._kill()
+
+    def reset(self) -> None:
+        """The workload is about to start."""
+        self._told_at, self._writing, self._scene = math.inf, None, None
+        if self.unclean:
+            self._remember(Unclean(None))
+
+    def _terminate_in_a_lull(self, paths: Sequence[str], limit: float, check: Check) -> None:
+        """Sends SIGTERM once that would cut nothing, or the time is up."""
+        watch = Watch(paths, max(self._grace, RECENT_SECONDS), self._workload.began)
+        while self._workload.reap():
+            began = time.monotonic()
+            if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
+                with self._workload.frozen():  # No file is opened between this look and the signal.
+                    scene = await_result(watch.glance, check)
+                    if scene.now >= limit or not cuts.should_wait(scene):
+                        self._terminate(scene)
+                        break
+            # Looking must not take the processor from the write that we are waiting for.
+            pause = max(time.monotonic() - began, TICK_SECONDS)
+            self._wait_until(min(time.monotonic() + pause, limit), check)
+        self._terminate()
+
+    def _note_failed_save(self, scene: Scene, paths: Sequence[str], check: Check) -> None:
+        """A handler may crash in its save, or be killed by a wrapper."""
+        failures = self._workload.handler_codes.difference(self._stop_codes)
+
+        def find_cut() -> Optional[Change]:
+            since = self._told_at - CTIME_LAG_SECONDS
+            changes = files_changed(paths, since, time.monotonic() + max(self._grace, 1))
+            forms = ((change, read_form(change)) for change in changes)
+            return cuts.cut_after_sigterm(forms, scene, bool(failures))
+
+        if self.unclean or (cut := await_result(find_cut, check)) is None:
+            return
+        if not failures:
+            self._note_stopped(cut)
+            return
+        self._note(
+            f"the workload wrote {cut.path!r} after SIGTERM, and then failed with exit code "
+            f"{min(failures)}; if a whole save ends so, add that code to {STOP_CODES}"
+        )
+
+    def _note_cut_by_sigterm(self, scene: Scene, check: Check) -> None:
+        """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
+        died = self._workload.may_have_died_of_sigterm
+        is_cut_off = self._command_died_of_sigterm() or any(map(died, scene.writers))
+        cut = cuts.open_series(scene) if is_cut_off else None
+        for write in cuts.unfinished(scene):
+            if died(write.file.pid):
+                change = await_result(partial(change_of, write.file.change.path), check)
+                # A handler that finishes the file and then raises the signal again has changed it.
+                if change and (write.is_fast or not self._is_since_told(change)):
+                    cut = change
+        self._note_stopped(cut)
+
+    def _command_died_of_sigterm(self) -> bool:
+        return self._workload.exit_code == 128 + signal.SIGTERM
+
+    def _await_exit(self, paths: Sequence[str], limit: float, check: Check) -> None:
+        """Returns when the workload has gone, or is to be killed."""
+        quiet_at = self._told_at + self._grace
+        while self._wait_until(min(quiet_at, limit), check):
+            now = time.monotonic()
+            change = self._change_since_told(paths, check)
+            quiet_at = change.at + self._grace if change else now
+            is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
+            self._writing = change if is_recent else None
+            for file in await_result(lambda: open_for_writing(paths, descendants()), check):
+                if self._is_since_told(file.change):
+                    self._writing = file.change
+                    quiet_at = max(quiet_at, file.change.at + self._grace)
+                elif cuts.is_unfinished(Write(file), now, self._grace):
+                    self._writing = file.change
+            if now >= min(quiet_at, limit) and self._workload.reap():
+                return
+
+    def _change_since_told(self, paths: Sequence[str], check: Check) -> Optional[Change]:
+        abandoned = threading.Event()
+
+        def keep_watch() -> None:
+            check()
+            if not self._workload.reap():
+                abandoned.set()
+
+        try:
+            change = await_result(partial(latest_change, paths, abandoned), keep_watch)
+        finally:
+            abandoned.set()
+        return change if change and self._is_since_told(change) else None
+
+    def _is_since_told(self, change: Change) -> bool:
+        return change.at >= self._told_at - CTIME_LAG_SECONDS
+
+    def _wait_until(self, moment: float, check: Check) -> bool:
+        """Returns whether the workload lives on."""
+        while self._workload.reap():
+            check()
+            if time.monotonic() >= moment:
+                return True
+            time.sleep(TICK_SECONDS)
+        return False
+
+    def _terminate(self, scene: Optional[Scene] = None) -> None:
+        if not self.has_begun:
+            self._told_at = time.monotonic()
+            self._scene = scene
+            watched = cuts.entrusted(scene) if scene else ()
+            self._workload.terminate(watched, min(cuts.GLANCE_SECONDS, self._grace / 2))
+            if scene:
+                self._note_stopped(cuts.cut_at_once(scene))
+
+    def _kill(self) -> bool:
+        if not self._workload.reap():
+            return True
+        log.warning("the workload has not stopped on SIGTERM: killing it")
+        is_gone = self._workload.kill()
+        self._note_killed(self._writing)
+        return is_gone
+
+    def _note_stopped(self, writing: Optional[Change]) -> None:
+        if writing:
+            self._note(f"the workload was stopped while it was writing {writing.path!r}")
+
+    def _note_killed(self, writing: Optional[Change]) -> None:
+        if writing:
+            self._note(f"the workload was killed while it was writing {writing.path!r}")
+
+    def _note(self, reason: str) -> None:
+        log.warning("%s", clip(reason))
+        self._remember(Unclean(clip(reason)))
+
+    def _remember(self, record: Unclean) -> None:
+        self._state.put(record)
+        self._state.sync()

@@ -1,0 +1,131 @@
+"""Follows the writes in the job's paths from one look to the next, until SIGTERM is sent."""
+
+import math
+import os
+import time
+from contextlib import suppress
+from typing import Dict, List, Optional, Sequence, Set, Tuple
+
+from leaseguard_pod.stopping import cuts
+from leaseguard_pod.stopping.cuts import Scene, Write
+from leaseguard_pod.stopping.forms import DURABLE
+from leaseguard_pod.stopping.processes import (
+    dies_of_sigterm,
+    is_hidden,
+    may_have_written,
+    other_processes,
+)
+from leaseguard_pod.stopping.workload import descendants
+from leaseguard_pod.stopping.writes import (
+    Change,
+    OpenFile,
+    change_of,
+    files_changed,
+    open_for_writing,
+    read_form,
+)
+
+SHARD_BYTES = 1 << 20
+STEADY_SECONDS = 120  # Files that have come for so long without a lull are output, as frames are.
+
+
+class Watch:
+    def __init__(self, paths: Sequence[str], rest: float, workload_began: float) -> None:
+        self._paths = paths
+        self._rest = rest
+        self._workload_began = workload_began
+        self._began = self._walked_at = time.monotonic()
+        self._first_seen: Dict[str, Tuple[float, OpenFile]] = {}
+        self._slow: Set[str] = set()
+        self._shards: Set[str] = set()
+        self._shard: Optional[Change] = None
+        self._changed_at = -math.inf
+        self._latest: Optional[Change] = None  # This closed file changed last, logs apart.
+        self._is_steady: Optional[bool] = None
+        self._most_kept = 0  # the most large files that were there at once
+        self._arrivals: Set[int] = set()  # the shards since that last grew, by their mtimes
+
+    def look(self) -> Scene:
+        self._follow_open_files()
+        self._walk()
+        return self.glance()
+
+    def glance(self) -> Scene:
+        """It does not walk the paths again, so it is quick however many files they hold."""
+        files, own, now = self._follow_open_files(), descendants(), time.monotonic()
+        writers = frozenset(filter(may_have_written, own))
+        exposed = list(filter(_is_exposed, writers))
+        scene = Scene(
+            now=now,
+            began=self._began,
+            rest=self._rest,
+            writes=tuple(self._write(file, now) for file in files),
+            own=frozenset(own),
+            writers=writers,
+            is_exposed=bool(exposed),
+            changed_at=self._changed_at,
+            shard=None if self._is_steady or self._is_rolling() else self._shard,
+            shards=len(self._shards),
+            unexplained=self._latest if any(map(is_hidden, exposed)) else None,
+        )
+        slow = (each for each in cuts.unfinished(scene) if each.watched >= cuts.GLANCE_SECONDS)
+        self._slow.update(each.file.change.path for each in slow)
+        return scene
+
+    def _is_rolling(self) -> bool:
+        """A checkpoint's files pile up, while a window of segments drops one for each new one."""
+        return len(self._arrivals) > self._most_kept > 0
+
+    def _follow_open_files(self) -> List[OpenFile]:
+        files = open_for_writing(self._paths, other_processes())
+        now, known = time.monotonic(), self._first_seen
+        self._first_seen = {
+            file.change.path: known.get(file.change.path, (now, file)) for file in files
+        }
+        # The last walk passed over these, since they were still open.
+        for path in known.keys() - self._first_seen.keys():
+            if (change := change_of(path)) and read_form(change) not in DURABLE:
+                self._note_closed(change)
+        return files
+
+    def _write(self, file: OpenFile, now: float) -> Write:
+        since, first = self._first_seen[file.change.path]
+        moved = file.position - first.position if file.access == first.access == "write" else 0
+        return Write(file, now - since, max(moved, file.change.size - first.change.size))
+
+    def _walk(self) -> None:
+        now, held, busy_spans = time.monotonic(), self._first_seen, set()
+        since = max(now - STEADY_SECONDS - cuts.LULL_SECONDS, self._workload_began)
+        kept = sum(map(os.path.lexists, self._shards))
+        for change in files_changed(self._paths, since, give_up_at=now + self._rest):
+            kept += change.size >= SHARD_BYTES and change.path not in self._shards
+            span = max(now - change.at, 0) // cuts.LULL_SECONDS
+            fills_span = change.size >= SHARD_BYTES and span not in busy_spans
+            is_news = change.at > self._walked_at - cuts.LULL_SECONDS and change.path not in held
+            if (fills_span or is_news) and (form := read_form(change)) not in DURABLE:
+                if fills_span:
+                    busy_spans.add(span)
+                if is_news:
+                    self._note_closed(change)
+                if form != "lines" and (self._latest is None or change.at > self._latest.at):
+                    self._latest = change
+        self._walked_at = now
+        if kept > self._most_kept:
+            self._most_kept, self._arrivals = kept, set()
+        if self._is_steady is None:
+            self._is_steady = len(busy_spans) >= STEADY_SECONDS / cuts.LULL_SECONDS
+
+    def _note_closed(self, change: Change) -> None:
+        self._changed_at = max(self._changed_at, change.at)
+        is_shard = change.size >= SHARD_BYTES or change.path in self._slow
+        if is_shard and change.path not in self._shards:
+            self._shards.add(change.path)
+            self._arrivals.add(change.mtime_ns)
+            if self._shard is None or change.at > self._shard.at:
+                self._shard = change
+
+
+def _is_exposed(pid: int) -> bool:
+    with suppress(OSError):  # It has just gone.
+        return dies_of_sigterm(pid)
+    return False

@@ -1,0 +1,166 @@
+"""The owner's command and all its descendants. For the main thread only."""
+
+import ctypes
+import logging
+import math
+import os
+import signal
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from glob import glob
+from typing import Collection, DefaultDict, Dict, Iterator, List, Optional, Sequence, Set
+
+from leaseguard_pod.settings import POD_TOKEN
+from leaseguard_pod.stopping.outputs import Outputs
+from leaseguard_pod.stopping.processes import wait_status_of
+from leaseguard_pod.support.background import TICK_SECONDS
+
+PR_SET_CHILD_SUBREAPER = 36
+KILL_SECONDS = 10
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+OTHER_SIGNALS = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM)
+
+log = logging.getLogger(__name__)
+
+
+class Workload:
+    def __init__(self, command: Sequence[str]) -> None:
+        self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
+        self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
+        self.began = math.inf  # the latest start, on the monotonic clock
+        self._ends: Dict[int, int] = {}  # the wait statuses that were seen since our SIGTERM
+        self._is_told = False
+        self._handlers: List[int] = []  # These processes outlived our SIGTERM.
+        self._command = command
+        self._process: Optional[subprocess.Popen[bytes]] = None
+
+    def take_charge(self) -> None:
+        """From here on, signals are forwarded and orphaned descendants become our children."""
+        for number in ENDING_SIGNALS + OTHER_SIGNALS:
+            signal.signal(number, self._forward)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, no exit is seen
+        with suppress(AttributeError, OSError):  # not Linux
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+    def start(self) -> None:
+        env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
+        self.exit_code, self.began = None, time.monotonic()
+        self._is_told, self._ends, self._handlers = False, {}, []
+        try:
+            self._process = subprocess.Popen(self._command, env=env, close_fds=False)
+        except OSError as error:
+            log.error("cannot run %s: %s", self._command[0], error.strerror)
+            self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
+        if self.ending_signal:  # it came while there was no process to forward it to
+            self._forward(self.ending_signal)
+
+    def reap(self) -> bool:
+        """Returns whether anything lives on. Orphans come to us, so no child means nothing does."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if self._is_told:
+                self._ends[pid] = status
+            if self._process and pid == self._process.pid:
+                self.exit_code = self._process.returncode = _exit_code(status)
+                self._process = None
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self._signal_all(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _thaw()
+
+    def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
+        """The watched get a head start, so that their ends show before a wrapper reaps them."""
+        pids = descendants()
+        outputs = Outputs(pids)
+        outputs.keep_open()
+        self._is_told, self._handlers = True, outputs.survivors
+        self._signal_all(signal.SIGTERM, spared=outputs.filters)
+        told = (pid for pid in reversed(pids) if pid not in outputs.filters)
+        self._watch_ends([pid for pid in told if pid in watched], seconds)
+        _thaw()  # a suspended process cannot act on SIGTERM
+
+    def may_have_died_of_sigterm(self, pid: int) -> bool:
+        """An end that only a wrapper saw earns no trust."""
+        if pid not in self._ends:
+            return True
+        return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
+
+    @property
+    def handler_codes(self) -> Set[int]:
+        """The exit codes of those that handled SIGTERM, where their ends were seen."""
+        return {_exit_code(self._ends[pid]) for pid in self._handlers if pid in self._ends}
+
+    def kill(self) -> bool:
+        """Returns False if something outlives even SIGKILL."""
+        limit = time.monotonic() + KILL_SECONDS
+        # The caller judges those that it kills by what they were writing.
+        self._handlers = [pid for pid in self._handlers if pid in self._ends]
+        while self.reap():
+            if time.monotonic() >= limit:
+                return False
+            self._signal_all(signal.SIGKILL)  # again and again, for those that fork
+            time.sleep(TICK_SECONDS)
+        return True
+
+    def _forward(self, number: int, _frame: object = None) -> None:
+        process = self._process
+        # A running workload may take SIGINT or SIGQUIT for something other than an end.
+        if number == signal.SIGTERM or (number in ENDING_SIGNALS and process is None):
+            self.ending_signal = number
+        if process:
+            _send(process.pid, number)
+
+    def _watch_ends(self, pids: Sequence[int], seconds: float) -> None:
+        limit = time.monotonic() + seconds
+        for pid in pids:  # Children come first, so that a watched parent cannot reap them unseen.
+            _send(pid, signal.SIGCONT)
+            while (status := wait_status_of(pid)) is None and time.monotonic() < limit:
+                time.sleep(TICK_SECONDS)
+            if status is not None:
+                self._ends[pid] = status
+
+    def _signal_all(self, number: int, spared: Collection[int] = ()) -> None:
+        # Parents first: a script whose child dies may exit before its own signal, and not save.
+        command = [self._process.pid] if self._process else []
+        for pid in dict.fromkeys(command + descendants()):
+            if pid not in spared:
+                _send(pid, number)
+
+
+def _thaw() -> None:
+    # Children first: a parent such as sudo suspends itself if it finds its child suspended.
+    for pid in reversed(descendants()):
+        _send(pid, signal.SIGCONT)
+
+
+def _exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def _send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def descendants() -> List[int]:
+    """Parents first. By parentage, since a daemon leaves its process group and its session."""
+    children: DefaultDict[int, List[int]] = defaultdict(list)
+    for file in glob("/proc/[0-9]*/stat"):
+        with suppress(OSError, IndexError), open(file, "rb") as source:
+            line = source.read()  # "pid (any name at all) state parent ..."
+            children[int(line.rpartition(b")")[2].split()[1])].append(int(line.split()[0]))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found

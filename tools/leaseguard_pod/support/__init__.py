@@ -1,0 +1,1 @@
+"""Threads, HTTP, JSON and errors, on the standard library alone."""
