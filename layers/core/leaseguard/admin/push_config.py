@@ -21,7 +21,7 @@ from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
 
-# Where each secret goes decides which roles can read it.
+# A secret's folder decides which roles can read it.
 _FOLDERS = {
     "slack": "slack",
     "heartbeat": "notify",
@@ -29,14 +29,14 @@ _FOLDERS = {
 }
 _HOOKS = "hooks"
 _ALL_FOLDERS = ("read", "write", _HOOKS, *_FOLDERS.values())
-_MOST_SECRET_BYTES = 4096  # SSM's limit
+_MOST_SECRET_BYTES = 4096  # SSM sets this limit.
 
 Place = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Change:
-    """Of one setting, as it is safe to show. None: it is not set."""
+    """A change to one setting, in a form that is safe to show. None means that it is not set."""
 
     place: str
     before: str | None
@@ -51,7 +51,7 @@ class Review:
 
 
 def review(guard: Guard, config: Config) -> Review:
-    """What a push would change. Raises if the stack or its jobs could not live with it."""
+    """Returns what a push would change. Raises if the stack or its jobs cannot work with it."""
     for name, account in config.accounts.items():
         if account.signs_with and not guard.environment["SIGNING_KEY"]:
             raise BadInput(
@@ -70,7 +70,7 @@ def review(guard: Guard, config: Config) -> Review:
 
 
 def push_config(guard: Guard, config: Config) -> None:
-    """In this order, the stored config never refers to a parameter that is missing."""
+    """Writes in an order such that the stored config never refers to a missing parameter."""
     stack, ssm = guard.environment["STACK"], aws.client("ssm")
     stored, values = move_secrets(config, stack)
     parameters = _stored_parameters(stack)
@@ -97,7 +97,7 @@ def push_config(guard: Guard, config: Config) -> None:
 
 
 def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
-    """The config as the stack will hold it, and the SSM parameters that it then refers to."""
+    """Returns the config as the stack will store it, and the SSM parameters that it refers to."""
     settings, values = config.model_dump(), {}
     for place, reference in secret_references(config).items():
         name = f"/leaseguard/{stack}/{_folder(config, place)}/{'.'.join(place)}"
@@ -110,12 +110,12 @@ def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
 
 
 def secret_references(config: Config) -> dict[Place, str]:
-    """By their place in the config."""
+    """Returns the references to secrets, by their place in the config."""
     return {place: value for place, value in _settings(config).items() if _folder(config, place)}
 
 
 def _folder(config: Config, place: Place) -> str | None:
-    """None for a setting that is no secret."""
+    """Returns the secret's SSM folder, or None for a setting that is not a secret."""
     if place[0] == "accounts":
         return config.accounts[place[1]].secrets.get(place[-1])
     folder = _FOLDERS.get(place[-1])
@@ -149,12 +149,12 @@ def _checked(field: str, secret: str) -> str:
 def _stored_config(guard: Guard) -> Config:
     try:
         return Settings(guard.environment["BUCKET"]).config
-    except ValidationError:  # a push is how a damaged one is mended
+    except ValidationError:  # A push is how a damaged config is fixed, so it must go on.
         return Config()
 
 
 def _stored_parameters(stack: str) -> dict[str, str]:
-    """Those that a push made. Anything else under the stack's path is the owner's."""
+    """Returns the parameters that a push made. Any others under the path are the owner's."""
     root = f"/leaseguard/{stack}/"
     ours = re.compile(rf"({'|'.join(_ALL_FOLDERS)})/(accounts|alerts|hooks)\.[^/]+")
     paginator = aws.client("ssm").get_paginator("get_parameters_by_path")
@@ -167,7 +167,10 @@ def _stored_parameters(stack: str) -> dict[str, str]:
 
 
 def _unused(parameters: dict[str, str], given: Config, stored: Config) -> list[str]:
-    """One that the owner's file refers to stays, or the same file could not be pushed again."""
+    """Returns the parameters to delete.
+
+    One that the owner's file refers to stays, or the same file could not be pushed again.
+    """
     used = {*secret_references(given).values(), *secret_references(stored).values()}
     return sorted(name for name in parameters if f"ssm:{name}" not in used)
 

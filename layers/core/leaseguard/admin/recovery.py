@@ -1,4 +1,4 @@
-"""Mending the table from an earlier copy of it. Only the holder of AWS credentials does this."""
+"""Restoring the table from an earlier copy. Only the holder of AWS credentials does this."""
 
 import pkgutil
 from collections import defaultdict
@@ -32,14 +32,14 @@ from leaseguard.store import layout
 from leaseguard.store.table import Table
 from leaseguard.store.upgrades import FORMAT
 
-Records = dict[tuple[str, str], Record]  # by key
+Records = dict[tuple[str, str], Record]  # The key is the item's `pk` and `sk`.
 
 
 @dataclass
 class Outcome:
     put_back: list[Record] = field(default_factory=list)
     too_early: dict[str, datetime] = field(default_factory=dict)  # Each job last changed then.
-    with_both: list[str] = field(default_factory=list)  # These have old and new snapshots.
+    with_both: list[str] = field(default_factory=list)  # These jobs have old and new snapshots.
 
 
 def hold(guard: Guard) -> None:
@@ -62,7 +62,8 @@ def put_back(guard: Guard, copy: Table, as_of: datetime) -> Outcome:
     for key, old in lost.items():
         if isinstance(old, Job) and old.id in outcome.too_early:
             continue
-        if isinstance(newer := present.get(key), FeedEntry):  # It gets a new number.
+        # The newer event is announced again, and so gets a new number.
+        if isinstance(newer := present.get(key), FeedEntry):
             guard.table.announce(newer.event.replace(alert="none"))
         guard.table.overwrite(recovery.as_put_back(old, utcnow()))
         outcome.put_back.append(old)
@@ -79,7 +80,7 @@ def put_back(guard: Guard, copy: Table, as_of: datetime) -> Outcome:
 def too_early(
     store: SnapshotStore, copies: Records, present: Records, as_of: datetime
 ) -> dict[str, datetime]:
-    """The jobs among these copies that changed later, each with the time."""
+    """Returns the jobs that changed after their copies were made, each with the time."""
     stored: dict[str, list[str]] = defaultdict(list)
     events = defaultdict(list)
     for each in store.everything():
@@ -96,7 +97,10 @@ def too_early(
 
 
 def _catch_up(guard: Guard, jobs: list[Job], earlier: Records) -> None:
-    """A pass tells a job only of changes to its rentals' records, and these have been made."""
+    """Applies later changes of rentals to the jobs that were put back.
+
+    No pass would do so, since the rentals' records already have those changes.
+    """
     changed = defaultdict(list)
     for key, record in opened(guard.table).items() if jobs else ():
         if isinstance(record, RentalRecord) and record.job:
@@ -129,7 +133,7 @@ def _tell(table: Table, outcome: Outcome, as_of: datetime) -> None:
 
 
 def all_kinds() -> dict[str, type[Record]]:
-    """By name. A kind of record declares its key as its module is loaded."""
+    """Returns each kind of record by name. A kind is registered when its module is loaded."""
     registry.load_whole()
     for module in pkgutil.iter_modules(model.__path__):
         import_module(f"{model.__name__}.{module.name}")
@@ -137,7 +141,7 @@ def all_kinds() -> dict[str, type[Record]]:
 
 
 def opened(table: Table) -> Records:
-    """All that can be opened, by key."""
+    """Returns every record that can be opened, by key."""
     records, kinds = {}, all_kinds()
     for item in table.scan():
         if int(item.get("format", {}).get("N", 0)) > FORMAT:

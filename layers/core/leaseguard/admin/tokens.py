@@ -9,20 +9,21 @@ from leaseguard.model.times import utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, Scope, Token, token_hash
 from leaseguard.runtime.guard import Guard, until_committed
 
-DEPLOYER = "the holder of AWS credentials"  # who needs no token
+DEPLOYER = "the holder of AWS credentials"  # This caller needs no token.
 
-_pod_tokens: dict[str, PodToken] = {}  # Lambda replaces a function within hours, which bounds it.
+# Lambda replaces an instance within hours, which bounds this cache.
+_pod_tokens: dict[str, PodToken] = {}
 
 
 def issue(guard: Guard, name: str, scope: Scope, by: str = DEPLOYER) -> tuple[Token, str]:
-    """The record, and the secret, which exists nowhere else."""
+    """Returns the token's record and its secret, which is stored nowhere."""
     secret = f"lg_{secrets.token_urlsafe(32)}"
     token = Token(hash=token_hash(secret), name=name, scope=scope, created_at=utcnow())
     return guard.table.save(_with_event("issued", token, by)), secret
 
 
 def list_all(guard: Guard) -> list[TokenStatus]:
-    """Oldest first. A pod's token is not among them: it belongs to its job."""
+    """Returns the tokens, oldest first. Pods' tokens belong to their jobs, and are left out."""
     return sorted(map(status_of, guard.table.under(Token)), key=lambda token: token.created_at)
 
 
@@ -30,7 +31,7 @@ def revoke(guard: Guard, token_id: str, by: str = DEPLOYER) -> TokenStatus:
     def try_once() -> TokenStatus:
         token = next((each for each in guard.table.under(Token) if each.id == token_id), None)
         if token is None:
-            # The id is not repeated: it may be a secret, pasted by mistake.
+            # The message leaves the id out, since it may be a secret that was pasted by mistake.
             raise NotFound("there is no token with that id; list the tokens, and copy its id")
         guard.table.commit(delete=[_with_event("revoked", token, by)])
         return status_of(token)
@@ -45,7 +46,7 @@ def find(guard: Guard, secret: str) -> Token | PodToken | None:
 
 
 def _find_pod_token(guard: Guard, digest: str) -> PodToken | None:
-    """One never changes and is never revoked, so a warm function need not read it again."""
+    """Caches the token, since a pod's token never changes and is never revoked."""
     if digest not in _pod_tokens and (token := guard.table.get(PodToken, digest)):
         _pod_tokens[digest] = token
     return _pod_tokens.get(digest)

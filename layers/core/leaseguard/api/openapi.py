@@ -74,17 +74,17 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def field_is_required(self, field: Any, total: bool) -> bool:
-        """An answer has all of its fields: what is unknown is null."""
+        """Requires every field of an answer, since an unknown value is sent as null."""
         return self.mode == "serialization" or super().field_is_required(field, total)
 
     def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
-        """The agent's `Report` gives way to the month's."""
+        """Renames the agent's `Report`, since the month's report has the same name."""
         ref, mode = core_mode_ref
         return super().get_defs_ref((CoreRef(ref.replace("agent.Report", "AgentReport")), mode))
 
 
 class _Schemas:
-    """Gives out schemas empty and fills them in at the end, so that all share their models."""
+    """Schemas that are given out empty and filled in at the end, so that they share models."""
 
     def __init__(self) -> None:
         self._wanted: list[tuple[Json, JsonSchemaMode, TypeAdapter[Any]]] = []
@@ -160,7 +160,7 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
 
 def _parameter(route: Route, name: str, hint: Any, schemas: _Schemas) -> Json:
     default = inspect.signature(route.handler).parameters[name].default
-    if default is None:  # a query has no null: the parameter is left out
+    if default is None:  # A query has no null, so a caller leaves the parameter out.
         (hint,) = (branch for branch in get_args(hint) if branch is not type(None))
     shown = {} if default is None or route.is_required(name) else {"default": default}
     return {

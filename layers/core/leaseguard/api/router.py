@@ -1,4 +1,4 @@
-"""From an API Gateway event to a route, and from any failure to an RFC 9457 problem.
+"""The router, which finds an event's route and turns any failure into an RFC 9457 problem.
 
 Powertools' resolver is not used: it validates a body before it checks the token, and reads and
 writes money through floats.
@@ -48,9 +48,9 @@ class Rejection(GuardError):
 @dataclass(frozen=True)
 class Call:
     guard: Guard
-    caller: str  # for the audit trail
+    caller: str  # The audit trail names the caller so.
     secret: str = field(repr=False)
-    job: str = ""  # of a pod's token
+    job: str = ""  # Only a pod's token names a job.
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Html:
 
 @dataclass(frozen=True)
 class Route:
-    """The handler's annotations say what it takes: `body`, the path's names, and a query."""
+    """A route, whose handler's annotations say what it takes: `body`, path names and a query."""
 
     method: str
     path: str
@@ -102,13 +102,14 @@ def resolve(routes: Sequence[Route], guard: Guard, event: dict[str, Any]) -> dic
         return _problem(
             next((n for kind, n in _STATUS.items() if isinstance(error, kind)), 500), str(error)
         )
-    except Exception:  # noqa: BLE001 - the caller gets a problem, the log gets the traceback
+    except Exception:  # noqa: BLE001 - The caller gets a problem, and the log the traceback.
         logger.exception("a request failed")
         return _problem(500, "the guard failed; try again, and see the log of its api function")
     if isinstance(answer, Created):
         return _respond(201, answer.document.model_dump_json(), {})
     if isinstance(answer, Html):
-        policy = f"{answer.security_policy}; frame-ancestors 'none'"  # which only a header can say
+        # Only a header can set `frame-ancestors`.
+        policy = f"{answer.security_policy}; frame-ancestors 'none'"
         headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": policy}
         return _respond(route.status, answer.text, headers)
     return _respond(route.status, answer.model_dump_json(), {})

@@ -1,4 +1,4 @@
-"""What a pod is given at launch, and what its agent may do with it: all within its own job."""
+"""What a pod is given at launch, and the calls that its agent may make for its own job."""
 
 import hmac
 from contextlib import suppress
@@ -26,10 +26,13 @@ _READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
 
 
 def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
-    """The token comes from `seed`, so a repeated call gets the same one and none is stored."""
+    """Returns the variables for a new pod.
+
+    The token is derived from `seed`, so a repeated call gets the same one and no secret is stored.
+    """
     purpose = f"{job.id} {job.created_at.isoformat()} {job.starts.attempts}"
     token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
-    with suppress(Conflict):  # a repeat
+    with suppress(Conflict):  # A repeated call has stored this hash already.
         guard.table.save(PodToken(hash=token_hash(token), job=job.id))
     env = {
         MARKER: job.id,
@@ -37,7 +40,7 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
         "LEASEGUARD_POD_TOKEN": token,
     }
     env |= guard.config.account(job.account).agent_env()
-    # The pod may have no disk to keep, so on its own it ends only where the limit may erase it.
+    # The pod may have no disk to keep, so it ends itself only if the limit may erase it.
     if job.traits.deadline_by == "agent" and job.terms.limit_wins:
         if job.runtime:
             env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
@@ -51,7 +54,7 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
 
 
 def report(guard: Guard, job_id: str, said: Report) -> Orders:
-    """Agents call this all day, so it reads nothing twice, and nothing that it does not need."""
+    """Returns the orders for a report. Agents call all day, so this reads as little as it can."""
     hold, is_unseen, last_clock = cache(guard.hold), False, WALL_CLOCK
 
     def is_held(job: Job, clock: Clock) -> bool:
@@ -101,7 +104,10 @@ def _record_of(guard: Guard, job: Job, said: Report) -> RentalRecord | None:
 
 
 def _came_used(guard: Guard, job: Job, said: Report) -> bool:
-    """A pod is restored only once a read has shown it. A lease cannot wait until it is named."""
+    """Returns whether a lease that is not yet the job's may hold other work.
+
+    A pod is restored only once a read has shown it, but a lease cannot wait until it is named.
+    """
     if job.traits.restarts_under_same_id or said.key in job.agents or job.rental(said.rental):
         return False
     record, reading = _record_of(guard, job, said), guard.reading(job.account)
@@ -109,7 +115,10 @@ def _came_used(guard: Guard, job: Job, said: Report) -> bool:
 
 
 def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:
-    """A pod's token can name any id, so only its job's mark or its owner's word binds it."""
+    """Reads the agent's rental, and binds it only by the job's mark or the owner's naming.
+
+    The agent's report is not enough, since a pod's token can name any id.
+    """
     with suppress(RemoteError):
         view, records = recording.read(guard, job.account, job, [rental_id], _READ_SECONDS)
         seen = view.rentals.get(rental_id)

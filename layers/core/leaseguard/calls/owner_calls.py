@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
-    """The job, and whether this call made it."""
+    """Returns the job, and whether this call created it."""
 
     view = _read_newcomers(guard, asked.account, asked.rentals)
 
@@ -48,7 +48,8 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
     job, is_new = until_committed(try_once)
     until_committed(lambda: _note_first_job(guard, job.account))
-    # Last, so that a refusal stores nothing. If this fails, the caller's repeat makes it good.
+    # The launch is stored last, so that a refusal stores nothing. If this fails, the caller's
+    # repeat stores it.
     if asked.launch:
         guard.snapshot_store.put_launch(job_id, asked.launch)
     return job, is_new
@@ -129,7 +130,8 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
     if stored.terms.snapshot_method and not (asked.discard or stored.stops.finishing):
-        with suppress(RemoteError):  # A rental that this misses is left running, with a page.
+        # A rental that this read misses is left running, and a person is paged.
+        with suppress(RemoteError):
             provider = guard.provider(guard.reading(stored.account), recording.BRIEF_SECONDS)
             recording.adopt_marked(guard, stored, provider.look())
     try:
@@ -164,19 +166,22 @@ def _start_again(
 
 
 def _note_first_job(guard: Guard, account: str) -> None:
-    """Orphans are told from now on, even if the job is over before any pass has met it."""
+    """Turns on orphan findings for the account, even if the job ends before any pass sees it."""
     if not (reading := guard.reading(account)).has_had_jobs:
         guard.table.save(reading.replace(has_had_jobs=True))
 
 
 def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:
-    """An owner calls just after ending a rental, so a read now dates that end."""
+    """Reads the job's rentals. An owner calls just after ending one, so this dates the end."""
     if ids and job.state not in ("closing", "finished"):
         recording.refresh(guard, job.account, job, ids)
 
 
 def _read_newcomers(guard: Guard, account: str, ids: Sequence[str]) -> View | None:
-    """A pod may be gone before the next pass. If this read fails, that pass has to do."""
+    """Reads newly named rentals at once, since a pod may be gone before the next pass.
+
+    Returns None if there are none or the read fails, which leaves them to that pass.
+    """
     naming.check_rental_ids(tuple(ids), guard.config.account(account))
     with suppress(RemoteError):
         return recording.read(guard, account, None, ids)[0] if ids else None
@@ -184,7 +189,10 @@ def _read_newcomers(guard: Guard, account: str, ids: Sequence[str]) -> View | No
 
 
 def _read_for(guard: Guard, job: Job, asked: Amendment) -> tuple[Amendment, View | None]:
-    """A pod that has ended before anybody named it is named now, so that its bill counts."""
+    """Reads the rentals that an amendment mentions.
+
+    A pod that ended before anybody named it is added to `rentals`, so that its bill counts.
+    """
     own = [id_ for id_ in (*asked.ended, *asked.release) if job.rental(id_) and not asked.preview]
     with suppress(RemoteError):
         _read_own(guard, job, own)
@@ -224,7 +232,7 @@ def _save(
 def _name(
     guard: Guard, job: Job, news: Naming, view: View | None, now: datetime
 ) -> tuple[Job, list[RentalRecord]]:
-    """The job with the rentals that the owner names or expects, and their records."""
+    """Returns the job with the rentals that the owner names or expects, and their records."""
     account, clock = guard.config.account(job.account), _clock(guard, job, view)
     naming.check_rental_ids(news.named, account)
 
@@ -241,7 +249,7 @@ def _name(
 
 
 def _as_shown(record: RentalRecord, view: View | None, now: datetime) -> RentalRecord:
-    """One that no read has ever shown gets its time to appear."""
+    """Applies the view to the record. A rental that no read has shown still has time to appear."""
     if view is None or record.activity:
         return record
     is_gone = record.seen is not None and record.id in view.absent

@@ -1,4 +1,4 @@
-"""The one way to store a job or a rental: with its timer, its tenant's books and its workflow."""
+"""The one way to store a job or a rental: with its timer, its tenant's totals and its workflow."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -26,7 +26,7 @@ def load_job(guard: Guard, job_id: str) -> Job:
 
 
 def load_baseline(guard: Guard, job: Job) -> Baseline | None:
-    """The history that its quote rested on, which may be empty."""
+    """Returns the baseline of the job's quote, which may be empty, or None with no quote."""
     if (quote := guard.table.get(Quote, job.admission.registration.quote or "")) is None:
         return None
     asked = quote.asked
@@ -63,7 +63,7 @@ def save_job(
         before.terms.tenant,
     )
     advises = any(tenants.spends(event.remedies) for event in job.unsaved)
-    changed = changed or job.spend.granted_usd is not None  # Its tenant may have room again.
+    changed = changed or job.spend.granted_usd is not None  # The tenant may have room again.
     if job.terms.tenant and (
         changed or advises or tenants.share_of(job, clock, now) != job.spend.tenant_share
     ):
@@ -91,7 +91,7 @@ def save_job(
 def within_tenants(
     guard: Guard, findings: Iterable[Finding], jobs: Mapping[str, Job], clock: Clock
 ) -> list[Finding]:
-    """The findings, with no remedy that a tenant's cap would refuse."""
+    """Returns the findings, with no remedy that a tenant's cap would refuse."""
     fitted = {finding.id: finding for finding in findings}
     spending = [
         (f, jobs[str(f.job)])

@@ -1,4 +1,4 @@
-"""One read-only look, with no AWS: the rules of the passes, on what a file says is known."""
+"""`leaseguard check`: the passes' rules on one read and an inventory file, with no AWS."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ from leaseguard.status.rules import documents
 
 
 class NoStack:
-    """A provider needs no more than its secrets to read."""
+    """A stand-in for the stack, since a provider needs only its secrets to read."""
 
     def __init__(self, config: Config, secret: Callable[[str], str]) -> None:
         self.config, self._secret = config, secret
@@ -81,7 +81,7 @@ def _check(account: Account, known: Known, access: Access) -> Status:
             [unreadable.unreadable(reading, account.only_watched(), utcnow())],
         )
 
-    # With no memory, a rental whose age the provider does not tell counts as old.
+    # With no stored records, a rental whose age the provider does not tell counts as old.
     ids = sorted(reads.unrecorded(known, view))
     blank = {id_: RentalRecord(account=name, id=id_, known_since=EPOCH) for id_ in ids}
     view = reads.complete(provider, replace(known, rentals=blank), view)

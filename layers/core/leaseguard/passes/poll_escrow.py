@@ -50,7 +50,7 @@ def poll_escrow(guard: Guard, name: str) -> None:
 
     def overtaken(finding: Finding) -> bool:
         if _is_about_all_rentals(finding, account):
-            # The funds may have run out unseen, and been filled up afterwards.
+            # The funds may have run out between two reads, and been filled up afterwards.
             rate = rate_usd_per_hour(view.rentals.values(), view.clock)
             is_past = finding.runs_out_at is not None and finding.runs_out_at <= utcnow()
             return is_past and rate < (finding.usd_per_hour or rate) / 2
@@ -73,7 +73,7 @@ def poll_escrow(guard: Guard, name: str) -> None:
 def _is_settled_by_outlook(
     guard: Guard, account: Account, last: Reading, readings: list[Reading]
 ) -> bool:
-    """Most minutes need only the balance. False if the pass must list the rentals after all."""
+    """Judges a calm account by its balance alone. Returns False if the rentals must be listed."""
     listed, started_at = reads.own_reading(readings, last.account), utcnow()
     calm = outlook.if_calm(listed, started_at)
     if calm is None or listed.identity != last.identity or last.error or last.unexplained:
@@ -113,7 +113,7 @@ def _is_settled_by_outlook(
 
 
 def _is_about_all_rentals(finding: Finding, account: Account) -> bool:
-    """Whether it says that the funds are running out, where that ends every rental."""
+    """Returns whether the finding is about low funds whose end would end every rental."""
     return account.traits.ends_all_at_zero and finding.subject == account.traits.funds_noun
 
 
@@ -135,7 +135,7 @@ def assess(
     last: Reading,
     started_at: datetime,
 ) -> tuple[Reading, list[Finding]]:
-    """Reads the account's funds and judges its runway. Escrows are judged even without them."""
+    """Reads the account's funds and judges its runway. Escrows are judged even if that fails."""
     findings = list(runway.low_escrows(account, known, view, utcnow()))
     try:
         funds = provider.funds()
@@ -155,7 +155,8 @@ def _unexplained(
     if (expected := account.expected_other_usd_per_hour) is None:
         return []
     gap = runway.unexplained(expected, runway.known_rate(known, view), funds)
-    if gap and not last.unexplained:  # a pod that started between the two reads would explain it
+    # A pod that started between the two reads would explain the gap.
+    if gap and not last.unexplained:
         gap = min(
             gap, runway.unexplained(expected, runway.known_rate(known, provider.look()), funds)
         )

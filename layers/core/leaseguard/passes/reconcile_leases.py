@@ -1,4 +1,4 @@
-"""The provider's list against jobs and inventory, both ways, each minute or more often."""
+"""The pass that compares the provider's list with jobs and inventory, both ways."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -28,20 +28,20 @@ def reconcile_leases(guard: Guard, account: str) -> None:
 
 
 def look_again(guard: Guard, round_: looks.Round) -> Next:
-    """The one step of the look workflow."""
+    """Runs the one step of the look workflow."""
     now, last = utcnow(), guard.reading(round_.account)
     if round_.account not in guard.config.accounts or (last.passed_at or EPOCH) > round_.began_at:
         return then("done")
 
     tried_at, until = last.tried_at or EPOCH, round_.began_at + looks.LONGEST_ROUND
     next_at: datetime | None = tried_at + round_.least_apart
-    if now - tried_at >= FASTEST_LOOK / 2:  # Or else another round or a pass has just looked.
+    if now - tried_at >= FASTEST_LOOK / 2:  # Otherwise another round or a pass has just looked.
         next_at = _reconcile(guard, round_.account, now, is_extra=True)
     return then("look", next_at) if next_at and next_at <= until else then("done")
 
 
 def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool) -> datetime | None:
-    """When to look next, if before the next pass. Not while the provider cannot be read."""
+    """Returns when to look next, or None to wait for the next pass, as after a failed read."""
     readings = guard.table.under(Reading, name)
     last, known = reads.own_reading(readings, name), guard.known(name)
     known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
@@ -73,7 +73,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     try:
         if intake.take_in(guard, known, view, changes) and any(changes) and reading:
             reading = _note_listed(guard, reading)
-    finally:  # one job that cannot be stored hides no finding
+    finally:  # A job that cannot be stored must not hide any finding.
         if reading:
             _judge(guard, known, view, reading)
     if is_bill_due:
@@ -82,7 +82,10 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
 
 
 def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
-    """A look is quicker than a pass, and knows nothing of volumes, the queue or the bill."""
+    """Returns whether a pass that a quicker look has overtaken should go on, and notes the pass.
+
+    A look cannot replace a pass, since it does not read volumes, the queue or the bill.
+    """
 
     def try_once() -> bool:
         stored = guard.reading(overtaken.account)
@@ -98,7 +101,10 @@ def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
 
 
 def _note_listed(guard: Guard, own: Reading) -> Reading | None:
-    """None if a later read has spoken, whose findings then stand."""
+    """Notes that the whole list is stored.
+
+    Returns None if a later read is stored, since that read's findings then stand.
+    """
 
     def try_once() -> Reading | None:
         stored = guard.reading(own.account)
@@ -141,5 +147,5 @@ def _is_undecided(finding: Finding, known: Known) -> bool:
     doubted = record is not None and record.doubt is not None
     job = known.jobs.get(finding.job or "")
     if finding.kind == "stopped_disk" and job and job.collection:
-        return True  # It will be stopped again in minutes.
+        return True  # The pod will be stopped again within minutes.
     return doubted or finding.rental in known.damaged or finding.job in known.damaged

@@ -1,4 +1,4 @@
-"""Spend against limits, from the table alone, and a workflow for every activity."""
+"""The pass that checks limits from the table alone, and gives every activity a workflow."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -56,7 +56,8 @@ def tick_budgets(guard: Guard, account: str) -> None:
         def overtaken(finding: Finding) -> bool:
             if finding.kind in ("close_failing", "relaunching"):
                 return False
-            if finding.kind == "uncertain_spend":  # It is good news only if the cap has held.
+            # The finding's end is good news only if the job is still within its cap.
+            if finding.kind == "uncertain_spend":
                 job = next((each for each in jobs if each.id == finding.job), None)
                 return job is None or not limits.has_room(job, clock, now)
             if (job := running.get(finding.job or "")) is None:
@@ -110,7 +111,7 @@ def _drive_rental(guard: Guard, record: RentalRecord) -> None:
 
 
 def _revival(guard: Guard, subject: S) -> Callable[[S, datetime], S]:
-    """The decision that gives its activity a new workflow, if it should have one."""
+    """Returns the decision that gives a parked or dead activity a new workflow, if one is due."""
     if parking.is_parked(subject):
         found = steps.circumstances(guard, subject.account)
         return lambda latest, now: parking.wake_if_due(latest, found, now)
@@ -119,7 +120,7 @@ def _revival(guard: Guard, subject: S) -> Callable[[S, datetime], S]:
 
 
 def _has_died(guard: Guard, subject: Job | RentalRecord) -> bool:
-    """Whether its workflow ended with work left. One that never started is started."""
+    """Returns whether the workflow ended with work left, and starts one that never began."""
     status = guard.workflow(subject).status(ticket_for(subject))
     if status is None:
         guard.workflow(subject).start(ticket_for(subject))

@@ -1,4 +1,4 @@
-"""The pass that holds write keys. It tries each, and reads with it while the read key is dead."""
+"""The pass that tries each write key, and reads with that key while the read key is dead."""
 
 from contextlib import suppress
 from functools import partial
@@ -47,7 +47,7 @@ def _try_key(provider: Provider, account: Account, last: Reading) -> Reading:
         if account.can_write and isinstance(provider, Closes):
             last = provider.try_key(last)
     except RemoteError as error:
-        # A failure that may pass leaves an earlier verdict standing.
+        # A failure that may be temporary leaves an earlier refusal standing.
         failure = unreadable.failed(last, error, now)
         return failure.replace(refused=error.lasting or last.refused, retry_at=None)
     return last.replace(tried_at=now, read_at=now, error=None, failing_since=None, refused=False)
@@ -68,7 +68,10 @@ def _report(guard: Guard, account: Account, tried: Reading, read: Reading) -> No
 
 
 def _stand_in(guard: Guard, read: Reading, tried: Reading, readings: list[Reading]) -> None:
-    """It keeps jobs' meters true. Findings wait for the read key, which sees more."""
+    """Reads with the write key to keep jobs' meters true.
+
+    Findings wait for the read key, which sees more.
+    """
     known, provider = guard.known(read.account), guard.provider(read)
     listed = reads.with_memory(provider.glance(known.rentals.values()), [*readings, tried])
     known, view, _ = intake.complete(guard, provider, known, listed, read, is_extra=False)

@@ -49,7 +49,7 @@ def close_rental(
         if of_job not in (None, record.job):
             raise NotFound(f"job {of_job} has no rental {rental_id}; see the job's `rentals`")
         known.rentals[record.id] = record
-        known.jobs.pop(record.job or "", None)  # the index may lag
+        known.jobs.pop(record.job or "", None)  # The index may lag, so the job is read directly.
         if record.job and (job := guard.table.get(Job, record.job)) and job.state != "finished":
             known.jobs[job.id] = job
         drift = Drift(guard.config.account(account), known, guard.clock(account), utcnow())

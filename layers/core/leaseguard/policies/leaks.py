@@ -27,7 +27,7 @@ def load_brake(guard: Guard, account: str) -> Brake:
 
 
 def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Finding]:
-    """The findings, with a notice on each that a rule will close, or else with the brake."""
+    """Returns the findings with a notice on each that a rule will close, or with the brake's."""
     name, brake = drift.known.account, load_brake(guard, drift.known.account)
     closable = leaks.closable(findings, drift)
     if closable:
@@ -39,7 +39,7 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
                 guard.table.save(applied)
     if brake.since:
         return [*findings, leaks.brake_finding(brake, drift.now)]
-    # A notice that nobody hears is no notice.
+    # A notice counts only if somebody can receive it.
     may_close = closable and not guard.is_held() and audience.stored(guard).hears
     doomed = {finding.id for finding in closable} if may_close else set()
     return [leaks.with_notice(f, drift) if f.id in doomed else f for f in findings]
@@ -62,13 +62,13 @@ def close_when_due(guard: Guard, drift: Drift) -> None:
 
 
 def _note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
-    """The notice period runs from when people were told, not from when the guard meant to."""
+    """Starts the notice period from when the notice was sent, not from when it was written."""
     if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
         guard.table.save(finding.replace(told_at=digest.sent_at))
 
 
 def commit_to_close(guard: Guard, record: RentalRecord) -> RentalRecord:
-    """Judges the leak again on fresh reads. Anything short of certainty calls the close off."""
+    """Judges the leak again on fresh reads, and calls the close off unless all is certain."""
     name, activity, brake = record.account, record.activity, load_brake(guard, record.account)
     if not isinstance(activity, LeakCheck):
         return record

@@ -1,4 +1,4 @@
-"""Once an hour, the provider's own figures settle what has ended."""
+"""The hourly settling of ended runs by the provider's own figures."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -33,7 +33,7 @@ def settle(guard: Guard, provider: Provider, known: Known) -> None:
 
     by_job, waiting = defaultdict(list), []
     for before, record in asked:
-        # A pod that has served several jobs gives the others their part in the next hour.
+        # If a pod has served several jobs, the other jobs get their parts in later hours.
         if job_id := next((charge.job for charge in record.charges if charge.settled), None):
             by_job[job_id].append(record)
         elif record is not before:
@@ -48,7 +48,7 @@ def settle(guard: Guard, provider: Provider, known: Known) -> None:
 def _ask(
     provider: Provider, records: list[RentalRecord], rentals: int
 ) -> list[tuple[RentalRecord, RentalRecord]]:
-    """Each record, and the same with what the provider has said."""
+    """Returns each record in a pair: as it was, and with the provider's answer applied."""
     now = utcnow()
     if not records:
         return []
@@ -65,7 +65,7 @@ def _ask(
 
 def _hand_over(guard: Guard, by_job: dict[str, list[RentalRecord]], job_id: str) -> None:
     for batch in parallel.chunks(by_job[job_id], recording.AT_ONCE):
-        with suppress(Conflict, Damaged, NotFound):  # The next ask tries again.
+        with suppress(Conflict, Damaged, NotFound):  # The next hour's pass tries again.
             job = load_job(guard, job_id)
             clock, now = guard.clock(job.account), utcnow()
             after, records = settlement.take_over(job, batch, clock, now)

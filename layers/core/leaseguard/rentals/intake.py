@@ -1,4 +1,4 @@
-"""From a provider's list to the stored records of its rentals and their jobs."""
+"""The steps from a provider's list to the stored records of its rentals and their jobs."""
 
 import time
 from collections import defaultdict
@@ -21,19 +21,19 @@ from leaseguard.rentals.rules import updates
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
 
-_DIRECT_READS = 60  # This is a third of a minute's quota. The rest wait for the next pass.
-WRITING_SECONDS = 45  # a great many new rentals are taken in over several passes
+_DIRECT_READS = 60  # This is a third of a minute's quota. Other ids wait for the next pass.
+WRITING_SECONDS = 45  # A pass writes for this long at most, and leaves the rest to later passes.
 
 
 class Changes(NamedTuple):
-    by_job: dict[str, list[str]]  # These ids are looked at again with that job.
+    by_job: dict[str, list[str]]  # These rental ids are observed again with their job.
     jobless: list[RentalRecord]
 
 
 def complete(
     guard: Guard, provider: Provider, known: Known, listed: View, last: Reading, *, is_extra: bool
 ) -> tuple[Known, View, Reading]:
-    """All that the provider can add to its list, and the records that this bears on."""
+    """Adds all that the provider can tell beyond its list, and loads the records concerned."""
     most = _DIRECT_READS
     if is_extra and provider.spare_calls is not None:
         most = min(most, max(provider.spare_calls, 1))
@@ -43,7 +43,7 @@ def complete(
     view = reads.complete(
         provider, known, replace(listed, source="pass", unindexed=unindexed), most
     )
-    # Until it is stored, a list proves no run. So one that closely follows the last asks no more.
+    # A list proves no run until it is stored, so a look soon after the last skips extra calls.
     is_quick = utcnow() - (last.read_at or EPOCH) < 2 * FASTEST_LOOK and is_extra
     if not is_quick:
         view, last = reads.date_ends(provider, known, view, last)
@@ -61,16 +61,16 @@ def _with_records(guard: Guard, known: Known, ids: list[str]) -> Known:
 
 
 def take_in(guard: Guard, known: Known, view: View, changes: Changes) -> bool:
-    """Stores what changed, jobs first, and brings `known` up to date. False if some must wait."""
+    """Stores the changes, jobs first, and updates `known`. Returns False if some must wait."""
     until, now, (by_job, jobless) = time.monotonic() + WRITING_SECONDS, utcnow(), changes
     near, earlier = _foresee(known, by_job, view)
 
     def take_in_job(job_id: str) -> None:
-        # Those that bill go first, so that no job looks lost between two transactions.
+        # Listed rentals go first, so that no job looks lost between two transactions.
         ids = sorted(by_job[job_id], key=lambda id_: id_ not in view.rentals)
         for batch in parallel.chunks(ids, recording.AT_ONCE):
             if time.monotonic() < until:
-                with suppress(Damaged):  # `doubts` reports it
+                with suppress(Damaged):  # `unreadable.doubts` reports the damaged record.
                     job, records = recording.observe(
                         guard, known.account, job_id, batch, view, head_start=earlier.get(job_id)
                     )
@@ -84,10 +84,10 @@ def take_in(guard: Guard, known: Known, view: View, changes: Changes) -> bool:
     finally:
         for batch in parallel.chunks(jobless):
             if time.monotonic() < until:
-                with suppress(Conflict):  # somebody knows better; the next pass looks again
+                with suppress(Conflict):  # Another writer was first, and the next pass looks again.
                     guard.table.commit(batch)
                     known.rentals.update({record.id: record.stored() for record in batch})
-    # With a job's rental in doubt, the key may be another account's, and blind to launches.
+    # If a job's rental is in doubt, the key may be another account's, and would see no launch.
     is_whole = time.monotonic() < until
     if is_whole and not any(r.doubt and known.job_of(r.id) for r in known.rentals.values()):
         for job in list(known.jobs.values()):
@@ -97,7 +97,7 @@ def take_in(guard: Guard, known: Known, view: View, changes: Changes) -> bool:
 
 
 def changes(guard: Guard, known: Known, view: View) -> Changes:
-    """It folds the view into `known`."""
+    """Folds the view into `known`, in place, and returns what must be stored."""
     expected = lost_launches.matches(known, view, guard.config.account(known.account).orphan_after)
     by_job, jobless, now = defaultdict(list), [], utcnow()
     for stored in list(known.rentals.values()):
@@ -116,7 +116,7 @@ def changes(guard: Guard, known: Known, view: View) -> Changes:
 def _foresee(
     known: Known, by_job: dict[str, list[str]], view: View
 ) -> tuple[list[str], dict[str, timedelta]]:
-    """The changed jobs that will be near a limit, which go first, and the head starts they need."""
+    """Returns the changed jobs that will be near a limit, and the head starts that jobs need."""
     now = utcnow()
     changed = (
         lifecycle.observe(known.jobs[job_id], [known.rentals[id_] for id_ in ids], view.clock, now)

@@ -20,7 +20,7 @@ def replace_inventory(guard: Guard, account: str, report: InventoryReport) -> In
 
     def try_once() -> Inventory:
         old = guard.table.get(Inventory, account)
-        # Capped at now: a date ahead would vouch for rentals that its sender never saw.
+        # The date is capped at now, or it would vouch for rentals that the sender never saw.
         new = Inventory(account=account, as_of=min(report.as_of, now), rentals=ids)
         if old and new.as_of < old.as_of:
             raise Refused(f"as_of: a later inventory, of {say_time(old.as_of)}, is already stored")

@@ -8,14 +8,15 @@ from leaseguard.model.values import Value
 from leaseguard.model.workflow import Next, then
 from leaseguard.runtime.guard import Guard
 
-# The next scheduled pass takes over. It comes anywhere within its minute, so up to 120 s later.
+# A round lasts until the next pass, which comes anywhere in its minute, so up to 120 s later.
 LONGEST_ROUND = 130 * SECOND
 
 
 class Round(Value):
     account: str
     began_at: datetime
-    least_apart: timedelta = FASTEST_LOOK  # A look follows another round's look no sooner.
+    # A look comes at least this long after another round's look.
+    least_apart: timedelta = FASTEST_LOOK
 
 
 class _Start(Value):
@@ -24,7 +25,7 @@ class _Start(Value):
 
 
 def begin(guard: Guard, account: str, now: datetime) -> None:
-    """Unless a round is under way, since two would only use up the provider's quota."""
+    """Starts a round of looks, unless one is under way: two would waste the provider's quota."""
     last = guard.reading(account)
     if not (last.is_looking_fast and now - (last.read_at or EPOCH) < 2 * FASTEST_LOOK):
         go_on(guard, account, now + FASTEST_LOOK, now)

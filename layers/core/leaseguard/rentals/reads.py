@@ -1,4 +1,4 @@
-"""From a provider's list to a view that settles every rental of interest."""
+"""The reads that turn a provider's list into a view of every rental that matters."""
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -25,7 +25,7 @@ _AUDIT_AGAIN_AFTER = HOUR
 
 
 def unrecorded(known: Known, view: View) -> set[str]:
-    """The ids that matter now and have no open record."""
+    """Returns the ids that matter now and have no open record."""
     ids = {*view.rentals, *(known.inventory.rentals if known.inventory else ())}
     ids.update(rental.id for job in known.jobs.values() for rental in job.open_rentals)
     queued = (rental.queued_as for rental in view.rentals.values())
@@ -33,7 +33,7 @@ def unrecorded(known: Known, view: View) -> set[str]:
 
 
 def with_memory(view: View, readings: Iterable[Reading]) -> View:
-    """With what earlier passes have proven. Load the readings before the records."""
+    """Adds what earlier passes have proven to the view. Load the readings before the records."""
     readings = list(readings)
     pairs = [{each.identity, each.same_account_as} for each in readings if each.same_account_as]
     same = {str(other) for pair in pairs if view.identity in pair for other in pair}
@@ -42,7 +42,7 @@ def with_memory(view: View, readings: Iterable[Reading]) -> View:
 
 
 def complete(provider: Provider, known: Known, listed: View, most: int | None = None) -> View:
-    """Asks by id, `most` times at most, wherever the list is silent or contradicts a record."""
+    """Asks by id wherever the list is silent or contradicts a record, for up to `most` ids."""
     unsure = updates.to_ask_directly(known, listed)
     if not unsure:
         return listed
@@ -57,7 +57,7 @@ def complete(provider: Provider, known: Known, listed: View, most: int | None = 
 
     unasked = frozenset(lacking.intersection(waiting))
     view = replace(listed, rentals=rentals, absent=frozenset(closed), unasked=unasked)
-    with suppress(RemoteError):  # those ids stay unknown; the list is still good
+    with suppress(RemoteError):  # On failure these ids stay unknown, and the list is still good.
         if asked:
             direct = provider.find([known.rentals[rental_id] for rental_id in asked])
             view = replace(view, rentals=rentals | direct.rentals, absent=direct.absent | closed)
@@ -88,7 +88,10 @@ def _is_undated(record: RentalRecord, known: Known) -> bool:
 
 
 def _accepted_closes(known: Known) -> set[str]:
-    """The provider has said that it deleted these, so a list that lacks one is a second witness."""
+    """Returns the rentals of wide closes that the provider has agreed to delete.
+
+    A list that lacks such a rental is a second witness, so no direct read is needed.
+    """
     wide = (job for job in known.jobs.values() if closes.is_wide(job))
     return {
         rental.id
@@ -99,7 +102,7 @@ def _accepted_closes(known: Known) -> set[str]:
 
 
 def vouch(provider: Provider, view: View, records: Collection[RentalRecord]) -> View:
-    """Lets a new key prove absence, once it is shown to belong to the same account."""
+    """Lets a new key prove absence, once the key is shown to belong to the same account."""
     proven = set(updates.shared_identities(list(records), view))
     for identity, ids in updates.strangers(list(records), view).items():
         with suppress(RemoteError):
@@ -119,7 +122,7 @@ def has_ample_credit(last: Reading) -> bool:
 
 
 def check_credit(provider: Provider, view: View, last: Reading) -> View:
-    """A provider may not say why a rental has ended, and may end them all at zero credit."""
+    """Notes whether the credit is spent, since a provider may then end rentals and not say why."""
     readings = [last.funds] if last.is_fresh(utcnow()) else []
     with suppress(RemoteError):
         readings.append(provider.funds())
@@ -134,7 +137,7 @@ def own_reading(
 
 
 def respect_wait(readings: Iterable[Reading], now: datetime) -> None:
-    """A provider's request to wait holds for every reader, whichever of them heard it."""
+    """Raises RemoteError if the provider has asked any of the guard's readers to wait."""
     if asked := [each for each in readings if each.retry_at and now < each.retry_at]:
         raise RemoteError(str(asked[0].error), retry_at=asked[0].retry_at)
 
@@ -146,7 +149,7 @@ def look(
     started_at: datetime,
     read: Callable[[Provider], T],
 ) -> tuple[Provider, T] | None:
-    """A pass's read of its account. A failed one is stored and reported, and concludes nothing."""
+    """Reads the account for a pass. If that fails, stores and reports it, and returns None."""
     try:
         respect_wait(readings, started_at)
         provider = guard.provider(last)
@@ -157,13 +160,16 @@ def look(
     if failure:
         finding = unreadable.unreadable(failure, guard.config.account(last.account), utcnow())
         if last.judged_by == "poll_escrow" and guard.reading(last.account).error is not None:
-            finding = finding.replace(quiet=True)  # reconcile_leases raises that alert
+            finding = finding.replace(quiet=True)  # `reconcile_leases` raises the alert.
         report(guard, last.account, last.judged_by, [finding], undecided=lambda _: True)
     return None
 
 
 def record_reading(guard: Guard, reading: Reading) -> Reading | None:
-    """None if a later read is already stored: this pass is then out of date, and must stop."""
+    """Stores the reading.
+
+    Returns None if a later read is stored already. The pass is then out of date, and must stop.
+    """
     stored = guard.reading(reading.account, reading.judged_by)
     if stored.tried_at and reading.tried_at and stored.tried_at > reading.tried_at:
         return None

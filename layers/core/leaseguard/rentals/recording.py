@@ -18,12 +18,12 @@ from leaseguard.rentals.rules import updates
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, until_committed
 
-AT_ONCE = 80  # rentals to observe, since all share one transaction
-BRIEF_SECONDS = 4  # for a read that somebody waits for, or that must not make a close late
+AT_ONCE = 80  # This many rentals are observed at once, since they share one transaction.
+BRIEF_SECONDS = 4  # This limits a read that somebody waits for, or that must not delay a close.
 
 
 def load_records(guard: Guard, account: str, ids: Sequence[str]) -> list[RentalRecord]:
-    """As they are now; a blank record for an id that has none. Damaged ones are left out."""
+    """Returns the records, with a blank for each id that has none. Damaged ones are left out."""
     stored = guard.table.get_many(RentalRecord, [(account, id_) for id_ in ids])
     by_id, now = {record.id: record for record in stored}, utcnow()
     return [
@@ -88,7 +88,7 @@ def _after_finish(
     clock: Clock,
     now: datetime,
 ) -> tuple[Job, list[RentalRecord]]:
-    """A rental that it left behind is closed, and its whole run is then counted to it."""
+    """Closes any rental that a finished job left behind, and counts its whole run to the job."""
     folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
     pairs = list(zip(stored, folded, strict=True))
     closed = {new.id: (old, new) for old, new in pairs if binding.was_left_behind(old, new, job)}
@@ -108,26 +108,27 @@ def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRec
     try:
         how = "the mark of its launch"
         return binding.bind(record, job, current_job(guard, record, job), how, utcnow())
-    except Refused:  # the owner's word or a close came first, or the job is full
+    except Refused:  # Another job or a close has the rental already, or this job is full.
         return record
 
 
 def _save_alone(
     guard: Guard, job_id: str | None, old: RentalRecord, new: RentalRecord
 ) -> RentalRecord:
-    """A record that another job has taken meanwhile is left to the pass that follows that job."""
+    """Saves the record, unless another job has taken it. A pass then stores it with that job."""
     return save_rental(guard, old, new) if old.job in (None, job_id) else old
 
 
 def read(
     guard: Guard, account: str, job: Job | None, ids: Sequence[str], seconds: float = BRIEF_SECONDS
 ) -> tuple[View, list[RentalRecord]]:
-    """What the provider shows of these rentals now, and their records. Raises RemoteError."""
+    """Returns a fresh view of these rentals, and their records. Raises RemoteError on failure."""
     readings = guard.table.under(Reading, account)
     reads.respect_wait(readings, utcnow())
     last = reads.own_reading(readings, account)
     if last.read_at is None and guard.config.account(account).traits.can_halt:
-        raise RemoteError("no pass has read the account yet")  # So no clock would date its ticks.
+        # Until a pass has read the account, no clock can date its ticks.
+        raise RemoteError("no pass has read the account yet")
     provider, records = guard.provider(last, seconds), load_records(guard, account, ids)
     known = Known(account, {job.id: job} if job else {}, {each.id: each for each in records})
 
@@ -155,7 +156,7 @@ def refresh(
     patience: timedelta = updates.TIME_TO_APPEAR,
     seconds: float = BRIEF_SECONDS,
 ) -> View:
-    """Reads these rentals now, and stores what that shows. Raises RemoteError."""
+    """Reads these rentals now, and stores what has changed. Raises RemoteError on failure."""
     view, records = read(guard, account, job, ids, seconds)
     folded = (binding.settle(updates.fold(r, view, utcnow(), patience), utcnow()) for r in records)
     changed = [new.id for old, new in zip(records, folded, strict=True) if new is not old]

@@ -77,7 +77,7 @@ def job_statuses(guard: Guard, jobs: list[Job]) -> list[JobStatus]:
 def job_page(
     guard: Guard, account: str | None, state: JobState | None, after: str | None, limit: int
 ) -> JobPage:
-    """Unfinished jobs first. A filtered page may be short, or empty, and still have a next."""
+    """Lists unfinished jobs first. A filtered page may be short or empty, yet have a next."""
     indexes = {None: ["jobs", "finished-jobs"], "finished": ["finished-jobs"]}.get(state, ["jobs"])
     start, _, place = paging.decode(after).partition(" ")
 
@@ -108,6 +108,6 @@ def event_page(guard: Guard, after: int, limit: int) -> EventPage:
 
 
 def before_last(guard: Guard, count: int) -> int:
-    """The cursor that so many events follow. Their numbers have no gaps."""
+    """Returns the cursor before the last `count` events, assuming their numbers have no gaps."""
     head = guard.table.get(Cursor, "feed")
     return max(head.number - count, 0) if head else 0

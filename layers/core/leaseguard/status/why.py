@@ -55,7 +55,7 @@ def _find(
     records = guard.table.get_many(RentalRecord, [(each, name) for each in accounts])
     if records.damaged:
         raise Damaged(f"the stored record of {name} cannot be opened")
-    # A job that is named after its own rental is one story, not two.
+    # A job that is named after its own rental shares its history, so the name is not ambiguous.
     found: list[Job | RentalRecord] = [*jobs, *(r for r in records if not jobs or r.job != name)]
     if not found:
         raise NotFound(
@@ -78,7 +78,7 @@ def _concerns(subject: Job | RentalRecord, job: str | None, rental: str | None) 
 
 
 def _newest_entries(guard: Guard, subject: Job | RentalRecord) -> list[FeedEntry]:
-    """Newest first, and one more than is shown if there are more."""
+    """Returns the entries newest first, with more than MOST_EVENTS if some will not be shown."""
     if isinstance(subject, Job):
         indexes = {history_index(subject.account, subject.id, None)}
     else:
@@ -98,7 +98,7 @@ def _facts(
         return None
     reading = guard.reading(account)
     known = replace(guard.known(account), has_had_jobs=reading.has_had_jobs)
-    if job:  # the index may lag
+    if job:  # The index may lag, so the job that was read directly replaces its copy.
         known.jobs.pop(job.id, None)
         known.jobs.update({} if job.state == "finished" else {job.id: job})
     drift = Drift(guard.config.account(account), known, reading.billing_clock, utcnow())

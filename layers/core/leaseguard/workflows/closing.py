@@ -1,4 +1,4 @@
-"""Asking a provider to close rentals. Only the pause workflow comes here."""
+"""Asking a provider to close rentals. Only the pause workflow calls this module."""
 
 from decimal import Decimal
 

@@ -1,4 +1,4 @@
-"""Asking a provider for a rental. Only the resume workflow comes here, and only once."""
+"""Asking a provider for a rental. Only the resume workflow does so, and once for each launch."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _NO_KEY = "the account no longer has a key to launch with"
 
 
 def prepare(guard: Guard, ticket: Ticket, job: Job) -> Callable[[], None]:
-    """Does all that can be tried again, and gives the call that cannot."""
+    """Does all that is safe to repeat, and returns the one call that is not."""
     provider, resume = _launcher(guard, job), job.resume
     if provider is None or resume is None:
         return _impossible
@@ -39,14 +39,14 @@ def prepare(guard: Guard, ticket: Ticket, job: Job) -> Callable[[], None]:
             rental_id = provider.launch(spec, job.id, env)
             if job.traits.launches_in_two_steps:
                 _note(guard, ticket, rental_id, is_complete=False)
-            with suppress(Refused):  # The job has finished, and the rental's marker gets it closed.
+            with suppress(Refused):  # If the job has finished, the rental's marker gets it closed.
                 owner_calls.amend(guard, job.id, Amendment(rentals=(rental_id,), discard=True))
 
     return launch
 
 
 def complete(guard: Guard, ticket: Ticket, job: Job, rental_id: str) -> None:
-    """This is safe to repeat, so any failure but `LaunchFailed` leaves it to the next step."""
+    """Runs a launch's second step. It is safe to repeat, so only `LaunchFailed` is final."""
     if (provider := _launcher(guard, job)) is None:
         raise LaunchFailed(_NO_KEY)
     _note(guard, ticket, rental_id, is_complete=False)
@@ -86,7 +86,7 @@ def _note(guard: Guard, ticket: Ticket, rental_id: str, *, is_complete: bool) ->
 
 @contextmanager
 def _outcome() -> Iterator[None]:
-    """A refusal is final. Any other failure leaves the outcome to a read of the provider."""
+    """Raises LaunchFailed for a refusal. After any other failure, a read shows the outcome."""
     try:
         yield
     except RemoteError as error:

@@ -1,4 +1,4 @@
-"""The steps of the pause workflow: the one road to closing."""
+"""The steps of the pause workflow, which is the only way that the guard closes a rental."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,7 +31,7 @@ from leaseguard.workflows.steps import HELD_FOR
 _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
 _NEXT_BLOCK = 6 * SECOND
-_JUST_READ = 5 * SECOND  # A read that began this long ago has only just been answered.
+_JUST_READ = 5 * SECOND  # A read that began within this time is fresh enough to act on.
 
 
 class _Basis(NamedTuple):
@@ -40,8 +40,9 @@ class _Basis(NamedTuple):
 
 
 def recheck(guard: Guard, ticket: Ticket) -> Next:
-    """Whether the cause still holds, and whether it is time."""
-    if ticket.job is None:  # with no job there is no state to save: a call or a rule discards it
+    """Checks that the cause still applies, and returns the next step and its time."""
+    # With no job there is no state to save, so a call or a rule discards it.
+    if ticket.job is None:
         return then("discard" if steps.activity(guard, ticket) else "done")
     if (job := steps.change(guard, ticket)) is None:
         return then("done")
@@ -51,7 +52,7 @@ def recheck(guard: Guard, ticket: Ticket) -> Next:
 def snapshot(guard: Guard, ticket: Ticket) -> Next:
     activity = steps.activity(guard, ticket)
     if activity and activity.cause in CLOSING_CAUSES and guard.is_held():
-        # A snapshot would make the workload stand still for nothing.
+        # Under the hold no close can follow, so a snapshot would freeze the workload for nothing.
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
         return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
@@ -71,7 +72,7 @@ def release(guard: Guard, ticket: Ticket) -> Next:
 
 
 def restore(guard: Guard, ticket: Ticket) -> Next:
-    """For a rental that came outside a resume."""
+    """Has the hook restore into a rental that came outside a resume."""
     job = snapshotting.restore(guard, ticket)
     if job and job.snapshots.hook_restore:
         return _ask_again(guard, ticket, _POLL_RESTORE_AFTER)
@@ -79,7 +80,8 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 
 
 def commit_to_close(guard: Guard, ticket: Ticket) -> Next:
-    if guard.is_held():  # before the point of no return, so that a limit can still be raised
+    # The hold is checked before the commit, so that a limit can still be raised.
+    if guard.is_held():
         return steps.wait(guard, ticket, utcnow() + HELD_FOR)
     subject: Job | RentalRecord | None
     if ticket.job is None:
@@ -123,7 +125,7 @@ def close(guard: Guard, ticket: Ticket) -> Next:
 
 
 def confirm(guard: Guard, ticket: Ticket) -> Next:
-    """Closed means that the provider shows it closed. Until then, this leads back to `close`."""
+    """Reads whether the provider shows the rentals closed. Until then, `close` is tried again."""
     subject = steps.load(guard, ticket)
     if subject is None or not isinstance(closing := steps.activity_of(subject, ticket), Closing):
         return steps.wait(guard, ticket, utcnow())
@@ -141,11 +143,11 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
 
 STEPS: dict[str, steps.Step] = {
     step.__name__: step for step in (recheck, snapshot, verify, release, restore, close, confirm)
-} | {"claim": commit_to_close}  # Workflows that began before an upgrade still send this name.
+} | {"claim": commit_to_close}  # The name stays, since workflows that outlive an upgrade send it.
 
 
 def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
-    """A hook that is slow to answer must not make a timer late."""
+    """Schedules the next call to the hook, so that a slow hook cannot make a timer late."""
     at, activity = utcnow() + pause, steps.activity(guard, ticket)
     if activity and not isinstance(activity, HookCall):
         return then("wait", min(at, activity.due_at))
@@ -167,9 +169,9 @@ def _commit_for_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:
 def _on_a_fresh_read(
     guard: Guard, ticket: Ticket, due_at: Callable[[Plan], datetime | None]
 ) -> _Basis | None:
-    """What to act by. None if the limit rests on blocks that no read has shown.
+    """Returns the clock to act by, or None if the limit rests on blocks that no read has shown.
 
-    If the read fails, a limit holds all the same. Not so where a halt would take no rent.
+    If the read fails, a limit applies all the same, except on a chain that takes no rent in a halt.
     """
     job, reading = load_job(guard, str(ticket.job)), guard.reading(ticket.account)
     activity = steps.activity_of(job, ticket)
@@ -201,7 +203,7 @@ def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
 
 
 def _backoff(subject: Job | RentalRecord, closing: Closing) -> timedelta:
-    """Quick at first, since each second costs; never slower than a minute."""
+    """Returns the wait until the next try: short at first, since rent runs, and at most 60 s."""
     if isinstance(subject, Job) and closes.is_wide(subject) and not closing.error:
         return timedelta(0) if _has_more_to_send(subject) else 10 * SECOND
     return min((utcnow() - closing.due_at) / 4, MINUTE)
@@ -214,7 +216,7 @@ def _has_more_to_send(job: Job) -> bool:
 
 
 def _left(subject: Job | RentalRecord | None) -> list[str]:
-    """Those that have not been sent a close come first, and of them the dearest."""
+    """Returns the ids left to close: first those with no accepted close, the costliest first."""
     if subject is None or subject.activity is None:
         return []
     if isinstance(subject, Job):

@@ -31,7 +31,7 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
         mine = is_due and job.resume is not None and job.resume.sent == sent
         return resumes.mark_sent(job, now) if mine else job
 
-    # Only the call that counted it sends. After a crash here, nobody does.
+    # Only the invocation that counted the launch sends it. After a crash here, none does.
     if steps.change(guard, ticket, record_first) and mine:
         with _failing_the_resume(guard, ticket):
             send()
@@ -39,7 +39,10 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
 
 
 def confirm(guard: Guard, ticket: Ticket, *, may_complete: bool = True) -> Next:
-    """`may_complete` is false in a step that has too little time left for it."""
+    """Checks on the resume.
+
+    `may_complete` is False in a step that has too little time left for a launch's second call.
+    """
     job = steps.change(guard, ticket)
     if job and may_complete and (rental_id := resumes.to_complete(job)) and not guard.is_held():
         with suppress(RemoteError), _failing_the_resume(guard, ticket):
@@ -47,7 +50,7 @@ def confirm(guard: Guard, ticket: Ticket, *, may_complete: bool = True) -> Next:
         job = steps.change(guard, ticket)
 
     if job and job.resume and job.resume.sent_at and not resumes.is_launched(job):
-        with suppress(RemoteError):  # it has until the deadline to be read
+        with suppress(RemoteError):  # A later step reads again, until the resume's deadline.
             _adopt(guard, job)
             steps.change(guard, ticket, resumes.miss_launch)
     return _next(guard, steps.change(guard, ticket, resumes.check))
@@ -67,13 +70,14 @@ def _failing_the_resume(guard: Guard, ticket: Ticket) -> Iterator[None]:
         yield
     except LaunchFailed as error:
         why = str(error)
-        with suppress(RemoteError):  # so that a pod which did start is stopped again
+        # The read finds any pod that did start, so that it is stopped again.
+        with suppress(RemoteError):
             _adopt(guard, load_job(guard, str(ticket.job)))
         steps.change(guard, ticket, lambda job, *at: resumes.fail(job, why, *at))
 
 
 def _adopt(guard: Guard, job: Job) -> None:
-    """Reads what was launched: by its id if the answer gave one, and else by its marker."""
+    """Takes in what was launched: by its id if the answer gave one, or else by its marker."""
     if (resume := job.resume) is None:
         return
     provider = guard.provider(guard.reading(job.account))

@@ -51,7 +51,7 @@ def verify(guard: Guard, ticket: Ticket) -> None:
 
 
 def release(guard: Guard, ticket: Ticket) -> bool:
-    """Tells the hook to let the workload go on. False if it has to be told again."""
+    """Tells the hook to let the workload go on. Returns False if the hook must be told again."""
     job = steps.change(guard, ticket)
     if job is None or (snapshot_id := job.snapshots.unreleased) is None:
         return True
@@ -75,7 +75,7 @@ def restore(guard: Guard, ticket: Ticket) -> Job | None:
     try:
         answer = ask_hook(guard, job, type_, pending.id, rentals=pending.rentals, **what)
         state, error = answer.state, answer.error
-    except RemoteError as failure:  # It has until the deadline to do better.
+    except RemoteError as failure:  # The hook is asked again until the deadline.
         error = str(failure)
 
     def note(job: Job, clock: Clock, now: datetime) -> Job:
@@ -96,7 +96,7 @@ def ask_hook(guard: Guard, job: Job, type_: str, snapshot_id: str, **more: Any) 
 
 
 def _open_uploads(guard: Guard, ticket: Ticket, job: Job, pending: PendingSnapshot) -> None:
-    """One for each member, also for one that is first heard while the attempt is under way."""
+    """Opens an upload for each member, even one that first reports after the snapshot began."""
     opened = {
         save.member: guard.snapshot_store.open_upload(job.id, pending.id, save.member)
         for save in snapshots.unasked(job)
@@ -130,7 +130,7 @@ def _judge(
         if archive is None:
             return snapshots.check(saves.change(job, pending.id, member, error=error), clock, now)
         job = snapshots.check(saves.verified(job, pending.id, archive), clock, now)
-        # A hook says "done" only while it holds. An agent says so in its own reports.
+        # A hook answers "done" only while the workload is frozen. An agent reports that itself.
         return snapshots.still_frozen(job, pending.id, member, asked_at) if job.hook else job
 
     if archive or error:
@@ -162,7 +162,7 @@ def _poll_hook(guard: Guard, ticket: Ticket, job: Job, pending: PendingSnapshot)
             hold=pending.keeps_frozen,
             deadline=pending.deadline.isoformat(),
         )
-    except RemoteError as error:  # it has until the deadline to do better
+    except RemoteError as error:  # The hook is asked again until the deadline.
         steps.change(guard, ticket, _amend(pending, trouble=f"the hook: {error}"))
         return None
     if answer.state == "failed":
@@ -178,7 +178,7 @@ def _poll_hook(guard: Guard, ticket: Ticket, job: Job, pending: PendingSnapshot)
 
 
 def _for(pending: PendingSnapshot, decide: steps.Decide) -> steps.Decide:
-    """A decision that holds for this attempt, and for no later one."""
+    """Returns a decision that applies to this pending snapshot, and to no later one."""
 
     def guarded(job: Job, clock: Clock, now: datetime) -> Job:
         current = job.pending_snapshot is not None and job.pending_snapshot.id == pending.id

@@ -1,4 +1,4 @@
-"""What the steps of both workflows share. Each reads the table afresh, and may run many times."""
+"""What the steps of both workflows share. Each step reads the table afresh, and may repeat."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +14,7 @@ from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.workflow import Next, Ticket, then
 from leaseguard.runtime.guard import Guard
 
-HELD_FOR = 20 * SECOND  # between looks at the hold
+HELD_FOR = 20 * SECOND  # A workflow waits this long between checks of the hold.
 Decide = Callable[[Job, Clock, datetime], Job]
 
 
@@ -28,7 +28,7 @@ def load(guard: Guard, ticket: Ticket) -> Job | RentalRecord | None:
 
 
 def activity_of(subject: Job | RentalRecord | None, ticket: Ticket) -> Activity | None:
-    """None when the work is done, or has passed to a newer workflow."""
+    """Returns the activity, or None if it is done or has passed to a newer workflow."""
     return subject.activity if subject and subject.generation == ticket.generation else None
 
 
@@ -37,7 +37,7 @@ def activity(guard: Guard, ticket: Ticket) -> Activity | None:
 
 
 def change(guard: Guard, ticket: Ticket, decide: Decide = lambda job, *_: job) -> Job | None:
-    """The job after this decision, if the ticket was and still is good."""
+    """Stores the decision and returns the job, or None if the ticket was or has become void."""
     job = change_job(
         guard,
         str(ticket.job),
@@ -52,7 +52,7 @@ def circumstances(guard: Guard, account: str) -> Circumstances:
 
 
 def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:
-    """For something that is out of the guard's hands. After long enough, the workflow ends."""
+    """Waits for something outside the guard's control. A long wait parks the activity."""
     subject = load(guard, ticket)
     if subject is None or (current := activity_of(subject, ticket)) is None:
         return then("done")
@@ -63,7 +63,7 @@ def wait(guard: Guard, ticket: Ticket, at: datetime) -> Next:
     if isinstance(subject, Job):
         subject = change(guard, ticket, lambda job, *now: parking.park(job, found, *now))
     else:
-        with suppress(Conflict):  # It waits, and is parked the next time.
+        with suppress(Conflict):  # On a conflict the workflow waits, and parks the next time.
             parked = parking.park(subject, found, guard.clock(ticket.account), utcnow())
             subject = save_rental(guard, subject, parked)
     return then("wait", at) if subject and not parking.is_parked(subject) else then("done")

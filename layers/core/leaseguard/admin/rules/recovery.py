@@ -1,6 +1,6 @@
 """Which records of an earlier copy of the table go back into it.
 
-A record that is still whole stays, since it knows of the money and the snapshots since then.
+An intact record stays, since it has the spend and the snapshots since the copy.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,13 +18,13 @@ _NUMBERS_SKIPPED = 1_000_000
 
 
 def goes_back(old: Record, present: Record | None, revoked: set[str]) -> bool:
-    """`present` is None if the record is missing or cannot be opened."""
+    """Returns whether `old` goes back. `present` is None if it is missing or cannot be opened."""
     if present is None:
         return not KEYS[type(old)].is_transient and not (
             isinstance(old, Token) and old.id in revoked
         )
 
-    # These were lost and then made anew, by the guard or by an orchestrator.
+    # The old record goes back if it was lost, and the guard or an orchestrator made it anew.
     match old, present:
         case Job(), Job():
             return present.created_at > old.created_at and not present.snapshots.kept
@@ -50,9 +50,10 @@ def revoked_tokens(events: Iterable[Event]) -> set[str]:
 def changed_at(
     job: Job, events: Iterable[Event], stored_ids: Iterable[str], as_of: datetime, until: datetime
 ) -> datetime | None:
-    """When the job last changed, if this copy of it is too early to know. It was lost by `until`.
+    """Returns when the job last changed after this copy of it, or None if it did not.
 
-    Such a copy would undo the change, and the sweep would remove a snapshot that it lacks.
+    The job was lost by `until`. A copy that is too early would undo the change, and the sweep would
+    remove a snapshot that the copy lacks.
     """
     times = [event.at for event in events if event.type.startswith("job.")]
     for stored_id in set(stored_ids) - {snapshot.id for snapshot in job.snapshots.kept}:
@@ -62,7 +63,7 @@ def changed_at(
 
 
 def with_earlier_snapshots(present: Job, old: Job) -> Job:
-    """One that was registered again and has saved new work stays. Its owner can name the others."""
+    """Adds the old snapshots to a job that was registered again, so its owner can name them."""
     known = {snapshot.id for snapshot in present.snapshots.kept}
     earlier = (each for each in old.snapshots.kept if each.id not in known)
     is_anew = present.created_at > old.created_at
@@ -70,14 +71,17 @@ def with_earlier_snapshots(present: Job, old: Job) -> Job:
 
 
 def skip_numbers(head: Cursor, message: str, now: datetime) -> tuple[FeedEntry, Cursor]:
-    """Readers may have had events that were lost with the feed, so no number is used again."""
+    """Skips ahead in the feed, since readers may have seen the numbers of lost events."""
     event = Event(type="guard.restored", at=now, message=message)
     entry = FeedEntry(number=head.number + _NUMBERS_SKIPPED, follows=head.number, event=event)
     return entry, head.replace(number=entry.number)
 
 
 def as_put_back(old: Record, now: datetime) -> Record:
-    """Its numbers jump past any that it has had, since AWS takes a workflow's name only once."""
+    """Returns the record with its revision and generation past any that it has had.
+
+    AWS accepts a workflow's name only once, so no generation may be used again.
+    """
     ahead = int(now.timestamp())
     if isinstance(old, Job | RentalRecord):
         return states.skip_to(old, ahead).replace(revision=ahead)

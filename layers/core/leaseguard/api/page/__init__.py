@@ -1,4 +1,4 @@
-"""The status page: one file with nothing outside it, whether it is served or saved."""
+"""The status page, which is one self-contained file, whether it is served or saved."""
 
 import base64
 import functools
@@ -17,11 +17,11 @@ from leaseguard.status.rules import headline
 if TYPE_CHECKING:
     from jinja2 import Template
 
-MOST_ROWS = 50  # in each section; the CLI lists the rest
+MOST_ROWS = 50  # Each section shows at most this many rows, and the CLI lists the rest.
 
 
 def render_standalone(status: Status) -> str:
-    """The page of one look at the providers."""
+    """Returns the page for one look at the providers, with no stack."""
     return render(Overview(status))
 
 
@@ -41,13 +41,13 @@ def render(overview: Overview) -> str:
 
 
 def render_sign_in() -> str:
-    """The page with no figures. Given a token, it fetches them."""
+    """Returns the page with no figures, which fetches them once it is given a token."""
     return _template().render(status=None)
 
 
 @functools.cache
 def security_policy() -> str:
-    """The page's own style and script, calls to its own stack, and nothing else."""
+    """Returns a policy that allows only the page's style and script, and calls to its stack."""
     return (
         f"default-src 'none'; style-src {_hash('page.css')}; script-src {_hash('page.js')}; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -56,7 +56,8 @@ def security_policy() -> str:
 
 @functools.cache
 def _template() -> "Template":
-    from jinja2 import Environment, StrictUndefined  # late, so that no other route pays for it
+    # The import is late, so that no other route pays for it.
+    from jinja2 import Environment, StrictUndefined
 
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -79,7 +80,7 @@ def _template() -> "Template":
 
 
 def _short(usd: Decimal) -> str:
-    """In four signs at most, to fit a column on a phone."""
+    """Formats dollars in at most four characters, to fit a column on a phone."""
     if usd >= 1000:
         return f"{usd / 1000:.{int(usd < 9950)}f}k"
     return f"{usd:.{int(0 < usd < 10)}f}"

@@ -1,4 +1,4 @@
-"""From figures to the bars that show them, the most pressing first."""
+"""The bars that show the page's figures, with the most pressing first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ class Bar:
     note: str
     tone: Tone
     read_at: datetime | None
-    share: float | None  # of its track; None when unknown
-    held: float = 0  # a further share that is set aside
+    share: float | None  # The bar fills this share of its track. None means unknown.
+    held: float = 0  # This further share is reserved for a tenant's jobs.
 
 
 @dataclass(frozen=True)

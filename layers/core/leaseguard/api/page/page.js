@@ -4,11 +4,11 @@ const MINUTE = 60_000;
 const TOKEN = `leaseguard ${location.pathname}`;
 const find = (selector) => document.querySelector(selector);
 
-let fetched = null; // when the figures were asked for, by both of this device's clocks
-let trusted = !find("#sign-in"); // a served page is believed only after a good refresh
+let fetched = null; // The figures were asked for then, by both of this device's clocks.
+let trusted = !find("#sign-in"); // A served page is trusted only after a good refresh.
 
-// A served page counts on from the stack's clock, since this device's may be wrong. One of its
-// own clocks may be set back, and the other stands still in sleep: the later one counts.
+// A served page counts on from the stack's clock, since this device's may be wrong. The device's
+// wall clock may be set back, and its steady clock stops in sleep, so the later one counts.
 function now(at) {
   if (!fetched) return Date.now();
   return at + Math.max(Date.now() - fetched.wall, performance.now() - fetched.steady);
@@ -66,7 +66,7 @@ async function refresh() {
     status = answer.status;
     main = answer.ok && page.querySelector("main[data-at]");
   } catch {
-    // No answer, which is said below.
+    // The code below reports that no answer came.
   }
   if (token !== sessionStorage.getItem(TOKEN)) return;
   trusted = Boolean(main);

@@ -1,4 +1,4 @@
-"""What a pod's agent does. No path names a job: the token does."""
+"""The routes for a pod's agent. The token names the job, so no path does."""
 
 from leaseguard.api.router import Call, Route
 from leaseguard.calls import agent_calls

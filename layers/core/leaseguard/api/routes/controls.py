@@ -1,4 +1,4 @@
-"""What a person may do."""
+"""The routes by which a person overrules the guard."""
 
 from leaseguard.api.router import Call, Route
 from leaseguard.jobs.storage import load_job

@@ -1,4 +1,4 @@
-"""What an orchestrator does with its jobs."""
+"""The routes by which an orchestrator manages its jobs."""
 
 from leaseguard.api.router import Call, Created, Cursor, Limit, Route
 from leaseguard.calls import agent_calls, owner_calls

@@ -1,4 +1,4 @@
-"""Who may call the API."""
+"""The routes that list, issue and revoke tokens."""
 
 from leaseguard.admin import tokens
 from leaseguard.api.router import Call, Cursor, Route

@@ -1,4 +1,4 @@
-"""Layer 1: whether a job may start at all."""
+"""The first cost layer, which decides whether a job may start at all."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -66,7 +66,7 @@ def admit(
 
 
 def check_account_has_room(reading: Reading, pass_memory: int) -> None:
-    """A pass loads every unfinished job of its account, and a job at rest has no rental."""
+    """Limits jobs as well as rentals, since a pass loads even the jobs that have no rental."""
     if reading.jobs >= (most := capacity.most_in_an_account(pass_memory)):
         raise Refused(
             f"account: {reading.account} has {most:,} unfinished jobs, and can take no more; "
@@ -75,8 +75,11 @@ def check_account_has_room(reading: Reading, pass_memory: int) -> None:
 
 
 def news_in_repeat(job: Job, asked: Registration) -> Naming:
-    """A second PUT may name more rentals. It changes nothing else, so it undoes no PATCH."""
-    requests.check_unfinished(job)  # or a pod that is given its pod_env would have no limit
+    """Returns the rentals that a repeated PUT newly names or expects.
+
+    A repeat changes nothing else, so it cannot undo a PATCH.
+    """
+    requests.check_unfinished(job)  # A pod launched for a finished job would have no limit.
     first = job.admission.registration
     differing = [
         field
@@ -100,7 +103,7 @@ def news_in_repeat(job: Job, asked: Registration) -> Naming:
 
 
 def _confirm(quote: Quote, job: Job, tenant: Tenant | None, now: datetime) -> Decimal:
-    """The job's cap."""
+    """Checks that the job may use the quote, and returns the job's cap."""
     if quote.job:
         raise Refused(f"quote: job {quote.job} has used it already; get a new one")
     if now > quote.expires_at:

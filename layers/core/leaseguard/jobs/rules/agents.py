@@ -1,4 +1,4 @@
-"""What an agent's report does to its job, and the orders that it gets back."""
+"""What an agent's report does to its job, and the orders that the agent gets back."""
 
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -12,13 +12,15 @@ from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 from leaseguard.snapshots.rules.archives import Source
 
-AFTER_THE_GUARD = 20 * SECOND  # the agent acts this long past a limit, so only if the guard did not
-UNDER_HOLD = 15 * MINUTE  # a hold puts the deadline off, for as long as the guard keeps saying so
+# The agent waits this long past a limit, so that the guard acts first.
+AFTER_THE_GUARD = 20 * SECOND
+# Under the hold, each answer puts the agent's deadline at least this far ahead.
+UNDER_HOLD = 15 * MINUTE
 NOTE_LIFE_EVERY = 10 * MINUTE
 _AGENTS_KEPT = 100
 _BUSY = SECOND
 
-# A released rental is no longer the job's, so nothing that it was told may stand.
+# A released rental is no longer the job's, so these orders cancel all earlier ones.
 STAND_DOWN = Orders(
     interval_seconds=3600,
     deadline=Deadline(in_seconds=None, ending="stop"),
@@ -27,7 +29,8 @@ STAND_DOWN = Orders(
 )
 
 
-# The limits in an old pod's new variables would end it at once, so they wait for the next pass.
+# A job's limits could at once end an old pod that has just got the job's mark, so the pod's
+# deadline waits for the next pass.
 PUT_OFF = Deadline(in_seconds=UNDER_HOLD.total_seconds(), ending="stop")
 
 
@@ -49,7 +52,7 @@ def hear(
         job = job.with_agent(job.agents[report.key].replace(boot=report.boot, boot_since=now))
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
-        deadline = now  # The answer will give it no deadline, so it will end its rental.
+        deadline = now  # The answer sets no deadline, so the agent will go on to end its rental.
     seen = job.agents[report.key].replace(
         heard_at=now, complaints=report.complaints, deadline_at=deadline
     )
@@ -64,7 +67,10 @@ def hear(
 def orders(
     job: Job, report: Report, held: bool, clock: Clock, now: datetime, *, is_taken: bool = False
 ) -> Orders:
-    """A rental that another job has taken is under that job's limits alone."""
+    """Returns the agent's orders.
+
+    If `is_taken`, another job has the rental, so this job sets it no deadline.
+    """
     agent, rental = job.agents[report.key], job.rental(report.rental)
     deadline = STAND_DOWN.deadline if is_taken else None
     if rental and rental.state == "billing" and job.traits.deadline_by == "agent":
@@ -95,7 +101,7 @@ def orders(
 
 
 def restore(job: Job, report: Report, now: datetime) -> Restore | None:
-    """For a boot whose workload has not started."""
+    """Returns what the agent must restore before its workload starts, or None if nothing."""
     agent = job.agents[report.key]
     is_waiting = (
         report.phase == "held" and not report.snapshot and agent.started_boot != report.boot
@@ -110,13 +116,13 @@ def restore(job: Job, report: Report, now: datetime) -> Restore | None:
         # An agent replaces its paths only once for each id, and a snapshot can be needed again.
         again = f"-{job.resume.id}" if job.resume and agent.rental in job.resume.pods else ""
         return Restore(source.snapshot.id + again, source, "replace", paths)
-    if report.revision < 2:  # It would put an old journal beside a newer database.
+    if report.revision < 2:  # An older agent would put an old journal beside a newer database.
         paths = tuple(path for path in paths if path in job.paths)
     return Restore(source.snapshot.id, source, "fill", paths) if paths else None
 
 
 def is_worth_a_read(job: Job, report: Report) -> bool:
-    """Whether it is the first word of a run that no read has shown."""
+    """Returns whether this is the first report from a run that no read has shown."""
     rental = job.rental(report.rental)
     is_restart = rental is not None and rental.state == "stopped" and report.uptime_seconds < 2
     is_first = report.key not in job.agents or (is_restart and report.phase == "booting")
@@ -124,7 +130,7 @@ def is_worth_a_read(job: Job, report: Report) -> bool:
 
 
 def _is_barred(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
-    """Whether its workload has yet to start, in a rental that a hard limit ends at once."""
+    """Returns whether the workload must not start, since a hard limit ends its rental at once."""
     if report.phase in ("running", "beside") or report.snapshot or job.collection or job.resume:
         return False
     if (rental := job.rental(report.rental)) and rental.state == "billing":
@@ -143,7 +149,10 @@ def _awaits_a_look(job: Job, report: Report) -> bool:
 
 
 def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
-    """A rental may have been worked on with no agent, or under an agent of another name."""
+    """Returns a new agent's record.
+
+    Its rental may hold work that was done with no agent, or under an agent of another name.
+    """
     rental = job.rental(report.rental)
     used = any(report.rental in snapshot.rentals for snapshot in job.snapshots.kept)
     used = used or (rental is not None and rental.earlier_seconds > 0)
@@ -169,7 +178,10 @@ def _hear_member(
 
 
 def _outlives_its_close(job: Job, report: Report) -> bool:
-    """A provider shows a rental closed, or even started again, before the container has ended."""
+    """Returns whether the report comes from a frozen container whose rental was closed.
+
+    A provider can show a rental closed, or even started again, before the container has ended.
+    """
     is_over = job.state == "resuming" or not job.is_billing(report.rental)
     return is_over and job.agents[report.key].frozen_boot == report.boot
 
@@ -185,7 +197,7 @@ def _is_news(before: AgentSeen, seen: AgentSeen) -> bool:
 
 
 def _forget_some(job: Job) -> Job:
-    """Those of rentals that have ended go first, and the newest never."""
+    """Drops the agents over the limit: those of ended rentals first, and never the newest."""
     ended = {rental.id for rental in job.rentals if rental.state == "ended"}
     keys = sorted(list(job.agents)[:-1], key=lambda key: job.agents[key].rental not in ended)
     dropped = keys[: max(len(keys) - _AGENTS_KEPT, 0)]
@@ -210,7 +222,7 @@ def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> Sn
 
 
 def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: datetime) -> timedelta:
-    """Short while much may happen, then long, since each report costs."""
+    """Returns the wait until the next report. Each costs money, so a quiet job reports seldom."""
     if job.pending_snapshot or job.state in ("pausing", "resuming") or is_waiting:
         return 2 * _BUSY
     interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
@@ -222,7 +234,10 @@ def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: dat
 
 
 def hold_matters(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
-    """The hold only keeps an agent from ending its rental."""
+    """Returns whether the hold could change the orders.
+
+    The hold only keeps an agent from ending its rental.
+    """
     has_deadline = _deadline_at(job, report.rental, False, clock, now) is not None
     return has_deadline or _is_barred(job, report, clock, now)
 
@@ -241,5 +256,5 @@ def _deadline_at(
 
 
 def _is_closing(job: Job, rental_id: str) -> bool:
-    """Past the point of no return, so what its workload wrote from now on would not be saved."""
+    """Returns whether the guard has committed to close, so that new writes would not be saved."""
     return bool(job.paths) and job.is_closing(rental_id)

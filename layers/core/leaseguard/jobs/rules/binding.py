@@ -1,4 +1,4 @@
-"""Whom a rental belongs to, and the closing of one that has no job to do it."""
+"""Which job a rental belongs to, and the closing of a rental apart from any job's workflow."""
 
 from datetime import datetime
 from typing import Any
@@ -18,7 +18,7 @@ from leaseguard.model.times import EPOCH, Clock
 def bind(
     record: RentalRecord, job: Job, current: Job | None, how: str, now: datetime
 ) -> RentalRecord:
-    """`holder` is the job that the record names now."""
+    """Gives the rental to `job`. `current` is the other job that the record names, if any."""
     if record.job == job.id:
         return record
     if current and current.state != "finished":
@@ -36,13 +36,13 @@ def bind(
 def close(
     record: RentalRecord, cause: CloseCause, why: str, now: datetime, *, discard: bool = False
 ) -> RentalRecord:
-    """On the owner's word, which needs no recheck."""
+    """Commits to close at once, since a close that the owner asked for needs no recheck."""
     closing = _closing(record, cause, now).replace(discard=discard)
     return _tell_closing(states.begin(record, closing), closing, why, now)
 
 
 def schedule_close(record: RentalRecord, leak: Leak, now: datetime) -> RentalRecord:
-    """By a rule. The workflow judges it again before the point of no return."""
+    """Starts a rule's close. The workflow judges the leak again before it commits to close."""
     return states.begin(record, LeakCheck(cause=leak, due_at=now)).with_event(
         "due", now, f"The notice on {record.id} has run out.", cause=leak
     )
@@ -88,7 +88,10 @@ def _tell_closing(
 
 
 def spare_if_unsaved(record: RentalRecord, job: Job, clock: Clock, now: datetime) -> RentalRecord:
-    """A finish with no `discard` would have been refused, had a read shown this rental by then."""
+    """Leaves a finished job's rental running if it may hold unsaved state.
+
+    A finish with no `discard` would have been refused, had a read shown the rental by then.
+    """
     seen, call = record.seen, job.stops.finishing
     if call is None or call.discard or seen is None or not _is_left_behind(record, job):
         return record
@@ -119,7 +122,7 @@ def _is_left_behind(record: RentalRecord, job: Job) -> bool:
 def close_if_left_behind(
     record: RentalRecord, job: Job, clock: Clock, now: datetime
 ) -> RentalRecord:
-    """A job can be finished before any read has shown its rental running. That call covers it."""
+    """Closes a rental that no read had shown running when its job was finished."""
     seen = record.seen
     if seen is None or record.protected or not _is_left_behind(record, job):
         return record
@@ -130,7 +133,7 @@ def close_if_left_behind(
 
 
 def was_left_behind(before: RentalRecord, after: RentalRecord, job: Job) -> bool:
-    """Whether the close that its job's finish began has just ended."""
+    """Returns whether the rental's close for its job's finish has just ended."""
     finishing = before.closing is not None and before.closing.cause == "finish"
     return finishing and before.job == job.id and after.activity is None
 

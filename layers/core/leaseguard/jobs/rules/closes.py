@@ -1,4 +1,4 @@
-"""From the point of no return until the provider shows every rental closed."""
+"""A close, from the commit to close until the provider shows every rental closed."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
@@ -26,7 +26,7 @@ S = TypeVar("S", Job, RentalRecord)
 
 
 def commit_to_close(job: Job, clock: Clock, now: datetime, *, is_unread: bool = False) -> Job:
-    """The point of no return, if a warrant still holds: it fixes which rentals will be closed."""
+    """Fixes which rentals will be closed, if a warrant still allows the close."""
     job = timers.arm(job, clock, now)
     if closing := job.closing:
         is_read_again = closing.is_unread and not is_unread
@@ -38,7 +38,7 @@ def commit_to_close(job: Job, clock: Clock, now: datetime, *, is_unread: bool = 
     plan = limits.plan(job, clock, now) if allowed == "hard_limit" else None
     cause = plan.limit if plan else pause_cause(job)
     if allowed == "verified":
-        # Any other may have begun to run since the last read, and is not in the snapshot.
+        # A rental in another state may have started since the last read, and is not saved.
         rentals = [rental for rental in job.open_rentals if rental.state in ("billing", "idle")]
         trigger: Trigger = "snapshot_verified"
         reason = job.why(cause)
@@ -57,13 +57,16 @@ def commit_to_close(job: Job, clock: Clock, now: datetime, *, is_unread: bool = 
 
 
 def pause_cause(job: Job) -> CloseCause:
-    """The limit for which it is being paused, or else its owner's call."""
+    """Returns the limit for which the job is being paused, or else "pause"."""
     cause = job.saving.cause if job.saving else "pause"
     return "pause" if cause in ("snapshot", "rescue") else cause
 
 
 def _judge_again(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
-    """An outage that hid its rentals has also kept them from being closed. Now they can be seen."""
+    """Judges again a close that was committed during an outage, now that a read has succeeded.
+
+    The outage also kept the rentals from being closed, so the job may still run on.
+    """
     plan = limits.plan(job, clock, now)
     is_due = plan is not None and (plan.acts_at or now) <= now + timers.RAISED_BY
     if is_due or not job.billing or any(rental.closed_at for rental in job.billing):
@@ -89,7 +92,7 @@ def start(
 
 
 def note_last_run(job: Job, rentals: Iterable[JobRental]) -> Job:
-    """Pods that the guard stopped earlier, and that have not run since, are still to be resumed."""
+    """Notes the rentals to resume: these, and the pods that the guard stopped earlier."""
     earlier = (pod for pod in job.stopped_pods if pod.ended_by == "guard")
     return job.with_stops(
         last_running=tuple(dict.fromkeys(each.id for each in (*earlier, *rentals)))
@@ -97,7 +100,10 @@ def note_last_run(job: Job, rentals: Iterable[JobRental]) -> Job:
 
 
 def _may_end_unsaved(job: Job, rental: JobRental) -> bool:
-    """Without `limit_wins`, not even a rental that no read has shown is erased."""
+    """Returns whether a hard limit may end the rental with no snapshot.
+
+    Without `limit_wins`, the guard erases nothing, not even a rental that no read has shown.
+    """
     return rental.can_stop or (job.terms.limit_wins and not limits.is_collecting(job))
 
 
@@ -111,7 +117,7 @@ def _what_is_lost(job: Job) -> str:
 
 
 def _widen(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
-    """A rental that joins while others will not close must not run without a limit."""
+    """Adds late rentals to the close, so that none runs without a limit while a close is stuck."""
     late = tuple(rental for rental in job.open_rentals if rental.id not in closing.rentals)
     if closing.cause != "finish":
         late = tuple(rental for rental in late if rental.state == "billing")
@@ -135,7 +141,7 @@ def _widen(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
 
 
 def spare_new_runs(job: Job, before: Job) -> Job:
-    """A pod that was stopped and started again has been closed. No snapshot covers its new run."""
+    """Takes restarted pods out of the close, since no snapshot covers their new runs."""
     closing = job.closing
     if closing is None or closing.warrant != "verified" or not job.traits.restarts_under_same_id:
         return job
@@ -153,7 +159,7 @@ def left_to_close(job: Job) -> list[JobRental]:
 
 
 def settle(job: Job, clock: Clock, now: datetime) -> Job:
-    """A closing job comes to rest once the provider shows every rental closed."""
+    """Brings a closing job to rest once the provider shows every rental closed."""
     if job.closing and job.closing.cause == "finish":
         job = _widen(job, job.closing, clock, now)
     if (closing := job.closing) is None or left_to_close(job):
@@ -172,7 +178,7 @@ def come_to_rest(
     *,
     is_saved: bool = False,
 ) -> Job:
-    """These rentals have ended for this cause, by the guard's close or by themselves."""
+    """Moves the job on after the rentals `ids` have ended, by the guard's close or otherwise."""
     job = snapshots.drop_pending(job, "its rentals ended first", now)
     closed = [rental for rental in job.rentals if rental.id in ids]
     ran = (
@@ -212,12 +218,13 @@ def come_to_rest(
 def come_back(
     job: Job, trigger: Trigger, reason: str, was_lost: bool, clock: Clock, now: datetime
 ) -> Job:
-    """After a loss that people have heard of, they also hear what it runs on."""
+    """Moves the job to running. People who were told of its loss are told what state it has."""
     alert: Alert = "none"
     remedies: list[Remedy] = []
     has_run = any(rental.earlier_seconds for rental in job.rentals)
     if was_lost and has_run and (saved_at := archives.saved_at(job)):
-        reason += f"; its snapshot is {say_span(now - saved_at)} old"  # Its restore alerts.
+        # The restore raises its own alert.
+        reason += f"; its snapshot is {say_span(now - saved_at)} old"
     elif was_lost:
         alert, remedies = "normal", [advice.offer("To see how it was lost", advice.why(job))]
         if any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
@@ -225,7 +232,7 @@ def come_back(
         elif has_run:
             volume = " but for its network volume" * any(r.has_volume for r in job.billing)
             reason += f"; there is no snapshot, so it has started empty{volume}"
-    job = job.with_snapshots(failure=None)  # That was about an earlier run.
+    job = job.with_snapshots(failure=None)  # The failure was about an earlier run.
     return move(job, trigger, reason, clock, now, alert=alert, remedies=remedies)
 
 
@@ -257,7 +264,10 @@ def _close_over_snapshot(job: Job, ids: Collection[str], reason: str) -> tuple[J
 
 
 def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: datetime) -> Job:
-    """Told only now, since no remedy works until what it started is closed."""
+    """Reports a failed resume.
+
+    No remedy works until the resume's rentals are closed, so the report waits until then.
+    """
     again = advice.collect(job) if job.collection else job_advice.go_on(job, clock, now)
     look = advice.offer("To see what happened", advice.why(job))
     intact = " Its snapshots are intact." if job.snapshots.kept else ""
@@ -277,14 +287,14 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
 
 
 def _layer(job: Job) -> Literal["ticker", "deadline", "unknown"]:
-    """If the guard did not end the job at its limit, its escrow, its agent or a person did."""
+    """Returns what ended the job at its limit: the guard, the escrow or agent, or a person."""
     if job.closing:
         return "ticker"
     return "deadline" if job.traits.deadline_by == "escrow" or job.agents else "unknown"
 
 
 def restart(subject: S, dead_generation: int | None, now: datetime) -> S:
-    """A new generation, and so a new workflow, for an activity whose workflow has died."""
+    """Gives an activity whose workflow has died a new generation, and so a new workflow."""
     if subject.activity is None or subject.generation != dead_generation or is_parked(subject):
         return subject
     message = f"The workflow for {subject.id} ended early, and was started again."
@@ -292,7 +302,7 @@ def restart(subject: S, dead_generation: int | None, now: datetime) -> S:
 
 
 def note_try(subject: S, error: str, now: datetime, *, key_refused: bool = False) -> S:
-    """Keeps why the last try to close failed, for the alert."""
+    """Notes why the last try to close failed, for the alert."""
     closing = subject.closing
     if closing is None or closing.error == error:
         return subject
@@ -301,11 +311,11 @@ def note_try(subject: S, error: str, now: datetime, *, key_refused: bool = False
 
 
 def note_accepted(job: Job, accepted: Mapping[str, Decimal]) -> Job:
-    """Keeps when the provider took each close. That proves nothing, but it dates the end."""
+    """Notes when the provider accepted each close, which dates the end but does not prove it."""
     rentals = (r.replace(closed_at=accepted[r.id]) if r.id in accepted else r for r in job.rentals)
     return job.replace(rentals=tuple(rentals))
 
 
 def is_wide(job: Job) -> bool:
-    """Whether reading each rental that it closes would halve the pace of its closes."""
+    """Returns whether the close is so large that reading each rental would halve its pace."""
     return job.closing is not None and len(job.closing.rentals) > FEW_RENTALS

@@ -1,4 +1,4 @@
-"""How a job answers what its rentals do."""
+"""How a job changes when its rentals do."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,12 +14,13 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 
-BATCH_LOST_AFTER = 5 * MINUTE  # an orchestrator may delete its own pod to retry or to finish
+# An orchestrator may delete its own pod to retry or to finish, so the alert waits.
+BATCH_LOST_AFTER = 5 * MINUTE
 _CLOCK_SKEW = 2 * SECOND
 
 
 def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: datetime) -> Job:
-    """The job after these changes to its rentals."""
+    """Returns the job after these changes to its rentals."""
     before = job
     for record in records:
         job = _follow(job, record, clock, now)
@@ -28,7 +29,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     elif job.state == "resuming":
         job = resumes.check(job, clock, now)
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
-        # A pod that was named while stopped is the one to start.
+        # If nothing was billing, a resume starts the pods that were named while stopped.
         last = before.billing or (each for each in job.rentals if each.state == "stopped")
         job = closes.note_last_run(job, last)
         job = _after_last_rental(job, before, clock, now)
@@ -42,7 +43,10 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
 
 
 def is_told_lost(job: Job, now: datetime) -> bool:
-    """Not if its owner let its last rental go through the guard, which is no loss."""
+    """Returns whether to report the job as lost.
+
+    Rentals that the owner closed through the guard are no loss.
+    """
     last = [rental for rental in job.rentals if rental.id in job.stops.last_running]
     asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
     waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
@@ -52,7 +56,7 @@ def is_told_lost(job: Job, now: datetime) -> bool:
 def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     old = job.rental(record.id) or JobRental(id=record.id)
     if job.starts.expected and job.rental(record.id) is None:
-        job = job.with_starts(expected=None)  # the launch is accounted for
+        job = job.with_starts(expected=None)  # The expected launch has arrived.
     if job.starts.attempt_at and _began_since(job.starts.attempt_at, record, clock):
         job = job.with_starts(attempt_at=None)
     job = meters.follow(job, record, clock, now)
@@ -76,7 +80,7 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
     pending, agents = job.pending_snapshot, (a for a in job.agents.values() if a.rental == last.id)
     deadlines = [agent.deadline_at for agent in agents]
-    # After an outage its meter has run past the limit, though the pod may have ended long before.
+    # After an outage the meter may be past the limit, though the pod ended long before.
     was_blind = (
         ranges.margin(job, clock, now).width_usd - ranges.margin(before, clock, now).width_usd
     )
@@ -114,7 +118,7 @@ def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
 
 
 def _tell_losses(job: Job, before: Job, now: datetime) -> Job:
-    """A job that runs on is not lost, and people must still hear of a rental that it has lost."""
+    """Alerts for each rental that a job has lost while it runs on others."""
     was_billing = {rental.id for rental in before.billing}
     # A batch ends its own rentals as their work is done.
     ends_its_own = job.kind == "batch" and not job.traits.tells_who_ended
@@ -146,7 +150,10 @@ def launch_is_missed(job: Job, now: datetime) -> bool:
 
 
 def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
-    """Only after a good read: with none, nobody knows that nothing was launched."""
+    """Gives up on a launch that is overdue.
+
+    Call this only after a good read, since nothing else shows that no rental was launched.
+    """
     if not launch_is_missed(job, now):
         return job
     job = job.with_starts(attempt_at=None)

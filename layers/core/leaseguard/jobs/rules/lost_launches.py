@@ -9,11 +9,11 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Rental, View
 from leaseguard.model.times import SECOND
 
-_BLOCK_SLACK = 12 * SECOND  # a block is stamped before its transactions are sent
+_BLOCK_SLACK = 12 * SECOND  # A block's time can be earlier than the sending of its transactions.
 
 
 def matches(known: Known, view: View, window: timedelta) -> dict[str, str]:
-    """Job ids by rental id, where exactly one job fits exactly one deployment."""
+    """Returns job ids by rental id, where exactly one job fits exactly one deployment."""
     expecting = [job for job in known.jobs.values() if job.starts.expected]
     if not expecting:
         return {}

@@ -1,4 +1,4 @@
-"""The owner's word on which rentals belong to a job: naming them, and letting them go."""
+"""The owner's calls that name a job's rentals or release them."""
 
 import re
 from collections.abc import Iterable
@@ -32,12 +32,12 @@ def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
 def name(
     job: Job, records: list[RentalRecord], asked: Naming, clock: Clock, now: datetime
 ) -> tuple[Job, list[RentalRecord]]:
-    """`records` are those that join it now. Any other that is named was its own already."""
+    """Adds the named rentals to the job. `records` has only those that are not yet the job's."""
     if records:
         requests.check_unfinished(job)
         new = [JobRental(id=r.id, by_hand=asked.by_hand) for r in records if not job.rental(r.id)]
         released = tuple(id_ for id_ in job.stops.released if id_ not in asked.named)
-        expected = None if new else job.starts.expected  # The launch is accounted for.
+        expected = None if new else job.starts.expected  # The expected launch has arrived.
         job = (
             job.replace(rentals=(*job.rentals, *new))
             .with_stops(released=released)
@@ -56,13 +56,13 @@ def name(
 
 
 def is_spent(record: RentalRecord, current: Job | None) -> bool:
-    """Whether it is a deployment that a finished job has closed and counted."""
+    """Returns whether the rental is a closed deployment that a finished job has counted."""
     is_closed = record.seen is not None and record.seen.holds_deposit and not record.is_open
     return is_closed and record.job is not None and (current is None or current.state == "finished")
 
 
 def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
-    """What to tell an owner who has named rentals that ran before they were the job's."""
+    """Returns warnings about named rentals whose earlier cost does not count against the job."""
     said = []
     for record in records:
         if record.job not in (None, job.id):
@@ -77,7 +77,7 @@ def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
 
 
 def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
-    """Whether a read has shown this pod before it had anything to do with the job."""
+    """Returns whether the last read showed this pod with no tie to the job."""
     seen = record.seen
     return seen is not None and seen.is_instance and job.id not in (record.job, seen.marker)
 
@@ -85,7 +85,10 @@ def lacked_the_mark(record: RentalRecord, job: Job) -> bool:
 def check_newcomer(
     job: Job, before: RentalRecord, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
-    """One that was named unseen, or got the mark late, is left out if it has used up a limit."""
+    """Leaves a rental out of the job if its earlier running has already used up a limit.
+
+    The check applies to a rental that was named before any read showed it, or got the mark late.
+    """
     if record.job != job.id or record.seen is None:
         return job, record
     if lacked_the_mark(before, job):
@@ -110,7 +113,7 @@ def check_newcomer(
 def release(
     job: Job, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
-    """The job keeps what the rental has cost so far. Nothing is closed."""
+    """Takes the rental out of the job, and closes nothing. The job keeps the cost so far."""
     if record.job != job.id:
         if record.id in job.stops.released:
             return job, record
@@ -161,7 +164,7 @@ def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> J
 def _used_up(
     job: Job, records: list[RentalRecord], clock: Clock, at: datetime, by_person: bool = False
 ) -> str | None:
-    """Why rentals that ran before they were the job's would end it at once."""
+    """Returns why the rentals' earlier running would end the job at once, or None if not."""
     for record in records:
         job = meters.follow(job, record, clock, at)
     ids = {record.id for record in records}

@@ -1,4 +1,4 @@
-"""An activity that is held or stuck gives up its workflow, and waits in the table.
+"""Parking: an activity that is stuck or under the hold waits in the table, with no workflow.
 
 A workflow that polls is billed for each step, and AWS ends one after 25,000 events.
 """
@@ -17,10 +17,11 @@ from leaseguard.model.times import MINUTE, Clock
 
 S = TypeVar("S", Job, RentalRecord)
 
-HELD_AFTER = 2 * MINUTE  # A short hold costs a close no delay.
+HELD_AFTER = 2 * MINUTE  # A shorter hold parks nothing, and so adds no delay to a close.
 STUCK_AFTER = 20 * MINUTE
 _LONGEST_WAIT = 15 * MINUTE
-_RENT_A_WAIT_USD = Decimal("0.05")  # So a dear rental is tried at every tick.
+# A wait costs at most this, so a costly rental is tried at every tick.
+_RENT_A_WAIT_USD = Decimal("0.05")
 
 
 def is_parked(subject: Job | RentalRecord) -> bool:
@@ -33,7 +34,7 @@ def waiting_for(activity: Activity, now: datetime) -> timedelta:
 
 
 def park(subject: S, circumstances: Circumstances, clock: Clock, now: datetime) -> S:
-    """Unchanged while it is better for its workflow to wait."""
+    """Parks the activity, unless it is still better for its workflow to wait."""
     activity = subject.activity
     if activity is None or _is_busy(subject, now):
         return subject
@@ -57,7 +58,7 @@ def wake_if_due(subject: S, circumstances: Circumstances, now: datetime) -> S:
 
 
 def wake_if_changed(before: S | None, subject: S) -> S:
-    """A workflow would have noticed the change at its next step."""
+    """Wakes a parked activity whose work has changed, as a workflow would have noticed that."""
     if before is None or not is_parked(before) or before.generation != subject.generation:
         return subject
     return _wake(subject) if subject.activity and _work(before) != _work(subject) else subject
@@ -70,7 +71,7 @@ def _wake(subject: S) -> S:
 
 def _work(subject: Job | RentalRecord) -> object:
     activity = subject.activity and subject.activity.replace(parking=None)
-    if isinstance(activity, Saving):  # Its agents report all the time.
+    if isinstance(activity, Saving):  # Agents' reports change the pending snapshot all the time.
         activity = activity.replace(pending=None)
     if isinstance(subject, RentalRecord):
         return activity
@@ -85,7 +86,10 @@ def _work(subject: Job | RentalRecord) -> object:
 
 
 def _is_busy(subject: Job | RentalRecord, now: datetime) -> bool:
-    """A hook holds its workload only for as long as it is asked, and a restore has a deadline."""
+    """Returns whether the job's hook must still be polled.
+
+    A hook keeps its workload frozen only while it is polled, and a restore has a deadline.
+    """
     if isinstance(subject, RentalRecord):
         return False
     pending = subject.pending_snapshot
@@ -99,7 +103,7 @@ def _affordable(subject: Job | RentalRecord, clock: Clock) -> timedelta:
     else:
         closing = subject.closing.rentals if subject.closing else ()
         if closing and any(rental.id not in closing for rental in subject.billing):
-            return timedelta(0)  # That one has a limit of its own to keep.
+            return timedelta(0)  # A rental outside the close has a limit of its own to keep.
         rate = meters.rate_usd(subject)
     is_cheap = rate * clock.ticks_in(_LONGEST_WAIT) <= _RENT_A_WAIT_USD
     return _LONGEST_WAIT if is_cheap else clock.span_of(_RENT_A_WAIT_USD / rate)

@@ -1,4 +1,4 @@
-"""What the owner's calls do to a job, or why they are refused."""
+"""What the owner's calls do to a job, and when the calls are refused."""
 
 from datetime import datetime
 from typing import Literal
@@ -20,7 +20,7 @@ from leaseguard.snapshots.rules import members
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
     limits.check_room(job, clock, now)
-    # A launch that has not come up is given up for this one. If it comes after all, it is extra.
+    # This attempt replaces any launch that has not come up. One that comes late counts as extra.
     rentals = tuple(r if r.started is not None else r.replace(wanted=False) for r in job.rentals)
     job = churn.note_attempt(job, clock, now).replace(rentals=rentals)
     job = job.with_starts(
@@ -42,7 +42,7 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
             f"discard: finishing loses unsaved state. {lost.say(now)} "
             f'To go on, {first}send {{"discard": true}}'
         )
-    # A close over a snapshot goes on as one, so that the workload stays held until it is gone.
+    # A verified close stays verified, so that the workload stays frozen until its rental ends.
     saved = current is not None and current.warrant == "verified" and not asked.discard
     closing = Closing(
         cause="finish",
@@ -53,7 +53,7 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     )
     reason = f"its owner finished it{f' as {asked.outcome}' if asked.outcome else ''}"
 
-    # A launch of the guard's own may still be on its way, and this call covers its rental too.
+    # The guard's own launch may still be on its way, and the finish covers that rental too.
     sent_at = job.resume.sent_at if job.resume else None
     launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
     if finishing:
@@ -71,8 +71,8 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
 
 
 def may_have_filled(job: Job) -> list[JobRental]:
-    """Those that did not run at the last read, and whose state a finish would lose if they do."""
-    may_have_disk = not job.traits.can_stop  # Otherwise a close would keep that disk.
+    """Returns the rentals that may have started since the last read, and would lose state."""
+    may_have_disk = not job.traits.can_stop  # Where rentals can stop, a close keeps the disk.
     unsure = (
         rental.replace(state="billing", has_disk=rental.has_disk if rental.kind else may_have_disk)
         for rental in job.open_rentals
@@ -106,7 +106,8 @@ def save_state(
         raise Refused(f"job {job.id} cannot have a pause: {gap}")
     if cause == "pause" and not account.can_write:
         raise Refused(f"account {job.account} is only watched, so the guard cannot close there")
-    if job.state == "running":  # an attempt that does not hold the workload is of no use now
+    # A pause cannot use a pending snapshot that does not keep the workload frozen.
+    if job.state == "running":
         job = snapshots.drop_pending(job, "it gave way to a pause", now)
     if accept:
         job = restores.accept(job)

@@ -1,4 +1,4 @@
-"""A resume: it ends with the job running on its old bytes, or back where it was."""
+"""A resume, which ends with the job running on its saved state, or at rest again."""
 
 from datetime import datetime, timedelta
 from typing import Any, Literal, cast
@@ -18,7 +18,7 @@ from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
 
-# Longer than the step that launches can live, so that its rental has appeared or never will.
+# This outlasts the launch step, so by then the rental has appeared or never will.
 TIME_TO_APPEAR = 4 * MINUTE
 
 Step = Literal["launch", "confirm", "restore", "done"]
@@ -62,7 +62,7 @@ def request(
 def collect(
     job: Job, span: timedelta, resume_id: str, account: Account, clock: Clock, now: datetime
 ) -> Job:
-    """Starts its stopped pods for a short while, past its limits. A repeat moves the end."""
+    """Starts the job's stopped pods for `span`, past its limits. A repeat can extend the time."""
     if job.collection and job.state in ("resuming", "running", "pausing"):
         collection = job.collection.replace(until=max(job.collection.until, now + span))
         return _tell_collection(job.replace(collection=collection), collection, now)
@@ -79,7 +79,7 @@ def collect(
 
 
 def awaits_deploy(job: Job) -> bool:
-    """Whether its resume needs a rental that only its owner can bring."""
+    """Returns whether the resume needs a rental that only the owner can deploy."""
     resume = job.resume
     if resume is None or resume.launches or job.collection:
         return False
@@ -94,7 +94,7 @@ def is_launched(job: Job) -> bool:
 
 
 def check(job: Job, clock: Clock, now: datetime) -> Job:
-    """Ends the resume, if it has succeeded or can no longer."""
+    """Ends the resume if it has succeeded, or can no longer succeed."""
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
@@ -116,13 +116,19 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def _is_restoring(job: Job) -> bool:
-    """Such a member starts work as soon as it is restored, and says so only afterwards."""
+    """Returns whether a member is still restoring.
+
+    Such a member starts work as soon as it is restored, and reports that only afterwards.
+    """
     busy = (each for each in members.present(job) if not (each.restored or each.restore_error))
     return any(restores.source_of(job, agent) for agent in busy)
 
 
 def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
-    """Only after a good read: with none, nobody knows that nothing was launched."""
+    """Fails the resume if its launch is overdue.
+
+    Call this only after a good read, since nothing else shows that no rental was launched.
+    """
     sent_at = job.resume.sent_at if job.resume else None
     if sent_at and not is_launched(job) and now > sent_at + TIME_TO_APPEAR:
         what = "not all of its rentals are" if job.billing else "nothing is"
@@ -131,7 +137,7 @@ def miss_launch(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
-    """Its snapshots stay. What the resume started is closed, unless it holds newer work."""
+    """Closes what the resume started, unless that holds newer work. The snapshots stay."""
     resume = job.resume
     if job.state != "resuming" or resume is None:
         return job
@@ -181,7 +187,10 @@ def note_launch(job: Job, rental_id: str, is_complete: bool) -> Job:
 
 
 def to_complete(job: Job) -> str | None:
-    """A launch of the guard's own. One whose answer was lost is known by its marker alone."""
+    """Returns a rental that the guard launched and that needs its second step, or None.
+
+    If the launch's answer was lost, the rental is known by its marker alone.
+    """
     resume = job.resume
     if (
         job.state != "resuming"
@@ -266,7 +275,7 @@ def _paths(snapshot: Snapshot) -> set[str]:
 
 
 def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
-    """One for each saved rental that no stopped pod stands for: its member's name, or ""."""
+    """Returns the member's name, or "", for each saved rental that none of `pods` stands for."""
     saved = archives.sources(job)
     if not saved:
         return () if pods else ("",)
@@ -281,7 +290,7 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _home_of(member: str, snapshot: Snapshot, newest: dict[str, str | None]) -> str | None:
-    """A service that was last saved long ago belongs where the others of its lease are now."""
+    """Returns where a member that was saved long ago belongs: with the others of its lease."""
     then = snapshot.members[member]
     moved = (newest[m] for m, rental in snapshot.members.items() if rental == then and m in newest)
     return next(moved, then)
@@ -302,12 +311,12 @@ def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
 
 
 def _was_brought(rental: JobRental) -> bool:
-    """Whether it is known to be its owner's doing, and no launch of the guard's."""
+    """Returns whether the rental is known to come from the owner, and not from the guard."""
     return rental.wanted or rental.by_hand or rental.came_used
 
 
 def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
-    """A member that was restored has gone on working. So may a rental that its owner brought."""
+    """Returns whether a restored member, or a rental that the owner brought, may have worked."""
     agents = members.present(job)
     if any(agent.restored for agent in agents):
         return True
@@ -325,7 +334,7 @@ def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
 
 
 def _run_on(job: Job, why: str, clock: Clock, now: datetime) -> Job:
-    """Its findings then tell of each member that is not restored."""
+    """Leaves a partly resumed job running. Findings then report each unrestored member."""
     agents = {
         key: agent.replace(restore_error=None, started_empty=True)
         for key, agent in job.agents.items()

@@ -66,17 +66,17 @@ _NEW_WORKFLOW: tuple[Trigger, ...] = ("pause", "resume", "resume_failed", "finis
 
 
 def new_job(now: datetime, **fields: Any) -> Job:
-    # AWS takes a workflow's name only once, and a job that the table lost may have used some.
+    # AWS accepts a workflow's name only once, and a lost job of this id may have used some.
     return Job(created_at=now, state_since=now, generation=int(now.timestamp()), **fields)
 
 
 def begin(subject: S, activity: Activity) -> S:
-    """A new workflow carries the activity out, and any older one ends at its next step."""
+    """Sets the activity for a new workflow. Any older workflow ends at its next step."""
     return _set(subject, activity=activity, generation=subject.generation + 1)
 
 
 def update(subject: S, activity: Activity) -> S:
-    """The present workflow goes on with this activity."""
+    """Sets the activity, and keeps the present workflow."""
     return _set(subject, activity=activity)
 
 
@@ -85,12 +85,12 @@ def end(subject: S) -> S:
 
 
 def with_pending(job: Job, pending: PendingSnapshot | None) -> Job:
-    """The job with this progress of its snapshot."""
+    """Returns the job with this pending snapshot, or unchanged if the job is not saving."""
     return update(job, job.saving.replace(pending=pending)) if job.saving else job
 
 
 def skip_to(subject: S, generation: int) -> S:
-    """For a record that is put back into the table, and may have used earlier generations."""
+    """Moves a record that is put back into the table past the generations it may have used."""
     return _set(subject, generation=generation)
 
 
@@ -113,9 +113,10 @@ def move(
     remedies: Sequence[Remedy] = (),
     **evidence: JsonValue,
 ) -> Job:
-    """The job after `trigger`, with its event. A wrong move raises.
+    """Returns the job after `trigger`, with its event.
 
-    A repeat has no event, and changes only the activity, if one is given.
+    Raises Refused for a move that is not allowed. A repeat has no event, and changes only the
+    activity, if one is given.
     """
     sources, target = _MOVES[trigger]
     generation = job.generation + (trigger in _NEW_WORKFLOW)
@@ -131,7 +132,7 @@ def move(
     moved = _set(job, state=target, activity=activity, generation=generation)
     moved = moved.replace(state_since=now, reason=reason).with_starts(runs=runs)
     if trigger in ("billing_seen", "restored") and not job.collection:
-        stake = stakes.at_limit(moved, now)  # Its rentals are known only now.
+        stake = stakes.at_limit(moved, now)  # The job's rentals are known only now.
     told = f" {stake.say(now)}" if stake and stake.fate else ""
     return moved.with_event(
         target,

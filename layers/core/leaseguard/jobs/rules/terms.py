@@ -1,4 +1,4 @@
-"""A job's limits and means: whether they can be kept, and the owner's changes to them."""
+"""A job's terms: whether the guard can keep them, and the owner's changes to them."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -41,9 +41,8 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         raise Refused(f"launch: job {job.id} is resuming; wait until that has ended")
     if amended.terms.snapshot_method != job.terms.snapshot_method:
         amended = _change_method(amended, job)
-    amended = amended.with_stops(
-        head_start=timedelta(0)
-    )  # it is no longer due with the same others
+    # With new terms, the job may no longer be due together with the same other jobs.
+    amended = amended.with_stops(head_start=timedelta(0))
     if (amended.terms.cap_usd, amended.terms.max_runtime) != (
         job.terms.cap_usd,
         job.terms.max_runtime,
@@ -65,7 +64,7 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
 
 
 def check(job: Job, launch: Launch | None, config: Config) -> None:
-    """Whether the guard could keep these terms."""
+    """Raises BadInput or Refused if the guard could not keep the job's terms."""
     account = config.account(job.account)
     if job.hook and job.hook not in config.hooks:
         known = ", ".join(config.hooks) or "none yet"
@@ -94,7 +93,7 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
 
 
 def warnings(job: Job, *, is_launching: bool) -> list[str]:
-    """What its owner would not expect. One who `is_launching` has just been given `pod_env`."""
+    """Returns what the owner may not expect. If `is_launching`, the answer has `pod_env`."""
     said = []
     if job.collection and job.state != "closing":
         said.append(

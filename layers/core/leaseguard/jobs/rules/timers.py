@@ -12,16 +12,18 @@ from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 
-ARM_AHEAD = 3 * MINUTE  # three ticks, so that two may fail
-_SLACK = 2 * SECOND  # the measured block time wobbles; a timer does not follow that
-EARLY = _SLACK + SECOND  # A timer drops the fraction of its second, too.
-RAISED_BY = 30 * SECOND  # at least, for a pause under way to be called off
+ARM_AHEAD = 3 * MINUTE  # This spans three ticks, so two of them may fail.
+_SLACK = 2 * SECOND  # The measured block time wobbles, and a timer ignores changes this small.
+# A timer can fire this early, since it also drops the fraction of its second.
+EARLY = _SLACK + SECOND
+# A pause under way is called off only if it is now due more than this far ahead.
+RAISED_BY = 30 * SECOND
 
 Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
 
 
 def arm(job: Job, clock: Clock, now: datetime) -> Job:
-    """The job with a timer if a limit is near, and with none if it is not."""
+    """Returns the job with a timer if a limit is near, and with any hook call that is due."""
     if job.state in ("running", "pausing"):
         job = _follow(job, limits.plan(job, clock, now), clock, now)
     call = _hook_call(job) if job.state == "running" else None
@@ -38,7 +40,10 @@ def is_due_to_pause(job: Job, clock: Clock, now: datetime) -> bool:
 
 
 def allow_time_to_save(job: Job, clock: Clock, now: datetime) -> Job:
-    """For each tick under the hold, so that its end does not close the job unsaved."""
+    """Puts off the hard limit, so that lifting the hold does not close the job unsaved.
+
+    Each tick under the hold calls this.
+    """
     if job.terms.snapshot_method is None or not is_due_to_pause(job, clock, now):
         return job
     return job.with_stops(
@@ -47,7 +52,10 @@ def allow_time_to_save(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def _hook_call(job: Job) -> Literal["restore", "release"] | None:
-    """A restore comes first, or the workload would go on without its state."""
+    """Returns the hook call that is due.
+
+    A restore comes first, or the workload would go on without its state.
+    """
     return (
         "restore" if job.snapshots.hook_restore else "release" if job.snapshots.unreleased else None
     )
@@ -60,7 +68,8 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
             return job
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None
-    if cause in ("snapshot", "rescue"):  # its workflow is awake, and gives way in time
+    # The workflow is awake, so the snapshot can go on until the limit is due.
+    if cause in ("snapshot", "rescue"):
         if due_at is None or max(due_at, job.stops.save_by or due_at) > now:
             return job
         job = snapshots.drop_pending(job, "it gave way to a limit", now)
@@ -82,7 +91,8 @@ def _due_at(job: Job, plan: Plan) -> datetime | None:
 def _set_timer(job: Job, wanted: Timer, now: datetime) -> Job:
     timer = job.activity if isinstance(job.activity, Timer) else None
     if timer and timer.cause == wanted.cause:
-        overdue = max(wanted.due_at, timer.due_at) <= now  # or each tick would replace its workflow
+        # An overdue timer stays, or each tick would replace its workflow.
+        overdue = max(wanted.due_at, timer.due_at) <= now
         if overdue or abs(wanted.due_at - timer.due_at) <= _SLACK:
             return job
     # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
@@ -100,7 +110,7 @@ def _set_timer(job: Job, wanted: Timer, now: datetime) -> Job:
 
 
 def warrant(job: Job, clock: Clock, now: datetime) -> Warrant | None:
-    """What allows closing it now, if anything does."""
+    """Returns what allows the job to be closed now, or None if nothing does."""
     if job.closing:
         return job.closing.warrant
     if job.state == "pausing" and snapshots.is_safe_to_close(job, now):

@@ -31,7 +31,7 @@ def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> R
 
 
 def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
-    """Protection is from the rules alone."""
+    """Returns a warning that the job's limits still apply, since protection stops only rules."""
     stake = stakes.at_limit(job, now) if job and job.state != "finished" else None
     if job is None or stake is None:
         return None
@@ -44,7 +44,7 @@ def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
 
 
 def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
-    """Whether it was empty when last seen, and could have got its lease since."""
+    """Returns whether the close needs a fresh read: an empty rental may have started since."""
     was_empty = record.seen is None or record.seen.state in ("waiting", "idle")
     return (
         was_empty and record.is_open and not (order.discard or order.write_off or record.activity)
@@ -79,7 +79,7 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
     if stakes.close_takes_discard(seen, job) and not discard:
         stake = stakes.of_one(seen, "discard", job).say(drift.now)
         raise Refused(f'discard: {stake} To go on, send {{"discard": true}}')
-    # The close of a finish stays one, so that the rental is still counted to its job.
+    # A close for a finish keeps that cause, so that the rental is still counted to its job.
     cause: CloseCause = "finish" if current and current.cause == "finish" else "asked"
     return binding.close(record, cause, f"{by} asked for it", drift.now, discard=discard)
 

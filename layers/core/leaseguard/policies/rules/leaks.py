@@ -14,7 +14,7 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, HOUR, say_span
 from leaseguard.rentals.rules.drift import Drift
 
-MOST_AT_ONCE = 10  # within RECENT, however large the account
+MOST_AT_ONCE = 10  # The rules close at most this many within RECENT, however large the account.
 RECENT = HOUR
 
 
@@ -23,7 +23,7 @@ def notice_period(account: Account) -> timedelta:
 
 
 def closable_as(record: RentalRecord, drift: Drift) -> Leak | None:
-    """The rule that the owner switched on and that covers this rental, if all is certain."""
+    """Returns the leak that a switched-on rule may close the rental as, or None if in doubt."""
     account, known, seen = drift.account, drift.known, record.seen
     if seen is None or not record.is_open or record.doubt or known.damaged:
         return None
@@ -38,9 +38,9 @@ def closable_as(record: RentalRecord, drift: Drift) -> Leak | None:
     if seen.manifest_hash in {
         j.starts.expected.manifest_hash for j in known.jobs.values() if j.starts.expected
     }:
-        return None  # it may be a job's lost launch, though not provably
+        return None  # The rental may be a job's lost launch, though nothing proves that.
     if inventory := known.inventory:
-        # An inventory cannot disown what it is too old to have known.
+        # An old inventory cannot show that a newer rental is an orphan.
         fresh = drift.now - inventory.as_of <= account.inventory_stale_after
         if not fresh or inventory.as_of < drift.created_at(record) + account.orphan_after:
             return None
@@ -61,7 +61,7 @@ def is_approved(finding: Finding, brake: Brake) -> bool:
 
 
 def apply_brake(brake: Brake, leaks: list[Finding], drift: Drift) -> Brake:
-    """Many leaks at once more likely mean a wrong inventory than many leaks."""
+    """Sets the brake on many leaks at once, which more likely mean that the inventory is wrong."""
     unseen = [
         finding
         for finding in leaks
@@ -69,7 +69,7 @@ def apply_brake(brake: Brake, leaks: list[Finding], drift: Drift) -> Brake:
     ]
     if brake.since or not unseen:
         return brake
-    # Those closed lately count too, or an account could be emptied a few at a time.
+    # Recent closes count too, or an account could be emptied a few rentals at a time.
     lately = sum(drift.now - at < RECENT for at in brake.recent_closes)
     orphans = sum(finding.kind == "orphan" for finding in unseen)
     records = (record for record in drift.known.rentals.values() if record.is_open)

@@ -33,7 +33,7 @@ class Drift:
     known: Known
     clock: Clock
     now: datetime
-    has_stack: bool = True  # `check` has none, so its advice must do without.
+    has_stack: bool = True  # `leaseguard check` has no stack, so its advice must do without one.
 
     def findings(self) -> Iterator[Finding]:
         for job in self.known.jobs.values():
@@ -51,7 +51,7 @@ class Drift:
             yield stale
 
     def is_overtaken(self, finding: Finding) -> bool:
-        """Whether a finding that is no longer true has ended in a loss, and not in a remedy."""
+        """Returns whether a finding that is no longer true ended in a loss, and not in a fix."""
         record = self.known.rentals.get(finding.rental or "")
         seen = record.seen if record else None
         if finding.kind == "lost":
@@ -72,7 +72,7 @@ class Drift:
         )
 
     def is_claimed(self, record: RentalRecord) -> bool:
-        """Whether the owner has said, in any way, that it belongs."""
+        """Returns whether the owner has said, in any way, that the rental is wanted."""
         known, queued_as = self.known, record.seen.queued_as if record.seen else None
         return bool(
             record.job in known.jobs
@@ -138,7 +138,7 @@ class Drift:
         )
 
     def _extra_rental(self, job: Job) -> Finding | None:
-        """As when a deploy that timed out lands after its retry."""
+        """Finds a rental that nobody asked for, such as a timed-out deploy that landed late."""
         if job.kind != "service" or job.state != "running" or len(job.rentals) < 2:
             return None
         billing = job.billing
@@ -260,11 +260,11 @@ class Drift:
             f"has no live lease, and locks {locked}: {seen.reason or 'it never got one'}.{drains}",
             self._close("To get the deposit back", record),
             locked=locked,
-            quiet=bool(lost) and seen.state == "idle",  # the alert for `lost` gives the sum
+            quiet=bool(lost) and seen.state == "idle",  # The alert for `lost` gives the sum.
         )
 
     def _close(self, purpose: str, record: RentalRecord) -> list[Remedy]:
-        """Through the guard where that would work, and else with the provider's own tool."""
+        """Offers a close through the guard if that would work, or else by the provider's tool."""
         seen, job = record.seen, self.known.job_of(record.id)
         if seen is None or self.is_protected(record):
             return []

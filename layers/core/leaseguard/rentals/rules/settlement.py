@@ -1,4 +1,4 @@
-"""The provider's bill has the last word on every run that has ended, up as well as down."""
+"""Settlement: the provider's bill corrects the cost of every ended run, up as well as down."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,20 +18,27 @@ from leaseguard.model.times import DAY, EPOCH, HOUR, WALL_CLOCK, Clock, month_of
 from leaseguard.model.values import say_some
 
 ASK_EVERY = HOUR
-HISTORY_LAG = 8 * HOUR  # No bound is promised, and seven hours is the longest on record.
+# The provider promises no bound, and the longest lag on record is seven hours.
+HISTORY_LAG = 8 * HOUR
 GIVE_UP_AFTER = 3 * DAY
 _DEBTS_WATCHED_FOR = 14 * DAY
-_MOST_BILL_ROWS = 50_000  # The bill has no pages, and a line for each pod and hour.
+_MOST_BILL_ROWS = 50_000  # The bill is not paged, and has a row for each pod and hour.
 _CENT = Decimal("0.01")
 
 
 def is_due(record: RentalRecord, now: datetime) -> bool:
-    """A pod in doubt may have run in the same hours, for all that anybody knows."""
+    """Returns whether to ask for the bill.
+
+    A pod in doubt waits, since it may have run again in the same hours.
+    """
     return bool(record.charges) and not record.doubt and record.charges[0].end <= now
 
 
 def window_start(records: Sequence[RentalRecord], pods: int, now: datetime) -> datetime:
-    """It holds all that is uncertain, and as much else as a bill of bearable size does."""
+    """Returns the first hour to ask about.
+
+    The window covers every uncertain charge, and as many others as fit in a bill of bearable size.
+    """
     waiting = [charge for record in records for charge in record.charges]
     unsure = (c.start for c in waiting if c.use == "counted" and c.counted.margin != EXACT)
     bearable = now - _MOST_BILL_ROWS // max(pods, 1) * HOUR
@@ -41,20 +48,20 @@ def window_start(records: Sequence[RentalRecord], pods: int, now: datetime) -> d
 
 @dataclass(frozen=True)
 class Bill:
-    """One answer, for the hours from `start` on."""
+    """The provider's bill for the hours from `start` on."""
 
     pods: PodBills
     start: datetime
-    identity: str  # The key of this identity asked.
+    identity: str  # The key of this identity asked for the bill.
 
     @cached_property
     def last_hour(self) -> datetime:
-        """It has come to this hour, so those before are taken to be whole."""
+        """Returns the bill's latest hour. The hours before it are taken to be complete."""
         return max((hour for hours in self.pods.values() for hour in hours), default=EPOCH)
 
 
 def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
-    """The bill may be catching up, so charges are settled in order, each once two asks agree."""
+    """Settles the charges in order, each once two asks agree, since the bill may lag."""
     after: list[Charge] = []
     is_in_order = True
 
@@ -87,7 +94,10 @@ def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
 def _is_whole(
     bill: Bill, record: RentalRecord, group: Sequence[Charge], billed: Decimal, now: datetime
 ) -> bool:
-    """A bill that has nothing on a pod may be late, or another account's."""
+    """Returns whether the bill is complete for these charges.
+
+    A bill that has nothing on a pod may be late, or may be another account's.
+    """
     age, has_pod = now - max(charge.ended_at for charge in group), record.id in bill.pods
     has_gone_on = bill.last_hour >= max(charge.end for charge in group)
     if billed <= 0 and any(charge.counted.least_usd for charge in group):
@@ -98,7 +108,7 @@ def _is_whole(
 
 
 def by_escrow(record: RentalRecord, shown: Rental | None, now: datetime) -> RentalRecord:
-    """For a deployment that ran dry. A deposit that came too late has paid its arrears."""
+    """Settles the debt of a deployment that ran dry, which a late deposit may have paid."""
     (debt, *_), seen = record.charges, record.seen
     if seen and shown and shown.meter.spent > seen.meter.spent:
         paid = to_usd(shown.meter.spent - seen.meter.spent, seen.meter.denom) or ZERO
@@ -113,7 +123,7 @@ def by_escrow(record: RentalRecord, shown: Rental | None, now: datetime) -> Rent
 def take_over(
     job: Job, records: Sequence[RentalRecord], clock: Clock, now: datetime
 ) -> tuple[Job, list[RentalRecord]]:
-    """The job with what was settled for it, and the records without that."""
+    """Moves the job's settled charges from the records to the job, and returns both."""
     before, after = job, []
     for record in records:
         own = [charge for charge in record.charges if charge.job == job.id and charge.settled]
@@ -127,7 +137,10 @@ def take_over(
 
 
 def adopt(job: Job, recount: Recount) -> Job:
-    """Format 1 counted such a pod to the end of the blind time, and knew no margin."""
+    """Turns a recount of format 1 into charges.
+
+    That format counted a pod until the guard could read again, and stored no margin.
+    """
     start, sure, until = map(
         WALL_CLOCK.tick_at, (recount.start, recount.seen_at, recount.counted_until)
     )
@@ -136,7 +149,7 @@ def adopt(job: Job, recount: Recount) -> Job:
 
 
 def _running_usd(rows: Iterable[Billed], pod: Rental | None) -> Decimal:
-    """A stopped pod's disk is on its bill, and is no job's spend."""
+    """Returns the cost of running. A stopped pod's disk is billed too, but is no job's spend."""
     share, total = pod.disk_share if pod else None, ZERO
     for row in rows:
         disk = row.disk_usd if share is None else min(row.disk_usd, row.compute_usd * share)
@@ -145,7 +158,7 @@ def _running_usd(rows: Iterable[Billed], pod: Rental | None) -> Decimal:
 
 
 def _present_run(record: RentalRecord, ended_at: datetime, end: datetime) -> Decimal:
-    """What a run that still goes on has cost in the same hour."""
+    """Returns what a run that is still going has cost in the hour of an ended one."""
     seen = record.seen
     if seen is None or seen.state != "billing" or seen.started is None:
         return ZERO
@@ -154,7 +167,7 @@ def _present_run(record: RentalRecord, ended_at: datetime, end: datetime) -> Dec
 
 
 def _ran_for_nobody(record: RentalRecord, group: Sequence[Charge]) -> bool:
-    """Whether it was started again after its job had finished, perhaps within these hours."""
+    """Returns whether the pod ran again after its job had finished, perhaps in these hours."""
     seen, last = record.seen, record.charges[-1]
     if seen is None or seen.state == "billing" or seen.started is None or last not in group:
         return False
@@ -162,7 +175,10 @@ def _ran_for_nobody(record: RentalRecord, group: Sequence[Charge]) -> bool:
 
 
 def _share(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list[Amount]:
-    """The bill does not split an hour, so one that is shared only narrows each range."""
+    """Shares the bill among the charges.
+
+    The bill does not split an hour, so a shared hour only narrows each charge's range.
+    """
     if len(group) == 1 and not has_stranger:
         return [Amount(usd=billed)]
 
@@ -180,14 +196,14 @@ def _share(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list
 
 
 def _to_sum(group: Sequence[Charge], shares: list[Amount], billed: Decimal) -> list[Amount]:
-    """The jobs' estimates move within their ranges, so that together they come to the bill."""
+    """Moves the jobs' estimates within their ranges, so that they add up to the bill."""
     pairs = [(charge.use == "counted", share) for charge, share in zip(group, shares, strict=True)]
     gap = billed - sum(share.usd for is_counted, share in pairs if is_counted)
     rooms = [
         is_counted * (share.margin.above_usd if gap > 0 else share.margin.below_usd)
         for is_counted, share in pairs
     ]
-    if not sum(rooms) or abs(gap) > sum(rooms) + _CENT:  # The rest ran for no job.
+    if not sum(rooms) or abs(gap) > sum(rooms) + _CENT:  # The rest of the bill is no job's.
         return shares
     part = max(min(gap / sum(rooms), Decimal(1)), Decimal(-1))
     moves = (round(part * room, 10) for room in rooms)

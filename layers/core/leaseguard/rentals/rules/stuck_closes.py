@@ -1,4 +1,4 @@
-"""A close that the provider still does not show. Until it does, a person is paged."""
+"""The finding that pages a person until the provider shows an overdue close as done."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -17,13 +17,13 @@ from leaseguard.model.values import say_some
 
 CLOSE_SHOULD_TAKE = 2 * MINUTE
 _AT_A_CAP = MINUTE  # With the next tick, a person is paged within two minutes of the cap.
-_MOST_COMMANDS = 5  # the finding names the next ones once these are closed
+_MOST_COMMANDS = 5  # The finding names the next rentals once these are closed.
 
 
 def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
     if (closing := subject.closing) is None:
         return False
-    # Many closes take longer at the provider's pace, but that is no excuse for a failure.
+    # A close of many rentals gets more time for the provider's pace, unless a try has failed.
     pace = timedelta(0)
     if isinstance(subject, Job) and not closing.error:
         pace = limits.time_to_close(subject, len(closing.rentals))
@@ -32,7 +32,7 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
 
 
 def may_meet_a_new_run(job: Job, now: datetime) -> bool:
-    """Whether a pod may have been started again since the snapshot that its close rests on."""
+    """Returns whether a pod may have restarted since the snapshot that its close rests on."""
     is_saved = job.closing is not None and job.closing.warrant == "verified"
     return is_saved and job.traits.restarts_under_same_id and is_overdue(job, now)
 
@@ -77,12 +77,12 @@ def _why(closing: Closing | None) -> str:
 def _remedies(
     left: Sequence[RentalRecord], closing: Closing | None, account: Account
 ) -> tuple[Remedy, ...]:
-    """Just what the guard is trying to do, so they erase no disk that it would keep."""
+    """Returns remedies that do just what the guard is trying, and so erase no disk it keeps."""
     sure = [(r, r.seen) for r in left if r.seen and _is_the_accounts(r, account)]
     if closing is None or not sure:
         blind = advice.offer("The guard keeps trying, but cannot see what to close.")
         return blind, advice.offer("To find out why", advice.run("doctor"))
-    if closing.key_refused:  # A command would be given the same key.
+    if closing.key_refused:  # A command would use the same refused key.
         ids = say_some([record.id for record, _ in sure])
         how = "stop" if all(closing.keeps_disk(s.can_stop) for _, s in sure) else "end"
         return account.renew_key(), advice.offer(f"Or {how} {ids} at the provider's website.")
@@ -99,7 +99,10 @@ def _remedies(
 
 
 def _is_the_accounts(record: RentalRecord, account: Account) -> bool:
-    """Under another key or owner, the same id may be somebody else's rental."""
+    """Returns whether the rental is surely this account's.
+
+    Under another key or owner, the same id may be somebody else's rental.
+    """
     if account.identity:
         return record.seen_with == account.identity
     return record.doubt != "other_identity"

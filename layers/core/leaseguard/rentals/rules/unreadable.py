@@ -1,4 +1,4 @@
-"""What the guard cannot see. Unknown is neither absent nor healthy, so it is a finding."""
+"""Findings for what the guard cannot see, since unknown means neither absent nor healthy."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,7 +12,7 @@ from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.rentals.rules import updates
 
-BLIP = 3 * MINUTE  # a passing failure shows at once, and wakes nobody before this
+BLIP = 3 * MINUTE  # A passing failure shows at once, but alerts nobody until it lasts this long.
 _QUEUE = 30 * MINUTE  # A thousand pods that end together take this long to confirm, at most.
 _PASSING = (None, "no_answer", "not_asked")
 

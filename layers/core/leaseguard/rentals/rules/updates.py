@@ -22,14 +22,16 @@ NEVER_SEEN = "the provider knows no such id in this account"
 TERMINATED = "it was terminated, and not by the guard"
 
 NO_CREDIT = "the account ran out of credit"
-TIME_TO_APPEAR = 2 * MINUTE  # for a rental that the owner named before the provider shows it
-_ROUNDING = Decimal(1000)  # micro-units that settlements may round away before a meter is reset
+# A rental that the owner has named gets this long to show at the provider.
+TIME_TO_APPEAR = 2 * MINUTE
+# Settlements may round away this many micro-units before a meter is reset.
+_ROUNDING = Decimal(1000)
 
 
 def to_ask_directly(known: Known, view: View) -> list[str]:
-    """Ids about which a list is not enough, those of jobs first."""
+    """Returns the ids for which the list is not enough, with those of jobs first."""
     ids = [id_ for id_, record in known.rentals.items() if _needs_asking(record, view)]
-    # Turning the order each time keeps ids that never get an answer from starving the rest.
+    # The order changes each time, so that ids which never get an answer do not starve the rest.
     return sorted(ids, key=lambda id_: (known.job_of(id_) is None, hash((id_, view.tick))))
 
 
@@ -46,20 +48,23 @@ def _needs_asking(record: RentalRecord, view: View) -> bool:
 
 
 def last_shown(record: RentalRecord, view: View) -> Decimal:
-    """The tick of the last read before this view that showed it as it is recorded."""
+    """Returns the tick of the last read before this view that showed the rental as recorded."""
     if record.doubt:
         return record.sure_until or record.as_of
     return max(record.as_of, view.listed_until or ZERO) if record.is_listed else record.as_of
 
 
 def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
-    """The chain keeps closed leases, so an open deployment that had one never has none."""
+    """Returns whether the read has wrongly left out an open deployment's leases.
+
+    The chain keeps closed leases, so a deployment that has had one always shows one.
+    """
     had_one = record is not None and record.seen is not None and record.seen.started is not None
     return had_one and shown.holds_deposit and shown.state != "ended" and not shown.started
 
 
 def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
-    """By the identity that last saw them, the ids which this view's identity denies."""
+    """Returns the ids that this view's identity denies, by the identity that last saw them."""
     found: dict[str, list[str]] = {}
     for record in records:
         if record.id in view.absent and record.seen_with not in (None, view.identity):
@@ -68,14 +73,14 @@ def strangers(records: list[RentalRecord], view: View) -> dict[str, list[str]]:
 
 
 def shared_identities(records: list[RentalRecord], view: View) -> frozenset[str]:
-    """Two keys that see the same rental belong to the same account."""
+    """Returns the identities that saw a rental of this view, and so belong to its account."""
     return frozenset(r.seen_with for r in records if r.seen_with and r.id in view.rentals)
 
 
 def fold(
     record: RentalRecord, view: View, now: datetime, patience: timedelta = TIME_TO_APPEAR
 ) -> RentalRecord:
-    """The record after this view. It is the same object when there is nothing to store."""
+    """Returns the record after this view, or the same object if there is nothing to store."""
     if record.seen_with == view.identity and view.tick < record.as_of:
         return record
     if (seen := view.rentals.get(record.id)) and not lacks_its_leases(record, seen):
@@ -103,7 +108,10 @@ def fold(
 
 
 def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
-    """A pod that came and went is routine. A name in place of an id leaves one unguarded."""
+    """Notes an id that the provider does not know, and alerts if the id is a rental's name.
+
+    A pod that came and went is routine, but a name in place of an id leaves a rental unguarded.
+    """
     message = f"{record}: {NEVER_SEEN}."
     meant = [r.id for r in view.rentals.values() if r.name == record.id] if record.job else []
     if not meant:
@@ -135,7 +143,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
             queued_as=seen.queued_as or before.queued_as,
             meter=before.meter if _is_same_meter(before.meter, seen.meter) else seen.meter,
         )
-    # A pass misses the end of a rental that the index lacks. That matters only to a job's meter.
+    # A pass misses the end of a rental that the index lacks, which matters only to a job's meter.
     may_be_missed = record.id in view.unindexed and bool(record.job or seen.marker)
     is_listed = (view.source == "pass" and not may_be_missed) or (record.is_listed and bool(before))
     is_proof = view.source == "call" and record.job and seen.is_instance and record.is_open
@@ -174,7 +182,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
 def _ended_between(
     record: RentalRecord, seen: Rental, view: View, now: datetime
 ) -> tuple[Decimal, Decimal] | None:
-    """It is kept for a job that names the pod only later."""
+    """Returns the ticks between which the pod's last run ended, for a job that names it later."""
     if not seen.is_instance or seen.state == "billing" or seen.started is None:
         return None
     if record.seen is None or record.seen.started != seen.started:
@@ -185,7 +193,7 @@ def _ended_between(
 
 
 def may_be_for_credit(known: Known, view: View) -> bool:
-    """Whether a rental has just ended, and the provider does not say why."""
+    """Returns whether a rental has just ended and the provider does not say why."""
     return any(
         record.id in view.absent
         or (record.seen.state == "billing" and _is_stopped(record.id, view))
@@ -195,7 +203,7 @@ def may_be_for_credit(known: Known, view: View) -> bool:
 
 
 def unless_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
-    """The finding `lost` alerts for a rental of the inventory, so its event need not."""
+    """Silences the loss event of a rental in the inventory, since the `lost` finding alerts."""
     if not known.in_inventory(record.id):
         return record
     quiet = (
@@ -219,7 +227,7 @@ def _blame_credit(record: RentalRecord, before: Rental, seen: Rental, view: View
 
 
 def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime) -> RentalRecord:
-    """A job tells of the rentals that it ran on. Nothing else would tell of these."""
+    """Alerts when the provider ends a rental that had files, unless its job reports the loss."""
     had_files = before.state == "billing" or (before.state == "stopped" and before.has_disk)
     told_by_job = record.job is not None and before.state == "billing" and not before.is_storage
     if seen.ended_by != "provider" or not had_files or told_by_job:
@@ -235,7 +243,7 @@ def _tell_loss(record: RentalRecord, before: Rental, seen: Rental, now: datetime
 
 
 def _refund(before: Rental | None, seen: Rental) -> Money | None:
-    """What the escrow held at the last read, less the rent that it has paid since."""
+    """Returns the refund: what the escrow held at the last read, less the rent paid since."""
     if seen.state != "ended" or before is None or before.meter.funded is None:
         return None
     amount = before.meter.funded - seen.meter.spent
@@ -252,7 +260,7 @@ _STATES = {
 
 
 def _is_same_meter(old: Meter, new: Meter) -> bool:
-    """A provider's withdrawal moves the anchor along the same line, which is no news."""
+    """Returns whether both meters predict the same spend, as after a provider's withdrawal."""
     if old.funded is None or not new.rate or to_usd(ZERO, new.denom) is None:
         return old == new
     return (old.denom, old.rate, old.funded) == (new.denom, new.rate, new.funded) and (
@@ -261,7 +269,7 @@ def _is_same_meter(old: Meter, new: Meter) -> bool:
 
 
 def claimants(record: RentalRecord, known: Known) -> Iterator[str]:
-    """The jobs that it may belong to, by the owner's word first and then by evidence."""
+    """Yields the jobs that the rental may belong to: the recorded one, then those by evidence."""
     if record.job:
         yield record.job
     if record.seen and record.is_open and not record.closing:

@@ -1,4 +1,4 @@
-"""The public documents, from what is stored. A stale figure is shown as unknown."""
+"""The public documents, built from stored records. A stale figure is shown as unknown."""
 
 from collections.abc import Iterable
 from datetime import datetime

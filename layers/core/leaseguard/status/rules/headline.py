@@ -1,4 +1,4 @@
-"""The status page in one line. All is well only when all is known, and only for a while."""
+"""The status page's headline. It says that all is well only while all is known and fresh."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Verdict:
     tone: Tone
     headline: str
     details: list[str]
-    good_until: datetime  # when the first of its figures goes stale
+    good_until: datetime  # The first of the figures goes stale then.
 
 
 def judge(overview: Overview) -> Verdict:
@@ -50,7 +50,10 @@ def judge(overview: Overview) -> Verdict:
 
 
 def is_overdue(job: JobStatus, now: datetime) -> bool:
-    """Told from its meter, since a dead ticker opens no finding."""
+    """Returns whether the job is past its hard limit.
+
+    The meter decides this, since a dead ticker opens no finding.
+    """
     return job.stops_at is not None and job.stops_at + MINUTE < now
 
 

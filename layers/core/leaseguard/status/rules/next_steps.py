@@ -25,7 +25,7 @@ MOST_STEPS = 50
 
 @dataclass(frozen=True)
 class Facts:
-    """All that bears on one account's future."""
+    """The facts that decide what the guard does next in one account."""
 
     drift: Drift
     reading: Reading
@@ -35,7 +35,10 @@ class Facts:
 
 
 def next_steps(subject: Job | RentalRecord, facts: Facts | None) -> list[NextStep]:
-    """Never empty. What has no time comes first. With no facts, its account is not watched."""
+    """Returns at least one step, the untimed ones first.
+
+    `facts` is None if the account is no longer in the config.
+    """
     if isinstance(subject, Job) and subject.state == "finished":
         return [_nothing("it has finished")]
     if isinstance(subject, RentalRecord) and not subject.is_open:
@@ -165,7 +168,7 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
     kinds = ("orphan", "locked_deposit", "stopped_disk")
     leak = next((f for f in facts.findings if f.kind in kinds and f.subject == record.id), None)
     if drift.is_protected(record) or (leak and leak.kind == "orphan" and drift.is_claimed(record)):
-        return  # its finding resolves with the next pass
+        return  # Any finding about the rental resolves with the next pass.
     if leak is None:
         at = max(drift.created_at(record) + drift.account.orphan_after, drift.now)
         if Drift(drift.account, drift.known, drift.clock, at).is_orphan(record, seen):
@@ -199,7 +202,7 @@ def _funding(
     plan = limits.plan(job, clock, now) if job else None
     fund_until = plan.fund_until if plan else None
     if fund_until and fund_until - account.traits.close_lead <= now + runway:
-        return  # the escrow lasts as long as the job may
+        return  # The escrow lasts as long as the job may run.
     refills = account.refills(record.account, seen)
     if isinstance(refills, Refills) and facts.drift.is_claimed(record):
         bound = ", but not past its job's hard limit" if fund_until else ""

@@ -1,4 +1,4 @@
-"""A job's hook is asked to restore whenever a rental begins, unless that would overwrite work."""
+"""Restores by a job's hook, which is asked whenever a rental begins, unless work would be lost."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -27,7 +27,7 @@ def follow_rental(job: Job, old: JobRental, new: JobRental, now: datetime) -> Jo
 
 
 def hear(job: Job, restore_id: str, state: str | None, error: str | None, now: datetime) -> Job:
-    """`state` is None if the hook gave no answer."""
+    """Applies the hook's answer about a restore. `state` is None if the hook gave no answer."""
     pending = job.snapshots.hook_restore
     if pending is None or pending.id != restore_id:
         return job
@@ -60,7 +60,8 @@ def _ask(job: Job, rental: JobRental, now: datetime) -> Job:
     is_rolled_back = restores.is_rolled_back(job, rental)
     has_run = rental.earlier_seconds or rental.id in source.snapshot.rentals
     if has_run and not (is_whole or rental.unrestored or is_rolled_back):
-        return job if pending else job.with_snapshots(awaited=())  # Its disk may be the newer.
+        # The rental's disk may be newer than the snapshot.
+        return job if pending else job.with_snapshots(awaited=())
     if rental.unrestored and not is_whole:
         since -= rental.earlier_seconds * SECOND
     is_ours = resume and (rental.id in resume.pods or (resume.launches and not rental.by_hand))
@@ -83,9 +84,8 @@ def _restored(job: Job, pending: HookRestore, now: datetime) -> Job:
     snapshot = next(each for each in job.snapshots.kept if each.id == pending.snapshot)
     is_whole = job.snapshots.closed_over == snapshot.id and bool(job.snapshots.awaited)
     job = _mark(job, pending.rentals, False)
-    job = job.with_snapshots(
-        hook_restore=None, awaited=(), unreleased=None
-    )  # A restore ends a hook's hold.
+    # A restore also lets a frozen workload go on, so the hook needs no release.
+    job = job.with_snapshots(hook_restore=None, awaited=(), unreleased=None)
     what = f"Job {job.id} was restored into {', '.join(pending.rentals)}"
     return restores.tell(job, what, Source(snapshot, snapshot.archives[0]), is_whole, now)
 

@@ -14,7 +14,7 @@ LEAST_WARNING = 30 * MINUTE
 
 
 def warning_for(job: Job) -> timedelta:
-    """The job is saved this long before its money runs out."""
+    """Returns how long before its money runs out the job is saved."""
     method = job.terms.snapshot_method
     return max(LEAST_WARNING, 3 * method.timeout) if method else timedelta(0)
 
@@ -32,7 +32,7 @@ def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime)
     ends_at = min((at for at in ends if at and at > now - 10 * MINUTE), default=None)
     plan = limits.plan(job, view.clock, now)
     if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
-        return job  # its limit comes first, and takes a snapshot of its own
+        return job  # The job's limit comes first, and takes a snapshot of its own.
     window = warning_for(job)
     saved_lately = job.snapshots.kept and now - job.snapshots.kept[-1].created_at < window * 2 / 3
     announced = reclaim_at is not None and reclaim_at != job.snapshots.rescued_for

@@ -1,6 +1,6 @@
-"""Each start of a workload against its job's snapshots, however the rental came.
+"""What is restored each time a workload starts, however its rental came.
 
-An agent asks for its archive whenever it boots. `hook_restores` has the same for hooks.
+An agent asks for its archive whenever it boots. `hook_restores` has the rules for hooks.
 """
 
 from datetime import datetime, timedelta
@@ -23,11 +23,11 @@ _WARN_EVERY = HOUR  # A crash loop restores at every boot.
 
 
 def await_all(job: Job) -> Job:
-    """From here on, the job is whole again only once each saved member has been restored."""
+    """Marks each saved member as awaited, so that the job is whole only once all are restored."""
     saved = archives.sources(job)
     agents = {key: a.replace(restored=False, restore_error=None) for key, a in job.agents.items()}
     awaited = tuple(name for name, each in saved.items() if job.hook or each.archive.filled)
-    # A member whose pod was stopped earlier comes back on that disk, which may be the newer.
+    # A member whose pod was stopped earlier comes back on that disk, which may be newer.
     homes = {agent.rental for agent in agents.values() if agent.member in awaited}
     stopped = (each.id for each in job.rentals if each.state == "stopped" and each.id in homes)
     last = tuple(dict.fromkeys((*job.stops.last_running, *stopped)))
@@ -39,7 +39,7 @@ def await_all(job: Job) -> Job:
 
 
 def await_the_rest(job: Job) -> Job:
-    """The same for a job at rest, but for members that are back already on an unseen rental."""
+    """Awaits each saved member, except those already restored on a rental not yet seen."""
     early = {agent.key: agent for agent in restored_early(job)}
     back = {name for agent in early.values() for name in (agent.member, agent.inherits)}
     job = await_all(job)
@@ -53,7 +53,7 @@ def restored_early(job: Job) -> list[AgentSeen]:
 
 
 def accept(job: Job) -> Job:
-    """The owner takes what is on disk for the job's state, whatever was not restored."""
+    """Takes what is on disk as the job's state, though some of it may not have been restored."""
     agents = {key: agent.replace(started_empty=False) for key, agent in job.agents.items()}
     rentals = tuple(each.replace(unrestored=False, restore_error=None) for each in job.rentals)
     return job.with_snapshots(awaited=(), hook_restore=None).replace(agents=agents, rentals=rentals)
@@ -65,13 +65,19 @@ def source_of(job: Job, agent: AgentSeen) -> Source | None:
 
 
 def awaits_a_look(job: Job, agent: AgentSeen, uptime: timedelta) -> bool:
-    """Only a read shows whether a pod has a network volume, or an old disk with other work."""
+    """Returns whether the restore must wait for a read of the pod.
+
+    Only a read shows whether a pod has a network volume, or an old disk with other work.
+    """
     is_due = not agent.started_boot and source_of(job, agent) is not None
     return is_due and _is_unseen_pod(job, agent) and uptime < members.TIME_TO_BE_SEEN
 
 
 def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
-    """A disk that may be newer than the snapshot is only filled in."""
+    """Returns whether the restore replaces the paths.
+
+    A disk that may be newer than the snapshot is only filled in.
+    """
     resume, rental = job.resume, job.rental(agent.rental)
     if _is_unseen_pod(job, agent):
         return False
@@ -87,7 +93,10 @@ def replaces(job: Job, agent: AgentSeen, now: datetime) -> bool:
 
 
 def may_hold_other_work(record: RentalRecord | None, reading: Reading, now: datetime) -> bool:
-    """For a lease that is not the job's. One that fresh passes have not met is new."""
+    """Returns whether a lease that is not the job's may have been used for other work.
+
+    A lease counts as new if passes are up to date and none has seen it.
+    """
     if record is None or record.seen is None:
         return not reading.is_fresh(now) or bool(record and record.job)
     started_at = reading.clock.time_at(record.seen.started) if record.seen.started else now
@@ -99,7 +108,7 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     source = source_of(job, agent)
     is_new = agent.started_boot != report.boot == agent.boot and not members.has_twin(agent, now)
     began = now - min(report.uptime_seconds, 10**9) * SECOND
-    # The first release kept no boots, so one that it has heard is no news.
+    # The first release stored no boot ids, so a boot that it has already heard is not new.
     if is_new and before and before.boot is None and before.has_run and began < before.heard_at:
         is_new = bool(job.snapshots.awaited)
         job = job if is_new else job.with_agent(agent.replace(started_boot=report.boot))
@@ -118,7 +127,7 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
 
 def follow_rental(job: Job, old: JobRental, new: JobRental) -> Job:
     if old.state == "billing" and new.state == "stopped" and job.resume is None:
-        # It may have run without its agent. A close over a snapshot takes this back.
+        # The pod may have run without its agent. A verified close resets `has_run`.
         own = {k: a.replace(has_run=True) for k, a in job.agents.items() if a.rental == new.id}
         job = job.replace(agents=job.agents | own)
     return job
@@ -130,7 +139,7 @@ def _is_unseen_pod(job: Job, agent: AgentSeen) -> bool:
 
 
 def is_rolled_back(job: Job, rental: JobRental) -> bool:
-    """Whether the owner, on naming a snapshot, was asked about the disks of this rental."""
+    """Returns whether the owner's rollback to a named snapshot covers this rental's disks."""
     resume = job.resume
     if resume is None or not resume.rolls_back or rental.id in resume.old:
         return False
@@ -140,7 +149,10 @@ def is_rolled_back(job: Job, rental: JobRental) -> bool:
 
 
 def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
-    """Whether files in its paths did not come from the saved state. Ask before it has started."""
+    """Returns whether any files in the agent's paths came from outside the saved state.
+
+    Call this before the agent's `started_boot` is set.
+    """
     own, saved_on = job.rental(agent.rental), source.snapshot.members[source.archive.member]
     if agent.started_boot is not None or agent.rental == saved_on:
         return False
@@ -171,7 +183,7 @@ def _restored(
     job = _arrive(job, agent.replace(started_boot=boot, started_empty=started_empty), source)
     who = _who(job, agent)
     if is_unrestored:
-        return job  # Its finding tells of this.
+        return job  # The `empty_start` finding reports this.
     if is_replaced or not agent.has_run:
         if kept and written is not None:
             found = f"{who} keeps the files that it found in {kept[0]}, and was otherwise restored"
@@ -201,7 +213,7 @@ def _started(
     began: datetime,
     now: datetime,
 ) -> Job:
-    """Its workload runs, and nothing was restored."""
+    """Handles a workload that has started with no restore."""
     empty, is_foreign = report.empty_at_start, source and _is_foreign(job, agent, source)
     agent = agent.replace(started_boot=report.boot)
     if source is None:
@@ -221,7 +233,7 @@ def _started(
 def _started_unsaved(
     job: Job, agent: AgentSeen, empty: tuple[str, ...] | None, now: datetime
 ) -> Job:
-    """No snapshot holds this member. That is news if it had state, or may be meant to."""
+    """Alerts if a member that is in no snapshot has lost state, or may be meant to have some."""
     is_empty = empty is not None and set(empty) >= set(job.paths)
     newest = archives.lineage(job)[:1]
     if not agent.earlier_boots and empty != () and (former := _saved_beside(job, agent)):
@@ -246,7 +258,7 @@ def _started_unsaved(
 
 
 def _saved_beside(job: Job, agent: AgentSeen) -> list[str]:
-    """The members that were saved in its rental before it came. It may be one of them, renamed."""
+    """Returns the saved members of the agent's rental. The agent may be one of them, renamed."""
     here = (each for each in job.agents.values() if each.rental == agent.rental)
     return [str(each.member) for each in here if source_of(job, each)]
 
@@ -265,7 +277,7 @@ def _tell_newcomer(job: Job, agent: AgentSeen, former: list[str], now: datetime)
 
 
 def _is_added(job: Job, agent: AgentSeen) -> bool:
-    """Whether the member whose archive it would get runs on, so that nothing is missing."""
+    """Returns whether the agent is an extra member: the one that it inherits from still runs."""
     return any(each.member == agent.inherits for each in members.present(job) if each.member)
 
 

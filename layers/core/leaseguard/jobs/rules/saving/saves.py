@@ -1,4 +1,4 @@
-"""One member's part of an attempt: what its agent says of it, and what its archive is worth."""
+"""One member's part of the pending snapshot: its agent's reports, and its archive's flaws."""
 
 from datetime import datetime
 
@@ -39,7 +39,7 @@ def hear(job: Job, report: Report, now: datetime) -> Job:
     result = report.snapshot if report.snapshot and report.snapshot.id == pending.id else None
     if save.boot not in (None, report.boot):
         if members.has_twin(job.agents[report.key], now):
-            return job  # One of the two is better than neither, and no pause closes on it.
+            return job  # One twin's save is better than none, and no pause closes on it.
         save = save.replace(error="the container restarted, and may have written since")
     elif error := _spoiled(save, report, result):
         save = save.replace(error=error)
@@ -51,12 +51,12 @@ def hear(job: Job, report: Report, now: datetime) -> Job:
 
 
 def is_over(pending: PendingSnapshot, save: Save) -> bool:
-    """Its workload need not wait for the other members, unless a close follows."""
+    """Returns whether the member may go on. It waits for the others only if a close follows."""
     return save.error is not None or (save.archive is not None and not pending.keeps_frozen)
 
 
 def grant_part(job: Job, snapshot_id: str, asked: PartRequest) -> Job:
-    """The first part binds the save to its boot."""
+    """Lets the agent upload a part, or raises Refused. The first part ties the save to a boot."""
     pending, save = job.pending_snapshot, wanted_from(job, asked)
     if (
         not (pending and save)
@@ -70,7 +70,7 @@ def grant_part(job: Job, snapshot_id: str, asked: PartRequest) -> Job:
 
 
 def change(job: Job, snapshot_id: str, member: str, **changes: object) -> Job:
-    """Progress of this attempt, and of no later one."""
+    """Changes a member's save, unless `snapshot_id` is no longer the pending snapshot."""
     pending = job.pending_snapshot
     if pending is None or pending.id != snapshot_id or (save := pending.save_of(member)) is None:
         return job
@@ -78,11 +78,11 @@ def change(job: Job, snapshot_id: str, member: str, **changes: object) -> Job:
 
 
 def verified(job: Job, snapshot_id: str, archive: Archive) -> Job:
-    """Its bytes are proven. Whether they are the member's true state is judged here."""
+    """Stores an archive whose bytes are verified, and judges whether it is the member's state."""
     pending = job.pending_snapshot
     save = pending.save_of(archive.member) if pending and pending.id == snapshot_id else None
     if save is None or save.archive:
-        return job  # An older attempt's success says nothing about this one.
+        return job  # An older snapshot's success says nothing about the pending one.
     agent = next((each for each in job.agents.values() if each.member == save.member), None)
     earlier = archives.source(job, save.member, agent.inherits if agent else None)
     lost = (earlier.archive.filled if earlier else set()) & set(job.paths) - archive.filled
@@ -107,7 +107,7 @@ def fault(pending: PendingSnapshot) -> str | None:
 
 
 def suspicion(job: Job, pending: PendingSnapshot) -> str | None:
-    """Why a whole attempt looks as if its paths miss some of the job's state."""
+    """Returns why a complete snapshot seems to miss some of the job's state, or None."""
     if not job.paths or _is_accepted(job):
         return None
     for save in pending.saves:
@@ -179,9 +179,9 @@ def _spoiled(save: Save, report: Report, result: SnapshotReport | None) -> str |
 
 
 def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Save:
-    """An agent of the first release names no paths: it saves all of them, or fails."""
+    """Notes the upload. An agent of the first release names no paths, and saves all or none."""
     saved = paths if result.paths is None else result.paths
-    # A later rental writes to these, so an agent may not add places of its own choice.
+    # A restore writes to these paths, so an agent may not add paths of its own choice.
     if not set(saved) <= {path + suffix for path in paths for suffix in ("", *COMPANIONS)}:
         return save.replace(error="the agent saved other paths than it was asked to")
     upload = Upload(

@@ -1,4 +1,7 @@
-"""An attempt at a snapshot, from its start to its proof or its failure. Promise 2 lives here."""
+"""The pending snapshot, from its start until it is verified or fails.
+
+These rules keep promise 2 of docs/promises.md.
+"""
 
 from datetime import datetime, timedelta
 
@@ -47,7 +50,7 @@ def begin(job: Job, snapshot_id: str, clock: Clock, now: datetime) -> Job:
 
 
 def unasked(job: Job) -> list[Save]:
-    """A save for each member that the attempt under way has yet to ask."""
+    """Returns a save for each member that the pending snapshot has yet to ask."""
     pending = job.pending_snapshot
     if pending is None or pending.verified_at or not job.paths:
         return []
@@ -57,7 +60,7 @@ def unasked(job: Job) -> list[Save]:
 
 
 def check(job: Job, clock: Clock, now: datetime) -> Job:
-    """Ends the attempt, if it has succeeded or can no longer."""
+    """Ends the pending snapshot if it has succeeded, or can no longer succeed."""
     pending = job.pending_snapshot
     if pending is None or is_safe_to_close(job, now):
         return job
@@ -84,7 +87,7 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def fail(job: Job, error: str, clock: Clock, now: datetime, *, suspect: bool = False) -> Job:
-    """The rentals stay open, and the workloads start again."""
+    """Fails the pending snapshot. The rentals stay open, and the workloads start again."""
     pending, last = job.pending_snapshot, job.snapshots.failure
     failure = SnapshotFailure(
         at=now,
@@ -111,7 +114,10 @@ def call_off(job: Job, reason: str, clock: Clock, now: datetime) -> Job:
 
 
 def drop_pending(job: Job, why: str, now: datetime) -> Job:
-    """What it has saved is kept. An agent sees by itself that it is over; a hook is told later."""
+    """Drops the pending snapshot, and keeps what it has saved.
+
+    An agent learns of that from its next orders, and a hook is told later.
+    """
     if (pending := job.pending_snapshot) is None:
         return job
     if not pending.verified_at and saves.has_content(pending):
@@ -134,14 +140,14 @@ def still_frozen(job: Job, snapshot_id: str, member: str, now: datetime) -> Job:
     if pending is None or pending.id != snapshot_id or pending.verified_at is None:
         return job
     save = pending.save_of(member)
-    # All members write to one item, so a word is stored only when the last grows stale.
+    # All members write to one item, so a report is stored only when the last one grows stale.
     if save is None or (save.frozen_at and now - save.frozen_at < FRESH_REPORT / 3):
         return job
     return states.with_pending(job, pending.with_save(save.replace(frozen_at=now)))
 
 
 def is_safe_to_close(job: Job, now: datetime) -> bool:
-    """This very attempt is verified for every member, and nothing can have been written since."""
+    """Returns whether the pending snapshot is verified and every member is still frozen."""
     pending = job.pending_snapshot
     return bool(
         pending
@@ -153,7 +159,10 @@ def is_safe_to_close(job: Job, now: datetime) -> bool:
 
 
 def retry_at(job: Job) -> datetime | None:
-    """Each try stops the workload, so tries grow rarer."""
+    """Returns when a failed snapshot may be tried again, or None if none has failed.
+
+    Each try freezes the workload, so the tries grow rarer.
+    """
     failure = job.snapshots.failure
     if failure is None:
         return None
@@ -161,7 +170,10 @@ def retry_at(job: Job) -> datetime | None:
 
 
 def _saves_what_it_can(job: Job) -> bool:
-    """A pause that cannot close is given up at once, unless the end is coming all the same."""
+    """Returns whether to go on with a snapshot that cannot be whole.
+
+    A pause that cannot close is given up at once, unless the job will be ended all the same.
+    """
     cause = job.saving.cause if job.saving else None
     return cause in ("snapshot", "rescue", "collect") or (cause != "pause" and limits.is_hard(job))
 
@@ -177,7 +189,7 @@ def _is_waiting(job: Job, pending: PendingSnapshot, now: datetime) -> bool:
 
 
 def _gap(job: Job, pending: PendingSnapshot, now: datetime) -> str | None:
-    """Why the attempt does not hold all that a close would erase."""
+    """Returns why the pending snapshot lacks something that a close would erase, or None."""
     if why := saves.fault(pending):
         return why
     took = say_span(now - pending.started_at)

@@ -189,7 +189,7 @@ def _agent(
             f"{', and no pause can close it meanwhile' if job.paths else ''}."
         )
         hourly = clock.hourly(rental.rate_usd)
-        # `cannot_save` has told of an agent that was never heard.
+        # The `cannot_save` finding has already alerted for an agent that never reported.
         return _finding(
             "silent_agent",
             job,
