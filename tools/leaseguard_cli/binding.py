@@ -12,12 +12,12 @@ T = TypeVar("T")
 
 
 def check_ids(guard: Client, account: str, ids: Iterable[str]) -> None:
-    """The API takes any id, since it may be new. A name in its place would guard nothing."""
+    """The API takes any id, since it may be new. A name given as an id would guard nothing."""
     if not (ids := set(ids)):
         return
     status = guard.status()
     if account not in (each.name for each in status.accounts):
-        return  # the call itself will say so
+        return  # The API call that follows will report the unknown account.
     seen = [each for each in status.rentals if each.account == account and each.kind]
     for given in sorted(ids - {each.id for each in seen}):
         if meant := [each.id for each in seen if given in (each.name, f"{account}/{each.id}")]:
@@ -27,13 +27,14 @@ def check_ids(guard: Client, account: str, ids: Iterable[str]) -> None:
 
 
 def asking_first(call: Callable[[bool], T], yes: bool) -> T:
-    """Calls without `discard`. If the guard wants that, it says why, and the user decides."""
+    """Calls without `discard`. If the guard requires it, shows why and asks the user."""
     try:
         return call(False)
     except Refused as refusal:
         field, _, why = str(refusal).partition(": ")
         if field != "discard":
             raise
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", why)[:-1]  # The last says how a program agrees.
+    # The last sentence is dropped, since it tells a program how to agree.
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", why)[:-1]
     confirm(sentences[0][0].upper() + sentences[0][1:], sentences[1:], yes)
     return call(True)

@@ -1,4 +1,4 @@
-"""From each expected failure to one message, and to an exit code that scripts may rely on."""
+"""The message for each expected failure, and the exit code that scripts may rely on."""
 
 from enum import IntEnum
 from typing import Any
@@ -25,7 +25,7 @@ from leaseguard_client import Corrupt, Denied, Unsettled
 
 class Exit(IntEnum):
     WELL = 0
-    TROUBLE = 1  # findings, or work that failed
+    TROUBLE = 1  # There are findings, or the work failed.
     BAD_USAGE = 2
     UNREADABLE = 3
     REFUSED = 4
@@ -72,7 +72,8 @@ def exit_code(status: Status) -> Exit:
 def as_guard_error(error: GuardError | BotoCoreError | ClientError | ValidationError) -> GuardError:
     if isinstance(error, GuardError):
         return error
-    if isinstance(error, ValidationError):  # all input is checked sooner, so this is the stack's
+    # All input is checked earlier, so the bad data must be the stack's.
+    if isinstance(error, ValidationError):
         return Damaged(
             f"what the stack has stored cannot be read ({explain(error)}); "
             "use the release that deployed it, or run `leaseguard config push` again"

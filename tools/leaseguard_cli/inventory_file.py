@@ -14,14 +14,14 @@ from leaseguard_cli.files import read_text
 
 MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
-_ID_COLUMNS = ("id", "(pod|rental)[ _-]?id|dseq")  # the first that a file has
+_ID_COLUMNS = ("id", "(pod|rental)[ _-]?id|dseq")  # The first pattern that a file has wins.
 _GROUPED = r"[0-9]{1,3}([,.' \u00a0\u202f][0-9]{3})+"
 _ROUNDED = (
     r"[0-9]+([.,][0-9]+)?e[+-][0-9]+|[0-9]+[.,][0-9]+e[0-9]+|[1-9][0-9]{0,5}0{7,}|[0-9]{15}0+"
 )
 
-Providers = Mapping[str, str]  # of each account
-Row = tuple[int, str, str]  # line, id, account
+Providers = Mapping[str, str]  # This maps each account to its provider.
+Row = tuple[int, str, str]  # A row has the line number, the id and the account.
 
 
 def read_inventory(
@@ -39,7 +39,7 @@ def read_inventory(
 def parse_inventory(
     text: str, providers: Providers, default: str | None = None
 ) -> dict[str, frozenset[str]]:
-    """The ids of each account. An id that names no account is of the default, if there is one."""
+    """Returns the ids of each account. An id with no account goes to `default`, if given."""
     ids: dict[str, set[str]] = {name: set() for name in providers}
     for count, (line, cell, account) in enumerate(_rows(text), start=1):
         if count > MOST_INVENTORY_IDS:
@@ -53,7 +53,7 @@ def parse_inventory(
 
 
 def _rows(text: str) -> Iterator[Row]:
-    lines = text.split("\n")[:50]  # a title may stand above the header
+    lines = text.split("\n")[:50]  # A title may stand above the header.
     for column, (number, line), separator in product(_ID_COLUMNS, enumerate(lines), _SEPARATORS):
         header = [cell.strip().strip('"').lower() for cell in line.split(separator)]
         if any(re.fullmatch(column, cell) for cell in header):
@@ -76,7 +76,7 @@ def _table(text: str, header_line: int, separator: str, column: str) -> Iterator
         named = dict(zip(header, cells, strict=False))
         if named.get("id", "").lower() in ("", "id") or named["id"].startswith("#"):
             continue
-        if not re.match(r"#(?![0-9])", cells[0]):  # "#1042" is an order's number, not a comment
+        if not re.match(r"#(?![0-9])", cells[0]):  # "#1042" is an order's number, not a comment.
             yield line, named["id"], named.get("account", "")
 
 
@@ -100,7 +100,7 @@ def _clean(cell: str) -> str:
             "was rounded by a spreadsheet, so its last digits are lost; "
             "export the ids again with their column formatted as text"
         )
-    # Words are not ids: a header by another name, or a title, must not be reported as lost.
+    # Plain words are refused, so that a title or an unknown header is not reported as lost.
     if not re.fullmatch(r"[0-9]{1,20}|(?=.*[0-9])[a-z0-9][a-z0-9_-]{3,63}|[a-z]{14}", text):
         raise BadInput("is not a rental id; give a header with an id column, or ids alone")
     return str(int(text)) if text.isdecimal() else text

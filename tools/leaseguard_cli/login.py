@@ -35,11 +35,12 @@ def connect() -> Client:
 
 
 def find() -> Client | None:
-    """The two sources are never mixed, so a saved token goes to its own URL only."""
+    """The environment and the file are never mixed, so a saved token goes only to its own URL."""
     if found := from_environment():
         return Client(*found)
     file = path()
-    if not os.path.exists(file):  # noqa: PTH110 - Path.exists raises on a closed folder
+    # Path.exists would raise on a folder that may not be read.
+    if not os.path.exists(file):  # noqa: PTH110
         return None
     if os.name == "posix" and file.stat().st_mode & 0o077:
         raise BadInput(f"{file}: others can read its token; run: chmod 600 '{file}'")
@@ -51,7 +52,7 @@ def find() -> Client | None:
 
 
 def save(login: Login) -> None:
-    """Private from its first byte, and whole or not at all."""
+    """The file is private from its first byte, and is written whole or not at all."""
     path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path().parent, delete=False) as file:
         file.write(login.model_dump_json(indent=2))

@@ -115,7 +115,7 @@ app = typer.Typer(
     cls=Commands,
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
-    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    pretty_exceptions_enable=False,  # These would print local variables, secrets among them.
 )
 for _panel, _commands in _PANELS.items():
     for _name, _command in _commands.items():
@@ -139,5 +139,6 @@ def leaseguard(
     ] = False,
 ) -> None:
     """Keeps compute rented on Akash and RunPod from costing money or data by surprise."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every pod's name
+    # A pipe on Windows cannot encode every pod's name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

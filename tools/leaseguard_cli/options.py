@@ -17,7 +17,7 @@ def completing(names: Callable[[Client], Iterable[str]]) -> Callable[[str], list
     def complete(incomplete: str) -> list[str]:
         try:
             return [name for name in names(login.connect()) if name.startswith(incomplete)]
-        except GuardError:  # the command itself will say why
+        except GuardError:  # The command itself will report the error.
             return []
 
     return complete
@@ -42,7 +42,7 @@ StackName = Annotated[
 
 
 def dollars(name: str, text: str) -> Decimal:
-    # 1,500 is a thousand times more in one country than in the next, so no comma is read.
+    # A comma is refused, since 1,500 is a thousand times more in one country than in the next.
     if not re.fullmatch(r"\$?[0-9]{1,10}(\.[0-9]{1,6})?", text):
         raise BadInput(f"{name}: give dollars with no comma, such as 75 or 12.50")
     return Decimal(text.removeprefix("$"))

@@ -37,7 +37,8 @@ def status(document: Status) -> RenderableType:
         parts.append(_rentals(document.rentals, document.findings))
     if document.findings:
         parts.append(findings(document.findings))
-    verdict = judge(Overview(document))  # the status page's, so that the two never disagree
+    # The status page uses the same verdict, so the two never disagree.
+    verdict = judge(Overview(document))
     if verdict.tone == "well":
         parts.append(Text("No findings.", "green"))
     elif verdict.details:
@@ -134,13 +135,13 @@ def limits(job: JobStatus) -> str:
 
 
 def cautions(job: ChangedJob) -> list[Prose]:
-    """What whoever sets a limit must know of it."""
+    """Returns the warnings for whoever sets a limit."""
     texts = filter(None, (job.at_stake, *job.warnings))
     return [Prose(for_people(text), "yellow") for text in texts]
 
 
 def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
-    """An id, then other text, and figures to the right."""
+    """Makes a table with an id first, then other text, and figures aligned to the right."""
     return WholeTable(
         *(Column(name, overflow="fold", no_wrap=not place) for place, name in enumerate(left)),
         *(Column(name, justify="right", no_wrap=True) for name in right),

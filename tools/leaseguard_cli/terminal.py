@@ -18,11 +18,11 @@ from rich.text import Text
 
 from leaseguard.model.errors import Refused
 
-_LEAST_FOLDED = 16  # columns; every state fits
+_LEAST_FOLDED = 16  # A folded column keeps this many characters, which fit every state.
 
 
 class _TextOnly(Console):
-    """Names come from users and providers: none is read as markup, or reaches it as an escape."""
+    """Names come from users and providers, so none may act as markup or as a terminal escape."""
 
     def __init__(self, stderr: bool = False) -> None:
         super().__init__(markup=False, emoji=False, highlight=False, stderr=stderr)
@@ -44,12 +44,12 @@ err = _TextOnly(stderr=True)
 
 @dataclass(frozen=True)
 class Prose:
-    """Wrapped to the terminal, but never within a command or an id: they must paste as one line."""
+    """Wrapped text. A command or an id is never broken, so that it can be pasted as one line."""
 
     text: str
     style: str = ""
     indent: int = 0
-    label: Text | None = None  # stands in the first line's margin
+    label: Text | None = None  # The label stands in the margin of the first line.
     wrap: bool = True
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
@@ -70,7 +70,7 @@ class Prose:
 
 
 class WholeTable(Table):
-    """It runs past a narrow terminal, where rich would cut ids and figures short."""
+    """A table that overflows a narrow terminal, where rich would cut ids and figures short."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         least = 0
@@ -88,7 +88,7 @@ def show(*parts: RenderableType, to: Console = out) -> None:
 
 
 def print_json(document: Any, indent: int | None = 2) -> None:
-    """In ASCII, so that no name reaches the terminal as an escape here either."""
+    """Prints ASCII only, so that no name reaches the terminal as an escape sequence."""
 
     def plain(value: Any) -> Any:
         return value.model_dump(mode="json") if isinstance(value, BaseModel) else asdict(value)

@@ -65,7 +65,7 @@ def launch(path: Path | None) -> Any:
     text = files.read_text(path, 4 * MOST_LAUNCH_BYTES)
     files.check_decoded(path, text)
     try:
-        return json.loads(text) or {}  # null would pass for no launch at all
+        return json.loads(text) or {}  # A file of `null` must not pass for an omitted --launch.
     except (ValueError, RecursionError) as error:
         raise BadInput(f'{path}: is not JSON ({error}); give {{"runpod": {{...}}}}') from None
 

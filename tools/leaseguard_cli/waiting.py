@@ -44,7 +44,7 @@ def say_state(job: JobStatus) -> str:
 
 
 def _check_close(guard: Client, account: str, is_ours: Callable[[FindingStatus], bool]) -> None:
-    """The guard never gives a close up, so its own finding is what says that one has failed."""
+    """The guard never gives up on a close, so only its finding shows that one has failed."""
     for finding in guard.findings(account):
         if finding.kind == "close_failing" and is_ours(finding):
             raise Failed(f"{finding.message} {finding.action}")
@@ -54,7 +54,7 @@ def _check_close(guard: Client, account: str, is_ours: Callable[[FindingStatus],
 
 @contextmanager
 def _progress(name: str) -> Iterator[Callable[[str], None]]:
-    """A line for each step, which a log keeps too, and on a terminal a clock below them."""
+    """Prints a line for each step, which a log keeps too. A terminal also gets a clock."""
     told = set()
 
     def tell(step: str) -> None:

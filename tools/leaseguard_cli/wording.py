@@ -1,4 +1,4 @@
-"""The API words its cures for programs. At a terminal they are commands and options."""
+"""The API writes its fixes for programs. At a terminal they become commands and options."""
 
 _INSTEAD = {
     'send {"discard": true}': "add --discard",

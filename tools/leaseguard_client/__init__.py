@@ -1,6 +1,6 @@
 """A client of the guard's API. Its answers are the documents in `leaseguard.model.documents`.
 
-Every failure is a `GuardError`, whose text is the API's own account of the cause and the cure.
+Every failure is a `GuardError`, whose text gives the cause and the fix as the API states them.
 """
 
 from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, RemoteError

@@ -13,7 +13,7 @@ D = TypeVar("D", bound=BaseModel)
 
 
 def checked(shape: type[D], **fields: object) -> D:
-    """By the API's own rules and in its words."""
+    """Validates the fields by the API's own rules, and with the API's messages."""
     try:
         return shape.model_validate(fields)
     except ValidationError as error:
@@ -21,7 +21,7 @@ def checked(shape: type[D], **fields: object) -> D:
 
 
 def route(*parts: str) -> str:
-    """An id with a slash or dots alone would name another route."""
+    """Refuses an id that has a slash or is only dots, since that would name another route."""
     for part in parts:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._:-]*", part):
             raise BadInput(

@@ -54,7 +54,7 @@ from leaseguard_client.connection import Connection, from_environment
 from leaseguard_client.polling import Unsettled, polls, rest
 
 Amount = Decimal | str | int
-Span = timedelta | str  # such as "4h"
+Span = timedelta | str  # A string looks like "4h".
 
 
 class Client:
@@ -67,7 +67,7 @@ class Client:
 
     @classmethod
     def from_environment(cls) -> Self:
-        """By LEASEGUARD_URL and LEASEGUARD_TOKEN."""
+        """Makes a client from LEASEGUARD_URL and LEASEGUARD_TOKEN."""
         if found := from_environment():
             return cls(*found)
         raise BadInput("LEASEGUARD_URL and LEASEGUARD_TOKEN: are not set; export both")
@@ -106,7 +106,7 @@ class Client:
         by_hand: bool = False,
         discard: bool = False,
     ) -> Admission:
-        """Before launch or after. Give the pod the answer's `pod_env`, and read its `at_stake`."""
+        """Works before or after a launch. Give the pod the answer's `pod_env`; read `at_stake`."""
         body = checked(
             Registration,
             account=account,
@@ -166,20 +166,23 @@ class Client:
         return self._call(ChangedJob, "PATCH", route("jobs", job), body)
 
     def release(self, job: str, rentals: Sequence[str]) -> ChangedJob:
-        """Lets rentals go from the job, and closes none of them."""
+        """Takes rentals out of the job, and closes none of them."""
         return self.amend(job, release=rentals)
 
     def close_job_rental(self, job: str, rental: str, *, discard: bool = False) -> RentalStatus:
-        """Closes one rental of the job, with no snapshot. Its others run on."""
+        """Closes one rental of the job, with no snapshot. The job's other rentals run on."""
         path = route("jobs", job, "rentals", rental, "close")
         return self._call(RentalStatus, "POST", path, checked(CloseOrder, discard=discard))
 
     def attempt(self, job: str) -> Admission:
-        """Before a retry: a fresh `pod_env`. Raises Refused when the cap is spent."""
+        """Call this before a retry, for a fresh `pod_env`. Raises Refused if the cap is spent."""
         return self._call(Admission, "POST", route("jobs", job, "attempts"), repeatable=False)
 
     def pause(self, job: str, *, accept: bool = False) -> JobStatus:
-        """Starts snapshot, then close. `wait` gives the outcome, as for the next four."""
+        """Starts a snapshot, and then a close.
+
+        `wait` gives the outcome, as it does for `resume`, `collect`, `snapshot` and `finish`.
+        """
         body = checked(SaveRequest, accept=accept)
         return self._call(JobStatus, "POST", route("jobs", job, "pause"), body)
 
@@ -188,7 +191,7 @@ class Client:
         return self._call(JobStatus, "POST", route("jobs", job, "resume"), body)
 
     def collect(self, job: str, span: Span = COLLECT_FOR) -> JobStatus:
-        """Starts its stopped pods for that long, past its limits."""
+        """Starts the job's stopped pods for `span`, even past the job's limits."""
         body = checked(CollectRequest, **{"for": span})
         return self._call(JobStatus, "POST", route("jobs", job, "collect"), body)
 
@@ -206,7 +209,7 @@ class Client:
         work: Mapping[str, Amount] | None = None,
         startup_seconds: Amount | None = None,
     ) -> JobStatus:
-        """Closes its rentals for good. Estimates learn from the outcome "succeeded"."""
+        """Closes the job's rentals for good. Estimates learn from the outcome "succeeded"."""
         body = checked(
             Finish, discard=discard, outcome=outcome, work=work, startup_seconds=startup_seconds
         )
@@ -218,7 +221,7 @@ class Client:
         timeout: Span = "15m",
         progress: Callable[[JobStatus], object] = lambda _: None,
     ) -> JobStatus:
-        """Until no pause, resume, snapshot or close is under way. Its state tells how that went."""
+        """Waits until no pause, resume, snapshot or close is under way, and returns the job."""
         for _ in polls(duration("timeout", timeout)):
             latest = self.job(job)
             if latest.state not in ("pausing", "closing", "resuming") and not latest.snapshotting:
@@ -234,7 +237,7 @@ class Client:
         return self._whole(JobPage, "/jobs", ["jobs"], account=account, state=state, limit=500).jobs
 
     def unfinished_jobs(self, *, account: str | None = None) -> list[JobStatus]:
-        """They come first, so this reads none of the long history behind them."""
+        """Unfinished jobs are listed first, so this skips the long history behind them."""
         found: list[JobStatus] = []
         for page in self._connection.pages(JobPage, "/jobs", limit=500):
             found += [job for job in page.jobs if job.state != "finished"]
@@ -243,7 +246,7 @@ class Client:
         return [job for job in found if account in (None, job.account)]
 
     def snapshots(self, job: str) -> list[SnapshotStatus]:
-        """Newest first."""
+        """Returns the newest snapshot first."""
         return self._call(SnapshotList, "GET", route("jobs", job, "snapshots")).snapshots
 
     def download(
@@ -255,7 +258,7 @@ class Client:
         *,
         member: str | None = None,
     ) -> None:
-        """Writes a new .tar.gz, only if every part matches the manifest. `progress` gets bytes."""
+        """Writes a new .tar.gz if every part matches the manifest. `progress` gets byte counts."""
         path = route("jobs", job, "snapshots", snapshot)
         signed = self._call(SnapshotDownload, "GET", path, query={"member": member})
         downloads.download(signed, file, progress)
@@ -277,7 +280,7 @@ class Client:
         fallback_seconds_per_unit: Amount | None = None,
         startup_seconds: Amount | None = None,
     ) -> QuoteStatus:
-        """An estimate. Confirm it by naming its id in `register`."""
+        """Returns an estimate. To confirm it, give its id to `register`."""
         body = checked(
             QuoteRequest,
             account=account,
@@ -333,7 +336,7 @@ class Client:
     def why(
         self, name: str, *, account: str | None = None, kind: SubjectKind | None = None
     ) -> Story:
-        """The story of a job or a rental, and what the guard will do next."""
+        """Returns the history of a job or a rental, and what the guard will do next."""
         return self._call(
             Story, "GET", route("why", name), query={"account": account, "kind": kind}
         )
@@ -341,7 +344,7 @@ class Client:
     def events(
         self, *, after: str | None = None, last: int | None = None, follow: bool = False
     ) -> Iterator[PublicEvent]:
-        """Oldest first: all, those after the one with this id, or the last so many."""
+        """Yields events, oldest first: all, those after the id `after`, or the latest `last`."""
         query = {"after": after, "last": last}
         while True:
             page = self._call(EventPage, "GET", "/events", query=query)

@@ -18,10 +18,11 @@ from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, Rem
 
 D = TypeVar("D", bound=BaseModel)
 
-_PAUSES_SECONDS = (0.5, 1.5, 4.0)  # before each further try
-_TIMEOUT = httpx.Timeout(35, connect=5)  # the gateway gives up after 30
+_PAUSES_SECONDS = (0.5, 1.5, 4.0)  # One pause comes before each further try.
+_TIMEOUT = httpx.Timeout(35, connect=5)  # The gateway gives up after 30 s.
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_certificates = functools.cache(httpx.create_ssl_context)  # loading them is most of a client's cost
+# Loading the certificates is most of the cost of making a client.
+_certificates = functools.cache(httpx.create_ssl_context)
 
 
 class Denied(GuardError):
@@ -34,7 +35,7 @@ _ERRORS = {401: Denied, 403: Denied, 404: NotFound, 409: Refused, 413: BadInput,
 class Connection:
     def __init__(self, url: str, token: str) -> None:
         self.url = url.strip().rstrip("/")
-        # Checked here because httpx would quote a header that it cannot send.
+        # The token is checked here, since httpx's own error would quote it.
         if not re.fullmatch(r"[!-~]+", token.strip()):
             raise BadInput("token: is empty, or holds spaces or odd characters; copy it again")
         try:
@@ -87,7 +88,7 @@ class Connection:
                 return
 
     def whole(self, shape: type[D], path: str, lists: list[str], **query: str | int | None) -> D:
-        """The first page, with these lists of every page joined."""
+        """Returns the first page, with each of `lists` joined from all pages."""
         pages = list(self.pages(shape, path, **query))
         joined = {name: [row for page in pages for row in getattr(page, name)] for name in lists}
         return pages[0].model_copy(update={**joined, "next": None})
@@ -109,7 +110,8 @@ class Connection:
     def _rejection(self, response: httpx.Response, doubt: str) -> GuardError:
         try:
             detail = Problem.model_validate_json(response.content).detail
-        except ValidationError:  # from the gateway or a stranger: its 404 is not about a job
+        except ValidationError:
+            # The gateway or another server answered, so a 404 is not about a job.
             passing = response.is_server_error or response.status_code == 429
             fix = doubt or ("; try again later" if passing else "; check the URL")
             return self._failure(f"answered {response.status_code}{fix}")
@@ -122,7 +124,8 @@ class Connection:
 def http_client(url: str, headers: Mapping[str, str] | None = None) -> httpx.Client:
     """Raises ValueError unless what is sent to `url` is encrypted or stays on this machine."""
     try:
-        httpx.URL(check_url(url)).host  # noqa: B018 - decoding it is the check
+        # Decoding the host is the check.
+        httpx.URL(check_url(url)).host  # noqa: B018
     except (httpx.InvalidURL, UnicodeError):
         raise ValueError("its host is not a valid name; copy it again") from None
     try:
@@ -130,9 +133,10 @@ def http_client(url: str, headers: Mapping[str, str] | None = None) -> httpx.Cli
             headers={"User-Agent": "leaseguard", **(headers or {})},
             timeout=_TIMEOUT,
             verify=_certificates(),
-            trust_env=not is_loopback(url),  # a proxy would see plain http
+            trust_env=not is_loopback(url),  # A proxy would see the plain HTTP.
         )
-    except (OSError, ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
+    except (OSError, ImportError, ValueError, httpx.InvalidURL):
+        # The error's text may hold a password, so it is not shown.
         raise BadInput(
             "the certificates or the proxy that the environment names cannot be used; "
             "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
@@ -140,7 +144,7 @@ def http_client(url: str, headers: Mapping[str, str] | None = None) -> httpx.Cli
 
 
 def from_environment() -> tuple[str, str] | None:
-    """The URL and the token, or None if neither is set."""
+    """Returns the URL and the token, or None if neither is set."""
     url, token = (os.environ.get(f"LEASEGUARD_{name}", "") for name in ("URL", "TOKEN"))
     if bool(url) != bool(token):
         given, missing = ("URL", "TOKEN") if url else ("TOKEN", "URL")

@@ -1,4 +1,4 @@
-"""A snapshot, from its signed URLs to a file that is whole or absent."""
+"""Downloading a snapshot from its signed URLs to a file that is either whole or absent."""
 
 import base64
 import hashlib
@@ -40,14 +40,14 @@ def download(snapshot: SnapshotDownload, file: Path, progress: Callable[[int], o
             partial.rename(file)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give a file in a folder with room") from None
-    except (httpx.HTTPError, ValueError) as error:  # its text would show the signed URL
+    except (httpx.HTTPError, ValueError) as error:  # The error's text would show the signed URL.
         status = isinstance(error, httpx.HTTPStatusError) and error.response.status_code
         why = status or type(error).__name__
         raise RemoteError(f"the download failed ({why}); try again") from None
 
 
 def _fetch(snapshot: SnapshotDownload, file: Path, progress: Callable[[int], object]) -> _Manifest:
-    # A client of its own, so that the token does not go to S3.
+    # The download has a client of its own, so that the token does not go to S3.
     with http_client(snapshot.url) as s3, file.open("wb") as output:
         listed = s3.get(snapshot.manifest_url).raise_for_status().content
         if hashlib.sha256(listed).hexdigest() != snapshot.manifest_sha256:

@@ -10,13 +10,13 @@ from subprocess import Popen
 from leaseguard_local.processes import tethered
 from leaseguard_local.simulators.runpod import RunPodSimulator
 
-# It shares the agent's stdin, so it ends when that does.
+# `cat` shares the agent's stdin, so it ends when that closes.
 IDLE = "cat"
 
 
 @contextmanager
 def container(env: dict[str, str], disk: Path, workload: str = IDLE) -> Iterator[Popen[bytes]]:
-    """`disk` is its container disk, which keeps the agent's state and its log."""
+    """`disk` stands for the container's disk, which keeps the agent's state and log."""
     disk.mkdir(parents=True, exist_ok=True)
     env = env | {"LEASEGUARD_STATE_DIR": str(disk), "LEASEGUARD_STOP_SECONDS": "2"}
     with tethered("leaseguard_pod", ["--", "sh", "-c", workload], env, disk / "log") as process:
@@ -25,7 +25,7 @@ def container(env: dict[str, str], disk: Path, workload: str = IDLE) -> Iterator
 
 @contextmanager
 def crash_loop(env: dict[str, str], disk: Path, workload: str) -> Iterator[None]:
-    """A container that is started again each time it exits, as both providers do."""
+    """Starts the container again each time that it exits, as both providers do."""
     over = threading.Event()
 
     def keep_restarting() -> None:

@@ -1,4 +1,4 @@
-"""MiniStack as a child process: on loopback, with IAM enforced, and gone when we are."""
+"""MiniStack as a child process that listens on loopback, enforces IAM, and ends with its parent."""
 
 import os
 import socket
@@ -18,7 +18,7 @@ REGION = "us-east-1"
 
 
 def credentials(endpoint: str) -> dict[str, str]:
-    """An environment in which boto3 can reach this endpoint and nothing else."""
+    """Returns an environment in which boto3 can reach this endpoint and nothing else."""
     return {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": "test",
@@ -33,23 +33,23 @@ def credentials(endpoint: str) -> dict[str, str]:
 
 @contextmanager
 def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
-    """Its endpoint, and the path of its log."""
+    """Yields MiniStack's endpoint and the path of its log."""
     port = _reserve_port()
     endpoint = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory(prefix="leaseguard-", ignore_cleanup_errors=True) as folder:
-        # Handlers inherit this environment, so it holds none of the user's.
+        # Handlers inherit this environment, so it has none of the user's variables.
         environment = credentials(endpoint) | {
             "HOME": folder,
             "TMPDIR": folder,
             "AUTH": "true",
-            "BOTO_DISABLE_CRT": "true",  # The command has that library, and the layer does not.
+            "BOTO_DISABLE_CRT": "true",  # The CLI has the CRT library, and the layer does not.
             "BIND_HOST": "127.0.0.1",
             "MINISTACK_HOST": "127.0.0.1",
             "GATEWAY_PORT": str(port),
             "IOT_MTLS_ENABLED": "0",
             "SFTP_ENABLED": "0",
             "DOCKER_HOST": "unix:///nonexistent",
-            "LAMBDA_ACCOUNT_CONCURRENCY": "25",  # each is a process
+            "LAMBDA_ACCOUNT_CONCURRENCY": "25",  # Each running Lambda is a process.
         }
         log = Path(folder, "ministack.log")
         with tethered("ministack", [], environment | settings, log) as process:
@@ -58,7 +58,7 @@ def ministack(**settings: str) -> Iterator[tuple[str, Path]]:
 
 
 def _reserve_port() -> int:
-    """Left in TIME_WAIT, it goes to nobody who asks for any free port while MiniStack starts."""
+    """Leaves a port in TIME_WAIT, so no request for a free port gets it while MiniStack starts."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         with socket.create_connection(server.getsockname()):
             server.accept()[0].close()

@@ -1,4 +1,4 @@
-"""Child processes that never outlive us."""
+"""Child processes that never outlive their parent."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# The child's stdin closes however its parent ends, even by SIGKILL; then it ends its own group.
+# The child's stdin closes when its parent ends, even by SIGKILL. The child then kills its group.
 _TETHERED = """
 import os, runpy, signal, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGKILL)), daemon=True).start()
@@ -35,5 +35,6 @@ def tethered(
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError, PermissionError):  # the latter on macOS, once gone
+            # macOS raises PermissionError once the group has gone.
+            with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

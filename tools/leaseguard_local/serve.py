@@ -23,7 +23,7 @@ class Server:
     every: timedelta
 
     def run(self) -> Iterator[str]:
-        """Alerts and failures, for ever. The template's own schedules run at their own rate."""
+        """Yields alerts and failures for ever. The template's schedules keep their own rate."""
         last = time.monotonic()
         while True:
             if self.every != MINUTE and time.monotonic() - last >= self.every.total_seconds():
@@ -68,7 +68,7 @@ def _check_secrets(config: Config) -> None:
 
 
 def _populate(providers: Simulated) -> None:
-    """Something to look at: a healthy rental on each provider, and a low one."""
+    """Adds something to look at: a healthy rental on each provider, and a low escrow."""
     providers.akash.deploy(deposit=50_000_000, age_blocks=600)
     providers.akash.deploy(deposit=6_000_000, settled_blocks_ago=1200)
     providers.runpod.create_pod(name="notebook", cost="0.44", disk=20, age_seconds=7200)

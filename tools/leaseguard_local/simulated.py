@@ -36,13 +36,13 @@ class Simulated:
         }
 
     def grant(self, address: str) -> None:
-        """What the owner does once, for the stack's key."""
+        """Gives the stack's key its grants and its gas, as the owner does once."""
         self.akash.grant_close(address)
         self.akash.grant_deposit(address, 100_000_000_000)
         self.akash.set_wallet(10_000_000, "uakt", owner=address)
 
     def addresses(self) -> dict[str, str]:
-        """Where an orchestrator under trial can reach the simulators."""
+        """Returns the addresses at which an orchestrator under trial can reach the simulators."""
         return {
             "akash_endpoint": self.akash.url,
             "runpod_endpoint": self.runpod.endpoint,

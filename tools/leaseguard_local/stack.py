@@ -44,7 +44,7 @@ class LocalStack:
         self.deploy(template, checkout)
 
     def deploy(self, template: dict[str, Any], checkout: Path | None = None, **more: str) -> None:
-        """Creates or updates it, as `sam deploy` does. `more` are parameters."""
+        """Creates or updates the stack, as `sam deploy` does. `more` gives its parameters."""
         self.scheduled = [
             name
             for name, resource in template["Resources"].items()
@@ -60,7 +60,7 @@ class LocalStack:
 
     @property
     def guard(self) -> Guard:
-        """The stack as its deployer reaches it."""
+        """Returns the stack as its deployer reaches it."""
         return Guard(self._environment)
 
     @property
@@ -80,7 +80,8 @@ class LocalStack:
 
     def invoke(self, name: str) -> None:
         """Runs a scheduled function now, under its own role."""
-        together = json.dumps({"together": True})  # Otherwise some accounts would still be running.
+        # Without this, the call would return while some accounts' passes still run.
+        together = json.dumps({"together": True})
         answer = self._lambdas.invoke(FunctionName=self.resources[name], Payload=together)
         if "FunctionError" in answer:
             raise GuardError(f"{name} failed: {answer['Payload'].read().decode()[:2000]}")
@@ -124,7 +125,7 @@ class LocalStack:
 
 @contextmanager
 def local_aws(**settings: str) -> Iterator[tuple[str, Path]]:
-    """MiniStack, with this process's AWS calls pointed at it and away from any real account."""
+    """Starts MiniStack, and points this process's AWS calls at it, away from any real account."""
     own = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     with (
         ministack(**settings) as (endpoint, log),
@@ -147,7 +148,7 @@ def local_stack(
     **settings: str,
 ) -> Iterator[LocalStack]:
     template = template or packaging.load_template()
-    if not remote_writes:  # for `config push`, which runs in another process
+    if not remote_writes:  # `config push` reads this output, since it runs in another process.
         template["Outputs"]["LoopbackOnly"] = {"Value": "true"}
     with local_aws(**settings) as (endpoint, log):
         yield LocalStack(endpoint, log, template, schedules)
@@ -162,13 +163,13 @@ def _fit_to_ministack(template: dict[str, Any], endpoint: str, api: str) -> None
 
 
 def drop_metric_math(template: dict[str, Any]) -> None:
-    """MiniStack refuses such an alarm, and evaluates no alarm in any case."""
+    """MiniStack refuses an alarm with metric math, and evaluates no alarm in any case."""
     resources = template["Resources"].items()
     template["Resources"] = {n: r for n, r in resources if "Metrics" not in r.get("Properties", {})}
 
 
 def _deploy(body: str, parameters: dict[str, str]) -> dict[str, str]:
-    """The physical id of each resource."""
+    """Returns the physical id of each resource."""
     cloudformation = aws.client("cloudformation")
     exists = any(each["StackName"] == NAME for each in cloudformation.describe_stacks()["Stacks"])
     (cloudformation.update_stack if exists else cloudformation.create_stack)(

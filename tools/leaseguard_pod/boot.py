@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Findings:
-    empty: List[str]  # or missing
+    empty: List[str]  # A missing path counts as empty.
     half_restored: List[str]
 
 
 class Boot:
-    """Each wait calls `tick` again and again, which may end it by raising."""
+    """The waits at boot. Each calls `tick` again and again, and `tick` may end it by raising."""
 
     def __init__(self, guard: Guard, restorer: Restorer, wait_seconds: float) -> None:
         self._guard = guard
@@ -51,7 +51,7 @@ class Boot:
                 self._await_answer(self._wait_seconds, tick)
 
     def inspect(self, tick: Callable[[], None]) -> Optional[Findings]:
-        """None if the paths, or what is in them, cannot be known."""
+        """Returns None if the paths, or what is in them, cannot be known."""
         paths = self._guard.job_paths()
         return None if paths is None else _look(lambda: _findings(resolve(paths)), tick)
 
@@ -78,7 +78,7 @@ def _look(work: Callable[[], T], tick: Callable[[], None]) -> Optional[T]:
 def _findings(roots: List[Root]) -> Findings:
     findings = Findings([], [root.path for root in roots if is_half_restored(root)])
     for root in roots:
-        with suppress(PermissionError):  # A folder that is locked has been used.
+        with suppress(PermissionError):  # A locked folder has been used, so it is not empty.
             if is_empty(root):
                 findings.empty.append(root.path)
     return findings

@@ -81,7 +81,7 @@ class Deadline:
     def _watch(self) -> None:
         self._settle()
         while True:
-            self._complain_of_obstacle()  # the guard's word may set a deadline, or lift it
+            self._complain_of_obstacle()  # The guard's answer may set a deadline, or lift it.
             if self.is_due():
                 self._end_pod()
             time.sleep(TICK_SECONDS)
@@ -110,17 +110,19 @@ class Deadline:
         self._guard.tell(ending=False)
 
     def _try_ending(self) -> float:
-        """Returns the least time to the next try. The only proof of success is not being here."""
+        """Returns the least seconds to the next try. Only the pod's end proves success."""
         facts = self._facts()
-        if self._api is None or (facts.pod and facts.pod.in_cluster):  # both are complained of
+        # The agent already complains of both cases.
+        if self._api is None or (facts.pod and facts.pod.in_cluster):
             return LONGEST_PAUSE_SECONDS
         try:
             if facts.pod and facts.pod.locked:
                 self._api.unlock()
             ending = self._api.end(ending_of(facts))
-        except Exception as error:  # noqa: BLE001 - nothing may end the tries
+        except Exception as error:  # noqa: BLE001
+            # No error may end the tries.
             self._complaints.add("ending", f"cannot end this pod: {describe(error)}")
-            self._pod_is_fresh = False  # it may have been locked since it was read
+            self._pod_is_fresh = False  # The pod may have been locked since it was read.
             return error.retry_after if isinstance(error, CallFailed) else 0
         log.warning("%s has agreed to %s this pod", self._title, ending)
         self._complaints.withdraw("ending")
@@ -138,7 +140,7 @@ class Deadline:
             wait([in_background(self._read_pod)], BRIEF_SECONDS)
 
     def _keep_reading_pod(self) -> None:
-        """Goes on while the pod is locked, so that the complaint ends when the lock does."""
+        """Goes on reading while the pod is locked, so that the complaint ends with the lock."""
         for pause in backoff(1, 300):
             retry_after = self._read_pod()
             self._first_read_over.set()
@@ -148,7 +150,7 @@ class Deadline:
             time.sleep(max(pause, retry_after))
 
     def _read_pod(self) -> float:
-        """Returns the least time to the next try."""
+        """Returns the least seconds to the next try."""
         if self._api is None:
             return 0
         try:
@@ -162,7 +164,7 @@ class Deadline:
         return 0
 
     def _adopt(self, pod: Pod) -> None:
-        # The volume comes first: it may hold an extension of the deadline that `pod` implies.
+        # The volume is read first, since its state may extend the deadline that `pod` implies.
         self._keep_state_on_volume(pod)
         self._state.put(pod)
         self._has_read_pod = True

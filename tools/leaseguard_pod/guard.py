@@ -1,4 +1,4 @@
-"""The line to the guard: reports go out from a thread of their own, and orders come back."""
+"""The connection to the guard. Reports go out from a thread of their own, and orders come back."""
 
 import logging
 import secrets
@@ -19,7 +19,7 @@ from leaseguard_pod.support.failure import Complaints, Failure, describe
 from leaseguard_pod.support.shapes import parse
 from leaseguard_pod.support.web import CallFailed, call_api
 
-BRIEF_SECONDS = 5  # covers a cold Lambda
+BRIEF_SECONDS = 5  # This is long enough for a Lambda's cold start.
 FIRST_RETRY_SECONDS = 0.25
 DEFAULT_INTERVAL_SECONDS = 15
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.05, 3600
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Status:
     phase: Phase
-    ending: bool = False  # reported in place of the phase, which goes on underneath
+    ending: bool = False  # "ending" is then reported in place of the phase, which is kept.
     snapshot: Optional[SnapshotResult] = None
     restore: Optional[RestoreResult] = None
     volumes: Optional[int] = None
@@ -39,7 +39,7 @@ class Status:
 
 @dataclass(frozen=True)
 class JobPaths:
-    """As the guard last gave them."""
+    """The job's paths, as the guard last gave them."""
 
     paths: List[str]
 
@@ -48,7 +48,8 @@ class Guard:
     def __init__(
         self, settings: Settings, phase: Phase, state: State, complaints: Complaints
     ) -> None:
-        self.orders: Optional[Orders] = None  # the latest; None until this boot has an answer
+        # These are the latest orders, or None until this boot has had an answer.
+        self.orders: Optional[Orders] = None
         self.is_configured = settings.guard is not None
         self._access = settings.guard
         self._paths_at_launch = settings.paths
@@ -72,19 +73,19 @@ class Guard:
             in_background(self._keep_reporting)
 
     def job_paths(self) -> Optional[List[str]]:
-        """None if nobody has said."""
+        """Returns None if neither the guard nor the environment has given the paths."""
         told = self._state.get(JobPaths)
         return told.paths if told else self._paths_at_launch
 
     def tell(self, **changes: Any) -> None:
-        """Changes fields of the status, and reports at once if that is news."""
+        """Changes fields of the status, and reports at once if anything differs."""
         with self._lock:
             before, self._status = self._status, replace(self._status, **changes)
             if self._status != before:
                 self._report_now.set()
 
     def note_progress(self, snapshot: SnapshotResult) -> None:
-        """It goes out with the next report."""
+        """The progress goes out with the next regular report."""
         with self._lock:
             self._status = replace(self._status, snapshot=snapshot)
 
@@ -92,7 +93,7 @@ class Guard:
         self._report_now.set()
 
     def ask_briefly(self) -> None:
-        """On a new connection, since the regular report may be stuck on a dead one."""
+        """Reports on a new connection, since the regular report may be stuck on a dead one."""
         if self._access:
             wait([in_background(self._report)], BRIEF_SECONDS)
 
@@ -114,7 +115,8 @@ class Guard:
             try:
                 self._report()
                 pause, pauses = self._interval(), backoff(FIRST_RETRY_SECONDS, MAX_INTERVAL_SECONDS)
-            except Exception as error:  # noqa: BLE001 - nothing may end the signs of life
+            except Exception as error:  # noqa: BLE001
+                # No error may end the reports.
                 self._note_silence(error)
                 retry_after = error.retry_after if isinstance(error, CallFailed) else 0
                 pause = max(min(next(pauses), self._interval()), retry_after)
@@ -150,7 +152,7 @@ class Guard:
 
     def _accept(self, number: int, orders: Orders) -> None:
         with self._lock:
-            if number < self._answered:  # overtaken by the answer to a later report
+            if number < self._answered:  # The answer to a later report has already come.
                 return
             if self._is_silent:
                 log.info("the guard answers again")

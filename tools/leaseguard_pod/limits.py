@@ -1,4 +1,4 @@
-"""When the pod ends, and how: facts in, decisions out. Times are seconds since the epoch."""
+"""The pure rules for when and how the pod ends. Times are seconds since the epoch."""
 
 from dataclasses import dataclass
 from typing import Optional
@@ -28,7 +28,7 @@ class Pod:
 class DeadlineAnswer:
     """The guard's last answer about the deadline."""
 
-    STORED_AS = "Word"  # State files of the first release have this name.
+    STORED_AS = "Word"  # State files of the first release use this name.
 
     heard_at: float
     deadline: Optional[float]
@@ -67,7 +67,7 @@ def deadline_of(facts: Facts) -> Optional[float]:
 
 
 def ending_of(facts: Facts) -> Ending:
-    """Terminating erases a volume disk, so it takes somebody's word that there is none.
+    """Terminating erases a volume disk, so the guard or the provider must say that there is none.
 
     What an earlier boot learned does not count, since the pod may have been edited in between.
     """
@@ -81,7 +81,7 @@ def ending_of(facts: Facts) -> Ending:
 
 
 def obstacle_of(facts: Facts) -> Optional[str]:
-    """What about the pod may defeat its deadline. With no deadline, nothing does."""
+    """Returns what may defeat the pod's deadline. A pod with no deadline has no obstacle."""
     if facts.pod is None or deadline_of(facts) is None:
         return None
     if facts.pod.in_cluster:
@@ -98,9 +98,9 @@ def _start(facts: Facts) -> float:
 
 
 def _standing_answer(facts: Facts) -> Optional[DeadlineAnswer]:
-    """A word from before the pod was stopped and resumed is void.
+    """An answer from before the pod was stopped and resumed is void.
 
-    One heard in this boot stands, however far this host's clock is behind the provider's.
+    An answer from this boot stands, however far this host's clock is behind the provider's.
     """
     void_before = min(facts.pod.started_at or 0, facts.this_boot) if facts.pod else 0
     return facts.answer if facts.answer and facts.answer.heard_at >= void_before else None

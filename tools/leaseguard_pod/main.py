@@ -75,14 +75,14 @@ def _run(command: Sequence[str]) -> int:
 
 
 def _return_large_buffers_when_freed() -> None:
-    """Left alone, glibc learns to keep freed parts in the heap of each thread that had one."""
-    with suppress(AttributeError, OSError):  # another libc
+    """By default, glibc learns to keep freed parts in the heap of each thread that had one."""
+    with suppress(AttributeError, OSError):  # Another libc may lack mallopt.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
 
 
 @contextmanager
 def _logging_to_stderr() -> Iterator[None]:
-    """Through a queue, so that a log pipe that nobody reads cannot block the timer."""
+    """Logs through a queue, so that a log pipe that nobody reads cannot block the timer."""
     records: queue.Queue[logging.LogRecord] = queue.Queue()
     logging.basicConfig(
         level=logging.INFO, format="leaseguard-pod: %(message)s", handlers=[QueueHandler(records)]

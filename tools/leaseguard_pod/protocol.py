@@ -8,7 +8,7 @@ from typing import Dict, List, Literal, Optional, Sequence, Union
 VERSION = 1
 REVISION = 2
 PART_BYTES = 16 << 20
-MAX_PARTS = 10_000  # S3's limit
+MAX_PARTS = 10_000  # S3 allows no more parts.
 MAX_LEFT_OUT = 3
 
 Phase = Literal["booting", "restoring", "running", "held", "beside", "ending"]
@@ -17,7 +17,7 @@ Ending = Literal["stop", "terminate"]
 
 @dataclass(frozen=True)
 class DeadlineOrder:
-    in_seconds: Optional[float]  # None: there is no deadline
+    in_seconds: Optional[float]  # None means that there is no deadline.
     ending: Ending
 
 
@@ -29,7 +29,10 @@ class SnapshotOrder:
 
     @property
     def guard_can_judge(self) -> bool:
-        """The first guard takes any upload for a whole one, and restores only the job's paths."""
+        """A guard of the first release sends no `stop_seconds`.
+
+        Such a guard takes any upload as whole, and restores only the job's paths.
+        """
         return self.stop_seconds is not None
 
 
@@ -49,10 +52,10 @@ class Orders:
     protocol: Literal[1]
     interval_seconds: float
     hold: bool
-    deadline: Optional[DeadlineOrder] = None  # None: no word, so the last one stands
+    deadline: Optional[DeadlineOrder] = None  # With None, the guard's last answer stands.
     snapshot: Optional[SnapshotOrder] = None
     restore: Optional[RestoreOrder] = None
-    paths: Optional[List[str]] = None  # None: no word
+    paths: Optional[List[str]] = None  # None means that the guard does not say.
     restore_due: Optional[bool] = None
 
 
@@ -109,6 +112,6 @@ def checksum(content: Union[bytes, bytearray]) -> str:
 
 
 def composite_checksum(parts: Sequence[Part]) -> str:
-    """What S3 gives as the checksum of a multipart object."""
+    """Returns the checksum that S3 gives to a multipart object."""
     digests = b"".join(base64.b64decode(part.sha256) for part in parts)
     return f"{checksum(digests)}-{len(parts)}"

@@ -19,7 +19,7 @@ from leaseguard_pod.support.web import Access, has_ca_certificates, is_private_c
 
 POD_TOKEN = "LEASEGUARD_POD_TOKEN"
 STOP_CODES = "LEASEGUARD_STOP_CODES"
-# Besides 0, a handler may exit with its signal's number, or as if that or Ctrl-C had killed it.
+# A clean exit is 0, SIGTERM's number, or the code of a process that SIGTERM or Ctrl-C killed.
 DEFAULT_STOP_CODES = frozenset((0, 15, 130, 143))
 DEFAULT_STOP_SECONDS = 30
 DEFAULT_WAIT_SECONDS = 300

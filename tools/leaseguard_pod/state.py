@@ -32,7 +32,7 @@ class _Entry:
 
 
 class State:
-    """Holds the latest record of each dataclass."""
+    """The latest record of each dataclass."""
 
     def __init__(
         self, rental: Optional[str], member: Optional[str], complaints: Complaints
@@ -43,7 +43,8 @@ class State:
         self._changed = threading.Condition()
         self._entries: Dict[str, _Entry] = {}
         self._revision = 0
-        self._copies: Dict[str, int] = {}  # each file, and the revision that it has reached
+        # This maps each file to the revision that it has reached.
+        self._copies: Dict[str, int] = {}
 
     def keep_in(self, directory: str) -> None:
         if self._rental is None:
@@ -57,7 +58,7 @@ class State:
     def recall(self, *kinds: type) -> None:
         """Takes these records from a copy at any mount point.
 
-        A stop wipes all but the volume, and at boot RunPod may not say where that is.
+        A stop wipes all but the volume, and at boot RunPod may not say where the volume is.
         """
         names = set(map(_name_of, kinds))
 
@@ -103,7 +104,7 @@ class State:
         if self._rental is None:
             return {}
         own = _file_in(directory, self._rental, self._member)
-        # The agent before this one may have had no member's name.
+        # An earlier agent on this rental may have run without a member's name.
         return _read(own if os.path.exists(own) else _file_in(directory, self._rental, None))
 
     def _keep(self, directory: str, file: str) -> None:
@@ -127,7 +128,7 @@ def _name_of(kind: type) -> str:
 
 
 def _file_in(directory: str, rental: str, member: Optional[str]) -> str:
-    # Pods and services can share a volume, and must not inherit each other's deadlines or holds.
+    # Pods and services can share a volume, and must not inherit each other's deadline or freeze.
     name = quote(rental, safe="") + (f"@{member}" if member else "")
     return os.path.join(os.path.abspath(directory), STATE_FOLDER, name + ".json")
 

@@ -1,4 +1,4 @@
-"""The agent's main thread: boot, run the workload, hold it for snapshots, and leave."""
+"""The agent's main thread, which boots, runs the workload, freezes it for snapshots, and exits."""
 
 import logging
 import time
@@ -24,15 +24,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Freeze:
-    """Set while the guard may close the rental on the strength of an upload."""
+    """A record that is set while the guard may close the rental on the strength of an upload."""
 
-    STORED_AS = "Hold"  # State files of the first release have this name.
+    STORED_AS = "Hold"  # State files of the first release use this name.
 
     after_upload: bool
 
 
 class _Leave(BaseException):
-    """Like SystemExit, it passes through handlers of failure."""
+    """Like SystemExit, this exception passes through every `except Exception`."""
 
     def __init__(self, exit_code: int) -> None:
         self.exit_code = exit_code
@@ -71,10 +71,10 @@ class Supervisor:
             self._start()
             while True:
                 self._stay_frozen(self._work())
-                if self._stopper.has_begun:  # An attempt can end before it disturbs the workload.
+                if self._stopper.has_begun:  # A snapshot can end before it disturbs the workload.
                     self._start()
         except _Leave as leave:
-            self._stopper.finish()  # whatever the command left behind
+            self._stopper.finish()  # This ends any process that the command left behind.
             return self._leave(leave.exit_code)
 
     def run_beside(self) -> int:
@@ -87,7 +87,7 @@ class Supervisor:
 
     def _prepare(self) -> None:
         """Returns when the workload may start for the first time."""
-        # The deadline is not recalled, since it may be the last run's.
+        # The deadline is not recalled, since it may belong to the previous run.
         self._state.recall(Freeze, Restored, JobPaths, Unclean)
         self._deadline.await_facts()
         self._boot.await_guard(self._was_frozen(), self._tick)
@@ -95,7 +95,7 @@ class Supervisor:
             self._leave_if_asked()
             orders = self._guard.orders
             if self._deadline.is_due():
-                pass  # nothing begins on a pod that is ending
+                pass  # Nothing begins on a pod that is ending.
             elif self._restorer.is_due(orders):
                 self._refuse_snapshot("a restore is due, so the paths are not the job's state")
                 self._restorer.advance(orders)
@@ -113,17 +113,19 @@ class Supervisor:
         findings = self._boot.inspect(self._tick)
         self._empty_at_start = findings.empty if findings else None
         self._restorer.note_half_restored(findings.half_restored if findings else [])
-        self._state.sync()  # the workload may take the container down at once
-        orders = self._guard.orders  # All that took time, in which the guard may have spoken.
+        self._state.sync()  # The workload may take the container down at once.
+        # The checks above took time, in which new orders may have come.
+        orders = self._guard.orders
         return not (self._restorer.is_due(orders) or (orders and orders.hold))
 
     def _was_frozen(self) -> bool:
         return self._state.get(Freeze) == Freeze(after_upload=True)
 
     def _start(self) -> None:
-        while self._stopper.has_begun and not self._stopper.finish():  # Two copies must never run.
+        # Two copies of the workload must never run.
+        while self._stopper.has_begun and not self._stopper.finish():
             self._leave_if_asked()
-        # "held" is a promise that nothing writes, so it is taken back first.
+        # The phase "held" promises that nothing writes, so it is taken back before the start.
         self._guard.tell(phase="running", empty_at_start=self._empty_at_start)
         if self._was_frozen():
             self._remember(Freeze(after_upload=False))
@@ -177,7 +179,8 @@ class Supervisor:
             self._guard.tell(phase="held")
             result = await_result(lambda: upload.run(self._stopper.unclean), check)
             self._stopper.expect_no_stranger(order.paths, check)
-        except Exception as error:  # noqa: BLE001 - whatever it was, the workload starts again
+        except Exception as error:  # noqa: BLE001
+            # Whatever the error was, the workload must start again.
             self._fail(upload.progress(), error)
             return False
         finally:
@@ -212,7 +215,7 @@ class Supervisor:
         self._guard.await_last_report()
         self._deadline.await_first_read()
         self._deadline.await_facts()
-        # Leaving would only restart the container, unless it is RunPod that is stopping it.
+        # Exiting would only restart the container, unless RunPod is the one that is stopping it.
         while self._deadline.is_due() and not (
             self._deadline.accepted and self._workload.ending_signal
         ):

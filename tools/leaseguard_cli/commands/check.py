@@ -43,7 +43,7 @@ def check(
     accounts = _accounts(config, akash, endpoint)
     providers = {name: account.provider for name, account in accounts.accounts.items()}
     ids = read_inventory(inventory, providers) if inventory else {}
-    if inventory and not any(ids.values()):  # as a failed export leaves it
+    if inventory and not any(ids.values()):  # A failed export leaves an empty file.
         show(Prose(f"{inventory} has no ids, so every rental is an orphan.", "yellow"), to=err)
     with err.status(f"Reading {', '.join(accounts.accounts)}"):
         status = look(accounts, ids, read_secret)

@@ -55,7 +55,7 @@ def push(
 
 
 def _as_of(text: str | None, file: Path) -> datetime:
-    """An old export must not vouch against rentals that were made after it."""
+    """Defaults to the file's time, so that an old export makes no orphans of newer rentals."""
     if text is None:
         return datetime.fromtimestamp(file.stat().st_mtime, UTC)
     try:
@@ -68,7 +68,7 @@ def _as_of(text: str | None, file: Path) -> datetime:
 
 
 def _confirm_empty(status: Status, account: str, file: Path, yes: bool) -> None:
-    """A failed export is empty too."""
+    """Asks first, since a failed export also gives an empty file."""
     loose = [r for r in status.rentals if r.account == account and not (r.job or r.protected)]
     if loose:
         what = f"{file} has no ids of {account}, so these become orphans, which a rule may close:"

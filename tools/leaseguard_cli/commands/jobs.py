@@ -151,7 +151,7 @@ def release(
 
 
 def _print_admission(job: Admission, json: bool) -> None:
-    """The variables alone go to stdout, so that they can be sourced or saved."""
+    """Only the variables go to stdout, so that they can be sourced or saved."""
     if json:
         print_json(job)
         return

@@ -100,7 +100,7 @@ def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
 
 
 def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: Any) -> None:
-    """A change that brings the job's end nearer, or makes it cost more data, is asked about."""
+    """Asks first if the change brings the job's end nearer, or puts more of its data at risk."""
     after = guard.amend(before.id, preview=True, **changes)
     dropped = _dropped_paths(before, after)
     if dropped or _is_stricter(before, after):

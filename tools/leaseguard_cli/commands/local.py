@@ -44,7 +44,7 @@ def local(
             out.print(f"export LEASEGUARD_URL='{server.addresses['api']}'", soft_wrap=True)
             out.print(f"export LEASEGUARD_TOKEN={server.addresses['token']}", soft_wrap=True)
         for news in server.run():
-            err.print(f"\n{news}", soft_wrap=True)  # a command that is broken cannot be pasted
+            err.print(f"\n{news}", soft_wrap=True)  # A wrapped command could not be pasted.
 
 
 def demo() -> None:
@@ -56,7 +56,7 @@ def demo() -> None:
 
 
 def without_remote_writes(config: Config) -> Config:
-    """The config with no way to write beyond loopback. It says which accounts lost one."""
+    """Returns the config with no way to write beyond loopback, and names each account affected."""
     remote = {
         name: account.only_watched()
         for name, account in config.accounts.items()
@@ -71,4 +71,5 @@ def without_remote_writes(config: Config) -> Config:
 def _need_extra() -> None:
     if find_spec("ministack") is None:
         raise BadInput('this needs the extra `local`; in the checkout, run: pip install ".[local]"')
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    # SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)

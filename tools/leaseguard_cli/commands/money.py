@@ -136,7 +136,7 @@ def _say_totals(totals: TenantStatus) -> str:
 
 
 def _json_or_text(text: str) -> JsonValue:
-    """The same value as an orchestrator sends, or the two would share no history."""
+    """The value must equal what an orchestrator sends, or the two would share no history."""
     try:
         value: JsonValue = json_module.loads(text)
     except (ValueError, RecursionError):

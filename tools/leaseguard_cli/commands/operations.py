@@ -50,7 +50,7 @@ def resume(
     asked = binding.asking_first(
         lambda discard: guard.resume(job, snapshot=snapshot, discard=discard), yes
     )
-    if asked.awaits_deploy:  # Waiting here would only keep its owner from deploying.
+    if asked.awaits_deploy:  # Waiting here would only keep the owner from deploying.
         deploy = f"Run `leaseguard attempt {job}`, and deploy with the variables that it prints."
         state = "There is no snapshot."
         if asked.snapshot_at:
@@ -150,7 +150,7 @@ def finish(
 
 
 def _patience(wait: bool, timeout: str) -> timedelta | None:
-    """Read before the order is given, so that a typing error orders nothing."""
+    """Call this before the order is given, so that a mistyped timeout orders nothing."""
     patience = duration("--timeout", timeout)
     return patience if wait else None
 

@@ -114,7 +114,7 @@ def _write_csv(columns: Sequence[str], rows: list[Row], month: str) -> None:
 
 
 def cell(value: object) -> str:
-    """A spreadsheet runs =A1, rounds 1798000000000, and reads 1e5 or mar-1 as it pleases."""
+    """Marks text that a spreadsheet would run, round or misread, as =A1, 1798000000000 or 1e5."""
     if isinstance(value, Decimal):
         return format_usd(value)
     if isinstance(value, int):

@@ -59,12 +59,13 @@ def create(
     """Issue a token. Its secret is shown this once, or with --save never."""
     checked(TokenRequest, name=name, scope=scope)
     issuer = _issuer(by_stack)
-    if save and os.path.exists(login.path()):  # noqa: PTH110 - Path.exists raises on a closed folder
+    # Path.exists would raise on a folder that may not be read.
+    if save and os.path.exists(login.path()):  # noqa: PTH110
         lost = "Its secret is kept nowhere else, and it works until it is revoked."
         confirm(f"This replaces the token in {login.path()}.", [lost], yes)
     try:
         issued = issuer.create_token(name, scope)
-    except (Denied, RemoteError):  # the token in use may be of a stack that is gone
+    except (Denied, RemoteError):  # The token in use may belong to a stack that is gone.
         show("To use your AWS credentials in place of a token, add --stack NAME.", to=err)
         raise
     said = f"Token {issued.id} ({name}) has scope {scope}."
@@ -100,7 +101,7 @@ def revoke(
     """Revoke a token, from its next call on."""
     issuer = _issuer(by_stack)
     token = next((each for each in issuer.tokens() if each.id == token_id), None)
-    if token is None:  # the id is not repeated: it may be a secret, pasted by mistake
+    if token is None:  # The error omits the id, which may be a secret that was pasted by mistake.
         raise NotFound("there is no token with that id; copy one from `leaseguard tokens list`")
     lost = f"Whatever uses {token.name} (scope {token.scope}) is locked out at once."
     confirm(f"This revokes token {token.id} for good.", [lost], yes)
@@ -117,7 +118,7 @@ def _save(issuer: Client | _Deployer, issued: IssuedToken) -> None:
     try:
         login.save(login.Login(url=issuer.url, token=issued.token))
     except OSError as error:
-        issuer.revoke_token(issued.id)  # nobody has its secret
+        issuer.revoke_token(issued.id)  # Nobody has the token's secret.
         raise BadInput(f"{login.path()}: {error.strerror}; mend that, or drop --save") from None
     if from_environment():
         show("LEASEGUARD_URL and LEASEGUARD_TOKEN come first; unset them to use it.", to=err)

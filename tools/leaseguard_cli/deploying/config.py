@@ -56,7 +56,7 @@ def push(
     elif plan.changes or plan.dropped_parameters:
         if losses := list(_losses(plan, config)):
             confirm(f"This changes what stack {stack} does:", losses, yes)
-            review(guard, config)  # a job may have come while the question stood
+            review(guard, config)  # A job may have been registered while the prompt was open.
         push_config(guard, config)
         said = f"Stack {stack} has the config, from its next pass on. Run `leaseguard doctor`."
     if not json:

@@ -34,9 +34,10 @@ _FEE_LIMIT_UAKT = 5_000_000
 class Wallet(Value):
     account: str
     owner: str
-    granted: Grants | None  # None: the chain could not be read
+    granted: Grants | None  # This is None if the chain could not be read.
     error: str | None
-    deposit_limit_uact: int | None  # of the command; None without top-ups
+    # The printed command grants this much. It is None without top-ups.
+    deposit_limit_uact: int | None
     grant: list[str]
     revoke: list[str]
 
@@ -76,7 +77,7 @@ def grants(
 
 
 def _daily_limit_usd(account: AkashAccount, rule: TopUp) -> Decimal:
-    """With none set, the grant is sized for the rent of all that the wallet runs now."""
+    """With no limit set, the grant is sized for the rent of all that the wallet runs now."""
     if rule.daily_limit_usd is not None:
         return rule.daily_limit_usd
     with suppress(RemoteError):
@@ -133,7 +134,8 @@ def _say(wallet: Wallet) -> Iterator[RenderableType]:
     )
     yield from map(_command, wallet.grant)
     spend = ""
-    standing = wallet.granted and wallet.granted.deposit  # it stays unless a new one replaces it
+    # The present grant stays unless a new one replaces it.
+    standing = wallet.granted and wallet.granted.deposit
     if uact := wallet.deposit_limit_uact or (standing and standing.left):
         limit = say_usd(uact * MICRO)
         spend = f"spend up to {limit} of its ACT on any deployment, the thief's own too; "

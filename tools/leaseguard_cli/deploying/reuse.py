@@ -67,7 +67,7 @@ def reuse(
 
 
 def _in_use(stack: str, *, has_table: bool) -> list[str]:
-    """A stack that was deployed again in haste has new, empty parts, which are passed over."""
+    """Returns the new, empty parts of a stack that was deployed again, so that they are skipped."""
     try:
         found = find_stack(stack)
     except NotFound:
@@ -106,7 +106,7 @@ def _buckets(stack: str) -> Iterator[str]:
 
 def _keys(stack: str) -> Iterator[str]:
     for each in _listed("kms", "list_keys", "Keys"):
-        with suppress(ClientError):  # Another key's policy may keep it from us.
+        with suppress(ClientError):  # The policy of an unrelated key may deny this call.
             key = aws.client("kms").describe_key(KeyId=each["KeyId"])["KeyMetadata"]
             if key.get("Description", "").startswith(f"Signs for {stack} on Akash"):
                 yield key["Arn"]
@@ -118,7 +118,7 @@ def _apis(stack: str) -> Iterator[str]:
 
 
 def _prepare(name: str, bucket: str) -> str:
-    """The ARN of its stream. A table that came from a backup has no stream, and no backups."""
+    """Turns on the stream and backups, which a restored table lacks. Returns the stream's ARN."""
     dynamodb = aws.client("dynamodb")
     table = dynamodb.describe_table(TableName=name)["Table"]
     if table["TableStatus"] == "CREATING":

@@ -26,7 +26,7 @@ class Stack:
     name: str
     guard: Guard
     parameters: dict[str, str]
-    loopback_only: bool  # a local stack that was not told to write to real providers
+    loopback_only: bool  # This marks a local stack that may not write to real providers.
 
 
 def find_stack(name: str) -> Stack:
@@ -34,7 +34,8 @@ def find_stack(name: str) -> Stack:
         raise BadInput("--stack: give the stack's name, which has letters, digits and hyphens")
     try:
         cloudformation = aws.client("cloudformation")
-    except ValueError as error:  # botocore's word for a region or endpoint that it cannot use
+    except ValueError as error:
+        # botocore raises this for a region or an endpoint that it cannot use.
         raise BadInput(f"AWS is not set up here: {error}; check AWS_DEFAULT_REGION") from None
     try:
         stack = cloudformation.describe_stacks(StackName=name)["Stacks"][0]

@@ -30,7 +30,7 @@ def by_email(topic: str) -> list[Subscription]:
 
 
 def is_protected(subscription: Subscription) -> bool:
-    """Whether it takes AWS credentials to end it."""
+    """Returns whether only AWS credentials can end the subscription."""
     if subscription.arn is None:
         return False
     answer = aws.client("sns").get_subscription_attributes(SubscriptionArn=subscription.arn)
@@ -55,7 +55,8 @@ def subscribe(
             show(f"{address} already gets the {name}.")
             continue
         for arn in filter(None, (each.arn for each in own)):
-            sns.unsubscribe(SubscriptionArn=arn)  # SNS sends no new link while this one stands.
+            # SNS sends no new link while this subscription stands.
+            sns.unsubscribe(SubscriptionArn=arn)
             show(f"{address} gets no {name} until you confirm again.")
         sns.subscribe(TopicArn=topic, Protocol="email", Endpoint=address)
         sent.append(name)
@@ -110,7 +111,7 @@ def _ask_for_links(stack: Stack) -> Iterator[str]:
 
 
 def _parse(link: str) -> tuple[str, str]:
-    text = unquote(unquote(link))  # A mail filter may have wrapped it in a link of its own.
+    text = unquote(unquote(link))  # A mail filter may have wrapped the link in one of its own.
     topic, token = re.search(r"TopicArn=([\w:-]+)", text), re.search(r"Token=(\w+)", text)
     if not (topic and token):
         raise BadInput(

@@ -71,7 +71,7 @@ def _check_backups(table: str, at: datetime) -> None:
 
 @contextmanager
 def _copy_of(table: str, at: datetime) -> Iterator[Table]:
-    """After an interruption the copy stays, so that a second try with that time need not wait."""
+    """After an interruption the copy stays, so a second try with the same time need not wait."""
     dynamodb, name = aws.client("dynamodb"), f"copy-{at:%Y%m%dT%H%M%S}-of-{table}"[:255]
     errors = dynamodb.exceptions
     with suppress(errors.TableAlreadyExistsException, errors.TableInUseException):

@@ -46,7 +46,7 @@ def slack(guard: Guard, alert: bool) -> Iterator[Verdict]:
         yield off("Slack", _NOT_TRIED if guard.config.alerts.slack else _NONE)
         return
     try:
-        # Directly, since the queue would hide Slack's answer.
+        # The test goes directly to Slack, since the queue would hide Slack's answer.
         alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), _notice(guard))
     except RemoteError as error:
         fix = "Make a new incoming webhook in Slack, and run `leaseguard config push` with it."
@@ -70,7 +70,7 @@ def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
         yield failed("webhook", sentence(error), fix)
     else:
         if (cursor := guard.table.get(Cursor, "webhook")) and cursor.error:
-            with suppress(Conflict):  # The guard is trying it at this moment.
+            with suppress(Conflict):  # The guard is trying the webhook at this moment.
                 guard.table.save(webhooks.mended(cursor))
         yield ok("webhook", "It took a signed test event.")
 

@@ -1,4 +1,4 @@
-"""Every check side by side, so that one that is slow or broken hides no other."""
+"""Running all checks side by side, so that a slow or broken check hides no other."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -64,7 +64,7 @@ def _run(named: tuple[str, Check]) -> list[Verdict]:
     verdicts: list[Verdict] = []
     try:
         for verdict in check():
-            verdicts.append(verdict)  # one by one, to keep those before a failure
+            verdicts.append(verdict)  # Adding them one by one keeps those before a failure.
     except EXPECTED as error:
         fix = "Mend that (`leaseguard config push` stores secrets again), and run this again."
         why = sentence(f"it could not be checked: {as_guard_error(error)}")

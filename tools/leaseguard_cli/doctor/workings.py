@@ -17,7 +17,8 @@ from leaseguard.services import aws
 from leaseguard_cli.deploying.stack import Stack
 from leaseguard_client import Client, Denied
 
-_LEAST_CONCURRENCY = 50  # the passes, the API, and some tens of jobs that reach a limit together
+# This covers the passes, the API, and some tens of jobs that reach a limit together.
+_LEAST_CONCURRENCY = 50
 
 
 def config(guard: Guard) -> Iterator[Verdict]:
@@ -40,7 +41,7 @@ def memory(guard: Guard) -> Iterator[Verdict]:
 
 
 def api(stack: Stack) -> Iterator[Verdict]:
-    """To turn a token away, it must run and read the table."""
+    """To refuse a false token, the API must run and read the table."""
     try:
         Client(stack.guard.environment["API_URL"], "none").hold()
     except Denied:
@@ -55,7 +56,7 @@ def passes(stack: Stack) -> Iterator[Verdict]:
     for pass_name in names if guard.config.accounts else ():
         readings = [guard.reading(name, pass_name) for name in guard.config.accounts]
         verdict = _fresh(stack, pass_name, [reading.tried_at for reading in readings], FRESH_FOR)
-        # What this machine can reach, Lambda may not.
+        # Lambda may fail to reach a provider that this machine can reach.
         errors = [f"It cannot read {r.account}: {r.error}." for r in readings if r.error]
         fix = "Mend what fails for that account above, or give it other endpoints."
         yield failed(pass_name, " ".join(errors), fix) if errors and not verdict.fix else verdict
@@ -67,7 +68,7 @@ def passes(stack: Stack) -> Iterator[Verdict]:
 
 
 def alarms(stack: Stack) -> Iterator[Verdict]:
-    """They know of failures that leave no mark in the table."""
+    """The alarms show failures that leave no trace in the table."""
     names = list(_resources(stack, "AWS::CloudWatch::Alarm").values())
     pages = aws.client("cloudwatch").get_paginator("describe_alarms").paginate(AlarmNames=names)
     ringing = [a for page in pages for a in page["MetricAlarms"] if a["StateValue"] == "ALARM"]
@@ -106,7 +107,7 @@ def _fresh(stack: Stack, name: str, runs: list[datetime | None], within: timedel
 
 
 def _notify(stack: Stack) -> Verdict:
-    """It leaves no mark when there is nothing to tell, so its backlog is what counts."""
+    """Judges `notify` by its backlog, since it leaves no trace when there is nothing to send."""
     table = stack.guard.table
     waiting = {"alerts": [box.events[0].at for box in table.under(Outbox, limit=1)]}
     for channel, name in (("people", "alerts"), ("webhook", "the webhook")):

@@ -1,6 +1,6 @@
-"""Each incident starts in the middle of its story, so no clock is false.
+"""The demo's incidents. Each starts with its past already staged, so no clock is faked.
 
-It returns what came of it, in the simulators' figures, or raises WrongOutcome.
+Each returns its outcome, in the simulators' figures, or raises WrongOutcome.
 """
 
 import os
@@ -23,7 +23,7 @@ NEIGHBOUR = "akash1qy47a3xd46rpw6dfv6q6zy7s8hhjx5ty8cq5x2"
 
 
 def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
-    """One wallet on which the guard acts, with short waits, and one that it only watches."""
+    """Lets the guard act on one wallet, with short waits, and adds one that it only watches."""
     agents = settings["accounts"]["agents"]
     settings["accounts"]["watched"] = agents | {"owner": NEIGHBOUR, "signer": None}
     agents |= {"top_up": {}, "locked_deposits": "close", "orphan_after": "45s"}
@@ -86,7 +86,7 @@ def pause_and_resume(stage: Stage) -> str:
         stage.call("POST", "/jobs/agent-9/pause")
         stage.job_when("agent-9", "paused")
     expect(not chain.is_open(first), "its lease still bills")
-    shutil.rmtree(disk)  # closing a lease destroys its storage
+    shutil.rmtree(disk)  # Closing a lease destroys its storage.
 
     stage.call("POST", "/jobs/agent-9/resume")
     pod_env = stage.call("POST", "/jobs/agent-9/attempts")["pod_env"]
@@ -175,7 +175,8 @@ def render_needs_longer(stage: Stage) -> str:
 
 def spend_is_reported(stage: Stage) -> str:
     """Somebody started a costly pod by hand, where no job and no cap knows of it."""
-    # Spend counts from midnight UTC: the day must not end first, and early on the pod is dearer.
+    # Spend counts from midnight UTC, so the day must not end during the incident. Early in the day,
+    # the pod needs a higher price.
     stage.until(lambda: midnight(utcnow() + 30 * SECOND) <= utcnow(), "the day never ended")
     age = min((utcnow() - midnight(utcnow())).seconds + 5, 5 * 3600)
     stage.providers.runpod.postpaid = True
@@ -217,5 +218,5 @@ INCIDENTS: list[Callable[[Stage], str]] = [
     render_needs_longer,
     spend_is_reported,
 ]
-# Played once the others are over, since it takes their guard away.
+# The finale plays after the other incidents, since it shuts their guard down.
 FINALE = guard_is_dead

@@ -21,7 +21,8 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import LocalStack, local_stack
 
 PASS_SECONDS = 4
-_TOLD = {  # with what people are alerted to; the rest is in GET /v1/events
+# The timeline shows these events, and those that alert people. GET /v1/events has the rest.
+_TOLD = {
     "deposit.confirmed",
     "job.amended",
     "job.armed",
@@ -39,12 +40,12 @@ Incident = Callable[[Stage], str]
 def run_demo(
     out: Console, incidents: Sequence[Incident] = INCIDENTS, finale: Incident = FINALE
 ) -> bool:
-    """Whether every outcome was right."""
+    """Returns whether every outcome was right."""
     started = time.monotonic()
     with ExitStack() as running:
         out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
         providers = running.enter_context(simulated())
-        providers.runpod.quotas = None  # fifteen times as many passes would use them up
+        providers.runpod.quotas = None  # Fifteen times the usual passes would use up the quotas.
         folder = running.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
         aws = running.enter_context(ExitStack())
         stack = aws.enter_context(local_stack())
@@ -52,7 +53,7 @@ def run_demo(
         stack.push(build_config(with_rules(providers.settings())), providers.secrets())
         stack.run_passes()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}
-        # Calls side by side each start a Lambda, and ten cold starts would hold up the passes.
+        # Each concurrent call starts a Lambda, and ten cold starts would delay the passes.
         few = httpx.Limits(max_connections=2)
         api = running.enter_context(
             httpx.Client(base_url=stack.api, headers=headers, timeout=60, limits=few)

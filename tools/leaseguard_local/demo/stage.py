@@ -26,8 +26,8 @@ class Stage:
     providers: Simulated
     api: httpx.Client
     emails: list[Notice]
-    folder: Path  # for the disks of simulated rentals
-    kill_guard: Callable[[], None]  # ends the local AWS, and the whole stack with it
+    folder: Path  # The disks of simulated rentals go here.
+    kill_guard: Callable[[], None]  # This ends the local AWS, and the whole stack with it.
     over: threading.Event = field(default_factory=threading.Event)
 
     def call(self, method: str, path: str, body: object = None, **query: str) -> Any:

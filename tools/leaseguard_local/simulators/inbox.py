@@ -8,7 +8,7 @@ from leaseguard_local.simulators.server import Request, Response, Simulator
 class Inbox(Simulator):
     def __init__(self) -> None:
         super().__init__()
-        self.received: list[Request] = []  # less those that a fault refused
+        self.received: list[Request] = []  # Requests that a fault refused are left out.
 
     def answer(self, request: Request) -> Response:
         self.received.append(request)

@@ -19,7 +19,7 @@ class Request:
     method: str
     path: str
     query: dict[str, str]
-    headers: dict[str, str]  # names in lower case
+    headers: dict[str, str]  # The names are in lower case.
     body: bytes
 
     def __str__(self) -> str:
@@ -29,7 +29,7 @@ class Request:
 @dataclass(frozen=True)
 class Response:
     status: int = 200
-    body: Any = None  # bytes go out as they are, None as nothing, anything else as JSON
+    body: Any = None  # Bytes go out as they are, None as nothing, and anything else as JSON.
     headers: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -43,13 +43,13 @@ class Fault:
     """Trouble for requests whose "METHOD /path" matches `pattern`."""
 
     pattern: str
-    answer: Response | None = None  # sent in place of the real answer
-    drop: bool = False  # the connection closes with no answer
-    after_effect: bool = False  # the request is carried out all the same
+    answer: Response | None = None  # This is sent in place of the real answer.
+    drop: bool = False  # The connection closes with no answer.
+    after_effect: bool = False  # The request is carried out all the same.
     delay_seconds: float = 0
-    before: Callable[[], object] | None = None  # runs first, to stage an interleaving
-    skip: int = 0  # matching requests to let through first
-    times: int | None = None  # None: until cleared
+    before: Callable[[], object] | None = None  # This runs first, to stage an interleaving.
+    skip: int = 0  # This many matching requests are let through first.
+    times: int | None = None  # With None, the fault strikes until it is cleared.
 
     def strikes(self, request: Request) -> bool:
         if self.times == 0 or not re.search(self.pattern, str(request)):
@@ -85,7 +85,7 @@ class Simulator:
         self._server.stop()
 
     def serve(self, request: Request) -> Response | None:
-        """The answer as the faults leave it; None drops the connection."""
+        """Returns the answer after any fault has acted. None drops the connection."""
         with self.lock:
             self.requests.append(request)
             fault = next((f for f in self.faults if f.strikes(request)), Fault(""))
@@ -102,7 +102,7 @@ class Simulator:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
-    timeout = 0  # a caller that has already hung up must not hold up a stop
+    timeout = 0  # A caller that has already hung up must not delay a stop.
 
     def __init__(self, simulator: Simulator) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -120,7 +120,7 @@ class _Server(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # a caller may hang up at any time
+        if not isinstance(sys.exception(), ConnectionError):  # A caller may hang up at any time.
             super().handle_error(request, client_address)
 
     def _serve(self) -> None:

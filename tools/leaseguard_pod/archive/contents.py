@@ -23,7 +23,7 @@ class Contents:
 
 
 def contents_of(paths: Sequence[str]) -> Contents:
-    """The paths that exist, and the companions of those that are files."""
+    """Returns the paths that exist, and the companions of those that are files."""
     named = resolve(paths)
     for root in named:
         if is_half_restored(root):
@@ -38,7 +38,7 @@ def contents_of(paths: Sequence[str]) -> Contents:
 
 
 def plain_contents_of(paths: Sequence[str]) -> Contents:
-    """Exactly the paths, each whole and with content, for a guard that assumes as much."""
+    """Requires each path to be whole and not empty, as a guard of the first release assumes."""
     contents, named = contents_of(paths), resolve(paths)
     names = [root.path for root in named]
     for root in named:

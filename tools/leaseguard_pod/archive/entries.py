@@ -13,9 +13,9 @@ from typing import IO, Iterator, Tuple, cast
 from leaseguard_pod.archive.paths import RESERVED_NAMES
 from leaseguard_pod.support.failure import Failure
 
-CHUNK_BYTES = 256 << 10  # also the longest header
+CHUNK_BYTES = 256 << 10  # This is also the longest header that is accepted.
 KINDS = (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE)
-# tarfile meets a bad header with nearly anything.
+# On a bad header, tarfile can raise nearly any exception.
 DAMAGE = (
     tarfile.TarError,
     gzip.BadGzipFile,
@@ -35,13 +35,13 @@ class BadArchive(Failure):
 
 @dataclass(frozen=True)
 class Entry:
-    path: str  # absolute, with no "." or ".."
+    path: str  # The path is absolute, and has no "." or "..".
     kind: bytes
-    link: str  # for a hard link, as clean as `path`
+    link: str  # The target of a hard link is as clean as `path`.
     mode: int
     owner: Tuple[int, int]
     mtime_ns: int
-    content: Iterator[bytes]  # valid until the next entry is read
+    content: Iterator[bytes]  # The content is valid only until the next entry is read.
 
 
 def read_entries(parts: Iterator[bytes]) -> Iterator[Entry]:
@@ -50,7 +50,8 @@ def read_entries(parts: Iterator[bytes]) -> Iterator[Entry]:
         fileobj=cast(IO[bytes], stream), encoding="utf-8", errors="surrogateescape"
     ) as archive:
         while header := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+            # Otherwise tarfile keeps every header in memory.
+            archive.members.clear()  # type: ignore[attr-defined]
             yield _entry(header, stream)
         stream.expect_end()
 
@@ -105,7 +106,7 @@ class _Joined:
     def read(self, size: int) -> bytes:
         chunk = self._part.read(size)
         while len(chunk) < size:
-            self._part = io.BytesIO()  # frees one part before the next arrives
+            self._part = io.BytesIO()  # This frees one part before the next arrives.
             part = next(self._parts, None)
             if part is None:
                 break
@@ -116,7 +117,7 @@ class _Joined:
 
 
 class _Inflated:
-    """As much of a file as tarfile needs: it moves only forwards, and only in small steps."""
+    """The unzipped stream, as a file for tarfile. It moves only forwards, and in small steps."""
 
     def __init__(self, parts: Iterator[bytes]) -> None:
         self._gzip = gzip.GzipFile(fileobj=cast(IO[bytes], _Joined(parts)), mode="rb")

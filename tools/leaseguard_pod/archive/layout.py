@@ -11,11 +11,11 @@ from leaseguard_pod.archive.paths import SIDE_FILES, Root, is_folder, is_inside
 def select(
     entries: Iterable[Entry], roots: Sequence[Root], targets: Sequence[Root]
 ) -> Iterator[Tuple[Root, Entry]]:
-    """The entries of `targets`, and the companions of those that turn out to be files."""
+    """Yields the entries of `targets`, and the companions of those that turn out to be files."""
     chosen = {root.path: root for root in targets}
     companions: Dict[str, Root] = {}
     begun: List[str] = []
-    folders: List[str] = []  # from the present root down
+    folders: List[str] = []  # These are the folders from the present root down.
     for entry in entries:
         path = _root_of(entry.path, roots)
         if entry.path == path:
@@ -48,7 +48,7 @@ def _expect_in_folder(entry: Entry, folders: List[str], is_in_present_root: bool
 
 
 def _root_of(path: str, roots: Sequence[Root]) -> str:
-    for root in reversed(roots):  # the innermost
+    for root in reversed(roots):  # In reverse, the innermost root matches first.
         if path == root.path or is_inside(path, root.path):
             return root.path
     raise BadArchive(f"{path!r} is outside its paths")

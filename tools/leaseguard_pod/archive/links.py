@@ -16,11 +16,11 @@ from leaseguard_pod.support.failure import clip
 
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 DOCKER_MARK = "/.dockerenv"
-MOST_HOPS = 40  # The kernel follows no more.
+MOST_HOPS = 40  # The kernel follows no more links than this.
 MOST_DETOURS = 4
 MOST_REMEMBERED = 10_000
 
-# These hold too much that is not the job's for a restore to replace them.
+# These folders have too much that is not the job's for a restore to replace them.
 _BROAD = re.compile(
     r"""
       /(bin|dev|etc|home|lib\w*|media|mnt|opt|run|sbin|srv|tmp|usr|var)?
@@ -33,7 +33,7 @@ _BROAD = re.compile(
 
 
 def say_left_out(found: LeftOut) -> str:
-    """The guard has the same words."""
+    """The guard has a copy of this text."""
     return (
         f"{found.link} leads into {found.target}, whose data is not saved; "
         f"add {found.target} to the snapshot's paths"
@@ -41,9 +41,9 @@ def say_left_out(found: LeftOut) -> str:
 
 
 def container_start() -> float:
-    """Whatever is older came with the image."""
+    """Any file that is older than this time came with the image."""
     times = [time.time()]
-    for pid in (1, os.getpid()):  # The first may be hidden from us.
+    for pid in (1, os.getpid()):  # Process 1 may be hidden from the agent.
         with suppress(OSError):
             times.append(started_at(pid))
     with suppress(OSError):  # Docker keeps a container's disk, and this file, across a restart.
@@ -61,7 +61,7 @@ class Links:
         self._searched: Dict[str, bool] = {}
 
     def note(self, path: str, real: str) -> None:
-        """Takes a link that is being packed, or that would be if the advice were followed."""
+        """Checks a link that is being packed, or that would be once the advised paths are added."""
         if len(self.left_out) >= MAX_LEFT_OUT:
             return
         for target in self._needed_by(real):
@@ -78,7 +78,7 @@ class Links:
                     self.note(real, real)
 
     def _needed_by(self, link: str) -> Iterator[str]:
-        """What must join the paths for the link to lead to the same data after a restore."""
+        """Yields what must join the paths for the link to lead to the same data after a restore."""
         hops, end = _route_of(link)
         if end is None:
             return
@@ -92,13 +92,13 @@ class Links:
                 if folder != hop:
                     yield folder
                 elif is_lost or is_saved:
-                    yield hop  # As a path of its own, it is saved with the data behind it.
+                    yield hop  # As a path of its own, the link is saved with the data behind it.
                     return
         if is_lost:
             yield self._lasting_name(end)
 
     def _lasting_name(self, real: str) -> str:
-        """The next start may use a new file, or a new numbered folder, so it names their folder."""
+        """Prefers the parent folder, since the next start may use a new file or numbered folder."""
         name, point = real, holder_of(real, self._mounts)
         below, is_passing = real, os.path.islink(real) or not os.path.isdir(real)
         while below != point and not _BROAD.fullmatch(folder := os.path.dirname(below)):
@@ -121,7 +121,7 @@ class Links:
         return False
 
     def _lost_since(self, real: str) -> float:
-        """On this path's mount, a close erases whatever has changed since then."""
+        """Returns the time after which any change on this path's mount is erased by a close."""
         point = holder_of(real, self._mounts)
         if point == "/":
             return self._started
@@ -137,7 +137,7 @@ class Links:
         if target not in self._searched:
             if len(self._searched) >= MOST_REMEMBERED:
                 self._searched.clear()
-            self._searched[target] = False  # A loop ends here.
+            self._searched[target] = False  # This ends a loop of links.
             mounted = (point for point in self._mounts if is_inside(point, target.rstrip("/")))
             tops = (top for top in (target, *mounted) if not _is_within(top, self._skipped))
             self._searched[target] = any(self._search(top, detours) for top in tops)
@@ -168,9 +168,10 @@ class Links:
 
 
 def _route_of(link: str) -> Tuple[List[str], Optional[str]]:
-    """The further links that it passes, also among folders, and where it ends.
+    """Returns the further links on the way, including links to folders, and where the way ends.
 
-    It has no end if it dangles, loops or enters the kernel's folders: /dev/stdout may be any file.
+    The end is None if the link dangles, loops or enters the kernel's folders, where /dev/stdout may
+    be any file.
     """
     at, name = os.path.split(link)
     steps = [name]

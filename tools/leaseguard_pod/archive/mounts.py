@@ -23,7 +23,8 @@ _NETWORK_KINDS = re.compile(
 @dataclass(frozen=True)
 class Mount:
     kind: str
-    source: Tuple[str, str]  # The device and a folder of it, since volumes may share a disk.
+    # The source is a device and a folder on it, since volumes may share a disk.
+    source: Tuple[str, str]
     is_read_only: bool
 
     @property
@@ -32,7 +33,7 @@ class Mount:
 
 
 def read_mounts() -> Dict[str, Mount]:
-    """By mount point. Of several at one point the last is kept, as it hides the others."""
+    """Returns the mounts by mount point. The last at a point wins, as it hides the others."""
     mounts = {}
     with suppress(OSError), open(TABLE, "rb") as table:
         for line in table:
@@ -43,13 +44,13 @@ def read_mounts() -> Dict[str, Mount]:
 
 
 def holder_of(real: str, points: Iterable[str]) -> str:
-    """The mount point of the file system that a path lies on."""
+    """Returns the mount point of the file system that a path lies on."""
     holders = (point for point in points if point == real or is_inside(real, point))
     return max(holders, key=len, default="/")
 
 
 def count_volumes(paths: Sequence[str]) -> int:
-    """Those that hold one of the paths, or lie under one. It hangs if one of them does."""
+    """Counts the volumes that contain a path or lie under one. A hung volume hangs this call."""
     mounts = read_mounts()
     points = set()
     for real in map(os.path.realpath, paths):

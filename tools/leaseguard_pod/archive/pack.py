@@ -1,4 +1,4 @@
-"""A job's paths as a stream of gzipped PAX tar. Nothing is kept for each file, as tarfile would."""
+"""A job's paths as a stream of gzipped PAX tar. Unlike tarfile, it keeps no record of each file."""
 
 import gzip
 import os
@@ -16,34 +16,35 @@ from leaseguard_pod.support.failure import Failure
 CHUNK_BYTES = 256 << 10
 GZIP_FRAMING = 16 + zlib.MAX_WBITS
 LINK_TABLE_BYTES = 12 << 20
-LINK_ENTRY_BYTES = 350  # besides the name
+LINK_ENTRY_BYTES = 350  # An entry takes this much memory besides its name.
 
-Piece = Union[bytes, int]  # bytes of the tar, or the length of a hole
-OnSymlink = Callable[[str, str], None]  # It takes the link's name in the job, and on disk.
+Piece = Union[bytes, int]  # A piece is bytes of the tar, or the length of a hole.
+# The arguments are the link's path as the job names it, and its path on disk.
+OnSymlink = Callable[[str, str], None]
 
 
 class Archive:
     def __init__(self) -> None:
-        self.files = 0  # so far; folders do not count
+        self.files = 0  # This counts the files packed so far, but no folders.
 
     def chunks(
         self, roots: Sequence[Root], on_symlink: OnSymlink = lambda _path, _real: None
     ) -> Iterator[bytes]:
-        """Some are empty, so that the reader gets a turn however well the data compresses."""
+        """Some chunks are empty, so the reader gets a turn however well the data compresses."""
         compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         for root in roots:
             for piece in self._section(root, on_symlink):
                 if isinstance(piece, bytes):
                     yield compressor.compress(piece)
                 else:
-                    # A gzip file may be many joined together, so zeros are compressed only once.
+                    # Gzip streams may be joined, so one compressed block of zeros is used again.
                     yield compressor.flush()
                     yield from (_gzipped_hole() for _ in range(piece // BIG_HOLE_BYTES))
                     compressor = zlib.compressobj(1, zlib.DEFLATED, GZIP_FRAMING)
         yield compressor.compress(bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
 
     def _section(self, root: Root, on_symlink: OnSymlink) -> Iterator[Piece]:
-        # Links do not cross paths, so that each path can be restored without the others.
+        # Hard links do not cross paths, so that each path can be restored without the others.
         links = _HardLinks()
         status = os.stat(root.real)
         yield from self._entry(root.path, root.real, status, links)
@@ -75,7 +76,7 @@ class Archive:
 
 
 class _HardLinks:
-    """Files whose other names are still to come. Once it is full, further ones become copies."""
+    """Files whose other names are still to come. With the table full, new links become copies."""
 
     def __init__(self) -> None:
         self._waiting: Dict[Tuple[int, int], Tuple[str, int]] = {}

@@ -11,22 +11,23 @@ from typing import FrozenSet, Generator, List, Optional, Sequence, Tuple
 from leaseguard_pod.support.failure import Failure
 
 STATE_FOLDER = ".leaseguard-pod"
-# It lies in a folder, or beside a file, while that is being restored, and so shares the fate of
+# This mark lies in a folder, or beside a file, during its restore. So the mark shares the fate of
 # the data, which a state file on another disk does not.
 RESTORE_MARK = ".leaseguard-pod-restoring"
 RESERVED_NAMES = frozenset({STATE_FOLDER, RESTORE_MARK})
 # SQLite and DuckDB keep commits beside a database, in a file that is named after it.
 COMPANIONS = ("-wal", "-journal", ".wal")
-SIDE_FILES = (*COMPANIONS, "-shm")  # The last is an index that SQLite builds again.
+SIDE_FILES = (*COMPANIONS, "-shm")  # SQLite builds the "-shm" index again by itself.
 
 
 @dataclass(frozen=True)
 class Root:
     """One of the job's paths, or a database's companion."""
 
-    path: str  # as the job names it
-    real: str  # where that leads
-    nested: FrozenSet[str]  # where other paths of the job begin inside it; they are not its own
+    path: str  # This is the path as the job names it.
+    real: str  # This is where the path leads on disk.
+    # Other paths of the job begin at these places inside this root, and are not part of it.
+    nested: FrozenSet[str]
 
     @property
     def folder_mark(self) -> str:
@@ -35,7 +36,8 @@ class Root:
     @property
     def file_mark(self) -> str:
         folder, name = os.path.split(self.real)
-        digest = hashlib.sha256(os.fsencode(name)).hexdigest()  # The name may be too long to add.
+        # A hash stands for the name, which may be too long to add.
+        digest = hashlib.sha256(os.fsencode(name)).hexdigest()
         return os.path.join(folder, f"{RESTORE_MARK}-{digest[:16]}")
 
     def locate(self, path: str) -> str:
@@ -63,7 +65,7 @@ def is_inside(path: str, folder: str) -> bool:
 
 
 def walk(root: Root, forgiving: bool = False) -> Generator[Tuple[str, os.stat_result], None, None]:
-    """All that is below a folder, each folder before its content, with no listing in memory.
+    """Yields all that is below a root, each folder before its content, with no listing in memory.
 
     A forgiving walk passes over what has just vanished, or may not be read.
     """
@@ -88,7 +90,7 @@ def walk(root: Root, forgiving: bool = False) -> Generator[Tuple[str, os.stat_re
 
 
 def status_of(real: str) -> Optional[os.stat_result]:
-    """None if it is missing. Unlike os.path's tests, it does not take a failing disk for that."""
+    """Returns None if the path is missing. Unlike os.path, this raises on a failing disk."""
     try:
         return os.lstat(real)
     except OSError as error:
@@ -112,14 +114,14 @@ def exists(root: Root) -> bool:
 
 
 def side_files(root: Root, suffixes: Sequence[str] = SIDE_FILES) -> List[Root]:
-    """Those that are there."""
+    """Returns only the side files that exist."""
     if is_folder(root.real):
         return []
     return [side for side in root.beside(suffixes) if is_regular(side.real)]
 
 
 def is_empty(root: Root) -> bool:
-    """Bare folders count for nothing: an image makes them again on a disk that was wiped."""
+    """Empty folders do not count, since an image makes them again on a disk that was wiped."""
     if is_folder(root.real):
         with closing(walk(root)) as entries:
             return not any(is_file(status) for _, status in entries)
@@ -128,7 +130,7 @@ def is_empty(root: Root) -> bool:
 
 
 def is_file(status: os.stat_result) -> bool:
-    """Sockets and devices mean nothing on another machine."""
+    """Sockets and devices do not count, since they mean nothing on another machine."""
     return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -159,7 +161,8 @@ def _remove(root: Root, entry: "os.DirEntry[str]") -> bool:
         os.unlink(entry.path)
         return True
     clear(root, entry.path)
-    if os.path.ismount(entry.path) or os.listdir(entry.path):  # what is left is not ours to remove
+    # A mount point, or a folder with content that is not this root's, must stay.
+    if os.path.ismount(entry.path) or os.listdir(entry.path):
         return False
     os.rmdir(entry.path)
     return True

@@ -17,13 +17,13 @@ MOST_LINKED_FILES = 50_000
 
 
 class SpaceCheck:
-    """For one archive. It remembers what it measured, so that a retry downloads nothing."""
+    """The check of one archive. It remembers what it measured, so a retry downloads nothing."""
 
     def __init__(self) -> None:
         self._needed: Dict[Tuple[Root, ...], _Room] = {}
 
     def run(self, parts: Iterator[bytes], roots: Sequence[Root], targets: Sequence[Root]) -> None:
-        """Takes what `unpack` takes, and writes nothing."""
+        """Takes the same arguments as `unpack`, and writes nothing."""
         disks, key = _Disks(), tuple(targets)
         for root in targets:
             disks.survey(root)
@@ -35,7 +35,7 @@ class SpaceCheck:
 
 
 class _Room:
-    """By device."""
+    """Bytes and inodes, by device."""
 
     def __init__(self) -> None:
         self.bytes: Counter[int] = Counter()
@@ -58,7 +58,8 @@ class _Disks:
     """The file systems that the paths lie on."""
 
     def __init__(self) -> None:
-        self._devices: Dict[str, int] = {}  # by where they begin, inner ones first
+        # The key is the folder where a device begins, and inner folders come first.
+        self._devices: Dict[str, int] = {}
         self._reclaimable = _Room()
         self._names_to_come: Dict[Tuple[int, int], int] = {}
 
@@ -88,7 +89,8 @@ class _Disks:
             ("bytes", disk.f_blocks, size, disk.f_bavail * disk.f_frsize + freed.bytes[device]),
             ("inodes", disk.f_files, inodes, disk.f_favail + freed.inodes[device]),
         ):
-            if total and needed > room:  # Some disks give no size, or have no fixed inodes.
+            # Some disks report no size, or have no fixed number of inodes.
+            if total and needed > room:
                 raise Failure(
                     f"the snapshot needs {needed:,} {unit}, and only {room:,} are free or would be "
                     f"freed on the disk of {folder!r}, so nothing was erased"
@@ -112,7 +114,8 @@ class _Disks:
 
 def _content(root: Root) -> Iterator[Tuple[str, os.stat_result]]:
     if is_folder(root.real):
-        with suppress(PermissionError):  # A restore unlocks such a folder, but a dry run may not.
+        # A restore unlocks an unreadable folder, but a dry run must not.
+        with suppress(PermissionError):
             yield from walk(root)
     elif status := status_of(root.real):
         yield root.real, status

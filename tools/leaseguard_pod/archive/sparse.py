@@ -10,7 +10,7 @@ _ZERO_BLOCK = bytes(BLOCK_BYTES)
 
 
 def stretches(descriptor: int, status: os.stat_result) -> Iterator[Tuple[int, int, bool]]:
-    """The whole file as (start, end, is a hole). A hole is a multiple of BIG_HOLE_BYTES long."""
+    """Yields the file as (start, end, is a hole). Holes come in multiples of BIG_HOLE_BYTES."""
     size, done, position = status.st_size, 0, 0
     may_have_holes = size - status.st_blocks * 512 >= BIG_HOLE_BYTES
     while may_have_holes and position < size:
@@ -45,7 +45,7 @@ def write_sparsely(descriptor: int, chunks: Iterable[bytes]) -> None:
 
 
 def disk_needed(chunks: Iterable[bytes]) -> int:
-    """For what `write_sparsely` would write."""
+    """Returns the bytes of disk that `write_sparsely` would use."""
     lengths = (end - start for chunk in chunks for start, end in _filled_runs(chunk))
     return sum(length + -length % BLOCK_BYTES for length in lengths)
 

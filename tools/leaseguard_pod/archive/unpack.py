@@ -18,7 +18,8 @@ from leaseguard_pod.archive.layout import select
 from leaseguard_pod.archive.paths import Root, clear, is_folder, is_regular, side_files
 from leaseguard_pod.archive.sparse import write_sparsely
 
-# Not root, an id outside this user namespace, or a file system that has no owners.
+# chown gives these errors without root, for an id outside this user namespace, or on a file system
+# that has no owners.
 OWNER_REFUSED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
 WRITE_FAILED = (errno.EIO, errno.ENOSPC, errno.EDQUOT)
 
@@ -29,9 +30,10 @@ def unpack(
     targets: Sequence[Root],
     before_erasing: Callable[[], None] = lambda: None,
 ) -> List[str]:
-    """`roots` are the snapshot's paths, and `targets` are replaced. Returns those it wrote."""
+    """Replaces `targets`, which are among the snapshot's `roots`. Returns the paths written."""
     entries = select(read_entries(parts), roots, targets)
-    first = list(itertools.islice(entries, 1))  # nothing is removed for an unreadable archive
+    # The first entry is read now, so that an unreadable archive erases nothing.
+    first = list(itertools.islice(entries, 1))
     for root in targets:
         if is_folder(root.real):
             _mark_folder(root)
@@ -72,10 +74,11 @@ def _touch(real: str) -> None:
 class _Writer:
     def __init__(self, targets: Sequence[Root]) -> None:
         self._targets = targets
-        # These lie beside missing paths, and only the archive says which of those are files.
+        # Side files may lie beside a missing path, and only the archive says if that is a file.
         self._stale = {root: side_files(root) for root in targets}
         self._begun: Dict[Root, Entry] = {}
-        # From the present root down. A folder gets its mode and time when the archive leaves it.
+        # These are the folders from the present root down. Each gets its mode and time when the
+        # archive leaves it.
         self._open: List[Tuple[str, Entry]] = []
 
     def write(self, root: Root, entry: Entry) -> None:
@@ -97,7 +100,7 @@ class _Writer:
         for root in self._begun:
             _expect_no_symlink(root, root.real)
         _flush(list(self._begun))
-        # A file's mark goes after those of its companions, which are written only with it.
+        # A file's mark goes after its companions' marks, since they are restored only with it.
         for root in sorted(
             {*self._targets, *self._begun}, key=lambda each: each.path, reverse=True
         ):
@@ -128,12 +131,12 @@ class _Writer:
     def _return_to(self, folder: str) -> None:
         while self._open and self._open[-1][1].path != folder:
             real, entry = self._open.pop()
-            if self._open:  # a root waits for `finish`
+            if self._open:  # A root gets its metadata in `finish`.
                 _set_folder_metadata(real, entry)
 
 
 def _flush(roots: Sequence[Root]) -> None:
-    """Otherwise a host that crashes could keep the marks' removal, and lose the data before it."""
+    """Without a flush, a host that crashes could lose the data but keep the marks' removal."""
     done = {os.stat("/").st_dev}  # The container's own disk does not outlive such a crash.
     for root in roots:
         mark = root.folder_mark if is_folder(root.real) else root.file_mark
@@ -168,7 +171,7 @@ def _make_folder(real: str) -> None:
 
 
 def _make_file(real: str, entry: Entry) -> None:
-    _unlink(real)  # two of a job's paths may lead to the same place
+    _unlink(real)  # Two of a job's paths may lead to the same place.
     if entry.kind == tarfile.SYMTYPE:
         if not entry.link or "\0" in entry.link:
             raise BadArchive(f"{entry.path!r} is a symlink to nothing")
@@ -185,14 +188,15 @@ def _make_file(real: str, entry: Entry) -> None:
 
 
 def _set_folder_metadata(real: str, entry: Entry) -> None:
-    with suppress(PermissionError):  # a mount point can be writable and yet somebody else's
+    with suppress(PermissionError):  # A mount point can be writable and yet have another owner.
         _set_metadata(real, entry)
 
 
 def _set_metadata(real: str, entry: Entry) -> None:
     mode = entry.mode
     if not _set_owner(real, entry) and entry.kind != tarfile.DIRTYPE:
-        mode &= ~(stat.S_ISUID | stat.S_ISGID)  # they would lend our identity, not the owner's
+        # These bits would lend the agent's identity, not the owner's.
+        mode &= ~(stat.S_ISUID | stat.S_ISGID)
     if entry.kind != tarfile.SYMTYPE:
         os.chmod(real, mode)
     os.utime(real, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)

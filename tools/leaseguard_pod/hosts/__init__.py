@@ -1,4 +1,4 @@
-"""One file for each provider. Each gives a `HOST`, and the agent finds them by listing."""
+"""One module for each provider. Each defines a `HOST`, and the agent lists the folder for them."""
 
 import importlib
 import pkgutil
@@ -33,13 +33,13 @@ class OwnKey:
 @dataclass(frozen=True)
 class Host:
     title: str
-    id_variable: str  # The provider puts the rental's id there.
+    id_variable: str  # The provider puts the rental's id in this variable.
     own_key: Optional[OwnKey]
     may_be_kubernetes: bool  # Host names then tell members apart, and volumes are counted.
 
 
 def all_hosts() -> List[Host]:
-    """Those with a deadline come first, so that a stray variable cannot switch one off."""
+    """Hosts where the agent keeps a deadline come first, so a stray variable cannot turn it off."""
     names = (module.name for module in pkgutil.iter_modules(__path__))
     hosts: List[Host] = [importlib.import_module(f"{__name__}.{name}").HOST for name in names]
     return sorted(hosts, key=lambda host: host.own_key is None)

@@ -69,7 +69,7 @@ class RunPod:
 
 @contextmanager
 def _worth_a_try() -> Iterator[None]:
-    """The next call may work where this one fails, unless RunPod asks for a pause."""
+    """Ignores a failure, since the next call may work, unless RunPod asks for a pause."""
     try:
         yield
     except CallFailed as failure:

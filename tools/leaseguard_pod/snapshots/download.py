@@ -35,7 +35,7 @@ class Download:
         return manifest
 
     def parts(self, parts: Sequence[Part]) -> Iterator[bytes]:
-        """Each is fetched while the one before it is unpacked."""
+        """Each part is fetched while the one before it is unpacked."""
         starts = itertools.accumulate((part.size for part in parts), initial=0)
         fetches = (
             in_background(partial(self._fetch, number, start, part))
@@ -54,7 +54,7 @@ class Download:
         try:
             return call("GET", self._freshest().manifest_url, {})
         except CallFailed:
-            self._guard.refresh()  # the URL may have expired
+            self._guard.refresh()  # The URL may have expired.
             raise
 
     def _get_part(self, start: int, part: Part) -> bytes:

@@ -35,7 +35,7 @@ class Restored:
     """The latest restore that was begun on this rental."""
 
     id: str
-    paths: List[str]  # those that must have content from now on
+    paths: List[str]  # These paths must have content from now on.
     unfinished: List[str]
 
 
@@ -48,7 +48,7 @@ class Restorer:
         self._state = state
         self._complaints = complaints
         self._attempt: Optional[Tuple[str, Future[List[str]]]] = None
-        self._done: Optional[str] = None  # in this boot
+        self._done: Optional[str] = None  # This is the id of the restore that this boot finished.
         self._half_restored: List[str] = []
         self._space: Dict[str, SpaceCheck] = {}
         self._retry_at = 0.0
@@ -62,15 +62,15 @@ class Restorer:
         return self._due_at_launch and not (orders and orders.restore_due is False)
 
     def may_follow(self, orders: Orders) -> bool:
-        """Whether the guard may be holding this boot until it knows what to restore."""
+        """Returns whether the guard may be keeping this boot waiting until it picks a restore."""
         return orders.paths is not None and orders.restore_due is not False and not self._done
 
     def note_half_restored(self, paths: List[str]) -> None:
-        """Their marks show it even if the state file is gone."""
+        """The marks in these paths show an unfinished restore, even if the state file is gone."""
         self._half_restored = paths
 
     def close(self) -> None:
-        """The workload is about to start, so a later boot need not wait for a first restore."""
+        """Records that the workload is starting, so a later boot need not wait for a restore."""
         self._complaints.withdraw("restore")
         if self._due_at_launch and self._state.get(Restored) is None:
             self._remember(Restored("", [], unfinished=[]))
@@ -113,7 +113,7 @@ class Restorer:
 
     def _restore(self, order: RestoreOrder) -> List[str]:
         record, roots = self._state.get(Restored), resolve(order.paths)
-        # A guard that missed our "restored" orders the same again, after the workload has written.
+        # If the guard missed our "restored", it repeats the order after the workload has written.
         replaces = order.mode == "replace" and not (record and record.id == order.id)
         empty, companions = order.empty or [], _companions(roots)
         wanted = [
@@ -147,14 +147,14 @@ class Restorer:
 
 
 def _companions(roots: List[Root]) -> Set[str]:
-    """Paths that are written if and only if the file that they are named after is."""
+    """Returns the paths that are written if and only if the file they are named after is."""
     files = (root for root in roots if is_regular(root.real))
     sides = (side for root in files for side in root.beside(SIDE_FILES))
     return {side.path for side in sides if not is_folder(side.real)}
 
 
 def _is_lacking(root: Root, was_empty: bool) -> bool:
-    # Only the marks are asked, since a full disk can leave "unfinished" in the state file for good.
+    # Only the marks count, since a full disk can leave "unfinished" in the state file for good.
     return is_half_restored(root) or (not exists(root) if was_empty else is_empty(root))
 
 

@@ -1,4 +1,4 @@
-"""One attempt at a snapshot: the archive, cut into parts that upload while the next is made."""
+"""The upload of one snapshot, in parts. Each part uploads while the next is made."""
 
 import threading
 from collections import deque
@@ -25,7 +25,7 @@ from leaseguard_pod.support.background import in_background, with_retries
 from leaseguard_pod.support.failure import Failure
 from leaseguard_pod.support.web import CallFailed, call
 
-PARTS_IN_FLIGHT = 2  # with the one being filled, 48 MiB
+PARTS_IN_FLIGHT = 2  # With the part that is being filled, these take 48 MiB.
 PART_SECONDS = 120
 
 
@@ -78,7 +78,7 @@ class Upload:
         return replace(self.progress(), state="uploaded", checksum=composite_checksum(self._stored))
 
     def _parts(self) -> Iterator[bytearray]:
-        # Made at its full size, since a growing buffer is copied and leaves holes in the heap.
+        # A part starts at full size, since a growing buffer is copied and leaves holes in the heap.
         part, filled = bytearray(PART_BYTES), 0
         note_link = partial(self._note_link, Links(self._contents.roots))
         for chunk in self._archive.chunks(self._contents.roots, note_link):
@@ -112,7 +112,7 @@ class Upload:
             if failure.status == 409:
                 raise Failure("the guard says that this attempt is void") from None
             raise
-        # urllib would call the body a form.
+        # Without a content type, urllib would call the body a form.
         headers = {"Content-Type": "application/octet-stream", **upload.headers}
         call("PUT", upload.url, headers, content, timeout=PART_SECONDS)
 

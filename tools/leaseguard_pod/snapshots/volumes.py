@@ -10,7 +10,7 @@ RECOUNT_SECONDS = 10  # A workload may make its path a symlink into a volume as 
 
 
 def keep_counting_volumes(guard: Guard) -> None:
-    """For a thread of its own, since a mount may hang."""
+    """Run this in a thread of its own, since a mount may hang."""
     counted = None
     while True:
         paths = guard.job_paths()

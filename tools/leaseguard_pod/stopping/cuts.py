@@ -10,15 +10,15 @@ RECENT_SECONDS = 5
 LULL_SECONDS = 4  # A checkpoint may pause this long between its files.
 GLANCE_SECONDS = 1  # It takes this long to tell how fast a file grows.
 WRITEBACK_SECONDS = 60  # Writes through a mapping may show in a file's times only this often.
-LOCK_BYTES = 512  # A lock file says no more than who holds it.
-FAST_BYTES_PER_SECOND = 200_000  # Few logs reach it.
+LOCK_BYTES = 512  # A lock file is small, since it only names its owner.
+FAST_BYTES_PER_SECOND = 200_000  # Few logs grow this fast.
 
 
 @dataclass(frozen=True)
 class Write:
     file: OpenFile
-    watched: float = 0  # for so many seconds,
-    growth: int = 0  # in which it took so many bytes
+    watched: float = 0  # The file has been watched for this many seconds.
+    growth: int = 0  # The file took this many bytes in that time.
 
     @property
     def is_fast(self) -> bool:
@@ -29,15 +29,18 @@ class Write:
 class Scene:
     now: float
     began: float  # The wait began then.
-    rest: float  # A file that is updated in place is at rest once it is unchanged for so long.
+    # A file that is updated in place is at rest once it is unchanged for this many seconds.
+    rest: float
     writes: Tuple[Write, ...]
-    own: FrozenSet[int]  # the workload's processes
-    writers: FrozenSet[int]  # those of them that have written something
-    is_exposed: bool  # One of these would die of SIGTERM.
-    changed_at: float  # the latest change to a file that is closed again
-    shard: Optional[Change]  # the latest such file that is large, or took long, and is new to us
+    own: FrozenSet[int]  # These are the workload's processes.
+    writers: FrozenSet[int]  # These processes of the workload have written something.
+    is_exposed: bool  # One of the writers would die of SIGTERM.
+    changed_at: float  # This is the time of the latest change to a file that is closed again.
+    # A shard is a newly seen closed file that is large or took long to write. This is the latest.
+    shard: Optional[Change]
     shards: int
-    unexplained: Optional[Change]  # A hidden process that would die of SIGTERM may hold this file.
+    # A hidden process that would die of SIGTERM may have this file open.
+    unexplained: Optional[Change]
 
 
 def is_unfinished(write: Write, now: float, rest: float) -> bool:
@@ -49,9 +52,9 @@ def is_unfinished(write: Write, now: float, rest: float) -> bool:
     if file.form in ("unclosed", "truncated"):
         return True
     if file.access == "write" and not file.is_locked:
-        return True  # An empty one may have all its content in its writer's buffer.
+        return True  # An empty file may have all its content in its writer's buffer.
     if file.change.size <= (LOCK_BYTES if file.is_locked else 0):
-        return idle < min(rest, RECENT_SECONDS)  # It is a lock, unless more is about to come.
+        return idle < min(rest, RECENT_SECONDS)  # The file is a lock, unless more is about to come.
     if file.access == "write":
         return True
     return idle < (max(rest, WRITEBACK_SECONDS) if file.access == "map" else rest)
@@ -62,7 +65,7 @@ def unfinished(scene: Scene) -> Tuple[Write, ...]:
 
 
 def open_series(scene: Scene) -> Optional[Change]:
-    """The latest file of a checkpoint that seems to have more to come."""
+    """Returns the latest file of a checkpoint that seems to have more files to come."""
     if scene.shard and scene.shards > 1 and scene.now - scene.shard.at < _lull(scene):
         return scene.shard
     return None
@@ -75,18 +78,18 @@ def should_wait(scene: Scene) -> bool:
     for write in unfinished(scene):
         if _has_no_handler(write.file, scene):
             return True
-        # A handler may well just exit, so a file that is written in one piece gets its chance.
+        # A handler may just exit, so a file that is written in one piece gets time to finish.
         if write.file.access == "write" and (write.is_fast or patience > 0):
             return True
     if patience > 0 and any(_may_be_an_export(each, scene.now) for each in scene.writes):
         return True
-    # The lull that we ask for shrinks, so that endless output is stopped in its longest gap.
+    # The required lull shrinks over time, so that endless output is stopped in its longest gap.
     since = max(scene.began, scene.shard.at) if scene.shard else scene.began
     return scene.now - scene.changed_at < min(_lull(scene), 2 * _lull(scene) - (scene.now - since))
 
 
 def cut_at_once(scene: Scene) -> Optional[Change]:
-    """What a stop cuts whatever happens after SIGTERM."""
+    """Returns a write that the stop cuts, whatever happens after SIGTERM."""
     files = (each.file for each in unfinished(scene))
     unseen = _hidden_write(scene) or (open_series(scene) if scene.is_exposed else None)
     return next((file.change for file in files if _has_no_handler(file, scene)), unseen)
@@ -95,7 +98,7 @@ def cut_at_once(scene: Scene) -> Optional[Change]:
 def cut_after_sigterm(
     changes: Iterable[Tuple[Change, Form]], before: Scene, has_failed: bool
 ) -> Optional[Change]:
-    """What a save that began after SIGTERM has left unfinished, among the files that it changed."""
+    """Returns a changed file that a save after SIGTERM has left unfinished."""
     files = (each.file for each in before.writes)
     logs = {file.change.path for file in files if _is_log(file)}
     for change, form in changes:
@@ -105,13 +108,16 @@ def cut_after_sigterm(
 
 
 def entrusted(scene: Scene) -> FrozenSet[int]:
-    """The processes whose way of ending decides whether something is cut."""
+    """Returns the processes whose way of ending decides whether a write is cut."""
     holders = scene.own.intersection(each.file.pid for each in unfinished(scene))
     return holders | scene.writers if open_series(scene) else holders
 
 
 def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:
-    """For a stranger's file. Even a database is torn if it changes while its files are read."""
+    """Judges a file of a process outside the workload.
+
+    Even a database is torn if it changes while its files are read.
+    """
     has_changed = file.change.at > stopped_at and not _is_log(file)
     return is_unfinished(Write(file), now, rest) or has_changed
 
@@ -126,7 +132,7 @@ def _hidden_write(scene: Scene) -> Optional[Change]:
 
 
 def _has_no_handler(file: OpenFile, scene: Scene) -> bool:
-    """A stranger is not told, so no handler of its own will finish its file."""
+    """A process outside the workload gets no SIGTERM, so no handler will finish its file."""
     return file.dies_of_sigterm or file.pid not in scene.own
 
 

@@ -1,14 +1,14 @@
-"""What a file's name and its first and last bytes say of how it bears being cut."""
+"""What a file's name and its first and last bytes say of whether it survives being cut."""
 
 import re
 from typing import Literal
 
 Form = Literal[
-    "store",  # It is made to survive a kill.
-    "log",  # So is a log or a lock, of which nobody misses the last bytes.
-    "lines",  # A log, unless it grows like an export.
-    "unclosed",  # It is whole only once its writer has closed it.
-    "truncated",  # Its own bytes say that its end is missing.
+    "store",  # The file is made to survive a kill.
+    "log",  # The file is a log or a lock, whose last bytes nobody misses.
+    "lines",  # The file is a log, unless it grows like an export.
+    "unclosed",  # The file is whole only once its writer has closed it.
+    "truncated",  # The file's own bytes show that its end is missing.
     "unknown",
 ]
 
@@ -36,19 +36,19 @@ _STORE_HEADS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lck|(?i:(lock|pid)([-_]?file)?)))$")
-_NUMBER = re.compile(rb"[\d\s.]{1,32}")  # It is a process id or a heartbeat's time.
+_NUMBER = re.compile(rb"[\d\s.]{1,32}")  # Such a file has a process id or a heartbeat's time.
 _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
 _JSON_DOCUMENT = re.compile(rb"[\[{]+\r?\n")
 _INSIDE_JSON = re.compile(rb'\s*".*|.*[,\[{]\s*|\s+(\S*|[\[{].*)')
 
 
 def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Form:
-    """For a file that is open for writing. `is_console`: it is a process's stdout or stderr."""
+    """Judges a file that is open for writing. `is_console` marks a process's stdout or stderr."""
     if _STORE_NAMES.search(path) or _STORE_HEADS.match(head):
         return "store"
     if _LOG_NAMES.search(path) or _NUMBER.fullmatch(head):
         return "log"
-    if head.startswith(b"\x89HDF"):  # The library marks it as open until it is closed.
+    if head.startswith(b"\x89HDF"):  # HDF5 marks a file as open until its writer closes it.
         return "unclosed"
     if head.startswith(b"PK\3\4"):
         return "unknown" if b"PK\5\6" in tail else "truncated"

@@ -20,7 +20,7 @@ class Outputs:
         self._ends = {pid: _ends_of(pid) for pid in pids}
         self._inherited = set(_ends_of(os.getpid()).values())
         self.survivors = [pid for pid in pids if _survives_sigterm(pid)]
-        self.filters: Set[int] = set()  # They need no signal, since they end at end-of-file.
+        self.filters: Set[int] = set()  # Filters need no signal, since they end at end-of-file.
         for writer in self.survivors:  # The list grows, as one filter may feed another.
             outputs = self._pipes(writer)
             for pid in pids:
@@ -32,7 +32,7 @@ class Outputs:
         """Stands in for any reader that SIGTERM ends, such as a wrapper that relays the output."""
         links = {pipe: link for pid in self.survivors for pipe, link in self._pipes(pid).items()}
         for pipe, link in links.items():
-            with suppress(OSError):  # It has just gone, or is not ours to open.
+            with suppress(OSError):  # The process has just gone, or its pipe may not be opened.
                 if readers := self._readers_of(pipe):
                     descriptor = os.open(link, os.O_RDONLY | os.O_NONBLOCK)
                     in_background(partial(_drain, descriptor, pipe, readers))
@@ -57,7 +57,8 @@ class Outputs:
 
 def _drain(descriptor: int, pipe: str, readers: Sequence[str]) -> None:
     with open(descriptor, "rb", buffering=0) as source:
-        while any(_reads(link, pipe) for link in readers):  # The output is theirs while they last.
+        # The output belongs to the real readers for as long as they live.
+        while any(_reads(link, pipe) for link in readers):
             time.sleep(TICK_SECONDS)
         os.set_blocking(descriptor, True)
         while source.read(PIPE_BYTES):
@@ -72,7 +73,7 @@ def _reads(link: str, pipe: str) -> bool:
 
 def _ends_of(pid: int) -> Dict[str, str]:
     ends = {}
-    with suppress(OSError), as_owner_of(pid):  # It may have gone, or be hidden.
+    with suppress(OSError), as_owner_of(pid):  # The process may have gone, or be hidden.
         for number in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):
                 ends[number] = os.readlink(f"/proc/{pid}/fd/{number}")
@@ -80,6 +81,6 @@ def _ends_of(pid: int) -> Dict[str, str]:
 
 
 def _survives_sigterm(pid: int) -> bool:
-    with suppress(OSError):  # It has just gone.
+    with suppress(OSError):  # The process has just gone.
         return not dies_of_sigterm(pid)
     return False

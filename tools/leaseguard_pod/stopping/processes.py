@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Dict, Iterator, List, Optional
 
-# These catch SIGTERM only to remove a half-written file and die.
+# These programs catch SIGTERM only to remove a half-written file and die.
 COMPRESSORS = (b"gzip", b"bzip2", b"xz")
 
 
@@ -19,14 +19,14 @@ def other_processes() -> List[int]:
 
 @contextmanager
 def as_owner_of(pid: int) -> Iterator[None]:
-    """A container's root lacks CAP_SYS_PTRACE, so it can inspect a process only as its user."""
+    """A container's root lacks CAP_SYS_PTRACE, so it must act as a process's user to inspect it."""
     status = fields_of(f"/proc/{pid}/status")
     uid, gid = (int(status[name].split()[0]) for name in (b"Uid", b"Gid"))
     if os.geteuid() != 0 or (uid, gid) == (0, os.getegid()):
         yield
         return
 
-    libc = ctypes.CDLL(None)  # These two calls change only the present thread.
+    libc = ctypes.CDLL(None)  # setfsgid and setfsuid change only the present thread.
     own_gid, own_uid = libc.setfsgid(gid), libc.setfsuid(uid)
     try:
         yield
@@ -36,7 +36,7 @@ def as_owner_of(pid: int) -> Iterator[None]:
 
 
 def is_hidden(pid: int) -> bool:
-    """Whether the kernel refuses to show its files, as after it has changed its user."""
+    """Returns whether the kernel hides the process's files, as it does after a change of user."""
     try:
         with as_owner_of(pid):
             os.readlink(f"/proc/{pid}/exe")
@@ -46,13 +46,13 @@ def is_hidden(pid: int) -> bool:
 
 
 def started_at(pid: int) -> float:
-    """On the wall clock, as the times of files are."""
+    """Returns the start on the wall clock, so that it compares with the times of files."""
     ticks = int(_stat_of(pid)[19])
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def wait_status_of(pid: int) -> Optional[int]:
-    """It shows only between a process's end and its parent's reaping it."""
+    """The status shows only after a process has ended, and before its parent reaps it."""
     with suppress(OSError, IndexError), as_owner_of(pid):
         fields = _stat_of(pid)
         return int(fields[49]) if fields[0] == b"Z" else None
@@ -60,7 +60,7 @@ def wait_status_of(pid: int) -> Optional[int]:
 
 
 def dies_of_sigterm(pid: int) -> bool:
-    """It neither ignores the signal nor has a handler that could finish a file."""
+    """Returns False if the process ignores SIGTERM, or has a handler that could finish a file."""
     status = fields_of(f"/proc/{pid}/status")
     handled = int(status.get(b"SigCgt", b"0"), 16) | int(status.get(b"SigIgn", b"0"), 16)
     return not handled & 1 << signal.SIGTERM - 1 or is_compressor(pid)
@@ -72,7 +72,7 @@ def is_compressor(pid: int) -> bool:
 
 
 def may_have_written(pid: int) -> bool:
-    """A shell that only waits for its command has not."""
+    """A shell that only waits for its command has written nothing."""
     with suppress(OSError, KeyError), as_owner_of(pid):
         return int(fields_of(f"/proc/{pid}/io")[b"wchar"]) > 0
     return True
@@ -84,6 +84,6 @@ def fields_of(file: str) -> Dict[bytes, bytes]:
 
 
 def _stat_of(pid: int) -> List[bytes]:
-    """The fields after the name, which may hold anything."""
+    """Returns the fields after the process's name, since the name may contain anything."""
     with open(f"/proc/{pid}/stat", "rb") as source:
         return source.read().rpartition(b")")[2].split()

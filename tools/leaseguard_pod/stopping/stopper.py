@@ -36,7 +36,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Unclean:
-    """It stands until the workload starts again, since a second attempt saves the same files."""
+    """Why a stop was unclean. The reason stands until the workload starts again.
+
+    Until then, a second snapshot would save the same files.
+    """
 
     reason: Optional[str]
 
@@ -49,9 +52,10 @@ class Stopper:
         self._grace = grace
         self._stop_codes = stop_codes
         self._state = state
-        self._told_at = math.inf  # when SIGTERM was sent
-        self._writing: Optional[Change] = None  # as last seen since then
-        self._scene: Optional[Scene] = None  # as SIGTERM found it
+        self._told_at = math.inf  # SIGTERM was sent at this time.
+        # This is the last write that was seen after SIGTERM.
+        self._writing: Optional[Change] = None
+        self._scene: Optional[Scene] = None  # This is the scene at the moment of SIGTERM.
         self._gone_at = math.inf
 
     @property
@@ -64,7 +68,7 @@ class Stopper:
         return record.reason if record else None
 
     def stop(self, order: SnapshotOrder, check: Check) -> None:
-        """`check` ends any wait by raising. A later call goes on from where this one was."""
+        """`check` may end any wait by raising. A later call goes on from where this one ended."""
         limit = time.monotonic() + (order.stop_seconds or 0)
         if not self.has_begun:
             # The grace after SIGTERM must fit in as well.
@@ -81,7 +85,7 @@ class Stopper:
         self.expect_no_stranger(order.paths, check)
 
     def expect_no_stranger(self, paths: Sequence[str], check: Check) -> None:
-        """With the workload gone, whoever still writes is beyond our signals."""
+        """With the workload gone, any process that still writes is beyond our signals."""
         for file in await_result(lambda: open_for_writing(paths, other_processes()), check):
             if cuts.spoils_a_snapshot(file, time.monotonic(), self._grace, self._gone_at):
                 raise Failure(
@@ -90,24 +94,25 @@ class Stopper:
                 )
 
     def finish(self) -> bool:
-        """Gives what is left of the grace and no more. False if something outlives SIGKILL."""
+        """Waits only for the rest of the grace. Returns False if a process outlives SIGKILL."""
         self._terminate()
         self._wait_until(self._told_at + self._grace, lambda: None)
         return self._kill()
 
     def reset(self) -> None:
-        """The workload is about to start."""
+        """Call this just before the workload starts."""
         self._told_at, self._writing, self._scene = math.inf, None, None
         if self.unclean:
             self._remember(Unclean(None))
 
     def _terminate_in_a_lull(self, paths: Sequence[str], limit: float, check: Check) -> None:
-        """Sends SIGTERM once that would cut nothing, or the time is up."""
+        """Sends SIGTERM once it would cut no write, or once the time is up."""
         watch = Watch(paths, max(self._grace, RECENT_SECONDS), self._workload.began)
         while self._workload.reap():
             began = time.monotonic()
             if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
-                with self._workload.frozen():  # No file is opened between this look and the signal.
+                # The workload is suspended, so it opens no file between this look and the signal.
+                with self._workload.frozen():
                     scene = await_result(watch.glance, check)
                     if scene.now >= limit or not cuts.should_wait(scene):
                         self._terminate(scene)
@@ -138,14 +143,14 @@ class Stopper:
         )
 
     def _note_cut_by_sigterm(self, scene: Scene, check: Check) -> None:
-        """Go and Node.js catch the signal only to die of it, which shows once they have gone."""
+        """Go and Node.js catch SIGTERM only to die of it, which shows only once they have gone."""
         died = self._workload.may_have_died_of_sigterm
         is_cut_off = self._command_died_of_sigterm() or any(map(died, scene.writers))
         cut = cuts.open_series(scene) if is_cut_off else None
         for write in cuts.unfinished(scene):
             if died(write.file.pid):
                 change = await_result(partial(change_of, write.file.change.path), check)
-                # A handler that finishes the file and then raises the signal again has changed it.
+                # A handler that finishes the file, and then dies of the signal, has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
                     cut = change
         self._note_stopped(cut)

@@ -26,7 +26,8 @@ from leaseguard_pod.stopping.writes import (
 )
 
 SHARD_BYTES = 1 << 20
-STEADY_SECONDS = 120  # Files that have come for so long without a lull are output, as frames are.
+# Files that keep coming for this long with no lull are output, such as frames, not a checkpoint.
+STEADY_SECONDS = 120
 
 
 class Watch:
@@ -40,10 +41,12 @@ class Watch:
         self._shards: Set[str] = set()
         self._shard: Optional[Change] = None
         self._changed_at = -math.inf
-        self._latest: Optional[Change] = None  # This closed file changed last, logs apart.
+        # Of the closed files that are not logs, this one changed last.
+        self._latest: Optional[Change] = None
         self._is_steady: Optional[bool] = None
-        self._most_kept = 0  # the most large files that were there at once
-        self._arrivals: Set[int] = set()  # the shards since that last grew, by their mtimes
+        self._most_kept = 0  # At most this many large files were there at once.
+        # These are the mtimes of the shards that came since `_most_kept` last grew.
+        self._arrivals: Set[int] = set()
 
     def look(self) -> Scene:
         self._follow_open_files()
@@ -51,7 +54,7 @@ class Watch:
         return self.glance()
 
     def glance(self) -> Scene:
-        """It does not walk the paths again, so it is quick however many files they hold."""
+        """Does not walk the paths again, and so is quick however many files they have."""
         files, own, now = self._follow_open_files(), descendants(), time.monotonic()
         writers = frozenset(filter(may_have_written, own))
         exposed = list(filter(_is_exposed, writers))
@@ -82,7 +85,7 @@ class Watch:
         self._first_seen = {
             file.change.path: known.get(file.change.path, (now, file)) for file in files
         }
-        # The last walk passed over these, since they were still open.
+        # The last walk passed over these files, since they were still open.
         for path in known.keys() - self._first_seen.keys():
             if (change := change_of(path)) and read_form(change) not in DURABLE:
                 self._note_closed(change)
@@ -126,6 +129,6 @@ class Watch:
 
 
 def _is_exposed(pid: int) -> bool:
-    with suppress(OSError):  # It has just gone.
+    with suppress(OSError):  # The process has just gone.
         return dies_of_sigterm(pid)
     return False

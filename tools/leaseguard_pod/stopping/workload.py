@@ -1,4 +1,4 @@
-"""The owner's command and all its descendants. For the main thread only."""
+"""The owner's command and all its descendants. Only the main thread may use this module."""
 
 import ctypes
 import logging
@@ -27,10 +27,13 @@ log = logging.getLogger(__name__)
 
 class Workload:
     def __init__(self, command: Sequence[str]) -> None:
-        self.exit_code: Optional[int] = None  # of the latest start, as a shell gives it
-        self.ending_signal: Optional[int] = None  # set once the agent itself is asked to go
-        self.began = math.inf  # the latest start, on the monotonic clock
-        self._ends: Dict[int, int] = {}  # the wait statuses that were seen since our SIGTERM
+        # This is the exit code of the latest start, as a shell would give it.
+        self.exit_code: Optional[int] = None
+        # This is set once the agent itself is asked to end.
+        self.ending_signal: Optional[int] = None
+        self.began = math.inf  # This is the latest start, on the monotonic clock.
+        # These are the wait statuses that were seen since our SIGTERM, by process id.
+        self._ends: Dict[int, int] = {}
         self._is_told = False
         self._handlers: List[int] = []  # These processes outlived our SIGTERM.
         self._command = command
@@ -40,8 +43,9 @@ class Workload:
         """From here on, signals are forwarded and orphaned descendants become our children."""
         for number in ENDING_SIGNALS + OTHER_SIGNALS:
             signal.signal(number, self._forward)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, no exit is seen
-        with suppress(AttributeError, OSError):  # not Linux
+        # If SIGCHLD were inherited as ignored, no exit would be seen.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with suppress(AttributeError, OSError):  # Only Linux has prctl.
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
     def start(self) -> None:
@@ -53,11 +57,11 @@ class Workload:
         except OSError as error:
             log.error("cannot run %s: %s", self._command[0], error.strerror)
             self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
-        if self.ending_signal:  # it came while there was no process to forward it to
+        if self.ending_signal:  # The signal came while there was no process to forward it to.
             self._forward(self.ending_signal)
 
     def reap(self) -> bool:
-        """Returns whether anything lives on. Orphans come to us, so no child means nothing does."""
+        """Returns whether any process lives on. The agent adopts orphans, so its children tell."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -80,7 +84,7 @@ class Workload:
             _thaw()
 
     def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
-        """The watched get a head start, so that their ends show before a wrapper reaps them."""
+        """The `watched` processes run first, so their ends show before a wrapper reaps them."""
         pids = descendants()
         outputs = Outputs(pids)
         outputs.keep_open()
@@ -88,28 +92,28 @@ class Workload:
         self._signal_all(signal.SIGTERM, spared=outputs.filters)
         told = (pid for pid in reversed(pids) if pid not in outputs.filters)
         self._watch_ends([pid for pid in told if pid in watched], seconds)
-        _thaw()  # a suspended process cannot act on SIGTERM
+        _thaw()  # A suspended process cannot act on SIGTERM.
 
     def may_have_died_of_sigterm(self, pid: int) -> bool:
-        """An end that only a wrapper saw earns no trust."""
+        """Returns True also for a process whose end only a wrapper saw."""
         if pid not in self._ends:
             return True
         return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
 
     @property
     def handler_codes(self) -> Set[int]:
-        """The exit codes of those that handled SIGTERM, where their ends were seen."""
+        """Returns the exit codes of the processes that handled SIGTERM, where these were seen."""
         return {_exit_code(self._ends[pid]) for pid in self._handlers if pid in self._ends}
 
     def kill(self) -> bool:
-        """Returns False if something outlives even SIGKILL."""
+        """Returns False if a process outlives even SIGKILL."""
         limit = time.monotonic() + KILL_SECONDS
-        # The caller judges those that it kills by what they were writing.
+        # The caller judges a killed process by what it was writing, not by its exit code.
         self._handlers = [pid for pid in self._handlers if pid in self._ends]
         while self.reap():
             if time.monotonic() >= limit:
                 return False
-            self._signal_all(signal.SIGKILL)  # again and again, for those that fork
+            self._signal_all(signal.SIGKILL)  # The signal is repeated, since a process may fork.
             time.sleep(TICK_SECONDS)
         return True
 
@@ -131,7 +135,7 @@ class Workload:
                 self._ends[pid] = status
 
     def _signal_all(self, number: int, spared: Collection[int] = ()) -> None:
-        # Parents first: a script whose child dies may exit before its own signal, and not save.
+        # Parents come first: a script whose child dies may exit before its signal, and not save.
         command = [self._process.pid] if self._process else []
         for pid in dict.fromkeys(command + descendants()):
             if pid not in spared:
@@ -139,7 +143,7 @@ class Workload:
 
 
 def _thaw() -> None:
-    # Children first: a parent such as sudo suspends itself if it finds its child suspended.
+    # Children come first: a parent such as sudo suspends itself if it finds its child suspended.
     for pid in reversed(descendants()):
         _send(pid, signal.SIGCONT)
 
@@ -154,11 +158,11 @@ def _send(pid: int, number: int) -> None:
 
 
 def descendants() -> List[int]:
-    """Parents first. By parentage, since a daemon leaves its process group and its session."""
+    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
     children: DefaultDict[int, List[int]] = defaultdict(list)
     for file in glob("/proc/[0-9]*/stat"):
         with suppress(OSError, IndexError), open(file, "rb") as source:
-            line = source.read()  # "pid (any name at all) state parent ..."
+            line = source.read()  # The format is "pid (any name at all) state parent ...".
             children[int(line.rpartition(b")")[2].split()[1])].append(int(line.split()[0]))
     found = children.pop(os.getpid(), [])
     for pid in found:

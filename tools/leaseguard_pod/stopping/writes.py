@@ -21,7 +21,8 @@ from leaseguard_pod.stopping.processes import (
 
 CTIME_LAG_SECONDS = 0.01  # The kernel stamps files from a clock that moves in steps.
 
-Access = Literal["write", "append", "update", "map"]  # To update, it is open for reading too.
+# "update" means that the file is open for reading too.
+Access = Literal["write", "append", "update", "map"]
 
 _SHARED_MAPPING = re.compile(rb"\S+ .w.s \S+ \S+ \S+ +(/.*)")
 
@@ -29,14 +30,14 @@ _SHARED_MAPPING = re.compile(rb"\S+ .w.s \S+ \S+ \S+ +(/.*)")
 @dataclass(frozen=True)
 class Change:
     path: str
-    at: float  # on the monotonic clock
+    at: float  # The time is on the monotonic clock.
     size: int = 0
-    mtime_ns: int = 0  # It stays the same when the file is renamed.
+    mtime_ns: int = 0  # The mtime stays the same when the file is renamed.
 
 
 @dataclass(frozen=True)
 class OpenFile:
-    """A file that a process holds for writing, and that was written since that process began."""
+    """A file that a process has open for writing, and that was written since the process began."""
 
     change: Change
     form: Form
@@ -51,13 +52,13 @@ def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile
     roots = _watched(paths)
     found: List[OpenFile] = []
     for pid in pids:
-        with suppress(OSError):  # It has just gone, or is not ours to inspect.
+        with suppress(OSError):  # The process has just gone, or may not be inspected.
             found.extend(_held_by(pid, roots))
     return found
 
 
 def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[Change]:
-    """Walks the paths, until it meets something that has changed since it set out."""
+    """Walks the paths, and stops early at anything that has changed since the walk began."""
     began, latest = time.monotonic(), None
     try:
         for real, status in _everything(_watched(paths), forgiving=False):
@@ -66,7 +67,8 @@ def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[
                 latest = change
             if latest.at >= began or abandoned.is_set():
                 break
-    except (FileNotFoundError, NotADirectoryError) as error:  # It was there a moment ago.
+    except (FileNotFoundError, NotADirectoryError) as error:
+        # The path was there a moment ago, so it has just changed.
         return Change(error.filename, time.monotonic())
     return latest
 
@@ -113,7 +115,7 @@ def _holds(
     opened = []
     with as_owner_of(pid):
         for number in os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):  # It has just been closed.
+            with suppress(OSError):  # The file has just been closed.
                 link = f"/proc/{pid}/fd/{number}"
                 if _is_in(real := os.readlink(link), roots):
                     details = fields_of(f"/proc/{pid}/fdinfo/{number}")
@@ -122,7 +124,7 @@ def _holds(
             mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
 
     for real, status, number, details in opened:
-        with suppress(OSError):  # It has just been renamed.
+        with suppress(OSError):  # The file has just been renamed.
             if (access := _access(details)) and os.path.samestat(status, os.stat(real)):
                 yield real, status, access, number, details
     for real in mapped:

@@ -10,18 +10,19 @@ from leaseguard_pod.support.web import CallFailed
 T = TypeVar("T")
 
 TICK_SECONDS = 0.05
-# About 25 seconds in all: enough for a blip, and short beside a held workload's cost.
+# These add up to about 25 seconds, which outlasts a blip and costs a frozen workload little.
 RETRY_PAUSES = (0.25, 0.5, 1, 2, 4, 8, 8)
 
 
 def in_background(work: Callable[[], T]) -> "Future[T]":
-    """Unlike an executor's, this thread cannot keep the agent from exiting if it hangs."""
+    """Unlike an executor's thread, this one cannot keep the agent from exiting if it hangs."""
     future: Future[T] = Future()
 
     def run() -> None:
         try:
             future.set_result(work())
-        except Exception as error:  # noqa: BLE001 - whoever reads the future handles it
+        except Exception as error:  # noqa: BLE001
+            # Whoever reads the future handles the error.
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
@@ -29,7 +30,7 @@ def in_background(work: Callable[[], T]) -> "Future[T]":
 
 
 def await_result(work: Callable[[], T], check: Callable[[], None]) -> T:
-    """Calls `check` while the work goes on, which may end the wait by raising."""
+    """Calls `check` while the work goes on. `check` may end the wait by raising."""
     outcome = in_background(work)
     while not wait([outcome], TICK_SECONDS).done:
         check()

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class Failure(Exception):
-    """Its message is for the owner, and holds no token, key or URL."""
+    """An error whose message is for the owner, and contains no token, key or URL."""
 
 
 def describe(error: BaseException) -> str:

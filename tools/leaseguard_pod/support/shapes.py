@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Malformed(Failure):
-    """Names the field and never its value, which may be a secret."""
+    """An error that names the field but never its value, which may be a secret."""
 
 
 def parse(shape: Type[T], document: bytes, name: str) -> T:
@@ -28,7 +28,7 @@ def convert(shape: Type[T], value: object, name: str) -> T:
 
 def _convert(shape: Any, value: Any, name: str) -> Any:
     origin, arguments = get_origin(shape), get_args(shape)
-    if origin is Union:  # only ever Optional
+    if origin is Union:  # The only union in these shapes is Optional.
         return None if value is None else _convert(arguments[0], value, name)
     if origin is list and isinstance(value, list):
         return [_convert(arguments[0], item, name) for item in value]

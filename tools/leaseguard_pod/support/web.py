@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 
 from leaseguard_pod.support.failure import Failure, describe
 
-USER_AGENT = "leaseguard-pod/1"  # RunPod's CDN refuses urllib's own
+USER_AGENT = "leaseguard-pod/1"  # RunPod's CDN refuses urllib's own User-Agent.
 CALL_SECONDS = 10
-MAX_DOCUMENT_BYTES = 2 << 20  # a manifest of 10,000 parts takes under 1 MB
+MAX_DOCUMENT_BYTES = 2 << 20  # A manifest of 10,000 parts takes under 1 MB.
 MAX_RETRY_AFTER_SECONDS = 3600
 
 
@@ -86,7 +86,7 @@ def has_ca_certificates() -> bool:
 
 @lru_cache(maxsize=None)
 def _opener(scheme: str) -> urllib.request.OpenerDirector:
-    """It has no handler for redirects, and sends nothing to a proxy in clear."""
+    """The opener follows no redirect, and sends no plain HTTP through a proxy."""
     opener = urllib.request.OpenerDirector()
     if scheme == "https":
         opener.add_handler(urllib.request.ProxyHandler())

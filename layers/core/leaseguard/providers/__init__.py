@@ -1,1 +1,1 @@
-"""Vendor JSON stops here."""
+"""The adapters for the providers. No provider's JSON leaves this package."""

@@ -1,6 +1,6 @@
-"""What a provider does. Every one reads, and has any other capability by inheriting it.
+"""What a provider can do. Every provider reads, and gains other capabilities by inheritance.
 
-A method raises RemoteError when it cannot tell. No answer to a write proves anything: a later
+A method raises RemoteError when it cannot tell. The answer to a write proves nothing; only a later
 read does.
 """
 
@@ -58,72 +58,73 @@ class Access(Protocol):
 class Provider(ABC):
     @abstractmethod
     def look(self) -> View:
-        """Every open rental, or an error: never a part of them."""
+        """Returns every open rental or raises an error, but never returns only some of them."""
 
     @abstractmethod
     def find(self, records: Collection[RentalRecord]) -> View:
-        """Direct reads, which alone prove absence. An id that got no answer is left out."""
+        """Reads each rental directly, which alone proves absence. Omits ids with no answer."""
 
     @abstractmethod
     def funds(self) -> Funds: ...
 
     @abstractmethod
     def checks(self) -> Iterable[Verdict]:
-        """For `leaseguard doctor`."""
+        """Returns the verdicts that `leaseguard doctor` shows."""
 
     @property
     def spare_calls(self) -> int | None:
-        """How many more leave enough of its quota to the owner. None if it has shown none."""
+        """Returns how many more calls leave the owner enough quota, or None if none was shown."""
         return None
 
     def glance(self, records: Collection[RentalRecord]) -> View:
-        """A look in fewer calls. What cannot run, such as a volume, may be taken as recorded."""
+        """Looks in fewer calls. What cannot run, such as a volume, may be taken from `records`."""
         return self.look()
 
     def deletions(self, since: datetime) -> dict[str, Decimal]:
-        """The tick at which each rental was deleted, where a direct read does not tell."""
+        """Returns the tick of each rental's deletion, where a direct read does not tell it."""
         return {}
 
 
 @dataclass(frozen=True)
 class CloseBatch:
     records: Sequence[RentalRecord]
-    discard: bool  # Disks that could be kept go too.
+    discard: bool  # With this, disks that could be kept are erased too.
     together_with: Collection[str]  # These are all the ids that may end.
-    still_wanted: Callable[[], object]  # Ask last, where a rental may have been started again.
+    # Call this just before closing, if a rental may have been started again meanwhile.
+    still_wanted: Callable[[], object]
 
 
 class Closes(ABC):
     @abstractmethod
     def close(self, batch: CloseBatch, accepted: dict[str, Decimal]) -> None:
-        """Tries each, and raises the first failure. It is safe to repeat.
+        """Tries to close each rental, and raises the first failure. A repeat is safe.
 
-        Where no read will date an end, `accepted` gets the tick at which each close was taken.
+        Where no read will date an end, `accepted` gets the tick at which each close was accepted.
         """
 
     @abstractmethod
     def try_key(self, last: Reading) -> Reading:
-        """Tries the key that closes, with no effect. What it learns is kept in the reading."""
+        """Tries the key that closes, with no effect. Returns `last` with what was learned."""
 
     def after_close(self) -> None:  # noqa: B027
-        """It is called once a read shows them closed."""
+        """The guard calls this once a read shows that the rentals are closed."""
 
 
 class LaunchFailed(GuardError):
-    """The launch has failed for certain. After any other failure it may have happened."""
+    """The launch has failed for certain. After any other error, the launch may have happened."""
 
 
 class Launches(ABC):
     @abstractmethod
     def get_ready(self) -> None:
-        """Does all that can be tried again, such as reading a key."""
+        """Does the part of a launch that is safe to repeat, such as reading a key."""
 
     @abstractmethod
     def launch(self, spec: JsonValue, job_id: str, env: Mapping[str, str]) -> str:
-        """The new rental's id. It is called once, and must mark the rental with the job's id."""
+        """Marks a new rental with the job's id, and returns its id. The guard calls this once."""
 
     def complete(self, spec: JsonValue, rental_id: str, clock: Clock) -> None:  # noqa: B027
-        """The second step, where there are two. It is repeated until it returns or fails."""
+        """Takes a launch's second step, if any. The guard repeats it until it returns or fails."""
 
 
 class Restarts(Launches):
@@ -134,44 +135,44 @@ class Restarts(Launches):
 class Bills(ABC):
     @abstractmethod
     def bill(self, start: datetime, end: datetime) -> Bill:
-        """Its own history of charges, within one UTC day."""
+        """Returns the provider's own history of charges, within one UTC day."""
 
     @abstractmethod
     def rental_bills(self, start: datetime, end: datetime) -> tuple[PodBills, str]:
-        """What each rental cost in each hour, and the identity that was told so."""
+        """Returns each rental's cost in each hour, and the identity of the key that asked."""
 
     @abstractmethod
     def remembers(self, rental_id: str) -> bool:
-        """Whether this account was ever billed for a rental that it no longer shows."""
+        """Returns whether this account's bills name a rental that it no longer shows."""
 
 
 class Prices(ABC):
     @abstractmethod
     def prices(self, tier: str) -> dict[str, Decimal]:
-        """For one GPU and one hour, by the GPU's id."""
+        """Returns the price in dollars of one GPU for one hour, by the GPU's id."""
 
 
 class Ceilings(Protocol):
     """Which escrows may be funded, and how far."""
 
     def escrows(self, view: View) -> list[Escrow]:
-        """Those that are claimed and billing."""
+        """Returns the escrows that are claimed and billing."""
 
     def most_for(self, escrow: Escrow, view: View) -> int | None:
-        """In the escrow's own unit. None if no limit bounds it."""
+        """Returns the most to deposit, in the escrow's own unit, or None if no limit applies."""
 
     def ends_soon(self, escrow: Escrow, clock: Clock) -> bool:
-        """Whether a hard limit ends it within what it holds."""
+        """Returns whether a hard limit ends the rental before its escrow runs dry."""
 
     def refresh(self, rental_ids: Collection[str]) -> None:
-        """Reads these again, and their jobs, since an index may lag."""
+        """Reads these rentals and their jobs again, since an index may lag."""
 
 
 @dataclass(frozen=True)
 class Upkeep:
-    view: View  # It shows any deposits that were made.
+    view: View  # The view shows any deposits that were made.
     findings: list[Finding]
-    complete: bool = True  # If not, it could not judge all of its findings.
+    complete: bool = True  # False means that some findings could not be judged.
 
 
 class FundsEscrows(ABC):
@@ -180,20 +181,21 @@ class FundsEscrows(ABC):
 
     @abstractmethod
     def stand_by(self, outlook: Outlook, rentals: int) -> list[Finding] | None:
-        """The findings of a minute in which no escrow is low. None if only a list can tell them."""
+        """Returns the findings of a minute with no low escrow, or None if they need a list."""
 
 
 class Ending(NamedTuple):
-    at: datetime | None  # Its job's hard limit ends it then.
+    at: datetime | None  # The job's hard limit ends the rental then.
     is_over: bool = False
 
 
-Endings = Callable[[Collection[str]], Mapping[str, Ending]]  # One that is unknown is left out.
+# An unknown rental is left out of the result.
+Endings = Callable[[Collection[str]], Mapping[str, Ending]]
 
 
 class KeepsDeadlines(ABC):
-    """It can have the provider itself end a rental, in case the guard is down."""
+    """A provider that can end a rental by itself, in case the guard is down."""
 
     @abstractmethod
     def keep_deadlines(self, endings: Endings) -> list[Finding]:
-        """The findings are for those that come too early, and cannot be moved."""
+        """Returns a finding for each deadline that comes too early and cannot be moved."""

@@ -1,4 +1,4 @@
-"""Finding a provider by its folder's name. No other code loads one."""
+"""Finding a provider by its folder's name. No other code imports a provider."""
 
 import pkgutil
 from importlib import import_module
@@ -11,7 +11,7 @@ from leaseguard.providers.remote import BUDGET_SECONDS
 
 
 def load() -> None:
-    """Only each one's account, since most invocations call no provider."""
+    """Imports only each provider's `account` module, since most invocations call no provider."""
     for folder in pkgutil.iter_modules(providers.__path__):
         if folder.ispkg:
             import_module(f"{providers.__name__}.{folder.name}.account")
@@ -25,7 +25,7 @@ def load_whole() -> None:
 def connect(
     account: Account, access: Access, last: Reading, seconds: float = BUDGET_SECONDS
 ) -> Provider:
-    """`last` is the caller's latest reading of the account, and `seconds` is for all its reads."""
+    """`last` is the caller's latest reading of the account. `seconds` bounds all reads together."""
     module = import_module(f"{providers.__name__}.{account.provider}.provider")
     provider: Provider = module.connect(account, access, last, seconds)
     return provider

@@ -18,7 +18,7 @@ T = TypeVar("T")
 W = TypeVar("W", bound=BaseModel)
 
 REQUEST_SECONDS = 15
-BUDGET_SECONDS = 90  # for all that one invocation asks of one account
+BUDGET_SECONDS = 90  # This covers all that one invocation asks of one account.
 MOST_PAGES = 500
 
 
@@ -29,7 +29,7 @@ class Wire(BaseModel):
 
 
 class Unanswered(RemoteError):
-    """The connection failed. Unlike a timeout, that is quick and worth another try."""
+    """The connection failed. Unlike a timeout, such a failure is quick and worth another try."""
 
 
 class Rejected(RemoteError):
@@ -48,10 +48,11 @@ class Rejected(RemoteError):
 
 @functools.cache
 def _client() -> httpx.Client:
-    # RunPod's Cloudflare refuses the default agents of some libraries.
+    # RunPod's Cloudflare refuses the default User-Agent of some libraries.
     try:
         return httpx.Client(headers={"User-Agent": "leaseguard"})
-    except (OSError, ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
+    except (OSError, ImportError, ValueError, httpx.InvalidURL):
+        # The error's text may hold a password, so it is not shown.
         fix = "check SSL_CERT_FILE, HTTPS_PROXY and ALL_PROXY"
         raise RemoteError(f"no connection can be set up; {fix}", lasting=True) from None
 
@@ -86,7 +87,7 @@ def parse(shape: type[W], response: httpx.Response) -> W:
 
 
 def bounded(entries: Iterable[T]) -> Iterator[T]:
-    """Stops a list that is too long before it fills the memory. Only a stack has a PASS_MEMORY."""
+    """Stops a list that is too long before it fills the memory. Only a stack sets PASS_MEMORY."""
     megabytes = os.environ.get("PASS_MEMORY")
     most = capacity.most_in_an_account(int(megabytes)) if megabytes else capacity.MOST_IN_AN_ACCOUNT
     for count, entry in enumerate(entries):
@@ -97,7 +98,7 @@ def bounded(entries: Iterable[T]) -> Iterator[T]:
 
 
 def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:
-    """The answers that came. Raises only when there is none at all."""
+    """Returns the answers that came, by id. Raises only if every call failed."""
     with ThreadPoolExecutor(4) as pool:
         asked = {rental_id: pool.submit(ask, rental_id) for rental_id in ids}
     answers, failure = {}, None
@@ -112,7 +113,7 @@ def ask_each(ids: Collection[str], ask: Callable[[str], T]) -> dict[str, T]:
 
 
 def send_each(send: Callable[[T], None], subjects: Iterable[T]) -> None:
-    """Tries all side by side, and then raises the first failure."""
+    """Sends for all subjects side by side, and then raises the first failure."""
     with ThreadPoolExecutor(16) as pool:
         sent = [pool.submit(send, subject) for subject in subjects]
     for outcome in sent:
@@ -120,7 +121,7 @@ def send_each(send: Callable[[T], None], subjects: Iterable[T]) -> None:
 
 
 def without(text: str, secrets: Iterable[object]) -> str:
-    """A provider's error may quote what it was sent."""
+    """Hides the secrets in `text`, since a provider's error may quote the request."""
     for secret in sorted(map(str, secrets), key=len, reverse=True):
         text = text.replace(secret, "[hidden]") if len(secret) >= 6 else text
     return text

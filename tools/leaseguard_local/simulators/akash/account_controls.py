@@ -64,21 +64,21 @@ class AccountControls(Node):
 
     @mempool_stalled.setter
     def mempool_stalled(self, value: bool) -> None:
-        with self._chain.latest():  # the blocks so far ran under the old setting
+        with self._chain.latest():  # The blocks so far must run under the old setting.
             self._chain.mempool.stalled = value
 
     def fail_next_in_block(self, codespace: str, code: int, log: str) -> None:
-        """The next transaction to land fails so, after it has spent its fee and sequence."""
+        """The next transaction to land fails with this error, after spending fee and sequence."""
         with self._chain.latest():
             self._chain.mempool.staged_failures.append(Rejected(codespace, code, log))
 
     def set_gas_growth(self, times: float) -> None:
-        """A transaction takes so many times the gas of its simulation. Mainnet has shown 1.4."""
+        """A transaction takes `times` the gas of its simulation. Mainnet has shown 1.4."""
         with self._chain.latest():
             self._chain.mempool.gas_growth = times
 
     def panic_on_close(self, dseq: str) -> None:
-        """As the chain can for an escrow that is overdrawn, in a simulation too."""
+        """Makes a close panic, even in a simulation, as the chain can for an overdrawn escrow."""
         with self._chain.latest():
             self._chain.mempool.panicking.add(int(dseq))
 

@@ -4,7 +4,7 @@ import hashlib
 
 import bech32
 
-# The keys of these two are public: see tests/vectors/tx-vectors.json.
+# The keys of these two addresses are public: see tests/vectors/tx-vectors.json.
 OWNER = "akash1euhsf5uk8x3xq702axqxj0x9eug6cn3z86vxu0"
 PROVIDER = "akash1qy47a3xd46rpw6dfv6q6zy7s8hhjx5ty8cq5x2"
 

@@ -1,4 +1,4 @@
-"""The chain's decimals, held as it holds them: integers scaled by 10^18, so nothing rounds."""
+"""Decimals as the chain stores them: integers scaled by 10^18, so that nothing is rounded."""
 
 from decimal import Decimal
 from fractions import Fraction

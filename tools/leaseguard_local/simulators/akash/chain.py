@@ -23,14 +23,15 @@ class Chain:
         self.mempool = Mempool()
         self._height = height
         self._history = State()
-        self._withdrawals: list[tuple[int, tuple[str, int]]] = []  # a heap, by height
+        # This is a heap, ordered by height.
+        self._withdrawals: list[tuple[int, tuple[str, int]]] = []
 
     def catch_up(self) -> int:
-        """The height now, which never falls."""
+        """Returns the present height, which never falls."""
         with self.lock:
             height = self.clock.height_now()
             if height > self._height:
-                # All that waits was sent before the next block, since a broadcast catches up first.
+                # All waiting transactions go in the next block, as a broadcast catches up first.
                 self.commit(self.mempool.fill_block(self.state_at(self._height + 1)))
                 self._settle_exhausted(height)
                 self.mempool.recheck(self.state_at(height))
@@ -42,7 +43,7 @@ class Chain:
 
     @contextmanager
     def latest(self, *, backdate: bool = False) -> Iterator[State]:
-        """The newest block's state. Changes join that block, unless an exception undoes them."""
+        """Yields the newest block's state. Changes join that block, unless the caller raises."""
         with self.lock:
             state = self.state_at(self.catch_up())
             yield state
@@ -66,6 +67,7 @@ class Chain:
             due, key = heapq.heappop(self._withdrawals)
             state = self.state_at(max(due, self._height + 1))
             deployment = state.deployment(*key)
-            if self._withdrawal_due(deployment) == due:  # else it was topped up or closed since
+            # A different height means that the deployment was topped up or closed since.
+            if self._withdrawal_due(deployment) == due:
                 state.save(settle(deployment, state.height))
                 self.commit(state)

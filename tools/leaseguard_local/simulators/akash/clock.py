@@ -1,4 +1,4 @@
-"""Heights from times and times from heights."""
+"""The conversion between heights and times."""
 
 import time
 
@@ -12,7 +12,7 @@ class BlockClock:
         self._lowest = 0
 
     def height_now(self) -> int:
-        # Rounded first, so that a float's last digit cannot hold a block back.
+        # Rounding first keeps a float's last digit from delaying a block.
         blocks = round((time.time() - self._started) / self.block_seconds, 5)
         return max(self._first_height + int(blocks), self._lowest)
 
@@ -25,7 +25,7 @@ class BlockClock:
         self._halts.append((height, seconds))
 
     def halt_now(self, seconds: float) -> None:
-        """The next block comes so much later. Those so far keep their times."""
+        """Delays the next block by `seconds`. The blocks so far keep their times."""
         self._lowest = self.height_now()
         self._started += seconds
         self.halt_after(self._lowest, seconds)

@@ -59,17 +59,17 @@ class Deployment:
     owner: str
     dseq: int
     manifest_hash: bytes
-    units: tuple[Unit, ...]  # Every group has the same.
+    units: tuple[Unit, ...]  # Every group has the same units.
     created_at: int
     settled_at: int
-    denoms: tuple[str, ...]  # rent is paid in the first
+    denoms: tuple[str, ...]  # Rent is paid in the first denom.
     deposits: tuple[Deposit, ...]
     transferred: int = 0
-    placement: str = "dcloud"  # its SDL's, which names its group
+    placement: str = "dcloud"  # The placement comes from the SDL, and names the group.
     escrow_state: str = "open"
-    groups: tuple[str, ...] = ("open",)  # their states, by gseq
+    groups: tuple[str, ...] = ("open",)  # These are the states of the groups, in order of gseq.
     leases: tuple[Lease, ...] = ()
-    # The chain does not tell the rest; it is kept for assertions.
+    # The chain does not tell the fields below, which are kept for assertions.
     top_ups: tuple[int, ...] = ()
     closed_on: int | None = None
     closed_by: str | None = None
@@ -94,7 +94,7 @@ class Deployment:
         return sum(lease.rent(height - self.settled_at) for lease in self.leases)
 
     def runs_dry_at(self) -> int | None:
-        """The first height at which a settlement overdraws."""
+        """Returns the first height at which a settlement overdraws, or None if no rent is due."""
         rate = sum(lease.rate for lease in self.leases if lease.payment_state == "open")
         if not rate:
             return None
@@ -106,7 +106,7 @@ class Deployment:
 
 
 def settle(deployment: Deployment, height: int) -> Deployment:
-    """Moves the rent to the payments. Running short ends the deployment."""
+    """Moves the rent to the payments. Ends the deployment if its escrow runs short."""
     blocks = height - deployment.settled_at
     paid = _pay(replace(deployment, settled_at=height), lambda lease: lease.rent(blocks))
     if any(lease.unsettled for lease in paid.leases):
@@ -124,7 +124,7 @@ def close(deployment: Deployment, height: int, by: str) -> Deployment:
 
 
 def top_up(deployment: Deployment, deposits: list[Deposit]) -> Deployment:
-    """An open account is not settled. An overdrawn one pays its debt and stays dead."""
+    """A deposit does not settle an open escrow. An overdrawn one pays its debt, but stays dead."""
     if deployment.escrow_state == "closed":
         raise rejected("escrow", 2)
     funded = replace(
@@ -145,7 +145,7 @@ def top_up(deployment: Deployment, deposits: list[Deposit]) -> Deployment:
 
 
 def update(deployment: Deployment, manifest_hash: bytes) -> Deployment:
-    """Groups and leases stay, and the account is not settled."""
+    """An update keeps the groups and the leases, and does not settle the escrow."""
     if deployment.state != "active":
         raise rejected("deployment", 5)
     if not manifest_hash:

@@ -29,11 +29,11 @@ class Node(Simulator):
         self.lag_blocks = 0
         self.earliest_height = 1
         self.max_page: int | None = None
-        self.syncing = False  # a node can be behind without knowing it
+        self.syncing = False  # A node can be behind and still report that it is not syncing.
         self.tx_index = True
-        self.minimum_gas_price = Decimal("0.025")  # uakt
+        self.minimum_gas_price = Decimal("0.025")  # The price is in uakt.
         self._chain = chain
-        # Handlers take the state read, the request and the path's groups.
+        # A handler takes the state to read, the request, and the groups of the path's pattern.
         self._routes: dict[str, Callable[..., Json]] = {
             "GET /akash/deployment/v1beta4/deployments/list": self._deployments,
             "GET /akash/deployment/v1beta4/deployments/info": _deployment,

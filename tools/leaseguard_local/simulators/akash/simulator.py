@@ -34,11 +34,11 @@ class AkashSimulator(AccountControls):
         self.set_wallet(0, "uakt")
 
     def node(self) -> Node:
-        """Another node of this chain, to be entered like any simulator."""
+        """Returns another node of this chain. Enter it like any simulator."""
         return Node(self._chain)
 
     def console(self, api_key: str = "console-key", owner: str = OWNER) -> Console:
-        """Console with `owner` as its managed wallet, to be entered like any simulator."""
+        """Returns a Console that manages the wallet `owner`. Enter it like any simulator."""
         return Console(self._chain, api_key, owner)
 
     @property
@@ -47,11 +47,11 @@ class AkashSimulator(AccountControls):
 
     @property
     def block_time(self) -> float:
-        """Of the newest block, which dates all that is done on the chain now."""
+        """Returns the time of the newest block, which dates all that is done on the chain now."""
         return self._chain.clock.time_of(self.height)
 
     def halt(self, seconds: float, blocks_ago: int) -> None:
-        """The chain stood still for `seconds` after the block `blocks_ago` back."""
+        """Stages a past halt of `seconds`, after the block that lies `blocks_ago` back."""
         with self._chain.latest() as state:
             self._chain.clock.halt_after(state.height - blocks_ago, seconds)
 
@@ -66,7 +66,7 @@ class AkashSimulator(AccountControls):
 
     @providers_settle.setter
     def providers_settle(self, value: bool) -> None:
-        with self._chain.latest():  # the blocks so far ran under the old setting
+        with self._chain.latest():  # The blocks so far must run under the old setting.
             self._chain.providers_settle = value
 
     def deploy(
@@ -123,14 +123,14 @@ class AkashSimulator(AccountControls):
                 )
                 self._chain.commit(past)
 
-            if settled_at > created_at:  # what a read from before that settlement finds
+            if settled_at > created_at:  # A read from before that settlement finds this record.
                 rent = sum(lease.rent(settled_at - created_at) for lease in leases)
                 record(created_at, scaled(deposit) + rent, max(scaled(transferred) - rent, 0))
             record(settled_at, scaled(deposit), scaled(transferred))
             return str(number)
 
     def update(self, dseq: str, *, manifest_hash: bytes | str, owner: str = OWNER) -> None:
-        """The owner's MsgUpdateDeployment, with the hash as bytes or base64."""
+        """Acts as the owner's MsgUpdateDeployment. The hash is bytes or base64."""
         with self._chain.latest() as state:
             state.save(deployments.update(state.deployment(owner, int(dseq)), _hash(manifest_hash)))
 
@@ -150,7 +150,7 @@ class AkashSimulator(AccountControls):
     def provider_close(
         self, dseq: str, reason: str = UNSTABLE, *, gseq: int | None = None, owner: str = OWNER
     ) -> None:
-        """Closes every live lease, or one group's."""
+        """Closes every live lease, or only the lease of group `gseq`."""
         with self._chain.latest() as state:
             for lease in _live_leases(state.deployment(owner, int(dseq)), gseq):
                 if lease.reclamation and state.time < lease.reclamation.deadline:
@@ -194,7 +194,7 @@ class AkashSimulator(AccountControls):
             state.save(deployments.top_up(deployment, [deposit]))
 
     def dseqs(self, *, owner: str = OWNER) -> list[str]:
-        """Open and closed alike."""
+        """Returns the dseqs of open and closed deployments alike."""
         with self._chain.latest() as state:
             return [str(dseq) for each, dseq in state.deployments.sorted_keys if each == owner]
 
@@ -205,13 +205,13 @@ class AkashSimulator(AccountControls):
         return any(lease.payment_state == "open" for lease in self._now(dseq, owner)[0].leases)
 
     def spent(self, dseq: str, *, owner: str = OWNER) -> Decimal:
-        """Never more than was deposited: the wallet is not charged for a shortfall."""
+        """The result is at most what was deposited, since no wallet pays for a shortfall."""
         deployment, accrued = self._now(dseq, owner)
         covered = min(accrued, max(deployment.funds(deployment.denom), 0))
         return Decimal(decimal_text(deployment.transferred + covered))
 
     def remaining(self, dseq: str, *, owner: str = OWNER) -> Decimal:
-        """Negative in arrears."""
+        """The result is negative when the escrow is in arrears."""
         deployment, accrued = self._now(dseq, owner)
         return Decimal(decimal_text(deployment.funds(deployment.denom) - accrued))
 
@@ -226,7 +226,7 @@ class AkashSimulator(AccountControls):
         return list(self._now(dseq, owner)[0].top_ups)
 
     def _now(self, dseq: str, owner: str) -> tuple[Deployment, int]:
-        """The deployment and the rent it has accrued since it was settled."""
+        """Returns the deployment, and the rent that it has accrued since it was settled."""
         with self._chain.latest() as state:
             deployment = state.deployment(owner, int(dseq))
             return deployment, deployment.accrued(state.height)
@@ -253,6 +253,6 @@ def _live_leases(deployment: Deployment, gseq: int | None) -> list[Lease]:
 def _close_leases(state: State, key: tuple[str, int], gseq: int | None, reason: str) -> None:
     for group in [lease.gseq for lease in _live_leases(state.deployment(*key), gseq)]:
         deployment = state.deployment(*key)
-        if deployment.state == "active":  # closing an earlier lease may have overdrawn it
+        if deployment.state == "active":  # Closing an earlier lease may have overdrawn the escrow.
             [lease] = _live_leases(deployment, group)
             state.save(deployments.close_lease(deployment, lease, state.height, reason))

@@ -18,14 +18,14 @@ T = TypeVar("T")
 class Account:
     number: int
     sequence: int = 0
-    public_key: bytes | None = None  # unknown until the account's first transaction
+    public_key: bytes | None = None  # The key is None until the account's first transaction.
 
 
 @dataclass(frozen=True)
 class Grant:
-    limit: int | None  # uact for deposits, uakt for fees
+    limit: int | None  # The limit is in uact for deposits, and in uakt for fees.
     expires: float | None
-    is_periodic: bool = False  # Its limit is what is left of a period, which never ends here.
+    is_periodic: bool = False  # The limit is then the rest of a period, which never ends here.
 
 
 def _copy(original: T) -> T:
@@ -39,7 +39,7 @@ class Table(Generic[Key, Value]):
     """A view at one height of every value a key has had, under the changes not yet committed."""
 
     def __init__(self) -> None:
-        self.sorted_keys: list[Key] = []  # of all heights
+        self.sorted_keys: list[Key] = []  # These are the keys of all heights.
         self.changes: dict[Key, Value | None] = {}
         self._versions: dict[Key, list[tuple[int, Value | None]]] = {}
         self._height = 0
@@ -72,10 +72,11 @@ class State:
     def __init__(self) -> None:
         self.height = 0
         self.time = 0.0
-        self.deployments: Table[tuple[str, int], Deployment] = Table()  # owner, dseq
-        self.wallets: Table[tuple[str, str], int] = Table()  # address, denom
+        self.deployments: Table[tuple[str, int], Deployment] = Table()  # The key is owner and dseq.
+        self.wallets: Table[tuple[str, str], int] = Table()  # The key is address and denom.
         self.accounts: Table[str, Account] = Table()
-        self.grants: Table[tuple[str, str, str], Grant] = Table()  # granter, grantee, kind
+        # The key is granter, grantee and kind.
+        self.grants: Table[tuple[str, str, str], Grant] = Table()
 
     def at(self, height: int, time: float) -> "State":
         view = _copy(self)
@@ -88,7 +89,7 @@ class State:
         return self.at(self.height, self.time)
 
     def commit(self, *, backdate: bool = False) -> None:
-        """With `backdate`, a key's first value has held since the chain began."""
+        """With `backdate`, a key's first value counts from the start of the chain."""
         for table in (self.deployments, self.wallets, self.accounts, self.grants):
             table.commit(backdate=backdate)
 
@@ -118,7 +119,7 @@ class State:
         return deployment
 
     def save(self, deployment: Deployment) -> None:
-        """An account that is no longer open returns each deposit to whoever made it."""
+        """An escrow that is no longer open refunds each deposit to whoever made it."""
         if deployment.escrow_state != "open":
             for deposit in deployment.deposits:
                 wallet = deposit.owner, deposit.denom

@@ -22,16 +22,16 @@ class Volume:
 @dataclass(frozen=True)
 class Unit:
     count: int
-    storage: tuple[Volume, ...]  # Each container has all of these.
+    storage: tuple[Volume, ...]  # Each container has all of these volumes.
 
 
 def staged(volumes: Iterable[int]) -> tuple[Unit, ...]:
-    """One container for each entry, with that many persistent volumes."""
+    """Makes one container for each entry, with that many persistent volumes."""
     return tuple(Unit(count, _storage(number)) for number, count in Counter(volumes).items())
 
 
 def group_of(sdl: str) -> tuple[str, tuple[Unit, ...]]:
-    """The name and units of the first placement. Raises ValueError for what is malformed."""
+    """Returns the name and units of the first placement. Raises ValueError for a malformed SDL."""
     try:
         root = yaml.load(sdl, yaml.CSafeLoader)
     except yaml.YAMLError:
@@ -43,7 +43,7 @@ def group_of(sdl: str) -> tuple[str, tuple[Unit, ...]]:
             counts[str(placed.get("profile"))] += int(str(placed.get("count", 1)))
     profiles = {str(name): each for name, each in _at(root, "profiles", "compute").items()}
     if not (profiles and counts):
-        # The real Console refuses this, but it lets a test's SDL be short.
+        # The real Console refuses such an SDL. Accepting it lets a test's SDL be short.
         persistent = bool(re.search(r"persistent[\"']?:\s*[\"']?true", sdl))
         storage = _storage(persistent)
         return placement, tuple(Unit(count, storage) for count in counts.values() or [1])
@@ -80,7 +80,7 @@ def _bytes(size: str) -> int:
 
 
 def _at(node: Any, *path: Any) -> dict[Any, Any]:
-    """The mapping at `path`, or an empty one."""
+    """Returns the mapping at `path`, or an empty one."""
     for key in path:
         node = node.get(key) if isinstance(node, dict) else None
     return node if isinstance(node, dict) else {}

@@ -47,8 +47,9 @@ class Account:
         self.frozen_list: list[Pod] | None = None
         self.notices = Notices()
         self._serials = serials
-        self._crashes: list[tuple[int, str]] = []  # a heap
-        self._crash_due: dict[str, int] = {}  # tells its live entries from overtaken ones
+        self._crashes: list[tuple[int, str]] = []  # This is a heap, ordered by time.
+        # A heap entry counts only if it matches the time here.
+        self._crash_due: dict[str, int] = {}
         self._has_something_to_lose = False
 
     @property
@@ -97,7 +98,7 @@ class Account:
     def terminate(self, pod: Pod, by: str) -> None:
         del self.pods[pod.id]
         self._end(pod, "TERMINATED", by)
-        if by != "credit":  # The log is of what people and keys have done.
+        if by != "credit":  # The audit log has only what people and keys have done.
             self._audit("delete", pod, self.now)
         if pod.cluster:
             cluster = self.clusters[pod.cluster["id"]]

@@ -29,7 +29,7 @@ Sums = defaultdict[str, float]
 
 
 def boundary(moment: int, size: BucketSize, shift: int = 0) -> int:
-    """The start of the bucket that holds `moment`, or of the one `shift` buckets later."""
+    """Returns the start of the bucket that has `moment`, or of the one `shift` buckets later."""
     if size in LENGTHS:
         return moment - (moment - FIRST_MONDAY) % LENGTHS[size] + shift * LENGTHS[size]
     date = as_datetime(moment)
@@ -46,7 +46,7 @@ class Window:
     posted_until: int
 
     def charges(self, meter: Meter) -> Iterator[tuple[int, float, float]]:
-        """A bucket's start, with a charge for compute and one for storage within it."""
+        """Yields a bucket's start, with a charge for compute and one for storage in that bucket."""
         for start, end, rate in meter.spans(min(self.end, self.posted_until)):
             compute, storage = float(rate.compute), float(rate.storage)
             moment = max(start, self.start)
@@ -118,7 +118,7 @@ def _bounds(query: HistoryQuery, now: int) -> tuple[int, int]:
 
 
 def _meters(account: Account) -> Iterator[tuple[Meter, str, str]]:
-    """Each meter, with the parts of the bill that its compute and its storage go to."""
+    """Yields each meter, with the parts of the bill that its compute and its storage go to."""
     for pod in account.all_pods.values():
         product = "cluster" if pod.cluster else "pod"
         yield pod.meter, product + ("Cpu" if pod.cpu else "Gpu"), product + "Disk"
@@ -133,7 +133,7 @@ def _time_range(start: int, end: int) -> Json:
 
 
 def _amounts(sums: Sums, parts: tuple[str, ...]) -> Json:
-    # Nothing is written as a bare 0, not as 0.0.
+    # A zero amount is written as 0, not as 0.0.
     amounts = {f"{part}Amount": sums[part] or 0 for part in parts}
     return amounts | {"totalAmount": sum(amounts.values())}
 

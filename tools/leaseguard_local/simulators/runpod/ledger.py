@@ -12,7 +12,7 @@ DEBIT_INTERVAL = 5 * MINUTE
 
 @dataclass(frozen=True)
 class Rate:
-    """USD an hour."""
+    """A rate in dollars an hour."""
 
     compute: Fraction = FREE
     storage: Fraction = FREE
@@ -50,7 +50,7 @@ class Meter:
 
 @dataclass
 class Ledger:
-    """Keeps the sum of all rates, so that passing time costs the same for any number of pods."""
+    """The ledger sums all rates, so advancing time is equally quick for any number of pods."""
 
     balance: Fraction
     now: int
@@ -58,7 +58,7 @@ class Ledger:
     undebited: Fraction = FREE
 
     def charge(self, meter: Meter, rate: Rate, since: int | None = None) -> None:
-        """Change a rate. A `since` in the past reaches the meter but not the balance."""
+        """Changes a rate. A `since` in the past affects the meter, but not the balance."""
         self.rate += rate.total - meter.rate.total
         meter.changes.append((self.now if since is None else since, rate))
 
@@ -72,7 +72,7 @@ class Ledger:
         self.now = moment
 
     def emptying_debit(self) -> int | None:
-        """When a debit will first leave nothing, at the present rate."""
+        """Returns when a debit will empty the balance at the present rate, or None for never."""
         left = self.balance - self.undebited
         if left > 0 and not self.rate:
             return None

@@ -21,7 +21,7 @@ MAX_GPUS = 8
 DEFAULT_DISK_GB = 20
 VCPU_PRICE = Fraction("0.03")
 NO_CAPACITY = "There are no longer any instances available for this request."
-# The recorded pod was started 5 ms before it was created.
+# In a recorded answer, the pod was started 5 ms before it was created.
 RECORDING_DELAY = 5
 
 

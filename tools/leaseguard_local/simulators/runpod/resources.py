@@ -37,7 +37,7 @@ class Resource:
 
     @property
     def position(self) -> tuple[int, int]:
-        """Sorts newest first."""
+        """Returns a key that sorts the newest first."""
         return -self.created, -self.serial
 
 
@@ -65,7 +65,7 @@ class Pod(Resource):
     crash_every: int | None = None
 
     started: int | None = None
-    container_up: int | None = None  # when the boot ends, or ended
+    container_up: int | None = None  # The boot ends, or ended, at this time.
     ended: int | None = None
     ended_by: str | None = None
     meter: Meter = field(default_factory=Meter)
@@ -76,7 +76,7 @@ class Pod(Resource):
 
     @property
     def is_billing(self) -> bool:
-        # Nobody has verified that PROVISIONING, STARTING or ERROR is free, so they are not.
+        # Nobody has verified that PROVISIONING, STARTING or ERROR is free, so they bill here.
         return self.status not in ("EXITED", "TERMINATED")
 
     @property
@@ -132,7 +132,7 @@ class QueuedPod(Resource):
     pod_id: str | None = None
 
     def state(self, now: int) -> tuple[str, int | None]:
-        """The status, and when the waiting ended."""
+        """Returns the status, and when the wait ended, which is None while the pod is queued."""
         return self.resolution or (
             ("EXPIRED", self.expires) if now >= self.expires else ("QUEUED", None)
         )
@@ -142,4 +142,4 @@ class QueuedPod(Resource):
 class AuditEntry(Resource):
     action: str
     pod_id: str
-    value: str  # It is JSON in a string, and may hold the pod's secrets.
+    value: str  # The value is JSON in a string, and may hold the pod's secrets.

@@ -57,7 +57,8 @@ class RunPodSimulator(Simulator, Settings):
         return self.url + "/v2"
 
     def answer(self, request: Request) -> Response:
-        self._account.catch_up()  # first, since a pod's key ends with the pod
+        # This comes before the key is checked, since a pod's key ends with the pod.
+        self._account.catch_up()
         return route(request, self._keys)
 
     def serve(self, request: Request) -> Response | None:
@@ -79,7 +80,7 @@ class RunPodSimulator(Simulator, Settings):
             if listener := self.on_start if kind == "start" else self.on_end:
                 listener(pod_id)
 
-    # The owner acting
+    # The owner's actions
 
     def create_pod(
         self,
@@ -97,7 +98,7 @@ class RunPodSimulator(Simulator, Settings):
         boots: bool = True,
         crash_every: float | None = None,
     ) -> str:
-        """A pod that has had `status` all its life. With no `cost` it bills the default unseen."""
+        """Stages a pod that always had `status`. With no `cost`, it bills the default unseen."""
         if status == "TERMINATED":
             raise ValueError("a terminated pod is never shown; use terminate_pod")
         with self._present() as account:
@@ -140,7 +141,7 @@ class RunPodSimulator(Simulator, Settings):
         env: Mapping[str, str] | None = None,
         age_seconds: float = 0,
     ) -> tuple[str, list[str]]:
-        """The cluster's id and its members' ids, by rank. `cost` is that of each member."""
+        """Returns the cluster's id, and its pods' ids by rank. `cost` is that of each pod."""
         with self._present() as account:
             cluster = Cluster(**account.identity("clu", age_seconds), name="cluster")
             for rank in range(size):
@@ -189,7 +190,7 @@ class RunPodSimulator(Simulator, Settings):
             account.set_serverless_rate(Fraction(usd_per_hour))
 
     def set_balance(self, usd: Money) -> None:
-        """What is left from now on: use since the last debit is forgiven."""
+        """Sets what is left from now on. Any use since the last debit is forgiven."""
         with self._present() as account:
             account.ledger.balance, account.ledger.undebited = Fraction(usd), FREE
 
@@ -214,7 +215,7 @@ class RunPodSimulator(Simulator, Settings):
     # Keys
 
     def add_key(self, key: str, scopes: Iterable[str] | None = None, role: str = "Admin") -> None:
-        """`scopes` are such as "pods:read" and "volumes:write"; None grants all."""
+        """A scope looks like "pods:read" or "volumes:write". None grants all scopes."""
         granted = None if scopes is None else frozenset(scopes)
         with self.lock:
             self._keys[key] = Key(key, self._account, self._usage, granted, role=role)
@@ -257,12 +258,12 @@ class RunPodSimulator(Simulator, Settings):
             return None if ended is None else ended / SECOND
 
     def ended_by(self, pod_id: str) -> str | None:
-        """Who last stopped or terminated it: "owner", "credit" or an API key."""
+        """Returns who last stopped or terminated the pod: "owner", "credit" or an API key."""
         with self._present() as account:
             return account.all_pods[pod_id].ended_by
 
     def env_of(self, pod_id: str) -> dict[str, str]:
-        """As configured, without the variables that RunPod injects."""
+        """Returns the configured variables, without those that RunPod injects."""
         with self._present() as account:
             return dict(account.all_pods[pod_id].env)
 

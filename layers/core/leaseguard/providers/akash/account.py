@@ -26,7 +26,8 @@ AKASH_MAINNET = (
     "https://akash-rest.publicnode.com",
 )
 GROUP_PREFIX = "leaseguard-"  # With a job's id, this names the placement that marks its launch.
-GAS_PRICE_UAKT = Decimal("0.025")  # It is ours, since a node could name any price.
+# The guard sets the price itself, since a node could name any price.
+GAS_PRICE_UAKT = Decimal("0.025")
 GAS_MARGIN = 2  # Closes on mainnet have run out at 1.4 times their simulation.
 _CONSOLE = "https://console.akash.network"
 
@@ -48,7 +49,8 @@ class TopUp(Value):
     below: Duration = 24 * HOUR
     to: Duration = 48 * HOUR
     reserve_usd: UsdOrZero = Decimal(5)
-    daily_limit_usd: UsdLimit | None = None  # None: it follows the rent of what is funded.
+    # With None, the limit follows the rent of the funded escrows.
+    daily_limit_usd: UsdLimit | None = None
 
     @model_validator(mode="after")
     def _rises(self) -> Self:
@@ -67,7 +69,7 @@ class AkashAccount(Account):
         has_numeric_ids=True,
         close_lead=40 * SECOND,  # This is time for a cold start, and for a transaction to land.
         close_takes=7 * SECOND,
-        close_gap=0.5 * SECOND,  # A transaction takes 50 closes, and lands in some blocks.
+        close_gap=0.5 * SECOND,  # A transaction carries 50 closes, and lands in a few blocks.
         can_stop=False,
         deadline_by="escrow",
         can_halt=True,
@@ -134,7 +136,7 @@ class AkashAccount(Account):
         ]
 
     def pays_for(self, rental: Rental) -> bool:
-        """Another wallet's money fills a sponsored escrow, unless that is the credit at Console."""
+        """Another wallet fills a sponsored escrow. At Console, that money is the owner's credit."""
         return bool(self.console_key) or not rental.sponsored
 
     def refills(self, name: str, rental: Rental) -> Refills | str:
@@ -153,7 +155,7 @@ class AkashAccount(Account):
         return self.tx_command(f"deployment close --dseq {rental.id}")
 
     def tx_command(self, words: str) -> str:
-        # Whatever its help says, the command has a gas limit of 0 unless it is given one.
+        # Despite its help text, the akash command has a gas limit of 0 unless one is given.
         gas = f"--gas auto --gas-adjustment {GAS_MARGIN} --gas-prices {GAS_PRICE_UAKT}{UAKT}"
         return f"akash tx {words} --from {self.owner} --chain-id {self.chain_id} {gas}"
 
@@ -181,14 +183,14 @@ class AkashAccount(Account):
         return summary, (advice.offer(f"Add {needed} or more at {_CONSOLE}."), advice.watch())
 
     def mint(self, amount: str) -> Remedy:
-        """No command can do it all: how much AKT to burn depends on the price of the moment."""
+        """Gives no full command, since the AKT to burn depends on the price of the moment."""
         return advice.offer(
             f"Mint {amount} or more of ACT in {self.owner}, from AKT of that worth: "
             "see `akash tx bme mint-act --help`."
         )
 
     def _is_with_console(self, rental: Rental) -> bool:
-        """Its owner then has no key to sign with."""
+        """The owner of a deployment at Console has no key to sign with."""
         return bool(self.console_key) or (rental.sponsored and not self.signer)
 
     @model_validator(mode="after")

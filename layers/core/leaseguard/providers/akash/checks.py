@@ -33,7 +33,7 @@ def wallet(access: Access, name: str, account: AkashAccount) -> Iterator[Verdict
 
 
 def _grants(access: Access, name: str, account: AkashAccount, view: View) -> Iterator[Verdict]:
-    """By the rules of the findings, so that the two never disagree."""
+    """Uses the rules of the findings, so that the doctor and the findings never disagree."""
     granted, now = Grantee(account, access.signing_key.public_key).grants(), utcnow()
     rate = rate_usd_per_hour(view.rentals.values(), view.clock)
     found = list(grants.findings(name, account, granted, rate, len(view.rentals), now))

@@ -56,7 +56,7 @@ class Watched(Akash, Provider):
         return checks.wallet(self._access, self._name, self._account)
 
     def _own(self, batch: CloseBatch) -> list[RentalRecord]:
-        """Under another owner, the same dseq is somebody else's deployment."""
+        """Skips records of another owner, whose dseq would name a different deployment here."""
         return [each for each in batch.records if each.seen_with == self._account.identity]
 
 
@@ -66,11 +66,11 @@ class OwnWallet(Watched, Closes, FundsEscrows):
             sending.send_closes(self._access, self._name, self._account, records)
 
     def after_close(self) -> None:
-        """This frees the key, and records the result code."""
+        """Frees the key for the next transaction, and records the result code."""
         sending.settle(self._access, self._account)
 
     def try_key(self, last: Reading) -> Reading:
-        """Its grants and its gas are read each minute, with the escrows."""
+        """Tries only KMS, since the key's grants and gas are read each minute with the escrows."""
         try:
             self._access.signing_key.sign(bytes(32))  # No transaction has this digest.
         except ClientError as error:
@@ -97,7 +97,7 @@ class OwnWallet(Watched, Closes, FundsEscrows):
 
 
 class ConsoleWallet(Watched, Closes, Launches, KeepsDeadlines):
-    """Its deployments are on the chain, and its money is not."""
+    """A wallet whose deployments are on the chain, and whose money is at Console."""
 
     def funds(self) -> Funds:
         endpoint = self._account.console_endpoint
@@ -122,7 +122,7 @@ class ConsoleWallet(Watched, Closes, Launches, KeepsDeadlines):
 
     def complete(self, spec: JsonValue, rental_id: str, clock: Clock) -> None:
         limit = runtime_limits.RuntimeLimit(account=self._name, dseq=rental_id, since=utcnow())
-        with suppress(Conflict):  # An earlier try has stored it.
+        with suppress(Conflict):  # An earlier try has stored the limit.
             self._access.table.save(limit)
         ceiling = AkashLaunch.model_validate(spec).max_usd_per_hour
         leasing.lease(self._connect(), rental_id, ceiling, clock)

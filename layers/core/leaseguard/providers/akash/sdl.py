@@ -51,7 +51,7 @@ _Mapping: TypeAlias = dict[_Word, _Node]
 
 
 def prepare(sdl: str, job_id: str, env: dict[str, str]) -> str:
-    """Its placement becomes the group's name on the chain, by which a lost launch is found."""
+    """Names the placement after the job, so that a lost launch can be found on the chain."""
     root = _read(sdl)
     _rename_placement(root, _Word(GROUP_PREFIX + job_id))
     members: set[str] = set()
@@ -72,7 +72,7 @@ def prepare(sdl: str, job_id: str, env: dict[str, str]) -> str:
 
 
 def bypassing(sdl: str) -> list[str]:
-    """The services whose `command` takes the place of the entrypoint and runs no agent."""
+    """Returns the services whose `command` replaces the entrypoint and runs no agent."""
     names = []
     for name, service in _children(_read(sdl), "services").items():
         command, args = _words(_get(service, "command")), _words(_get(service, "args"))
@@ -192,7 +192,7 @@ def _refused(cause: str, line: int, fix: str) -> BadInput:
 
 def _read(sdl: str) -> _Node:
     """Writes out aliases and merge keys, so that a change in one place shows in no other."""
-    # Console's parser ends the last line too, which a block of text there can tell.
+    # Console's parser also ends the last line, and that newline shows in a block of text.
     text = re.sub("\r\n?", "\n", sdl.removeprefix("\ufeff")).removesuffix("\n") + "\n"
     if unsafe := _UNSAFE.search(text):
         raise _refused(
@@ -224,7 +224,7 @@ def _invalid(error: yaml.YAMLError) -> BadInput:
 
 
 def _refuse_ambiguity(text: str) -> None:
-    """Console's parser and ours are known to read these in different ways."""
+    """Refuses the forms that Console's parser and ours are known to read in different ways."""
     for before, token in pairwise(yaml.scan(text, Loader=yaml.CSafeLoader)):
         end = token.end_mark.index
         source = text[token.start_mark.index : end]
@@ -241,7 +241,7 @@ def _refuse_ambiguity(text: str) -> None:
 
 
 def _expanded(text: str) -> Iterator[yaml.Event]:
-    """The events of the nodes, with those of its anchor in the place of each alias."""
+    """Yields the events of the nodes, with each alias replaced by the events of its anchor."""
     seen: list[yaml.Event] = []
     starts: dict[str | None, int] = {}
     ends: dict[int, int] = {}

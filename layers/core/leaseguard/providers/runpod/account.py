@@ -107,7 +107,7 @@ class RunPodAccount(Account):
         return advice.offer(f"Look for serverless workers at {_CONSOLE}/serverless.")
 
     def _curl(self, method: str, path: str, body: str = "") -> str:
-        """The variable is that of the config that `leaseguard init` writes."""
+        """Names the key by the variable in the config that `leaseguard init` writes."""
         data = f" -H 'Content-Type: application/json' -d '{body}'" if body else ""
         url = shlex.quote(self.endpoint + path)
         return f'curl -X {method} -H "Authorization: Bearer $RUNPOD_WRITE_KEY"{data} {url}'

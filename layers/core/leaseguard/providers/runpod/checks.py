@@ -76,5 +76,5 @@ def _errors(*calls: Callable[[], object]) -> str:
         except RemoteError as error:
             found.append(sentence(error))
             if not (isinstance(error, Rejected) and error.status == 403):
-                break  # only a missing scope says nothing of the next call
+                break  # Unless only a scope is missing, the next call would fail too.
     return " ".join(dict.fromkeys(found))

@@ -20,7 +20,7 @@ from leaseguard.providers.runpod.wire import Page, Problem
 T = TypeVar("T")
 P = TypeVar("P", bound=Page)
 
-_PAUSES_SECONDS = (0.2, 1.0)  # before the second and third try of a read
+_PAUSES_SECONDS = (0.2, 1.0)  # These come before the second and the third try of a read.
 _WORTH_WAITING = 5 * SECOND
 _FIXES = {
     401: "; the key is wrong or has expired (new keys last 30 days), so make a new one",
@@ -36,11 +36,12 @@ class Client:
         seconds: float = remote.BUDGET_SECONDS,
         reserve: int = 0,
     ) -> None:
-        """It leaves `reserve` calls of each window of the quota to others.
+        """The client leaves `reserve` calls in each window of the quota to others.
 
         A key that is given as a function is read on first use, so a close needs no read key.
         """
-        self.spare_calls: int | None = None  # These leave a quarter of each window unused.
+        # This many more calls still leave a quarter of each window unused.
+        self.spare_calls: int | None = None
         self._reserve = reserve
         self._endpoint = endpoint
         self._given_key = key
@@ -70,19 +71,19 @@ class Client:
     def pages(
         self, shape: type[P], path: str, take: Callable[[P], Iterable[T]], **query: Any
     ) -> list[T]:
-        """What `take` makes of every page. Pages themselves are large, and are not kept."""
+        """Returns what `take` makes of every page. The pages are large, so none is kept."""
         for limit in (1000, 200, 25):
             try:
                 pages = self.each_page(shape, path, query | {"limit": limit})
                 return list(remote.bounded(each for page in pages for each in take(page)))
             except Rejected as error:
-                # 413: the page is too large. A cursor is void under a new limit, so start over.
+                # A 413 means too large a page. A new limit voids the cursor, so start over.
                 if error.status != 413:
                     raise
         raise RemoteError(f"RunPod finds even a small page of {path} too large")
 
     def call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """One request. It is sent again only after a 429, which says that nothing happened."""
+        """Sends the request again only after a 429, which proves that nothing happened."""
         for _ in range(3):
             self._await_quota()
             headers = {"Authorization": f"Bearer {self._key}"}
@@ -121,7 +122,7 @@ class Client:
                 int(left) - int(quotas.get(name, 0)) // 4 for name, left, _ in windows
             )
 
-        # A reserve in a longer window would put closes off for hours.
+        # The reserve applies only to the last minute of a window, or closes could wait for hours.
         waits = [t for _, left, t in windows if int(left) <= self._reserve * (int(t) <= 60)]
         if response.status_code == 429:
             waits += re.findall(r"^[0-9]{1,5}$", response.headers.get("Retry-After", "")) or ["60"]

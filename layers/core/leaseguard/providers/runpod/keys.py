@@ -8,7 +8,7 @@ from leaseguard.providers.runpod.client import Client
 
 
 def try_delete(client: Client, path: str = "/pods") -> None:
-    """Of an id that nothing has: a key without the scope gets 403, and one with it 404."""
+    """Deletes an id that does not exist. A key with the scope gets 404; one without gets 403."""
     try:
         client.call("DELETE", f"{path}/nothing{secrets.token_hex(12)}")
     except Rejected as error:
@@ -17,7 +17,7 @@ def try_delete(client: Client, path: str = "/pods") -> None:
 
 
 def are_of_one_account(one: Client, other: Client) -> bool | None:
-    """None if there is no pod, and the keys do not tell whose they are."""
+    """Returns None if there is no pod, and RunPod does not tell whose the keys are."""
     # A pod is the better proof, since it is what a close would need to see.
     for first, second in ((one, other), (other, one)):
         for pod in first.get(wire.Pods, "/pods", includeClusterPods="true", limit=1).pods[:1]:
@@ -42,7 +42,7 @@ def _user_of(client: Client) -> str | None:
 
 
 def _may_be_of_an_organization(client: Client) -> bool:
-    """There, each member's key shows that member. An organization has no limits to read."""
+    """In an organization, each member's key shows a different user, and no limits can be read."""
     try:
         client.get(wire.Limits, "/account/limits")
     except Rejected as error:

@@ -21,7 +21,9 @@ from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
 from leaseguard.providers.runpod.writer import RunPodWriter
 
-_CALLS_FOR_PASSES = 20  # A wide close leaves these of each minute, or the guard would be blind.
+# A close of many rentals leaves this many calls a minute to the passes, or the guard would be
+# blind.
+_CALLS_FOR_PASSES = 20
 _TRY_SECONDS = 20
 
 
@@ -60,7 +62,7 @@ class RunPodProvider(RunPod, Provider, Closes, Restarts):
             last = last.replace(identity=writer.fingerprint, same_account_as=None)
 
         reader, is_same = self._client_for(self._account.key, _TRY_SECONDS), None
-        with suppress(RemoteError):  # The read key is another finding's matter.
+        with suppress(RemoteError):  # Another finding reports a failing read key.
             if last.same_account_as != reader.fingerprint:
                 is_same = keys.are_of_one_account(reader, writer)
         if is_same is False:

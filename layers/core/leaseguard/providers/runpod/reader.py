@@ -36,7 +36,7 @@ class RunPod(Bills, Prices):
 
     def look(self) -> View:
         tick = _now()
-        # The queue first: a pod that leaves it meanwhile is then seen twice rather than never.
+        # The queue is read first, so a pod that leaves it meanwhile is seen twice, not missed.
         return self._with_pods(dict(self._read_not_pods()), tick)
 
     def glance(self, records: Collection[RentalRecord]) -> View:
@@ -122,9 +122,10 @@ class RunPod(Bills, Prices):
         return {gpu.id: price for gpu in gpus if (price := gpu.price.get(tier)) and price > 0}
 
     def _other_rate(self) -> Decimal | None:
-        """An organization is told no rate, so only its bill shows serverless workers, and late."""
+        """RunPod tells an organization no rate, so only the late bill shows serverless workers."""
         hours = self._client.get(wire.History, "/billing", bucketSize="hour", lastN=9).records
-        latest = sorted(hours, key=lambda hour: hour.start_time)[-2:]  # The last may be partial.
+        # The last hour may be partial.
+        latest = sorted(hours, key=lambda hour: hour.start_time)[-2:]
         return max((round(hour.other_amount, 6) for hour in latest), default=None)
 
     def _read_not_pods(self) -> dict[str, Rental]:
@@ -147,13 +148,13 @@ class RunPod(Bills, Prices):
         try:
             return self._rental(self._client.get(wire.Pod, f"/pods/{pod_id}"))
         except Rejected as error:
-            # A wrong path or a proxy gives 404 too; only these words are about the pod.
+            # A wrong path or a proxy gives 404 too; only this text is about the pod.
             if error.status == 404 and "pod not found" in error.detail.lower():
                 return None
             raise
 
     def _unless_organization(self, read: Callable[[], T], status: int) -> T | None:
-        """Organizations and some plans lack features. A missing scope is the owner's to fix."""
+        """Returns None if an organization or a plan lacks the feature. A missing scope raises."""
         try:
             return read()
         except Rejected as error:

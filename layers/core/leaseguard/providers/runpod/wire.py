@@ -14,7 +14,7 @@ from leaseguard.model.times import WALL_CLOCK
 from leaseguard.model.values import Foreign, RentalId, printable
 from leaseguard.providers.remote import Wire
 
-# Storage is in no answer's `cost`. These are list prices for a GB and a 720-hour month.
+# RunPod's `cost` never includes storage. These are list prices for a GB and a 720-hour month.
 RUNNING_DISK = Decimal("0.10")
 STOPPED_DISK = Decimal("0.20")
 VOLUME_FIRST_TB = Decimal("0.07")
@@ -58,7 +58,8 @@ class _Mount(_Camel):
 class _Mounts(_Camel):
     persistent: _Disk | None = None
     network: list[_Mount] | None = None
-    shared: JsonValue = Field(default=None, alias="global")  # Its shape is not published.
+    # RunPod does not publish the shape of this field.
+    shared: JsonValue = Field(default=None, alias="global")
 
     @property
     def volumes(self) -> tuple[str, ...]:
@@ -86,7 +87,8 @@ class Pod(_Camel):
     def to_rental(self) -> Rental:
         mounts = self.mounts or _Mounts()
         volume_gb = mounts.persistent.size if mounts.persistent else 0
-        has_disk = volume_gb > 0 or self.mounts is None  # An answer must list them.
+        # If the answer omits the mounts, a disk is assumed.
+        has_disk = volume_gb > 0 or self.mounts is None
         # Booting is billed, and so is any status that we do not know.
         states: dict[str, RentalState] = {"EXITED": "stopped", "TERMINATED": "ended"}
         state = states.get(self.status, "billing")
@@ -111,9 +113,9 @@ class Pod(_Camel):
         )
 
     def _rate(self, state: RentalState, volume_gb: int) -> Decimal | None:
-        if state != "billing":  # `cost` stays non-zero on a stopped pod
+        if state != "billing":  # `cost` stays above zero on a stopped pod.
             return STOPPED_DISK * volume_gb / SECONDS_A_MONTH if state == "stopped" else ZERO
-        if self.cost is None or self.cost <= 0:  # no pod is free
+        if self.cost is None or self.cost <= 0:  # No pod is free, so the rate is unknown.
             return None
         return (self.cost * 720 + self._running_disks(volume_gb)) / SECONDS_A_MONTH
 
@@ -212,7 +214,7 @@ class _Charge(_Camel):
 
     @property
     def other_amount(self) -> Decimal:
-        """What is no pod, cluster or volume."""
+        """Returns the part of the charge that is for no pod, cluster or volume."""
         workers = self.serverless_gpu_amount + self.serverless_cpu_amount
         return (
             workers
@@ -227,7 +229,7 @@ class History(_Camel):
 
 
 class _AuditEntry(_Camel):
-    resource_id: str | None = None  # A bulk action has several, with commas between them.
+    resource_id: str | None = None  # A bulk action has several ids, separated by commas.
     action: str
     timestamp: AwareDatetime
 

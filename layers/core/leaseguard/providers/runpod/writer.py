@@ -18,7 +18,7 @@ class RunPodWriter:
         self._client = client
 
     def create(self, body: dict[str, Any], env: dict[str, str]) -> str:
-        """Not safe to repeat: RunPod has no idempotency key."""
+        """The call is not safe to repeat, since RunPod has no idempotency key."""
         pod: dict[str, Any] = {"name": env[MARKER]} | body | {"env": body.get("env", {}) | env}
         try:
             return remote.parse(wire.Created, self._client.call("POST", "/pods", json=pod)).id
@@ -45,7 +45,7 @@ class RunPodWriter:
             self._act(pod.id, "stop")
 
     def terminate(self, rental: Rental, together_with: Collection[str]) -> bool:
-        """Ends every charge and erases the disk. False if this key finds nothing to end."""
+        """Ends every charge and erases the disk. Returns False if this key finds nothing to end."""
         path = f"{PATHS[rental.kind]}/{rental.id}"
         if rental.cluster:
             self._check_whole(rental.cluster, together_with)
@@ -68,7 +68,7 @@ class RunPodWriter:
             self._client.call("PATCH", f"/pods/{pod.id}", json={"locked": False})
 
     def _check_whole(self, cluster: str, closing: Collection[str]) -> None:
-        """A member ends only with its whole cluster, which must not take a stranger along."""
+        """A pod ends only with its whole cluster, so every pod of the cluster must be closing."""
         pods = self._client.pages(wire.Pods, "/pods", lambda p: p.pods, includeClusterPods="true")
         members = {pod.id for pod in pods if pod.cluster and pod.cluster.id == cluster}
         if strangers := sorted(members - set(closing)):

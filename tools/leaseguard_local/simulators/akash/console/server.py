@@ -31,16 +31,16 @@ class Console(Simulator):
         self.lock = chain.lock
         self.api_key = api_key
         self.owner = owner
-        self.granted_uact = 0  # credit beyond what the wallet holds on the chain
+        self.granted_uact = 0  # This is credit beyond what the wallet has on the chain.
         self.first_deposit_usd: float = 5  # Console ignores the deposit that it is sent.
-        self.runtime_limits: dict[str, int | None] = {}  # in hours, by dseq
+        self.runtime_limits: dict[str, int | None] = {}  # The limits are in hours, by dseq.
         self.bid_prices: list[Amount] = [1000]
         self.bid_delay_seconds: float = 0
         self.bid_lifetime_seconds: float = 300
         self.provider_unreachable = False
         self.manifest_not_delivered = False
-        self.list_drops_leases = False  # every row says `leases: []`
-        self.list_shuffles_leases = False  # every row shows the next row's leases
+        self.list_drops_leases = False  # With this, every row says `leases: []`.
+        self.list_shuffles_leases = False  # With this, every row shows the next row's leases.
         self.on_lease: Callable[[str], None] | None = None
         self._chain = chain
         self._sdls: dict[int, str] = {}
@@ -65,7 +65,7 @@ class Console(Simulator):
         response = super().serve(request)
         with self.lock:
             started, self._unannounced = self._unannounced, []
-        # Outside the lock, since a workload that starts may call the simulators.
+        # The callback runs outside the lock, since a workload that starts may call the simulators.
         for dseq in started:
             if self.on_lease:
                 self.on_lease(dseq)
@@ -92,7 +92,7 @@ class Console(Simulator):
         raise ConsoleError(404, "Not Found")
 
     def _balances(self, state: State, request: Request) -> Response:
-        """Anyone may ask about an address; only a key's own needs the key."""
+        """Anyone may ask about an address. Only a request with no address needs the key."""
         if "address" not in request.query and request.headers.get("x-api-key") != self.api_key:
             raise ConsoleError(401, "Invalid API key")
         owner = request.query.get("address", self.owner)
@@ -158,7 +158,7 @@ class Console(Simulator):
         return self._settings(state, request, dseq)
 
     def close_expired(self) -> None:
-        """Console's own scheduled task, which whoever moves the clock must call."""
+        """Runs Console's own scheduled task. Whoever moves the clock must call this."""
         with self.lock, self._chain.latest() as state:
             for dseq, hours in self.runtime_limits.items():
                 deployment = self._find(state, dseq)
@@ -203,7 +203,7 @@ class Console(Simulator):
         return Response(201, {"data": {"dseq": str(dseq), "manifest": manifest, "signTx": signed}})
 
     def _bids(self, deployment: Deployment) -> list[Lease]:
-        """Each bid as the lease it offers, in the bid's state."""
+        """Returns each bid as the lease that it offers, with the bid's state."""
         created = self._created.get(
             deployment.dseq, self._chain.clock.time_of(deployment.created_at)
         )
@@ -227,7 +227,7 @@ class Console(Simulator):
     def _lease(self, state: State, request: Request) -> Response:
         body = _json(request)
         wanted = _member(body, "leases", list)
-        _require(len(wanted) == 1)  # what Console creates here has one group
+        _require(len(wanted) == 1)  # A deployment that this simulator creates has one group.
         dseq, provider = _member(wanted[0], "dseq", str), _member(wanted[0], "provider", str)
         bid_id = _member(wanted[0], "gseq", int), _member(wanted[0], "oseq", int), provider
         deployment = self._find(state, dseq)
@@ -254,7 +254,8 @@ class Console(Simulator):
             raise ConsoleError(503, message, "manifest_not_delivered")
         if _sha256(manifest) != deployment.manifest_hash:
             raise ConsoleError(400, "manifest version validation failed")
-        if deployment.dseq not in self._delivered:  # the same manifest again restarts nothing
+        # Sending the same manifest again restarts nothing.
+        if deployment.dseq not in self._delivered:
             self._delivered.add(deployment.dseq)
             self._unannounced.append(str(deployment.dseq))
 

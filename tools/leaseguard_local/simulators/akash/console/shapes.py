@@ -59,7 +59,7 @@ def bid_entry(deployment: Deployment, bid: Lease) -> Json:
                 for unit in deployment.units
             ],
         },
-        "escrow_account": {  # the provider's, not the deployment's
+        "escrow_account": {  # This is the provider's escrow, not the deployment's.
             "id": {"scope": "bid", "xid": f"{order}/{bid.provider}"},
             "state": {
                 "owner": bid.provider,

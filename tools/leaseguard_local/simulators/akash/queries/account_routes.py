@@ -64,7 +64,7 @@ def _grants(state: State, request: Request) -> Json:
     wanted = request.query.get("msg_type_url")
     if not wanted:
         return _single_page("grants", list(grants.values()))
-    if wanted not in grants:  # an error, where an empty list might be expected
+    if wanted not in grants:  # The chain answers with an error here, not with an empty list.
         raise QueryFailed(
             UNKNOWN,
             "codespace authz code 2: authorization not found: "

@@ -17,10 +17,10 @@ from leaseguard_local.simulators.akash.queries.shapes import Json
 from leaseguard_local.simulators.akash.state import State
 
 DEFAULT_LIMIT = 100
-# Reads "++//" in base64, so a key that is sent without URL-encoding always fails.
+# The prefix is "++//" in base64, so a key that is sent without URL-encoding always fails.
 _KEY_PREFIX = b"\xfb\xef\xff"
 
-Position = tuple[str, int, int, int]  # owner, dseq, gseq, oseq
+Position = tuple[str, int, int, int]  # A position is owner, dseq, gseq and oseq.
 Row = tuple[Position, Callable[[], Json]]
 
 
@@ -100,7 +100,7 @@ def _scan(query: dict[str, str], states: tuple[str, ...]) -> _Scan:
         return _decode_key(key)
     if state and state not in states:
         raise QueryFailed(INVALID_ARGUMENT, "invalid state value")
-    return _Scan(owner, state, None)  # a mistyped owner is not refused: it owns nothing
+    return _Scan(owner, state, None)  # A mistyped owner is not refused, and just owns nothing.
 
 
 def _decode_key(key: str) -> _Scan:
@@ -113,7 +113,7 @@ def _decode_key(key: str) -> _Scan:
 
 
 def _walk(state: State, scan: _Scan, query: dict[str, str]) -> Iterator[Deployment]:
-    """Seeks to where the page starts, so that reading every page is linear."""
+    """Seeks to where the page starts, so that reading all pages takes linear time."""
     keys, dseq = state.deployments.sorted_keys, number(query.get("filters.dseq"))
     start, stop = 0, len(keys)
     if scan.owner:

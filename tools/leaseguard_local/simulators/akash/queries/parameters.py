@@ -5,7 +5,7 @@ from leaseguard_local.simulators.akash.errors import INVALID_ARGUMENT, QueryFail
 
 
 def number(text: str | None) -> int:
-    """Absent reads as zero, as in protobuf."""
+    """An absent value reads as zero, as in protobuf."""
     if not text:
         return 0
     if not (text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 2**64):

@@ -11,7 +11,7 @@ from leaseguard_local.simulators.akash.units import Unit
 
 Json = dict[str, Any]
 
-# What the tenant would pay at most, which is never the lease's price.
+# The tenant would pay this at most, and it is never the lease's price.
 PRICE_CEILING = 10_000_000 * ONE
 
 
@@ -20,7 +20,7 @@ def b64(data: bytes) -> str:
 
 
 def timestamp(unix: float) -> str:
-    """Go's RFC 3339, which drops a fraction's trailing zeros."""
+    """Formats as Go's RFC 3339 does, which drops a fraction's trailing zeros."""
     text = datetime.fromtimestamp(unix, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
     return text.rstrip("0").rstrip(".") + "Z"
 

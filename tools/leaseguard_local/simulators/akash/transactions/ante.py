@@ -56,7 +56,7 @@ def _signers(tx: Transaction) -> list[str]:
         messages.validate(message)
     named = [*map(messages.signer_of, tx.messages), tx.auth_info.fee.payer]
     signers = list(dict.fromkeys(filter(None, named)))
-    if not tx.raw.signatures:  # even a simulation needs an empty one
+    if not tx.raw.signatures:  # Even a simulation needs a signature, which may be empty.
         raise rejected("sdk", 15)
     for given in (len(tx.raw.signatures), len(tx.public_keys)):
         if given != len(signers):

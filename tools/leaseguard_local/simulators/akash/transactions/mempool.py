@@ -10,7 +10,7 @@ from leaseguard_local.simulators.akash.transactions import ante, messages, wire
 from leaseguard_local.simulators.akash.transactions.gas import GasMeter
 from leaseguard_local.simulators.akash.transactions.wire import Transaction
 
-# A panic unwinds past the code that would name its message.
+# A panic unwinds past the code that would name the failing message.
 _PANIC = "recovered: negative decimal coin amount: -1.000000000000000000\nstack:\n...: panic"
 
 
@@ -19,7 +19,7 @@ class Landed:
     hash: str
     height: int
     code: int
-    type_urls: list[str]  # a MsgExec is followed by those it carries
+    type_urls: list[str]  # Each MsgExec is followed by the messages that it carries.
     codespace: str
     log: str
     gas_used: int
@@ -27,7 +27,7 @@ class Landed:
 
 
 class Mempool:
-    """Its methods take a view of the state, which they may change and never commit."""
+    """The mempool's methods take a view of the state, which they may change but never commit."""
 
     def __init__(self) -> None:
         self.stalled = False
@@ -41,7 +41,7 @@ class Mempool:
     def submit(
         self, latest: State, tx_bytes: bytes, chain_id: str, minimum_gas_price: Decimal
     ) -> None:
-        """CheckTx, which runs no message: whether they succeed shows only in the block."""
+        """Acts as CheckTx, which runs no message, so only the block shows whether they succeed."""
         tx = wire.decode(tx_bytes)
         # The node's cache of seen transactions keeps those that succeeded, too.
         earlier = self.by_hash.get(tx.hash)
@@ -69,7 +69,7 @@ class Mempool:
             raise Rejected("undefined", 111222, _PANIC)
 
     def recheck(self, state: State) -> State:
-        """Drops what is no longer valid; returns the state after the rest's fees and sequences."""
+        """Drops invalid transactions. Returns the state after the others' fees and sequences."""
         for tx in list(self._waiting.values()):
             admitted = state.fork()
             try:
@@ -92,7 +92,7 @@ class Mempool:
         try:
             admitted = state.fork()
             ante.admit(admitted, tx, meter)
-            state = admitted  # from here on, fee and sequence are spent
+            state = admitted  # From here on, the fee and the sequence are spent.
             if self.staged_failures:
                 raise self.staged_failures.popleft()
             executed = state.fork()

@@ -32,7 +32,7 @@ def amount_of(coin: Any) -> int:
 
 
 def validate(message: Message) -> None:
-    """The checks that need no state. What a MsgExec carries is checked only when it runs."""
+    """Makes the checks that need no state. A MsgExec's messages are checked only when they run."""
     if not is_address(signer_of(message)):
         raise rejected("sdk", 7, "decoding bech32 failed")
     if message.type_url == DEPOSIT:

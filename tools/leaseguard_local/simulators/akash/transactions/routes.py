@@ -1,6 +1,6 @@
 """Simulating, broadcasting and looking up transactions.
 
-The first two work on the newest block, however far the node's reads lag.
+Simulations and broadcasts work on the newest block, however far the node's reads lag.
 """
 
 import base64

@@ -17,7 +17,7 @@ DEPOSIT = "/akash.escrow.v1.MsgAccountDeposit"
 EXEC = "/cosmos.authz.v1beta1.MsgExec"
 PUBLIC_KEY = "/cosmos.crypto.secp256k1.PubKey"
 
-# Each type comes after those it uses. Only those that travel in an Any need their real names.
+# Each type comes after the types that it uses. Only a type inside an Any needs its real name.
 _ENUMS = {
     "scope.Scope": "invalid deployment bid",
     "source.Source": "invalid balance grant",
@@ -83,7 +83,7 @@ _POOL = _build_pool()
 class Message:
     type_url: str
     fields: Any
-    inner: tuple["Message", ...]  # those that a MsgExec carries
+    inner: tuple["Message", ...]  # These are the messages that a MsgExec carries.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Transaction:
     body: Any
     auth_info: Any
     messages: tuple[Message, ...]
-    public_keys: tuple[bytes | None, ...]  # one for each signer info
+    public_keys: tuple[bytes | None, ...]  # There is one key for each signer info.
 
     def sign_doc(self, chain_id: str, account_number: int) -> bytes:
         document = _new("w.SignDoc")

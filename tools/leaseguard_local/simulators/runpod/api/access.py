@@ -22,7 +22,7 @@ READ_SCOPES = frozenset(
         "audit",
     )
 )
-# A team's role denies these, whatever the key's scopes. Admin denies nothing.
+# A team's role denies these scopes, whatever the key has. Admin denies nothing.
 DENIED_TO_ROLE = {
     "Admin": (),
     "Dev": ("billing:", "clusters:", "audit:"),
@@ -45,7 +45,7 @@ class Usage:
     counts: dict[tuple[str, int], int] = field(default_factory=dict)
 
     def take(self, quotas: tuple[int, int, int] | None, now: int) -> dict[str, str]:
-        """Count a call and give its headers, which hold Retry-After if it is one too many."""
+        """Counts a call and returns its headers, which have Retry-After if it is over the quota."""
         if quotas is None:
             return {}
         second = now // SECOND
@@ -69,9 +69,9 @@ class Key:
     token: str
     account: Account
     usage: Usage
-    scopes: frozenset[str] | None = None  # None: all of them
-    pod_id: str | None = None  # set on the key that is injected into a pod
-    role: str = "Admin"  # Its maker has this role in the team.
+    scopes: frozenset[str] | None = None  # None grants all scopes.
+    pod_id: str | None = None  # Only the key that is injected into a pod has this.
+    role: str = "Admin"  # The key's maker has this role in the team.
 
     def require(self, scope: str, pod_id: str | None) -> None:
         """`pod_id` is given only for the calls that a pod may make about itself."""

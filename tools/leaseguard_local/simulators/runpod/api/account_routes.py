@@ -44,7 +44,8 @@ def delete_volume(call: Call) -> Response:
 
 
 def list_queued(call: Call) -> Response:
-    if call.settings.organization:  # The documents leave this open, so it is the worse answer.
+    # RunPod's documents leave this open, so the simulator gives the worse answer.
+    if call.settings.organization:
         raise Problem(403, "queued pods are not available to organizations")
     now = call.account.now
     return page(

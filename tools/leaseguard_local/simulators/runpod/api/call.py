@@ -22,7 +22,7 @@ Q = TypeVar("Q", bound=Query)
 class Call:
     request: Request
     key: Key
-    id: str  # from the path; empty where it has none
+    id: str  # The id comes from the path, and is empty if the path has none.
 
     @property
     def account(self) -> Account:

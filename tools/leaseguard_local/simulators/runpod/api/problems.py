@@ -8,7 +8,7 @@ from leaseguard_local.simulators.server import Response
 
 T = TypeVar("T")
 
-# Python 3.13 renamed these two; the API did not.
+# Python 3.13 renamed these two statuses, and the API did not.
 _TITLES = {413: "Request Entity Too Large", 422: "Unprocessable Entity"}
 
 

@@ -18,7 +18,7 @@ from leaseguard_local.simulators.server import Request, Response
 
 Handler = Callable[[Call], Response]
 
-# A path, the resource whose scope it needs, and its handlers.
+# Each route has a path, the resource whose scope it needs, and its handlers.
 ROUTES: list[tuple[str, str, dict[str, Handler]]] = [
     ("/pods", "pods", {"GET": pod_routes.list_pods, "POST": placement.create_pod}),
     (

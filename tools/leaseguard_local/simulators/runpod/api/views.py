@@ -14,7 +14,7 @@ from leaseguard_local.simulators.runpod.units import SECOND, rfc3339
 
 Json = dict[str, Any]
 
-# Reserved for documentation, so that a client which follows them reaches nobody.
+# These addresses are reserved for documentation, so a client that follows them reaches nobody.
 PUBLIC_IP = "203.0.113.7"
 SSH_PROXY = "ssh.runpod.invalid"
 FIRST_PUBLIC_PORT = 40000

@@ -1,7 +1,7 @@
-"""From a deployment and its leases to a rental.
+"""The conversion of a deployment and its leases into a rental.
 
-The chain settles lazily: `funds` and `transferred` stand as they were at `settled_at`, and rent
-has run since. Their sum is what the escrow was given, which no settlement changes.
+The chain settles lazily: `funds` and `transferred` stand as they were at `settled_at`, and rent has
+run since. Their sum is what the escrow was given, which no settlement changes.
 """
 
 from datetime import UTC, datetime
@@ -72,7 +72,7 @@ def may_have_closed_leases(record: wire.Deployment, live: list[wire.Lease]) -> b
     if live:
         return len(live) < len(record.groups) or any(each.oseq > 1 for each in live)
     return (
-        escrow.settled_at != record.deployment.created_at  # a lease would have settled it
+        escrow.settled_at != record.deployment.created_at  # A lease would have settled the escrow.
         or any(coin.amount for coin in escrow.transferred)
         or any(group.state != "open" for group in record.groups)
     )
@@ -92,7 +92,7 @@ def _lost_parts(
 
 
 def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
-    # Open payments, not live leases: a closed lease can leave its payment running.
+    # Open payments count, not live leases, since a closed lease can leave its payment running.
     paying = [lease for lease in leases if lease.open_rate is not None]
     held = [coin.denom for coin in escrow.funds if coin.amount]
     candidates = [
@@ -101,7 +101,7 @@ def _meter(escrow: wire.Escrow, leases: list[wire.Lease]) -> Meter:
         *(coin.denom for coin in escrow.transferred if coin.amount),
     ]
     denom = candidates[0] if candidates else UACT
-    with localcontext(prec=60):  # 18 decimals overflow the default precision at $10,000
+    with localcontext(prec=60):  # With 18 decimals, $10,000 overflows the default precision.
         spent = _total(escrow.transferred, denom)
         rate = sum((lease.open_rate or ZERO for lease in paying if lease.denom == denom), ZERO)
         return Meter(

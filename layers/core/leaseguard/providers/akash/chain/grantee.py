@@ -25,7 +25,7 @@ from leaseguard.providers.akash.wallet.records import (
     Transaction,
 )
 
-# No node may drain the gas money. The dearest close on record was simulated at 650,000.
+# No node may drain the gas money. The dearest close on record was simulated at 650,000 gas.
 MOST_GAS_A_MESSAGE = 6_000_000
 LIFE_IN_BLOCKS = 10
 _NOT_FOUND = 5
@@ -37,8 +37,8 @@ _TXS = "/cosmos/tx/v1beta1/txs"
 
 @dataclass(frozen=True)
 class Draft:
-    transaction: Transaction | None  # of the intents that would succeed
-    refused: dict[str, str]  # why the others would not, by dseq
+    transaction: Transaction | None  # The transaction holds the intents that would succeed.
+    refused: dict[str, str]  # This says, by dseq, why each other intent would fail.
 
 
 class Grantee:
@@ -49,24 +49,27 @@ class Grantee:
         self.address = protobuf.address_of(public_key)
 
     def grants(self, after: Akash | None = None) -> Grants:
-        """`after` has just read the chain."""
+        """`after` is a reader that has just read the chain, so its node can be used again."""
         return (after or self._chain).on_the_last_node(self._grants)
 
     def draft(
         self, name: str, intents: Sequence[Intent], margin: Decimal, sign: protobuf.Sign
     ) -> Draft:
-        """Simulates and signs as many as can succeed and be paid for. Nothing is sent."""
+        """Simulates and signs as many intents as can succeed and be paid for. Sends nothing."""
         return self._chain.on_any_node(lambda node: self._draft(node, name, intents, margin, sign))
 
     def broadcast(self, transaction: Transaction) -> str | None:
-        """Why a node turned it away. HTTP 200 says nothing, and code 0 only that it is queued."""
+        """Returns why a node rejected the transaction, or None if the node queued it.
+
+        HTTP 200 proves nothing, and code 0 proves only that the transaction is queued.
+        """
         body = {"tx_bytes": transaction.signed, "mode": "BROADCAST_MODE_SYNC"}
         response = self._chain.on_any_node(lambda node: node.call("POST", _TXS, json=body))
         answer = remote.parse(wire.TxAnswer, response)
         return None if answer.tx_response.code == _IN_MEMPOOL else _error(answer)
 
     def outcome(self, transaction: Transaction) -> Outcome | None:
-        """None while it may still land."""
+        """Returns None while the transaction may still land."""
         return self._chain.on_any_node(lambda node: self._outcome(node, transaction))
 
     def _outcome(self, node: Node, transaction: Transaction) -> Outcome | None:
@@ -112,7 +115,7 @@ class Grantee:
         while intents:
             try:
                 gas = ceil(self._simulate(node, envelope, intents) * margin)
-            except Failed as error:  # One failing message undoes them all, so it is left out.
+            except Failed as error:  # One failing message undoes all, so that one is left out.
                 place, why = self._culprit(node, envelope, intents, error)
                 refused[intents.pop(place).dseq] = why
                 continue
@@ -143,7 +146,7 @@ class Grantee:
         return Draft(transaction, refused)
 
     def _simulate(self, node: Node, envelope: protobuf.Envelope, intents: list[Intent]) -> int:
-        # With a false signature, the node cannot broadcast what it was only asked to try.
+        # A false signature keeps the node from broadcasting what it should only simulate.
         unsigned = envelope.seal(self._messages(intents), lambda _: (0, 0))
         body = {"tx_bytes": base64.b64encode(unsigned).decode()}
         answer = node.call("POST", "/cosmos/tx/v1beta1/simulate", json=body)
@@ -152,7 +155,10 @@ class Grantee:
     def _culprit(
         self, node: Node, envelope: protobuf.Envelope, intents: list[Intent], error: Failed
     ) -> tuple[int, str]:
-        """The place of the message that failed, and why. A panic names none, so it is sought."""
+        """Returns the index of the message that failed, and the reason.
+
+        A panic names no message, so that one is found by bisection.
+        """
         named = re.search(r"message index: ([0-9]+)", error.detail)
         if named and int(named[1]) < len(intents):
             return int(named[1]), error.detail[named.end() :].strip(": ")
@@ -171,9 +177,9 @@ class Grantee:
         return bisect_left(range(len(intents) - 1), True, key=fails_by), error.detail[:160]
 
     def _messages(self, intents: list[Intent]) -> list[protobuf.Message]:
-        """Each in a MsgExec of its own, so that an error names it.
+        """Wraps each message in a MsgExec of its own, so that an error names the message.
 
-        Deposits go in the owner's name. Sent directly, one could draw on another owner's grant.
+        A deposit goes in the owner's name. Sent directly, it could draw on another owner's grant.
         """
         owner = self._account.owner
         return [
@@ -227,7 +233,8 @@ class Grantee:
                 raise
             return None
         if not allowance.type.endswith(".BasicAllowance"):
-            return Grant(left=0)  # Other kinds have limits elsewhere, and would read as unlimited.
+            # Other kinds keep their limits in other fields, and would read as unlimited.
+            return Grant(left=0)
         if allowance.expiration and allowance.expiration <= utcnow():
             return None
         # An allowance is worth no more than its granter holds.

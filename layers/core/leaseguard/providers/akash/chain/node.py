@@ -21,7 +21,7 @@ P = TypeVar("P", bound=wire.Page)
 STALE_AFTER = 2 * MINUTE
 HEIGHT_HEADER = "x-cosmos-block-height"
 _NO_NODE = -1
-_MEASURE_EVERY = 50  # blocks
+_MEASURE_EVERY = 50  # The block time is measured once in this many blocks.
 _BLOCKS = "/cosmos/base/tendermint/v1beta1/blocks"
 
 
@@ -39,7 +39,7 @@ class Failed(RemoteError):
 
 
 class _Pruned(RemoteError):
-    """The node itself says that it lacks a block, as a proxy's passing failure does not."""
+    """The node itself says that it lacks a block. A proxy's passing failure does not count."""
 
 
 class Node:
@@ -56,7 +56,7 @@ class Node:
 
     @property
     def is_new(self) -> bool:
-        """Whether the chain has made only a block or two since its height was taken."""
+        """Returns whether the chain has made at most a block or two since the height was read."""
         return utcnow() - self._made_at < 10 * SECOND
 
     def get(
@@ -98,7 +98,7 @@ class Node:
         return response
 
     def clock(self, earlier: Clock | None = None) -> Clock:
-        """It keeps a recent block time. Where a month began, only blocks can say."""
+        """Reuses a recent block time, and searches the blocks for the start of a new month."""
         is_recent = earlier is not None and self._head.time - earlier.at < STALE_AFTER
         if (
             earlier
@@ -123,7 +123,7 @@ class Node:
         return clock.replace(months=(*clock.months[:-1], (first, earlier.tick + before)))
 
     def _block_time(self) -> Decimal:
-        """It is the shorter of two spans, since a halt in one would inflate runway."""
+        """Measures two spans and takes the faster, since a halt in one would inflate runway."""
         headers = [self._head]
         for back in (200, 1200):
             height = max(self._head.height - back, 1)

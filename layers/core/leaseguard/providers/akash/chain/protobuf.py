@@ -1,4 +1,4 @@
-"""The bytes of a transaction. Protobuf leaves out zero and empty fields, hence each `or None`."""
+"""The bytes of a transaction. Protobuf omits zero and empty fields, so these are set to None."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ FROM_BALANCE, FROM_GRANT = uint(1), uint(2)
 _DEPLOYMENT_SCOPE = _SIGN_MODE_DIRECT = uint(1)
 _CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
-Sign = Callable[[bytes], tuple[int, int]]  # a digest to r and s
+Sign = Callable[[bytes], tuple[int, int]]  # A signer turns a digest into r and s.
 
 
 @dataclass
@@ -166,7 +166,7 @@ class Envelope:
         auth_info = bytes(_AuthInfo(signer, fee))
         document = _SignDoc(body, auth_info, self.chain_id, uint(self.account_number) or None)
         r, s = sign(hashlib.sha256(bytes(document)).digest())
-        low_s = min(s, _CURVE_ORDER - s)  # the chain refuses the other, and KMS gives either
+        low_s = min(s, _CURVE_ORDER - s)  # The chain refuses a high s, and KMS may give one.
         return bytes(_Raw(body, auth_info, r.to_bytes(32) + low_s.to_bytes(32)))
 
 

@@ -22,7 +22,8 @@ T = TypeVar("T")
 _DEPLOYMENTS = "/akash/deployment/v1beta4/deployments"
 _LEASES = "/akash/market/v1beta5/leases/list"
 _ORDERS = "/akash/market/v1beta5/orders/list"
-_AT_ONCE = 10  # So many calls by dseq beat one list of every lease that the owner ever closed.
+# Up to this many calls by dseq are quicker than one list of every lease that was ever closed.
+_AT_ONCE = 10
 
 
 class Akash:
@@ -46,7 +47,8 @@ class Akash:
 
     def find(self, records: Collection[RentalRecord]) -> View:
         def read(node: Node) -> View:
-            self.balance(node, self._owner, UACT)  # settles the height before threads share it
+            # This call fixes the node's height before the threads share it.
+            self.balance(node, self._owner, UACT)
             answers = remote.ask_each([r.id for r in records], lambda dseq: self._find(node, dseq))
             found = {dseq: rental for dseq, rental in answers.items() if rental}
             return self._view(node, found, frozenset(answers.keys() - found.keys()))
@@ -74,7 +76,7 @@ class Akash:
         raise RemoteError("; ".join(map(str, failures)), lasting=all(f.lasting for f in failures))
 
     def on_the_last_node(self, read: Callable[[Node], T]) -> T:
-        """At the height of the last read, if that was just now, which saves a call."""
+        """Saves a call by reading at the height of the last read, if that was just now."""
         if self._last and self._last.is_new:
             with suppress(RemoteError):
                 return read(self._last)
@@ -87,7 +89,7 @@ class Akash:
 
     def _list(self, node: Node) -> dict[str, Rental]:
         filters = {"owner": self._owner, "state": "active"}
-        live = self._leases(node, state="active")  # This settles the height for the threads.
+        live = self._leases(node, state="active")  # This call fixes the height for the threads.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             reclaiming = pool.submit(self._leases, node, state="reclaiming")
             pages = node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters)
@@ -139,7 +141,7 @@ class Akash:
                 return None
             raise
         rental = escrow.to_rental(record, self._leases(node, dseq=dseq)[int(dseq)])
-        # An empty deployment may be closed with no question, so one empty list is not enough.
+        # A deployment with no lease may be closed without asking, so the orders must confirm it.
         if rental.state == "waiting":
             pages = node.pages(wire.Orders, _ORDERS, {"owner": self._owner, "dseq": dseq})
             if any(order.state == "active" for page in pages for order in page.orders):

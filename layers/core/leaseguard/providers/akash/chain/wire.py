@@ -36,7 +36,7 @@ class BlockAnswer(Wire):
 
 
 class Pagination(Wire):
-    next_key: str | None = None  # `total` is only the size of the page
+    next_key: str | None = None  # `total` is left out, since it is only the size of the page.
 
 
 class Page(Wire):
@@ -135,7 +135,7 @@ class _LeaseId(_Id):
 
 
 class _Reclamation(Wire):
-    deadline: Annotated[int, Field(ge=0, lt=2**36)] = 0  # Unix seconds, not a height
+    deadline: Annotated[int, Field(ge=0, lt=2**36)] = 0  # This is in Unix seconds, not a height.
 
 
 class _Lease(Wire):
@@ -157,7 +157,7 @@ class _Payment(Wire):
 
 
 class Lease(NamedTuple):
-    """An entry, flat. Thousands are held while the deployments are read."""
+    """A flat copy of a lease's entry, since thousands stay in memory while deployments are read."""
 
     is_live: bool
     gseq: int
@@ -167,7 +167,7 @@ class Lease(NamedTuple):
     reason: str
     reclaim_deadline: int
     denom: str
-    open_rate: Decimal | None  # None once its payment has ended
+    open_rate: Decimal | None  # The rate is None once the lease's payment has ended.
 
 
 class LeaseEntry(Wire):

@@ -1,4 +1,4 @@
-"""Akash Console, for a wallet that it manages. It only writes: the truth comes from the chain."""
+"""Console's API, for a wallet that Console manages. The truth comes from the chain alone."""
 
 import re
 from decimal import Decimal
@@ -13,8 +13,8 @@ from leaseguard.providers import remote
 from leaseguard.providers.akash.chain.wire import Coin
 
 _WRITE_SECONDS = 70  # Console gives its signer 60 s.
-_LEASE_SECONDS = 130  # It then tries the manifest three times.
-_BUDGET_SECONDS = 160  # A step lives for 180 s.
+_LEASE_SECONDS = 130  # After signing, Console tries to send the manifest three times.
+_BUDGET_SECONDS = 160  # A workflow's step may run for 180 s.
 
 
 class _Error(remote.Wire):
@@ -44,7 +44,7 @@ class Bid(remote.Wire):
 
     @property
     def usd_per_block(self) -> Decimal:
-        """Infinite where it has no price that can be believed, so that it never wins."""
+        """Returns infinity for a bid with no credible price, so that the bid never wins."""
         usd = to_usd(self.price.amount, self.price.denom)
         return usd if usd and usd > 0 else Decimal("Infinity")
 
@@ -86,7 +86,7 @@ class _SettingsAnswer(remote.Wire):
 
 
 class _Credit(remote.Wire):
-    balance: Annotated[Decimal, Field(gt=-(10**18), lt=10**18), NOT_A_LIST]  # uact
+    balance: Annotated[Decimal, Field(gt=-(10**18), lt=10**18), NOT_A_LIST]  # The unit is uact.
 
 
 class _Balances(remote.Wire):
@@ -94,7 +94,7 @@ class _Balances(remote.Wire):
 
 
 def credit_usd(endpoint: str, owner: str, until: float) -> Decimal:
-    """It is asked by address, which needs no key, so no reading role has to hold one."""
+    """Asks by address, which needs no key, so a role that only reads needs no Console key."""
     response = remote.send("GET", f"{endpoint}/v1/balances", until, params={"address": owner})
     if not response.is_success:
         raise remote.Rejected("Console", response.status_code, "it gave no balance")
@@ -108,7 +108,7 @@ class Console:
         self._key = key
 
     def owner(self) -> str | None:
-        """The wallet that its key closes for. None if that has no deployment to tell by."""
+        """Returns the key's wallet, or None if the wallet has no deployment that shows it."""
         answer = self._call("GET", "/v1/deployments", params={"limit": 1})
         entries = remote.parse(_Listing, answer).data.deployments
         return entries[0].deployment.id.owner if entries else None
@@ -117,12 +117,12 @@ class Console:
         self._call("DELETE", f"/v1/deployments/{dseq}", seconds=_WRITE_SECONDS)
 
     def create(self, sdl: str, deposit_usd: Decimal) -> str:
-        """The dseq. It is not safe to repeat, since each call makes a deployment."""
+        """Returns the dseq. The call is not safe to repeat, since each makes a deployment."""
         body = {"data": {"sdl": sdl, "deposit": float(deposit_usd)}}
         try:
             answer = self._call("POST", "/v1/deployments", json=body, seconds=_WRITE_SECONDS)
             return remote.parse(_CreatedAnswer, answer).data.dseq
-        except remote.Rejected as error:  # it may quote the SDL
+        except remote.Rejected as error:  # The error may quote secrets from the SDL.
             detail = remote.without(error.detail, re.findall(r"=([^\s'\"]+)", sdl))
             raise remote.Rejected("Console", error.status, detail) from None
 
@@ -131,12 +131,12 @@ class Console:
         return [entry.bid for entry in answer.data]
 
     def lease(self, bid: Bid) -> None:
-        """It also sends the provider the manifest, which Console keeps. It is safe to repeat."""
+        """Console also sends its copy of the manifest to the provider. A repeat is safe."""
         body = {"leases": [bid.id.model_dump()]}
         self._call("POST", "/v1/leases", json=body, seconds=_LEASE_SECONDS)
 
     def runtime_limit(self, dseq: str) -> int | None:
-        """The hours after its lease's start at which Console closes it."""
+        """Returns the hours from the lease's start until Console closes it, or None for never."""
         answer = self._call("GET", f"/v2/deployment-settings/{dseq}")
         return remote.parse(_SettingsAnswer, answer).data.hours
 

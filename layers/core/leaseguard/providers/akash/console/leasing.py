@@ -1,4 +1,4 @@
-"""From a new deployment to its lease. Each step is safe to repeat."""
+"""Taking a lease for a new deployment. Each step is safe to repeat."""
 
 import time
 from contextlib import suppress
@@ -12,7 +12,7 @@ from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.providers.remote import Rejected
 
 BIDDING = 60 * SECOND
-MORE_BIDS = 10 * SECOND  # Once a bid would do, a better one has this long to come.
+MORE_BIDS = 10 * SECOND  # After the first acceptable bid, a better one has this long to come.
 
 
 def lease(console: Console, dseq: str, most_usd_per_hour: Decimal, clock: Clock) -> None:
@@ -22,7 +22,8 @@ def lease(console: Console, dseq: str, most_usd_per_hour: Decimal, clock: Clock)
             return console.lease(bid)
         except Rejected as error:
             why = str(error)
-            if error.code == "provider_unreachable":  # There is no lease, so another may be tried.
+            # No lease was made, so the next bid may be tried.
+            if error.code == "provider_unreachable":
                 continue
             if _is_final(console, dseq, bid, error):
                 break
@@ -33,12 +34,12 @@ def lease(console: Console, dseq: str, most_usd_per_hour: Decimal, clock: Clock)
 def _is_final(console: Console, dseq: str, bid: Bid, error: Rejected) -> bool:
     if error.status == 429 or (error.status >= 500 and error.code != "manifest_not_delivered"):
         return False
-    # A lease that was made by this try or an earlier one gets its manifest sent once more.
+    # If this try made the lease, the step runs again, to send the manifest once more.
     return bid.state == "active" or all(each.state != "active" for each in console.bids(dseq))
 
 
 def _bids(console: Console, dseq: str, most_usd_per_block: Decimal) -> list[Bid]:
-    """The best few, or the one that an earlier try has accepted."""
+    """Returns the three cheapest acceptable bids, or the one that an earlier try accepted."""
     until, good = utcnow() + BIDDING, list[Bid]()
     while utcnow() < until:
         with suppress(RemoteError):

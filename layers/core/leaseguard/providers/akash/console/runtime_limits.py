@@ -1,6 +1,7 @@
 """Console funds a lease for ever, so its runtime limit stands in for an escrow that runs dry.
 
-It closes with no snapshot, so it is only for a hard limit, and always comes after that limit.
+Console closes with no snapshot, so only a job with a hard limit gets a runtime limit, and the
+runtime limit always comes later.
 """
 
 from collections.abc import Callable
@@ -18,19 +19,20 @@ from leaseguard.providers.protocol import Access, Endings
 from leaseguard.providers.remote import Rejected
 
 _MOST_HOURS = 8760
-_STEP_HOURS = 48  # A limit starts at no more than this, and rises by no more at a time.
+_STEP_HOURS = 48  # Console caps a first limit, and each rise, at this many hours.
 _WARN_AHEAD = 24 * HOUR
 _MARGIN = 10 * MINUTE  # A raise at the last moment has this long to reach Console.
 
 
 class RuntimeLimit(Record, key=Key("runtime-limit", ("account",), ("dseq",))):
-    """Console's own limit on a lease that the guard launched. It holds while the guard is down."""
+    """Console's own limit on a lease that the guard launched, for when the guard is down."""
 
     account: str
     dseq: str
-    since: datetime  # The lease began no earlier.
+    since: datetime  # The lease began at this time or later.
     hours: int | None = None
-    is_sure: bool = True  # A first limit is stored before it is sent.
+    # This is False while a first limit is stored but not confirmed by Console.
+    is_sure: bool = True
 
     @property
     def closes_at(self) -> datetime | None:
@@ -41,7 +43,7 @@ class RuntimeLimit(Record, key=Key("runtime-limit", ("account",), ("dseq",))):
         return hours if hours and hours <= _MOST_HOURS else None
 
     def is_young(self, now: datetime) -> bool:
-        """On an older lease, a first step would be in the past, and so close it."""
+        """On an older lease, a first limit would lie in the past, and so close the lease."""
         return now - self.since < (_STEP_HOURS - 1) * HOUR
 
     def is_near(self, now: datetime) -> bool:
@@ -62,7 +64,7 @@ def keep_in_step(
     findings = []
     for dseq, ending in endings(stored.keys()).items() if stored else ():
         limit = stored[dseq]
-        with suppress(Conflict):  # An overlapping run has it in hand.
+        with suppress(Conflict):  # An overlapping pass is dealing with this limit.
             if ending.is_over:
                 access.table.commit(delete=[limit])
             else:

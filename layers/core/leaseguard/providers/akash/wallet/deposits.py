@@ -1,4 +1,4 @@
-"""Which escrows get how much. All amounts are uact."""
+"""The rules for which escrows get how much. All amounts are in uact."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,26 +17,27 @@ from leaseguard.providers.akash.wallet.records import Grants, Intent
 LEAST_DAILY_LIMIT_USD = Decimal(100)
 _DAYS_OF_RENT = 3
 _DAYS_FORESEEN = 3650
-WORTH_THE_GAS = 10 * MINUTE  # when money is short, a smaller share is not sent
+# When money is short, a deposit that buys less time than this is not sent.
+WORTH_THE_GAS = 10 * MINUTE
 
 
 @dataclass(frozen=True)
 class Need:
     dseq: str
     job: str | None
-    rate: Decimal  # for each block
-    remaining: Decimal  # negative in arrears
+    rate: Decimal  # The rate is for one block.
+    remaining: Decimal  # This is negative when the escrow is in arrears.
     funded: Decimal
     wanted: int
 
     def share(self, blocks: Decimal) -> int:
-        """What brings its runway up to so many blocks."""
+        """Returns the deposit that brings the runway up to `blocks`, but at most `wanted`."""
         return min(max(floor(self.rate * blocks - self.remaining), 0), self.wanted)
 
 
 @dataclass(frozen=True)
 class Means:
-    """What may be spent now, by each of the three things that bound it."""
+    """What the wallet, today's limit and the deposit grant each allow to be spent now."""
 
     wallet: int
     today: int
@@ -52,7 +53,7 @@ def daily_rent(escrows: Iterable[Escrow], clock: Clock) -> Decimal:
 
 
 def daily_limit(rule: TopUp, rent: Decimal) -> int:
-    """The default guards against a runaway, and never against paying the rent."""
+    """The default limit stops a runaway, but is always high enough to pay the rent."""
     if rule.daily_limit_usd is not None:
         return floor(rule.daily_limit_usd / MICRO)
     return floor(max(LEAST_DAILY_LIMIT_USD / MICRO, _DAYS_OF_RENT * rent))
@@ -69,7 +70,7 @@ def means(rule: TopUp, wallet_usd: Decimal, left_today: int, grants: Grants) -> 
 def needs(
     rule: TopUp, escrows: Iterable[Escrow], most_for: Callable[[Escrow], int | None], clock: Clock
 ) -> list[Need]:
-    """Those that are under `below`, the emptiest first."""
+    """Returns the needs of the escrows with less runway than `below`, the shortest first."""
     below, to, found = clock.ticks_in(rule.below), clock.ticks_in(rule.to), []
     for each in (escrow for escrow in escrows if escrow.remaining < escrow.rate * below):
         wanted = ceil(each.rate * to - each.remaining)
@@ -111,14 +112,17 @@ def low_limit(
 def _dry_at(
     rule: TopUp, escrows: Sequence[Escrow], limit: int, left_today: int, clock: Clock, now: datetime
 ) -> datetime | None:
-    """The first time at which they need more than each day's limit has given since one ran low."""
+    """Returns when the escrows run dry together, or None if they last for ten years.
+
+    They do so once they lack more than the daily limits have allowed since the first ran low.
+    """
     first_need = (
         now + clock.span_of(min(each.remaining / each.rate for each in escrows)) - rule.below
     )
     midnight = datetime.combine(max(first_need, now).date(), time(), UTC)
     given = Decimal(left_today if midnight <= now else limit)
 
-    # Each escrow adds its rent to what they lack together, from the time at which it is empty.
+    # From the moment that an escrow is empty, its rent adds to what all of them lack.
     waiting = sorted(escrows, key=lambda each: each.remaining / each.rate, reverse=True)
     rate = held = ZERO
     for _ in range(_DAYS_FORESEEN):
@@ -134,7 +138,7 @@ def _dry_at(
 
 
 def share_out(wanting: list[Need], budget: int, view: View) -> list[Intent]:
-    """When money is short, all get the same runway, so a costly lease starves no cheap one."""
+    """If money is short, all get the same runway, so that a costly lease starves no cheap one."""
     enough = max(((need.remaining + need.wanted + 1) / need.rate for need in wanting), default=ZERO)
     level = enough
     if sum(need.wanted for need in wanting) > budget:

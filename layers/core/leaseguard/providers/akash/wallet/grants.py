@@ -13,7 +13,7 @@ from leaseguard.providers.akash.account import AkashAccount
 from leaseguard.providers.akash.wallet.records import Grants
 
 EXPIRY_WARNING = 7 * DAY
-DAYS_OF_RENT = 3  # a deposit grant with less than this is nearly spent
+DAYS_OF_RENT = 3  # A deposit grant that covers fewer days than this is nearly spent.
 LOW_GAS_UAKT = 200_000  # This pays for about 20 closes.
 ONE_CLOSE_UAKT = 15_000
 _FIX = advice.offer("For the commands that renew it", advice.run("akash grants"))

@@ -1,4 +1,4 @@
-"""The books of the stack's key: what is recorded when a transaction is stored, and when it ends."""
+"""What is recorded when a transaction of the stack's key is stored, and when it ends."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -44,7 +44,7 @@ def conclude(
     took_effect: Collection[str],
     now: datetime,
 ) -> tuple[Signer, Ledger]:
-    """`took_effect` holds the dseqs on which the chain shows the result."""
+    """`took_effect` lists the dseqs for which the chain shows the intended result."""
     events = []
     for intent in transaction.intents:
         if intent.dseq in took_effect:
@@ -52,7 +52,8 @@ def conclude(
         else:
             how = f"failed: {outcome.error or 'the chain does not show its effect'}"
             event = _event(intent, transaction, "failed", how, now)
-            if intent.uact:  # a close that fails is tried again, and becomes `close_failing`
+            # A failed close needs no alert here: it is tried again, and becomes `close_failing`.
+            if intent.uact:
                 event = event.replace(alert="normal").advising(_AFTER_A_FAILED_DEPOSIT)
         events.append(event.replace(evidence=event.evidence | {"height": outcome.height}))
     signer = signer.replace(

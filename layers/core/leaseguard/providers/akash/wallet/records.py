@@ -12,28 +12,28 @@ from leaseguard.model.values import Value
 
 
 class Intent(Value):
-    """One message: a deposit of so many uact, or with none a close."""
+    """One message of a transaction: a deposit of `uact`, or a close if `uact` is 0."""
 
     dseq: str
     job: str | None = None
     uact: int = 0
-    funded_before: Decimal = ZERO  # to tell from the escrow whether a deposit arrived
+    funded_before: Decimal = ZERO  # The escrow's rise above this shows that a deposit arrived.
 
 
 class Transaction(Value):
-    """Signed once and stored before it is sent. Only these very bytes are ever sent again."""
+    """A transaction is signed once and stored before it is sent. Any resend has the same bytes."""
 
     account: str
     intents: tuple[Intent, ...]
     hash: str
-    signed: str  # base64
+    signed: str  # The bytes are in base64.
     sequence: int
-    timeout_height: int  # past it, the chain refuses it for ever
-    rejection: str | None = None  # a node's, which another node need not share
+    timeout_height: int  # Past this height, the chain refuses the transaction for ever.
+    rejection: str | None = None  # One node gave this reason; another may still accept the bytes.
 
 
 class Outcome(Value):
-    """`landed` means that its sequence is spent and no node gives its result."""
+    """How a transaction ended. `landed` means that its sequence is spent, with no known result."""
 
     result: Literal["succeeded", "failed", "expired", "landed"]
     height: int
@@ -42,13 +42,14 @@ class Outcome(Value):
 
 
 class Signer(Record, key=Key("signer", ("chain_id",))):
-    """The key on one chain. With one transaction at a time, no two share a sequence."""
+    """The key on one chain. It sends one transaction at a time, so no two share a sequence."""
 
     chain_id: str
     pending: Transaction | None = None
     settled_height: int = 0
     gas_shortfalls: int = 0  # So many transactions in a row have run out of gas.
-    last_error: str | None = Field(default=None, exclude=True)  # for whoever just settled it
+    # This is not stored: only the caller that has just settled the transaction sees it.
+    last_error: str | None = Field(default=None, exclude=True)
 
 
 class CloseRequest(Record, key=Key("close", ("account",), ("dseq",), is_transient=True)):
@@ -61,13 +62,13 @@ class CloseRequest(Record, key=Key("close", ("account",), ("dseq",), is_transien
 
 
 class Ledger(Record, key=Key("ledger", ("account",))):
-    """An account's deposits. One counts from the moment it is stored until it provably fails."""
+    """An account's deposits. Each counts from when it is stored, unless it provably fails."""
 
     account: str
     day: date | None = None
-    uact: int = 0  # on that UTC day
+    uact: int = 0  # This much was deposited on that UTC day.
     in_flight: bool = False
-    settled_height: int = 0  # an older read may not show the last deposit
+    settled_height: int = 0  # A read below this height may not show the last deposit.
 
     def uact_on(self, day: date) -> int:
         return self.uact if self.day == day else 0
@@ -75,7 +76,7 @@ class Ledger(Record, key=Key("ledger", ("account",))):
 
 class Grant(Value):
     expires_at: datetime | None = None
-    left: int | None = None  # micro-units; None: no limit
+    left: int | None = None  # This is in micro-units, and None means no limit.
 
 
 class Grants(Value):

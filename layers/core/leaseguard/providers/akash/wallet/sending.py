@@ -1,4 +1,4 @@
-"""Using the stack's key: one transaction at a time, stored before it is sent, until it ends."""
+"""Sending with the stack's key. One transaction at a time is stored, sent and then concluded."""
 
 import time
 from collections.abc import Sequence
@@ -24,7 +24,9 @@ from leaseguard.providers.akash.wallet.records import (
 from leaseguard.providers.protocol import Access
 
 MOST_MESSAGES = 50
-_CLOSES_HAVE_WAY_FOR = 30 * SECOND  # not for ever: a close that cannot work must starve no lease
+# Waiting closes go ahead of deposits only for this long, so that a close that cannot work starves
+# no lease.
+_CLOSES_HAVE_WAY_FOR = 30 * SECOND
 _PATIENCE_SECONDS = (2, 2, 3, 3, 5, 5)
 
 
@@ -37,7 +39,7 @@ def load_ledger(access: Access, name: str) -> Ledger:
 
 
 def settle(access: Access, account: AkashAccount) -> Signer:
-    """Concludes the pending transaction if it has ended, and else sends it again as it is."""
+    """Concludes the pending transaction if it has ended, or else sends the same bytes again."""
     signer = access.table.get(Signer, account.chain_id) or Signer(chain_id=account.chain_id)
     if (pending := signer.pending) is None:
         return signer
@@ -48,13 +50,14 @@ def settle(access: Access, account: AkashAccount) -> Signer:
     freed, concluded = ledgers.conclude(signer, ledger, pending, outcome, done, utcnow())
     try:
         access.table.commit([freed] if concluded is ledger else [freed, concluded])
-    except Conflict:  # somebody else has; the caller treats the key as busy and comes back
+    except Conflict:
+        # Another caller has concluded the transaction. Ours sees a busy key, and comes back.
         return signer
     return freed.stored().replace(last_error=outcome.error)
 
 
 def await_free_key(access: Access, account: AkashAccount) -> Signer:
-    """A few blocks at most. The key may still be busy."""
+    """Waits for a few blocks at most, so the key may still be busy afterwards."""
     for pause in _PATIENCE_SECONDS:
         signer = settle(access, account)
         if signer.pending is None or signer.pending.rejection:
@@ -66,7 +69,7 @@ def await_free_key(access: Access, account: AkashAccount) -> Signer:
 def send_closes(
     access: Access, name: str, account: AkashAccount, records: Sequence[RentalRecord]
 ) -> None:
-    """Sends these with all others that wait, or leaves them waiting if the key is busy."""
+    """Sends these closes with all others that wait, or queues them if the key is busy."""
     own = {record.id for record in records}
     signer = settle(access, account)
     under_way = signer.pending.intents if signer.pending and signer.pending.account == name else ()
@@ -86,7 +89,8 @@ def send_closes(
         stale = [r for r in waiting.values() if r not in fresh]
         batch = sorted(fresh, key=lambda request: request.dseq not in own)[:MOST_MESSAGES]
         intents = [Intent(dseq=request.dseq, job=request.job) for request in batch]
-        with suppress(Conflict):  # another workflow got the key, and takes ours along or next
+        # On a conflict another workflow has the key, and our closes go with its own or next.
+        with suppress(Conflict):
             draft = _submit(access, name, account, signer, intents, delete=[*batch, *stale[:30]])
             error = next((draft.refused[dseq] for dseq in own & draft.refused.keys()), error)
     if error:
@@ -96,7 +100,10 @@ def send_closes(
 def send_deposits(
     access: Access, account: AkashAccount, signer: Signer, ledger: Ledger, intents: Sequence[Intent]
 ) -> Draft | None:
-    """None if closes wait or `ledger` is out of date, so that the plan may hold a deposit twice."""
+    """Returns None if closes are waiting, or if `ledger` is out of date.
+
+    A plan that was made from an old ledger may repeat a deposit.
+    """
     neighbours = [
         name
         for name, other in access.config.accounts.items()
@@ -135,7 +142,7 @@ def _submit(
 def _broadcast(access: Access, key: Grantee, signer: Signer, transaction: Transaction) -> Signer:
     if access.is_held():
         return signer
-    # Even a rejected one keeps the key until its timeout: another node may have taken it.
+    # A rejected transaction keeps the key until its timeout, since another node may have taken it.
     with suppress(RemoteError, Conflict):
         rejection = key.broadcast(transaction)
         if rejection and not transaction.rejection:
@@ -146,7 +153,7 @@ def _broadcast(access: Access, key: Grantee, signer: Signer, transaction: Transa
 
 
 def _took_effect(access: Access, transaction: Transaction, outcome: Outcome) -> set[str]:
-    """By the result code, and by what the chain shows since."""
+    """Returns the dseqs whose intent took effect, by the result code and a fresh read."""
     account = access.config.accounts.get(transaction.account)
     if outcome.error or not isinstance(account, AkashAccount):
         return set()
@@ -157,7 +164,7 @@ def _took_effect(access: Access, transaction: Transaction, outcome: Outcome) -> 
     rentals, done = Akash(account, outcome.height).find(records).rentals, set()
     for intent in transaction.intents:
         rental = rentals.get(intent.dseq)
-        if rental is None or rental.state == "ended":  # a refund hides a deposit before it
+        if rental is None or rental.state == "ended":  # A refund hides any earlier deposit.
             shown = outcome.result == "succeeded" or (rental is not None and not intent.uact)
         else:
             shown = 0 < intent.uact <= (rental.meter.funded or ZERO) - intent.funded_before + 1

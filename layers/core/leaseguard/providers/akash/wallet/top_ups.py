@@ -24,7 +24,7 @@ class TopUps:
     ceilings: Ceilings
 
     def run(self, view: View, chain: Akash) -> Upkeep:
-        """`chain` has just read the view."""
+        """`chain` is the reader that has just read `view`."""
         findings, rule = list[Finding](), self.account.top_up
         try:
             grants = sending.grantee(self.access, self.account, int(view.tick)).grants(after=chain)
@@ -45,8 +45,9 @@ class TopUps:
         if not self._needs(rule, self._escrows(view), view):
             return Upkeep(view, [])
         signer = sending.await_free_key(access, account)
-        # Exactly once: the ledger is read before the chain, at a height that shows its last
-        # deposit, and the new transaction is stored only if the ledger has not changed since.
+        # These steps make each deposit happen exactly once. The ledger is read before the chain,
+        # the chain is read at a height that shows the ledger's last deposit, and the new
+        # transaction is stored only if the ledger has not changed since.
         ledger = sending.load_ledger(access, name)
         if signer.pending or ledger.in_flight or access.is_held():
             return Upkeep(view, [], complete=False)
@@ -97,7 +98,7 @@ class TopUps:
         return [finding] if finding else []
 
     def _still_open(self, intents: list[Intent], view: View) -> list[Intent]:
-        """A deposit into an overdrawn account succeeds and revives nothing, so look once more."""
+        """Reads again, since a deposit into an overdrawn escrow succeeds but revives nothing."""
         if not intents:
             return []
         records = [
