@@ -7,7 +7,7 @@ from leaseguard.runtime.guard import Guard
 
 
 def handler(event: dict[str, object], _context: object) -> None:
-    # The stream is only a doorbell: the events are read from the table, so none can be lost.
+    # The stream only wakes this function. The events are read from the table, so none is lost.
     guard = Guard()
     notify(guard)
     if "Records" not in event:

@@ -1,4 +1,4 @@
-"""Every step of pause.asl.json. One function, so that it is warm when the close is due."""
+"""Runs every step of pause.asl.json, so that the function is warm when the close is due."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ def handler(event: dict[str, Any], _context: object) -> dict[str, list[dict[str,
         published = json.loads(record["body"])
         notice = Notice(subject=published.get("Subject") or "", body=published["Message"])
         tries = int(record["attributes"]["ApproximateReceiveCount"])
-        # After a refusal, the rest wait too: Slack may have asked for a pause.
+        # After a refusal the other notices wait too, since Slack may have asked for a pause.
         if failures or not post_slack(guard, notice, tries):
             failures.append({"itemIdentifier": record["messageId"]})
     return {"batchItemFailures": failures}

@@ -1,4 +1,4 @@
-"""Runs each minute, from EventBridge Scheduler, and between those from look.asl.json."""
+"""Runs each minute from EventBridge Scheduler, and between those runs from look.asl.json."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Every step of resume.asl.json."""
+"""Runs every step of resume.asl.json."""
 
 from typing import Any
 

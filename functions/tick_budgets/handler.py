@@ -9,7 +9,8 @@ from leaseguard.runtime.passes import Event, is_handed_on, run_pass
 def handler(event: Event, _context: object) -> None:
     guard = Guard()
     try:
-        if not is_handed_on(event):  # This comes first, since it warns when memory is short.
+        # The stack is checked first, since that check warns when memory is short.
+        if not is_handed_on(event):
             tick_stack(guard)
     finally:
         run_pass(guard, event, tick_budgets)

@@ -38,12 +38,18 @@ def check(guard: Guard, last: Audience) -> Audience:
 
 
 def can_send(guard: Guard, has_alerts: bool) -> bool:
-    """Slack's queue keeps a notice while Slack is down. SNS keeps none for an absent reader."""
+    """Returns whether a notice that is sent now will reach anybody.
+
+    Slack's queue keeps a notice while Slack is down, but SNS keeps none for an absent reader.
+    """
     return has_alerts or guard.config.alerts.slack is not None
 
 
 def has_subscriber(guard: Guard, topic: str, *, if_unknown: bool) -> bool:
-    """Of any kind, since owners add pagers. The guard's own queue for Slack is no reader."""
+    """Returns whether the topic has a subscriber other than the guard's own queue for Slack.
+
+    Any protocol counts, since owners add pagers.
+    """
     try:
         found = alerts.subscriptions(guard.environment[topic])
     except (ClientError, BotoCoreError) as error:

@@ -1,4 +1,4 @@
-"""The ways out of the feed. Each keeps a cursor of its own, so a dead one delays no other."""
+"""The channels that deliver the feed. Each has its own cursor, so a dead one delays no other."""
 
 from leaseguard.alerts import audience, feed
 from leaseguard.alerts.feed import public_event
@@ -12,7 +12,7 @@ from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import hooks
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
 
-WORK_FOR = 40 * SECOND  # then the next run goes on
+WORK_FOR = 40 * SECOND  # A run stops after this long, and the next run goes on.
 
 
 def is_behind(guard: Guard, cursor: Cursor) -> bool:
@@ -39,10 +39,10 @@ def webhook_has_news(guard: Guard, cursor: Cursor) -> bool:
 
 
 def call_webhook(guard: Guard, cursor: Cursor) -> None:
-    """In order: it goes no further than the first event that is not taken."""
+    """Sends the events in order, and stops at the first one that the endpoint does not take."""
     until, webhook = utcnow() + WORK_FOR, guard.config.alerts.webhook
     well = webhooks.mended(cursor)
-    if webhook is None:  # one that is added later starts with the events from then on
+    if webhook is None:  # A webhook that is added later gets only the events from then on.
         guard.table.save(well.replace(number=(guard.table.get(Cursor, "feed") or cursor).number))
         return
     while utcnow() < until and (entries := _page(guard, cursor)) is not None:
@@ -92,7 +92,8 @@ def _due_digests(guard: Guard) -> list[Digest]:
 
 
 def _send(guard: Guard, digest: Digest) -> None:
-    now = utcnow()  # before the read, so that all found by then was in the notice
+    # The time is taken before the read, so the notice has every finding opened by then.
+    now = utcnow()
     findings = guard.table.under(Finding, digest.account, digest.kind)
     if notice := notices.compose(digest, findings, utcnow()):
         guard.tell(notice)

@@ -7,7 +7,7 @@ from leaseguard.store.table import Loaded
 
 
 def page(guard: Guard, after: int, limit: int) -> Loaded[FeedEntry]:
-    """It ends at its first gap, since a query may see only a part of a transaction."""
+    """Returns the entries up to the first gap, since a query may see only part of a transaction."""
     entries = guard.table.under(FeedEntry, after=after, limit=limit)
     follows = {entry.number: entry.follows for entry in entries if entry.follows is not None}
     gap = after + 1

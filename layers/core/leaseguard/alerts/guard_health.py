@@ -1,4 +1,4 @@
-"""The guard's own health. What must work with all of it dead is in the template's alarms."""
+"""The guard's own health. The template's alarms cover the case that the whole guard is dead."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import outbound
 
-_LAG_WORTH_SENDING = 600  # seconds
+_LAG_WORTH_SENDING = 600  # This is in seconds.
 
 
 def tick_stack(guard: Guard) -> None:
@@ -45,7 +45,7 @@ def memory_finding(guard: Guard) -> Finding | None:
 
 
 def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
-    """No pass would resolve their findings, so people would be reminded of them for ever."""
+    """Deletes the findings of dropped accounts, which no pass would ever resolve."""
     reminding = {digest.account for digest in digests if digest.remind_at}
     for account in reminding - {STACK, *guard.config.accounts}:
         for batch in parallel.chunks(guard.table.under(Finding, account)):
@@ -54,7 +54,7 @@ def _forget_dropped_accounts(guard: Guard, digests: list[Digest]) -> None:
 
 
 def _lag_seconds(guard: Guard, cursors: dict[str, Cursor], digests: list[Digest]) -> float:
-    """The age of the oldest event that a channel has yet to deliver, in the feed or a digest."""
+    """Returns the age of the oldest undelivered event, in the feed or in a digest."""
     slowest = min(cursors[name].number if name in cursors else 0 for name in ("people", "webhook"))
     waiting = [entry.event.at for entry in guard.table.under(FeedEntry, after=slowest, limit=1)]
     waiting += [digest.waiting_since for digest in digests if digest.waiting_since]
@@ -62,7 +62,10 @@ def _lag_seconds(guard: Guard, cursors: dict[str, Cursor], digests: list[Digest]
 
 
 def send_heartbeat(guard: Guard, listeners: Audience) -> None:
-    """Only while the three passes run and somebody hears, so that an outside monitor notices."""
+    """Sends the heartbeat only while the three passes run and somebody hears the alerts.
+
+    An outside monitor then notices when either stops.
+    """
     if guard.config.alerts.heartbeat is None or not listeners.hears:
         return
     passes: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")

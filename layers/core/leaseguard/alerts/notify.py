@@ -1,4 +1,4 @@
-"""From stored events to their readers: number them into the feed, then deliver from a cursor."""
+"""Numbers stored events into the feed, and then delivers them from each channel's cursor."""
 
 from contextlib import suppress
 
@@ -11,7 +11,7 @@ from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT
 
-BUSY_FOR = 130 * SECOND  # longer than the function can live
+BUSY_FOR = 130 * SECOND  # This is longer than an invocation can live.
 CHANNELS = {
     "people": (channels.people_have_news, channels.tell_people),
     "webhook": (channels.webhook_has_news, channels.call_webhook),
@@ -26,7 +26,7 @@ def notify(guard: Guard) -> None:
 
 
 def number_events(guard: Guard) -> None:
-    """Numbers are given in one transaction with the entries, so a reader's cursor skips none."""
+    """Numbers the events in one transaction with their entries, so that no cursor skips one."""
     until = utcnow() + WORK_FOR
     while utcnow() < until:
         head = guard.table.get(Cursor, "feed") or Cursor(name="feed")
@@ -40,14 +40,14 @@ def number_events(guard: Guard) -> None:
                 entries.append(FeedEntry(number=head.number + len(entries) + 1, event=event))
         if not taken:
             return
-        with suppress(Conflict):  # another run numbered them
+        with suppress(Conflict):  # Another run has numbered these events.
             guard.table.commit(
                 [*entries, head.replace(number=head.number + len(entries))], delete=taken
             )
 
 
 def _oldest_outboxes(guard: Guard) -> list[Outbox]:
-    """Those that cannot be opened stay where they are, for a release that can."""
+    """Returns the oldest outboxes that open. The others stay for a release that can open them."""
     after = None
     while True:
         page = guard.table.under(Outbox, after=after, limit=MOST_RECORDS_A_COMMIT // 2)
@@ -58,7 +58,7 @@ def _oldest_outboxes(guard: Guard) -> list[Outbox]:
 
 
 def _deliver(guard: Guard, name: str) -> None:
-    """Send, then record: a crash repeats a message and never loses one."""
+    """Sends first and records after, so that a crash may repeat a message but never loses one."""
     has_work, deliver = CHANNELS[name]
     while True:
         cursor, now = guard.table.get(Cursor, name) or Cursor(name=name), utcnow()
@@ -73,6 +73,6 @@ def _deliver(guard: Guard, name: str) -> None:
         finally:
             latest = guard.table.get(Cursor, name) or cursor
             guard.table.save(latest.replace(busy_until=None))
-        # A run that found this one busy has left its events to it.
+        # Another run may have found the channel busy and left its events, so this run looks again.
         if latest.number == cursor.number or utcnow() > now + WORK_FOR:
             return

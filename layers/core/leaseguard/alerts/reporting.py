@@ -22,10 +22,10 @@ def report(
     overtaken: Callable[[Finding], bool] = lambda _: False,
     unless_replaced: Sequence[Record] = (),
 ) -> None:
-    """Brings this pass's stored findings in line with what is true now."""
+    """Makes this pass's stored findings match what is true now."""
     stored = guard.table.under(Finding, account)
     put, delete = findings.compare(judged_by, stored, true_now, utcnow(), undecided, overtaken)
-    # A conflict means that an overlapping pass has spoken, and the next one will again.
+    # A conflict means that an overlapping pass has written first. The next pass compares again.
     for batch in chunks(put):
         with suppress(Conflict):
             guard.table.commit(batch, unchanged=unless_replaced)

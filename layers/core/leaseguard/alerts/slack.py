@@ -1,4 +1,4 @@
-"""From the queue to Slack. This path has no access to the table, so it outlives it."""
+"""Posts queued notices to Slack. This path never uses the table, so it works without one."""
 
 from contextlib import suppress
 
@@ -9,12 +9,15 @@ from leaseguard.model.times import DAY, utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import alerts
 
-TRIES_BEFORE_ALERT = 5  # two minutes apart
+TRIES_BEFORE_ALERT = 5  # The tries are two minutes apart.
 _TOLD = "slack/reported-down-on"
 
 
 def is_working(guard: Guard) -> bool:
-    """While Slack is down, that is reported each day."""
+    """Returns whether Slack is set up, and was not reported down today or yesterday.
+
+    That test is enough, because an outage is reported again each day.
+    """
     if guard.config.alerts.slack is None:
         return False
     told_on, _ = guard.notes.read(_TOLD) or (b"", None)
@@ -22,7 +25,7 @@ def is_working(guard: Guard) -> bool:
 
 
 def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:
-    """False leaves it in the queue, to be tried again."""
+    """Returns False if the notice should stay in the queue, to be tried again."""
     if guard.config.alerts.slack is None:
         return True
     try:
@@ -36,7 +39,7 @@ def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:
 
 
 def _report_by_email(guard: Guard, error: RemoteError) -> None:
-    """Once a day, however many notices wait."""
+    """Sends at most one e-mail a day, however many notices wait."""
     today = str(utcnow().date())
     told_on, version = guard.notes.read(_TOLD) or (b"", None)
     if told_on.decode() == today:

@@ -1,4 +1,4 @@
-"""Layer 1: an estimate before anything is launched."""
+"""Cost layer 1: an estimate before anything is launched."""
 
 import secrets
 from decimal import Decimal

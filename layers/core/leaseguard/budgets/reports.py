@@ -20,7 +20,10 @@ _READS_AT_ONCE = 16
 def month_report(
     guard: Guard, month: str, by: str | None, only: Mapping[str, str], after: str | None
 ) -> Report:
-    """`only` has the labels that a line must have. The accounts' gaps still count every line."""
+    """Returns one page of the month's report.
+
+    `only` has the labels that a report row must have. The accounts' gaps still count every row.
+    """
     now = utcnow()
     found, damaged = tenants.month_rows(guard, month)
     shown = [each for each in found if all(reports.value_of(each, k) == v for k, v in only.items())]
@@ -50,7 +53,7 @@ def month_report(
 def spend_by_day(
     guard: Guard, accounts: Collection[str], days: Sequence[date]
 ) -> dict[str, dict[date, Day]]:
-    """For each account, those of the days for which the provider gave a figure."""
+    """Returns, for each account, those of the days for which the provider gave a figure."""
     # The latest day, which is not always today, has no date in its key.
     names = ["", *(f"/{day}" for day in days if day < utcnow().date())]
     keys = [(account, f"spend/{account}{name}.json") for name in names for account in accounts]

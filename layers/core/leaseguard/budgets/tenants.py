@@ -22,9 +22,10 @@ def set_terms(guard: Guard, tenant_id: str, terms: TenantTerms) -> Tenant:
 def month_rows(
     guard: Guard, month: str, tenant_id: str | None = None
 ) -> tuple[list[ReportRow], set[str]]:
-    """Of one tenant or of all: finished jobs as stored, the others as their meters stand.
+    """Returns the month's report rows, and the ids of the jobs whose records cannot be opened.
 
-    Also gives the ids of the jobs whose records cannot be opened.
+    The rows are for one tenant or for all. A finished job's row is as stored, and any other is as
+    the job's meters stand.
     """
     guard.check_all_accounts_fit()
     unfinished = guard.table.indexed(Job, "jobs")
@@ -42,7 +43,10 @@ def month_rows(
 
 
 def all_tenants(guard: Guard, rows: Iterable[ReportRow]) -> list[Tenant]:
-    """Format 1 put no tenant on a shelf, so one that has not changed since is found by its jobs."""
+    """Returns the tenants in the index, and those that the rows name.
+
+    Format 1 put no tenant in the index, so one that has not changed since is found by its jobs.
+    """
     indexed = {tenant.id for tenant in guard.table.indexed(Tenant, "tenants")}
     ids = indexed | {row.tenant for row in rows if row.tenant}
     return guard.table.get_many(Tenant, [(tenant_id,) for tenant_id in ids])

@@ -31,7 +31,10 @@ class JobCeilings:
         return ceilings.ends_soon(escrow, self.known, clock, utcnow())
 
     def refresh(self, rental_ids: Collection[str]) -> None:
-        """A job may have taken a rental since the index was read, or had its cap lowered."""
+        """Reloads these rentals and their jobs.
+
+        A job may have taken a rental since the index was read, or had its cap lowered.
+        """
         known = self.known
         records, jobs = _load(self.guard, known.account, rental_ids)
         known.rentals.update({record.id: record for record in records})
@@ -46,7 +49,8 @@ def endings(guard: Guard, account: str, rental_ids: Collection[str]) -> dict[str
         job = jobs.get(record.job or "")
         rental = job.rental(record.id) if job else None
         plan = limits.plan_for(job, rental, clock, utcnow()) if job and rental else None
-        is_lost = record.job is not None and job is None  # The table may be about to get it back.
+        # The job's record is missing, but a recovery may be about to put it back.
+        is_lost = record.job is not None and job is None
         if not record.is_open:
             found[record.id] = Ending(None, is_over=True)
         elif record.seen and record.seen.state == "billing" and not is_lost:
@@ -55,7 +59,7 @@ def endings(guard: Guard, account: str, rental_ids: Collection[str]) -> dict[str
 
 
 def with_stakes(guard: Guard, finding: Finding) -> Finding:
-    """For a provider's finding about a rental that it will end."""
+    """Adds the job and its stake to a finding about a rental that the provider will end."""
     job = next(iter(_load(guard, finding.account, [str(finding.rental)])[1].values()), None)
     if job is None or (rental := job.rental(str(finding.rental))) is None:
         return finding

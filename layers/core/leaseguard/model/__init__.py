@@ -1,1 +1,1 @@
-"""Values only: no I/O and no decisions."""
+"""The values that the rest of the guard passes around. They do no I/O and make no decisions."""

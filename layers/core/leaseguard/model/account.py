@@ -16,14 +16,14 @@ from leaseguard.model.values import RentalId, Value
 FRESH_FOR = 5 * MINUTE
 HALTED_AFTER = 2 * MINUTE
 MOST_INVENTORY_IDS = 15_000
-MOST_INVENTORY_BYTES = 350_000  # it is one table item
+MOST_INVENTORY_BYTES = 350_000  # An inventory must fit one table item.
 
 
 class Outlook(Value):
-    """What a list of an account's rentals says of its money, so that no second list is needed."""
+    """What one list of an account's rentals says of its money, so no second list is needed."""
 
     usd_per_hour: Decimal
-    paid_usd_per_hour: Decimal  # This much of it comes from the account's own funds.
+    paid_usd_per_hour: Decimal  # The account's own funds pay this part of the rate.
     attention_at: datetime | None = None  # The first escrow or reclaim needs a closer look then.
 
 
@@ -41,26 +41,27 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     error: str | None = None
     failing_since: datetime | None = None
     retry_at: datetime | None = None
-    refused: bool = False  # The failure will not pass without a person.
-    listed_until: Decimal = Decimal(0)  # All that a list showed at this tick has been stored.
+    refused: bool = False  # The failure will not pass until a person acts.
+    # The pass has stored all that the provider's list showed at this tick.
+    listed_until: Decimal = Decimal(0)
     audit_refused_at: datetime | None = None
-    billed_at: datetime | None = None  # The bill was last due then.
-    passed_at: datetime | None = None  # The schedule last began a good read then.
+    billed_at: datetime | None = None  # A pass last found the bill due for a read at this time.
+    passed_at: datetime | None = None  # The last good read on the schedule began at this time.
     is_looking_fast: bool = False
-    push: str = ""  # The keys of this push were tried.
-    same_account_as: str | None = None  # The read key of this identity sees the same pods.
+    push: str = ""  # The keys were tried under this push of the config.
+    same_account_as: str | None = None  # The read key with this identity sees the same pods.
     has_had_jobs: bool = False
-    rentals: int = 0  # The pass had this many in memory.
+    rentals: int = 0  # The pass had this many rentals in memory.
     jobs: int = 0
     outlook: Outlook | None = None
-    unexplained: bool = False  # it spent more than its rentals explain
+    unexplained: bool = False  # The account spent more than its rentals explain.
 
     def is_fresh(self, now: datetime) -> bool:
         return self.error is None and self.read_at is not None and now - self.read_at <= FRESH_FOR
 
     @property
     def billing_clock(self) -> Clock:
-        """A chain that shows no block for minutes may have halted, and then it takes no rent."""
+        """Returns the clock, stopped if the chain seems halted, since a halt takes no rent."""
         if self.clock == WALL_CLOCK or self.error is None or self.tried_at is None:
             return self.clock
         has_halted = self.tried_at - self.clock.at > HALTED_AFTER
@@ -82,14 +83,18 @@ class Inventory(Record, key=Key("inventory", ("account",))):
 
 @dataclass(frozen=True)
 class Known:
-    """What a view is compared with: `check` builds it from a file, the passes from the table."""
+    """The records that a view is compared with.
+
+    `check` builds them from a file, and the passes build them from the table.
+    """
 
     account: str
-    jobs: dict[str, Job] = field(default_factory=dict)  # unfinished ones
+    jobs: dict[str, Job] = field(default_factory=dict)  # Finished jobs are left out.
     rentals: dict[str, RentalRecord] = field(default_factory=dict)
     inventory: Inventory | None = None
     has_had_jobs: bool = False
-    damaged: frozenset[str] = frozenset()  # ids of jobs and rentals that cannot be opened
+    # The jobs and rentals with these ids have records that cannot be opened.
+    damaged: frozenset[str] = frozenset()
 
     def job_of(self, rental_id: str) -> Job | None:
         record = self.rentals.get(rental_id)

@@ -16,12 +16,12 @@ CloseCause = Literal["pause", "failed_resume", "finish", "asked"] | Limit | Leak
 LIMITS = ("cap", "runtime", "collect")
 CLOSING_CAUSES = (*LIMITS, "pause")  # A close follows a snapshot that has one of these causes.
 
-# Nothing is closed without one of these.
+# The guard closes nothing without a warrant.
 Warrant = Literal["verified", "hard_limit", "discard"]
 
 
 class Circumstances(Value):
-    """What a close that is held up may be waiting for."""
+    """The conditions that a parked close may be waiting on."""
 
     is_held: bool
     is_readable: bool
@@ -29,11 +29,11 @@ class Circumstances(Value):
 
 
 class Parking(Value):
-    """The workflow has ended on purpose. A tick starts another when there is reason to."""
+    """The mark of a workflow that ended on purpose. A tick starts another when there is reason."""
 
     generation: int
     circumstances: Circumstances
-    until: datetime | None  # This is None under the hold.
+    until: datetime | None  # This is None while the hold is on.
 
 
 class _Activity(Value):
@@ -43,12 +43,12 @@ class _Activity(Value):
 
     @model_serializer(mode="wrap")
     def _with_tag(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """The store leaves defaults out, and the tag is one."""
+        """Adds the tag, which the store would leave out because it is a default."""
         return {"tag": self.tag} | dump(self)
 
 
 class Timer(_Activity):
-    """The workflow waits until the job must be saved or closed for a limit."""
+    """A wait until the job must be saved or closed for a limit."""
 
     tag: Literal["timer"] = "timer"
     cause: Limit
@@ -58,9 +58,8 @@ class Saving(_Activity):
     tag: Literal["saving"] = "saving"
     cause: Literal["snapshot", "rescue", "pause"] | Limit
     accept: bool = False  # The owner vouches for the paths as they are.
-    pending: PendingSnapshot | None = (
-        None  # This is None until the workflow has begun the snapshot.
-    )
+    # This is None until the workflow has begun the snapshot.
+    pending: PendingSnapshot | None = None
 
     @property
     def closes(self) -> bool:
@@ -68,7 +67,7 @@ class Saving(_Activity):
 
 
 class HookCall(_Activity):
-    """A hook may never answer, so this gives way to any other activity."""
+    """A call to the job's hook. A hook may never answer, so any other activity may replace this."""
 
     tag: Literal["hook_call"] = "hook_call"
     cause: Literal["release", "restore"]
@@ -81,24 +80,24 @@ class Resuming(_Activity):
 
 
 class LeakCheck(_Activity):
-    """A rule's notice has run out. The workflow judges the rental again before it closes it."""
+    """A last check of a leak whose notice has run out, before the workflow closes the rental."""
 
     tag: Literal["leak_check"] = "leak_check"
     cause: Leak
 
 
 class Closing(_Activity):
-    """The close passed its point of no return at `due_at`."""
+    """A close that cannot be taken back. The guard committed to close at `due_at`."""
 
     tag: Literal["closing"] = "closing"
     cause: CloseCause
     warrant: Warrant
     rentals: tuple[str, ...] = ()
-    discard: bool = False  # The disks go too.
-    resume: Resume | None = None  # This has failed, and the close undoes it.
-    is_unread: bool = False  # The read before it failed, and none has succeeded since.
-    error: str | None = None  # The last try to close failed with this.
-    key_refused: bool = False  # That try failed for its key.
+    discard: bool = False  # The close erases the disks too.
+    resume: Resume | None = None  # The close undoes this resume, which has failed.
+    is_unread: bool = False  # The read before the close failed, and none has succeeded since.
+    error: str | None = None  # The last try to close failed with this error.
+    key_refused: bool = False  # The last try failed because the key was refused.
 
     def keeps_disk(self, can_stop: bool) -> bool:
         return can_stop and not self.discard

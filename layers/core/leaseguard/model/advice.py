@@ -32,7 +32,7 @@ def on_rental(do: str, record: RentalRecord, *arguments: str, **fields: Any) -> 
 
 
 def elsewhere(command: str) -> Step:
-    """With a provider's own tool, or SAM."""
+    """Returns a step that a person takes with a provider's own tool, or with SAM."""
     return Step(do="by_hand", command=command)
 
 
@@ -50,7 +50,7 @@ def collect(job: Job) -> Remedy:
 
 
 def start_apart(job: Job, pod_id: str) -> Remedy:
-    """Started within its job, the pod would wake that, and be stopped at its limit."""
+    """Offers to release the pod first, or its start would wake the job and meet its limit."""
     release = run("release", job.id, "--rental", pod_id, job=job.id, rental=pod_id)
     return offer("To copy its output off", release, note=f"Then start it at {job.traits.title}.")
 

@@ -1,4 +1,4 @@
-"""Protocol 1 between the agent and the guard. Images outlive stacks, so it only ever grows."""
+"""Protocol 1 between the agent and the guard. Images outlive stacks, so it may only grow."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ Paths = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Field(max_l
 
 
 class _Message(Value):
-    model_config = ConfigDict(extra="ignore")  # from, or to, a later release
+    model_config = ConfigDict(extra="ignore")  # The other side may be a later release.
 
 
 class LeftOutReport(_Message):
@@ -68,7 +68,8 @@ class Report(Sender):
 
 
 class Deadline(_Message):
-    in_seconds: float | None  # relative, since a pod's clock may be wrong; None: there is none
+    # The time is relative, since a pod's clock may be wrong. None means there is no deadline.
+    in_seconds: float | None
     ending: Literal["stop", "terminate"]
 
 
@@ -91,7 +92,7 @@ class RestoreOrder(_Message):
 class Orders(_Message):
     protocol: Literal[1] = 1
     interval_seconds: float
-    deadline: Deadline | None  # None: no word
+    deadline: Deadline | None  # None tells the agent to keep the deadline that it has.
     hold: bool
     snapshot: SnapshotOrder | None
     paths: tuple[str, ...] = ()
@@ -114,29 +115,34 @@ class AgentSeen(Value):
     """What the guard remembers of one agent."""
 
     rental: str
-    name: str | None = None  # The agent calls itself so.
+    name: str | None = None  # The agent reports under this name.
     heard_at: datetime
     complaints: tuple[str, ...] = ()
-    deadline_at: datetime | None = None  # as it was last told
+    deadline_at: datetime | None = None  # The guard last gave the agent this deadline.
     boot: str | None = None
     boot_since: datetime | None = None
 
-    # The rest is kept only in a job with snapshot paths.
-    member: str | None = None  # Its archives are stored under this name, on any rental.
-    inherits: str | None = None  # It is restored from this member's until it has its own.
-    replaced: bool = False  # Its service may be gone, so it counts only once it is heard again.
+    # The guard keeps the remaining fields only for a job with snapshot paths.
+    member: str | None = None  # The agent's archives are stored under this name, on any rental.
+    # The agent is restored from this member's archives until it has its own.
+    inherits: str | None = None
+    # The agent's service may be gone, so the agent counts only once it reports again.
+    replaced: bool = False
     beside: bool = False
-    volumes: int | None = None  # Its paths cover so many persistent volumes.
+    volumes: int | None = None  # The snapshot paths cover this many persistent volumes.
     earlier_boots: tuple[str, ...] = ()
-    twin_at: datetime | None = None  # Another live container last answered to its name then.
-    frozen_boot: str | None = None  # the one that last held its workload, or was told to
-    came_used: bool = False  # Its lease was not the job's, and may have held other work.
-    has_run: bool = False  # Its disk may hold work that no snapshot has.
-    started_boot: str | None = None  # The guard knows what this boot's workload started with.
-    restored: bool = False  # This is reset when its job comes to rest.
+    twin_at: datetime | None = None  # A second live container last used the agent's name then.
+    # This boot was the last to freeze its workload, or to be told to.
+    frozen_boot: str | None = None
+    # The agent's lease was not the job's at first, and may contain other work.
+    came_used: bool = False
+    has_run: bool = False  # The agent's disk may contain work that no snapshot has.
+    started_boot: str | None = None  # The guard knows what state this boot's workload started with.
+    restored: bool = False  # This is reset when the job comes to rest.
     restore_error: str | None = None
     started_empty: bool = False
-    warned_at: datetime | None = None  # People last heard then that a restart had cost work.
+    # People were last warned at this time that a restart had cost work.
+    warned_at: datetime | None = None
 
     @property
     def key(self) -> str:

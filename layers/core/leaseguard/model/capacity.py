@@ -1,19 +1,19 @@
 """How many rentals fit a function's memory. The benchmark `limits` measures these sizes."""
 
 MOST_IN_AN_ACCOUNT = 20_000  # A pass has no time for more, whatever its memory.
-MOST_IN_A_VIEW = 40_000  # The API has no time for more, where it reads all accounts at once.
+MOST_IN_A_VIEW = 40_000  # The API has no time for more when it reads all accounts at once.
 
 _LEAST_MEGABYTES, _FIT_THE_LEAST = 256, 6_000
 _MORE_FOR_EACH_256 = 14_000
 
 
 def rentals_in(megabytes: int) -> int:
-    """Each may have a job of its own."""
+    """Returns how many rentals fit, even if each has a job of its own."""
     return _FIT_THE_LEAST + (megabytes - _LEAST_MEGABYTES) * _MORE_FOR_EACH_256 // 256
 
 
 def megabytes_for(rentals: int) -> int:
-    """The least multiple of 256 that leaves room to grow."""
+    """Returns the least multiple of 256 that leaves room to grow."""
     return next(size for size in range(256, 10_241, 256) if not is_tight(rentals, size))
 
 
@@ -26,7 +26,7 @@ def most_in_an_account(megabytes: int) -> int:
 
 
 def say_fix(most: int) -> str:
-    """For an account that has more than `most`."""
+    """Returns the fix for an account that has more than `most` rentals."""
     if most < MOST_IN_AN_ACCOUNT:
         return "deploy the stack with a higher PassMemory"
     return "spread them over several accounts"

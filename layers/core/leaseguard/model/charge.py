@@ -1,4 +1,4 @@
-"""Money that reads cannot pin down, and that the provider's bill will."""
+"""Spend that reads cannot pin down, and that the provider's bill will settle."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -8,7 +8,8 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.times import HOUR
 from leaseguard.model.values import Value
 
-# Only the first is a job's spend. The second is in its report. The third only shares an hour.
+# Only "counted" time is a job's spend. "Earlier" time came before the job, and is shown in its
+# report. "Outside" time only shares an hour of the bill with the job.
 Use = Literal["counted", "earlier", "outside"]
 
 
@@ -17,8 +18,9 @@ class Margin(Value):
 
     below_usd: Decimal = ZERO
     above_usd: Decimal = ZERO
-    brief_usd: Decimal = ZERO  # This much of both lies between two looks, and not in an outage.
-    unpriced: int = 0  # While any part has no known price, `above_usd` is only a guess.
+    # This much of the whole margin comes from ordinary gaps between looks, and not from an outage.
+    brief_usd: Decimal = ZERO
+    unpriced: int = 0  # This many parts have no known price, which makes `above_usd` only a guess.
     pending: int = 0  # The bill has yet to be read for this many parts.
 
     @property
@@ -41,7 +43,7 @@ class Amount(Value):
         return self.usd - self.margin.below_usd
 
     def moved(self, usd: Decimal) -> Self:
-        """Another estimate within the same range."""
+        """Returns the amount with its estimate moved by `usd` and its range unchanged."""
         below, above = self.margin.below_usd + usd, self.margin.above_usd - usd
         return self.replace(
             usd=self.usd + usd, margin=self.margin.replace(below_usd=below, above_usd=above)
@@ -49,16 +51,18 @@ class Amount(Value):
 
 
 class Charge(Value):
-    """A rental's ended runs for one job, within one hour of the bill or over whole ones."""
+    """A rental's ended runs for one job, within one hour of the bill or over whole hours."""
 
     job: str
     use: Use = "counted"
     start: datetime
     hours: int = 1
-    ended_at: datetime  # Its last run had ended by then.
+    ended_at: datetime  # The last of the runs had ended by this time.
     counted: Amount
-    billed_usd: Decimal | None = None  # The bill gave this for these hours at the last ask.
-    settled: Amount | None = None  # Its job has yet to take this over.
+    # The bill gave this cost for these hours when it was last read.
+    billed_usd: Decimal | None = None
+    # The bill has settled this amount, and the job has yet to take it over.
+    settled: Amount | None = None
 
     @property
     def end(self) -> datetime:
@@ -66,10 +70,10 @@ class Charge(Value):
 
 
 class Billed(Value):
-    """One pod's line of the bill for one hour."""
+    """What the bill charges for one pod in one hour."""
 
     compute_usd: Decimal
     disk_usd: Decimal
 
 
-PodBills = dict[str, dict[datetime, Billed]]  # by pod and hour
+PodBills = dict[str, dict[datetime, Billed]]  # The keys are the pod's id, and then the hour.

@@ -1,4 +1,4 @@
-"""leaseguard.toml."""
+"""The contents of leaseguard.toml."""
 
 import ipaddress
 import json
@@ -19,7 +19,7 @@ from leaseguard.model.money import UsdLimit
 from leaseguard.model.provider import ACCOUNTS, Account
 from leaseguard.model.values import AccountName, Value, shaped
 
-STACK = "guard"  # stands for the account in what concerns the whole stack
+STACK = "guard"  # This name takes the account's place in whatever concerns the whole stack.
 MOST_ACCOUNTS = 20
 MOST_CONFIG_BYTES = 256 * 1024
 
@@ -96,7 +96,7 @@ class Config(Value):
     def _each_once(cls, accounts: dict[str, Account]) -> dict[str, Account]:
         if STACK in accounts:
             raise ValueError(f"the name {STACK} stands for the stack itself; choose another")
-        # Each would take the other's rentals for orphans.
+        # Two entries for one account would each take the other's rentals for orphans.
         names: dict[object, str] = {}
         for name, each in accounts.items():
             if (first := names.setdefault((each.provider, each.same_as()), name)) != name:

@@ -1,4 +1,4 @@
-"""The levers that people have on the guard."""
+"""The controls that people have over the guard."""
 
 from datetime import datetime
 from typing import Annotated
@@ -11,7 +11,7 @@ from leaseguard.model.values import Note, Value
 
 
 class Hold(Record, key=Key("hold")):
-    """While it is on, the guard writes nothing to any provider."""
+    """The switch that stops all of the guard's writes to providers."""
 
     since: datetime | None = None
     note: str = ""
@@ -22,12 +22,12 @@ class Hold(Record, key=Key("hold")):
 
 
 class Brake(Record, key=Key("brake", ("account",))):
-    """While it is on, no rule closes anything on its account. Limits and calls still do."""
+    """The switch that stops rules from closing on one account. Limits and calls still close."""
 
     account: str
     since: datetime | None = None
     reason: str = ""
-    released_at: datetime | None = None  # a person has seen the leaks found before then
+    released_at: datetime | None = None  # A person has seen the leaks found before this time.
     recent_closes: tuple[datetime, ...] = ()
 
 
@@ -42,7 +42,8 @@ class Protection(Value):
 
 class CloseOrder(Value):
     discard: StrictBool = False
-    write_off: StrictBool = False  # it has ended, where the present key or owner cannot see
+    # The owner says that the rental has ended, where the present key or wallet cannot see it.
+    write_off: StrictBool = False
 
 
 class Snooze(Value):

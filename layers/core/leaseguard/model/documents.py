@@ -41,14 +41,14 @@ class RentalStatus(Document):
     state: str | None
     billing: bool | None
     job: str | None
-    protected: str | None  # the note
+    protected: str | None  # This is the note that protects the rental.
     has_disk: bool | None
     can_stop: bool = False
     has_volume: bool = False
     is_storage: bool = False
     holds_deposit: bool = False
     closing: bool
-    started_at: datetime | None = None  # its present or last run
+    started_at: datetime | None = None  # The present or last run began at this time.
     rate_usd_per_hour: Usd | None = None
     remaining_usd: Usd | None = None
     remaining: Money | None = None
@@ -56,7 +56,8 @@ class RentalStatus(Document):
 
 
 class ProtectedRental(RentalStatus):
-    caveat: str | None = None  # What can still end it, and how to lift that.
+    # This says which limits can still end the rental, and how to lift them.
+    caveat: str | None = None
 
 
 class FindingStatus(Document):
@@ -93,8 +94,9 @@ class JobRentalStatus(Document):
     rate_usd_per_hour: Usd | None
     reason: str | None
     can_stop: bool = False
-    snapshot_at: datetime | None = None  # The newest snapshot of this open rental was taken then.
-    snapshot_caveat: str | None = None  # This says what that leaves out.
+    # The newest snapshot of this open rental was taken at this time.
+    snapshot_at: datetime | None = None
+    snapshot_caveat: str | None = None  # This says what that snapshot leaves out.
 
 
 class MethodStatus(Document):
@@ -119,7 +121,7 @@ class JobStatus(Document):
     health: Health
     observed_at: datetime | None
     created_at: datetime
-    spent_usd: Usd | None  # The best estimate.
+    spent_usd: Usd | None  # This is the best estimate.
     spent_min_usd: Usd | None = None
     spent_max_usd: Usd | None = None
     cap_usd: Usd | None
@@ -129,17 +131,17 @@ class JobStatus(Document):
     limit: Literal["hard", "soft"] | None
     limit_wins: bool | None = None
     at_limit: AtLimit | None = None
-    at_stake: str | None = None  # What its limit keeps and erases, in words.
+    at_stake: str | None = None  # This says in words what the job's limit keeps and erases.
     pauses_at: datetime | None
     stops_at: datetime | None
     snapshot_method: MethodStatus | None = None
-    snapshot: str | None  # The one that a restore starts from.
+    snapshot: str | None  # A restore starts from this snapshot.
     snapshot_at: datetime | None = None
     snapshotting: bool
     snapshot_error: str | None
     agent_heard_at: datetime | None
     members: tuple[MemberStatus, ...] = ()
-    awaits_deploy: bool = False  # Its resume needs a rental from its owner.
+    awaits_deploy: bool = False  # The job's resume needs a rental from the owner.
     labels: dict[str, str] = Field(default_factory=dict)
     attempts: int
     rentals: list[str]
@@ -168,21 +170,21 @@ class PublicEvent(Event):
 
 class EventPage(Document):
     events: list[PublicEvent]
-    next: str  # pass as `after`, also when the page is empty
+    next: str  # A client passes this as `after`, even when the page is empty.
 
 
 class NextStep(Document):
     what: str
-    at: datetime | None = None  # null: from now on, or at no set time
+    at: datetime | None = None  # Null means from now on, or at no set time.
 
 
 class Story(Document):
     at: datetime
-    job: JobStatus | None  # of a rental too, if it has one
-    rental: RentalStatus | None  # null in a job's story
+    job: JobStatus | None  # A rental's history has this too, if the rental has a job.
+    rental: RentalStatus | None  # This is null in a job's history.
     findings: list[FindingStatus]
-    events: list[PublicEvent]  # the latest, oldest first
-    earlier_events: bool  # some were left out
+    events: list[PublicEvent]  # These are the latest events, with the oldest first.
+    earlier_events: bool  # Some earlier events were left out.
     next: list[NextStep]
 
 
@@ -271,9 +273,10 @@ class LineStatus(Document):
     deposited_usd: Usd
     refunded_usd: Usd
     stopped_by: str | None
-    uncertain_usd: Usd | None = ZERO  # The truth is within this of `spent_usd`. Null: no bound.
+    # The truth is within this amount of `spent_usd`. Null means that no bound is known.
+    uncertain_usd: Usd | None = ZERO
     is_final: bool = False  # Neither a read nor the bill has more to tell.
-    earlier_usd: Usd = ZERO  # Its pods had cost this before they were its own.
+    earlier_usd: Usd = ZERO  # The job's pods had cost this much before they joined the job.
     labels: dict[str, str] = Field(default_factory=dict)
 
 
@@ -284,9 +287,9 @@ class TenantStatus(Document):
     require_quote: bool
     spent_usd: Usd
     held_usd: Usd
-    left_usd: Usd | None  # for the present month only
+    left_usd: Usd | None  # This is null for any month but the present one.
     jobs: list[LineStatus]
-    next: str | None = None  # more jobs
+    next: str | None = None  # This cursor leads to more jobs.
 
 
 class TenantList(Document):
@@ -297,7 +300,7 @@ class TenantList(Document):
 
 
 class GroupTotal(Document):
-    value: str | None  # null: the jobs that lack the label
+    value: str | None  # Null stands for the jobs that lack the label.
     jobs: int
     spent_usd: Usd
     uncertain_usd: Usd | None
@@ -306,7 +309,7 @@ class GroupTotal(Document):
 
 
 class TenantTotal(Document):
-    tenant: str | None  # null: the jobs that have none
+    tenant: str | None  # Null stands for the jobs that have no tenant.
     jobs: int
     spent_usd: Usd
     held_usd: Usd
@@ -317,10 +320,10 @@ class TenantTotal(Document):
 class AccountGap(Document):
     account: str
     jobs_usd: Usd
-    provider_usd: Usd | None  # on the days covered
-    gap_usd: Usd | None  # what the provider counts and no job does
+    provider_usd: Usd | None  # The provider's figure is for the covered days only.
+    gap_usd: Usd | None  # The provider counts this much that no job counts.
     days_covered: int
-    days: int  # of the month, so far
+    days: int  # This many days of the month have begun.
 
 
 class Report(Document):
@@ -333,7 +336,7 @@ class Report(Document):
     by: str | None = None
     groups: list[GroupTotal] = Field(default_factory=list)
     lines: list[LineStatus]
-    damaged_records: int  # they cannot be opened, and are in no sum
+    damaged_records: int  # These records cannot be opened, and are in no sum.
     next: str | None = None
 
 
@@ -345,7 +348,7 @@ class TokenStatus(Document):
 
 
 class IssuedToken(TokenStatus):
-    token: str = Field(repr=False)  # the secret
+    token: str = Field(repr=False)  # This is the secret itself.
 
 
 class TokenList(Document):

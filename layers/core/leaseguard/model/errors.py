@@ -7,7 +7,7 @@ from pydantic_core import ErrorDetails
 
 
 class GuardError(Exception):
-    """Its message names the cause and, where there is one, the cure."""
+    """An expected failure. Its message names the cause and, where there is one, the fix."""
 
 
 class BadInput(GuardError):
@@ -19,11 +19,11 @@ class NotFound(GuardError):
 
 
 class Refused(GuardError):
-    """The request is well formed, and not possible as things stand."""
+    """The request is well formed, but is not possible as things stand."""
 
 
 class Conflict(GuardError):
-    """A record changed after it was read. Read it again and decide again."""
+    """A record changed after it was read, so the caller must read it and decide again."""
 
 
 class Damaged(GuardError):
@@ -37,8 +37,8 @@ class RemoteError(GuardError):
         self, message: str, *, lasting: bool = False, retry_at: datetime | None = None
     ) -> None:
         super().__init__(message)
-        self.lasting = lasting  # it will not pass without a person
-        self.retry_at = retry_at  # the provider asked for no calls before then
+        self.lasting = lasting  # The failure will not pass until a person acts.
+        self.retry_at = retry_at  # The other system asked for no calls before this time.
 
 
 _FIXES = {
@@ -54,5 +54,5 @@ def describe(problem: ErrorDetails) -> str:
 
 
 def explain(error: ValidationError) -> str:
-    """The first few problems, each as "field: cure"."""
+    """Returns the first few problems, each as "field: fix"."""
     return "; ".join(describe(problem) for problem in error.errors()[:5])

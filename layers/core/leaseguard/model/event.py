@@ -1,4 +1,4 @@
-"""Something that happened, and the records that carry such things into the table."""
+"""Events, and the records that carry them into the table."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ class Event(Value):
     account: str | None = None
     job: str | None = None
     rental: str | None = None
-    action: str | None = None  # The remedies, in words.
+    action: str | None = None  # This gives the remedies in words.
     remedies: tuple[Remedy, ...] = ()
     alert: Alert = "none"
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
@@ -29,12 +29,13 @@ class Event(Value):
 
 
 class Key(NamedTuple):
-    """Where the table keeps a kind of record. Its two parts are made of these fields."""
+    """Where the table keeps a kind of record. `partition` and `sort` name the key's fields."""
 
     name: str
     partition: tuple[str, ...] = ()
     sort: tuple[str, ...] = ()
-    is_transient: bool = False  # The guard itself deletes such records, so none is put back.
+    # The guard itself deletes such records, so a recovery puts none back.
+    is_transient: bool = False
 
 
 KEYS: dict[type["Record"], Key] = {}
@@ -43,7 +44,7 @@ KEYS: dict[type["Record"], Key] = {}
 class Record(Value):
     """A stored value. Its unsaved events are written in the same transaction as it is."""
 
-    revision: int = Field(default=0, exclude=True)  # 0: not stored yet
+    revision: int = Field(default=0, exclude=True)  # Zero means that the record is not stored yet.
     unsaved: tuple[Event, ...] = Field(default=(), exclude=True)
 
     def __init_subclass__(cls, key: Key | None = None, **options: Any) -> None:
@@ -55,7 +56,7 @@ class Record(Value):
         """Raises if the record is not fit to be stored."""
 
     def stored(self) -> Self:
-        """This record as it is once committed."""
+        """Returns this record as it will be once it is committed."""
         return self.replace(revision=self.revision + 1, unsaved=())
 
     def with_unsaved(self, event: Event) -> Self:
@@ -63,7 +64,7 @@ class Record(Value):
 
 
 class Outbox(Record, key=Key("outbox", sort=("id",), is_transient=True)):
-    """The events of one transaction, until `notify` numbers them."""
+    """The events of one transaction, which wait here until `notify` numbers them."""
 
     id: str
     events: tuple[Event, ...]
@@ -72,7 +73,8 @@ class Outbox(Record, key=Key("outbox", sort=("id",), is_transient=True)):
 class FeedEntry(Record, key=Key("feed", sort=("number",))):
     number: int
     event: Event
-    follows: int | None = None  # The numbers after this one were skipped on purpose.
+    # The numbers between `follows` and `number` were skipped on purpose.
+    follows: int | None = None
 
 
 class Cursor(Record, key=Key("cursor", sort=("name",))):
@@ -80,12 +82,12 @@ class Cursor(Record, key=Key("cursor", sort=("name",))):
 
     name: str
     number: int = 0
-    busy_until: datetime | None = None  # one deliverer at a time
+    busy_until: datetime | None = None  # One run delivers at a time, and others wait until then.
     failing_since: datetime | None = None
     error: str | None = None
     retry_at: datetime | None = None
-    push: str = ""  # It failed under this push of the config.
-    is_gone: bool = False  # Its endpoint answered 410, so it rests until a person acts.
+    push: str = ""  # The channel failed under this push of the config.
+    is_gone: bool = False  # The endpoint answered 410, so the channel rests until a person acts.
 
 
 class Audience(Record, key=Key("audience")):
@@ -94,7 +96,7 @@ class Audience(Record, key=Key("audience")):
     checked_at: datetime | None = None
     has_alerts: bool = True  # Somebody is subscribed to the alerts.
     has_alarms: bool = True
-    has_slack: bool = False  # It is in the config, and has not been reported down.
+    has_slack: bool = False  # Slack is in the config, and has not been reported down.
 
     @property
     def hears(self) -> bool:

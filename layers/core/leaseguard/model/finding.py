@@ -51,11 +51,15 @@ Pass = Literal["poll_escrow", "reconcile_leases", "tick_budgets", "try_keys"]
 
 
 class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_transient=True)):
-    """Figures that run with the clock are anchors, so an open finding is not rewritten."""
+    """Something wrong that is true now.
+
+    A figure that runs with the clock is stored as a value at a time and a rate, so that an open
+    finding need not be rewritten.
+    """
 
     kind: FindingKind
     account: str
-    subject: str  # what it is about, within its kind and account
+    subject: str  # This tells findings of the same kind and account apart.
     summary: str
     remedies: tuple[Remedy, ...]
     as_of: datetime
@@ -63,17 +67,17 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
     rental: str | None = None
     job: str | None = None
     urgent: bool = False
-    quiet: bool = False  # shown, and not worth an alert of its own
+    quiet: bool = False  # The finding is shown, but sends no alert of its own.
     runs_out_at: datetime | None = None
     usd_per_hour: Decimal | None = None
-    cost_usd: Decimal | None = None  # so far, at `as_of`
+    cost_usd: Decimal | None = None  # This is the cost up to `as_of`.
     locked: Money | None = None
     judged_by: Pass | None = None
     opened_at: datetime | None = None
     snoozed_until: datetime | None = None
-    will_close: bool = False  # a rule will close its rental, after a notice
+    will_close: bool = False  # A rule will close the rental, after a notice.
     noticed_at: datetime | None = None
-    told_at: datetime | None = None  # when that notice went out
+    told_at: datetime | None = None  # The notice of the close went out at this time.
 
     @property
     def id(self) -> str:
@@ -103,7 +107,7 @@ class Item(Value):
     message: str
     action: str | None = None
     finding: str | None = None
-    overtaken: bool = False  # it ended because what it warned of happened
+    overtaken: bool = False  # The finding ended because what it warned of happened.
 
 
 class Digest(Record, key=Key("digest", sort=("account", "kind"))):
@@ -111,13 +115,15 @@ class Digest(Record, key=Key("digest", sort=("account", "kind"))):
 
     account: str
     kind: str
-    news: tuple[Item, ...] = ()  # the first few of `news_count`
+    news: tuple[Item, ...] = ()  # Only the first few of `news_count` items are kept.
     news_count: int = 0
     resolved: tuple[Item, ...] = ()
     resolved_count: int = 0
     urgent: bool = False
-    waiting_since: datetime | None = None  # of its oldest item
-    paid_until: datetime | None = None  # each digest uses up some time; see alerts/rules/notices.py
+    waiting_since: datetime | None = None  # The oldest item has waited since this time.
+    # Each digest that is sent moves this time on, which spaces digests out. See
+    # alerts/rules/notices.py.
+    paid_until: datetime | None = None
     sent_at: datetime | None = None
     remind_at: datetime | None = None
 
@@ -127,7 +133,7 @@ class Notice(Value):
 
     subject: str
     body: str
-    slack: bool = True  # e-mail gets every notice
+    slack: bool = True  # E-mail gets every notice, whatever this says.
 
 
 def cannot_close(

@@ -38,48 +38,54 @@ AtLimit = Literal["pause", "stop", "erase", "page"]
 
 MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"
-MOST_RENTALS_A_JOB = 1000  # open ones: a job is one table item
-FEW_RENTALS = 8  # Up to so many are read one by one, and more by a list.
+MOST_RENTALS_A_JOB = 1000  # A job is one table item, so it can have only this many open rentals.
+FEW_RENTALS = 8  # Up to this many rentals are read one by one, and more are read from a list.
 
 
 class JobRental(Facts):
     """A job's own meter on one rental, so that a limit can be judged from the job alone."""
 
     id: str
-    kind: str | None = None  # None until a read has shown it.
+    kind: str | None = None  # This is None until a read has shown the rental.
     state: RentalState | Literal["named"] = "named"
-    banked_usd: Decimal = ZERO  # spent before `since`
-    rate_usd: Decimal = ZERO  # for each tick from `since` on
+    banked_usd: Decimal = ZERO  # The rental spent this much before `since`.
+    rate_usd: Decimal = ZERO  # The rental costs this much for each tick from `since` on.
     since: Decimal = ZERO
-    started: Decimal | None = None  # tick; tells one run of a pod from the next
+    # The run began at this tick, which tells one run of a pod from the next.
+    started: Decimal | None = None
     running_since: datetime | None = None
-    earlier_seconds: int = 0  # the length of its earlier runs
-    prior_usd: Decimal = ZERO  # Other jobs have counted this much of it.
+    earlier_seconds: int = 0  # The rental's earlier runs lasted this long in all.
+    prior_usd: Decimal = ZERO  # Other jobs have counted this much of the rental's cost.
     funded_usd: Decimal = ZERO
     refund_usd: Decimal | None = None
     priced: bool = True
     has_disk: bool = False
     has_volume: bool = False
-    volumes: tuple[str, ...] = ()  # The first release did not store their ids.
-    came_used: bool = False  # Its disk had been in use before, and no pause has saved it since.
+    volumes: tuple[str, ...] = ()  # The first release did not store the ids of volumes.
+    # The disk was in use before the rental joined the job, and no pause has saved it since.
+    came_used: bool = False
     containers: int = 1
     persistent_volumes: int = 0
     manifest_hash: str | None = None
-    by_hand: bool = False  # It was not launched for the job, so the default runtime spares it.
-    wanted: bool = False  # The owner has named it, and has not given it up for a retry.
-    unrestored: bool = False  # The job's hook has yet to restore into it.
-    restore_error: str | None = None  # That has failed, and the hook is asked no more.
+    # The rental was not launched for the job, so the default runtime spares it.
+    by_hand: bool = False
+    wanted: bool = False  # The owner has named the rental, and has not given it up for a retry.
+    unrestored: bool = False  # The job's hook has yet to restore into the rental.
+    # The hook's restore failed with this error, and the hook is not asked again.
+    restore_error: str | None = None
     doubted: bool = False
-    seen_until: Decimal | None = None  # A read last showed it then. None: the last pass did.
-    missed_at: Decimal | None = None  # Lists have lacked it since, and it has not been asked for.
-    closed_at: Decimal | None = None  # The provider accepted the guard's close then.
-    run_rate_usd: Decimal | None = None  # It has this rate again if it is started.
+    # A read last showed the rental at this tick. None means that the last pass showed it.
+    seen_until: Decimal | None = None
+    # Lists have lacked the rental since this tick, and no direct read has asked for it.
+    missed_at: Decimal | None = None
+    closed_at: Decimal | None = None  # The provider accepted the guard's close at this tick.
+    run_rate_usd: Decimal | None = None  # A stopped pod has this rate again if it is started.
     reason: str | None = None
     ended_by: EndedBy | None = None
 
     @property
     def name(self) -> None:
-        """A job knows its rentals by their ids alone."""
+        """Returns None, since a job knows its rentals by their ids alone."""
 
 
 class Job(Subject, key=Key("job", ("id",))):
@@ -90,7 +96,7 @@ class Job(Subject, key=Key("job", ("id",))):
     created_at: datetime
     state: JobState = "admitted"
     state_since: datetime
-    reason: str | None = None  # It is shown to people, and no rule reads it.
+    reason: str | None = None  # The reason is shown to people, and no rule reads it.
     admission: Admission
     terms: Terms
     spend: Spend = Field(default_factory=Spend)
@@ -99,7 +105,8 @@ class Job(Subject, key=Key("job", ("id",))):
     snapshots: Snapshots = Snapshots()
     collection: Collection | None = None
     rentals: tuple[JobRental, ...] = ()
-    agents: dict[str, AgentSeen] = Field(default_factory=dict)  # The key is each agent's own.
+    # Each agent is stored under its `key`.
+    agents: dict[str, AgentSeen] = Field(default_factory=dict)
 
     def with_terms(self, **changes: Any) -> Self:
         return self.replace(terms=self.terms.replace(**changes))
@@ -140,7 +147,7 @@ class Job(Subject, key=Key("job", ("id",))):
 
     @property
     def resume(self) -> Resume | None:
-        """The one that is under way, or that has failed and is being undone."""
+        """Returns the resume that is under way, or that has failed and is being undone."""
         return self.activity.resume if isinstance(self.activity, Resuming | Closing) else None
 
     @property
@@ -157,7 +164,7 @@ class Job(Subject, key=Key("job", ("id",))):
 
     @property
     def runtime(self) -> timedelta | None:
-        """Its runtime, unless that applies to none of its rentals."""
+        """Returns the job's runtime, or None if no runtime applies to its open rentals."""
         rentals = self.open_rentals
         spared = self.terms.runtime_is_default and rentals and all(each.by_hand for each in rentals)
         return None if spared else self.terms.max_runtime
@@ -167,7 +174,7 @@ class Job(Subject, key=Key("job", ("id",))):
 
     @property
     def stopped_pods(self) -> tuple[JobRental, ...]:
-        """Those that ran until it came to rest, and can be started again."""
+        """Returns the pods that ran until the job came to rest, and can be started again."""
         stopped = (each for each in self.rentals if each.state == "stopped" and each.can_stop)
         return tuple(each for each in stopped if each.id in self.stops.last_running)
 

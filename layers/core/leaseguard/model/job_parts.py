@@ -22,7 +22,7 @@ from leaseguard.model.values import Value
 
 
 class Admission(Value):
-    """It is written once, so that a repeat of the registration can be told from a change."""
+    """The job as first registered. It never changes, so a repeat can be told from a change."""
 
     registration: Registration
     launch_digest: str | None = None
@@ -30,7 +30,7 @@ class Admission(Value):
 
 
 class Terms(Value):
-    """The owner sets these."""
+    """What the owner sets for a job."""
 
     cap_usd: Decimal | None
     max_runtime: Duration | None
@@ -42,24 +42,25 @@ class Terms(Value):
     labels: dict[str, str] = Field(default_factory=dict)
 
 
-_NO_SHARE = Totals()  # Jobs share it, where a plain default would be copied for each.
+_NO_SHARE = Totals()  # All jobs share this value, whereas a plain default would be copied for each.
 
 
 class Spend(Value):
-    """The meters and the bill write this. Its tables are by UTC month."""
+    """What the meters and the bill say that a job has spent. The dicts are keyed by UTC month."""
 
     banked_usd: dict[str, Decimal] = Field(default_factory=dict)
-    margins: dict[str, Margin] = Field(default_factory=dict)  # These belong to `banked_usd`.
-    earlier_usd: dict[str, Decimal] = Field(default_factory=dict)  # Its pods cost this before it.
+    # These are the margins of `banked_usd`.
+    margins: dict[str, Margin] = Field(default_factory=dict)
+    # The job's pods cost this much before they joined the job.
+    earlier_usd: dict[str, Decimal] = Field(default_factory=dict)
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
     new_charges: tuple[tuple[str, Charge], ...] = Field(default=(), exclude=True)
     last_rate_usd_per_hour: Decimal = ZERO
-    passed_cap_usd: Decimal | None = None  # Its owner knows that it has passed this cap.
-    tenant_share: Totals = Field(
-        default_factory=lambda: _NO_SHARE
-    )  # Its tenant's totals have this.
-    granted_usd: Decimal | None = None  # Its tenant had only this much room for it.
+    passed_cap_usd: Decimal | None = None  # The owner knows that the job has passed this cap.
+    # The tenant's totals include this much for the job.
+    tenant_share: Totals = Field(default_factory=lambda: _NO_SHARE)
+    granted_usd: Decimal | None = None  # The tenant had only this much room for the job.
 
 
 class Expected(Value):
@@ -77,14 +78,15 @@ class Relaunches(Value):
 
 
 class Starts(Value):
-    """How its rentals come."""
+    """How a job's rentals start."""
 
     attempts: int = 1
-    runs: int = 0  # It has begun running this often.
+    runs: int = 0  # The job has begun running this many times.
     launch_by: datetime | None = None
-    attempt_at: datetime | None = None  # Its owner may launch, and no run since has been seen.
+    # The owner has been free to launch since this time, and no new run has been seen.
+    attempt_at: datetime | None = None
     expected: Expected | None = None
-    churned_at: datetime | None = None  # Its rentals last came and went quickly then.
+    churned_at: datetime | None = None  # The job's rentals last came and went quickly at this time.
     relaunches: Relaunches | None = None
 
 
@@ -96,24 +98,31 @@ class Finishing(Value):
 
 
 class Stops(Value):
-    """How its rentals go."""
+    """How a job's rentals end."""
 
-    head_start: timedelta = timedelta(0)  # It is ended this much early, since others are due too.
-    save_by: datetime | None = None  # The hold has kept it from its pause, so it has until then.
+    # The guard ends the job this much early, since other jobs are due too.
+    head_start: timedelta = timedelta(0)
+    # The hold delayed the job's pause, so the job has until this time to be saved.
+    save_by: datetime | None = None
     stopped_by: StoppedBy | None = None
-    last_running: tuple[str, ...] = ()  # These rentals billed when it last stopped.
-    released: tuple[str, ...] = ()  # Their agents still report, and must be told to stand down.
+    last_running: tuple[str, ...] = ()  # These rentals were billing when the job last stopped.
+    # The agents of these released rentals still report, and must be told to stand down.
+    released: tuple[str, ...] = ()
     finishing: Finishing | None = None
 
 
 class Snapshots(Value):
-    """What it has saved, and what has yet to be restored."""
+    """What a job has saved, and what has yet to be restored."""
 
-    kept: tuple[Snapshot, ...] = ()  # The newest comes last.
+    kept: tuple[Snapshot, ...] = ()  # The newest snapshot comes last.
     failure: SnapshotFailure | None = None
-    unreleased: str | None = None  # Its hook may still keep the workload frozen for this one.
-    closed_over: str | None = None  # This one has all that the job had when it last came to rest.
-    rescued_for: datetime | None = None  # It was saved ahead of the reclaim that is due then.
+    # The job's hook may still keep the workload frozen for this snapshot.
+    unreleased: str | None = None
+    # This snapshot has all that the job had when it last came to rest.
+    closed_over: str | None = None
+    # The job was saved ahead of the reclaim that is due at this time.
+    rescued_for: datetime | None = None
     rollback: Rollback | None = None
-    awaited: tuple[str, ...] = ()  # These members have not been restored since it came to rest.
+    # These members have not been restored since the job came to rest.
+    awaited: tuple[str, ...] = ()
     hook_restore: HookRestore | None = None

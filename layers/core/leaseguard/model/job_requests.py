@@ -16,11 +16,11 @@ from leaseguard.model.values import AccountName, Name, Note, RentalId, Value, or
 
 JobKind = Literal["batch", "service"]
 
-MOST_RENTALS_A_CALL = 64  # They are bound in one transaction with the job.
+MOST_RENTALS_A_CALL = 64  # A call's rentals are bound in one transaction with the job.
 
 
 def _check_hash(text: str) -> str:
-    """In base64, as the chain writes it."""
+    """Returns the hash in base64, as the chain writes it."""
     try:
         digest = bytes.fromhex(text) if len(text) == 64 else base64.b64decode(text, validate=True)
     except ValueError:
@@ -58,7 +58,7 @@ class Naming(Value):
 
     @property
     def named(self) -> tuple[str, ...]:
-        """An expected dseq is a rental that may not exist yet."""
+        """Returns the rental ids, with any expected dseq, whose rental may not exist yet."""
         dseq = self.expect and self.expect.dseq
         return (*self.rentals, dseq) if dseq else self.rentals
 
@@ -109,5 +109,5 @@ class Finish(Value):
 
     discard: StrictBool = False
     outcome: Literal["succeeded", "failed", "cancelled"] | None = None
-    work: Work | None = None  # as done, if not as quoted
-    startup_seconds: Seconds | None = None  # from a pod's start to its first work
+    work: Work | None = None  # This is the work that was done, if it differs from the quote.
+    startup_seconds: Seconds | None = None  # This is the time from a pod's start to its first work.

@@ -11,7 +11,7 @@ from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import HOUR, MINUTE, Duration
 from leaseguard.model.values import Name, Value
 
-MOST_LAUNCH_BYTES = 90_000  # Providers take about 100,000, and pod_env must fit too.
+MOST_LAUNCH_BYTES = 90_000  # Providers take about 100,000 bytes, and pod_env must fit too.
 COLLECT_FOR = 10 * MINUTE
 
 
@@ -63,19 +63,20 @@ class Resume(Value):
     id: str
     way: Way
     back_to: Rest
-    old: tuple[str, ...]  # rentals from before, which a failure leaves alone
+    old: tuple[str, ...]  # The job had these rentals before, so a failed resume leaves them alone.
     deadline: datetime
-    pods: tuple[str, ...] = ()  # to start
-    launches: tuple[str, ...] = ()  # One new rental for each, named after its member if it has one.
+    pods: tuple[str, ...] = ()  # The resume starts these stopped pods.
+    # Each entry launches one new rental, and names that rental's member if it has one.
+    launches: tuple[str, ...] = ()
     sent: int = 0  # Each call is counted before it is sent, so that none is sent twice.
     sent_at: datetime | None = None
-    created: tuple[str, ...] = ()  # These have had the first of a launch's two steps.
+    created: tuple[str, ...] = ()  # These rentals have had the first of a launch's two steps.
     completed: tuple[str, ...] = ()
     rolls_back: bool = False  # The owner named a snapshot, which replaces whatever is on disk.
 
     @property
     def calls(self) -> int:
-        """One starts all the pods, and each launch is one more."""
+        """Returns the number of calls: one to start all the pods, and one for each launch."""
         return bool(self.pods) + len(self.launches)
 
 

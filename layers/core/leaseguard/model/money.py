@@ -1,4 +1,4 @@
-"""Money is a Decimal with its unit."""
+"""Amounts of money, each a Decimal with its unit."""
 
 from decimal import Decimal
 from typing import Annotated
@@ -14,7 +14,7 @@ UACT = "uact"
 UAKT = "uakt"
 USDC = "ibc/170C677610AC31DF0904FFE09CD3B5C657492170E7E52372E48756B71E56F2F1"
 
-# AKT is left out on purpose: a cap cannot be held in a price that floats.
+# AKT is left out on purpose, since a cap cannot be kept in a price that floats.
 _DOLLARS_PER_UNIT = {USD: Decimal(1), UACT: MICRO, USDC: MICRO}
 
 
@@ -24,13 +24,13 @@ def to_usd(amount: Decimal, denom: str) -> Decimal | None:
 
 
 def format_usd(amount: Decimal) -> str:
-    """For programs: two to six decimals, and never an exponent."""
+    """Formats dollars for programs, with two to six decimals and never an exponent."""
     whole, fraction = f"{amount:z.6f}".split(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 
 def say_usd(amount: Decimal) -> str:
-    """For people: cents, or more where cents would show nothing."""
+    """Formats dollars for people, in cents, or more finely where cents would show nothing."""
     places = 4 if Decimal("0.00005") < abs(amount) < Decimal("0.01") else 2
     return f"{'-' if round(amount, places) < 0 else ''}${abs(amount):,.{places}f}"
 
@@ -65,7 +65,7 @@ class Money(Value):
 
 
 def round_up(amount: Decimal) -> Decimal:
-    """To two digits, so that advice does not change from one minute to the next."""
+    """Rounds up to two digits, so that advice does not change from one minute to the next."""
     step = Decimal(10) ** (amount.adjusted() - 1)
     return (amount / step).to_integral_value("ROUND_CEILING") * step
 

@@ -16,14 +16,15 @@ class StackView:
     """What a stack knows, and one look at the providers does not."""
 
     hold: Hold
-    balances: Mapping[str, Reading]  # by account
-    jobs: Sequence[JobStatus]  # unfinished ones
-    tenants: Sequence[tuple[TenantTotal, Decimal]]  # each with its monthly cap
+    balances: Mapping[str, Reading]  # The key is the account's name.
+    jobs: Sequence[JobStatus]  # Finished jobs are left out.
+    tenants: Sequence[tuple[TenantTotal, Decimal]]  # Each tenant comes with its monthly cap.
     damaged_jobs: int
     days: Sequence[date]
-    spend: Mapping[str, Mapping[date, Day]]  # by account; a day that is missing is unknown
+    # The outer key is the account's name. The spend of a missing day is unknown.
+    spend: Mapping[str, Mapping[date, Day]]
     ticked_at: datetime | None
-    alert_usd: Decimal  # for a day
+    alert_usd: Decimal  # A day's spend raises an alert at this amount.
 
     def sampled_at(self, account: str) -> datetime | None:
         days = self.spend[account].values()

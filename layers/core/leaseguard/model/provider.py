@@ -1,4 +1,7 @@
-"""What the guard knows of a provider without calling it. No other code asks which one it has."""
+"""What the guard knows of a provider without calling it.
+
+Other code goes by these facts, and never asks which provider it has.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -20,10 +23,10 @@ Power = Literal["close", "launch"]
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """None has a default, so that a new provider must answer each."""
+    """The facts of one provider. No field has a default, so a new provider must answer each."""
 
-    name: str  # The config and its folder have this name.
-    title: str  # Messages use the next four.
+    name: str  # The config and the provider's folder use this name.
+    title: str  # Messages use this title and the three nouns below.
     rental_noun: str
     id_noun: str
     funds_noun: str
@@ -35,19 +38,19 @@ class Traits:
     can_stop: bool  # Some rentals can end their compute and keep their disk.
     deadline_by: Literal["agent", "escrow"] | None  # This ends a rental while the guard is down.
 
-    can_halt: bool  # Its clock can stop, and then it takes no rent.
+    can_halt: bool  # The provider's clock can stop, and then it takes no rent.
     dates_ends: bool  # A read says when a rental ended.
     tells_who_ended: bool
     restarts_under_same_id: bool
-    has_bill: bool  # It says later what each rental cost in each hour.
-    ends_all_at_zero: bool  # It ends every rental once the account's funds are spent.
+    has_bill: bool  # The provider says later what each rental cost in each hour.
+    ends_all_at_zero: bool  # The provider ends every rental once the account's funds are spent.
 
-    finds_by_manifest: bool  # A launch can be known by the hash of its manifest.
+    finds_by_manifest: bool  # A launch can be recognised by the hash of its manifest.
     launches_in_two_steps: bool
 
 
 class Refills(NamedTuple):
-    """The guard fills an escrow that has less than `below` left, up to `to`."""
+    """When and how far the guard tops up an escrow: from under `below` of runway, up to `to`."""
 
     below: timedelta
     to: timedelta
@@ -57,7 +60,7 @@ class Account(Value):
     """An account's table in the config. Each provider's subclass adds its own keys."""
 
     traits: ClassVar[Traits]
-    # These keys refer to secrets, and only roles that write can read those for writing.
+    # These config keys refer to secrets. Only roles that write can read the "write" secrets.
     secrets: ClassVar[dict[str, Literal["read", "write"]]]
 
     provider: str
@@ -72,14 +75,14 @@ class Account(Value):
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         ACCOUNTS[cls.traits.name] = cls
 
-    # Every provider answers these.
+    # Every provider must implement the methods that follow.
 
     def same_as(self) -> Hashable:
-        """Two accounts with equal answers are one."""
+        """Returns a value that is equal for two entries of the same account."""
         raise NotImplementedError
 
     def lacks(self, power: Power) -> str | None:
-        """The key of the config that would give the guard this power, if it does not have it."""
+        """Returns the config key that would give the guard this power, or None if it has it."""
         raise NotImplementedError
 
     @property
@@ -90,14 +93,14 @@ class Account(Value):
         raise NotImplementedError
 
     def close_command(self, rental: Rental, keep_disk: bool) -> str:
-        """For the provider's own tool. It does just what the guard would do."""
+        """Returns the command for the provider's own tool that does what the guard would do."""
         raise NotImplementedError
 
     def renew_key(self) -> Remedy:
-        """For the key that closes."""
+        """Returns the remedy that renews the key that closes."""
         raise NotImplementedError
 
-    # The rest have defaults.
+    # The remaining methods have defaults.
 
     @property
     def can_write(self) -> bool:
@@ -105,12 +108,12 @@ class Account(Value):
 
     @property
     def identity(self) -> str | None:
-        """Where an id means something only under its owner, this names that owner."""
+        """Returns the owner, where a rental's id means something only under its owner."""
         return None
 
     @property
     def signs_with(self) -> str | None:
-        """The key of the config by which it asks for the stack's signing key."""
+        """Returns the config key by which the account asks for the stack's signing key."""
         return None
 
     @property
@@ -119,18 +122,21 @@ class Account(Value):
 
     @property
     def expected_other_usd_per_hour(self) -> Decimal | None:
-        """None where the provider gives no rate of its own to compare with the rentals'."""
+        """Returns None where the provider has no rate of its own to compare with the rentals'."""
         return None
 
     def reading_with_write_key(self) -> Self | None:
-        """For when the read key is refused. None if no other key could read."""
+        """Returns the account set to read with its write key, or None if that cannot read.
+
+        The guard uses this while the read key is refused.
+        """
         return None
 
     def check_launch(self, spec: JsonValue, job_id: str) -> None:
         """Raises BadInput, so that a wrong launch fails now and not at the resume."""
 
     def launch_warnings(self, spec: JsonValue) -> list[str]:
-        """What in a launch would keep its job from being saved."""
+        """Returns a warning for each part of a launch that would keep its job from being saved."""
         return []
 
     def agent_env(self) -> dict[str, str]:
@@ -140,7 +146,7 @@ class Account(Value):
         return True
 
     def low_funds(self, name: str, needed: str, is_spent: bool) -> tuple[str, tuple[Remedy, ...]]:
-        """The summary of that finding, and its remedies."""
+        """Returns the summary and the remedies of the finding that the account's funds are low."""
         summary = (
             f"The {self.traits.funds_noun} of {name} {'has run' if is_spent else 'is running'} out."
         )
@@ -150,11 +156,11 @@ class Account(Value):
         return Remedy(purpose=f"Look at your bill at {self.traits.title}.")
 
     def refill_by_hand(self, rental: Rental, amount: Decimal) -> tuple[Remedy, ...]:
-        """For an escrow that is low. `amount` is in the escrow's own unit."""
+        """Returns the remedies for a low escrow. `amount` is in the escrow's own unit."""
         return ()
 
     def refills(self, name: str, rental: Rental) -> Refills | str:
-        """How the guard refills this escrow once it is claimed, or why it does not."""
+        """Returns how the guard refills this escrow once it is claimed, or why it does not."""
         return f"the guard cannot deposit at {self.traits.title}"
 
     @field_validator("look_every")
@@ -165,7 +171,7 @@ class Account(Value):
         return every
 
 
-# The registry loads each provider's folder, whose account class then enters itself here.
+# Each provider's account class adds itself here when the registry loads its folder.
 ACCOUNTS: dict[str, type[Account]] = {}
 
 

@@ -30,7 +30,7 @@ Work = Annotated[
 
 
 def _canonical(value: JsonValue) -> JsonValue:
-    """Languages differ on whether 128 is written 128.0."""
+    """Turns whole floats into ints, since languages differ on whether 128 is written 128.0."""
     if isinstance(value, dict):
         return {key: _canonical(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -52,16 +52,17 @@ class QuoteRequest(Value):
     work: Work
     signature: Annotated[JsonValue, AfterValidator(_check_signature)]
     gpu: Note
-    gpu_count: Annotated[int, Field(ge=1, le=64)] = 1  # in each pod
+    gpu_count: Annotated[int, Field(ge=1, le=64)] = 1  # Each pod has this many GPUs.
     cloud: Literal["secure", "community"] = "secure"
     pods: Annotated[int, Field(ge=1, le=1000)] = 1
-    rate_usd_per_hour: UsdLimit | None = None  # of one pod, in place of the catalogue's
+    # This is the rate of one pod, and replaces the catalogue's price.
+    rate_usd_per_hour: UsdLimit | None = None
     fallback_seconds_per_unit: Positive | None = None
-    startup_seconds: Seconds | None = None  # from a pod's start to its first work
+    startup_seconds: Seconds | None = None  # This is the time from a pod's start to its first work.
 
     @property
     def baseline_id(self) -> str:
-        """Other factors are other units, so their names count as well."""
+        """Returns an id that covers the factors' names too, since other factors are other units."""
         parts = [self.signature, self.gpu, self.gpu_count, sorted(self.work)]
         canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(canonical.encode()).hexdigest()[:32]
@@ -75,7 +76,8 @@ class Estimate(Value):
     seconds_per_unit: Decimal
     startup_seconds: Decimal
     based_on_jobs: int
-    raised_by: str | None = None  # This job ran for longer than history said, and was cut short.
+    # This job raised the estimate: it ran for longer than history said, and was cut short.
+    raised_by: str | None = None
 
     @property
     def units(self) -> Decimal:
@@ -83,7 +85,7 @@ class Estimate(Value):
 
     @property
     def seconds(self) -> Decimal:
-        """Of each pod, before the buffer."""
+        """Returns the time that each pod takes, before the buffer is added."""
         return self.startup_seconds + self.units * self.seconds_per_unit / self.pods
 
     @property
@@ -96,7 +98,7 @@ class Quote(Record, key=Key("quote", ("id",))):
     asked: QuoteRequest
     estimate: Estimate
     expires_at: datetime
-    job: str | None = None  # that confirmed it
+    job: str | None = None  # This job confirmed the quote.
 
 
 class Sample(Value):
@@ -106,7 +108,7 @@ class Sample(Value):
     units_per_pod: Decimal
     seconds_per_pod: Decimal
     startup_seconds: Decimal | None
-    estimated_usd: Decimal  # before the buffer
+    estimated_usd: Decimal  # This estimate is without the buffer.
     actual_usd: Decimal
 
 
@@ -115,4 +117,4 @@ class Baseline(Record, key=Key("baseline", sort=("id",))):
     signature: JsonValue
     gpu: str
     samples: tuple[Sample, ...] = ()
-    cut_short: Sample | None = None  # A limit ended it, and no job has succeeded since.
+    cut_short: Sample | None = None  # A limit ended this job, and no job has succeeded since.

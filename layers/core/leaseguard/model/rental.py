@@ -16,40 +16,40 @@ from leaseguard.model.values import Value
 
 # A rental's state is unknown for one of these reasons.
 Doubt = Literal[
-    "no_answer",  # The list lacks it, and a direct read has not answered.
-    "not_asked",  # The list lacks it, and it is waiting for a direct read.
-    "other_identity",  # A key or owner that never saw it denies it.
-    "no_record",  # A provider that keeps ended rentals denies it.
+    "no_answer",  # The list lacks the rental, and a direct read has not answered.
+    "not_asked",  # The list lacks the rental, and a direct read has yet to be made.
+    "other_identity",  # A key or owner that never saw the rental says that it does not exist.
+    "no_record",  # A provider that keeps ended rentals has no record of this one.
 ]
 EndedBy = Literal["owner", "provider", "guard"]
 RentalState = Literal[
-    "waiting",  # collecting bids, or queued
+    "waiting",  # The rental is collecting bids, or is queued.
     "billing",
-    "stopped",  # compute has ended; a disk may still bill
-    "idle",  # its leases have ended; its deposit is still locked
+    "stopped",  # The compute has ended, but a disk may still bill.
+    "idle",  # The leases have ended, but the deposit is still locked.
     "ended",
 ]
 
 
 class Meter(Value):
-    """An anchor: `spent` by tick `since`, and `rate` for each tick after it."""
+    """A rental's cost over time: `spent` by tick `since`, and `rate` for each tick after that."""
 
     denom: str = USD
     spent: Decimal = ZERO
-    rate: Decimal | None = ZERO  # None: the provider gave no price
+    rate: Decimal | None = ZERO  # None means that the provider gave no price.
     since: Decimal = ZERO
-    funded: Decimal | None = None  # all that its escrow was ever given, less refunds
+    funded: Decimal | None = None  # This is all that the escrow was ever given, less refunds.
 
     def owed_at(self, tick: Decimal) -> Decimal:
         return self.spent + (self.rate or ZERO) * max(tick - self.since, ZERO)
 
     def spent_at(self, tick: Decimal) -> Decimal:
-        """Rent past the end of an escrow is the provider's loss, not the owner's cost."""
+        """Returns the owner's cost. Rent past the end of an escrow is the provider's loss."""
         owed = self.owed_at(tick)
         return owed if self.funded is None else min(owed, self.funded)
 
     def remaining_at(self, tick: Decimal) -> Money | None:
-        """The true escrow balance, net of unsettled rent. Negative in arrears."""
+        """Returns the escrow's balance net of unsettled rent, which is negative in arrears."""
         if self.funded is None:
             return None
         return Money(amount=self.funded - self.owed_at(tick), denom=self.denom)
@@ -72,50 +72,54 @@ class Meter(Value):
 
 
 class Facts(Value):
-    """What sort of thing a rental is. Rules go by these, and its `kind` is only a label."""
+    """What sort of thing a rental is. Rules go by these facts, and `kind` is only a label."""
 
-    is_instance: bool = False  # It is one container, whose runs begin and end under one id.
-    is_storage: bool = False  # It runs nothing, and jobs may share it.
-    holds_deposit: bool = False  # It pays from an escrow, and its record outlives it.
-    can_stop: bool = False  # Its compute can end while its disk stays.
+    is_instance: bool = False  # The rental is one container, whose runs begin and end under one id.
+    is_storage: bool = False  # The rental runs nothing, and jobs may share it.
+    # The rental pays from an escrow, and the provider's record outlives it.
+    holds_deposit: bool = False
+    can_stop: bool = False  # The rental's compute can end while its disk stays.
 
     def model_post_init(self, _context: object) -> None:
-        self.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each rental.
+        self.model_fields_set.clear()  # Nothing reads this set, and it takes 2 KB for each rental.
 
 
 class Rental(Facts):
-    """What a provider shows. Nothing in it changes from one quiet minute to the next."""
+    """A rental as a provider shows it. No field changes from one quiet minute to the next."""
 
     id: str
     kind: str
     state: RentalState
     name: str = ""
     meter: Meter = Meter()
-    created: Decimal | None = None  # ticks, as are the next two
-    started: Decimal | None = None  # of the present or last run
-    stopped: Decimal | None = None  # where the provider tells
-    reason: str | None = None  # why it stopped or ended
-    run_rate_usd: Decimal | None = None  # A pod that is not running costs this a tick if it runs.
-    disk_share: Decimal | None = None  # A running pod's disks cost this part of its compute.
+    created: Decimal | None = None  # This is a tick, as are `started` and `stopped`.
+    started: Decimal | None = None  # The present or last run began at this tick.
+    stopped: Decimal | None = None  # Not every provider tells when a rental stopped.
+    reason: str | None = None  # This says why the rental stopped or ended.
+    # A pod that is not running would cost this much for each tick if it ran.
+    run_rate_usd: Decimal | None = None
+    # A running pod's disks cost this share of what its compute costs.
+    disk_share: Decimal | None = None
     debt: Decimal = ZERO  # An escrow that ran dry still owes this, and a late deposit pays it.
-    ended_by: EndedBy | None = None  # Not every provider tells.
-    marker: str | None = None  # the job that its environment names
-    has_disk: bool = False  # storage that terminating it erases
+    ended_by: EndedBy | None = None  # Not every provider tells who ended a rental.
+    marker: str | None = None  # The rental's environment names this job.
+    has_disk: bool = False  # The rental has storage that terminating it erases.
     volumes: tuple[str, ...] = ()
     containers: int = 1
-    persistent_volumes: int = 0  # A close erases them, so a pause must account for each.
-    lost_parts: tuple[str, ...] = ()  # Its provider has ended these, and the rest bills on.
+    persistent_volumes: int = 0  # A close erases these volumes, so a pause must account for each.
+    # The provider has ended these parts, and the rest of the rental still bills.
+    lost_parts: tuple[str, ...] = ()
     cluster: str | None = None
     locked: bool = False
     queued_as: str | None = None
     manifest_hash: str | None = None
     collecting_bids: bool = False
-    sponsored: bool = False  # Its deposit is another wallet's money.
+    sponsored: bool = False  # The deposit is another wallet's money.
     reclaim_at: datetime | None = None
 
     @property
     def will_bill(self) -> bool:
-        """Whether it is queued, and so starts with no further call."""
+        """Returns whether the rental is queued, and so will start with no further call."""
         return self.state == "waiting" and not self.holds_deposit
 
     @property
@@ -133,24 +137,31 @@ class View:
 
     clock: Clock
     tick: Decimal
-    identity: str  # the fingerprint of the key, or the chain and owner
+    identity: str  # This is the key's fingerprint, or the chain and the owner.
     rentals: dict[str, Rental]
-    absent: frozenset[str] = frozenset()  # asked for by id, and denied
-    same_account: frozenset[str] = frozenset()  # other identities, proven
-    out_of_credit: bool = False  # The provider then ends pods by itself.
-    unasked: frozenset[str] = frozenset()  # The list lacks these, and the quota allowed no more.
-    unindexed: frozenset[str] = frozenset()  # The table's index has yet to list their records.
-    deleted: dict[str, Decimal] = field(default_factory=dict)  # The audit log gives these ticks.
-    source: Literal["pass", "call", "other"] = "other"  # A call comes just after what it is about.
-    listed_until: Decimal | None = None  # See `Reading.listed_until`.
+    # The provider was asked for these ids, and said that they do not exist.
+    absent: frozenset[str] = frozenset()
+    # These other identities are proven to belong to the same account.
+    same_account: frozenset[str] = frozenset()
+    out_of_credit: bool = False  # The provider ends pods by itself when the credit is gone.
+    # The list lacks these rentals, and the quota allowed no direct read of them.
+    unasked: frozenset[str] = frozenset()
+    # The table's index has yet to list the records of these rentals.
+    unindexed: frozenset[str] = frozenset()
+    # The audit log says that these rentals were deleted at these ticks.
+    deleted: dict[str, Decimal] = field(default_factory=dict)
+    # A call's read comes just after the change that the call is about.
+    source: Literal["pass", "call", "other"] = "other"
+    listed_until: Decimal | None = None  # This is a copy of `Reading.listed_until`.
 
 
 class Funds(Value):
     """An account's own money. What the provider does not tell is None."""
 
     balance_usd: Decimal | None = None
-    spend_usd_per_hour: Decimal | None = None  # the provider's own figure
-    other_usd_per_hour: Decimal | None = ZERO  # With no such figure, its bill shows this much more.
+    spend_usd_per_hour: Decimal | None = None  # This is the provider's own figure.
+    # Where the provider gives no such figure, its bill shows this much beyond the rentals' rate.
+    other_usd_per_hour: Decimal | None = ZERO
     prepaid: bool = True
 
     @property
@@ -159,9 +170,9 @@ class Funds(Value):
 
 
 class Counted(Value):
-    """What the jobs that have released a rental had counted of it."""
+    """How much of a rental was counted by the jobs that have released it."""
 
-    until: Decimal  # a tick
+    until: Decimal  # The jobs counted up to this tick.
     usd: Decimal
     funded_usd: Decimal
 
@@ -171,24 +182,31 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     id: str
     known_since: datetime
     job: str | None = None
-    released_from: str | None = None  # Its mark no longer ties it to this job.
+    # This job released the rental, so the rental's mark no longer ties the two.
+    released_from: str | None = None
     counted: Counted | None = None
-    unchecked: bool = False  # It was named unseen, so it may have used up a limit already.
-    seen: Rental | None = None  # None: the owner named it, and no read has shown it
-    seen_with: str | None = None  # the identity that last saw it
-    as_of: Decimal = ZERO  # tick of the read that last changed it
-    sure_until: Decimal | None = None  # A read last showed it then as it was before that change.
-    ended_between: tuple[Decimal, Decimal] | None = None  # A pod's last run ended in these ticks.
-    is_listed: bool = True  # Each pass looks for it, since the table's index has listed it.
-    by_call: bool = False  # A call's read found that change.
-    charges: tuple[Charge, ...] = ()  # The bill has yet to settle these, the oldest first.
+    # The rental was named before any read showed it, so it may have used up a limit already.
+    unchecked: bool = False
+    # None means that the owner named the rental, and no read has shown it.
+    seen: Rental | None = None
+    seen_with: str | None = None  # This identity was the last to see the rental.
+    as_of: Decimal = ZERO  # The read at this tick was the last to change the record.
+    # A read last showed the rental at this tick as it was before that change.
+    sure_until: Decimal | None = None
+    # A pod's last run ended between these ticks.
+    ended_between: tuple[Decimal, Decimal] | None = None
+    # The table's index has listed the record, so each pass looks for the rental.
+    is_listed: bool = True
+    by_call: bool = False  # A call's read found the last change.
+    # The bill has yet to settle these charges. The oldest comes first.
+    charges: tuple[Charge, ...] = ()
     billed_until: datetime | None = None
     ended_at: datetime | None = None
     doubt: Doubt | None = None
-    written_off: bool = False  # a person says that it is gone, where no read can prove it
-    protected: str | None = None  # a person's note of what it is
+    written_off: bool = False  # A person says that the rental is gone, where no read can prove it.
+    protected: str | None = None  # A person protected the rental, with this note of what it is.
     refund: Money | None = None
-    closed: bool = False  # The guard ended its last run.
+    closed: bool = False  # The guard ended the rental's last run.
 
     @property
     def is_open(self) -> bool:
@@ -196,7 +214,7 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
 
     @property
     def path(self) -> str:
-        """How commands name it."""
+        """Returns the name by which commands know the rental."""
         return f"{self.account}/{self.id}"
 
     def allows(self, activity: Activity | None) -> bool:
@@ -212,32 +230,32 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
 class Recount(
     Record, key=Key("recount", ("account",), ("rental", "counted_until"), is_transient=True)
 ):
-    """A pod that ended between `seen_at` and `counted_until`, as format 1 stored that.
+    """Format 1's record of a pod that ended between `seen_at` and `counted_until`.
 
-    It becomes a charge of that pod when the bill is next read.
+    The record becomes a charge of that pod when the bill is next read.
     """
 
     account: str
     rental: str
     job: str
-    start: datetime  # of the span to ask the bill about
+    start: datetime  # The bill is asked about the span that begins at this time.
     seen_at: datetime
     counted_until: datetime
     usd_per_second: Decimal
     ask_at: datetime
-    billed_usd: Decimal | None = None  # at the last ask
+    billed_usd: Decimal | None = None  # The bill gave this cost when it was last read.
 
 
 @dataclass(frozen=True)
 class Escrow:
-    """One that the guard keeps funded. Its amounts are in its own unit."""
+    """An escrow that the guard keeps funded. Its amounts are in its own unit."""
 
     rental: Rental
     job: str | None
-    rate: Decimal  # for each tick
-    remaining: Decimal  # It is negative in arrears.
+    rate: Decimal  # The escrow pays this much for each tick.
+    remaining: Decimal  # This is negative in arrears.
 
 
 def rate_usd_per_hour(rentals: Iterable[Rental], clock: Clock) -> Decimal:
-    """Of those that have a price."""
+    """Returns the total rate of the rentals that have a price."""
     return clock.hourly(sum((rental.meter.rate_usd or ZERO for rental in rentals), ZERO))

@@ -1,4 +1,4 @@
-"""How a job's state is saved, the attempt under way, and the snapshots that came of them."""
+"""How a job's state is saved, the pending snapshot, and the finished snapshots."""
 
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -9,10 +9,11 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 from leaseguard.model.times import MINUTE, Duration
 from leaseguard.model.values import AccountName, Value
 
-MOST_PARTS = 10_000  # S3's limit
-MOST_MEMBERS = 32  # All of them report to the job's one table item during a pause.
-MAIN = "main"  # The member that has no name: a job's only agent, or its hook.
-COMPANIONS = ("-wal", "-journal", ".wal")  # A database keeps commits in these beside its file.
+MOST_PARTS = 10_000  # S3 allows no more parts in one upload.
+MOST_MEMBERS = 32  # All members report to the job's one table item during a pause.
+MAIN = "main"  # This stands for a member with no name: a job's only agent, or its hook.
+# A database keeps commits beside its main file, in files with these suffixes.
+COMPANIONS = ("-wal", "-journal", ".wal")
 
 # An archive with a flaw is restored only if its snapshot is named, or there is no other.
 Flaw = Literal[
@@ -23,7 +24,7 @@ Flaw = Literal[
 
 
 def name_of(member: str) -> str:
-    """Without the number that tells namesakes apart."""
+    """Returns the member's name without the number that tells namesakes apart."""
     return member.partition(".")[0]
 
 
@@ -38,9 +39,10 @@ AbsolutePath = Annotated[str, Field(max_length=300), AfterValidator(_check_path)
 
 
 class SnapshotMethod(Value):
-    paths: tuple[AbsolutePath, ...] = Field(default=(), max_length=16)  # saved by the agent
-    hook: AccountName | None = None  # or by this hook of the config
-    timeout: Duration = 5 * MINUTE  # a limit starts its pause this much early
+    # The agent saves these paths.
+    paths: tuple[AbsolutePath, ...] = Field(default=(), max_length=16)
+    hook: AccountName | None = None  # This hook of the config saves the job, in place of the agent.
+    timeout: Duration = 5 * MINUTE  # A pause for a limit starts this much early.
 
     @model_validator(mode="after")
     def _one(self) -> Self:
@@ -73,47 +75,48 @@ class Upload(Value):
 
 
 class Archive(Value):
-    """One member's part of a snapshot, verified."""
+    """One member's verified part of a snapshot."""
 
     member: str = MAIN
     bytes: int
     files: int | None = None
     checksum: str | None = None
     manifest_sha256: str | None = None
-    reference: str | None = None  # A hook's own name for it.
+    reference: str | None = None  # This is a hook's own name for the archive.
     paths: tuple[str, ...] = ()
     empty: tuple[str, ...] = ()
     flaw: Flaw | None = None
 
     @property
     def filled(self) -> set[str]:
-        """The paths that have content."""
+        """Returns the paths that have content."""
         return set(self.paths) - set(self.empty)
 
 
 class Save(Value):
-    """One member's part of an attempt."""
+    """One member's part of the pending snapshot."""
 
     member: str = MAIN
-    rental: str | None = None  # A hook saves all of them.
+    rental: str | None = None  # This is None for a hook, which saves all the rentals.
     upload_id: str | None = None
     boot: str | None = None
     upload: Upload | None = None
     archive: Archive | None = None
     error: str | None = None
-    frozen_at: datetime | None = None  # It last said then that its workload is still held.
+    # The member last reported at this time that its workload is still frozen.
+    frozen_at: datetime | None = None
 
 
 class PendingSnapshot(Value):
     id: str
-    runs: tuple[str, ...]  # which run of which rentals it saves
+    runs: tuple[str, ...]  # The snapshot saves these runs of the rentals.
     rentals: tuple[str, ...]
     started_at: datetime
     deadline: datetime
-    keeps_frozen: bool  # a close follows, so the workload must stay held
-    begun: bool = False  # the agents or the hook can be given their orders
+    keeps_frozen: bool  # A close follows, so the workload must stay frozen.
+    begun: bool = False  # The agents or the hook can be given their orders.
     hook_started: bool = False
-    trouble: str | None = None  # the hook's last failure to answer
+    trouble: str | None = None  # This says why the hook last failed to answer.
     saves: tuple[Save, ...] = ()
     verified_at: datetime | None = None
 
@@ -130,17 +133,18 @@ class Snapshot(Value):
     created_at: datetime
     cause: str
     rentals: tuple[str, ...]
-    seconds: int  # that it took
-    members: dict[str, str | None]  # All that it was to save, each with its rental.
+    seconds: int  # The snapshot took this long.
+    # The snapshot was to save all these members, and each maps to its rental.
+    members: dict[str, str | None]
     archives: tuple[Archive, ...]
-    gap: str | None = None  # Why it is not clean, and so warrants no close.
+    gap: str | None = None  # This says why the snapshot is not clean, and so warrants no close.
 
     def archive_of(self, member: str | None) -> Archive | None:
         return next((archive for archive in self.archives if archive.member == member), None)
 
 
 class Rollback(Value):
-    """The owner has chosen this snapshot over those taken between it and `at`."""
+    """The owner's choice of a snapshot over those taken between it and `at`."""
 
     snapshot: str
     at: datetime
@@ -154,7 +158,7 @@ class HookRestore(Value):
     rentals: tuple[str, ...]
     deadline: datetime
     asked: bool = False
-    ask_by: datetime | None = None  # Any later, it would overwrite new work.
+    ask_by: datetime | None = None  # A restore that began after this time would overwrite new work.
 
 
 class SaveRequest(Value):
@@ -168,4 +172,4 @@ class SnapshotFailure(Value):
     cause: str
     error: str
     count: int = 1
-    suspect: bool = False  # It would have passed with the owner's `accept`.
+    suspect: bool = False  # The snapshot would have passed with the owner's `accept`.

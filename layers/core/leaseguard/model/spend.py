@@ -12,7 +12,7 @@ from leaseguard.model.values import Value
 
 Threshold = Literal["email", "slack"]
 
-SPEND_FRESH_FOR = 16 * MINUTE  # three runs of watch_spend
+SPEND_FRESH_FOR = 16 * MINUTE  # This covers three runs of `watch_spend`.
 
 
 class Bill(Value):
@@ -26,22 +26,26 @@ class Day(Value):
     format: Literal[1] = 1
     day: date
     sampled_at: datetime | None = None
-    by_hour: dict[int, Decimal] = Field(default_factory=dict)  # from rates
+    # These amounts are worked out from rates.
+    by_hour: dict[int, Decimal] = Field(default_factory=dict)
     by_rental: dict[str, Decimal] = Field(default_factory=dict)
-    paid: dict[str, Decimal] = Field(default_factory=dict)  # each escrow's total at `sampled_at`
-    other_usd_per_hour: Decimal = ZERO  # beyond all rentals, at `sampled_at`
+    # Each escrow had paid this total at `sampled_at`.
+    paid: dict[str, Decimal] = Field(default_factory=dict)
+    # The account spent this much beyond all its rentals at `sampled_at`.
+    other_usd_per_hour: Decimal = ZERO
     billed_by_hour: dict[int, Decimal] = Field(default_factory=dict)
     told: tuple[Threshold, ...] = ()
-    telling_until: datetime | None = None  # one run is sending an alert
+    # One run is sending an alert, so other runs wait until this time.
+    telling_until: datetime | None = None
 
     @property
     def total_usd(self) -> Decimal:
-        """Each hour counts as its history or its rates, whichever says more."""
+        """Returns the total, with each hour at the higher of its bill and its rates."""
         return sum(
             (max(self.by_hour.get(h, ZERO), self.billed_by_hour.get(h, ZERO)) for h in range(24)),
             ZERO,
         )
 
     def summary(self) -> "Day":
-        """Without what grows with the number of rentals."""
+        """Returns the day without the fields that grow with the number of rentals."""
         return self.replace(by_rental={}, paid={})

@@ -7,10 +7,11 @@ from leaseguard.model.values import Value
 
 
 class Saved(Value):
-    """What the snapshots hold of some rentals."""
+    """What the snapshots contain of some rentals."""
 
-    at: datetime | None = None  # The newest one that holds any of it was taken then.
-    caveat: str | None = None  # This says what it leaves out.
+    # The newest snapshot with any of their state was taken at this time.
+    at: datetime | None = None
+    caveat: str | None = None  # This says what that snapshot leaves out.
 
     def say(self, now: datetime) -> str:
         if self.at is None:

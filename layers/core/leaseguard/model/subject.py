@@ -14,7 +14,7 @@ _SET_BY_STATES = frozenset(("state", "activity", "generation"))
 
 
 class About(NamedTuple):
-    noun: str  # The types of its events begin with this.
+    noun: str  # The types of the subject's events begin with this noun.
     account: str
     job: str | None
     rental: str | None = None

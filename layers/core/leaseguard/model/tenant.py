@@ -1,4 +1,4 @@
-"""The owner's customer, and what its jobs hold and have spent of its monthly cap."""
+"""The owner's customer, and what its jobs have reserved and spent of its monthly cap."""
 
 from decimal import Decimal
 from typing import Literal
@@ -19,11 +19,13 @@ class TenantTerms(Value):
 
 
 class Totals(Value):
-    """One job's part of its tenant's books, or the sum of all."""
+    """One job's share of its tenant's totals, or the sum of all the shares."""
 
-    reserved_usd: Decimal = ZERO  # may yet be spent, in this month or a later one
-    spent_usd: dict[str, Decimal] = Field(default_factory=dict)  # by UTC month, outside any hold
-    unsure_usd: dict[str, Decimal] = Field(default_factory=dict)  # This may have been spent too.
+    reserved_usd: Decimal = ZERO  # This much may yet be spent, in this month or a later one.
+    # This is the spend outside any reservation, by UTC month.
+    spent_usd: dict[str, Decimal] = Field(default_factory=dict)
+    # This much may have been spent too.
+    unsure_usd: dict[str, Decimal] = Field(default_factory=dict)
 
     def sure(self, month: str) -> Decimal:
         return self.reserved_usd + self.spent_usd.get(month, ZERO)
@@ -52,16 +54,17 @@ class ReportRow(Record, key=Key("line", ("month",), ("tenant", "job"))):
     """One job in one UTC month. It is stored when the job finishes."""
 
     month: str
-    tenant: str  # empty for a job with none
+    tenant: str  # This is empty for a job with no tenant.
     job: str
     account: str
     state: str
     estimate_usd: Decimal | None
     cap_usd: Decimal | None
-    priced: bool = True  # False: it has also spent what has no dollar price
+    priced: bool = True  # False means that the job has also spent money that has no dollar price.
     spent_usd: Decimal
     margin: Margin = EXACT
-    is_open: bool = False  # Its job may yet spend in this month, or has a run that is unread.
+    # The job may yet spend in this month, or has a run that no read has proven.
+    is_open: bool = False
     earlier_usd: Decimal = ZERO
     labels: dict[str, str] = Field(default_factory=dict)
     reserved_usd: Decimal

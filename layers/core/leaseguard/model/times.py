@@ -19,7 +19,8 @@ _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?([dhms]) ?"
 _LONGEST = 3650 * DAY
 _MONTHS_KEPT = 24
-_HORIZON = 100 * 365 * 86400  # seconds; a tiny rate must not overflow the calendar
+# This is in seconds, and keeps a tiny rate from overflowing the calendar.
+_HORIZON = 100 * 365 * 86400
 
 
 def utcnow() -> datetime:
@@ -44,7 +45,7 @@ def parse_duration(value: object) -> timedelta:
 
 
 def format_duration(span: timedelta) -> str:
-    """As `parse_duration` reads it: "4h", "1h30m"."""
+    """Formats a span as `parse_duration` reads it, such as "4h" or "1h30m"."""
     parts = []
     for unit in "hms":
         count, span = divmod(span, _UNITS[unit])
@@ -61,7 +62,7 @@ Duration = Annotated[
 
 
 def say_span(span: timedelta) -> str:
-    """For people: "30 minutes", "1.5 hours", "3 days"."""
+    """Formats a span for people, such as "30 minutes", "1.5 hours" or "3 days"."""
     total = max(span.total_seconds(), 0)
     if total < 90:
         count, unit = float(round(total)), "second"
@@ -86,7 +87,7 @@ def month_of(at: datetime) -> str:
 
 
 def next_month(at: datetime) -> datetime:
-    """The first instant of the UTC month after `at`."""
+    """Returns the first instant of the UTC month after `at`."""
     at = at.astimezone(UTC)
     return datetime(at.year + at.month // 12, at.month % 12 + 1, 1, tzinfo=UTC)
 
@@ -104,7 +105,7 @@ class Clock(Value):
     tick: Decimal
     at: datetime
     seconds_per_tick: Decimal
-    months: tuple[tuple[datetime, Decimal], ...] = ()  # Each began at this tick.
+    months: tuple[tuple[datetime, Decimal], ...] = ()  # Each month began at the tick beside it.
 
     def tick_at(self, at: datetime) -> Decimal:
         return self.tick + self.ticks_in(at - self.at)
@@ -132,7 +133,10 @@ class Clock(Value):
         return next_month(month) if tick >= self.first_tick(next_month(month)) else month
 
     def after(self, earlier: Self | None) -> Self:
-        """It keeps where months began, or a halt would move rent from one into the next."""
+        """Returns this clock with the tick at which each month began, carried on from `earlier`.
+
+        Without those ticks, a halt would move rent from one month into the next.
+        """
         earlier = earlier or self
         first = month_start(earlier.at)
         months = dict(earlier.months) | {first: earlier.first_tick(first)}

@@ -10,7 +10,7 @@ from leaseguard.model.event import Key, Record
 from leaseguard.model.values import Note, Value, shaped
 
 POD_PREFIX = "lgp_"
-Scope = Literal["read", "jobs", "admin"]  # each includes those before it
+Scope = Literal["read", "jobs", "admin"]  # Each scope includes those before it.
 TokenId = Annotated[
     str,
     shaped("[0-9a-f]{12}", "give the 12 characters of its id from the list, never the secret"),
@@ -42,7 +42,7 @@ class Token(Record, key=Key("token", sort=("hash",))):
 
 
 class PodToken(Record, key=Key("pod-token", ("hash",))):
-    """It reaches the agent's routes for one job, and nothing else."""
+    """A token that reaches the agent's routes for one job, and nothing else."""
 
     hash: str
     job: str

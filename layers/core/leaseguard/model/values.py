@@ -9,20 +9,20 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 
 class Value(BaseModel):
-    # Inputs stay out of errors because they may be secrets; building late keeps imports fast.
+    # Inputs stay out of errors because they may be secrets. Building late keeps imports fast.
     model_config = ConfigDict(
         frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
     )
 
     def replace(self, **changes: Any) -> Self:
-        """This value with some fields changed."""
+        """Returns a copy with some fields changed."""
         if unknown := changes.keys() - self.__dict__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
 
 
 def shaped(pattern: str, fix: str) -> AfterValidator:
-    """A check on text whose error gives the cure, not the pattern."""
+    """Returns a check on text whose error gives the fix, and not the pattern."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -33,7 +33,7 @@ def shaped(pattern: str, fix: str) -> AfterValidator:
 
 
 def or_none(kind: Any) -> WrapValidator:
-    """For a field that also takes "none". Its errors are those of `kind`, not of a union."""
+    """Lets a field also take "none". Its errors are those of `kind`, and not of a union."""
     adapter = functools.cache(lambda: TypeAdapter(kind))
 
     def check(value: Any, _union: Any) -> Any:
@@ -45,7 +45,7 @@ def or_none(kind: Any) -> WrapValidator:
 
 
 def printable(text: str, longest: int = 80) -> str:
-    """Other people's text, on one line and without control characters."""
+    """Returns other people's text on one line and without control characters."""
     return "".join(sign if sign.isprintable() else " " for sign in text[:longest]).strip()
 
 
@@ -65,7 +65,7 @@ def _name(longest: int, signs: str) -> tuple[Any, ...]:
 
 NUMERIC_ID = "[1-9][0-9]{0,19}"
 
-# Each is safe as it stands in a URL path, a table key and a shell command.
+# Each of these names is safe as it stands in a URL path, a table key and a shell command.
 Name = Annotated[str, *_name(100, "._:-")]
 AccountName = Annotated[str, *_name(40, "_-")]
 RentalId = Annotated[str, *_name(64, "_-"), Field(coerce_numbers_to_str=True)]

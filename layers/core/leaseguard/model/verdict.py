@@ -15,7 +15,8 @@ class Verdict(Value):
     subject: str
     result: Result
     detail: str
-    fix: str | None = Field(None, serialization_alias="cure")  # `doctor --json` has this name.
+    # `doctor --json` prints this field under the alias.
+    fix: str | None = Field(None, serialization_alias="cure")
 
 
 def ok(subject: str, detail: str) -> Verdict:
@@ -23,7 +24,7 @@ def ok(subject: str, detail: str) -> Verdict:
 
 
 def off(subject: str, detail: str) -> Verdict:
-    """The owner has not asked for it, or it was not tried."""
+    """Returns the verdict on something that the owner has not asked for, or that was not tried."""
     return Verdict(subject=subject, result="off", detail=detail)
 
 

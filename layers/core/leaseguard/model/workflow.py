@@ -7,7 +7,7 @@ from leaseguard.model.values import Value
 
 
 class Ticket(Value):
-    """A workflow's whole input: ids only. A newer generation makes it void."""
+    """A workflow's whole input, which is only ids. A newer generation makes the ticket void."""
 
     account: str
     job: str | None = None

@@ -1,4 +1,4 @@
-"""From the text of leaseguard.toml to a config."""
+"""Turns the text of leaseguard.toml into a config."""
 
 import tomllib
 from decimal import Decimal
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, explain
-from leaseguard.providers import registry  # noqa: F401  # It loads each provider's account.
+from leaseguard.providers import registry  # noqa: F401  # This loads each provider's account.
 
 
 def parse_config(text: str) -> Config:
@@ -24,7 +24,7 @@ _KEYWORDS = ("provider", "orphans", "locked_deposits", "signer")
 
 
 def _in_lower_case(table: dict[str, Any], holds_names: bool = False) -> dict[str, Any]:
-    """Our own words may be typed in any case. The names of accounts and hooks stay as they are."""
+    """Lowers the case of keys and keywords. The names of accounts and hooks stay as typed."""
     lowered: dict[str, Any] = {}
     for typed, value in table.items():
         key = typed if holds_names else typed.lower()
@@ -44,5 +44,5 @@ def build_config(settings: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        # The error of a whole account names its field itself.
+        # An error about a whole account names its own field, so the two paths are joined.
         raise BadInput(explain(error).replace(": provider: ", ".provider: ")) from None

@@ -1,4 +1,4 @@
-"""One invocation's way to the stack. Each part is reached only when used, under its own role."""
+"""One invocation's access to the stack. Each part is reached only when used, under its role."""
 
 import os
 import random
@@ -64,7 +64,7 @@ class Guard:
         return Notes(self.environment["BUCKET"])
 
     def workflow(self, subject: Job | RentalRecord) -> Workflow:
-        """The one that carries out its activity."""
+        """Returns the workflow that carries out the subject's activity."""
         resuming = isinstance(subject.activity, Resuming)
         return Workflow(f"{self.environment['WORKFLOWS']}-{'resume' if resuming else 'pause'}")
 
@@ -85,7 +85,7 @@ class Guard:
         return int(self.environment["FUNCTION_MEMORY"])
 
     def check_all_accounts_fit(self) -> None:
-        """For an answer that loads every account at once, and would otherwise be cut off."""
+        """Raises Refused if an answer that loads every account at once would be cut off."""
         rentals = sum(self.reading(account).rentals for account in self.config.accounts)
         most = min(capacity.rentals_in(self.function_memory), capacity.MOST_IN_A_VIEW)
         if rentals > most:
@@ -118,18 +118,24 @@ class Guard:
         return self.reading(account).billing_clock
 
     def provider(self, last: Reading, seconds: float = BUDGET_SECONDS) -> Provider:
-        """While the read key is refused, a role that holds the write key reads with that."""
+        """Connects to the provider.
+
+        While the read key is refused, a role that has the write key reads with that key.
+        """
         account = self.config.account(last.account)
         if self._has_write_keys and last.refused:
             account = account.reading_with_write_key() or account
         return connect(account, self, last, seconds)
 
     def provider_of(self, account: str) -> Provider:
-        """For a call that needs no earlier reading, such as a write."""
+        """Connects to the provider for a call that needs no earlier reading, such as a write."""
         return self.provider(Reading(account=account, judged_by="reconcile_leases"))
 
     def known(self, account: str) -> Known:
-        """Its open items. Read them before the provider, so that they are the older of the two."""
+        """Returns the account's open records.
+
+        Call this before reading the provider, so that the records are the older of the two.
+        """
         jobs = self.table.indexed(Job, "jobs", account)
         rentals = self.table.indexed(RentalRecord, "rentals", account)
         closing = self.table.indexed(RentalRecord, "closing-rentals", account)
@@ -149,10 +155,11 @@ class Guard:
 
 
 def until_committed(try_once: Callable[[], T]) -> T:
-    """Runs read, decide, commit again when another writer came between."""
+    """Repeats `try_once`, which reads, decides and commits, while other writers come between."""
     for tries in range(15):
         try:
             return try_once()
         except Conflict:
-            time.sleep(random.uniform(0, 0.02 * tries**2 / 4))  # so that rivals drift apart
+            # A random wait lets rival writers drift apart.
+            time.sleep(random.uniform(0, 0.02 * tries**2 / 4))
     return try_once()

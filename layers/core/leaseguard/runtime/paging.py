@@ -9,12 +9,12 @@ from leaseguard.model.values import Value
 
 V = TypeVar("V", bound=Value)
 
-# Lambda's 6 MB count the body once it is escaped as a JSON string, which can triple it.
+# Lambda's 6 MB limit counts the body after it is escaped as a JSON string, which can triple it.
 MOST_PAGE_BYTES = 1_500_000
 
 
 def fitting(rows: Iterable[V]) -> list[V]:
-    """The first rows that fit a page. At least one, so that paging always gets on."""
+    """Returns the first rows that fit a page, and at least one, so that paging always advances."""
     page: list[V] = []
     size = 0
     for row in rows:
@@ -28,7 +28,7 @@ def fitting(rows: Iterable[V]) -> list[V]:
 def page_of(
     rows: Mapping[str, V], after: str | None, limit: int | None = None
 ) -> tuple[list[V], str | None]:
-    """The rows past a cursor, in the order of their places, and a cursor if more follow."""
+    """Returns the rows past a cursor, in the order of their keys, and a cursor if more follow."""
     start = decode(after)
     places = sorted(place for place in rows if place > start)
     page = fitting(rows[place] for place in places[:limit])

@@ -13,13 +13,13 @@ T = TypeVar("T")
 
 
 def for_each(names: Sequence[str], run: Callable[[str], object], at_once: int = 8) -> None:
-    """Runs all, whichever fail, and then fails if any did, which is what the alarms watch."""
+    """Runs every name even if some fail, and then raises the first failure for the alarms."""
     failures: dict[str, Exception] = {}
 
     def run_one(name: str) -> None:
         try:
             run(name)
-        except Exception as error:  # noqa: BLE001 - It is raised below.
+        except Exception as error:  # noqa: BLE001 - The error is raised below.
             failures[name] = error
 
     if min(len(names), at_once) <= 1:
@@ -37,7 +37,10 @@ def for_each(names: Sequence[str], run: Callable[[str], object], at_once: int = 
 
 
 def measure(guard: Guard, name: str, value: float) -> None:
-    """One metric for the stack: one for each account or rental would cost more than the rest."""
+    """Sends one metric for the stack.
+
+    A metric for each account or rental would cost more than the rest of the stack.
+    """
     metrics = EphemeralMetrics(namespace="leaseguard", service=guard.environment["STACK"])
     metrics.add_metric(name, MetricUnit.Count, value)
     metrics.flush_metrics()

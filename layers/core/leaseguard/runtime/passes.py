@@ -18,18 +18,18 @@ def is_handed_on(event: Event) -> bool:
 
 
 def run_pass(guard: Guard, event: Event, run: Run) -> None:
-    """The scheduled invocation hands on every account but one, and then runs that itself.
+    """Hands every account but one to another invocation, and then runs that one here.
 
-    A caller that must wait for the outcome sends `{"together": true}`, and all run here.
+    A caller that must wait for the outcome sends `{"together": true}`, and all accounts run here.
     """
-    # A pass keeps all that it reads, so frequent collections would only walk it again and again.
+    # A pass keeps all that it reads, so frequent garbage collections would free little.
     gc.set_threshold(30_000)
     names, event = list(guard.config.accounts), event or {}
 
     if event.get("together"):
         for_each(names, partial(run, guard), at_once=1)
     elif is_handed_on(event):
-        if event["for_account"] in names:  # A push may have removed it meanwhile.
+        if event["for_account"] in names:  # A push may have removed the account meanwhile.
             run(guard, event["for_account"])
     elif names:
         try:

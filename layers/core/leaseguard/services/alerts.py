@@ -1,4 +1,4 @@
-"""Notices go to one SNS topic. E-mail takes them all; Slack takes those marked for it."""
+"""Sends notices to one SNS topic. E-mail takes them all, and Slack takes those marked for it."""
 
 import html
 import threading
@@ -29,14 +29,15 @@ class Pace:
             time.sleep(turn - now)
 
 
-# Slack takes one message a second, and the template allows two senders. This outlives a run.
+# Slack takes one message a second, and the template allows two senders. The pace is global so that
+# it outlives one invocation.
 _slack_pace = Pace(2)
 
 
 class Subscription(NamedTuple):
     protocol: str
     endpoint: str
-    arn: str | None  # None until it is confirmed, and after an unsubscribe.
+    arn: str | None  # This is None until the subscription is confirmed, and after an unsubscribe.
 
 
 def subscriptions(topic: str) -> list[Subscription]:
@@ -61,7 +62,7 @@ def publish(topic: str, notice: Notice) -> None:
 
 
 def post_to_slack(url: str, notice: Notice) -> None:
-    # Escaped, a pod named <!channel> is text and pings nobody.
+    # Escaping makes a pod named <!channel> plain text, which pings nobody.
     text = html.escape(f"*{notice.subject}*\n{notice.body}", quote=False)[:_SLACK_CHARACTERS]
     _slack_pace.wait_for_turn()
     status = outbound.post(url, json={"text": text, "unfurl_links": False}).status_code

@@ -14,9 +14,10 @@ _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
     max_pool_connections=32,
 )
-# Only version 4 signs a checksum; the regional address works from a bucket's first minute.
+# Only signature version 4 signs a checksum. The regional address works from a bucket's first
+# minute.
 _S3 = Config(signature_version="s3v4", s3={"addressing_style": "path"})
-_lock = threading.Lock()  # boto3's clients are thread-safe, but making them is not
+_lock = threading.Lock()  # A boto3 client is thread-safe, but making one is not.
 
 
 @functools.cache

@@ -7,7 +7,10 @@ from leaseguard.services import aws
 
 
 def invoke_again(event: dict[str, str]) -> None:
-    """It does not wait. A failure counts among the function's errors, which its alarm watches."""
+    """Invokes this function again, and does not wait.
+
+    A failure there counts among the function's errors, which its alarm watches.
+    """
     aws.client("lambda").invoke(
         FunctionName=os.environ["AWS_LAMBDA_FUNCTION_NAME"],
         InvocationType="Event",

@@ -13,7 +13,7 @@ from leaseguard.model.times import utcnow
 from leaseguard.model.values import Foreign, Value
 from leaseguard.services import outbound
 
-WAIT_SECONDS = 15  # Standard Webhooks asks for 15 to 30.
+WAIT_SECONDS = 15  # Standard Webhooks asks for 15 to 30 seconds.
 
 
 class Gone(RemoteError):

@@ -11,7 +11,7 @@ class Notes:
         self._bucket = bucket
 
     def read(self, key: str) -> tuple[bytes, str] | None:
-        """Its bytes and their version."""
+        """Returns the note's bytes and version, or None if there is no note."""
         try:
             stored = aws.client("s3").get_object(Bucket=self._bucket, Key=key)
         except ClientError as error:
@@ -21,7 +21,10 @@ class Notes:
         return stored["Body"].read(), stored["ETag"]
 
     def write(self, key: str, body: str, version: str | None) -> str:
-        """Only over that version, or with None over nothing. Gives the new version."""
+        """Writes the note, and returns its new version.
+
+        Raises Conflict unless the stored note has `version`. None means that no note may exist.
+        """
         condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
         try:
             stored = aws.client("s3").put_object(

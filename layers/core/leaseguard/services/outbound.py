@@ -18,7 +18,7 @@ def _client() -> httpx.Client:
 
 
 def retry_at(response: httpx.Response) -> datetime | None:
-    """`Retry-After` holds seconds or a date."""
+    """Returns the time in `Retry-After`, which may give seconds or a date."""
     text = response.headers.get("retry-after", "")
     try:
         at = utcnow() + int(text) * SECOND if text.isdecimal() else parsedate_to_datetime(text)

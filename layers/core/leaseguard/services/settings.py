@@ -27,7 +27,7 @@ class Settings:
             self.push = stored["Metadata"].get("push", "")
 
     def secret(self, reference: str) -> str:
-        """Cached until the next push, or for five minutes."""
+        """Returns the secret, which is cached until the next push or for up to five minutes."""
         try:
             return _cached(reference, self.push, int(time.time()) // _SECRET_SECONDS)
         except BadInput as error:

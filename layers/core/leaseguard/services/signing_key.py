@@ -15,7 +15,7 @@ class SigningKey:
 
     @property
     def public_key(self) -> bytes:
-        """Compressed, as the chain writes it."""
+        """Returns the key in compressed form, as the chain writes it."""
         point = _public_key(self._arn)[-64:]
         return bytes([2 + point[-1] % 2]) + point[:32]
 
@@ -23,7 +23,9 @@ class SigningKey:
         der = aws.client("kms").sign(
             KeyId=self._arn, Message=digest, MessageType="DIGEST", SigningAlgorithm="ECDSA_SHA_256"
         )["Signature"]
-        end_of_r = 4 + der[3]  # SEQUENCE, its length, INTEGER, its length, r; then s likewise
+        # The DER bytes are SEQUENCE, its length, INTEGER, its length and r. Then s follows as r
+        # did.
+        end_of_r = 4 + der[3]
         return int.from_bytes(der[4:end_of_r]), int.from_bytes(der[end_of_r + 2 :])
 
 

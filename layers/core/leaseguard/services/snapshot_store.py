@@ -48,7 +48,7 @@ class SnapshotStore:
         )
 
     def part_url(self, job: str, snapshot: str, save: Save, part: PartRequest) -> PartUrl:
-        """Signed over the checksum, so S3 takes these bytes and no others."""
+        """Returns a URL signed over the checksum, so that S3 takes these bytes and no others."""
         parameters = self._where(job, snapshot, save.member, ARCHIVE) | {
             "UploadId": save.upload_id,
             "PartNumber": part.number,
@@ -62,7 +62,7 @@ class SnapshotStore:
         return str(self._s3.generate_presigned_url("get_object", where, URL_SECONDS))
 
     def verify(self, job: str, snapshot: str, save: Save, said: Upload) -> str:
-        """Completes the upload and checks the object itself. Gives the manifest's SHA-256."""
+        """Completes the upload, checks the object itself, and returns the manifest's SHA-256."""
         if not said.bytes:
             raise Unsound("it is empty")
         archive, manifest = (
@@ -74,7 +74,7 @@ class SnapshotStore:
             code = error.response["Error"]["Code"]
             if code in ("EntityTooSmall", "InvalidPart"):
                 raise Unsound(f"S3 refuses its parts ({code})") from None
-            if code != "NoSuchUpload":  # as when an earlier try completed it
+            if code != "NoSuchUpload":  # An earlier try may have completed the upload.
                 raise
         try:
             head = self._s3.head_object(**archive, ChecksumMode="ENABLED")
@@ -127,7 +127,7 @@ class SnapshotStore:
             != said.checksum
         ):
             raise Unsound("the parts in S3 have other checksums")
-        # First, because S3 lists the parts only until the upload is complete.
+        # The manifest is written first, since S3 lists the parts only until the upload completes.
         listed = [{"size": part["Size"], "sha256": part["ChecksumSHA256"]} for part in parts]
         body = json.dumps({"format": 1, "paths": said.paths, "parts": listed})
         self._s3.put_object(**manifest, Body=body.encode())
@@ -145,5 +145,5 @@ class SnapshotStore:
 
 
 def _stored(key: str, at: datetime, upload_id: str | None = None) -> Iterator[Stored]:
-    if len(parts := key.split("/")) == 4:  # anything else is not ours
+    if len(parts := key.split("/")) == 4:  # A key of any other shape is not the guard's.
         yield Stored(parts[1], parts[2], key, at, upload_id)

@@ -28,13 +28,13 @@ class Workflow:
                 raise
 
     def start_unnamed(self, payload: Value) -> None:
-        """For an Express workflow, which keeps no names."""
+        """Starts an Express workflow, which does not remember the names of its executions."""
         aws.client("stepfunctions").start_execution(
             stateMachineArn=self._arn, name=secrets.token_hex(16), input=payload.model_dump_json()
         )
 
     def status(self, ticket: Ticket) -> str | None:
-        """None if it was never started."""
+        """Returns the execution's status, or None if it was never started."""
         arn = f"{self._arn.replace(':stateMachine:', ':execution:')}:{_name(ticket)}"
         try:
             return str(aws.client("stepfunctions").describe_execution(executionArn=arn)["status"])

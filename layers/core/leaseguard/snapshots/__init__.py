@@ -1,1 +1,1 @@
-"""What a snapshot holds, whose state it is, and how long it is kept."""
+"""What a snapshot contains, whose state it is, and how long it is kept."""

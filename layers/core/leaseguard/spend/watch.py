@@ -1,4 +1,4 @@
-"""Layer 4: the provider's own figures against the day's thresholds. It never touches the table."""
+"""Cost layer 4: the provider's own figures against the day's thresholds, without the table."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -14,11 +14,15 @@ from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.spend.rules import daily
 
-_SENDING_TAKES = 4 * MINUTE  # longer than a run lives, shorter than the time between two
+# This is longer than a run lives, and shorter than the time between two runs.
+_SENDING_TAKES = 4 * MINUTE
 
 
 def watch_spend(guard: Guard, account: str) -> None:
-    """Rates and history each do without the other. With no rates it also fails, for the alarm."""
+    """Judges the day's spend from the rates and the bill, or from whichever can be read.
+
+    If the rates cannot be read, the run also fails, so that the alarm goes off.
+    """
     body, version = guard.notes.read(_key(account)) or (None, None)
     last = Day.model_validate_json(body) if body else None
     if last and last.telling_until and utcnow() < last.telling_until:
@@ -27,7 +31,7 @@ def watch_spend(guard: Guard, account: str) -> None:
     day, view, funds = daily.today(last, utcnow()), View(WALL_CLOCK, ZERO, "", {}), Funds()
     try:
         view = _look(provider, account, last)
-        with suppress(RemoteError):  # poll_escrow reports it
+        with suppress(RemoteError):  # `poll_escrow` reports this failure.
             funds = provider.funds()
         day = daily.sample(last, view, funds, utcnow())
     finally:
@@ -40,16 +44,17 @@ def watch_spend(guard: Guard, account: str) -> None:
             day = daily.with_bill(day, bill)
         except RemoteError as error:
             logger.warning("spend is judged without history", account=account, reason=str(error))
-        with suppress(Conflict):  # an overlapping run has it in hand
+        with suppress(Conflict):  # An overlapping run is doing the same work.
             _store_and_tell(guard, account, day, version, view, funds)
-            if last and last.day != day.day:  # kept for reports of spend by day
+            # The finished day is kept for reports of spend by day.
+            if last and last.day != day.day:
                 guard.notes.write(
                     f"spend/{account}/{last.day}.json", last.summary().model_dump_json(), None
                 )
 
 
 def _look(provider: Provider, account: str, last: Day | None) -> View:
-    """With the escrows that have closed since, whose records give their last rent."""
+    """Returns the view with the escrows closed since the last sample, for their last rent."""
     view = provider.look()
     closed = sorted(last.paid.keys() - view.rentals.keys()) if last else []
     if records := [RentalRecord(account=account, id=id_, known_since=utcnow()) for id_ in closed]:
@@ -64,7 +69,7 @@ def _store_and_tell(
     crossed = daily.crossed(day, guard.config.spend)
     by_email = not crossed or audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
     if not audience.can_send(guard, by_email):
-        crossed = []  # They are told once somebody has subscribed.
+        crossed = []  # The alerts wait until somebody has subscribed.
     day = day.replace(telling_until=utcnow() + _SENDING_TAKES if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:

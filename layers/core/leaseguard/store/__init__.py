@@ -1,1 +1,1 @@
-"""DynamoDB keys and conditions stop here."""
+"""The table. No other package knows DynamoDB's keys and conditions."""

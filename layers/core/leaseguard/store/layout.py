@@ -1,8 +1,9 @@
 """How a record becomes an item of the one table, and back.
 
 An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
-reads four times faster than a map. The sparse index `shelves` lists what passes need, so they
-never read what has finished; and the events of each job and rental, so that none scans the feed.
+reads four times faster than a map. The sparse index `shelves` lists what passes need, so that they
+never read what has finished. It also lists the events of each job and rental, so that nothing scans
+the feed.
 """
 
 import json
@@ -18,8 +19,8 @@ from leaseguard.model.tenant import Tenant
 from leaseguard.store import packing
 from leaseguard.store.upgrades import FORMAT, upgrade
 
-LAST_NUMBER = 10**12 - 1  # that fits a key
-_COMPRESS_FROM = 100_000  # An item holds 400 KB.
+LAST_NUMBER = 10**12 - 1  # This is the largest number that fits a key.
+_COMPRESS_FROM = 100_000  # DynamoDB allows 400 KB in an item.
 Item = dict[str, Any]
 Part = str | int
 
@@ -39,7 +40,7 @@ def _rental_index(rental: RentalRecord) -> tuple[str, str] | None:
 
 
 def history_index(account: str | None, job: str | None, rental: str | None) -> str | None:
-    """An event lies with its job, or else with its rental."""
+    """Returns the index that lists an event: that of its job, or else that of its rental."""
     if job:
         return join("job-story", job)
     return join("rental-story", account, rental) if account and rental else None
@@ -47,10 +48,11 @@ def history_index(account: str | None, job: str | None, rental: str | None) -> s
 
 def _feed_index(entry: FeedEntry) -> tuple[str, str] | None:
     index = history_index(entry.event.account, entry.event.job, entry.event.rental)
-    return (index, join(LAST_NUMBER - entry.number)) if index else None  # the newest first
+    # The number is reversed so that the newest event sorts first.
+    return (index, join(LAST_NUMBER - entry.number)) if index else None
 
 
-# Each gives a record's shelf, and its place there.
+# Each function gives a record's index, and its place there.
 _INDEXES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
     Job: _job_index,
     RentalRecord: _rental_index,
@@ -60,7 +62,7 @@ _INDEXES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
 
 
 def join(*parts: Part) -> str:
-    """Each part ends in "#", so that one account's prefix never matches another's."""
+    """Ends each part in "#", so that one account's prefix never matches another's."""
     return "".join(f"{part:012}#" if isinstance(part, int) else f"{part}#" for part in parts)
 
 
@@ -81,7 +83,7 @@ def key_of(record: Record) -> Item:
 
 
 def name_of(item: Item) -> str:
-    """The last part of an item's key: a job's or a rental's id."""
+    """Returns the last part of an item's key, such as a job's or a rental's id."""
     return str(item["pk"]["S"] + item["sk"]["S"]).rstrip("#").rpartition("#")[2]
 
 
@@ -100,7 +102,7 @@ def to_item(record: Record) -> Item:
 
 
 def text_of(item: Item) -> str:
-    """The record's JSON."""
+    """Returns the record's JSON."""
     return str(item["data"].get("S") or packing.unpack(item["data"]["B"]))
 
 
@@ -111,11 +113,11 @@ def from_item(kind: type[Any], item: Item) -> Any:
             raise Damaged(f"{name_of(item)} was stored by a later release; deploy that release")
         if version < FORMAT:
             stored = json.dumps(upgrade(KEYS[kind].name, version, json.loads(stored)))
-        # Spliced into the JSON, the revision costs no second copy of each record.
+        # The revision is spliced into the JSON, which saves a second copy of each record.
         fields = stored[1:]
         data = f'{{"revision":{item["revision"]["N"]}{"" if fields == "}" else ","}{fields}'
         record = kind.model_validate_json(data)
-        record.model_fields_set.clear()  # Nothing reads it, and it takes 2 KB for each job.
+        record.model_fields_set.clear()  # Nothing reads this set, and it takes 2 KB for each job.
         return record
     except (LookupError, ValueError, TypeError, AttributeError, StopIteration, zlib.error):
         raise Damaged(f"the stored record of {name_of(item)} cannot be opened") from None

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Record)
 
-MOST_RECORDS_A_COMMIT = 90  # DynamoDB allows 100 actions; the rest is for events and checks
-EVENTS_AN_OUTBOX = 90  # so that numbering one is a single transaction too
+MOST_RECORDS_A_COMMIT = 90  # DynamoDB allows 100 actions, and events and checks need the rest.
+EVENTS_AN_OUTBOX = 90  # This limit lets one transaction number a whole outbox.
 _LOST_RACE = {"ConditionalCheckFailed", "TransactionConflict"}
 _order = itertools.count()
 
 
 class Loaded(list[R], Generic[R]):
-    """Records, and the names of those that could not be opened and so hide no other."""
+    """Records, and the names of any that cannot be opened, so that one hides no others."""
 
     def __init__(self, kind: type[R], items: Iterable[Item]) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Table:
     def under(
         self, kind: type[R], *prefix: Part, after: Part | None = None, limit: int | None = None
     ) -> Loaded[R]:
-        """The records whose key starts with `prefix`, in key order, as they are now."""
+        """Returns the records whose key starts with `prefix`, in key order, as they are now."""
         partition, sort = layout.split_key(kind, prefix)
         start = sort if after is None else f"{sort}{layout.join(after)}~"
         items = self._query(("pk", partition), ("sk", start, sort), limit, ConsistentRead=True)
@@ -63,7 +63,7 @@ class Table:
     def indexed(
         self, kind: type[R], index: str, *prefix: Part, after: str = "", limit: int | None = None
     ) -> Loaded[R]:
-        """The records on a shelf. The index may lag; a commit based on a stale one fails."""
+        """Returns an index's records. The index may lag, but a commit of a stale record fails."""
         place = layout.join(*prefix)
         start = f"{after}~" if after else place or "#"
         items = self._query(("shelf", index), ("place", start, place), limit, IndexName="shelves")
@@ -71,27 +71,27 @@ class Table:
 
     @staticmethod
     def place_of(record: Record) -> str:
-        """What to pass as `after` to go on from this record."""
+        """Returns the value to pass as `after` to go on from this record."""
         return str(layout.to_item(record)["place"]["S"])
 
     def save(self, record: R) -> R:
-        """Commit one record, and return it as it is now stored."""
+        """Commits one record, and returns it as it is now stored."""
         self.commit([record])
         return record.stored()
 
     def scan(self) -> Iterator[Item]:
-        """Everything, unopened. No function's role allows it."""
+        """Returns every item, unopened. No Lambda function's role allows a scan."""
         pages = self._client.get_paginator("scan").paginate(
             TableName=self._name, ConsistentRead=True
         )
         return (item for page in pages for item in page["Items"])
 
     def overwrite(self, record: Record) -> None:
-        """Whatever is there, even if it cannot be opened."""
+        """Writes the record over whatever is there, even an item that cannot be opened."""
         self._client.put_item(TableName=self._name, Item=layout.to_item(record))
 
     def announce(self, event: Event) -> None:
-        """For a change that is not stored in the table."""
+        """Stores the event of a change that is not itself stored in the table."""
         self.commit(list(_outboxes([event])))
 
     def commit(
@@ -101,7 +101,10 @@ class Table:
         delete: Sequence[Record] = (),
         unchanged: Sequence[Record] = (),
     ) -> None:
-        """All or nothing, with the unsaved events of the records. Raises Conflict."""
+        """Writes all or nothing, with the records' unsaved events.
+
+        Raises Conflict if any of the records changed after it was read.
+        """
         events = [event for record in (*put, *delete) for event in record.unsaved]
         actions: list[Any] = [
             *({"Put": self._if_unchanged(r, Item=layout.to_item(r))} for r in put),
@@ -111,7 +114,8 @@ class Table:
         ]
         try:
             if len(actions) == 1 and put:
-                self._client.put_item(**actions[0]["Put"])  # half the price of a transaction
+                # A plain put costs half as much as a transaction.
+                self._client.put_item(**actions[0]["Put"])
             elif put or delete:
                 self._client.transact_write_items(TransactItems=actions)
         except ClientError as error:
@@ -144,7 +148,8 @@ class Table:
             ExpressionAttributeValues={
                 ":in": {"S": partition[1]},
                 ":start": {"S": start},
-                ":end": {"S": f"{prefix}~~"},  # "~" sorts after all that a key may hold
+                # "~" sorts after every character that a key may have.
+                ":end": {"S": f"{prefix}~~"},
             },
             PaginationConfig={"PageSize": limit} if limit else {},
             **options,
@@ -161,7 +166,7 @@ class Table:
 
 
 def _outboxes(events: list[Event]) -> Iterator[Outbox]:
-    # Ordered by time, not by a shared counter, which every writer would fight over.
+    # Outboxes are ordered by time, since every writer would fight over a shared counter.
     for start in range(0, len(events), EVENTS_AN_OUTBOX):
         name = f"{time.time_ns():020}-{next(_order):09}-{secrets.token_hex(4)}"
         yield Outbox(id=name, events=tuple(events[start : start + EVENTS_AN_OUTBOX]))

@@ -1,8 +1,8 @@
-"""From each stored format to the next. An old item is upgraded when it is read, and stays as it
-is in the table until its record next changes.
+"""The upgrades from each stored format to the next.
 
-These work on plain JSON, in which a field that has its default is left out, and so they do not
-change when the models do.
+An old item is upgraded when it is read, and stays as it is in the table until its record next
+changes. The upgrades work on plain JSON, in which a field that has its default is left out, so they
+do not change when the models do.
 """
 
 from collections.abc import Callable
@@ -79,7 +79,8 @@ def _job_to_2(job: Fields) -> None:
     job["runtime_is_default"] = (
         job["kind"] == "batch" and "max_runtime" not in asked and job["max_runtime"] == "4h"
     )
-    # With no method, every limit was hard. A tenant's must stay so.
+    # In format 1, every limit of a job with no snapshot method was hard. The limits of a tenant's
+    # job must stay hard.
     job["limit_wins"] |= "tenant" in job and method is None
     for rental in job.get("rentals", ()):
         _job_rental_to_2(rental, job)
@@ -87,7 +88,7 @@ def _job_to_2(job: Fields) -> None:
         agent["rental"] = rental_id
         _rename(agent, held_boot="frozen_boot")
         if agent.get("has_run"):
-            agent["started_boot"] = ""  # It has had one, whose id was not stored.
+            agent["started_boot"] = ""  # The agent has had a boot, whose id was not stored.
     for snapshot in job.get("snapshots", ()):
         _snapshot_to_2(snapshot, method.get("paths", []))
     if job.pop("saved_whole", False):
@@ -116,7 +117,7 @@ def _group_job(job: Fields) -> None:
 
 
 def _activity_to_2(subject: Fields) -> None:
-    """Format 1 had an operation, and beside it a job's snapshot under way and its resume."""
+    """Merges format 1's `operation`, pending snapshot and resume into one activity."""
     pending, resume = subject.pop("snapshotting", None), subject.pop("resume", None)
     if (activity := subject.pop("operation", None)) is None:
         return
@@ -137,12 +138,12 @@ def _activity_to_2(subject: Fields) -> None:
 
 def _job_rental_to_2(rental: Fields, job: Fields) -> None:
     rental["wanted"] = True
-    rental.pop("recounting", None)  # Its `recount` item has all of that.
+    rental.pop("recounting", None)  # The rental's `recount` item has the same facts.
     rental["kind"] = _kind(rental, job["provider"])
     rental |= _facts(rental["kind"])
     if rental.get("reason") == "its owner closed it":
         rental["ended_by"] = "owner"
-    # The job did not store a rental's mark, so an older one is spared even if it has the mark.
+    # Format 1 kept no marks in a job, so an older rental is spared even if it has the mark.
     if began := _began_by(rental, job["provider"]):
         before = datetime.fromisoformat(job["created_at"]) - began
         rental["by_hand"] = before > timedelta(minutes=10)
@@ -163,7 +164,7 @@ def _facts(kind: str | None) -> Fields:
 
 
 def _kind(rental: Fields, provider: str) -> str | None:
-    """None unless a read is known to have shown it."""
+    """Returns the rental's kind, or None unless a read is known to have shown the rental."""
     state = rental.get("state", "named")
     if rental.get("reason") == "a volume is not metered":
         return "volume"
@@ -175,7 +176,10 @@ def _kind(rental: Fields, provider: str) -> str | None:
 
 
 def _began_by(rental: Fields, provider: str) -> datetime | None:
-    """The latest that its first run can have begun, since the time between runs was not stored."""
+    """Returns the latest time at which the rental's first run can have begun.
+
+    The true time is unknown, since format 1 did not store the time between runs.
+    """
     ran = timedelta(seconds=rental.get("earlier_seconds", 0))
     if "running_since" in rental:
         return datetime.fromisoformat(rental["running_since"]) - ran
@@ -227,7 +231,7 @@ def _resume_to_2(resume: Fields, job: Fields) -> None:
         }
 
 
-# The first leads from format 1 to format 2. A kind that is not named did not change.
+# The first step leads from format 1 to format 2. A kind that is not named did not change.
 _STEPS: list[dict[str, Callable[[Fields], None]]] = [
     {
         "job": _job_to_2,

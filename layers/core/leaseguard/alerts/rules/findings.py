@@ -1,4 +1,4 @@
-"""From the findings that are stored and those that are true now, to the writes between them."""
+"""The writes that turn the stored findings into those that are true now."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -9,7 +9,7 @@ from leaseguard.model.finding import Finding, Pass
 from leaseguard.model.money import ZERO
 from leaseguard.model.times import MINUTE
 
-_DRIFT = 20  # a figure is stored again once it is off by more than one part in so many
+_DRIFT = 20  # A figure is stored again once it is off by more than one part in this many.
 
 
 def compare(
@@ -20,7 +20,7 @@ def compare(
     undecided: Callable[[Finding], bool],
     overtaken: Callable[[Finding], bool],
 ) -> tuple[list[Finding], list[Finding]]:
-    """What to put and what to delete. One that this pass could not judge stays open."""
+    """Returns the findings to put and to delete. A finding that cannot be judged stays open."""
     before = {finding.id: finding for finding in stored if finding.judged_by == judged_by}
     put = []
     for finding in true_now:
@@ -50,9 +50,10 @@ def _update(old: Finding, new: Finding, now: datetime) -> Finding:
         new = new.replace(noticed_at=old.noticed_at or now, told_at=old.told_at)
     louder = old.quiet and not new.quiet
     if louder or new.urgent > old.urgent or new.will_close > old.will_close:
-        return _with_event("escalated", new, now)  # which also ends a snooze
+        return _with_event("escalated", new, now)  # An escalation also ends a snooze.
     new = new.replace(snoozed_until=old.snoozed_until)
-    if old.will_close and not new.will_close:  # a notice is not taken back without a record
+    # An event must record that the notice of a close was taken back.
+    if old.will_close and not new.will_close:
         (event,) = _with_event("eased", new, now).unsaved
         return new.with_unsaved(event.replace(alert="none"))
     return new
@@ -74,12 +75,13 @@ def _differs(old: Finding, new: Finding, now: datetime) -> bool:
 
 
 def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
-    """A warning that ends because the worst has happened must not read as an all-clear."""
+    """Resolves the finding. If what it warned of has happened, the event gives no all-clear."""
     (event,) = _with_event("resolved", finding, now).unsaved
     message = f"No longer true: {finding.summary}"
     if overtaken:
         message = f"This has lapsed, and was not mended: {finding.summary}"
-    told_otherwise = overtaken and finding.job is not None  # as a loss, or as a stop at its limit
+    # People hear of this in another alert, as a loss or as a stop at the job's limit.
+    told_otherwise = overtaken and finding.job is not None
     return finding.with_unsaved(
         event.advising(()).replace(
             message=message,

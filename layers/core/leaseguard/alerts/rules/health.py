@@ -33,7 +33,10 @@ def unwatched(config: Config, now: datetime) -> Finding | None:
 def low_memory(
     rentals: Sequence[int], for_passes: int, for_the_rest: int, now: datetime
 ) -> Finding | None:
-    """`rentals` has each account's count. A pass loads one account, and the API may load all."""
+    """Returns a finding if memory is tight. `rentals` has each account's count.
+
+    A pass loads one account, and the API may load them all.
+    """
     loads = {
         "PassMemory": (min(max(rentals, default=0), capacity.MOST_IN_AN_ACCOUNT), for_passes),
         "FunctionMemory": (min(sum(rentals), capacity.MOST_IN_A_VIEW), for_the_rest),

@@ -10,15 +10,16 @@ from leaseguard.model.money import ZERO, Money, say_usd
 from leaseguard.model.times import DAY, EPOCH, HOUR, MINUTE
 
 MOST_ITEMS = 40
-BURST = 3  # digests of one kind that may go out at once
-GAP = 5 * MINUTE  # between them after that; SNS suspends an address that gets too much
-GAP_FOR_LOSSES = MINUTE  # each is a customer who is down
+BURST = 3  # This many digests of one kind may go out at once.
+# Later digests are this far apart, since SNS suspends an address that gets too much.
+GAP = 5 * MINUTE
+GAP_FOR_LOSSES = MINUTE  # Each loss means that a customer is down.
 REMIND_URGENT = HOUR
 REMIND_OTHERS = DAY
 
 
 def topic_of(event: Event) -> tuple[str, str] | None:
-    """The account and kind of the digest that it belongs in, if people should hear of it."""
+    """Returns the account and kind of the event's digest, or None if people need not hear of it."""
     if event.alert == "none":
         return None
     kind = event.evidence.get("kind") if event.type.startswith("finding.") else None
@@ -49,9 +50,9 @@ def is_due(digest: Digest, now: datetime) -> bool:
 
 
 def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notice | None:
-    """Findings are told as they stand now, so a late digest is never out of date."""
+    """Describes the findings as they stand now, so that a late digest is never out of date."""
     loud = [finding for finding in findings if not finding.quiet and _wakes_at(finding, now) <= now]
-    if "." not in digest.kind:  # the type of an event has a dot; the kind of a finding has none
+    if "." not in digest.kind:  # An event's type has a dot, and a finding's kind has none.
         fresh = {item.finding for item in digest.news}
         loud.sort(key=lambda f: (f.id not in fresh, not f.urgent, f.runs_out_at or now))
         items = [Item(message=f.message(now), action=f.action) for f in loud[:MOST_ITEMS]]
@@ -116,7 +117,8 @@ def _list(items: Sequence[Item], count: int) -> list[str]:
 
 
 def _totals(findings: Sequence[Finding]) -> str:
-    each = [finding for finding in findings if finding.rental]  # an account's rate includes these
+    # Findings about an account are left out, since its rate includes those of its rentals.
+    each = [finding for finding in findings if finding.rental]
     if len(each) < 2:
         return ""
     parts = []

@@ -11,7 +11,7 @@ _LONGEST_WAIT = HOUR
 
 
 def failed(cursor: Cursor, error: RemoteError, push: str, now: datetime) -> Cursor:
-    """Each wait is half as long as the outage so far, unless the endpoint asks for more."""
+    """Sets the next try to wait half as long as the outage so far, or as the endpoint asks."""
     since = cursor.failing_since or now
     wait = max((now - since) / 2, _SHORTEST_WAIT, (error.retry_at or now) - now)
     return cursor.replace(
@@ -24,5 +24,8 @@ def mended(cursor: Cursor) -> Cursor:
 
 
 def is_resting(cursor: Cursor, push: str, now: datetime) -> bool:
-    """A push may have changed the address or the secret, so it ends the wait."""
+    """Returns whether the webhook must wait.
+
+    A push ends the wait, since it may have changed the address or the secret.
+    """
     return push == cursor.push and (cursor.is_gone or now < (cursor.retry_at or now))

@@ -1,4 +1,4 @@
-"""Ended runs, cut to fit the hours of the bill, and kept with their rental until that comes."""
+"""Ended runs, cut to fit the hours of the bill, and kept with their rental until it settles."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -14,12 +14,17 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import WALL_CLOCK, month_of, next_month
 
 _PLACES = 10
-_RECENT = 24 * HOUR  # The bill need not go further back for time that reads have proven.
-_MOST_CHARGES = 1000  # A rental is one table item. An older one stays as it was counted.
+# The bill is not asked further back than this about time that reads have proven.
+_RECENT = 24 * HOUR
+# A rental is one table item. Beyond this many charges, the oldest stay as they were counted.
+_MOST_CHARGES = 1000
 
 
 def of(job_id: str, span: Span) -> Iterator[Charge]:
-    """Each is a part of one hour, which other runs may share, or whole hours of one month."""
+    """Cuts the span into charges.
+
+    Each charge is a part of one hour, which other runs may share, or whole hours of one month.
+    """
     edges = (span.start, max(span.sure - _RECENT, span.start), span.sure, span.until)
     cuts = {Decimal(to_hour(at / HOUR) * HOUR) for at in edges for to_hour in (floor, ceil)}
     cuts.update(_month_starts(span))
@@ -50,7 +55,7 @@ def of(job_id: str, span: Span) -> Iterator[Charge]:
 
 
 def for_debt(job_id: str, usd: Decimal, at: datetime) -> Charge:
-    """An escrow that ran dry pays its arrears if anybody deposits into it later."""
+    """Returns a charge for the arrears that a dry escrow pays if anybody deposits into it later."""
     counted = Amount(margin=Margin(above_usd=round(usd, _PLACES), pending=1))
     return Charge(job=job_id, start=at, ended_at=at, counted=counted)
 
@@ -63,7 +68,10 @@ def widen(job: Job, month: str, margin: Margin, times: int = 1) -> Job:
 
 
 def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool = True) -> Job:
-    """The job with their margins. A member of a cluster has no bill, so its margins stay."""
+    """Returns the job with these charges and their margins.
+
+    A pod of a cluster has no bill, so its margins are never settled.
+    """
     for charge in charges:
         if charge.use == "counted":
             margin = charge.counted.margin
@@ -75,7 +83,7 @@ def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool
 
 
 def file(record: RentalRecord, job: Job) -> RentalRecord:
-    """The record with the charges that its job has noted since it was last stored."""
+    """Returns the record with the charges that the job has noted since it was last stored."""
     new = [charge for rental_id, charge in job.spend.new_charges if rental_id == record.id]
     due = [each for each in new if each.start >= (record.billed_until or each.start)]
     return record.replace(charges=_merged([*record.charges, *due])) if due else record

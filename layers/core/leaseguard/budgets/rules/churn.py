@@ -16,18 +16,20 @@ from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_ti
 
 LOOK_FAST_FOR = 30 * MINUTE
 SHORT_LIFE = 11 * MINUTE
-_AROUND_A_STOP = 2 * MINUTE  # So that the first relaunch is seen as quickly as the later ones.
-_LOOK_FOR_RELAUNCHES = 8 * SECOND  # With a slow list and a slow close, each ends within 15 s.
-_LOOK_WHILE_UNSURE = (
-    6 * SECOND
-)  # Each run that ends between two looks adds their gap to the margin.
+# Looks are fast this near a stop, so that the first relaunch is seen as quickly as later ones.
+_AROUND_A_STOP = 2 * MINUTE
+# Even with a slow list and a slow close, each relaunch then ends within 15 s.
+_LOOK_FOR_RELAUNCHES = 8 * SECOND
+# Each run that ends between two looks adds the gap between them to the margin.
+_LOOK_WHILE_UNSURE = 6 * SECOND
 _LOOP_IS_OVER_AFTER = 15 * MINUTE
-_RENTALS_A_FAST_LOOK = 2000  # Each look reads all their records, so a larger account gets fewer.
+# Each look reads the record of every rental, so an account with more than this gets fewer looks.
+_RENTALS_A_FAST_LOOK = 2000
 _ENDING = ("cap", "runtime")
 
 
 def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
-    """The job with what these changes to its rentals say of its orchestrator."""
+    """Notes on the job any relaunch or quick turnover that the changes to its rentals show."""
     if job.terms.cap_usd is None and job.terms.max_runtime is None:
         return job
 
@@ -46,7 +48,10 @@ def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
 
 
 def note_attempt(job: Job, clock: Clock, now: datetime) -> Job:
-    """A quick retry may be of a pod that no read saw. One near its cap must be seen at once."""
+    """Asks for fast looks after a quick retry, or a retry near the cap.
+
+    A quick retry may follow a pod that no read saw. A pod near the cap must be seen at once.
+    """
     if limits.is_nearly_spent(job, clock, now):
         return job.with_starts(churned_at=now)
     return _stamp(job, now) if now - (job.starts.attempt_at or job.created_at) < SHORT_LIFE else job
@@ -62,7 +67,10 @@ def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetim
 
 
 def _is_getting_unsure(job: Job) -> bool:
-    """Its cap holds only while its margin stays within what is taken on trust."""
+    """Returns whether the job's margin has begun to use up what is taken on trust.
+
+    The cap is kept only while the margin stays within that allowance.
+    """
     width = sum((margin.width_usd for margin in job.spend.margins.values()), ZERO)
     return job.state != "budget_exceeded" and 0 < ranges.allowance_usd(job) < 5 * width
 
@@ -116,7 +124,7 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
 
 
 def _stamp(job: Job, now: datetime) -> Job:
-    """Only an end that the provider does not date needs a quick look."""
+    """Asks for fast looks, which a capped job needs only if its provider does not date ends."""
     return (
         job.with_starts(churned_at=now) if job.terms.cap_usd and not job.traits.dates_ends else job
     )

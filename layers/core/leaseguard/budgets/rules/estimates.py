@@ -1,4 +1,4 @@
-"""What a job will cost, learned from those like it that ran to their end."""
+"""What a job will cost, learned from similar jobs that ran to their end."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -18,8 +18,8 @@ BUFFER = Decimal("1.2")
 QUOTE_LIFE = HOUR
 DEFAULT_STARTUP = 180  # With no history, a pod is given this many seconds to pull its image.
 SAMPLES_KEPT = 30
-_OUTLIER = 1.5  # times slower or faster than the median
-_LONGEST_STARTUP = 900  # more than this in a fit is noise, not a boot
+_OUTLIER = 1.5  # An outlier is more than this many times slower or faster than the median.
+_LONGEST_STARTUP = 900  # A fitted start-up of more seconds than this is noise, and not a boot.
 _CENT = Decimal("0.01")
 
 
@@ -37,7 +37,7 @@ def estimate(asked: QuoteRequest, baseline: Baseline | None, rate: Decimal) -> E
             "fallback_seconds_per_unit: no job with this signature and GPU has finished yet, so "
             "there is nothing to estimate from; say how long one unit of work takes"
         )
-    # It needed more than it was given, so it is a floor, and no sample of its own.
+    # A job that was cut short needed more time than it got, so it sets a floor and is no sample.
     least = Decimal(_seconds_per_unit(cut_short, startup)) if cut_short else ZERO
     raised_by = cut_short.job if cut_short and least > per_unit else None
     per_unit = max(per_unit, least)
@@ -58,7 +58,10 @@ def estimate(asked: QuoteRequest, baseline: Baseline | None, rate: Decimal) -> E
 
 
 def _pace(samples: Sequence[Sample], startup: float) -> float:
-    """Seconds a unit: the geometric mean, without outliers, so that one slow host moves nothing."""
+    """Returns the seconds for each unit of work.
+
+    The geometric mean leaves out outliers, so that one slow host moves nothing.
+    """
     logs = [log(_seconds_per_unit(sample, startup)) for sample in samples]
     middle = median(logs)
     return exp(fmean([each for each in logs if abs(each - middle) <= log(_OUTLIER)] or [middle]))
@@ -71,7 +74,7 @@ def _seconds_per_unit(sample: Sample, startup: float) -> float:
 
 
 def _startup(samples: Sequence[Sample]) -> float:
-    """As reported; or else fitted, which takes jobs of different sizes.
+    """Returns the start-up time as jobs reported it, or else as fitted to jobs of different sizes.
 
     A few noisy jobs fit many start-up times almost equally, and the very best is often an extreme.
     So times from 75 % of the shortest job down to 1 % are averaged, each by its likelihood.
@@ -89,7 +92,7 @@ def _startup(samples: Sequence[Sample]) -> float:
 
 
 def _misfit(samples: Sequence[Sample], startup: float) -> float:
-    """The sum of the relative errors, in which no outlier counts for much. Never zero."""
+    """Returns the sum of the relative errors, which is never zero. No outlier counts for much."""
     pace = _pace(samples, startup)
     ratios = (float(s.seconds_per_pod) / (startup + pace * float(s.units_per_pod)) for s in samples)
     return sum(min(abs(log(ratio)), log(_OUTLIER)) for ratio in ratios) + 1e-9
@@ -128,7 +131,10 @@ def arithmetic(quoted: Estimate) -> list[str]:
 
 
 def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | None:
-    """None for a job that was cut short, paused or retried: its time is not its work's."""
+    """Returns the job as a sample, or None if its time is no measure of its work.
+
+    That is so for a job that was cut short, paused or retried.
+    """
     quoted, ran = (
         job.admission.estimate,
         [rental for rental in job.rentals if rental.started is not None],
@@ -157,7 +163,10 @@ def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | 
 
 
 def cut_short(before: Job, job: Job, clock: Clock, now: datetime) -> Sample | None:
-    """For a quoted job that a limit has just ended. Retries are left out, since they start over."""
+    """Returns a sample for a quoted job that a limit has just ended.
+
+    The times of retries are not added up, since each starts over.
+    """
     quoted = job.admission.estimate
     if quoted is None or job.state != "budget_exceeded" or before.state == job.state:
         return None
@@ -168,7 +177,7 @@ def cut_short(before: Job, job: Job, clock: Clock, now: datetime) -> Sample | No
     return Sample(
         job=job.id,
         units_per_pod=quoted.units / quoted.pods,
-        seconds_per_pod=min(longest, round(2 * quoted.seconds)),  # It may simply have hung.
+        seconds_per_pod=min(longest, round(2 * quoted.seconds)),  # The job may simply have hung.
         startup_seconds=None,
         estimated_usd=round(quoted.base_usd, 6),
         actual_usd=round(meters.spent_usd(job, clock, now), 6),

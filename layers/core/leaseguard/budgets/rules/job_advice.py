@@ -19,7 +19,8 @@ from leaseguard.snapshots.rules import archives
 
 def raise_cap(job: Job, spent: Decimal) -> Step:
     cap = job.terms.cap_usd or ZERO
-    least = round_up(spent) if spent > cap else cap  # Rounded, so that it seldom changes.
+    # Rounding keeps the advice from changing often.
+    least = round_up(spent) if spent > cap else cap
     usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job)))
     return run("raise", job.id, usd, job=job.id, usd=usd)
 
@@ -39,7 +40,7 @@ def extend(job: Job, now: datetime) -> Step:
 def go_on(
     job: Job, clock: Clock, now: datetime, *, can_write: bool = True, limit: str | None = None
 ) -> Remedy:
-    """For a job at rest. `limit` is the one that has just ended it."""
+    """Returns the remedy for a job at rest. `limit` is the one that has just ended the job."""
     if _waits_for_the_bill(job, clock, now):
         # No cap should rest on a figure that the bill may yet take back.
         return offer(f"To see how it can go on once {job.traits.title}'s bill is in", why(job))
@@ -102,7 +103,8 @@ def close(purpose: str, account: str, rental: RentalLike, job: Job | None) -> Re
 def close_by_hand(
     purpose: str, name: str, account: Account, rental: Rental, discard: bool
 ) -> Remedy:
-    if rental.cluster:  # No command, since it would end pods that nobody has asked to close.
+    # No command is offered, since it would end pods that nobody has asked to close.
+    if rental.cluster:
         erases = "which erases all of its pods"
         return offer(
             f"{purpose}, delete cluster {rental.cluster} at {account.traits.title}, {erases}."

@@ -18,7 +18,7 @@ _PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change not
 
 
 def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
-    """A quick test that most jobs fail. Those that do have no timer or warning within `ahead`."""
+    """Returns False, cheaply, for the many jobs that have no timer or warning within `ahead`."""
     if (
         job.activity
         or job.collection
@@ -80,7 +80,10 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
 
 
 def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
-    """The guard ends nothing for money that may not have been spent, so a person must decide."""
+    """Returns a finding if the job may have reached its cap.
+
+    The guard ends nothing for money that may not have been spent, so a person must decide.
+    """
     if (cap := job.limit_usd) is None or job.state == "closing":
         return None
 

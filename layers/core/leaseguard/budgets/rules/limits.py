@@ -19,19 +19,21 @@ _TO_BE_SEEN = 15 * SECOND  # The guard looks every 10 s for a rental that is adm
 @dataclass(frozen=True)
 class Plan:
     limit: Limit
-    limit_at: datetime  # when it is reached
-    pause_at: datetime | None  # when the snapshot starts, if there is a method
-    hard_at: datetime | None  # when closing starts regardless, unless the limit is soft
-    fund_until: datetime | None  # no top-up reaches past it
+    limit_at: datetime  # The job reaches the limit at this time.
+    # The snapshot starts then. None means that the job has no snapshot method.
+    pause_at: datetime | None
+    # Closing starts then, saved or not. None means that the limit is soft.
+    hard_at: datetime | None
+    fund_until: datetime | None  # No top-up pays for rent past this time.
 
     @property
     def acts_at(self) -> datetime | None:
-        """None if the guard will only page."""
+        """Returns when the guard first acts, or None if it will only page."""
         return self.pause_at or self.hard_at
 
 
 def at_limit(job: Job) -> AtLimit | None:
-    """None if it has no limit, or no read has shown a rental of it."""
+    """Returns what happens at the job's limit, or None if it has no limit or no rental was seen."""
     seen = job.billing or [
         rental for rental in job.rentals if rental.kind and not rental.is_storage
     ]
@@ -49,13 +51,13 @@ def is_hard(job: Job) -> bool:
 
 
 def is_collecting(job: Job) -> bool:
-    """Any other rental brings the job's own limits back."""
+    """Returns whether only the collection's pods bill. Any other brings the job's limits back."""
     pods = job.collection.pods if job.collection else ()
     return bool(pods) and all(rental.id in pods for rental in job.billing)
 
 
 def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
-    """For the limit that comes first. None while no limit is being used up."""
+    """Returns the plan for the limit that comes first, or None while no limit is being used up."""
     reached = _reached(job, clock, now)
     if not reached:
         return None
@@ -77,7 +79,7 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
 
 
 def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
-    """As it bears on one of its rentals."""
+    """Returns the plan as it bears on one rental, without the runtimes of the others."""
     if job.terms.max_runtime is None or len(job.billing) == 1:
         return plan(job, clock, now)
     untimed = (r if r.id == rental.id else r.replace(running_since=None) for r in job.rentals)
@@ -85,9 +87,9 @@ def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan |
 
 
 def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
-    """The open rentals that this limit ends. A runtime ends only those that have reached it.
+    """Returns the open rentals that this limit ends. A runtime ends only those that reached it.
 
-    A job that is saved is paused as one, but for the rentals that its runtime does not cover.
+    A job that is saved is paused as a whole, except for rentals that its runtime does not cover.
     """
     first = runtime_reached_at(job)
     if limit != "runtime" or first is None:
@@ -97,7 +99,7 @@ def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> 
 
 
 def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limit, timedelta]]:
-    """When each limit is reached, and all the time that it gives."""
+    """Returns when each limit is reached, the limit, and the whole time that it allows."""
     if job.collection and job.billing and is_collecting(job):
         return [(job.collection.until, "collect", job.collection.until - job.collection.since)]
     reached: list[tuple[datetime, Limit, timedelta]] = []
@@ -110,12 +112,15 @@ def _reached(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, Limi
 
 
 def time_to_close(job: Job, rentals: int) -> timedelta:
-    """From the first close to the last."""
+    """Returns the time from the first close to the last."""
     return max(rentals - 1, 0) * job.traits.close_gap
 
 
 def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
-    """Each rental must end within its runtime. For a cap, the early ones make up for the late."""
+    """Returns how much earlier closing must start because the job has several rentals.
+
+    Each rental must end within its runtime. For a cap, the early closes make up for the late ones.
+    """
     if len(job.rentals) == 1:
         return timedelta(0)
     if limit == "runtime":
@@ -124,7 +129,7 @@ def _time_to_close_all(job: Job, limit: Limit, now: datetime) -> timedelta:
 
 
 def _time_to_save(job: Job, whole: timedelta) -> timedelta:
-    """Never over half of all the time that the limit gives, or the job would do no work."""
+    """Returns the snapshot's time, at most half of `whole`, so that the job can do some work."""
     return (
         min(job.terms.snapshot_method.timeout, whole / 2)
         if job.terms.snapshot_method
@@ -141,7 +146,8 @@ def cap_reached_at(job: Job, clock: Clock, now: datetime) -> datetime | None:
         return now if left <= 0 else None
     at = now + clock.span_of(left / rate)
     if job.kind == "service" and at >= next_month(now):
-        at = next_month(now) + clock.span_of(cap / rate)  # Its cap starts afresh.
+        # A service's cap starts afresh each month.
+        at = next_month(now) + clock.span_of(cap / rate)
         return at if at < next_month(next_month(now)) else None
     return at
 
@@ -164,7 +170,7 @@ def room_usd(job: Job, clock: Clock, now: datetime) -> Decimal | None:
 
 
 def least_room_usd(job: Job) -> Decimal:
-    """A new rental must be seen, saved and closed before it passes the cap."""
+    """Returns what a new rental would spend before the guard could see, save and close it."""
     rate = job.spend.last_rate_usd_per_hour / 3600
     saving = _time_to_save(job, WALL_CLOCK.span_of((job.terms.cap_usd or ZERO) / (rate or 1)))
     return rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.stops.head_start + saving)
@@ -176,7 +182,7 @@ def has_room(job: Job, clock: Clock, now: datetime) -> bool:
 
 
 def is_nearly_spent(job: Job, clock: Clock, now: datetime) -> bool:
-    """Whether its cap would end a new rental within minutes."""
+    """Returns whether the job's cap would end a new rental within minutes."""
     little = least_room_usd(job) + job.spend.last_rate_usd_per_hour * seconds(2 * MINUTE) / 3600
     return job.limit_usd is not None and job.limit_usd - ranges.most_usd(job, clock, now) <= little
 
@@ -198,7 +204,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
 
 
 def out_of_runtime(job: Job) -> list[JobRental]:
-    """Its stopped pods that have too little runtime left to be worth starting."""
+    """Returns the stopped pods that have too little runtime left to be worth starting."""
     least = job.traits.close_lead * 2 + _time_to_save(job, job.terms.max_runtime or timedelta(0))
     return [
         pod

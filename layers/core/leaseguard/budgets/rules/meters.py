@@ -1,4 +1,4 @@
-"""What a job has spent. Between changes a meter is a straight line, so nothing is written."""
+"""What a job has spent. A meter runs at a steady rate between changes, so it needs no writes."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -11,25 +11,32 @@ from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import Counted, Meter, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
 
-ENDED_RENTALS_KEPT = 50  # the spend of older ones stays banked; the events tell the rest
+# A job drops older ended rentals. Their spend stays banked, and the events tell the rest.
+ENDED_RENTALS_KEPT = 50
 BY_HAND_BEFORE = 10 * MINUTE  # No orchestrator registers a job this long after its launch.
 _PRECISION = Decimal("1e-10")
 
 
 def rate_usd(job: Job) -> Decimal:
-    """For each tick."""
+    """Returns the job's rate for each tick."""
     return sum((rental.rate_usd for rental in job.billing if not rental.missed_at), ZERO)
 
 
 def runs_until(rental: JobRental, tick: Decimal) -> Decimal:
-    """A pod that a list lacks has most likely ended since the list before."""
+    """Returns the tick up to which the rental is counted as running.
+
+    A pod that a list lacks has most likely ended since the list before, so it counts to halfway.
+    """
     if rental.missed_at is None:
         return tick
     return min((max(rental.seen_until or ZERO, rental.since) + rental.missed_at) / 2, tick)
 
 
 def paid_until(rental: JobRental, tick: Decimal) -> Decimal:
-    """Rent past the end of an escrow is paid only if somebody deposits."""
+    """Returns `tick`, or the tick at which the escrow runs dry if that is earlier.
+
+    Rent past the end of an escrow is paid only if somebody deposits.
+    """
     if not (rental.funded_usd and rental.rate_usd):
         return tick
     left = rental.funded_usd - rental.prior_usd - rental.banked_usd
@@ -50,7 +57,7 @@ def spent_by_month(job: Job, clock: Clock, now: datetime) -> dict[str, Decimal]:
 def unread_by_month(
     job: Job, clock: Clock, now: datetime, listed_until: Decimal
 ) -> dict[str, Decimal]:
-    """The rent of its running rentals that no read has proven."""
+    """Returns, by month, the rent of the job's running rentals that no read has proven."""
     parts: list[tuple[str, Decimal]] = []
     for rental in job.billing:
         sure = paid_until(rental, listed_until if rental.seen_until is None else rental.seen_until)
@@ -59,7 +66,7 @@ def unread_by_month(
 
 
 def spent_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
-    """The best estimate: of its whole life for a batch, and of this UTC month for a service."""
+    """Returns the best estimate, for a batch's whole life or for a service's present UTC month."""
     month, opens, tick = _month_so_far(clock, now)
     if job.kind == "batch":
         spent, opens = sum(job.spend.banked_usd.values(), ZERO), ZERO
@@ -77,12 +84,12 @@ def counts_from(job: Job, clock: Clock, now: datetime) -> Decimal:
 
 @functools.lru_cache(maxsize=32)
 def _month_so_far(clock: Clock, now: datetime) -> tuple[str, Decimal, Decimal]:
-    """Its name, and its first and present ticks: the same for every job of a pass."""
+    """Returns the month's name and its first and present ticks, which all jobs of a pass share."""
     return month_of(now), clock.first_tick(month_start(now)), clock.tick_at(now)
 
 
 def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
-    """The job with its meter on this rental brought in line with the record."""
+    """Returns the job with its meter on this rental updated to match the record."""
     old = job.rental(record.id) or JobRental(id=record.id)
     seen, tick = record.seen, clock.tick_at(now)
     if seen is None:
@@ -93,7 +100,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         ):
             job, _ = _put_behind(job, record, list(runs.never_seen(job, record, tick)))
         return _with(job, old.replace(state="named" if record.is_open else "ended"), [])
-    if seen.is_storage:  # shared and long-lived: a job may claim one, and never closes it
+    # Storage is shared and long-lived, so a job may claim it but never closes it.
+    if seen.is_storage:
         return _with(
             job,
             old.replace(
@@ -139,7 +147,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         reason = "its owner released it" if seen.id in job.stops.released else "the guard closed it"
         new = new.replace(reason=reason, ended_by="guard")
     if correction := _correction(new, seen):
-        # What a rental had spent before we met it belongs to the month that it began in.
+        # What a rental spent before the guard first saw it belongs to the month that it began in.
         first_sight = old.state == "named" and seen.created is not None and not record.counted
         month = month_of(clock.month_at(seen.created or ZERO) if first_sight else now)
         if correction < 0 < old.rate_usd:
@@ -156,7 +164,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
 
 
 def as_ended(record: RentalRecord, clock: Clock, now: datetime) -> RentalRecord:
-    """The rental as a job sees it that lets it go: its meter ends here, with no refund."""
+    """Returns the record as a job that releases it sees it: the meter ends now, with no refund."""
     seen = record.seen and record.seen.replace(state="ended", meter=Meter())
     sure_until = record.sure_until if record.doubt else record.as_of
     return record.replace(
@@ -188,7 +196,7 @@ def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bo
 def _put_behind(
     job: Job, record: RentalRecord, spans: list[runs.Span]
 ) -> tuple[Job, list[tuple[str, Decimal]]]:
-    """The job with the charges for these spans, and what to bank for them in which month."""
+    """Returns the job with the charges for these spans, and what to bank for them by month."""
     new = [charge for span in spans for charge in charges.of(job.id, span)]
     is_billed = job.traits.has_bill and not (record.seen and record.seen.cluster)
     job = charges.note(job, record.id, new, is_billed=is_billed)
@@ -196,7 +204,10 @@ def _put_behind(
 
 
 def _is_by_hand(job: Job, rental: JobRental, seen: Rental, clock: Clock) -> bool:
-    """It is settled at first sight, since a pod that gets the agent later gets the mark too."""
+    """Returns whether a person started the rental.
+
+    The answer is fixed at first sight, since a pod that gets the agent later gets the mark too.
+    """
     if rental.by_hand or rental.kind is not None:
         return rental.by_hand
     is_older = clock.time_at(seen.created or ZERO) < job.created_at - BY_HAND_BEFORE
@@ -204,14 +215,14 @@ def _is_by_hand(job: Job, rental: JobRental, seen: Rental, clock: Clock) -> bool
 
 
 def _has_used_disk(seen: Rental, clock: Clock) -> bool:
-    """A pod that was made long before its present run has had an earlier one."""
+    """Returns whether the pod has run before: it is stopped, or was made long before this run."""
     if not (seen.is_instance and seen.has_disk and seen.created and seen.started):
         return False
     return seen.state == "stopped" or clock.span_of(seen.started - seen.created) > BY_HAND_BEFORE
 
 
 def _take_over(rental: JobRental, counted: Counted) -> JobRental:
-    """It goes on from where the job that released it left off."""
+    """Returns the meter set to go on from where the job that released the rental left off."""
     return rental.replace(
         since=max(rental.since, counted.until),
         prior_usd=counted.usd - rental.banked_usd,
@@ -220,7 +231,7 @@ def _take_over(rental: JobRental, counted: Counted) -> JobRental:
 
 
 def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
-    """Where a deployment's old line ends. The chain dates each start and each end."""
+    """Returns the tick where a deployment's old rate ends. The chain dates each start and end."""
     if seen.state != "billing":
         tick = min(tick, seen.stopped or tick)
     elif seen.started != old.started or old.state == "ended":
@@ -231,7 +242,7 @@ def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
 
 
 def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> JobRental:
-    """A deployment's line and stopwatch from `boundary` on."""
+    """Returns a deployment's meter and running time from `boundary` on."""
     at, is_billing = clock.time_at(boundary), seen.state == "billing"
     new = old.replace(since=boundary if old.state == "billing" or is_billing else old.since)
     if is_billing:
@@ -242,13 +253,13 @@ def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> Job
 
 
 def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Clock) -> JobRental:
-    """The same for a pod, after these spans."""
+    """Returns a pod's meter and running time after these spans."""
     since = max([old.since, *(span.until for span in spans)])
     if seen.state == "billing" and not runs.is_new(old, seen):
         return old.replace(since=since)
 
     ran = sum((span.seconds for span in spans), ZERO)
-    if old.running_since:  # A change of price moves `since`, and not the stopwatch.
+    if old.running_since:  # A change of price moves `since`, but not `running_since`.
         ran += old.since - clock.tick_at(old.running_since)
     new = old.replace(
         earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since
@@ -279,14 +290,15 @@ def _with_rate(rental: JobRental, seen: Rental) -> JobRental:
         )
 
     return rental.replace(
-        rate_usd=rental.rate_usd if rate is None else rate,  # a lost price is not a free pod
+        # A missing price does not make a pod free, so the last rate stays.
+        rate_usd=rental.rate_usd if rate is None else rate,
         priced=rate is not None or rental.rate_usd > 0,
         run_rate_usd=None,
     )
 
 
 def _correction(rental: JobRental, seen: Rental) -> Decimal:
-    """An escrow knows what it has paid, and overrules our line."""
+    """Returns what to add to the meter to match the escrow, which knows what it has paid."""
     meter = seen.meter
     if meter.funded is None:
         return ZERO
@@ -302,13 +314,13 @@ def _correction(rental: JobRental, seen: Rental) -> Decimal:
 def _unpaid(
     rental: JobRental, until: Decimal, usd: Decimal, clock: Clock
 ) -> list[tuple[str, Decimal]]:
-    """Rent that an escrow never paid comes off its last blocks, in whichever month they were."""
+    """Takes rent that an escrow never paid off its last blocks, in whichever months they fell."""
     last_blocks = rental.replace(since=until - usd / rental.rate_usd)
     return [(month, -part) for month, part in _split(last_blocks, clock, until)]
 
 
 def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Decimal]]:
-    """The rent of a lease that began and ended between two reads, in the months that it ran in."""
+    """Returns, by month, the rent of a lease that began and ended between two reads."""
     if not (seen.started and seen.stopped and seen.stopped > seen.started and usd > 0):
         return []
     owed = usd + (to_usd(seen.debt, seen.meter.denom) or ZERO)
@@ -319,7 +331,7 @@ def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Dec
 def _follow_escrow(
     job: Job, rental: JobRental, record: RentalRecord, seen: Rental, month: str
 ) -> tuple[Job, JobRental]:
-    """Deposits and refunds, for the month's report. Neither is spend."""
+    """Records deposits and refunds for the month's report. Neither counts as spend."""
     funded = to_usd(seen.meter.funded or ZERO, seen.meter.denom) or ZERO
     if funded > rental.funded_usd:
         job = job.with_spend(
@@ -340,7 +352,7 @@ def add(months: dict[str, Decimal], more: Iterable[tuple[str, Decimal]]) -> dict
 
 
 def _split(rental: JobRental, clock: Clock, until: Decimal) -> Iterator[tuple[str, Decimal]]:
-    """Its spend from `since` to `until`, month by month."""
+    """Yields the rental's spend from `since` to `until`, month by month."""
     start = rental.since
     while rental.rate_usd and start < until:
         month = clock.month_at(start)

@@ -1,4 +1,4 @@
-"""A hard cap that has been passed all the same pages a person, once."""
+"""The one page that a person gets when a job has passed a hard cap after all."""
 
 from datetime import datetime
 
@@ -10,7 +10,10 @@ from leaseguard.model.times import Clock
 
 
 def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
-    """For a job whose rentals have ended. Until then, its close or `uncertain_spend` pages."""
+    """Pages if the job is over its cap and its rentals have ended.
+
+    While they still run, the job's close or `uncertain_spend` pages instead.
+    """
     is_news = (
         before.billing or job.spend.new_charges or job.spend.banked_usd != before.spend.banked_usd
     )
@@ -39,6 +42,6 @@ def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
 
 
 def excuse(job: Job, clock: Clock, now: datetime) -> Job:
-    """An owner who sets a cap that is spent already needs no page about that."""
+    """Marks a spent cap as known, since an owner who sets such a cap needs no page about it."""
     is_spent = job.terms.cap_usd is not None and not limits.has_room(job, clock, now)
     return job.with_spend(passed_cap_usd=job.terms.cap_usd) if is_spent else job

@@ -1,7 +1,7 @@
-"""A job's spend as a range that holds the truth, and which end of it counts for what.
+"""A job's spend as a range that contains the truth, and which end of it counts for what.
 
-Ending work counts the least, and a little of the rest. Admitting work destroys nothing, so it
-counts the most.
+A decision to end work counts the least spend, and a little of the rest. A decision to admit work
+destroys nothing, so it counts the most.
 """
 
 from datetime import datetime
@@ -18,16 +18,20 @@ from leaseguard.model.times import MINUTE, SECOND, Clock, month_of
 UNCERTAIN_SHARE = Decimal("0.05")  # No more of a cap than this is ever taken on trust.
 _JUST_BEGUN = 30 * SECOND
 _TIME_TO_CLOSE = 5 * MINUTE
-_WORTH_SAYING = Decimal("0.01")  # of the spend
+# A range is shown only if it is wider than this share of the spend.
+_WORTH_SAYING = Decimal("0.01")
 
 
 class Range(NamedTuple):
     least_usd: Decimal
-    most_usd: Decimal | None  # None while a rental's price is unknown.
+    most_usd: Decimal | None  # This is None while no bound is known, as when a rental has no price.
 
 
 def margin(job: Job, clock: Clock, now: datetime) -> Margin:
-    """Of `meters.spent_usd`, if every rental that is not shown ended or missing still runs."""
+    """Returns the margin of `meters.spent_usd`.
+
+    The margin assumes that every rental still runs unless a read showed it ended or missing.
+    """
     months = job.spend.margins if job.kind == "batch" else [month_of(now)]
     total = EXACT
     for month in months if job.spend.margins else ():
@@ -49,37 +53,37 @@ def allowance_usd(job: Job) -> Decimal:
 
 
 def counted_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
-    """What its cap ends it for."""
+    """Returns the spend that counts when the guard decides to end the job for its cap."""
     spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
     if unsure is EXACT:
         return spent
 
     trusted = allowance_usd(job)
     if all(now - (rental.running_since or now) < _JUST_BEGUN for rental in job.billing):
-        # Nothing has done any work yet, so this is an admission that nobody asked for.
+        # No rental has done any work yet, so ending the job is like refusing its admission.
         trusted = max(trusted, unsure.brief_usd if job.billing else ZERO)
     return spent - unsure.below_usd + min(unsure.width_usd, trusted)
 
 
 def most_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
-    """What admission counts."""
+    """Returns the top of the range, which is what admission counts."""
     return meters.spent_usd(job, clock, now) + margin(job, clock, now).above_usd
 
 
 def is_wide(job: Job, clock: Clock, now: datetime) -> bool:
-    """Whether more is uncertain than its cap takes on trust."""
+    """Returns whether more of the spend is uncertain than the job's cap takes on trust."""
     return margin(job, clock, now).width_usd > allowance_usd(job)
 
 
 def of(job: Job, reading: Reading, now: datetime) -> Range:
-    """This also allows for all that may have happened since the last read."""
+    """Returns the range of the job's spend, with all that may have happened since the last read."""
     clock = reading.billing_clock
     spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
     least, most = spent - unsure.below_usd, spent + unsure.above_usd
     opens, tick = meters.counts_from(job, clock, now), clock.tick_at(now)
-    # A chain may have gone on unseen. A tick that has begun may be billed whole.
+    # A chain that seems halted may have gone on unseen. A tick that has begun may be billed whole.
     latest = reading.clock.tick_at(now) + 1
-    # Then its month began at a later tick, too.
+    # If the chain did go on, the month also began at a later tick.
     opens_by = meters.counts_from(job, reading.clock, now)
 
     for rental in job.rentals if job.state != "finished" else ():
@@ -89,7 +93,7 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
             least -= rental.rate_usd * max(tick - max(sure, rental.since, opens), ZERO)
             least -= rental.rate_usd * max(min(sure, opens_by) - max(rental.since, opens), ZERO)
             most += rental.rate_usd * (latest - tick)
-        elif rental.state in ("waiting", "idle"):  # It may have got a lease since.
+        elif rental.state in ("waiting", "idle"):  # The rental may have got a lease since the read.
             most += max(rental.funded_usd - rental.prior_usd - rental.banked_usd, ZERO)
         elif rental.state == "stopped":
             most += (rental.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
@@ -97,18 +101,18 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
     is_bounded = all(rental.priced and rental.state != "named" for rental in job.rentals)
     is_stale = now - (reading.read_at or now) > runs.BRIEF * SECOND
     if is_stale and any(r.state in ("waiting", "idle") for r in job.rentals if r.funded_usd):
-        is_bounded = False  # It may have got a lease at any price, and more deposits.
+        is_bounded = False  # The rental may have got a lease at any price, and more deposits.
     if (
         job.state == "finished"
         and job.starts.launch_by
         and now < job.starts.launch_by + _TIME_TO_CLOSE
     ):
-        is_bounded = False  # It was finished in mid-resume, so a rental may yet start.
+        is_bounded = False  # The job was finished during a resume, so a rental may yet start.
     return Range(max(least, ZERO), most if is_bounded and not unsure.unpriced else None)
 
 
 def say(job: Job, clock: Clock, now: datetime) -> str:
-    """Such as "$12.50", or "between $4.00 and $40.00"."""
+    """Formats the spend for people, such as "$12.50" or "between $4.00 and $40.00"."""
     spent, unsure = meters.spent_usd(job, clock, now), margin(job, clock, now)
     if unsure.width_usd <= max(spent * _WORTH_SAYING, allowance_usd(job)):
         return say_usd(spent)

@@ -12,7 +12,7 @@ from leaseguard.model.tenant import ReportRow
 
 
 def days_of(month: str, now: datetime) -> list[date]:
-    """Those that have begun."""
+    """Returns the days of the month that have begun."""
     year, number = map(int, month.split("-"))
     if not date.min.year <= year <= now.year:
         return []
@@ -29,7 +29,7 @@ def row_status(row: ReportRow) -> LineStatus:
 
 
 def value_of(row: ReportRow, label: str) -> str | None:
-    """A job's tenant and account serve as labels, unless it has one of that name."""
+    """Returns the label's value. Tenant and account serve as labels unless the job sets its own."""
     fields = {"tenant": row.tenant or None, "account": row.account}
     return row.labels.get(label) or fields.get(label)
 
@@ -98,6 +98,9 @@ def account_gap(
 
 
 def _is_covered(day: Day, now: datetime) -> bool:
-    """A sample makes up for those missed before it, but not across midnight."""
+    """Returns whether the day was sampled close to its end, or to now if it is today.
+
+    A sample makes up for those missed before it, but not across midnight.
+    """
     end = min(datetime.combine(day.day, time.max, UTC), now)
     return day.sampled_at is not None and end - day.sampled_at <= SPEND_FRESH_FOR

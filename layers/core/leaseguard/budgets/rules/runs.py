@@ -1,6 +1,6 @@
 """What two reads of a pod prove about the time between them.
 
-Its provider dates the start of its last run, and nothing else. So each end is known only to lie
+The provider dates the start of a pod's last run, and nothing else. So each end is known only to lie
 between two reads, and before each start there may have been runs that no read saw.
 """
 
@@ -25,7 +25,7 @@ _LOOK_BACK = 24 * HOUR  # The bill is asked for this much of the past of a pod t
 
 
 class Span(NamedTuple):
-    """It billed from `start` to `sure`, probably on to `likely`, and not past `until`."""
+    """A time when a pod billed from `start` to `sure`, probably to `likely`, never past `until`."""
 
     start: Decimal
     sure: Decimal
@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
     @property
     def seconds(self) -> Decimal:
-        """For a runtime, which must not be used up by time that the guard was blind for."""
+        """Returns the seconds that count against a runtime, which an outage must not use up."""
         return (self.likely if self.is_brief else self.sure) - self.start
 
 
@@ -50,7 +50,7 @@ def is_new(rental: JobRental, seen: Rental) -> bool:
 
 
 def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
-    """The time that this change of a pod puts behind its job. A run that goes on is not in it."""
+    """Yields the spans of time that this change of a pod completes, without a run that goes on."""
     seen = record.seen
     if seen is None or seen.started is None:
         return
@@ -80,7 +80,10 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
 
 
 def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
-    """It came and went before any read. Its last pod's price is all that the job can go by."""
+    """Yields the spans of a pod that came and went before any read.
+
+    The only price to go by is that of the job's last pod.
+    """
     created, named = (WALL_CLOCK.tick_at(at) for at in (job.created_at, record.known_since))
     asked = min(
         WALL_CLOCK.tick_at(job.starts.attempt_at) if job.starts.attempt_at else named, named
@@ -92,7 +95,7 @@ def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
 
 
 def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:
-    """Whether all its runs are the job's."""
+    """Returns whether all of the pod's runs belong to the job."""
     is_younger = (seen.created or ZERO) >= WALL_CLOCK.tick_at(job.created_at) - _SKEW
     return (is_younger or seen.marker == job.id) and not _had_a_job(record)
 
@@ -104,7 +107,10 @@ def _had_a_job(record: RentalRecord) -> bool:
 def _until_first_sight(
     job: Job, rental: JobRental, record: RentalRecord, seen: Rental, rate: Decimal, latest: Decimal
 ) -> Iterator[Span]:
-    """A last run that is over is the job's if it began in the job's time, and in no other's."""
+    """Yields the spans of a pod from before the job first saw it.
+
+    A last run that is over belongs to the job if it began in the job's time, and in no other job's.
+    """
     started, (sure, ended) = seen.started or latest, record.ended_between or (None, latest)
     is_own, taken = _is_own(job, record, seen), _counted_until(record)
     opens = max(WALL_CLOCK.tick_at(job.created_at) - _SKEW, taken)
@@ -122,13 +128,13 @@ def _until_first_sight(
     if has_last_run and seen.state != "billing":
         then = record.replace(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
         yield _ended(job, rental, then, max(started, rental.since), ended, rate)
-    # One that was seen stopped before it vanished may have run once more.
+    # A pod that was seen stopped before it vanished may have run once more.
     if seen.state == "ended" and record.as_of > ended:
         yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
 
 
 def _counted_until(record: RentalRecord) -> Decimal:
-    """Other jobs have counted it up to this tick."""
+    """Returns the tick up to which other jobs have counted the pod."""
     ends = [record.billed_until, *(c.ended_at for c in record.charges if c.use == "counted")]
     return max(map(WALL_CLOCK.tick_at, filter(None, ends)), default=ZERO)
 
@@ -161,12 +167,15 @@ def _ended(
         middle = until - _JUST_BEFORE if until - sure > 2 * _JUST_BEFORE else middle
     likely = min((at for at in hints if at and sure <= at <= until), default=max(middle, sure))
 
-    # With no price, the bill has to say what all of it cost.
+    # If the pod has no price, the bill has to say what the whole run cost.
     return Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)
 
 
 def _is_of_run(agent: AgentSeen, rental: JobRental, seen: Rental | None, read_at: Decimal) -> bool:
-    """A container that began after the last read may belong to a later run, which no read saw."""
+    """Returns whether the agent's reports belong to the run that ended.
+
+    A container that began after the last read may belong to a later run, which no read saw.
+    """
     if seen and seen.state == "stopped" and rental.started in (None, seen.started):
         return True
     return agent.boot_since is not None and WALL_CLOCK.tick_at(agent.boot_since) <= read_at

@@ -1,4 +1,4 @@
-"""When many jobs are due together, some must start earlier, or the last would pass their limits."""
+"""Head starts for jobs that are due together, so that the last to close keeps its limit too."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -15,9 +15,9 @@ _WITHIN_THE_LEAD = 2 * SECOND
 
 
 def head_starts(jobs: Iterable[Job], clock: Clock, now: datetime) -> dict[str, timedelta]:
-    """For those that need more than they have, the one that must go first coming first.
+    """Returns a head start for each job that needs a longer one, in the order that they close.
 
-    The queue is laid out from its end, so each starts as late as those behind it allow.
+    The queue is laid out from its end, so each close starts as late as those behind it allow.
     """
     due = []
     for job in jobs:

@@ -19,7 +19,7 @@ Ending = Literal[
     "close",  # The guard keeps each disk that it can.
     "discard",  # The guard erases the disks too.
     "no_credit",  # The provider ends everything.
-    "past",  # It has ended, and its state shows how.
+    "past",  # The rental has ended, and its state shows how.
 ]
 
 
@@ -79,18 +79,21 @@ def fate(rental: RentalLike, ending: Ending) -> Fate:
 
 
 def as_heard(rental: Shown, job: Job | None) -> Shown:
-    """A node may leave out a lease, but a deployment whose agent has reported surely has one."""
+    """Returns a waiting rental as billing if its agent has reported.
+
+    A node may leave out a lease, but a deployment whose agent has reported surely has one.
+    """
     is_heard = job is not None and any(agent.rental == rental.id for agent in job.agents.values())
     return rental.replace(state="billing") if rental.state == "waiting" and is_heard else rental
 
 
 def when(condition: str, stake: Stake) -> Stake:
-    """For an ending that can still be prevented."""
+    """Puts a condition before the stake of an ending that can still be prevented."""
     return stake.replace(fate=f"{condition}, {_lower(stake.fate)}")
 
 
 def of_job(job: Job, rentals: Iterable[JobRental], ending: Ending) -> Stake:
-    """A job never closes a network volume."""
+    """Returns the stake of these rentals, without network volumes, which a job never closes."""
     own = [as_heard(rental, job) for rental in rentals if not rental.is_storage]
     return of(own, ending, archives.saved(job, {rental.id for rental in own}))
 
@@ -100,19 +103,22 @@ def of_one(rental: RentalLike, ending: Ending, job: Job | None) -> Stake:
 
 
 def of_loss(job: Job) -> Stake:
-    """What went with the rentals that it ran on last."""
+    """Returns what was lost with the rentals that the job ran on last."""
     last = (each for each in job.rentals if each.id in job.stops.last_running)
     return of_job(job, (each for each in last if each.id not in job.stops.released), "past")
 
 
 def of_part(saved: Saved) -> Stake:
-    """Each group of a deployment has a lease of its own."""
+    """Returns the stake of losing one group of a deployment, which has a lease of its own."""
     fate = "That erased all the files of its services, their persistent storage included."
     return Stake(fate=fate, erases=True, saved=saved)
 
 
 def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
-    """None if it has no limit. A runtime may end fewer of its rentals than a cap."""
+    """Returns the stake of the job's limit, or None if the job has no limit.
+
+    A runtime may end fewer of the job's rentals than a cap does.
+    """
     if job.terms.cap_usd is None and job.runtime is None:
         return None
     due = limits.ended_by(job, limit, now, is_saved=job.terms.snapshot_method is not None)
@@ -134,14 +140,14 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
 
 
 def _fate_of_any(job: Job) -> str:
-    """Before any read has shown a rental of it."""
+    """Describes the ending of a job before any read has shown one of its rentals."""
     if job.traits.can_stop:
         return f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files."
     return f"its {job.traits.rental_noun} will be closed, which erases all its files."
 
 
 def unsaved(job: Job) -> list[JobRental]:
-    """The rentals whose state a finish would lose, so that it takes `discard`."""
+    """Returns the rentals whose state a finish would lose, so that the finish needs `discard`."""
     return [
         rental
         for rental in job.open_rentals
@@ -152,12 +158,12 @@ def unsaved(job: Job) -> list[JobRental]:
 
 
 def holds_state(rental: RentalLike, job: Job) -> bool:
-    """Whether ending it while it runs loses something that the job is meant to keep."""
+    """Returns whether ending the running rental loses something that the job is meant to keep."""
     return job.terms.snapshot_method is not None or (bool(rental.has_disk) and not rental.can_stop)
 
 
 def close_takes_discard(rental: RentalLike, job: Job | None) -> bool:
-    """Whether closing it alone erases storage, or state that its job is meant to save."""
+    """Returns whether closing just this rental erases storage, or state that a job should save."""
     if rental.state == "stopped":
         return bool(rental.has_disk)
     has_state = holds_state(rental, job) if job else bool(rental.has_disk)

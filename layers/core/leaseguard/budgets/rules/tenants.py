@@ -60,7 +60,10 @@ def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
 
 
 def share_of(job: Job, clock: Clock, now: datetime, *, as_if_running: bool = False) -> Totals:
-    """What it spends this month stays inside its reservation, so a running job writes nothing."""
+    """Returns the job's share of its tenant's totals.
+
+    This month's spend stays inside the job's reservation, so a running job needs no writes.
+    """
     likely, month = meters.spent_by_month(job, clock, now), month_of(now)
     months = meters.add(
         likely, ((name, -each.below_usd) for name, each in job.spend.margins.items())
@@ -71,10 +74,11 @@ def share_of(job: Job, clock: Clock, now: datetime, *, as_if_running: bool = Fal
 
     this_month = months.pop(month, ZERO)
     used_up = sum(months.values(), ZERO) if job.kind == "batch" else ZERO
-    # No read may have shown what its running rentals have spent, so that holds nothing more.
+    # A read may not have proven what running rentals have spent, so only banked spend can raise the
+    # reservation.
     banked = job.spend.banked_usd.get(month, ZERO) - job.spend.margins.get(month, EXACT).below_usd
     reserved = max((job.limit_usd or ZERO) - used_up, banked)
-    if job.collection:  # It may pass the job's own cap, but not its tenant's.
+    if job.collection:  # A collection may pass the job's own cap, but not its tenant's.
         reserved = max(reserved, banked + _cost_of(job.collection, job))
 
     width = unsure.pop(month, ZERO)
@@ -91,7 +95,10 @@ def _cost_of(collection: Collection, job: Job) -> Decimal:
 def update_totals(
     tenant: Tenant, before: Job | None, job: Job, clock: Clock, now: datetime
 ) -> tuple[Tenant, Job]:
-    """Both, to be stored in one transaction. Raises if the owner asked for more than is left."""
+    """Returns the tenant and the job, which must be stored in one transaction.
+
+    Raises Refused if the owner asked for more than the tenant has left.
+    """
     if not _may_spend(job):
         job = job.with_spend(granted_usd=None)
     elif before is None or before.terms.tenant != job.terms.tenant or _was_asked_for(before, job):
@@ -109,13 +116,13 @@ def update_totals(
 
 
 def remove_share(tenant: Tenant, job: Job) -> tuple[Tenant, Job]:
-    """For a job that goes to another tenant, with all that it has spent."""
+    """Takes a job that moves to another tenant out of the totals, with all that it has spent."""
     totals = _exchange(tenant.totals, job.spend.tenant_share, Totals())
     return tenant.replace(totals=totals), job.with_spend(tenant_share=Totals())
 
 
 def recount(tenant: Tenant, jobs: Iterable[Job]) -> Tenant:
-    """From all the jobs that there are, for a table in which some were put back."""
+    """Rebuilds the totals from all the jobs, for a table in which some records were put back."""
     totals = Totals()
     for job in (each for each in jobs if each.terms.tenant == tenant.id):
         totals = _exchange(totals, Totals(), job.spend.tenant_share)
@@ -125,7 +132,7 @@ def recount(tenant: Tenant, jobs: Iterable[Job]) -> Tenant:
 def make_room(
     remedies: Iterable[Remedy], tenant: Tenant, job: Job, clock: Clock, now: datetime
 ) -> tuple[Remedy, ...]:
-    """The remedies, each after a raise of the tenant's cap if that would refuse it."""
+    """Returns the remedies, and puts a raise of the tenant's cap first in those that need one."""
 
     def fitted(remedy: Remedy) -> Remedy:
         spending = [step for step in remedy.steps if step.do in SPENDING_STEPS]
@@ -150,7 +157,10 @@ def spends(remedies: Iterable[Remedy]) -> bool:
 
 
 def _grant(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> Job:
-    """Nobody asked, so nobody can be refused, and a job with too little room is ended sooner."""
+    """Limits the job to the room that its tenant has left.
+
+    No call asked for the money, so none can be refused. A job with too little room ends sooner.
+    """
     cap, month = tenant.terms.monthly_cap_usd, month_of(now)
     unsure = min(tenant.totals.unsure_usd.get(month, ZERO), cap * ranges.UNCERTAIN_SHARE)
     left = max(cap - tenant.totals.sure(month) - unsure, ZERO)
@@ -160,7 +170,8 @@ def _grant(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> Job:
         return whole
 
     granted = (job.terms.cap_usd or ZERO) - lacking
-    if job.spend.granted_usd is not None:  # What it was granted is held for it, so that only grows.
+    # An earlier grant is reserved for the job, so a grant only grows.
+    if job.spend.granted_usd is not None:
         return job.with_spend(granted_usd=max(granted, job.spend.granted_usd))
     message = f"Tenant {tenant.id} has room for job {job.id} only up to {say_usd(granted)}."
     return job.with_spend(granted_usd=granted).with_event(
@@ -169,7 +180,10 @@ def _grant(tenant: Tenant, job: Job, clock: Clock, now: datetime) -> Job:
 
 
 def _may_need_more(before: Job, job: Job, clock: Clock, now: datetime) -> bool:
-    """Money that a batch gets back for an earlier month is money that it may spend in this one."""
+    """Returns whether the job may need a larger reservation than it has.
+
+    Money that a batch gets back for an earlier month is money that it may spend in this one.
+    """
     reserved = share_of(job, clock, now).reserved_usd
     return not _may_spend(before) or job.spend.tenant_share.reserved_usd < reserved <= (
         job.terms.cap_usd or ZERO
@@ -218,7 +232,7 @@ def _exchange(totals: Totals, old: Totals, new: Totals) -> Totals:
 def report_rows(
     job: Job, clock: Clock, now: datetime, listed_until: Decimal = ZERO
 ) -> Iterator[ReportRow]:
-    """One for each month in which it was admitted, moved money, or now holds some."""
+    """Yields a row for each month in which the job was admitted, moved money or reserves any."""
     unread = meters.unread_by_month(job, clock, now, listed_until)
     unseen = sum(rental.state == "named" for rental in job.rentals)
     spent, this_month = meters.spent_by_month(job, clock, now), month_of(now)

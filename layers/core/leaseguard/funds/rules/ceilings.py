@@ -17,7 +17,7 @@ from leaseguard.rentals.rules.drift import Drift
 
 
 def funded(account: Account, known: Known, view: View, now: datetime) -> list[Escrow]:
-    """The escrows that are claimed and billing."""
+    """Returns the escrows that are claimed and billing."""
     drift, found = Drift(account, known, view.clock, now), []
 
     for rental in view.rentals.values():
@@ -41,7 +41,7 @@ def most_for(escrow: Escrow, known: Known, view: View, now: datetime) -> int | N
 
 
 def ends_soon(escrow: Escrow, known: Known, clock: Clock, now: datetime) -> bool:
-    """Whether a hard limit ends it within what its escrow holds."""
+    """Returns whether a hard limit ends the job before this escrow runs dry."""
     plan = limits.plan(job, clock, now) if (job := known.job_of(escrow.rental.id)) else None
     return bool(
         plan
@@ -51,7 +51,10 @@ def ends_soon(escrow: Escrow, known: Known, clock: Clock, now: datetime) -> bool
 
 
 def _awaits_binding(rental: Rental, known: Known) -> bool:
-    """Its job's limit applies only once a pass has bound it, a minute later at most."""
+    """Returns whether a job may be about to take the rental.
+
+    The job's limit applies only once a pass has bound the rental, at most a minute later.
+    """
     marked = known.jobs.get(rental.marker or "")
     expecting = (
         job for job in known.jobs.values() if job.starts.expected and job.state == "admitted"
@@ -64,10 +67,14 @@ def _awaits_binding(rental: Rental, known: Known) -> bool:
 
 
 def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetime) -> int | None:
-    """Never past a hard limit, so that the escrow ends the job even with the guard dead."""
+    """Returns the most that may be deposited, or None if no hard limit applies.
+
+    A deposit never pays past a hard limit, so the escrow ends the job even if the guard is dead.
+    """
     stored = [known.rentals[each.id] for each in job.open_rentals if each.id in known.rentals]
     seen = [updates.fold(record, view, now) for record in stored if record.id in view.rentals]
-    job = lifecycle.observe(job, seen, view.clock, now)  # reconcile_leases may not have yet
+    # `reconcile_leases` may not have given the job this view yet.
+    job = lifecycle.observe(job, seen, view.clock, now)
     if job.state == "closing" or job.rental(rental.id) is None:
         return 0
     plan = limits.plan(job, view.clock, now)
@@ -75,7 +82,7 @@ def _allowed_by(job: Job, rental: Rental, known: Known, view: View, now: datetim
         return None
     meter = rental.meter
     allowed = meter.owed_at(view.clock.tick_at(plan.fund_until)) - (meter.funded or ZERO)
-    # What its other escrows already hold counts against the cap as well.
+    # The money already in the job's other escrows counts against the cap as well.
     if job.kind == "batch" and (room := limits.room_usd(job, view.clock, now)) is not None:
         escrows = (view.rentals[each.id].meter for each in job.billing if each.id in view.rentals)
         held = [each.remaining_at(view.clock.tick_at(now)) for each in escrows]

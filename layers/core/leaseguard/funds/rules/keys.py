@@ -1,4 +1,4 @@
-"""A limit is worth no more than the key that would keep it, so that key is tried beforehand."""
+"""Trying the key that closes ahead of time, since no limit can be kept without it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -21,7 +21,7 @@ def is_due(last: Reading, push: str, now: datetime) -> bool:
 
 
 def is_dead(tried: Reading, read: Reading, now: datetime) -> bool:
-    """An outage that reads share is told as `unreadable`."""
+    """Returns whether the key is dead. An outage that also hits reads is `unreadable` instead."""
     is_silent = now - (tried.failing_since or now) >= _SILENT_FOR and read.error is None
     return tried.error is not None and (tried.refused or is_silent)
 

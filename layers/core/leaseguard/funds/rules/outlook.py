@@ -1,6 +1,6 @@
 """Whether an account's money can be judged from the last list of its rentals.
 
-An escrow drains on a straight line, so one list says when the first will need attention.
+An escrow drains at a steady rate, so one list says when the first will need attention.
 """
 
 from collections.abc import Iterator
@@ -43,14 +43,14 @@ def _attention_times(
 
 
 def if_calm(listed: Reading, now: datetime) -> Outlook | None:
-    """The reading's outlook, unless that is stale or some rental needs attention."""
+    """Returns the reading's outlook, or None if it is stale or some rental needs attention."""
     outlook = listed.outlook if listed.is_fresh(now) else None
     is_due = outlook and outlook.attention_at and outlook.attention_at <= now + _AHEAD
     return None if is_due else outlook
 
 
 def has_ample_funds(account: Account, outlook: Outlook, funds: Funds) -> bool:
-    """Whether they will last, and nothing drains them that the rentals do not explain."""
+    """Returns whether the funds will last, and the rentals explain all that drains them."""
     left = runway.account_runway(funds, runway.account_rate(outlook.paid_usd_per_hour, funds))
     if (left is not None and left < account.low_runway) or (
         account.traits.ends_all_at_zero and funds.is_spent

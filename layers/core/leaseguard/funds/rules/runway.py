@@ -14,11 +14,13 @@ from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
 from leaseguard.model.times import HOUR, WALL_CLOCK
 
 URGENT_UNDER = HOUR
-_PRICE_NOISE = Decimal("0.05")  # dollars an hour; storage is priced from a list, not an answer
+# A gap of this many dollars an hour is noise, since storage is priced from a list and not from the
+# provider's answer.
+_PRICE_NOISE = Decimal("0.05")
 
 
 def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
-    """The provider's own figure may lag, and ours may miss something, so take the higher."""
+    """Returns the higher rate, since the provider's may lag and the guard's may miss something."""
     if funds is None:
         return known_usd_per_hour
     billed = known_usd_per_hour + (funds.other_usd_per_hour or ZERO)
@@ -44,7 +46,7 @@ def low_escrows(account: Account, known: Known, view: View, now: datetime) -> It
         job = known.job_of(rental.id)
         plan = limits.plan(job, view.clock, now) if job else None
         if plan and plan.hard_at and plan.hard_at <= now + runway:
-            continue  # the money outlasts the job
+            continue  # The money outlasts the job.
         meter = rental.meter
         arrears = max(meter.owed_at(tick) - (meter.funded or ZERO), ZERO)
         enough = arrears + (meter.rate or ZERO) * view.clock.ticks_in(2 * account.low_runway)
@@ -70,7 +72,8 @@ def low_balance(
     rentals = paid_from_funds(account, view.rentals.values())
     rate = account_rate(rate_usd_per_hour(rentals, view.clock), funds)
     runway = account_runway(funds, rate)
-    if account.traits.ends_all_at_zero and funds.is_spent:  # With all ended, nothing drains.
+    # The provider has ended everything, so no rate is left to give a runway.
+    if account.traits.ends_all_at_zero and funds.is_spent:
         runway = timedelta(0)
     if runway is None or runway >= account.low_runway:
         return
@@ -79,7 +82,7 @@ def low_balance(
     summary, remedies = account.low_funds(name, needed, funds.is_spent)
     if account.traits.ends_all_at_zero:
         if holding := sorted((r for r in rentals if r.state != "waiting"), key=lambda r: r.kind):
-            # Snapshots are each job's own, so none is named here.
+            # Snapshots belong to single jobs, so this finding about the account names none.
             stake = stakes.when("At zero", stakes.of(holding, "no_credit")).replace(erases=False)
         urgent = urgent and stake is not None
     else:
@@ -101,13 +104,13 @@ def low_balance(
 
 
 def known_rate(known: Known, view: View) -> Decimal:
-    """A list may leave out what still bills, so each recorded rental counts too."""
+    """Returns the rate of listed and recorded rentals, since a list may omit one that bills."""
     recorded = {r.id: r.seen for r in known.rentals.values() if r.seen and r.is_open}
     return rate_usd_per_hour((recorded | view.rentals).values(), view.clock)
 
 
 def unexplained(expected: Decimal, rate: Decimal, funds: Funds) -> Decimal:
-    """The dollars an hour that the provider takes beyond the rentals' rate."""
+    """Returns the dollars an hour that the provider takes beyond `rate` and `expected`."""
     explained = rate + expected
     gap = account_rate(rate, funds) - explained
     return gap if gap > max(_PRICE_NOISE, explained / 100) else ZERO

@@ -19,7 +19,10 @@ class Source(NamedTuple):
 
 
 def usable(job: Job) -> list[Snapshot]:
-    """Newest first. An agent cannot restore what a hook has saved, nor the other way round."""
+    """Returns the snapshots that the job can restore, with the newest first.
+
+    An agent cannot restore what a hook has saved, nor the other way round.
+    """
     return [
         snapshot
         for snapshot in reversed(job.snapshots.kept)
@@ -28,7 +31,7 @@ def usable(job: Job) -> list[Snapshot]:
 
 
 def lineage(job: Job) -> list[Snapshot]:
-    """The usable ones, less those that the owner has rolled back."""
+    """Returns the usable snapshots, without those that the owner has rolled back."""
     snapshots, rollback = usable(job), job.snapshots.rollback
     chosen = next((each for each in snapshots if rollback and each.id == rollback.snapshot), None)
     if rollback is None or chosen is None:
@@ -37,7 +40,10 @@ def lineage(job: Job) -> list[Snapshot]:
 
 
 def source(job: Job, member: str | None, inherits: str | None = None) -> Source | None:
-    """The member's newest archive that has no flaw. One cut short is better than an empty one."""
+    """Returns the member's newest archive that has no flaw, or else the best flawed one.
+
+    An archive that was cut short is better than an empty one.
+    """
     found = [
         Source(snapshot, archive)
         for snapshot in lineage(job)
@@ -50,7 +56,7 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
 
 
 def sources(job: Job) -> dict[str, Source]:
-    """For each member that it takes to bring the whole job back."""
+    """Returns the source of each member that is needed to bring the whole job back."""
     snapshots = lineage(job)
     members = dict.fromkeys((*snapshots[0].members, *job.snapshots.awaited)) if snapshots else {}
     gone = superseded(job) if len(members) > 1 else ()
@@ -58,7 +64,7 @@ def sources(job: Job) -> dict[str, Source]:
 
 
 def superseded(job: Job) -> set[str]:
-    """The members of a service whose rentals ended while a namesake ran on, as after a move."""
+    """Returns a service's members whose rentals ended while a namesake ran on, as after a move."""
     if job.kind != "service":
         return set()
     last = {rental.id for rental in job.billing} or set(job.stops.last_running)
@@ -74,7 +80,7 @@ def restore_point(job: Job) -> Snapshot | None:
 
 
 def oldest(found: Iterable[Source]) -> Snapshot | None:
-    """Where members' archives differ in age, the oldest is what a loss would cost."""
+    """Returns the oldest of the sources' snapshots, since that one decides what a loss costs."""
     snapshots = (each.snapshot for each in found)
     return min(snapshots, key=lambda snapshot: snapshot.created_at, default=None)
 
@@ -85,13 +91,16 @@ def saved_at(job: Job | None) -> datetime | None:
 
 
 def lacks_its_state(job: Job) -> bool:
-    """For a hook. A rental that is not restored does no harm beside all those that were saved."""
+    """Returns whether a job that a hook saves runs without some of its saved state.
+
+    An unrestored rental does no harm if as many sound ones run as the snapshot saved.
+    """
     found, sound = source(job, MAIN), sum(not rental.unrestored for rental in job.billing)
     return found is not None and sound < min(len(job.billing), len(found.snapshot.rentals))
 
 
 def vacated(job: Job) -> list[str]:
-    """The members whose rentals have ended with nobody in their place, the latest first."""
+    """Returns the members whose rentals have ended with no successor, with the latest first."""
     over = {rental.id for rental in job.rentals if rental.state in ("stopped", "idle", "ended")}
     heirs = {agent.inherits for agent in job.agents.values()}
     gone = (a for a in reversed(job.agents.values()) if a.rental in over and not a.inherits)
@@ -99,7 +108,10 @@ def vacated(job: Job) -> list[str]:
 
 
 def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
-    """A fresh snapshot is no comfort to a member, a pod or a path that it does not hold."""
+    """Returns what the snapshots contain of these rentals.
+
+    The caveat names each member, pod or path that they lack, since a fresh snapshot may lack some.
+    """
     if job is None or not job.snapshots.kept or (point := restore_point(job)) is None:
         return NOTHING_SAVED
     agents = [a for a in job.agents.values() if a.rental in rental_ids and a.member]
@@ -130,7 +142,7 @@ def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
 
 
 def add(job: Job, snapshot: Snapshot) -> Job:
-    """Later snapshots never displace the last clean one, or a member's last sound archive."""
+    """Adds a snapshot and drops old ones, but not the last clean one or an archive still needed."""
     job = job.with_snapshots(kept=(*job.snapshots.kept, snapshot))
     last_clean = [each for each in lineage(job) if _is_sound(each)][:1]
     whole = {each.id for each in (*job.snapshots.kept[-NEWEST_KEPT:], *last_clean)}
@@ -149,7 +161,7 @@ def add(job: Job, snapshot: Snapshot) -> Job:
 
 
 def _pruned(snapshot: Snapshot, wanted: set[tuple[str, str]]) -> Snapshot:
-    """A job is one table item, so an old snapshot lists only the archives that are needed."""
+    """Keeps only the needed archives of an old snapshot, since a job must fit one table item."""
     left = tuple(each for each in snapshot.archives if (snapshot.id, each.member) in wanted)
     if left == snapshot.archives:
         return snapshot

@@ -1,8 +1,8 @@
 """Who a job's members are, and whether they account for all that a close would erase.
 
-Each agent is a member: one service of a lease, or one pod. Its archives are stored under a name
-that outlives its rental. That is the agent's own name, or "main" if it has none, with ".2", ".3"
-and so on where several rentals use the same.
+Each agent is a member: one service of a lease, or one pod. A member's archives are stored under a
+name that outlives its rental. That is the agent's own name, or "main" if it has none, with ".2",
+".3" and so on where several rentals use the same name.
 """
 
 import itertools
@@ -16,9 +16,9 @@ from leaseguard.model.snapshot import MAIN, MOST_MEMBERS, name_of
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.snapshots.rules import archives
 
-SLOWEST_AGENT = 2 * MINUTE  # between its reports
+SLOWEST_AGENT = 2 * MINUTE  # The slowest agent waits this long between reports.
 TIME_TO_BOOT = 15 * MINUTE
-_LATE_REPORT = 15 * SECOND  # A report can be this long on its way.
+_LATE_REPORT = 15 * SECOND  # A report can take this long to arrive.
 TIME_TO_BE_SEEN = 3 * MINUTE
 _EARLIER_BOOTS_KEPT = 6
 
@@ -29,7 +29,7 @@ def present(job: Job) -> list[AgentSeen]:
 
 
 def sharing(job: Job, agent: AgentSeen) -> list[AgentSeen]:
-    """The other agents of its rental."""
+    """Returns the other agents on the same rental."""
     here = (each for each in job.agents.values() if each.rental == agent.rental)
     return [each for each in here if each.key != agent.key and not each.replaced]
 
@@ -40,7 +40,8 @@ def hear(job: Job, report: Report, now: datetime) -> Job:
         agent = agent.replace(replaced=False, boot_since=now)
     is_new_boot = report.boot != agent.boot
     agent = _follow_boot(agent, report.boot, now)
-    if report.volumes is not None or report.revision < 2:  # A boot learns its paths from us.
+    # A new boot learns its paths from the guard, so it cannot count its volumes at first.
+    if report.volumes is not None or report.revision < 2:
         agent = agent.replace(volumes=report.volumes)
     job = job.with_agent(agent)
     if is_new_boot:
@@ -49,14 +50,14 @@ def hear(job: Job, report: Report, now: datetime) -> Job:
 
 
 def follow_rental(job: Job, old: JobRental, new: JobRental) -> Job:
-    """A new manifest may have dropped or renamed a service."""
+    """Marks the agents as replaced after a new manifest, which may drop or rename services."""
     if old.manifest_hash in (None, new.manifest_hash):
         return job
     return _replace(job, (agent for agent in job.agents.values() if agent.rental == new.id))
 
 
 def gap(job: Job, now: datetime) -> str | None:
-    """Why no pause could close now. A rental gets time for its agents to boot."""
+    """Returns why no pause could close the job now, or None. Agents are given time to boot."""
     if not job.paths:
         return None
     agents = job.agents.values()
@@ -70,7 +71,7 @@ def gap(job: Job, now: datetime) -> str | None:
 
 
 def unaccounted(job: Job, now: datetime) -> str | None:
-    """The same with no allowance, for the moment at which a snapshot is judged."""
+    """Returns what `gap` does, with no time to boot, for the moment when a snapshot is judged."""
     agents = present(job)
     by_rental = _by_rental(agents)
     uncovered = (_uncovered(rental, by_rental[rental.id]) for rental in job.billing)
@@ -78,7 +79,7 @@ def unaccounted(job: Job, now: datetime) -> str | None:
 
 
 def may_hear_more(job: Job, now: datetime) -> bool:
-    """Whether a container could hold an agent that has not had its turn to report."""
+    """Returns whether a container could have an agent that has not had its turn to report."""
     by_rental = _by_rental(present(job))
     for rental in job.billing:
         agents = by_rental[rental.id]
@@ -93,7 +94,7 @@ def has_twin(agent: AgentSeen, now: datetime) -> bool:
 
 
 def _follow_boot(agent: AgentSeen, boot: str, now: datetime) -> AgentSeen:
-    """A restart ends one boot for good. If that boot reports again, there are two containers."""
+    """Follows the agent to a new boot. If an ended boot reports again, there are two containers."""
     if boot == agent.boot:
         return agent
     if boot in agent.earlier_boots:
@@ -107,7 +108,10 @@ def _follow_boot(agent: AgentSeen, boot: str, now: datetime) -> AgentSeen:
 
 
 def _make_room(job: Job, agent: AgentSeen) -> Job:
-    """A new image may give an agent another name. One that is still there will report again."""
+    """Marks the agents that this one may have replaced, since a new image can rename an agent.
+
+    An agent that is still there will report again.
+    """
     others = [a for a in job.agents.values() if a.rental == agent.rental and a.key != agent.key]
     rental = job.rental(agent.rental)
     is_alone = rental is not None and rental.is_instance
@@ -125,7 +129,8 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
     own = agent.name or MAIN
     if agent.member is None:
         saved = _saved_as(job, agent)
-        # Which of several is to be replaced shows only once a pass has read their rentals.
+        # The guard can tell which of several members this agent replaces only after a pass has read
+        # their rentals.
         own_rental = job.rental(agent.rental) if job.is_billing(agent.rental) else None
         is_listed = own_rental is not None and own_rental.seen_until is None
         is_early = not is_listed and uptime_seconds * SECOND < TIME_TO_BE_SEEN
@@ -135,9 +140,8 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
     elif agent.inherits and name_of(agent.inherits) == own and agent.inherits not in taken:
         if job.pending_snapshot or any(agent.member in each.members for each in job.snapshots.kept):
             return job
-        agent = agent.replace(
-            member=agent.inherits, inherits=None
-        )  # The one it replaced has ended.
+        # The member that this agent replaced has ended, so the agent takes its name.
+        agent = agent.replace(member=agent.inherits, inherits=None)
     else:
         return job
     former = {each.key: each.replace(member=None) for each in others if each.member == agent.member}
@@ -145,7 +149,7 @@ def _name_member(job: Job, agent: AgentSeen, uptime_seconds: int, now: datetime)
 
 
 def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
-    """The saved members that it may be. Its own rental's is the only one, if there is one."""
+    """Returns the saved members that the agent may be, or just the one saved on its own rental."""
     own, saved = agent.name or MAIN, archives.sources(job)
     older = {m: found for m in archives.vacated(job) if (found := archives.source(job, m))}
     alike = {m: found for m, found in (saved | older).items() if name_of(m) == own}
@@ -171,12 +175,12 @@ def _choose(
     own = agent.name or MAIN
     if free := [member for member in saved if name_of(member) == own and member not in taken]:
         found = archives.source(job, free[0])
-        # Its last sound archive may be from before it had a name.
+        # The member's last sound archive may be from before it had a name.
         is_flawed = found is not None and found.archive.flaw is not None
         return agent.replace(member=free[0], inherits=MAIN if is_flawed and agent.name else None)
     names = (own if number == 1 else f"{own}.{number}" for number in itertools.count(1))
     member = next(name for name in names if name not in taken)
-    # Among several that all still bill, it can only be meant to replace one that has gone silent.
+    # If several saved members all still bill, the agent can only be meant to replace a silent one.
     by_silence = sorted(job.agents.values(), key=lambda each: each.heard_at)
     silent = (a.member for a in by_silence if a.member in saved and now - a.heard_at > TIME_TO_BOOT)
     return agent.replace(
@@ -187,7 +191,7 @@ def _choose(
 def _is_live(job: Job, agent: AgentSeen, now: datetime) -> bool:
     if agent.replaced:
         return False
-    if (rental := job.rental(agent.rental)) is None:  # No pass has seen it yet.
+    if (rental := job.rental(agent.rental)) is None:  # No pass has seen the rental yet.
         return now - agent.heard_at < TIME_TO_BOOT
     is_starting = job.resume is not None and rental.id in job.resume.pods
     return is_starting or rental.state in ("named", "waiting", "billing")
@@ -221,7 +225,8 @@ def _uncovered(rental: JobRental, agents: list[AgentSeen]) -> str | None:
             "all but its volumes, and then start it under the agent, with pod_env"
         )
     covered = sum(agent.volumes or 0 for agent in agents)
-    # An older agent cannot tell what it covers. That will do only if every container has one.
+    # An older agent cannot tell which volumes it covers. That is accepted only if every container
+    # has an agent.
     cannot_tell = any(agent.volumes is None for agent in agents)
     if covered >= rental.persistent_volumes or (cannot_tell and len(agents) >= rental.containers):
         return None

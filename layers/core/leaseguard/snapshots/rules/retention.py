@@ -9,15 +9,16 @@ AFTER_FINISH = 30 * DAY
 
 
 def has_expired(job: Job, now: datetime) -> bool:
-    """Never for an unfinished job, however old its snapshots are."""
+    """Returns False for an unfinished job, however old its snapshots are."""
     return job.state == "finished" and now - job.state_since > AFTER_FINISH
 
 
 def keeps(job: Job, stored_id: str, now: datetime) -> bool:
-    """`stored_id` is a snapshot's id, or the digest of a launch."""
+    """Returns whether the object stays. `stored_id` is a snapshot's id, or a launch's digest."""
     if has_expired(job, now):
         return False
-    # Such a one is of a job that the table lost, and that was then registered again.
+    # A snapshot that is older than its job stays: the table lost that job, and the owner registered
+    # it again.
     taken = taken_at(stored_id)
     return knows(job, stored_id) or (taken is not None and taken < job.created_at - SECOND)
 

@@ -1,1 +1,1 @@
-"""Pure functions: facts and `now` in, decisions with their reasons out."""
+"""Pure functions that take facts and `now`, and return decisions with their reasons."""

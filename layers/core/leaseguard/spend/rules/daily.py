@@ -40,7 +40,7 @@ def with_bill(day: Day, bill: Bill) -> Day:
 
 
 def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
-    """Adds what the rates say was spent since the last sample, which history does not show yet."""
+    """Adds what the rates say was spent since the last sample, which the bill does not show yet."""
     day = today(last, now)
     since = max(midnight(now), (last and last.sampled_at) or midnight(now))
     by_hour, by_rental = dict(day.by_hour), dict(day.by_rental)
@@ -54,7 +54,7 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
     paid, tick = {}, view.clock.tick_at(now)
     for rental in view.rentals.values():
         began = view.clock.time_at(rental.started) if rental.started is not None else since
-        # One that earlier samples missed counts from its own start.
+        # A rental that earlier samples missed counts from its own start.
         start = min(max(since if rental.id in day.by_rental else midnight(now), began), now)
         usd = _spent_since(rental, view.clock.tick_at(start), tick)
         total = to_usd(rental.meter.spent_at(tick), rental.meter.denom)
@@ -64,7 +64,7 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
         add(rental.id, usd, start)
     known = rate_usd_per_hour(view.rentals.values(), view.clock)
     other = max((funds.spend_usd_per_hour or ZERO) - known, ZERO)
-    if last:  # a rate is believed for a span only if both of its ends show it
+    if last:  # The other spend counts for a span only at the rate that both of its ends show.
         add(OTHER, min(other, last.other_usd_per_hour) * seconds(now - since) / 3600, since)
 
     return day.replace(
@@ -84,7 +84,7 @@ def _spent_since(rental: Rental, start: Decimal, end: Decimal) -> Decimal:
 
 
 def _spread(start: datetime, end: datetime) -> Iterator[tuple[int, Decimal]]:
-    """Each hour of the day, with its part of the span."""
+    """Yields each hour that the span touches, with that hour's share of the span."""
     if start >= end:
         yield end.hour, Decimal(1)
         return
