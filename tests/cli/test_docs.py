@@ -23,7 +23,7 @@ from tests.cli.driver import COMMAND, commands, parse
 
 ROOT = Path(__file__).parents[2]
 CLI, INTEGRATING = (ROOT.joinpath("docs", n).read_text() for n in ("cli.md", "integrating.md"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 SOURCES = [*ROOT.glob("layers/core/leaseguard/**/*.py"), *ROOT.glob("tools/leaseguard_cli/**/*.py")]
 
