@@ -1,6 +1,5 @@
 """The harness's world with AWS's timing: overlap, jitter, cold starts and latency."""
 
-import os
 import sys
 import threading
 import time
@@ -38,8 +37,6 @@ class Cloud:
     def __enter__(self):
         deployment = self.world.deployment
         self.turns.while_away = deployment.as_deployer
-        # Set for good, since invocations that overlap would take it from each other.
-        os.environ.update(deployment.stack.guard.environment)
         self._invoke_now = deployment.invoke
         self.world.overlap_invocations()
         patches = [

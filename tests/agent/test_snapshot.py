@@ -142,10 +142,10 @@ def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(runnin
     assert (len(running.starts), guard.last["phase"]) == (2, "running")
 
 
-def test_a_void_attempt_is_given_up(running, guard, store, data):
+def test_a_snapshot_that_is_no_longer_wanted_is_given_up(running, guard, store, data):
     guard.faults.append(Fault("/parts", answer=Response(409)))
     guard.order_snapshot("s1", data)
-    assert "void" in until(lambda: guard.result("snapshot", "failed"))["error"]
+    assert "no longer wants" in until(lambda: guard.result("snapshot", "failed"))["error"]
     assert store.requests == []
 
 

@@ -167,7 +167,9 @@ class World:
         return answer
 
     def overlap_invocations(self):
-        """For a timeline on which one that sleeps lets others run."""
+        """Prepares for a timeline on which an invocation that sleeps lets others run."""
+        # These are set for good, since invocations that overlap would unset them for each other.
+        os.environ.update(self.deployment.stack.guard.environment, AWS_LAMBDA_FUNCTION_NAME="any")
         self.deployment.invoke_later = lambda *invocation: self.timeline.after(
             0, lambda: self.invoke(*invocation)
         )

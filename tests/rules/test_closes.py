@@ -3,7 +3,7 @@
 import pytest
 
 from leaseguard.budgets.rules import meters
-from leaseguard.jobs.rules import closes
+from leaseguard.jobs.rules import closes, requests
 from leaseguard.model.errors import Refused
 from leaseguard.model.times import HOUR, MINUTE, SECOND
 from tests.rules.story import batch, service, with_pods
@@ -34,7 +34,7 @@ def test_a_cap_can_be_raised_until_the_claim_and_not_after():
     assert story.closing == []
     story.wait(HOUR)
     story.commit_to_close()
-    with pytest.raises(Refused, match="point of no return"):
+    with pytest.raises(Refused, match="cannot be taken back"):
         story.amend(cap_usd=500)
 
 
@@ -157,3 +157,23 @@ def test_a_paused_job_whose_owner_stops_its_collected_pod_is_paused_again():
     assert story.job.state == "running"
     story.stops("a")
     assert (story.job.state, story.job.collection) == ("paused", None)
+
+
+def test_no_restore_replaces_the_disk_of_a_pod_that_joined_a_pauses_close():
+    story, _ = paused_but_not_closed(disk=True, cap_usd=1, limit_wins=True)
+    story.starts("b", has_disk=True)
+    story.agent("b", "b").runs()
+    story.wait(HOUR)
+    story.close()
+    assert (story.job.billing, story.job.snapshots.closed_over) == ((), None)
+
+    story.starts("b")
+    assert not any(a.rental == "b" and not a.has_run for a in story.job.agents.values())
+
+
+@pytest.mark.parametrize("cause", ["pause", "snapshot"])
+def test_accept_counts_when_the_same_request_is_already_under_way(cause):
+    story, _ = with_pods("a")
+    under_way = story.begin(cause)
+    story.do(requests.save_state, cause, True, story.account)
+    assert (story.job.saving.accept, story.job.pending_snapshot.id) == (True, under_way)

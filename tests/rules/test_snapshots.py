@@ -38,7 +38,7 @@ def test_a_close_takes_an_upload_its_proof_and_then_word_that_nothing_has_run():
     assert (story.job.state, story.job.snapshots.closed_over) == ("paused", attempt)
 
 
-def test_the_word_grows_stale_and_the_pause_is_given_up():
+def test_the_confirmation_grows_stale_and_the_pause_is_given_up():
     story, agent = with_pods("a")
     story.begin("pause")
     story.save(agent)
@@ -46,7 +46,7 @@ def test_the_word_grows_stale_and_the_pause_is_given_up():
     assert warrant(story) is None
     story.wait(10 * MINUTE)
     story.verify()
-    assert has_failed(story, "no word")
+    assert has_failed(story, "nothing confirms")
 
 
 def test_a_plain_snapshot_closes_nothing_and_warrants_no_later_pause():

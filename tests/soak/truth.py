@@ -56,6 +56,7 @@ class Rented:
     started_at: float = 0  # of its last run
     stopped_at: float = 0
     spent: float = 0
+    spent_when_released: float | None = None  # Its job keeps the cost up to then.
     runs: int = 0
     arrears: float = 0
     ran_dry: bool = False  # A late deposit would pay its arrears, so its cost is uncertain.
@@ -65,11 +66,15 @@ class Rented:
     has_disk: bool = False
     agents: list = field(default_factory=list)
 
+    @property
+    def spent_for_job(self):
+        return self.spent if self.spent_when_released is None else self.spent_when_released
+
 
 def spent_by(wish, rentals):
     """What counts against its cap, by the simulators' meters."""
     starts_afresh = wish.kind == "service" and datetime.now(UTC).month > 1
-    return sum(max(each.spent - each.spent_last_month * starts_afresh, 0) for each in rentals)
+    return sum(max(r.spent_for_job - r.spent_last_month * starts_afresh, 0) for r in rentals)
 
 
 class Truth:

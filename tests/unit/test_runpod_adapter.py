@@ -6,11 +6,13 @@ from decimal import Decimal
 import pytest
 
 from leaseguard.model.errors import RemoteError
+from leaseguard.model.job import MARKER
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import WALL_CLOCK, utcnow
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.providers.runpod.writer import RunPodWriter
 from leaseguard_local.simulators.runpod import READ_KEY, RunPodSimulator
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.timeline import virtual_time
@@ -92,6 +94,15 @@ def test_neither_a_pods_secrets_nor_the_key_get_past_the_adapter(runpod):
         with pytest.raises(RemoteError) as failure:
             reader(runpod).look()
         assert ("hunter2" in str(failure.value), READ_KEY in str(failure.value)) == (False, False)
+
+
+def test_a_long_error_of_a_launch_shows_no_part_of_a_secret_and_keeps_its_fix(runpod):
+    pod = {"env": {"PASSWORD": "hunter2-hunter2-hunter2"}}
+    detail = "x" * 190 + " hunter2-hunter2-hunter2"
+    runpod.faults.append(Fault("POST", Response(403, {"detail": detail})))
+    with pytest.raises(RemoteError) as failure:
+        RunPodWriter(Client(runpod.endpoint, READ_KEY)).create(pod, {MARKER: "job"})
+    assert ("hunter" in str(failure.value), "key" in str(failure.value)) == (False, True)
 
 
 def replay(runpod, pattern, name):

@@ -14,17 +14,26 @@ from leaseguard_cli import files, options
 from leaseguard_client.arguments import duration
 
 Cap = Annotated[
-    str | None, typer.Option(metavar="USD", help="For life; on a service, for a month.")
+    str | None,
+    typer.Option(
+        metavar="USD", help="Dollars for a batch's whole life, or for each month of a service."
+    ),
 ]
 Runtime = Annotated[
-    str | None, typer.Option(metavar="DURATION", help="Of each rental, or none. A batch has 4h.")
+    str | None,
+    typer.Option(
+        metavar="DURATION", help="How long each rental may run, or none. Default for a batch: 4h."
+    ),
 ]
-Tenant = Annotated[str | None, typer.Option(metavar="ID", help="Whose cap it counts to.")]
+Tenant = Annotated[
+    str | None, typer.Option(metavar="ID", help="The tenant whose cap it counts against.")
+]
 SnapshotPaths = Annotated[
-    list[str] | None, typer.Option(metavar="PATH", help="For the agent to save; repeatable.")
+    list[str] | None, typer.Option(metavar="PATH", help="A path for the agent to save; repeatable.")
 ]
 SnapshotHook = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Or a hook of the config that saves.")
+    str | None,
+    typer.Option(metavar="NAME", help="A hook from the config that saves, in place of paths."),
 ]
 SnapshotTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Default: 5m.")]
 LimitWins = Annotated[
@@ -38,7 +47,8 @@ LaunchFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="JSON: how the guard can start it again.")
 ]
 Labels = Annotated[
-    list[str] | None, typer.Option("--label", metavar="NAME=TEXT", help="Repeatable, up to 8.")
+    list[str] | None,
+    typer.Option("--label", metavar="NAME=TEXT", help="A label for reports; repeatable, up to 8."),
 ]
 
 

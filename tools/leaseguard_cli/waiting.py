@@ -68,5 +68,5 @@ def _progress(name: str) -> Iterator[Callable[[str], None]]:
             clock.add_task(name, total=None)
             yield tell
     except (KeyboardInterrupt, Unsettled, RemoteError):
-        show(f"The guard has the order. Follow it with `leaseguard why {name}`.", to=err)
+        show(f"The guard has the request. Follow it with `leaseguard why {name}`.", to=err)
         raise

@@ -171,7 +171,7 @@ class Supervisor:
         def check() -> None:
             self._leave_if_asked()
             if calls_off(self._guard.orders, order.id):
-                raise Failure("the guard called this attempt off")
+                raise Failure("the guard called this snapshot off")
             self._guard.note_progress(upload.progress())
 
         try:

@@ -108,6 +108,10 @@ class Referee:
         if rented is None:  # expected, and never deployed
             return
         self._note_claim(before, record)
+        if any(
+            event.type == "rental.left_running" for event in events if event.rental == record.id
+        ):
+            rented.spent_when_released = rented.spent
         was, state = (r.seen.state if r and r.seen else None for r in (before, record))
         if state != was:
             self.truth.look()  # Console closes at a runtime limit, with no call and no new block.

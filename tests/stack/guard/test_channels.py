@@ -79,7 +79,7 @@ def test_a_webhook_that_is_gone_is_left_alone_until_a_push(world):
     backend = webhook(world)
     backend.faults.append(Fault("", Response(410), times=1))
     world.run(2 * MINUTE)
-    assert "asks for no more calls" in world.emails("channel down")[0].body
+    assert "to stop calling" in world.emails("channel down")[0].body
     world.skip(DAY)
     world.run(MINUTE)
     assert len(backend.requests) == 1

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from leaseguard.model import capacity
+from leaseguard.model.finding import Digest
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
+from leaseguard.store import layout
 from leaseguard_local.packaging import APPLICATION
 from leaseguard_local.simulators.server import Fault
 from tests.harness.world import HOUR, MINUTE, Crash
@@ -237,3 +239,13 @@ def test_a_job_that_cannot_be_driven_delays_no_other_close(world):
     world.deployment.before_call = fail_for_the_job
     world.run(MINUTE + 10)
     assert not world.runpod.is_billing(stray)
+
+
+def test_a_damaged_digest_blocks_no_alert(world):
+    world.batch()
+    key = layout.key(Digest, ("render", "orphan"))
+    table = world.deployment.stack.resources["Table"]
+    aws.client("dynamodb").put_item(TableName=table, Item=key | {"data": {"S": "{]"}})
+    world.runpod.create_pod(age_seconds=HOUR)
+    world.run(20 * MINUTE)
+    assert world.emails("orphan")

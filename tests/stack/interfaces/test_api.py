@@ -1,9 +1,13 @@
 """The API for jobs, inventory, status and events."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from leaseguard.admin import tokens
+from leaseguard.admin.rules.recovery import skip_numbers
 from leaseguard.api.routes import ROUTES
+from leaseguard.model.event import Cursor
 from tests.harness.world import HOUR, MINUTE
 
 BATCH = {"account": "render", "kind": "batch", "cap_usd": "50"}
@@ -221,6 +225,17 @@ def test_the_last_events_come_with_the_cursor_of_the_end(world):
     assert world.call("GET", "/events", last=2) == {"events": everything[-2:], "next": end}
     assert world.call("GET", "/events", last=0) == {"events": [], "next": end}
     assert world.call("GET", "/events", last=500)["events"] == everything
+
+
+def test_the_last_events_reach_back_over_the_gap_that_a_recovery_leaves(world):
+    world.batch("before")
+    world.events()
+    table = world.deployment.stack.guard.table
+    table.commit(skip_numbers(table.get(Cursor, "feed"), "Restored.", datetime.now(UTC)))
+    world.batch("after")
+    everything = world.events()
+    for count in range(1, 6):
+        assert world.call("GET", "/events", last=count)["events"] == everything[-count:]
 
 
 def test_no_list_outgrows_a_page_and_none_misses_a_row(world, monkeypatch):

@@ -59,7 +59,7 @@ def test_a_warning_that_came_true_is_no_all_clear(world):
     world.skip(2 * HOUR)
     world.passes()
     assert not world.emails("Resolved")
-    assert "was not mended" in world.emails("Lapsed")[0].body
+    assert "was not fixed" in world.emails("Lapsed")[0].body
     assert "erased all its files" in world.emails("URGENT: rental lost")[0].body
 
 

@@ -25,7 +25,7 @@ def test_all_is_well_only_while_every_pass_is_fresh(world):
         ("ReconcileLeases", "no fresh read of render"),
         ("PollEscrow", "balance of render is unknown"),
         ("WatchSpend", "what render has spent today"),
-        ("TickBudgets", "ticker has not run"),
+        ("TickBudgets", "has not checked the limits"),
     ]:
         world.skip(20 * MINUTE)
         for name in {"ReconcileLeases", "PollEscrow", "WatchSpend", "TickBudgets"} - {dead}:

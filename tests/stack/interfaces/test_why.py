@@ -89,7 +89,7 @@ def test_a_hold_and_a_stale_read_come_before_all_else(world):
     world.skip(10 * MINUTE)
     hold, stale, stop = (each["what"] for each in why(world, "render-1")["next"])
     assert "`leaseguard hold off`" in hold
-    assert "rests on the read of 2027-01-12 09:00 UTC" in stale
+    assert "based on the read of 2027-01-12 09:00 UTC" in stale
     assert "runtime of 4h" in stop
 
 
@@ -107,7 +107,7 @@ def test_a_soft_limit_a_close_and_a_resume_say_what_they_wait_for(world):
     assert why(world, "plain")["next"][0]["what"] == "Nothing: job plain has no limit."
 
     world.call("POST", "/jobs/plain/finish")
-    assert step(why(world, "plain"), f"Keep closing {plain}")["at"] is None
+    assert step(why(world, "plain"), f"Keep trying to close {plain}")["at"] is None
     world.batch("lost")
     world.skip(HOUR)
     world.passes()

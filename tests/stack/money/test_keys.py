@@ -88,7 +88,7 @@ def test_with_the_read_key_dead_the_limits_of_a_named_pod_still_hold(world):
         world.run(MINUTE)
         check_range(world)
     assert (world.job()["state"], 4.7 < true_cost(world) <= 5) == ("budget_exceeded", True)
-    assert "limits still hold unless" in world.emails("URGENT: unreadable")[0].body
+    assert "limits still apply unless" in world.emails("URGENT: unreadable")[0].body
 
 
 def test_a_pod_that_ends_as_the_read_key_dies_is_seen_to_have_ended(world):

@@ -107,3 +107,10 @@ def test_a_run_just_after_an_alert_is_not_skipped(world):
     world.skip(5)
     world.invoke("WatchSpend")
     assert levels(world) == ["$50.00", "$200.00"]
+
+
+def test_a_damaged_note_of_the_day_stops_no_alert(world):
+    world.deployment.stack.guard.notes.write("spend/render.json", "{]", None)
+    world.runpod.create_pod(cost="48", age_seconds=2 * HOUR)
+    watch(world, 5)
+    assert levels(world) == ["$50.00"]

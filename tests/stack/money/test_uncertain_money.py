@@ -27,7 +27,7 @@ def test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works(world, first
     world.invoke(first)
     world.run(2 * MINUTE)
     assert world.runpod.is_billing(pods[0])
-    assert "It runs on" in world.emails("URGENT: uncertain spend")[0].body
+    assert "It keeps running" in world.emails("URGENT: uncertain spend")[0].body
     refusal = world.api.post("/v1/jobs/render-1/attempts").json()["detail"]
     assert "$36.00 is uncertain" in refusal
 

@@ -4,7 +4,7 @@ import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
-from tests.harness.world import MINUTE
+from tests.harness.world import HOUR, MINUTE
 from tests.stack.state.test_resume import paused
 
 
@@ -147,6 +147,34 @@ def test_a_pod_with_state_that_a_finish_could_not_see_is_ended_only_on_discard(
     assert [f"leaseguard close render/{pod} --discard" in body for body in told] == (
         [] if discard else [True]
     )
+
+
+@pytest.mark.parametrize("is_closing", [False, True])
+def test_a_jobs_own_pod_that_is_left_running_counts_until_then(world, is_closing):
+    env = world.service("app", "render", snapshot={"paths": ["/data"]})["pod_env"]
+    pod = world.pod("app", volume=20)
+    world.run(MINUTE)
+    world.runpod.stop_pod(pod)
+    world.run(MINUTE)
+    if is_closing:
+        Agent(world, env, world.pod("app", cost="0.01"))
+        world.passes()
+        world.runpod.faults.append(Fault("DELETE", Response(500)))
+        world.call("POST", "/jobs/app/pause")
+        world.run(30)
+        assert world.job("app")["state"] == "closing"
+    world.runpod.start_pod(pod)
+    world.skip(5)
+    world.runpod.faults[:] = [Fault("", Response(503))]
+    world.call("POST", "/jobs/app/finish", {})
+    world.skip(HOUR)
+    world.runpod.faults.clear()
+    world.passes()
+    cost = float(world.runpod.running_cost_of(pod))
+    world.run(10 * MINUTE)
+
+    assert world.runpod.is_billing(pod)
+    assert float(world.job("app")["spent_usd"]) == pytest.approx(cost, abs=0.5)
 
 
 def test_a_finish_is_refused_for_a_named_lease_that_cannot_be_read(world):

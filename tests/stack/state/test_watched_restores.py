@@ -75,7 +75,7 @@ def test_an_empty_start_is_a_finding_and_never_becomes_the_state_to_restore(worl
     world.run(MINUTE + 5)
     assert world.emails("URGENT: empty start")
     for _ in range(4):
-        assert "passes it over" in run("snapshot app").said
+        assert "will skip it" in run("snapshot app").said
     assert good in run("pause app").said
     assert (redeployed(world).data, len(snapshots(world))) == (WORK, 4)
 

@@ -42,7 +42,10 @@ def close(
     discard: Annotated[bool, typer.Option("--discard", help="Erase its storage too.")] = False,
     write_off: Annotated[
         bool,
-        typer.Option("--write-off", help="Close nothing: it has ended, out of the key's sight."),
+        typer.Option(
+            "--write-off",
+            help="Close nothing, and count as ended a rental that the key cannot see.",
+        ),
     ] = False,
     yes: Yes = False,
     wait: Wait = True,

@@ -21,7 +21,8 @@ ExpectDseq = Annotated[
     str | None, typer.Option(metavar="DSEQ", help="The Akash deployment that you will make.")
 ]
 ExpectManifest = Annotated[
-    str | None, typer.Option(metavar="HASH", help="Or the SHA-256 of its manifest.")
+    str | None,
+    typer.Option(metavar="HASH", help="The SHA-256 of the manifest that you will deploy."),
 ]
 
 

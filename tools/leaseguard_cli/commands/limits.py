@@ -61,7 +61,9 @@ def amend(
     snapshot_path: terms.SnapshotPaths = None,
     snapshot_hook: terms.SnapshotHook = None,
     snapshot_timeout: terms.SnapshotTimeout = None,
-    no_snapshot: Annotated[bool, typer.Option("--no-snapshot", help="Remove its method.")] = False,
+    no_snapshot: Annotated[
+        bool, typer.Option("--no-snapshot", help="Remove its snapshot method.")
+    ] = False,
     limit_wins: terms.LimitWins = None,
     launch: terms.LaunchFile = None,
     labels: terms.Labels = None,

@@ -27,17 +27,20 @@ def quote(
         str, typer.Option(metavar="TEXT", help="Text or JSON, alike for jobs of the same speed.")
     ],
     tenant: Annotated[str | None, typer.Option(metavar="ID", help="Whom it is for.")] = None,
-    gpu_count: Annotated[int, typer.Option(help="In each pod.")] = 1,
-    pods: Annotated[int, typer.Option(help="That share the work.")] = 1,
-    cloud: Annotated[Literal["secure", "community"], typer.Option(help="Whose prices.")] = "secure",
+    gpu_count: Annotated[int, typer.Option(help="How many GPUs each pod has.")] = 1,
+    pods: Annotated[int, typer.Option(help="How many pods share the work.")] = 1,
+    cloud: Annotated[
+        Literal["secure", "community"], typer.Option(help="The cloud whose prices to use.")
+    ] = "secure",
     rate: Annotated[
-        str | None, typer.Option(metavar="USD", help="A pod's hour, in place of the catalogue's.")
+        str | None,
+        typer.Option(metavar="USD", help="A pod's price for an hour, in place of the catalogue's."),
     ] = None,
     seconds_per_unit: Annotated[
         str | None, typer.Option(metavar="N", help="Your guess, used until there is history.")
     ] = None,
     startup_seconds: Annotated[
-        str | None, typer.Option(metavar="N", help="From a pod's start to its first work.")
+        str | None, typer.Option(metavar="N", help="The time from a pod's start to its first work.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -86,7 +89,7 @@ def estimates(json: Json = False) -> None:
 
 
 def list_tenants(json: Json = False) -> None:
-    """List the tenants, with what each has spent, holds and has left this month."""
+    """List the tenants, with what each has spent, reserved and left this month."""
     listed = login.connect().tenants()
     rows = tables.table(["Tenant"], ["Monthly cap", "Spent", "Held", "Left"])
     for each in listed.tenants:
@@ -96,7 +99,7 @@ def list_tenants(json: Json = False) -> None:
 
 
 def show_tenant(tenant: TenantId, month: Month = None, json: Json = False) -> None:
-    """Show what a tenant has spent and holds, and on which jobs."""
+    """Show what a tenant has spent and reserved, and on which jobs."""
     totals = login.connect().tenant(tenant, month)
     answer(totals, json, _say_totals(totals), *([tables.lines(totals.jobs)] if totals.jobs else []))
 
@@ -131,7 +134,7 @@ def _say_totals(totals: TenantStatus) -> str:
     return (
         f"Tenant {totals.id} has a monthly cap of {say_usd(totals.monthly_cap_usd)}. "
         f"In {totals.month} it has spent {say_usd(totals.spent_usd)}; "
-        f"its jobs hold {say_usd(totals.held_usd)}{left}."
+        f"its jobs have reserved {say_usd(totals.held_usd)}{left}."
     ) + (" Its jobs need a quote." if totals.require_quote else "")
 
 

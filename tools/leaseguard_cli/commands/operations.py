@@ -102,7 +102,7 @@ def snapshot(
 
     def say(now: JobStatus) -> str:
         new = taken()
-        aside = f" A restore passes it over, since {new.problem}." if new and new.problem else ""
+        aside = f" A restore will skip it, since {new.problem}." if new and new.problem else ""
         return f"Snapshot {new.id if new else now.snapshot} of job {job} is verified.{aside}"
 
     _follow(guard, guard.snapshot(job, accept=accept), patience, json, why_not, say)
@@ -122,7 +122,7 @@ def finish(
         typer.Option(metavar="NAME=N", help="A factor as done, if not as quoted; repeatable."),
     ] = None,
     startup_seconds: Annotated[
-        str | None, typer.Option(metavar="N", help="From a pod's start to its first work.")
+        str | None, typer.Option(metavar="N", help="The time from a pod's start to its first work.")
     ] = None,
     yes: Yes = False,
     wait: Wait = True,

@@ -119,6 +119,6 @@ def _save(issuer: Client | _Deployer, issued: IssuedToken) -> None:
         login.save(login.Login(url=issuer.url, token=issued.token))
     except OSError as error:
         issuer.revoke_token(issued.id)  # Nobody has the token's secret.
-        raise BadInput(f"{login.path()}: {error.strerror}; mend that, or drop --save") from None
+        raise BadInput(f"{login.path()}: {error.strerror}; fix that, or drop --save") from None
     if from_environment():
         show("LEASEGUARD_URL and LEASEGUARD_TOKEN come first; unset them to use it.", to=err)

@@ -49,7 +49,7 @@ def why(
     kind: Annotated[SubjectKind | None, typer.Option(help="If it is ambiguous.")] = None,
     json: Json = False,
 ) -> None:
-    """Tell the story of a job or a rental, and what the guard will do next and when."""
+    """Show the history of a job or a rental, and what the guard will do next and when."""
     if "/" in name:
         (account, name), kind = options.rental_path(name), "rental"
     history = login.connect().why(name, account=account, kind=kind)

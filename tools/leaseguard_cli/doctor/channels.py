@@ -71,7 +71,7 @@ def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
     else:
         if (cursor := guard.table.get(Cursor, "webhook")) and cursor.error:
             with suppress(Conflict):  # The guard is trying the webhook at this moment.
-                guard.table.save(webhooks.mended(cursor))
+                guard.table.save(webhooks.recovered(cursor))
         yield ok("webhook", "It took a signed test event.")
 
 

@@ -25,7 +25,7 @@ def doctor(
     alert: Annotated[bool, typer.Option(help="Send a test alert down each channel.")] = True,
     json: Json = False,
 ) -> None:
-    """Check keys, grants, channels and passes, and give the cure for what fails. Exit 1 if any."""
+    """Check keys, grants, channels and passes, and give the fix for what fails. Exit 1 if any."""
     with err.status(f"Checking stack {stack}"), ThreadPoolExecutor(8) as pool:
         checks = _checks(find_stack(stack), alert)
         verdicts = [each for found in pool.map(_run, checks.items()) for each in found]
@@ -66,7 +66,7 @@ def _run(named: tuple[str, Check]) -> list[Verdict]:
         for verdict in check():
             verdicts.append(verdict)  # Adding them one by one keeps those before a failure.
     except EXPECTED as error:
-        fix = "Mend that (`leaseguard config push` stores secrets again), and run this again."
+        fix = "Fix that (`leaseguard config push` stores secrets again), and run this again."
         why = sentence(f"it could not be checked: {as_guard_error(error)}")
         verdicts.append(failed(subject, why, fix))
     return verdicts

@@ -58,7 +58,7 @@ def passes(stack: Stack) -> Iterator[Verdict]:
         verdict = _fresh(stack, pass_name, [reading.tried_at for reading in readings], FRESH_FOR)
         # Lambda may fail to reach a provider that this machine can reach.
         errors = [f"It cannot read {r.account}: {r.error}." for r in readings if r.error]
-        fix = "Mend what fails for that account above, or give it other endpoints."
+        fix = "Fix what fails for that account above, or give it other endpoints."
         yield failed(pass_name, " ".join(errors), fix) if errors and not verdict.fix else verdict
     if guard.config.accounts:
         notes = [guard.notes.read(f"spend/{name}.json") for name in guard.config.accounts]
@@ -117,7 +117,7 @@ def _notify(stack: Stack) -> Verdict:
     for name, times in waiting.items():
         if times and (age := utcnow() - min(times)) > FRESH_FOR:
             detail = f"Events have waited {say_span(age)} for {name}."
-            return failed("notify", detail, f"Mend what fails above. {_read_the_log(stack)}")
+            return failed("notify", detail, f"Fix what fails above. {_read_the_log(stack)}")
     return ok("notify", "No event is overdue.")
 
 

@@ -107,15 +107,15 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, simulator: Simulator) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.simulator = simulator
-        self._bell, self._rope = socket.socketpair()
+        self._stop_reader, self._stop_writer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         if self._thread.is_alive():
-            self._rope.send(b"!")
+            self._stop_writer.send(b"!")
             self._thread.join()
-        for each in (self._bell, self._rope):
+        for each in (self._stop_reader, self._stop_writer):
             each.close()
         self.server_close()
 
@@ -126,9 +126,9 @@ class _Server(ThreadingHTTPServer):
     def _serve(self) -> None:
         """`serve_forever` polls for its end, which either delays each stop or burns a core."""
         with selectors.DefaultSelector() as selector:
-            for each in (self.socket, self._bell):
+            for each in (self.socket, self._stop_reader):
                 selector.register(each, selectors.EVENT_READ)
-            while all(key.fileobj is not self._bell for key, _ in selector.select()):
+            while all(key.fileobj is not self._stop_reader for key, _ in selector.select()):
                 self.handle_request()
 
 

@@ -47,7 +47,7 @@ class Restorer:
         self._guard = guard
         self._state = state
         self._complaints = complaints
-        self._attempt: Optional[Tuple[str, Future[List[str]]]] = None
+        self._under_way: Optional[Tuple[str, Future[List[str]]]] = None
         self._done: Optional[str] = None  # This is the id of the restore that this boot finished.
         self._half_restored: List[str] = []
         self._space: Dict[str, SpaceCheck] = {}
@@ -55,7 +55,7 @@ class Restorer:
         self._pauses = backoff(1, 300)
 
     def is_due(self, orders: Optional[Orders]) -> bool:
-        if self._attempt or self._pending(orders) or (self._half_restored and not self._done):
+        if self._under_way or self._pending(orders) or (self._half_restored and not self._done):
             return True
         if record := self._state.get(Restored):
             return bool(record.unfinished)
@@ -83,9 +83,9 @@ class Restorer:
     def advance(self, orders: Optional[Orders]) -> None:
         """Takes the next step of a restore that is due, without blocking."""
         order = self._pending(orders)
-        if self._attempt:
-            if self._attempt[1].done():
-                self._conclude(*self._attempt)
+        if self._under_way:
+            if self._under_way[1].done():
+                self._conclude(*self._under_way)
         elif order is None and orders and orders.hold:
             self._complaints.withdraw("restore")  # The guard knows that the workload waits.
         elif order is None:
@@ -94,14 +94,14 @@ class Restorer:
             log.info("restore %s: starting", order.id)
             self._complaints.withdraw("restore")
             self._guard.tell(phase="restoring")
-            self._attempt = order.id, in_background(lambda: self._restore(order))
+            self._under_way = order.id, in_background(lambda: self._restore(order))
 
     def _pending(self, orders: Optional[Orders]) -> Optional[RestoreOrder]:
         order = orders.restore if orders else None
         return order if order and order.id != self._done else None
 
     def _conclude(self, restore_id: str, outcome: "Future[List[str]]") -> None:
-        self._attempt = None
+        self._under_way = None
         if error := outcome.exception():
             log.error("restore %s failed: %s", restore_id, describe(error))
             self._retry_at = time.monotonic() + next(self._pauses)

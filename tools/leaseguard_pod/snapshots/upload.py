@@ -110,7 +110,7 @@ class Upload:
             upload = self._guard.sign_part(self._order.id, number, part)
         except CallFailed as failure:
             if failure.status == 409:
-                raise Failure("the guard says that this attempt is void") from None
+                raise Failure("the guard no longer wants this snapshot") from None
             raise
         # Without a content type, urllib would call the body a form.
         headers = {"Content-Type": "application/octet-stream", **upload.headers}
@@ -118,4 +118,4 @@ class Upload:
 
     def _give_up_if_abandoned(self) -> None:
         if self._abandoned.is_set():
-            raise Failure("the attempt was abandoned")
+            raise Failure("the snapshot was abandoned")

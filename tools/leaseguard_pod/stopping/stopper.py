@@ -52,7 +52,7 @@ class Stopper:
         self._grace = grace
         self._stop_codes = stop_codes
         self._state = state
-        self._told_at = math.inf  # SIGTERM was sent at this time.
+        self._sigterm_at = math.inf  # SIGTERM was sent at this time.
         # This is the last write that was seen after SIGTERM.
         self._writing: Optional[Change] = None
         self._scene: Optional[Scene] = None  # This is the scene at the moment of SIGTERM.
@@ -60,7 +60,7 @@ class Stopper:
 
     @property
     def has_begun(self) -> bool:
-        return self._told_at < math.inf
+        return self._sigterm_at < math.inf
 
     @property
     def unclean(self) -> Optional[str]:
@@ -74,7 +74,7 @@ class Stopper:
             # The grace after SIGTERM must fit in as well.
             latest = max(limit - self._grace, time.monotonic() + self._grace)
             self._terminate_in_a_lull(order.paths, latest, check)
-        self._await_exit(order.paths, max(limit, self._told_at + self._grace), check)
+        self._await_exit(order.paths, max(limit, self._sigterm_at + self._grace), check)
         if not self._kill():
             raise Failure("a process of the workload outlives SIGKILL")
         if scene := self._scene:
@@ -96,12 +96,12 @@ class Stopper:
     def finish(self) -> bool:
         """Waits only for the rest of the grace. Returns False if a process outlives SIGKILL."""
         self._terminate()
-        self._wait_until(self._told_at + self._grace, lambda: None)
+        self._wait_until(self._sigterm_at + self._grace, lambda: None)
         return self._kill()
 
     def reset(self) -> None:
         """Call this just before the workload starts."""
-        self._told_at, self._writing, self._scene = math.inf, None, None
+        self._sigterm_at, self._writing, self._scene = math.inf, None, None
         if self.unclean:
             self._remember(Unclean(None))
 
@@ -112,7 +112,7 @@ class Stopper:
             began = time.monotonic()
             if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
                 # The workload is suspended, so it opens no file between this look and the signal.
-                with self._workload.frozen():
+                with self._workload.suspended():
                     scene = await_result(watch.glance, check)
                     if scene.now >= limit or not cuts.should_wait(scene):
                         self._terminate(scene)
@@ -127,7 +127,7 @@ class Stopper:
         failures = self._workload.handler_codes.difference(self._stop_codes)
 
         def find_cut() -> Optional[Change]:
-            since = self._told_at - CTIME_LAG_SECONDS
+            since = self._sigterm_at - CTIME_LAG_SECONDS
             changes = files_changed(paths, since, time.monotonic() + max(self._grace, 1))
             forms = ((change, read_form(change)) for change in changes)
             return cuts.cut_after_sigterm(forms, scene, bool(failures))
@@ -160,7 +160,7 @@ class Stopper:
 
     def _await_exit(self, paths: Sequence[str], limit: float, check: Check) -> None:
         """Returns when the workload has gone, or is to be killed."""
-        quiet_at = self._told_at + self._grace
+        quiet_at = self._sigterm_at + self._grace
         while self._wait_until(min(quiet_at, limit), check):
             now = time.monotonic()
             change = self._change_since_told(paths, check)
@@ -191,7 +191,7 @@ class Stopper:
         return change if change and self._is_since_told(change) else None
 
     def _is_since_told(self, change: Change) -> bool:
-        return change.at >= self._told_at - CTIME_LAG_SECONDS
+        return change.at >= self._sigterm_at - CTIME_LAG_SECONDS
 
     def _wait_until(self, moment: float, check: Check) -> bool:
         """Returns whether the workload lives on."""
@@ -204,7 +204,7 @@ class Stopper:
 
     def _terminate(self, scene: Optional[Scene] = None) -> None:
         if not self.has_begun:
-            self._told_at = time.monotonic()
+            self._sigterm_at = time.monotonic()
             self._scene = scene
             watched = cuts.entrusted(scene) if scene else ()
             self._workload.terminate(watched, min(cuts.GLANCE_SECONDS, self._grace / 2))

@@ -76,12 +76,12 @@ class Workload:
                 self._process = None
 
     @contextmanager
-    def frozen(self) -> Iterator[None]:
+    def suspended(self) -> Iterator[None]:
         self._signal_all(signal.SIGSTOP)
         try:
             yield
         finally:
-            _thaw()
+            _continue()
 
     def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
         """The `watched` processes run first, so their ends show before a wrapper reaps them."""
@@ -92,7 +92,7 @@ class Workload:
         self._signal_all(signal.SIGTERM, spared=outputs.filters)
         told = (pid for pid in reversed(pids) if pid not in outputs.filters)
         self._watch_ends([pid for pid in told if pid in watched], seconds)
-        _thaw()  # A suspended process cannot act on SIGTERM.
+        _continue()  # A suspended process cannot act on SIGTERM.
 
     def may_have_died_of_sigterm(self, pid: int) -> bool:
         """Returns True also for a process whose end only a wrapper saw."""
@@ -142,7 +142,7 @@ class Workload:
                 _send(pid, number)
 
 
-def _thaw() -> None:
+def _continue() -> None:
     # Children come first: a parent such as sudo suspends itself if it finds its child suspended.
     for pid in reversed(descendants()):
         _send(pid, signal.SIGCONT)

@@ -3,7 +3,7 @@
 from leaseguard.alerts import audience, feed
 from leaseguard.alerts.feed import public_event
 from leaseguard.alerts.rules import notices, webhooks
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import Damaged, RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.times import SECOND, utcnow
@@ -41,7 +41,7 @@ def webhook_has_news(guard: Guard, cursor: Cursor) -> bool:
 def call_webhook(guard: Guard, cursor: Cursor) -> None:
     """Sends the events in order, and stops at the first one that the endpoint does not take."""
     until, webhook = utcnow() + WORK_FOR, guard.config.alerts.webhook
-    well = webhooks.mended(cursor)
+    well = webhooks.recovered(cursor)
     if webhook is None:  # A webhook that is added later gets only the events from then on.
         guard.table.save(well.replace(number=(guard.table.get(Cursor, "feed") or cursor).number))
         return
@@ -79,12 +79,21 @@ def _gather(guard: Guard, cursor: Cursor, entries: Loaded[FeedEntry]) -> Cursor:
     digests: dict[tuple[str, str], Digest] = {}
     for entry in entries:
         if topic := notices.topic_of(entry.event):
-            digest = digests.get(topic) or guard.table.get(Digest, *topic)
-            digest = digest or Digest(account=topic[0], kind=topic[1])
+            digest = digests.get(topic) or _load_digest(guard, *topic)
             digests[topic] = notices.absorb(digest, entry.event)
     cursor = cursor.replace(number=_last(entries))
     guard.table.commit([*digests.values(), cursor])
     return cursor.stored()
+
+
+def _load_digest(guard: Guard, account: str, kind: str) -> Digest:
+    blank = Digest(account=account, kind=kind)
+    try:
+        return guard.table.get(Digest, account, kind) or blank
+    except Damaged:  # It would otherwise block every alert that comes after this one.
+        logger.error("a digest cannot be opened, and is replaced", account=account, kind=kind)
+        guard.table.overwrite(blank)
+        return guard.table.get(Digest, account, kind) or blank
 
 
 def _due_digests(guard: Guard) -> list[Digest]:

@@ -74,4 +74,4 @@ def send_heartbeat(guard: Guard, listeners: Audience) -> None:
         try:
             outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))
         except RemoteError as error:
-            logger.warning("the heartbeat was not taken", reason=str(error))
+            logger.warning("the heartbeat was not accepted", reason=str(error))

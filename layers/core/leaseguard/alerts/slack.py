@@ -31,7 +31,7 @@ def post_slack(guard: Guard, notice: Notice, tries: int) -> bool:
     try:
         alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), notice)
     except RemoteError as error:
-        logger.warning("Slack did not take a notice", reason=str(error))
+        logger.warning("Slack did not accept a message", reason=str(error))
         if error.lasting or tries >= TRIES_BEFORE_ALERT:
             _report_by_email(guard, error)
         return False

@@ -140,7 +140,10 @@ def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
     if isinstance(token, PodToken) and route.scope == "pod":
         return Call(guard, f"a pod of job {token.job}", secret.strip(), token.job)
     if isinstance(token, PodToken) or route.scope == "pod":
-        raise Rejection(403, "Authorization: a pod's token is for /v1/agent/, and no other is")
+        raise Rejection(
+            403,
+            "Authorization: use a pod's token under /v1/agent/, and any other token elsewhere",
+        )
     rank = get_args(Scope).index
     if rank(token.scope) < rank(route.scope):
         raise Rejection(

@@ -241,8 +241,8 @@ def _name(
         if stored.job != job.id:
             record = _as_shown(stored, view, now)
             current = recording.current_job(guard, record, job)
-            if not naming.is_spent(record, current):
-                records.append(binding.bind(record, job, current, "its owner's word", now))
+            if not naming.is_closed_and_counted(record, current):
+                records.append(binding.bind(record, job, current, "its owner's request", now))
 
     job, records = naming.name(job, records, news, clock, now)
     return naming.expect(job, news.expect, account, now), records

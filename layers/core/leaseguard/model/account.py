@@ -22,6 +22,7 @@ MOST_INVENTORY_BYTES = 350_000  # An inventory must fit one table item.
 class Outlook(Value):
     """What one list of an account's rentals says of its money, so no second list is needed."""
 
+    rentals: int
     usd_per_hour: Decimal
     paid_usd_per_hour: Decimal  # The account's own funds pay this part of the rate.
     attention_at: datetime | None = None  # The first escrow or reclaim needs a closer look then.

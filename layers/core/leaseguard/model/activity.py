@@ -93,6 +93,7 @@ class Closing(_Activity):
     cause: CloseCause
     warrant: Warrant
     rentals: tuple[str, ...] = ()
+    is_widened: bool = False  # Rentals have joined the close, and no snapshot covers them.
     discard: bool = False  # The close erases the disks too.
     resume: Resume | None = None  # The close undoes this resume, which has failed.
     is_unread: bool = False  # The read before the close failed, and none has succeeded since.

@@ -293,7 +293,7 @@ class TenantStatus(Document):
 
 
 class TenantList(Document):
-    """Their `jobs` are left out."""
+    """A page of tenants, without their `jobs`."""
 
     tenants: list[TenantStatus]
     next: str | None = None

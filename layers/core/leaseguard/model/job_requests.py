@@ -53,8 +53,12 @@ class Naming(Value):
 
     rentals: Rentals = ()
     expect: Expect | None = None
-    by_hand: StrictBool = Field(False, description="A person started them: no default runtime.")
-    discard: StrictBool = Field(False, description="Take them even if that ends them at once.")
+    by_hand: StrictBool = Field(
+        False, description="A person started them, so they get no default runtime."
+    )
+    discard: StrictBool = Field(
+        False, description="Add them even if the job's limits would then end them at once."
+    )
 
     @property
     def named(self) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ class AkashLaunch(Value):
 
 
 class Launch(Value):
-    """Under its provider's name. It may hold secrets, so it is in no record, event or answer."""
+    """A launch, under its provider's name. It may contain secrets, so no answer shows it."""
 
     model_config = ConfigDict(extra="allow")
 

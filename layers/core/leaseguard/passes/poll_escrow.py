@@ -85,9 +85,7 @@ def _is_settled_by_outlook(
     def read(provider: Provider) -> tuple[Funds, list[Finding]] | None:
         if not outlook.has_ample_funds(account, calm, funds := provider.funds()):
             return None
-        found = (
-            provider.stand_by(calm, listed.rentals) if isinstance(provider, FundsEscrows) else []
-        )
+        found = provider.stand_by(calm) if isinstance(provider, FundsEscrows) else []
         is_whole = found is not None and all(each.kind in _NEED_NO_LIST for each in found)
         return (funds, found or []) if is_whole else None
 

@@ -85,7 +85,9 @@ def commit_to_close(guard: Guard, record: RentalRecord) -> RentalRecord:
     drift = Drift(guard.config.account(name), known, view.clock, now)
     still = leaks.closable_as(fresh, drift) == activity.cause
     if not still or brake.since or finding is None or (claimed and activity.cause == "orphan"):
-        return save_rental(guard, record, binding.spare(record, "it is no longer a sure leak", now))
+        return save_rental(
+            guard, record, binding.spare(record, "it is no longer certain to be a leak", now)
+        )
 
     inventory = known.inventory or Inventory(account=name, as_of=now, rentals=frozenset())
     closing = binding.commit_to_close(

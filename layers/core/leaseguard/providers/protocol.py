@@ -180,7 +180,7 @@ class FundsEscrows(ABC):
     def keep_funded(self, view: View, ceilings: Ceilings) -> Upkeep: ...
 
     @abstractmethod
-    def stand_by(self, outlook: Outlook, rentals: int) -> list[Finding] | None:
+    def stand_by(self, outlook: Outlook) -> list[Finding] | None:
         """Returns the findings of a minute with no low escrow, or None if they need a list."""
 
 

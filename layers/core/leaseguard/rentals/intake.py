@@ -109,7 +109,7 @@ def changes(guard: Guard, known: Known, view: View) -> Changes:
         elif record is not stored and claimants:
             by_job[claimants[0]].append(record.id)
         elif record is not stored:
-            jobless.append(updates.unless_inventoried(record, known))
+            jobless.append(updates.silence_if_inventoried(record, known))
     return Changes(by_job, jobless)
 
 

@@ -52,10 +52,11 @@ def observe(
         folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
         if job is None or job.account != account:
             return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
-        folded = [binding.spare_if_unsaved(record, job, view.clock, now) for record in folded]
-        if job.state == "finished":
-            return _after_finish(guard, job, stored, folded, view.clock, now)
         after = job
+        for place, record in enumerate(folded):
+            after, folded[place] = binding.spare_if_unsaved(after, record, view.clock, now)
+        if job.state == "finished":
+            return _after_finish(guard, job, after, stored, folded, view.clock, now)
         for place, record in enumerate(folded):
             bound = _bind_by_evidence(guard, record, job)
             after, folded[place] = naming.check_newcomer(
@@ -82,6 +83,7 @@ def current_job(guard: Guard, record: RentalRecord, job: Job) -> Job | None:
 
 def _after_finish(
     guard: Guard,
+    before: Job,
     job: Job,
     stored: list[RentalRecord],
     folded: list[RentalRecord],
@@ -91,13 +93,16 @@ def _after_finish(
     """Closes any rental that a finished job left behind, and counts its whole run to the job."""
     folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
     pairs = list(zip(stored, folded, strict=True))
-    closed = {new.id: (old, new) for old, new in pairs if binding.was_left_behind(old, new, job)}
+    closed = [(old, new) for old, new in pairs if binding.was_left_behind(old, new, job)]
     if closed:
-        running = lifecycle.observe(job, [old for old, _ in closed.values()], clock, now)
-        ended = [new for _, new in closed.values()]
-        job = save_job(guard, job, lifecycle.observe(running, ended, clock, now), clock, now, ended)
+        job = lifecycle.observe(job, [old for old, _ in closed], clock, now)
+        job = lifecycle.observe(job, [new for _, new in closed], clock, now)
+    counted = {new.id: new for new in folded if job.rental(new.id) != before.rental(new.id)}
+    counted |= {new.id: new for _, new in closed}
+    if counted:
+        job = save_job(guard, before, job, clock, now, list(counted.values()))
     return job, [
-        new.stored() if new.id in closed else _save_alone(guard, job.id, old, new)
+        new.stored() if new.id in counted else _save_alone(guard, job.id, old, new)
         for old, new in pairs
     ]
 
@@ -106,7 +111,7 @@ def _bind_by_evidence(guard: Guard, record: RentalRecord, job: Job) -> RentalRec
     if record.released_from == job.id:
         return record
     try:
-        how = "the mark of its launch"
+        how = "the mark in its environment"
         return binding.bind(record, job, current_job(guard, record, job), how, utcnow())
     except Refused:  # Another job or a close has the rental already, or this job is full.
         return record

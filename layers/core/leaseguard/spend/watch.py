@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from pydantic import ValidationError
+
 from leaseguard.alerts import audience
 from leaseguard.model.account import Reading
 from leaseguard.model.errors import Conflict, RemoteError
@@ -24,7 +26,7 @@ def watch_spend(guard: Guard, account: str) -> None:
     If the rates cannot be read, the run also fails, so that the alarm goes off.
     """
     body, version = guard.notes.read(_key(account)) or (None, None)
-    last = Day.model_validate_json(body) if body else None
+    last = _open(account, body) if body else None
     if last and last.telling_until and utcnow() < last.telling_until:
         return
     provider = guard.provider(Reading(account=account, judged_by="poll_escrow"))
@@ -44,13 +46,20 @@ def watch_spend(guard: Guard, account: str) -> None:
             day = daily.with_bill(day, bill)
         except RemoteError as error:
             logger.warning("spend is judged without history", account=account, reason=str(error))
+        if last and last.day != day.day:
+            with suppress(Conflict):  # An earlier run has kept that day for the reports already.
+                summary = last.summary().model_dump_json()
+                guard.notes.write(f"spend/{account}/{last.day}.json", summary, None)
         with suppress(Conflict):  # An overlapping run is doing the same work.
             _store_and_tell(guard, account, day, version, view, funds)
-            # The finished day is kept for reports of spend by day.
-            if last and last.day != day.day:
-                guard.notes.write(
-                    f"spend/{account}/{last.day}.json", last.summary().model_dump_json(), None
-                )
+
+
+def _open(account: str, body: bytes) -> Day | None:
+    try:
+        return Day.model_validate_json(body)
+    except ValidationError:  # The day is counted afresh, since the alert must go on working.
+        logger.error("the day's spend cannot be opened, and is replaced", account=account)
+        return None
 
 
 def _look(provider: Provider, account: str, last: Day | None) -> View:

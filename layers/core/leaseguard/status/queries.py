@@ -15,7 +15,7 @@ from leaseguard.model.documents import (
     RentalStatus,
     Status,
 )
-from leaseguard.model.event import Cursor
+from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job, JobState
 from leaseguard.model.rental import RentalRecord
@@ -108,6 +108,12 @@ def event_page(guard: Guard, after: int, limit: int) -> EventPage:
 
 
 def before_last(guard: Guard, count: int) -> int:
-    """Returns the cursor before the last `count` events, assuming their numbers have no gaps."""
+    """Returns the cursor before the last `count` events. A recovery leaves a gap in the numbers."""
     head = guard.table.get(Cursor, "feed")
-    return max(head.number - count, 0) if head else 0
+    cursor = max(head.number - count, 0) if head else 0
+    while first := guard.table.under(FeedEntry, after=cursor, limit=1):
+        number, follows = first[0].number, first[0].follows
+        if follows is None or cursor <= follows:
+            break
+        cursor = max(follows - (number - cursor - 1), 0)
+    return cursor

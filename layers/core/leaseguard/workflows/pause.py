@@ -26,7 +26,7 @@ from leaseguard.rentals.rules import stuck_closes
 from leaseguard.runtime.guard import Guard, until_committed
 from leaseguard.workflows import snapshotting, steps
 from leaseguard.workflows.closing import after_close, send_closes
-from leaseguard.workflows.steps import HELD_FOR
+from leaseguard.workflows.steps import HOLD_CHECK_EVERY
 
 _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
@@ -53,7 +53,7 @@ def snapshot(guard: Guard, ticket: Ticket) -> Next:
     activity = steps.activity(guard, ticket)
     if activity and activity.cause in CLOSING_CAUSES and guard.is_held():
         # Under the hold no close can follow, so a snapshot would freeze the workload for nothing.
-        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
+        return steps.wait(guard, ticket, utcnow() + HOLD_CHECK_EVERY)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
         return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
     snapshotting.begin(guard, ticket)
@@ -82,7 +82,7 @@ def restore(guard: Guard, ticket: Ticket) -> Next:
 def commit_to_close(guard: Guard, ticket: Ticket) -> Next:
     # The hold is checked before the commit, so that a limit can still be raised.
     if guard.is_held():
-        return steps.wait(guard, ticket, utcnow() + HELD_FOR)
+        return steps.wait(guard, ticket, utcnow() + HOLD_CHECK_EVERY)
     subject: Job | RentalRecord | None
     if ticket.job is None:
         subject = _commit_for_rental(guard, ticket)

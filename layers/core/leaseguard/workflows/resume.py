@@ -14,7 +14,7 @@ from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.rentals import recording
 from leaseguard.runtime.guard import Guard
 from leaseguard.workflows import launching, snapshotting, steps
-from leaseguard.workflows.steps import HELD_FOR
+from leaseguard.workflows.steps import HOLD_CHECK_EVERY
 
 
 def launch(guard: Guard, ticket: Ticket) -> Next:
@@ -22,7 +22,7 @@ def launch(guard: Guard, ticket: Ticket) -> Next:
     if job is None or job.resume is None or _next(guard, job).step != "launch":
         return _next(guard, job)
     if guard.is_held():
-        return then("launch", utcnow() + HELD_FOR)
+        return then("launch", utcnow() + HOLD_CHECK_EVERY)
     send, sent, mine = launching.prepare(guard, ticket, job), job.resume.sent, False
 
     def record_first(job: Job, clock: Clock, now: datetime) -> Job:

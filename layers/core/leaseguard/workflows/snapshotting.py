@@ -58,7 +58,9 @@ def release(guard: Guard, ticket: Ticket) -> bool:
     try:
         ask_hook(guard, job, "snapshot.release", snapshot_id)
     except RemoteError as error:
-        logger.warning("the hook took no release", job=job.id, reason=str(error))
+        logger.warning(
+            "the hook did not accept the call to unfreeze", job=job.id, reason=str(error)
+        )
         return False
     steps.change(guard, ticket, lambda job, _, now: snapshots.released(job, snapshot_id, now))
     return True

@@ -14,7 +14,7 @@ from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.workflow import Next, Ticket, then
 from leaseguard.runtime.guard import Guard
 
-HELD_FOR = 20 * SECOND  # A workflow waits this long between checks of the hold.
+HOLD_CHECK_EVERY = 20 * SECOND  # A workflow waits this long between checks of the hold.
 Decide = Callable[[Job, Clock, datetime], Job]
 
 

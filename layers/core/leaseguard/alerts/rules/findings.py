@@ -79,7 +79,7 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     (event,) = _with_event("resolved", finding, now).unsaved
     message = f"No longer true: {finding.summary}"
     if overtaken:
-        message = f"This has lapsed, and was not mended: {finding.summary}"
+        message = f"This no longer applies, but was not fixed: {finding.summary}"
     # People hear of this in another alert, as a loss or as a stop at the job's limit.
     told_otherwise = overtaken and finding.job is not None
     return finding.with_unsaved(

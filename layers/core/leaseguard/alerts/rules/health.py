@@ -72,7 +72,7 @@ def unheard(audience: Audience, now: datetime) -> Finding | None:
     else:
         summary = (
             "No address has confirmed the alerts, so nobody hears them. Until one does, no rule "
-            "closes an orphan or a locked deposit. Limits still hold."
+            "closes an orphan or a locked deposit. Limits still apply."
         )
     return Finding(
         kind="channel_down",
@@ -89,7 +89,11 @@ def webhook_down(cursor: Cursor, now: datetime) -> Finding | None:
         return None
     if now - cursor.failing_since < CHANNEL_DOWN_AFTER and not cursor.is_gone:
         return None
-    tries = "That asks for no more calls" if cursor.is_gone else "It is tried less and less often"
+    tries = (
+        "That answer tells the guard to stop calling"
+        if cursor.is_gone
+        else "It is tried less and less often"
+    )
     return Finding(
         kind="channel_down",
         account=STACK,
@@ -97,7 +101,7 @@ def webhook_down(cursor: Cursor, now: datetime) -> Finding | None:
         as_of=now,
         summary=f"The webhook has taken no event since {say_time(cursor.failing_since)}: "
         f"{cursor.error}. {tries}. Its events are kept, and will be sent in order.",
-        remedies=(advice.offer("To try it again once it is mended", advice.run("doctor")),),
+        remedies=(advice.offer("To try it again once it is fixed", advice.run("doctor")),),
     )
 
 

@@ -19,7 +19,7 @@ def failed(cursor: Cursor, error: RemoteError, push: str, now: datetime) -> Curs
     )
 
 
-def mended(cursor: Cursor) -> Cursor:
+def recovered(cursor: Cursor) -> Cursor:
     return cursor.replace(failing_since=None, retry_at=None, error=None, push="", is_gone=False)
 
 

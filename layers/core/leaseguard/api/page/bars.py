@@ -125,7 +125,7 @@ def _tenant(total: TenantTotal, cap: Decimal, read_at: datetime) -> Bar:
         name=str(total.tenant),
         about="tenant, this month",
         figure=f"{say_usd(total.spent_usd)} of {say_usd(cap)}",
-        note=f"{say_usd(total.held_usd)} more is held for its jobs",
+        note=f"{say_usd(total.held_usd)} more is reserved for its jobs",
         tone="warning" if total.spent_usd >= cap * _NEAR_CAP else "well",
         read_at=read_at,
         share=float(total.spent_usd / cap) if cap else 1,

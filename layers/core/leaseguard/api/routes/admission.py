@@ -70,7 +70,7 @@ def report_month(
 
 
 def list_tenants(call: Call, after: Cursor | None = None) -> TenantList:
-    """Every tenant, with what it has spent and holds this month."""
+    """Every tenant, with what it has spent and reserved this month."""
     month, by_tenant = month_of(utcnow()), defaultdict(list)
     found, _ = tenants.month_rows(call.guard, month)
     for row in found:
@@ -84,13 +84,14 @@ def list_tenants(call: Call, after: Cursor | None = None) -> TenantList:
 
 def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
     """Set a tenant's monthly hard cap, and whether its jobs need a quote."""
+    call.guard.check_all_accounts_fit()  # A refusal must come before the change.
     return _tenant(call, tenants.set_terms(call.guard, tenant_id, body), month_of(utcnow()))
 
 
 def get_tenant(
     call: Call, tenant_id: Name, month: Month | None = None, after: Cursor | None = None
 ) -> TenantStatus:
-    """What a tenant has spent and holds in a UTC month, and on which jobs."""
+    """What a tenant has spent and reserved in a UTC month, and on which jobs."""
     return _tenant(call, load_tenant(call.guard, tenant_id), month or month_of(utcnow()), after)
 
 

@@ -7,7 +7,7 @@ from leaseguard.model.values import Name
 
 
 def report(call: Call, body: Report) -> Orders:
-    """Give a sign of life, and get orders."""
+    """Report that the agent is alive, and get orders."""
     return agent_calls.report(call.guard, call.job, body)
 
 

@@ -27,7 +27,7 @@ def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Cr
 
 
 def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
-    """Change a job's limits, means, tenant or labels, or say which rentals are its own."""
+    """Change a job's terms, such as its limits or labels, or say which rentals are its own."""
     job = owner_calls.amend(call.guard, job_id, body)
     warnings = owner_calls.warnings(call.guard, job, body.rentals, body.launch, is_launching=False)
     return ChangedJob(**dict(_status(call, job)), warnings=warnings)

@@ -57,7 +57,7 @@ def list_events(
 def tell_story(
     call: Call, name: Name, account: AccountName | None = None, kind: SubjectKind | None = None
 ) -> Story:
-    """The story of a job or a rental, and what the guard will do next and when.
+    """The history of a job or a rental, and what the guard will do next and when.
 
     Where the id alone is ambiguous, `account` and `kind` choose.
     """

@@ -103,14 +103,18 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
     remedies = [advice.offer("To see what is known of its spend", advice.on_job("job", job))]
     if job.billing:
         remedies.append(job_advice.give_up(job, "If it must not pass its cap"))
-    runs_on = " It runs on, since uncertain money ends no work." if job.billing else ""
+    runs_on = (
+        " It keeps running, since the guard ends no work on an uncertain figure."
+        if job.billing
+        else ""
+    )
     return Finding(
         kind="uncertain_spend",
         account=job.account,
         subject=f"job:{job.id}",
         job=job.id,
         as_of=now,
-        summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, and may be far from it: "
+        summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, but that is uncertain: "
         f"{why}.{runs_on}",
         remedies=tuple(remedies),
         urgent=bool(job.billing)

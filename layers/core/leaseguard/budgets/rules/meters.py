@@ -98,7 +98,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
             and old.state == "named"
             and not (record.is_open or record.closed)
         ):
-            job, _ = _put_behind(job, record, list(runs.never_seen(job, record, tick)))
+            job, _ = _charge_for(job, record, list(runs.never_seen(job, record, tick)))
         return _with(job, old.replace(state="named" if record.is_open else "ended"), [])
     # Storage is shared and long-lived, so a job may claim it but never closes it.
     if seen.is_storage:
@@ -115,7 +115,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         old = _take_over(old, record.counted)
     if seen.is_instance:
         spans = list(runs.over(job, old, record, tick))
-        job, banked = _put_behind(job, record, spans)
+        job, banked = _charge_for(job, record, spans)
         new = _rerun_pod(old, seen, [span for span in spans if span.use == "counted"], clock)
     else:
         boundary = _boundary(old, seen, tick)
@@ -193,7 +193,7 @@ def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bo
     return _with(job, rental, [(month, usd)])
 
 
-def _put_behind(
+def _charge_for(
     job: Job, record: RentalRecord, spans: list[runs.Span]
 ) -> tuple[Job, list[tuple[str, Decimal]]]:
     """Returns the job with the charges for these spans, and what to bank for them by month."""

@@ -34,7 +34,7 @@ def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
         now,
         f"Job {job.id} has spent up to {say_usd(ranges.most_usd(job, clock, now))}, which is over "
         f"its {say_usd(job.terms.cap_usd)} cap. A rental began too late to be ended in time, or "
-        "the guard could not act. Nothing of it runs now.",
+        "the guard could not act. None of its rentals is running now.",
         alert="urgent",
         remedies=[advice.offer("To see what happened", advice.why(job))],
         cap_usd=format_usd(job.terms.cap_usd),

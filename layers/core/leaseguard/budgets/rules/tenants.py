@@ -27,7 +27,7 @@ def set_terms(tenant: Tenant | None, tenant_id: str, terms: TenantTerms, now: da
     lowered = tenant is not None and terms.monthly_cap_usd < tenant.terms.monthly_cap_usd
     if lowered and terms.monthly_cap_usd < (committed := new.totals.committed(month_of(now))):
         raise Refused(
-            f"monthly_cap_usd: tenant {tenant_id} has spent or holds {say_usd(committed)} this "
+            f"monthly_cap_usd: tenant {tenant_id} has spent or reserved {say_usd(committed)} this "
             "month; give at least that, or finish or lower its jobs first"
         )
     message = f"Tenant {tenant_id} has a monthly cap of {say_usd(terms.monthly_cap_usd)}."
@@ -48,7 +48,7 @@ def check_fits(tenant: Tenant, usd: Decimal, what: str, now: datetime) -> None:
     totals, month = tenant.totals, month_of(now)
     parts = [
         f"{say_usd(totals.spent_usd.get(month, ZERO))} spent",
-        f"{say_usd(totals.reserved_usd)} held",
+        f"{say_usd(totals.reserved_usd)} reserved",
     ]
     if (unsure := totals.unsure_usd.get(month, ZERO)) >= Decimal("0.01"):
         parts.append(f"{say_usd(unsure)} uncertain until the provider's bill is in")

@@ -19,6 +19,7 @@ _AHEAD = 2 * MINUTE  # Two passes can be this far apart.
 def of(account: Account, known: Known, view: View, now: datetime) -> Outlook:
     rentals = view.rentals.values()
     return Outlook(
+        rentals=len(rentals),
         usd_per_hour=round(runway.known_rate(known, view), 6),
         paid_usd_per_hour=round(
             rate_usd_per_hour(runway.paid_from_funds(account, rentals), view.clock), 6

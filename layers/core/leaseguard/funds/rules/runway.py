@@ -127,7 +127,7 @@ def unexplained_spend(name: str, account: Account, usd_per_hour: Decimal, now: d
         remedies=(
             account.find_other_spend(),
             advice.offer(
-                "If this spend is meant, allow for it with other_usd_per_hour, and run "
+                "If you intend this spend, allow for it with other_usd_per_hour, and run "
                 "`leaseguard config push`."
             ),
         ),

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from leaseguard.budgets.rules import job_advice, stakes
+from leaseguard.budgets.rules import job_advice, meters, stakes
 from leaseguard.jobs.rules import closes, states
 from leaseguard.model import advice
 from leaseguard.model.account import Inventory
@@ -87,22 +87,29 @@ def _tell_closing(
     )
 
 
-def spare_if_unsaved(record: RentalRecord, job: Job, clock: Clock, now: datetime) -> RentalRecord:
+def spare_if_unsaved(
+    job: Job, record: RentalRecord, clock: Clock, now: datetime
+) -> tuple[Job, RentalRecord]:
     """Leaves a finished job's rental running if it may hold unsaved state.
 
     A finish with no `discard` would have been refused, had a read shown the rental by then.
     """
     seen, call = record.seen, job.stops.finishing
     if call is None or call.discard or seen is None or not _is_left_behind(record, job):
-        return record
+        return job, record
     is_closing = any(rental.id == record.id for rental in closes.left_to_close(job))
     if is_closing or seen.state != "billing" or not stakes.holds_state(seen, job):
-        return record
+        return job, record
     if seen.started is not None and clock.time_at(seen.started) >= call.at:
-        return record
+        return job, record
+
+    if job.rental(record.id):  # The job's own pod was started again, so the job pays until now.
+        job = job.with_stops(released=(*job.stops.released, record.id))
+        for each in (record, meters.as_ended(record, clock, now)):
+            job = meters.follow(job, each, clock, now)
 
     end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
-    return record.with_event(
+    return job, record.with_event(
         "left_running",
         now,
         f"{record} is left running, and is under no limit. Its job {job.id} was finished before "

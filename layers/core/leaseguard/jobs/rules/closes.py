@@ -68,7 +68,7 @@ def _judge_again(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job
     The outage also kept the rentals from being closed, so the job may still run on.
     """
     plan = limits.plan(job, clock, now)
-    is_due = plan is not None and (plan.acts_at or now) <= now + timers.RAISED_BY
+    is_due = plan is not None and (plan.acts_at or now) <= now + timers.LEAST_RAISE
     if is_due or not job.billing or any(rental.closed_at for rental in job.billing):
         return states.update(job, closing.replace(is_unread=False))
 
@@ -132,7 +132,8 @@ def _widen(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
         return job
     ids = [rental.id for rental in late]
     stake = stakes.of_job(job, late, "discard" if closing.discard else "close")
-    return states.update(job, closing.replace(rentals=(*closing.rentals, *ids))).with_event(
+    wider = closing.replace(rentals=(*closing.rentals, *ids), is_widened=True)
+    return states.update(job, wider).with_event(
         "closing_more",
         now,
         f"Job {job.id} also ends {', '.join(ids)}. {stake.say(now)}",
@@ -164,7 +165,7 @@ def settle(job: Job, clock: Clock, now: datetime) -> Job:
         job = _widen(job, job.closing, clock, now)
     if (closing := job.closing) is None or left_to_close(job):
         return job
-    is_saved, reason = closing.warrant == "verified", str(job.reason)
+    is_saved, reason = closing.warrant == "verified" and not closing.is_widened, str(job.reason)
     return come_to_rest(job, closing.cause, closing.rentals, reason, clock, now, is_saved=is_saved)
 
 
@@ -280,7 +281,7 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
         f"Job {job.id} is at rest again, since {job.reason}. {fate}".strip() + intact,
         alert="normal",
         remedies=[
-            again.replace(purpose="Once the cause is mended") if again.steps else again,
+            again.replace(purpose="Once the cause is fixed") if again.steps else again,
             look,
         ],
     )

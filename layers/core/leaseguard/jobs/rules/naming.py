@@ -55,7 +55,7 @@ def name(
     return job, [record.replace(unchecked=not (record.seen or asked.discard)) for record in records]
 
 
-def is_spent(record: RentalRecord, current: Job | None) -> bool:
+def is_closed_and_counted(record: RentalRecord, current: Job | None) -> bool:
     """Returns whether the rental is a closed deployment that a finished job has counted."""
     is_closed = record.seen is not None and record.seen.holds_deposit and not record.is_open
     return is_closed and record.job is not None and (current is None or current.state == "finished")

@@ -91,9 +91,16 @@ def save_state(
 ) -> Job:
     """Asks for a snapshot, and for a pause also for the close that follows it."""
     under_way = job.saving.cause if job.saving else None
-    if cause == "pause" and (job.state == "paused" or under_way == "pause"):
+    if cause == "pause" and job.state == "paused":
         return job
-    if cause == "snapshot" and (job.state == "pausing" or under_way in ("snapshot", "rescue")):
+    if job.saving and (under_way == cause or (cause, under_way) == ("snapshot", "rescue")):
+        is_news = accept and not job.saving.accept
+        return (
+            states.update(restores.accept(job), job.saving.replace(accept=True)) if is_news else job
+        )
+    if cause == "snapshot" and job.state == "pausing":
+        if accept:
+            raise Refused(f"accept: job {job.id} is being paused; send it with a pause instead")
         return job
     if job.terms.snapshot_method and job.state not in ("running", "pausing"):
         raise Refused(f"job {job.id} is {job.state}; ask for a {cause} while it is running")
@@ -127,6 +134,6 @@ def check_open(job: Job) -> None:
     check_unfinished(job)
     if job.state == "closing":
         raise Refused(
-            f"job {job.id} is past the point of no return: {job.reason}; "
+            f"job {job.id} is being closed, and that cannot be taken back: {job.reason}; "
             "wait until it is closed, then ask again"
         )

@@ -140,5 +140,7 @@ def _change_method(job: Job, before: Job) -> Job:
             "snapshots; change it while the job runs"
         )
     if job.snapshots.unreleased:
-        raise Refused(f"snapshot: hook {before.hook} may still hold the workload; mend it first")
+        raise Refused(
+            f"snapshot: hook {before.hook} may have left the workload frozen; fix it first"
+        )
     return restores.accept(job)

@@ -17,7 +17,7 @@ _SLACK = 2 * SECOND  # The measured block time wobbles, and a timer ignores chan
 # A timer can fire this early, since it also drops the fraction of its second.
 EARLY = _SLACK + SECOND
 # A pause under way is called off only if it is now due more than this far ahead.
-RAISED_BY = 30 * SECOND
+LEAST_RAISE = 30 * SECOND
 
 Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
 
@@ -64,7 +64,7 @@ def _hook_call(job: Job) -> Literal["restore", "release"] | None:
 def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     cause = job.activity.cause if job.activity else None
     if job.state == "pausing":
-        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + RAISED_BY):
+        if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + LEAST_RAISE):
             return job
         job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
     due_at = _due_at(job, plan) if plan else None
@@ -76,7 +76,9 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     if plan and due_at and due_at <= now + ARM_AHEAD:
         return _set_timer(job, Timer(cause=plan.limit, due_at=due_at), now)
     if cause in LIMITS:
-        return states.end(job).with_event("disarmed", now, f"Job {job.id} has time again.")
+        return states.end(job).with_event(
+            "disarmed", now, f"Job {job.id} is no longer due to be ended."
+        )
     return job
 
 

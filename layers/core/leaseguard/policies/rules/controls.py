@@ -25,7 +25,7 @@ def protect(record: RentalRecord, note: str | None, by: str, now: datetime) -> R
         message = f"{record} is no longer protected."
         return record.replace(protected=None).with_event("unprotected", now, message, by=by)
     if record.closing:
-        raise Refused(f"{record.id} is past the point of no return, and is being closed")
+        raise Refused(f"{record.id} is being closed, and that cannot be taken back")
     protected = states.end(record).replace(protected=note)
     return protected.with_event("protected", now, f"{record} is protected: {note}", by=by)
 
@@ -89,7 +89,7 @@ def _write_off(record: RentalRecord, by: str, now: datetime) -> RentalRecord:
         raise Refused(f"write_off: {record.id} is not hidden by a change of key or owner; close it")
     if record.written_off:
         return record
-    message = f"{record} is written off as ended, on the word of {by}."
+    message = f"{record} is written off as ended, at the request of {by}."
     return record.replace(written_off=True).with_event("written_off", now, message, by=by)
 
 

@@ -91,7 +91,7 @@ def brake_finding(brake: Brake, now: datetime) -> Finding:
         subject="account",
         as_of=now,
         summary=f"The brake of {brake.account} is on: {brake.reason}. No leak is closed until a "
-        "person releases it. Limits still hold.",
+        "person releases it. Limits still apply.",
         remedies=(
             advice.offer("To check the leaks against your inventory", advice.run("findings")),
             advice.offer(

@@ -161,7 +161,7 @@ class AkashAccount(Account):
 
     def renew_key(self) -> Remedy:
         if self.signer:
-            return advice.offer("Enable the stack's signing key in KMS, and mend its policy.")
+            return advice.offer("Enable the stack's signing key in KMS, and fix its policy.")
         return advice.offer("Make a new console_key, and run `leaseguard config push`.")
 
     def refill_by_hand(self, rental: Rental, amount: Decimal) -> tuple[Remedy, ...]:

@@ -83,7 +83,7 @@ class OwnWallet(Watched, Closes, FundsEscrows):
     def keep_funded(self, view: View, ceilings: Ceilings) -> Upkeep:
         return top_ups.TopUps(self._access, self._name, self._account, ceilings).run(view, self)
 
-    def stand_by(self, outlook: Outlook, rentals: int) -> list[Finding] | None:
+    def stand_by(self, outlook: Outlook) -> list[Finding] | None:
         name, account, rate = self._name, self._account, outlook.usd_per_hour
         limit = account.top_up.daily_limit_usd if account.top_up else None
         if limit is not None and limit <= 24 * rate:
@@ -93,7 +93,7 @@ class OwnWallet(Watched, Closes, FundsEscrows):
             sending.settle(self._access, account)
         except RemoteError:
             return None
-        return list(grants.findings(name, account, granted, rate, rentals, utcnow()))
+        return list(grants.findings(name, account, granted, rate, outlook.rentals, utcnow()))
 
 
 class ConsoleWallet(Watched, Closes, Launches, KeepsDeadlines):

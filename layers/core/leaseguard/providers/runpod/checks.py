@@ -11,7 +11,7 @@ from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
 from leaseguard.providers.runpod.reader import RunPod
 
 _FIX = (
-    "Mend the key in RunPod's console, or run `leaseguard config push` with a new one. In a team, "
+    "Fix the key in RunPod's console, or run `leaseguard config push` with a new one. In a team, "
     "have an Admin make it: no other role both manages pods and sees billing."
 )
 
@@ -35,7 +35,7 @@ def _read_key(subject: str, client: Client) -> Verdict:
     if errors := _errors(lambda: runpod.prices("secure")):
         return warning(subject, f"Quotes get no prices. {errors}", _FIX)
     if not _errors(lambda: try_delete(client, "/pods")):
-        fix = "Every pass holds this key: make one that only reads, and push the config."
+        fix = "Every pass uses this key, so make one that only reads, and push the config."
         return warning(subject, "It can also create and delete pods.", fix)
     return ok(subject, "It reads pods, volumes, billing, limits and prices.")
 
@@ -46,7 +46,9 @@ def _write_key(subject: str, client: Client) -> Verdict:
     if errors := _errors(
         lambda: try_delete(client, "/network-volumes"), lambda: try_delete(client, "/clusters")
     ):
-        return warning(subject, f"It closes pods, but not all else. {errors}", _FIX)
+        return warning(
+            subject, f"It can close pods, but not every volume or cluster. {errors}", _FIX
+        )
     return ok(subject, "It may close pods, volumes and clusters.")
 
 

@@ -82,7 +82,9 @@ class Client:
                     raise
         raise RemoteError(f"RunPod finds even a small page of {path} too large")
 
-    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def call(
+        self, method: str, path: str, secrets: Iterable[object] = (), **options: Any
+    ) -> httpx.Response:
         """Sends the request again only after a 429, which proves that nothing happened."""
         for _ in range(3):
             self._await_quota()
@@ -93,8 +95,8 @@ class Client:
             if response.is_success:
                 return response
             if response.status_code != 429:
-                status = response.status_code
-                raise Rejected("RunPod", status, self._detail(response), _FIXES.get(status, ""))
+                status, detail = response.status_code, self._detail(response, secrets)
+                raise Rejected("RunPod", status, detail, _FIXES.get(status, ""))
         raise self._out_of_quota()
 
     def each_page(self, shape: type[P], path: str, query: dict[str, Any]) -> Iterator[P]:
@@ -143,9 +145,9 @@ class Client:
             retry_at=self._quota_returns_at,
         )
 
-    def _detail(self, response: httpx.Response) -> str:
+    def _detail(self, response: httpx.Response, secrets: Iterable[object]) -> str:
         try:
             detail = Problem.model_validate_json(response.content).detail
         except ValidationError:
             return "not from RunPod's API"
-        return printable(remote.without(detail, [self._key]), 200)
+        return printable(remote.without(detail, [self._key, *secrets]), 200)

@@ -20,11 +20,8 @@ class RunPodWriter:
     def create(self, body: dict[str, Any], env: dict[str, str]) -> str:
         """The call is not safe to repeat, since RunPod has no idempotency key."""
         pod: dict[str, Any] = {"name": env[MARKER]} | body | {"env": body.get("env", {}) | env}
-        try:
-            return remote.parse(wire.Created, self._client.call("POST", "/pods", json=pod)).id
-        except Rejected as error:
-            detail = remote.without(error.detail, pod["env"].values())
-            raise Rejected("RunPod", error.status, detail) from None
+        answer = self._client.call("POST", "/pods", pod["env"].values(), json=pod)
+        return remote.parse(wire.Created, answer).id
 
     def start(self, pod_id: str) -> None:
         self._act(pod_id, "start")

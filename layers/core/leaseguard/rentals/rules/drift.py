@@ -284,7 +284,7 @@ class Drift:
             "unpriced",
             record,
             f"{why} with no dollar price, so totals leave it out"
-            f"{' and its cap may not hold' if capped else ''}.",
+            f"{' and its job may pass its cap' if capped else ''}.",
             [
                 advice.offer("Watch its cost at the provider."),
                 advice.offer("For its limits", advice.why(record)),

@@ -94,7 +94,7 @@ def _remedies(
             job_advice.close_by_hand(purpose, record.account, account, seen, closing.discard)
         )
         if seen.cluster:
-            remedies.append(advice.offer("To see whose it is", advice.why(record)))
+            remedies.append(advice.offer("To see which job it belongs to", advice.why(record)))
     return tuple(remedies)
 
 

@@ -64,7 +64,7 @@ def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
 def _say_blindness(reading: Reading, account: Account) -> str:
     if reading.refused and account.reading_with_write_key():
         return (
-            "The guard tries to read pods with the write key, so jobs' limits still hold unless "
+            "The guard tries to read pods with the write key, so jobs' limits still apply unless "
             "`cannot_close` is open too. Orphans, losses, credit and the day's spend are not "
             "watched meanwhile."
         )

@@ -202,7 +202,7 @@ def may_be_for_credit(known: Known, view: View) -> bool:
     )
 
 
-def unless_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
+def silence_if_inventoried(record: RentalRecord, known: Known) -> RentalRecord:
     """Silences the loss event of a rental in the inventory, since the `lost` finding alerts."""
     if not known.in_inventory(record.id):
         return record

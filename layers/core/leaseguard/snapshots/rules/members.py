@@ -213,7 +213,7 @@ def _unfit(agents: list[AgentSeen], now: datetime) -> str | None:
         if has_twin(agent, now):
             return (
                 f"several containers report as {agent}, and only one would be saved; give each "
-                f"the present agent and a {MEMBER} of its own"
+                f"the current agent and a {MEMBER} of its own"
             )
     return None
 
@@ -221,7 +221,7 @@ def _unfit(agents: list[AgentSeen], now: datetime) -> str | None:
 def _uncovered(rental: JobRental, agents: list[AgentSeen]) -> str | None:
     if not agents:
         return (
-            f"no agent has been heard in {rental.id}; copy its files off, since a change erases "
+            f"no agent has been heard in {rental.id}; copy its files off, since any edit erases "
             "all but its volumes, and then start it under the agent, with pod_env"
         )
     covered = sum(agent.volumes or 0 for agent in agents)
@@ -232,6 +232,6 @@ def _uncovered(rental: JobRental, agents: list[AgentSeen]) -> str | None:
         return None
     return (
         f"the snapshot's paths are known to cover {covered} of the {rental.persistent_volumes} "
-        f"persistent volumes of {rental.id}; run the present agent in each service that has one, "
+        f"persistent volumes of {rental.id}; run the current agent in each service that has one, "
         "and give a path on each"
     )

@@ -14,12 +14,12 @@ from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
 from leaseguard.model.spend import Bill, Day, Threshold
 from leaseguard.model.times import HOUR, seconds
 
-OTHER = "what is no pod or volume, such as serverless"
+OTHER = "other than pods and volumes, such as serverless"
 _NAMED = 5
 _REMEDIES = (
-    advice.offer("If this is not meant, end them at the provider."),
+    advice.offer("If you did not intend this, end them at the provider."),
     advice.offer(
-        "To check the rest of the guard, which this alert does not rest on", advice.run("doctor")
+        "To check the rest of the guard, which this alert does not depend on", advice.run("doctor")
     ),
 )
 

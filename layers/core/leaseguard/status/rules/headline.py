@@ -86,7 +86,7 @@ def _doubts_in_stack(status: Status, stack: StackView) -> Iterator[str]:
         if sampled_at is None or status.at - sampled_at > SPEND_FRESH_FOR:
             yield f"There is no fresh figure of what {name} has spent today."
     if stack.ticked_at is None or status.at - stack.ticked_at > FRESH_FOR:
-        yield "The ticker has not run lately, so limits may not be kept."
+        yield "The guard has not checked the limits lately, so they may not be kept."
     if stack.damaged_jobs:
         yield f"The records of {_count(stack.damaged_jobs, 'job')} cannot be opened."
 

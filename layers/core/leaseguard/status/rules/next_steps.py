@@ -65,7 +65,7 @@ def _caveats(facts: Facts) -> Iterator[NextStep]:
         )
     if not facts.reading.is_fresh(facts.drift.now):
         read_at = facts.reading.read_at
-        basis = f"What follows rests on the read of {say_time(read_at)}." if read_at else ""
+        basis = f"What follows is based on the read of {say_time(read_at)}." if read_at else ""
         yield NextStep(what=f"Keep trying to read {facts.reading.account}. {basis}".strip())
 
 
@@ -142,8 +142,8 @@ def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
 def _closing(closing: Closing) -> NextStep:
     failure = f" The last try failed: {closing.error}." if closing.error else ""
     return NextStep(
-        what=f"Keep closing {', '.join(closing.rentals) or 'it'}, with a try at least once a "
-        f"minute, until the provider shows it closed.{failure}"
+        what=f"Keep trying to close {', '.join(closing.rentals) or 'it'}, until the provider "
+        f"shows it closed.{failure}"
     )
 
 
@@ -154,7 +154,7 @@ def _for_rentals(
         if record.closing:
             yield _closing(record.closing)
         elif record.activity:
-            what = f"Check {record.id} once more, and close it if it is still a sure leak."
+            what = f"Check {record.id} once more, and close it if it is still certain to be a leak."
             yield NextStep(what=what, at=max(record.activity.due_at, facts.drift.now))
         elif record.seen is None or record.doubt:
             yield NextStep(what=f"Keep looking for {record.id}: its state is unknown.")
@@ -172,7 +172,7 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
     if leak is None:
         at = max(drift.created_at(record) + drift.account.orphan_after, drift.now)
         if Drift(drift.account, drift.known, drift.clock, at).is_orphan(record, seen):
-            what = f"Report {record.id} as an orphan, unless a job or the inventory claims it."
+            what = f"Report {record.id} as an orphan, unless a job or the inventory lists it."
             yield NextStep(what=what, at=at)
     elif facts.brake.since and leaks.closable_as(record, drift):
         yield NextStep(
@@ -181,7 +181,7 @@ def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextS
         )
     elif leak.will_close:
         period = leaks.notice_period(drift.account)
-        unless, fate = "unless it is claimed or protected first", stakes.of([seen], "close").fate
+        unless, fate = "unless it is listed or protected first", stakes.of([seen], "close").fate
         if leak.told_at:
             at = max(leak.told_at + period, drift.now)
             yield NextStep(what=f"Close {record.id} as a leak, {unless}. {fate}", at=at)
@@ -212,7 +212,7 @@ def _funding(
             at=max(now + runway - refills.below, now),
         )
         return
-    why = "nothing claims it" if isinstance(refills, Refills) else refills
+    why = "no job or inventory lists it" if isinstance(refills, Refills) else refills
     what = f"Let the escrow of {record.id} run out, unless someone else deposits: {why}. "
     what += stakes.of([seen], "discard").fate
     yield NextStep(what=what, at=now + runway)

@@ -172,7 +172,7 @@ def _spoiled(save: Save, report: Report, result: SnapshotReport | None) -> str |
     if result and result.state == "failed":
         return result.error or "the agent gave up"
     if report.phase == "beside":
-        return "the agent runs beside the workload and cannot hold it; make it the entrypoint"
+        return "the agent runs beside the workload and cannot freeze it; make it the entrypoint"
     if (save.upload or (result and result.state == "uploaded")) and report.phase != "held":
         return None if report.phase == "ending" else "the workload is running again"
     return None

@@ -68,7 +68,7 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
         return fail(job, "its rentals changed meanwhile", clock, now)
     if pending.verified_at:
         is_late = now > max(pending.deadline, pending.verified_at + MINUTE)
-        late = "there is no word that the workload is still held" if is_late else None
+        late = "nothing confirms that the workload is still frozen" if is_late else None
         why = _gap(job, pending, now) or late
         return fail(job, why, clock, now) if why else job
     is_doomed = saves.fault(pending) or members.gap(job, now)

@@ -41,12 +41,12 @@ def _snapshot_failed(
 ) -> Finding:
     plan = limits.plan(job, clock, now)
     ends_at = plan.hard_at if plan and failure.cause in LIMITS else None
-    stake = Stake(fate="Waiting has a price.", erases=True, saved=_saved(job))
+    stake = Stake(fate="It bills until it is saved or closed.", erases=True, saved=_saved(job))
     if ends_at:
         stake = stakes.of_job(job, job.billing, "close")
         stake = stake.replace(fate=f"Its limit ends it all the same. {stake.fate}")
     again = "pause" if failure.cause in CLOSING_CAUSES else "snapshot"
-    remedies = [advice.offer("Once the cause is mended", advice.on_job(again, job))]
+    remedies = [advice.offer("Once the cause is fixed", advice.on_job(again, job))]
     if failure.suspect:
         step = advice.on_job(again, job, accept=True)
         remedies.append(advice.offer("If the paths are as they should be", step))
@@ -83,7 +83,7 @@ def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
         f"Job {job.id} cannot be saved whole: {gap}.",
         [
             advice.offer("Copy off what is not on a volume, since a change of image erases that."),
-            advice.offer("To try it once that is mended", advice.on_job("snapshot", job)),
+            advice.offer("To try it once that is fixed", advice.on_job("snapshot", job)),
         ],
         now,
         stake=stake.replace(fate=fate),
@@ -106,7 +106,7 @@ def _restores(
             f"Job {job.id} has not started its workload in {say_some(list(map(str, failed)))}: "
             f"{failed[0].restore_error}. The agent keeps trying."
         )
-        remedies = [advice.offer("Mend the cause, which its log tells more of.")]
+        remedies = [advice.offer("Find the cause in its log, and fix it.")]
         remedies += (
             [job_advice.close("To stop paying for it", job.account, rental, job)]
             if rental and can_write
@@ -202,7 +202,7 @@ def _agent(
         )
     if complaints := [text for agent in agents for text in agent.complaints][:5]:
         summary = f"The agent in {rental.id} of job {job.id} says: {'; '.join(complaints)}"
-        fix = "Mend its image or its pod. Until then, its limit holds only while the guard is up."
+        fix = "Fix its image or its pod. Until then, its limit is kept only while the guard is up."
         return _finding("agent_unfit", job, summary, [advice.offer(fix), _look(job)], now, **where)
     return None
 

@@ -1,6 +1,7 @@
 """Console's API, for a wallet that Console manages. The truth comes from the chain alone."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -119,12 +120,9 @@ class Console:
     def create(self, sdl: str, deposit_usd: Decimal) -> str:
         """Returns the dseq. The call is not safe to repeat, since each makes a deployment."""
         body = {"data": {"sdl": sdl, "deposit": float(deposit_usd)}}
-        try:
-            answer = self._call("POST", "/v1/deployments", json=body, seconds=_WRITE_SECONDS)
-            return remote.parse(_CreatedAnswer, answer).data.dseq
-        except remote.Rejected as error:  # The error may quote secrets from the SDL.
-            detail = remote.without(error.detail, re.findall(r"=([^\s'\"]+)", sdl))
-            raise remote.Rejected("Console", error.status, detail) from None
+        secrets = re.findall(r"=([^\s'\"]+)", sdl)  # An error may quote the SDL's variables.
+        answer = self._call("POST", "/v1/deployments", secrets, json=body, seconds=_WRITE_SECONDS)
+        return remote.parse(_CreatedAnswer, answer).data.dseq
 
     def bids(self, dseq: str) -> list[Bid]:
         answer = remote.parse(_Bids, self._call("GET", "/v1/bids", params={"dseq": dseq}))
@@ -144,7 +142,9 @@ class Console:
         body = {"data": {"runtimeLimitHours": hours}}
         self._call("PATCH", f"/v2/deployment-settings/{dseq}", json=body)
 
-    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def _call(
+        self, method: str, path: str, secrets: Iterable[str] = (), **options: Any
+    ) -> httpx.Response:
         headers = {"x-api-key": self._key}
         url = self._endpoint + path
         response = remote.send(method, url, self._until, headers=headers, **options)
@@ -154,5 +154,5 @@ class Console:
             error = _Error.model_validate_json(response.content)
         except ValidationError:
             error = _Error(message="not from Console's API")
-        detail = printable(remote.without(error.message, [self._key]), 200)
+        detail = printable(remote.without(error.message, [self._key, *secrets]), 200)
         raise remote.Rejected("Console", response.status_code, detail, code=error.code)

@@ -26,7 +26,7 @@ from leaseguard.providers.protocol import Access
 MOST_MESSAGES = 50
 # Waiting closes go ahead of deposits only for this long, so that a close that cannot work starves
 # no lease.
-_CLOSES_HAVE_WAY_FOR = 30 * SECOND
+_PRIORITY_LASTS = 30 * SECOND
 _PATIENCE_SECONDS = (2, 2, 3, 3, 5, 5)
 
 
@@ -85,7 +85,7 @@ def send_closes(
 
     error = signer.pending.rejection if signer.pending else signer.last_error
     if signer.pending is None:
-        fresh = [r for r in waiting.values() if _has_way(r) or r.dseq in own]
+        fresh = [r for r in waiting.values() if _has_priority(r) or r.dseq in own]
         stale = [r for r in waiting.values() if r not in fresh]
         batch = sorted(fresh, key=lambda request: request.dseq not in own)[:MOST_MESSAGES]
         intents = [Intent(dseq=request.dseq, job=request.job) for request in batch]
@@ -109,7 +109,7 @@ def send_deposits(
         for name, other in access.config.accounts.items()
         if isinstance(other, AkashAccount) and other.signer and other.chain_id == account.chain_id
     ]
-    if any(_has_way(r) for name in neighbours for r in access.table.under(CloseRequest, name)):
+    if any(_has_priority(r) for name in neighbours for r in access.table.under(CloseRequest, name)):
         return None
     try:
         return _submit(access, ledger.account, account, signer, intents, ledger=ledger)
@@ -173,5 +173,5 @@ def _took_effect(access: Access, transaction: Transaction, outcome: Outcome) -> 
     return done
 
 
-def _has_way(request: CloseRequest) -> bool:
-    return utcnow() - request.asked_at < _CLOSES_HAVE_WAY_FOR
+def _has_priority(request: CloseRequest) -> bool:
+    return utcnow() - request.asked_at < _PRIORITY_LASTS
