@@ -1,1 +1,1 @@
-"""Each measure beside its baseline. docs/benchmarks.md gives the methods."""
+"""Benchmarks, each with a baseline. docs/benchmarks.md gives the methods."""

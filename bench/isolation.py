@@ -15,7 +15,7 @@ def run_alone(name, quick):
 
 
 def side_by_side(works, quick):
-    """For parts of one measure that are on the virtual clock. They inherit its environment."""
+    """Runs a measure's virtual-clock parts in parallel. They inherit its environment."""
     if quick:
         return [work() for work in works]
     processes = min(len(works), len(os.sched_getaffinity(0)))
@@ -24,9 +24,10 @@ def side_by_side(works, quick):
 
 
 def _measure(name, quick):
-    # Whatever a measure forgets, no call can reach a real account: port 9 is closed.
+    # Port 9 is closed, so a misconfigured measure cannot reach a real account.
     for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
         del os.environ[variable]
     os.environ.update(credentials("http://127.0.0.1:9"))
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the handlers' logs
+    # This discards the handlers' logs.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return list(importlib.import_module(f"bench.measures.{name}").measure(quick))

@@ -17,7 +17,7 @@ def write(rows, source, keep_others):
 
 
 def merge(old, new):
-    """A row takes the place of the one with its title, or else goes at the end."""
+    """Replaces the row that has the same title, or else appends the new row."""
     (old_table, *old_rest), (new_table, *details, source) = old.split("\n\n"), new.split("\n\n")
     lines = {line.split(" | ")[0]: line for line in f"{old_table}\n{new_table}".splitlines()}
     # Only the bill has details, so new ones replace all the old.

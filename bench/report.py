@@ -15,7 +15,7 @@ class Row:
     baseline: str
     target: str
     met: bool
-    details: str = ""  # Markdown, for below the table
+    details: str = ""  # This Markdown goes below the table.
 
 
 def table(heading, lines):
@@ -41,7 +41,7 @@ def hardware():
 
 
 def percentile(values, percent):
-    """By nearest rank, so it is always a value that was seen."""
+    """Uses the nearest rank, so the result is always an observed value."""
     return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 

@@ -1,4 +1,4 @@
-"""A good JSON document with one thing wrong in it, which reaches deeper than random JSON."""
+"""Valid JSON documents with one defect each, which reach more code than random JSON."""
 
 import copy
 from unittest import mock
@@ -54,7 +54,7 @@ def mangled(draw, document):
 
 
 class Recording:
-    """The HTTP answers that an action gets, to run it again with one of them mangled."""
+    """The HTTP responses to an action, kept so that it can be replayed with one mangled."""
 
     def __init__(self, action):
         self._action, self._answers = action, {}

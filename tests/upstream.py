@@ -1,4 +1,4 @@
-"""The providers' API descriptions and recorded answers, which are not ours to copy."""
+"""The providers' API descriptions and recorded answers, which we may not redistribute."""
 
 import json
 import os

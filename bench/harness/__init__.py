@@ -1,1 +1,1 @@
-"""What the measures share."""
+"""Code that the benchmarks share."""

@@ -1,14 +1,14 @@
-"""How long things take on AWS. These are assumptions: nothing here was timed on AWS."""
+"""Assumed latencies on AWS. Nothing here was timed on AWS."""
 
 from contextlib import contextmanager
 from unittest import mock
 
-FULL_CORE_MEGABYTES = 1769  # Lambda gives CPU in proportion to memory
+FULL_CORE_MEGABYTES = 1769  # Lambda gives CPU in proportion to memory.
 COLD_START_SECONDS = 1.5
 
 _SECONDS = {"GetItem": 0.005, "PutItem": 0.01, "Query": 0.01, "BatchGetItem": 0.015}
-_OTHER_SECONDS = 0.03  # a transaction, S3, SSM, KMS, SNS, Step Functions
-SECONDS_A_MEGABYTE = 0.05  # read from the table
+_OTHER_SECONDS = 0.03  # This covers a transaction, S3, SSM, KMS, SNS and Step Functions.
+SECONDS_A_MEGABYTE = 0.05  # This applies to data that is read from the table.
 
 
 def call_seconds(operation):
@@ -24,14 +24,14 @@ def setting(template, function, name):
 
 @contextmanager
 def parameters(template, **values):
-    """For what is reckoned from the template. The deployed stack does not change."""
+    """Overrides parameters for calculations only. The deployed stack does not change."""
     changed = {name: {"Default": value} for name, value in values.items()}
     with mock.patch.dict(template["Parameters"], changed):
         yield
 
 
 def slowdown(template, function):
-    """Seconds on Lambda for each second of CPU here."""
+    """Returns the seconds on Lambda for each second of CPU here."""
     return max(FULL_CORE_MEGABYTES / setting(template, function, "MemorySize"), 1)
 
 

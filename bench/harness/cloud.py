@@ -25,11 +25,12 @@ class Invocation:
 
 
 class Cloud:
-    """Its timing holds while it is entered. Before that, a scene is set in no time at all."""
+    """A world whose AWS timing applies only inside `with`, so that setup takes no time."""
 
     def __init__(self, world, turns, chance, charge_cpu):
         self.world, self.turns, self.chance, self.charge_cpu = world, turns, chance, charge_cpu
-        self.on_call = lambda operation, parameters: None  # as an AWS call takes effect
+        # This runs when an AWS call takes effect.
+        self.on_call = lambda operation, parameters: None
         self._own = threading.local()
         self._warm = Counter()
         self._patches = ExitStack()
@@ -61,7 +62,7 @@ class Cloud:
         self.world.configure()
 
     def schedule_passes(self, after=0, only=None):
-        """Notify keeps the harness's schedule, since switching that off silences the stream too."""
+        """Reschedules all but Notify, because disabling Notify would disable the stream too."""
         deployment = self.world.deployment
         for name in deployment.stack.scheduled:
             if name != "Notify":
@@ -71,7 +72,7 @@ class Cloud:
                     self.every(period, lambda name=name: self.world.invoke(name), after)
 
     def every(self, period, action, after=0):
-        """As EventBridge Scheduler may: anywhere within the minute in which it is due."""
+        """Fires at any time within the due minute, as EventBridge Scheduler may."""
 
         def due():
             self.world.timeline.after(period, due)
@@ -124,7 +125,7 @@ class Cloud:
 
     def _pass(self, seconds):
         invocation = getattr(self._own, "invocation", None)
-        if self.charge_cpu and invocation:  # its threads queue for its one share of a core
+        if self.charge_cpu and invocation:  # An invocation's threads share one CPU allowance.
             used, self._own.cpu = time.thread_time() - self._own.cpu, time.thread_time()
             used *= aws_model.slowdown(self.world.deployment.template, invocation.function)
             invocation.cpu_free_at = max(invocation.cpu_free_at, time.time()) + used

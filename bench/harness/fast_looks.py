@@ -1,4 +1,4 @@
-"""How much of a month has fast looks, and what the Express workflow that spaces them uses."""
+"""The share of a month that has fast looks, and the usage of their Express workflow."""
 
 import math
 import time
@@ -18,7 +18,7 @@ WATCHED_FOR = 2 * MINUTE
 
 
 def pace(world, rentals):
-    """The seconds between looks around a stop, by the guard's own rule for a fleet of this size."""
+    """Returns the guard's seconds between looks around a stop, for a fleet of this size."""
     accounts, now = build_config(world.settings).accounts, utcnow()
     busy = [SimpleNamespace(starts=Starts(churned_at=now), state="budget_exceeded", spend=Spend())]
     every = churn.look_every(accounts["render"], busy, rentals // len(accounts), now)
@@ -31,7 +31,7 @@ def share(world, stops, seconds):
 
 
 def watch(world, lambdas, every):
-    """The looks of `WATCHED_FOR` with every account at this pace, and what their rounds used."""
+    """Returns the looks made in `WATCHED_FOR` at this pace, and the usage of their rounds."""
     world.configure(**{name: {"look_every": f"{every}s"} for name in world.settings["accounts"]})
     # Each round then begins and ends within the time that is watched.
     world.skip(MINUTE)

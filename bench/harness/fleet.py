@@ -16,7 +16,7 @@ BLOCKS_AN_HOUR = 600
 
 
 class SettledAgent(Agent):
-    """One that has been up for a day, and so reports at the guard's slowest interval."""
+    """An agent that has been up for a day, and so reports at the slowest interval."""
 
     def report(self, **changes):
         return super().report(uptime_seconds=DAY, **changes)
@@ -40,12 +40,12 @@ def build(world, rentals, agents=False, has_akash=True):
 
 
 def _config_read_once(world):
-    """Most of the time of a registration here is MiniStack's, serving the config."""
+    """Caches the config, because serving it from MiniStack dominates a registration's time."""
     return mock.patch.object(Guard, "settings", world.deployment.stack.guard.settings)
 
 
 def _no_read_at_naming():
-    """A fleet is named in one instant, so those reads would use up RunPod's quota."""
+    """Skips the read at naming, since a whole fleet's reads would use up RunPod's quota."""
     return mock.patch.object(recording, "read", side_effect=RemoteError("left to the pass"))
 
 

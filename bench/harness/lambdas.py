@@ -23,7 +23,7 @@ class Use:
     function: str
     cpu: float
     log_bytes: int
-    aws: list  # (service, operation, the parameters if it reads the table)
+    aws: list  # Each is (service, operation, the parameters of a table read).
     http: list  # (method, URL, headers)
     table: Counter
     is_look: bool  # The look workflow invoked it.
@@ -45,13 +45,13 @@ class Lambdas:
         self._open.close()
 
     def during(self, action):
-        """What the functions used meanwhile."""
+        """Returns what the functions used while the action ran."""
         self.uses = []
         action()
         return self.uses
 
     def plain_cpu(self, use):
-        """The CPU time of only fetching and parsing what this invocation read."""
+        """Returns the CPU time needed just to fetch and parse what this invocation read."""
         return self._run(BASELINE, {"aws": use.aws, "http": use.http})["cpu"]
 
     def peak_megabytes(self, function):
@@ -59,7 +59,7 @@ class Lambdas:
 
     def _invoke(self, function, event):
         if event.get("Records") == [] and function == "PostSlack":
-            return {}  # the harness calls it after every e-mail; SQS would not
+            return {}  # The harness calls it after every e-mail, but SQS would not.
         self._server.used = Counter()
         result = self._run(function, event)
         answer = result.pop("answer")

@@ -2,7 +2,7 @@
 
 MILLION, GIGABYTE = 10**6, 2**30
 
-# For each unit of what the bill counts.
+# Each price is for one unit of what the bill counts.
 PRICES = {
     "Lambda GB-seconds": 0.0000133334,
     "Lambda requests": 0.20 / MILLION,

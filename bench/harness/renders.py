@@ -1,4 +1,4 @@
-"""Jobs with $50 caps at $0.80 a minute, and the plain ticker that they are also given to."""
+"""Jobs with $50 caps at $0.80 a minute, and the simple ticker that is their baseline."""
 
 import time
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ TICKER_THREADS = 16
 
 
 def launch(runpod, caps_at, prefix="render"):
-    """A pod for each of these times, so old that it reaches its cap then."""
+    """Creates a pod for each time, backdated so that it reaches its cap then."""
     runpod.set_balance(10_000_000)
     return {
         runpod.create_pod(
@@ -56,7 +56,7 @@ class Ticker:
 
 @dataclass(frozen=True)
 class Outcome:
-    """By the simulator's own meters."""
+    """The result of a run, as the simulator's own meters measure it."""
 
     costs: list
     billing: int

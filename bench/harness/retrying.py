@@ -14,7 +14,7 @@ STARTS_WITHIN = 5 * MINUTE
 
 
 class Job:
-    """Its draws are its own, so its pods live as long under either keeper."""
+    """A job with its own random generator, so the guard and the baseline see the same pods."""
 
     def __init__(self, runpod, number):
         self.id, self.pods, self.outcome = f"render-{number}", [], None
@@ -69,7 +69,7 @@ class ByTheBook:
 
 
 class ByTheTicker:
-    """It ends and refuses by the true meters. Its estimate is a minute of rent for each sight."""
+    """The baseline. It enforces by the true meters, and estimates a minute of rent per sighting."""
 
     def __init__(self, cloud):
         self._cloud, self._sights = cloud, {}

@@ -39,7 +39,7 @@ def write_units(*items):
 
 
 def index_units(old, new):
-    """A move in the index is a delete and a put."""
+    """Counts a move in the index as a delete and a put."""
     indexed = [item for item in (old, new) if item and "shelf" in item]
     if len(indexed) == 2 and all(old[key] == new[key] for key in ("shelf", "place")):
         return write_units(old, new)

@@ -1,8 +1,8 @@
-"""Things that overlap in time, on the harness's one virtual clock.
+"""Concurrent tasks on the harness's single virtual clock.
 
-Whatever is due runs on a thread of its own, and only one thread runs at a time. One that sleeps
-hands back its turn and is due again when it wakes. So a thousand calls of two seconds take two
-seconds together, each sees the true time, and the order is the same on every run.
+Each task runs on its own thread, and only one thread runs at a time. A thread that sleeps yields
+its turn until it wakes. So a thousand calls of two seconds take two seconds together, each sees the
+true time, and the order is the same on every run.
 """
 
 import threading
@@ -18,14 +18,14 @@ from tests.harness.timeline import Timeline
 
 class Turns:
     def __init__(self):
-        self.while_away = nullcontext  # entered by a thread for as long as others have the turn
+        self.while_away = nullcontext  # A thread stays in this context while others run.
         self._at = None
         self._handed_back = threading.Semaphore(0)
         self._own = threading.local()
         self._error = None
 
     def on_next_timeline(self):
-        """A patch, since a world sets its schedules before anyone else can reach its timeline."""
+        """Patches the next timeline, since a world sets its schedules as soon as it is created."""
         plain_at = Timeline.at
 
         def at(timeline, when, action):
@@ -38,12 +38,12 @@ class Turns:
         self._at(time.time(), lambda: self._start(action))
 
     def sleep(self, seconds):
-        """Takes no time on other threads: the simulators', and the one that sets the scene."""
+        """Returns at once on other threads, such as those of the simulators and the setup."""
         if seconds > 0 and hasattr(self._own, "turn"):
             self.wait(lambda wake: wake(time.time() + seconds))
 
     def wait(self, arrange):
-        """Gives up the turn. `arrange` gets a function that takes the time to go on at."""
+        """Yields the turn. `arrange` gets a function that takes the time at which to continue."""
         turn = self._own.turn
         arrange(lambda when: self._at(when, lambda: self._hand_over(turn.release)))
         with self.while_away():

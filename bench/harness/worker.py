@@ -1,4 +1,4 @@
-"""One function in a process of its own, as on Lambda. Each line in is an order; each out, a result.
+"""One function in its own process, as on Lambda. It reads commands and writes results by line.
 
 With no handler named, it is the baseline: it repeats an invocation's reads and parses their JSON.
 """
@@ -57,10 +57,11 @@ def plain_reader():
 
 
 def main(handler_file=None):
-    sys.modules["pytest"] = None  # or time_machine imports it, into the memory that is measured
+    # Otherwise time_machine imports it, which inflates the measured memory.
+    sys.modules["pytest"] = None
     import time_machine
 
-    def real_now():  # MiniStack checks the date of a signature
+    def real_now():  # MiniStack checks the date of a signature.
         now = time_machine.escape_hatch.datetime.datetime.now(UTC)
         return now.replace(tzinfo=None)
 

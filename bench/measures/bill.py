@@ -1,4 +1,4 @@
-"""The guard's own AWS bill for a month: what it is counted to use, at list prices."""
+"""The guard's own AWS bill for a month, from its measured usage at list prices."""
 
 import json
 import time
@@ -20,10 +20,10 @@ from tests.harness.world import DAY, MINUTE, new_world
 
 MONTH = 30 * DAY
 PROVIDER_SECONDS = 0.3
-COLD_STARTS_A_DAY = 12  # of each scheduled function
-PLATFORM_LOG_BYTES = 300  # START, END and REPORT
-BYTES_OUT_A_CALL = 2000  # a request to a provider, or an answer of the API
-SQS_POLLS_A_MINUTE = 15  # Lambda keeps five long polls of 20 s open
+COLD_STARTS_A_DAY = 12  # This is for each scheduled function.
+PLATFORM_LOG_BYTES = 300  # Lambda logs START, END and REPORT lines.
+BYTES_OUT_A_CALL = 2000  # A call is a request to a provider or an API response.
+SQS_POLLS_A_MINUTE = 15  # Lambda keeps five long polls of 20 s open.
 STREAM_POLLS_A_SECOND = 4
 ITEM_OVERHEAD_BYTES = 100
 BY_TYPE = {"AWS::CloudWatch::Dashboard": "Dashboards", "AWS::KMS::Key": "KMS keys (optional)"}
@@ -74,14 +74,14 @@ def measure(quick):
 
 
 def steady_month(deployment, case, minutes):
-    """Each scheduled function's mean run, as often as it is scheduled; the rest by the minute."""
+    """Counts each scheduled function's mean run at its schedule, and the rest by the minute."""
     template, scheduled = deployment.template, deployment.stack.scheduled
     rentals, agents = case.rentals, case.has_agents
     with new_world(deployment, in_memory=True, shortcuts=False) as world:
         fleet.build(world, rentals, agents, case.has_akash)
         world.run(2 * MINUTE * agents)
         with Lambdas(world) as lambdas:
-            world.passes()  # warms them
+            world.passes()  # This warms the functions up.
             world.run(2 * MINUTE * agents)
             rare = [
                 n for n in scheduled if aws_model.period_seconds(template, n) > minutes * MINUTE
@@ -115,7 +115,7 @@ def key_tries(world, lambdas):
 
 
 def month_of_looks(world, lambdas, every):
-    """What looks at this pace would add, in every account and all month."""
+    """Returns what looks at this pace would add, in every account for a whole month."""
     watched = max(every, FASTEST_LOOK.seconds)  # The guard goes faster than a config can ask.
     looks, rounds = fast_looks.watch(world, lambdas, watched)
     each = (counted(world.deployment.template, use) for use in looks)
@@ -124,17 +124,17 @@ def month_of_looks(world, lambdas, every):
 
 
 def added_by_looks(deployment, rentals, every):
-    """The dollars a month for this `look_every`, and the workflow's part of them."""
+    """Returns the monthly dollars for this `look_every`, and the workflow's part of them."""
     with new_world(deployment, in_memory=True, shortcuts=False) as world:
         fleet.build(world, rentals)
         with Lambdas(world) as lambdas:
-            world.passes()  # warms them
+            world.passes()  # This warms the functions up.
             used = month_of_looks(world, lambdas, every)
     return cost(used), cost({item: used[item] for item in used if item.startswith("Express")})
 
 
 def one_job(deployment):
-    """What a job adds: registered, seen, stopped at its cap, reported and finished."""
+    """Returns the usage of one job, from registration through a stop at its cap to finish."""
 
     def life(world, name):
         world.call("PUT", f"/jobs/{name}-0", renders.JOB)
@@ -159,7 +159,7 @@ def one_job(deployment):
 
 
 def seconds_on_lambda(template, use):
-    """One invocation. Its calls are taken to follow one another."""
+    """Returns one invocation's duration, assuming that its calls are sequential."""
     seconds = use.cpu * aws_model.slowdown(template, use.function)
     seconds += sum(aws_model.call_seconds(operation) for _, operation, _ in use.aws)
     seconds += use.table["bytes read"] / 1e6 * aws_model.SECONDS_A_MEGABYTE
@@ -191,14 +191,14 @@ def items_of(service, operation):
         "ssm": ["SSM standard reads, free", "KMS decryptions, for SSM"],
         "kms": ["KMS signing key calls"],
         "sns": ["SNS messages, each an e-mail" if operation == "Publish" else "SNS listings"],
-        "dynamodb": [],  # by the unit
+        "dynamodb": [],  # DynamoDB is billed by the unit.
         "lambda": [],  # The invocation counts itself.
-        "stepfunctions": [],  # by the transition, or by the round
+        "stepfunctions": [],  # These are billed by the transition or by the round.
     }[service]
 
 
 def standing(deployment):
-    """What the template costs by being there."""
+    """Returns the fixed cost of the template's resources."""
     template, used = deployment.template, Counter()
     resources = [each for each in template["Resources"].values() if is_made(template, each)]
     used.update(BY_TYPE[each["Type"]] for each in resources if each["Type"] in BY_TYPE)

@@ -10,8 +10,8 @@ from bench.report import Row
 from tests.harness.deployment import deployed
 from tests.harness.world import MINUTE
 
-NOTICE = 8 * MINUTE  # from the start to the first cap
-PATIENCE = 20 * MINUTE  # after the last
+NOTICE = 8 * MINUTE  # The first cap is reached this long after the start.
+PATIENCE = 20 * MINUTE  # The run continues this long after the last cap.
 
 
 def measure(quick):

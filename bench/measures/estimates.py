@@ -1,4 +1,4 @@
-"""Estimates against what synthetic jobs cost. No real render stands behind these figures."""
+"""Estimates compared with the costs of synthetic jobs. No real render was measured."""
 
 import random
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ from leaseguard.model.quote import Baseline, QuoteRequest, Sample
 from leaseguard.providers.runpod.account import RunPodAccount
 
 USD_AN_HOUR = Decimal(3)
-LEARNING, JUDGED = 5, 1  # jobs of each signature
+LEARNING, JUDGED = 5, 1  # These count the jobs of each signature.
 
-# The generator. Each pair is the median and the sigma of a log-normal.
-SECONDS_A_FRAME = (20, 1.0)  # differs by signature
-BOOT_SECONDS = (120, 0.5)  # differs by signature, as images do
+# Each of the generator's pairs is the median and the sigma of a log-normal.
+SECONDS_A_FRAME = (20, 1.0)  # This differs by signature.
+BOOT_SECONDS = (120, 0.5)  # This differs by signature, as images do.
 BOOT_NOISE = (1, 0.4)
 WORK_SECONDS = (1800, 0.8)
-SPEED_NOISE = (1, 0.12)  # the host and the scene
-OUTLIERS, OUTLIER_SLOWDOWN = 0.05, (1.5, 3)  # a sick host: a share of jobs, and a uniform range
+SPEED_NOISE = (1, 0.12)  # Speed varies with the host and the scene.
+# This share of jobs gets a slow host, with a slowdown in this uniform range.
+OUTLIERS, OUTLIER_SLOWDOWN = 0.05, (1.5, 3)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def synthetic_runs(chance):
 
 
 def by_guard(runs, reported):
-    """The last run, its estimate in seconds, and whether its default cap stopped it."""
+    """Returns the last run, its estimate in seconds, and whether its default cap stopped it."""
     *finished, judged = runs
     samples = [
         Sample(
@@ -79,7 +80,10 @@ def by_guard(runs, reported):
 
 
 def by_mean(runs):
-    """The same, from total time over total frames, with the same two buffers."""
+    """Works like `by_guard`, but estimates from total time over total frames.
+
+    It uses the same two buffers.
+    """
     *finished, judged = runs
     seconds = judged.frames * sum(r.seconds for r in finished) / sum(r.frames for r in finished)
     return judged, seconds, is_stopped(judged, seconds * float(estimates.BUFFER**2))

@@ -1,4 +1,4 @@
-"""A first look at a great many rentals, while caps fall due."""
+"""The first pass over a very large account, while jobs reach their caps."""
 
 import random
 import time
@@ -11,7 +11,7 @@ from leaseguard.model.rental import RentalRecord
 from tests.harness.deployment import deployed
 from tests.harness.world import HOUR, MINUTE
 
-CAPPED = 10  # jobs that are known beforehand, and as many again that come with the crowd
+CAPPED = 10  # This many jobs are known beforehand, and as many more are among the new rentals.
 WATCHED_FOR = 5 * MINUTE
 
 
@@ -36,7 +36,7 @@ def measure(quick):
 
 
 def simulate(deployment, unseen):
-    """The capped jobs' costs, and how long the first pass took to store how many."""
+    """Returns the capped jobs' costs, and the first pass's duration and stored count."""
     chance, first = random.Random(1), []
     with new_cloud(deployment, chance, charge_cpu=True) as cloud:
         world = cloud.world

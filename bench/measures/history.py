@@ -1,4 +1,4 @@
-"""What the scheduled functions read from the table, with and without a long past."""
+"""The scheduled functions' table reads, with and without a long history."""
 
 import json
 from collections import Counter

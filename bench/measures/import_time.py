@@ -34,7 +34,7 @@ def measure(quick):
             {"": seconds(LIBRARIES, bytecode)}
             | {folder.name: seconds("import handler", folder) for folder in folders}
             for _ in range(2 if quick else 11)
-        ][1:]  # the first writes the bytecode
+        ][1:]  # The first run only writes the bytecode.
     best = {name: min(each[name] for each in rounds) for name in rounds[0]}
     plain = best.pop("")
     fastest, slowest = min(best, key=best.get), max(best, key=best.get)

@@ -9,8 +9,8 @@ from tests.harness.deployment import deployed
 from tests.harness.world import MINUTE, new_world
 
 ROUNDS = 3
-LINEAR = 1.25  # the most by which the CPU for each rental may grow
-SMALLEST_PAGE = 100  # a provider call that brings fewer rentals than this is no page
+LINEAR = 1.25  # The CPU for each rental may grow by at most this factor.
+SMALLEST_PAGE = 100  # A provider call that returns fewer rentals does not count as a page.
 
 
 @dataclass(frozen=True)

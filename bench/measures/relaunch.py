@@ -17,7 +17,7 @@ from tests.harness.deployment import deployed
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
 
-NOTICE = 4 * MINUTE  # from the start to the cap, before the phase
+NOTICE = 4 * MINUTE  # The cap is reached this long after the start, plus the phase.
 REPLACES_WITHIN = 5
 AGENT_STARTS_AFTER = 3  # Its image is taken to be on the machine already.
 PATIENCE = 3 * MINUTE
@@ -25,7 +25,8 @@ PATIENCE = 3 * MINUTE
 
 @dataclass
 class Loop:
-    launched_at: dict = field(default_factory=dict)  # by pod, from the first relaunch on
+    # It is keyed by pod, from the first relaunch on.
+    launched_at: dict = field(default_factory=dict)
     lives: list = field(default_factory=list)
     usd_an_hour: float = 0
     paged_after: float = math.inf

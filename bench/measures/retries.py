@@ -1,4 +1,4 @@
-"""What jobs that are retried to their caps have cost, and how well that was known."""
+"""The cost of jobs that are retried up to their caps, and the accuracy of its estimate."""
 
 import random
 import time
@@ -52,7 +52,7 @@ def measure(quick):
 
 
 def half(has_audit_log, waves, width):
-    """The guard's results and the ticker's. No job of one half is in the other."""
+    """Returns the guard's results and the ticker's. The two halves share no job."""
     numbers = range(waves) if has_audit_log else range(waves, 2 * waves)
     with deployed() as deployment:
         return [

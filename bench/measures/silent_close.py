@@ -1,4 +1,4 @@
-"""From a provider's silent close to the alert that names it, on the virtual clock."""
+"""The delay from a provider's silent close to its alert, on the virtual clock."""
 
 import math
 import random
@@ -52,7 +52,7 @@ def title(services, hours):
 
 
 def simulate(deployment, services, hours, is_fast):
-    """The guard's delays, and those of a poll each hour or, if `is_fast`, each minute."""
+    """Returns the guard's delays, and those of a poll each hour (each minute if `is_fast`)."""
     chance, alerted, polled = random.Random(1), {}, {}
     with new_cloud(deployment, chance, shortcuts=is_fast) as cloud:
         world = cloud.world
@@ -98,7 +98,7 @@ def after_a_call(chance, action):
 
 
 def rent(world, number):
-    """Its provider, its id there, and the way that the provider closes it."""
+    """Returns a new rental's provider, its id, and the way that the provider closes it."""
     if number % 2:
         pod = world.runpod.create_pod(cost="0.44", age_seconds=HOUR)
         world.service(f"service-{number:04}", "render", rentals=[pod])

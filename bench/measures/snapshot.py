@@ -55,7 +55,7 @@ def measure(quick):
 
 
 def pause(here, home):
-    """From the call to a verified snapshot: the seconds, and the agent's peak memory."""
+    """Returns the seconds from the call to a verified snapshot, and the agent's peak memory."""
     terms = {"account": "render", "kind": "service", "snapshot": {"paths": [str(home / "data")]}}
     env = here.call("PUT", JOB, terms)["pod_env"]
     with agent(here, home, env) as (process, started):
@@ -71,7 +71,7 @@ def pause(here, home):
 
 
 def resume(here, home):
-    """From the start of an agent in a new pod to the start of its workload."""
+    """Times a new pod from the start of its agent to the start of its workload."""
     here.call("POST", f"{JOB}/resume")
     env = here.call("POST", f"{JOB}/attempts")["pod_env"]
     with agent(here, home, env) as (process, started):
@@ -101,7 +101,7 @@ def agent(here, home, pod_env):
             error.add_note(Path(log.name).read_text())
             raise
         finally:
-            process.terminate()  # which it passes on to the workload
+            process.terminate()  # The agent forwards the signal to the workload.
             time.sleep(0.2)
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -121,7 +121,7 @@ def tar_from_s3(home, bucket):
 
 
 def fill(data, megabytes):
-    """Files of 1 MB, each half noise and half text."""
+    """Writes files of 1 MB, each half noise and half text."""
     data.mkdir()
     chance = random.Random(1)
     for number in range(megabytes):

@@ -12,9 +12,9 @@ from bench.report import Row
 from leaseguard_local.simulators.runpod import RunPodSimulator
 
 PASSES = [("render", "poll_escrow"), ("render", "reconcile_leases"), ("render", "tick_budgets")]
-TICK_AFTER_CAP = 30  # the middle of a ticker's minute
+TICK_AFTER_CAP = 30  # This is the middle of a ticker's minute.
 PATIENCE = 240
-LONGEST_GAP = 120  # a schedule may fire at the start of one minute and the end of the next
+LONGEST_GAP = 120  # A schedule may fire at the start of one minute and the end of the next.
 
 
 def measure(quick):
@@ -30,7 +30,7 @@ def measure(quick):
 
 
 def race(jobs, notice, tick_after_cap):
-    """The guard and the ticker at the same time, each on an account of its own."""
+    """Runs the guard and the ticker at the same time, each on its own account."""
     with local.running(schedules=True) as here, RunPodSimulator() as other:
         for number in range(jobs):
             here.call("PUT", f"/jobs/render-{number}", renders.JOB)

@@ -12,7 +12,7 @@ from leaseguard_local.simulators.runpod import RunPodSimulator
 from tests.agent.fakes import SIGNATURE, TOKEN, FakeGuard, FakeStore
 from tests.agent.helpers import BRISK, PRELUDE, WORKER, patched, until, write
 
-MODULE = [sys.executable, "-S", "-m", "leaseguard_pod"]  # -S: no installed package is in reach
+MODULE = [sys.executable, "-S", "-m", "leaseguard_pod"]  # -S hides all installed packages.
 
 
 class Container:

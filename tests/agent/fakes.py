@@ -72,7 +72,7 @@ class FakeGuard(Simulator):
         self.orders = self.orders | changes
 
     def order_snapshot(self, snapshot_id, *paths, stop_seconds=20):
-        """With no `stop_seconds` it speaks like the first guard."""
+        """Orders a snapshot. Without `stop_seconds`, the order is that of the first release."""
         snapshot = {"id": snapshot_id, "paths": [str(path) for path in paths]}
         if stop_seconds is not None:
             snapshot["stop_seconds"] = stop_seconds
@@ -94,7 +94,7 @@ class FakeGuard(Simulator):
         self.order(hold=False, snapshot=None, restore=restore | more)
 
     def result(self, kind, state):
-        """The first snapshot or restore that was reported in this state."""
+        """Returns the first snapshot or restore that was reported in this state."""
         results = (report[kind] for report in list(self.reports) if report[kind])
         return next((result for result in results if result["state"] == state), None)
 

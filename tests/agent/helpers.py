@@ -12,13 +12,13 @@ from leaseguard_pod.archive.pack import Archive
 from leaseguard_pod.archive.paths import resolve
 from leaseguard_pod.archive.unpack import unpack
 
-# Appends a line to the file "starts" each time it starts.
+# This workload appends a line to the file "starts" each time it starts.
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
-# The agent, but it gives up on a silent guard's first answer sooner.
+# This patch shortens the agent's wait for the guard's first answer.
 IMPATIENT = "boot.BRIEF_SECONDS = 0.2"
-# The agent, but a shorter pause between files is a lull to it.
+# This patch makes the agent take a shorter pause between files for a lull.
 BRISK = "cuts.LULL_SECONDS, cuts.GLANCE_SECONDS = 0.5, 0.25"
-# Root cannot inspect every process there.
+# In a container, root cannot inspect every process.
 AS_IN_A_CONTAINER = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
 PRELUDE = """
 import itertools, os, signal, time
@@ -35,7 +35,7 @@ def ready():
 
 
 def until(read, patience=90):
-    """Looks less often as it waits, since a look at the local stack runs a Lambda."""
+    """Polls with backoff, since each poll of the local stack runs a Lambda."""
     started = time.monotonic()
     while not (value := read()):
         waited = time.monotonic() - started
@@ -45,7 +45,7 @@ def until(read, patience=90):
 
 
 def let_reports_pass(guard, count=5):
-    """Gives the agent time in which to do what it should not."""
+    """Waits long enough for a wrong action by the agent to show."""
     wanted = len(guard.reports) + count
     until(lambda: len(guard.reports) >= wanted)
 
@@ -117,7 +117,7 @@ def restore_from(result, guard, container, mode="replace"):
 
 
 def patched(statement):
-    """The agent, with something in its modules replaced."""
+    """Returns the command for an agent whose modules are patched."""
     modules = (
         "from leaseguard_pod import boot, main; from leaseguard_pod.archive import mounts; "
         "from leaseguard_pod.snapshots import volumes; "
@@ -127,7 +127,7 @@ def patched(statement):
 
 
 def picture(root):
-    """All that a snapshot promises to keep."""
+    """Returns everything about the files that a snapshot promises to keep."""
     seen = {}
     for path in [Path(root), *Path(root).rglob("*")]:
         status = path.lstat()

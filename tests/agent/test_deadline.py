@@ -85,7 +85,7 @@ def test_a_deadline_from_before_a_stop_and_resume_is_void(container, guard, runp
     until(lambda: runpod.status(pod) == "EXITED" and "heard_at" in container.remembered)
     container.kill()
     guard.order(deadline=None)
-    time.sleep(0.01)  # RunPod's times are in milliseconds
+    time.sleep(0.01)  # RunPod's times are in milliseconds.
     runpod.start_pod(pod)
     container.boot(["true"])
     assert (container.exit_code(), runpod.status(pod)) == (0, "RUNNING")
@@ -104,7 +104,7 @@ def test_a_crash_loop_does_not_reset_the_runtime_of_a_pod_that_cannot_be_read(
         return runpod.status(pod) != "RUNNING"
 
     until(restart_until_ended)
-    assert runpod.status(pod) == "EXITED"  # it may have a volume disk, for all the agent knows
+    assert runpod.status(pod) == "EXITED"  # The agent cannot rule out a volume disk.
 
 
 def test_a_read_that_leaves_out_the_mounts_does_not_show_a_pod_diskless(container, runpod, rent):
@@ -142,7 +142,7 @@ def test_a_hung_disk_does_not_block_the_timer(container, runpod, rent):
     pod = rent(runtime=HOUR, age_seconds=HOUR, volume=10)
     folder = container.home / "volume" / ".leaseguard-pod"
     folder.mkdir()
-    os.mkfifo(folder / f"{pod}.json")  # opening it never returns
+    os.mkfifo(folder / f"{pod}.json")  # Opening a FIFO blocks for ever.
     container.boot()
     assert until(lambda: runpod.status(pod) == "EXITED")
 
@@ -161,7 +161,7 @@ def test_a_lock_is_complained_of_from_boot_until_it_is_lifted(container, guard, 
     container.boot()
     [complaint] = until(lambda: guard.last.get("complaints"))
     assert "is locked" in complaint
-    assert writes(runpod) == []  # the lock is the owner's until the deadline
+    assert writes(runpod) == []  # The agent leaves the owner's lock alone until the deadline.
     set_lock(runpod, pod, False)
     until(lambda: not guard.last["complaints"])
 
@@ -169,7 +169,8 @@ def test_a_lock_is_complained_of_from_boot_until_it_is_lifted(container, guard, 
 @pytest.mark.parametrize(("volume", "last_call"), [(10, "POST"), (0, "DELETE")])
 def test_a_locked_pod_is_unlocked_and_ended(container, runpod, rent, volume, last_call):
     pod = rent(runtime=HOUR, age_seconds=HOUR, locked=True, volume=volume)
-    container.env["RUNPOD_API_KEY"] = WRITE_KEY  # the simulator lets no pod's own key unlock
+    # The simulator does not let a pod's own key unlock it.
+    container.env["RUNPOD_API_KEY"] = WRITE_KEY
     container.boot()
     until(lambda: not runpod.is_billing(pod))
     assert writes(runpod)[:2] == ["PATCH", last_call]
@@ -206,7 +207,7 @@ def test_a_refused_stop_never_falls_back_to_erasing_the_disk(container, guard, r
 def test_a_cluster_member_complains_and_ends_nothing(container, guard, runpod, rent, age, phase):
     _, (member, _) = runpod.create_cluster(2, cost=4, age_seconds=age)
     rent(member, runtime=HOUR)
-    container.env["RUNPOD_API_KEY"] = WRITE_KEY  # with which it could delete the cluster
+    container.env["RUNPOD_API_KEY"] = WRITE_KEY  # This key could delete the cluster.
     container.boot()
     until(lambda: guard.last.get("phase") == phase and guard.last["complaints"])
     let_reports_pass(guard)

@@ -78,7 +78,7 @@ def test_a_lock_or_a_cluster_is_an_obstacle_only_to_a_pod_with_a_deadline(trait)
         {"snapshot": {"id": "s1", "paths": "/data"}},
     ],
 )
-def test_a_doubtful_answer_is_no_answer(fault):
+def test_a_doubtful_answer_is_ignored(fault):
     answer = {"protocol": 1, "interval_seconds": 5, "hold": False} | fault
     with pytest.raises(Malformed, match=next(iter(fault))):
         parse(Orders, json.dumps(answer).encode(), "answer")

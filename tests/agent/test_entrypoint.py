@@ -24,7 +24,7 @@ def test_signals_are_forwarded(container):
     script = "trap 'echo hup >> got' HUP; trap 'exit 3' TERM; echo $$ >> starts"
     container.boot(["sh", "-c", script + "; while :; do sleep 0.02; done"])
     until(lambda: container.starts)
-    # Again and again, since the workload may write before the agent has learnt its id.
+    # The signal is repeated, since the workload may write before the agent has learnt its id.
     until(lambda: container.agent.send_signal(signal.SIGHUP) or container.read("got"))
     container.agent.terminate()
     assert container.exit_code() == 3
@@ -80,7 +80,7 @@ def test_a_redirect_is_not_followed(container, guard, store):
     assert store.requests == []
 
 
-def test_a_hold_at_boot_keeps_the_workload_from_starting(container, guard):
+def test_a_freeze_at_boot_keeps_the_workload_from_starting(container, guard):
     guard.order(hold=True)
     container.boot()
     until(lambda: guard.last.get("phase") == "held")

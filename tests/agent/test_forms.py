@@ -1,4 +1,4 @@
-"""What a file's name and bytes say of how it bears being cut."""
+"""How a file's name and content show whether it can safely be cut short."""
 
 import pytest
 

@@ -66,7 +66,7 @@ def test_members_inherit_the_nameless_state_file_but_share_none(tmp_path):
 def table(tmp_path, monkeypatch):
     rows = [
         ("0:50 /", "a", "tmpfs"),
-        ("8:1 /pvc-a", "a", "ext4"),  # It hides the one before.
+        ("8:1 /pvc-a", "a", "ext4"),  # This mount hides the previous one.
         ("8:1 /pvc-a", "again", "ext4"),
         ("8:1 /pvc-b", "a/my\\040b", "ext4"),
         ("8:1 /hosts", "a/hosts", "ext4"),

@@ -27,7 +27,7 @@ def running(container, data):
 
 @pytest.fixture
 def stalled_store(store):
-    """Parts of the snapshot "s1" hang until the test is over."""
+    """Makes uploads of the snapshot "s1" hang until the test is over."""
     over = threading.Event()
     store.faults.append(Fault("/s1/", before=over.wait, drop=True))
     yield store
@@ -63,7 +63,7 @@ def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, 
         assert archive.extractfile(str(data / "big")[1:]).read() == big
 
 
-def test_the_workload_stays_held_until_the_guard_lets_go(running, guard, data):
+def test_the_workload_stays_frozen_until_the_guard_releases_it(running, guard, data):
     guard.order_snapshot("s1", data)
     until(lambda: guard.result("snapshot", "uploaded"))
     silence(guard)
@@ -92,13 +92,14 @@ def test_last_writes_are_saved_and_no_descendant_lives_on(container, guard, stor
 
 def test_a_script_is_told_to_stop_before_its_children_are(monkeypatch):
     told = []
-    monkeypatch.setattr(workload, "descendants", lambda: [32767, 301, 300])  # the ids wrapped
+    # The process ids have wrapped around.
+    monkeypatch.setattr(workload, "descendants", lambda: [32767, 301, 300])
     monkeypatch.setattr(workload, "_send", lambda pid, _number: told.append(pid))
     workload.Workload(["true"]).terminate()
     assert told[:3] == [32767, 301, 300]
 
 
-def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
+def test_a_boot_after_an_upload_waits_for_the_guards_orders(running, guard, data):
     guard.order_snapshot("s1", data)
     until(lambda: guard.result("snapshot", "uploaded"))
     silence(guard)
@@ -110,7 +111,7 @@ def test_a_boot_after_an_upload_waits_for_the_guards_word(running, guard, data):
     assert until(lambda: len(running.starts) == 2)
 
 
-def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
+def test_a_stopped_pod_that_boots_with_no_network_finds_its_freeze_on_the_volume(
     container, guard, runpod, rent, data
 ):
     rent(volume=10)
@@ -118,7 +119,8 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
     until(lambda: container.starts)
     guard.order_snapshot("s1", data)
     until(lambda: guard.result("snapshot", "uploaded"))
-    guard.order(deadline={"in_seconds": 0, "ending": "stop"})  # void in the next run
+    # This deadline is void in the next run.
+    guard.order(deadline={"in_seconds": 0, "ending": "stop"})
     until(lambda: '"Word"' in next(container.home.glob("volume/*/*.json")).read_text())
     container.kill()
     (container.home / "log").unlink()
@@ -134,7 +136,9 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_hold_on_the_volume(
     assert (len(container.starts), "the deadline has come" in container.read("log")) == (1, False)
 
 
-def test_a_failure_starts_the_workload_again_though_the_guard_still_holds(running, guard, data):
+def test_a_failure_starts_the_workload_again_though_the_guard_still_orders_a_freeze(
+    running, guard, data
+):
     guard.order_snapshot("s1", data, data.parent / "wiped", stop_seconds=None)
     assert "is missing" in until(lambda: guard.result("snapshot", "failed"))["error"]
     until(lambda: len(running.starts) == 2)
@@ -149,7 +153,7 @@ def test_a_snapshot_that_is_no_longer_wanted_is_given_up(running, guard, store, 
     assert store.requests == []
 
 
-def test_letting_go_aborts_an_upload_that_hangs(running, guard, stalled_store, data):
+def test_a_release_aborts_an_upload_that_hangs(running, guard, stalled_store, data):
     guard.order_snapshot("s1", data)
     until(lambda: stalled_store.requests)
     let_reports_pass(guard)
@@ -158,7 +162,7 @@ def test_letting_go_aborts_an_upload_that_hangs(running, guard, stalled_store, d
     assert until(lambda: len(running.starts) == 2 and guard.result("snapshot", "failed"))
 
 
-def test_a_new_attempt_replaces_one_that_hangs(running, guard, stalled_store, data):
+def test_a_new_snapshot_replaces_one_that_hangs(running, guard, stalled_store, data):
     guard.order_snapshot("s1", data)
     until(lambda: stalled_store.requests)
     guard.order_snapshot("s2", data)
@@ -175,7 +179,7 @@ def upload_to(store, data):
     return upload.Upload(order, SimpleNamespace(sign_part=sign_part)).run()
 
 
-def test_a_part_that_keeps_failing_fails_the_attempt(store, data, monkeypatch):
+def test_a_part_that_keeps_failing_fails_the_snapshot(store, data, monkeypatch):
     monkeypatch.setattr(background, "RETRY_PAUSES", (0, 0))
     store.faults.append(Fault("PUT", answer=Response(503)))
     with pytest.raises(Failure, match=r"^part 1 failed 3 times: HTTP 503$"):

@@ -58,7 +58,7 @@ def test_a_kill_in_mid_save_is_unclean_until_the_workload_has_run_again(
     assert take_snapshot(guard, data, snapshot_id="s4")["unclean"] is None
 
 
-def test_the_first_guard_is_told_that_an_unclean_attempt_failed(run, guard, store, data):
+def test_the_first_guard_is_told_that_an_unclean_snapshot_failed(run, guard, store, data):
     run(ENDLESS_SAVE)
     assert "killed while" in take_snapshot(guard, data, stop_seconds=None)["error"]
     assert store.requests == []
@@ -142,7 +142,7 @@ def test_a_large_checkpoint_that_must_be_cut_is_unclean(run, guard, data):
     assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
 
 
-def test_an_attempt_called_off_before_sigterm_leaves_the_workload_alone(
+def test_a_snapshot_called_off_before_sigterm_leaves_the_workload_alone(
     run, container, guard, data
 ):
     pid = run("ready(); save(3000)", 60)
@@ -174,7 +174,7 @@ def test_being_told_to_leave_ends_a_long_wait(saving, container):
     assert (container.exit_code(), is_alive(saving)) == (143, False)
 
 
-def test_a_new_attempt_takes_over_the_wait(run, guard, data):
+def test_a_new_snapshot_takes_over_the_wait(run, guard, data):
     run("on_term(lambda: save(70)); ready()")
     guard.order_snapshot("s1", data)
     until((data / "model.ckpt").exists)
@@ -347,7 +347,7 @@ for n in range(3000): file.write(b"1,2,3\n" * 9000); n or ready(); time.sleep(0.
     assert "rows.csv" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
 
 
-def test_a_write_by_another_process_fails_the_attempt(run, guard, data):
+def test_a_write_by_another_process_fails_the_snapshot(run, guard, data):
     run("ready()", 0.2)
     with (data / "upload.bin").open("wb", buffering=0) as file:
         file.write(bytes(100))

@@ -30,7 +30,7 @@ class Ran:
 
     @property
     def said(self):
-        """All of it, whatever the line breaks."""
+        """Returns all of the output, ignoring line breaks."""
         return " ".join(f"{self.err} {self.out}".split())
 
 
@@ -77,7 +77,7 @@ def parse(line):
 
 
 def at_home(folder, monkeypatch):
-    """Away from the developer's own config, login and stack."""
+    """Isolates the test from the developer's own config, login and stack."""
     for name in [name for name in os.environ if name.startswith("LEASEGUARD_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
@@ -86,16 +86,16 @@ def at_home(folder, monkeypatch):
 
 
 class CatchingUp(Gateway):
-    """What fell due while the caller slept runs before each request."""
+    """Runs whatever became due while the caller slept, before each request."""
 
     def answer(self, request):
-        with redirect_stdout(io.StringIO()):  # metrics, which are not the command's output
+        with redirect_stdout(io.StringIO()):  # Metrics are not part of the command's output.
             self.world.run(0)
             return super().answer(request)
 
 
 def logged_in(world, tmp_path, monkeypatch):
-    """A fixture: the gateway, with the environment pointing at it."""
+    """Provides the gateway as a fixture, with the environment pointing at it."""
     at_home(tmp_path, monkeypatch)
     gateway = world.cleanup.enter_context(CatchingUp(world))
     monkeypatch.setenv("LEASEGUARD_URL", gateway.api)

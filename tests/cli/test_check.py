@@ -77,7 +77,8 @@ def test_tables_fit_80_columns_with_whole_ids_and_names_stay_text(providers):
     pod = providers.runpod.create_pod(name=name, status="EXITED", volume=100)
     out = run("check", 1).out
     commands = [line for line in out.splitlines() if line.strip().startswith(("`akash", "`curl"))]
-    assert [line.count("`") for line in commands] == [2, 2]  # whole, so that they paste
+    # Commands stay on one line, so that they can be pasted.
+    assert [line.count("`") for line in commands] == [2, 2]
     assert max(len(line) for line in out.splitlines() if line not in commands) <= 80
     assert all(words in out for words in (f"agents/{dseq} ", f"render/{pod} ", "[bold]x"))
     assert "\x1b" not in out

@@ -130,7 +130,7 @@ def test_a_token_of_a_stack_that_is_gone_points_to_the_way_round_it(dead):
     assert "add --stack" in run("tokens create me --scope admin", 3).said
 
 
-def test_no_cure_at_the_terminal_is_in_the_words_of_http():
+def test_no_fix_shown_at_the_terminal_uses_http_terms():
     core = Path(leaseguard.__file__).parent
     for file in (*core.glob("rules/*.py"), *core.glob("actions/*.py")):
         for node in ast.walk(ast.parse(file.read_text())):
@@ -158,7 +158,7 @@ def test_a_command_is_never_broken_across_lines_and_escapes_stay_text():
 
 
 def test_a_row_that_was_only_ever_read_within_its_page_prints_as_json(capsys):
-    class Row(Value):  # new here, so that pydantic has built nothing for it yet
+    class Row(Value):  # The class is new, so pydantic has built nothing for it yet.
         name: str
 
     class Page(Value):
@@ -181,7 +181,7 @@ def test_other_text_and_figures_are_left_alone():
 
 @pytest.fixture
 def serving(monkeypatch):
-    """In place of the local stack."""
+    """Replaces the local stack with a stub."""
     serving = mock.MagicMock()
     serving.return_value.__enter__.return_value.addresses = {}
     monkeypatch.setattr("leaseguard_local.serve.serving", serving)

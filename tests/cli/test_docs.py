@@ -1,4 +1,4 @@
-"""What the docs and the alerts say, against the code."""
+"""Checks of the docs and the alerts against the code."""
 
 import ast
 import json
@@ -89,7 +89,7 @@ def test_the_runbook_has_each_kind_of_finding_once():
 
 
 def test_every_command_in_a_message_or_an_alarm_parses():
-    """Those in remedies are run, by `tests/stack/interfaces/test_advice.py`."""
+    """The commands in remedies are run by `tests/stack/interfaces/test_advice.py`."""
     texts = [file.read_text() for file in (*SOURCES, ROOT / "template.yaml")]
     texts = [re.sub(r'\A""".*?"""', "", text, flags=re.S) for text in texts]
     lines = {line for text in texts for line in re.findall(r"`leaseguard ([^`\n]+)`", text)}

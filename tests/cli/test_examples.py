@@ -25,7 +25,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 class Owner:
     def __init__(self, stack, providers):
         self.stack, self.providers = stack, providers
-        providers.runpod.quotas = None  # these tests run passes far more often than each minute
+        providers.runpod.quotas = None  # These tests run passes far more often than once a minute.
         providers.grant(stack.akash_address)
         stack.push(build_config(providers.settings()), providers.secrets())
         self.guard = Client(stack.api, stack.issue_token())
@@ -42,7 +42,8 @@ class Owner:
     def running(self, *command):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(command, env=self.environment, text=True, **pipes) as process:
-            watchdog = threading.Timer(180, process.kill)  # ends a read that would never return
+            # This ends a read that would never return.
+            watchdog = threading.Timer(180, process.kill)
             watchdog.start()
             try:
                 yield process
@@ -64,7 +65,7 @@ class Owner:
 
 @pytest.fixture
 def home():
-    """Not the usual one: time must pass."""
+    """Overrides the usual fixture, because these tests need real time to pass."""
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +102,8 @@ def test_ten_lines_guard_a_pod(owner):
 
 def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_path):
     runpod, farm = owner.providers.runpod, (sys.executable, EXAMPLES / "python/render_farm.py")
-    until(lambda: next_month(utcnow()) - utcnow() > 2 * MINUTE, patience=130)  # caps are monthly
+    # Caps are monthly, so the month must not end during the test.
+    until(lambda: next_month(utcnow()) - utcnow() > 2 * MINUTE, patience=130)
     owner.guard.set_tenant("acme", monthly_cap_usd="0.001")
     said, code = owner.run(*farm, "shot-1", "acme", "30", tmp_path)
     assert (code, "acme" in said, runpod.pod_ids()) == (1, True, [])

@@ -7,7 +7,7 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.stack import local_stack
 from tests.agent.helpers import until
 
-SECONDS_TO_CAP = 3750  # $50 at $0.80 a minute
+SECONDS_TO_CAP = 3750  # A pod at $0.80 a minute spends $50 in this time.
 WORKLOAD = "echo >> starts; exec cat"
 
 
@@ -20,7 +20,7 @@ class Live:
         """With a token, the stack has already been set up."""
         self.stack, self.akash, self.runpod = stack, providers.akash, providers.runpod
         self.slack, self._emails = providers.slack, []
-        self.runpod.quotas = None  # tests run passes far more often than each minute
+        self.runpod.quotas = None  # Tests run passes far more often than once a minute.
         providers.grant(stack.akash_address)
         self._providers = providers
         if token is None:

@@ -1,4 +1,4 @@
-"""What lies between an agent and the guard."""
+"""The network between an agent and the guard."""
 
 import json
 import ssl
@@ -16,11 +16,11 @@ from leaseguard_local.simulators.server import Response, Simulator
 
 
 class ReportRow(Simulator):
-    """Carries an agent's calls to the guard, and keeps them."""
+    """A proxy that records an agent's calls to the guard."""
 
     def __init__(self, api):
         super().__init__()
-        self.stuck_part = None  # a call about this part hangs until `let_go`
+        self.stuck_part = None  # A call about this part hangs until `let_go`.
         self._api, self._freed = api, threading.Event()
 
     def let_go(self):
@@ -40,7 +40,7 @@ class ReportRow(Simulator):
         return Response(answer.status_code, answer.content)
 
     def report_of(self, **snapshot):
-        """The first report whose snapshot has these values."""
+        """Returns the first report whose snapshot has these values."""
         for request in list(self.requests):
             if snapshot.items() <= (json.loads(request.body).get("snapshot") or {}).items():
                 return request
@@ -49,7 +49,7 @@ class ReportRow(Simulator):
 
 @contextmanager
 def https_url(folder):
-    """A server that offers a certificate. A client that trusts nobody gets no further."""
+    """Serves a certificate, so that a client with no CA certificates fails the handshake."""
     key, now = Ed25519PrivateKey.generate(), datetime.now(UTC)
     name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
     certificate = x509.CertificateBuilder(

@@ -47,7 +47,7 @@ def test_pause_then_resume_gives_a_new_pod_the_same_bytes(shared, tmp_path):
         shared.job_when("b", "running")
     assert tree(data) == saved
 
-    (data / "link").unlink()  # a later boot must leave later work alone
+    (data / "link").unlink()  # A later boot must not overwrite newer work.
     with container(on_runpod(shared.runpod, second), disk, WORKLOAD):
         until(lambda: starts(disk))
     assert not (data / "link").is_symlink()

@@ -49,7 +49,7 @@ def test_admission_alone_refuses_it(live):
 def test_the_ticker_alone_stops_it(live):
     env, table = live.register("render", cap_usd="500"), live.stack.guard.table
     remove(live, "Api", "WatchSpend")
-    live.reconcile()  # warm, so that a busy test machine does not eat the lead
+    live.reconcile()  # This warms the function up, so that a busy machine does not use up the lead.
     live.stack.invoke("TickBudgets")
     pod = live.runaway(env, SECONDS_TO_CAP - 17)
     live.reconcile()

@@ -32,7 +32,7 @@ def line(live):
 
 
 def service(live, job, data, deposit=50_000_000, age_blocks=600, **fields):
-    """A lease at $0.60 an hour, and its agent's environment."""
+    """Returns a lease at $0.60 an hour, and its agent's environment."""
     dseq = live.akash.deploy(deposit=deposit, age_blocks=age_blocks)
     fields = {"cap_usd": None, "rentals": [dseq], "snapshot": {"paths": [str(data)]}} | fields
     env = live.register(job, account="agents", kind="service", **fields)
@@ -51,8 +51,8 @@ def findings(live, kind):
 
 def test_with_no_ca_certificates_the_guard_ends_a_crash_looping_pod(live, tmp_path):
     pod_env, disk = live.register("render"), tmp_path / "disk"
-    live.reconcile()  # warm, so that a busy test machine does not eat the lead
-    pod = live.runaway(pod_env, SECONDS_TO_CAP - 55)  # each boot waits 5 seconds for the guard
+    live.reconcile()  # This warms the function up, so that a busy machine does not use up the lead.
+    pod = live.runaway(pod_env, SECONDS_TO_CAP - 55)  # Each boot waits 5 seconds for the guard.
     live.reconcile()
     before = live.job("render")
     with https_url(tmp_path) as url:
@@ -81,7 +81,7 @@ def test_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
     dseq, env = service(live, "app", tmp_path / "data", age_blocks=7 * 600)
 
     def six_hours_later():
-        """The agent's last word is dated back, in place of the wait."""
+        """Backdates the agent's last report, so that the test need not wait."""
 
         def date_back(job, _clock, now):
             return job.replace(
@@ -95,7 +95,7 @@ def test_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
         until(lambda: live.job("app")["agent_heard_at"])
         assert not findings(live, "silent_agent")
         agent.send_signal(signal.SIGSTOP)
-        until(six_hours_later)  # again, if a report was still on its way
+        until(six_hours_later)  # This repeats in case a report was still in flight.
         assert "no sign of life" in live.email_about("silent agent").body
         assert (live.job("app")["state"], live.akash.is_billing(dseq)) == ("running", True)
 
@@ -118,10 +118,10 @@ def test_neither_a_hung_snapshot_nor_an_older_success_closes_anything(live, line
         line.requests.clear()
         live.call("POST", "/jobs/app/pause")
         until(lambda: line.report_of(state="uploading", parts=1))
-        orders = json.loads(line.answer(success).body)  # the network delivers it again, late
+        orders = json.loads(line.answer(success).body)  # The network delivers it again, late.
         assert orders["snapshot"]["id"] != older
 
-        line.let_go()  # each further try of the part fails, until the agent gives up
+        line.let_go()  # Each further try of the part fails, until the agent gives up.
         job = live.job_when("app", "running")
         until(lambda: starts(tmp_path) == 3)
     assert "part 2 failed" in job["snapshot_error"]
@@ -153,7 +153,7 @@ def test_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
         line.stuck_part = None
         line.let_go()
         until(lambda: line.report_of(state="uploaded"))
-        assert snapshots(live, "render") == []  # nobody is left to verify it
+        assert snapshots(live, "render") == []  # No workflow is left to verify it.
 
         live.stack.invoke("TickBudgets")
         until(lambda: any(request.method == "DELETE" for request in live.runpod.requests))
@@ -162,9 +162,9 @@ def test_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
         live.stack.invoke("TickBudgets")
         live.job_when("render", "paused")
         line.requests.clear()
-        until(lambda: len(line.requests) >= 2)  # so it has had orders since the close
+        until(lambda: len(line.requests) >= 2)  # The agent has then had orders since the close.
     assert (live.runpod.status(pod), len(snapshots(live, "render"))) == (None, 1)
-    assert starts(tmp_path) == 1  # it was held throughout
+    assert starts(tmp_path) == 1  # The workload was frozen throughout.
 
 
 def test_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path):
@@ -183,9 +183,9 @@ def test_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path)
 
 def test_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
     frames = tmp_path / "frames"
-    frames.mkdir()  # the render dies before its first frame
+    frames.mkdir()  # The render dies before its first frame.
     env = live.register("render", snapshot={"paths": [str(frames)]})
-    live.reconcile()  # warm, so that a busy test machine does not eat the lead
+    live.reconcile()  # This warms the function up, so that a busy machine does not use up the lead.
     pod = live.runaway(env, SECONDS_TO_CAP - 40)
     with crash_loop(on_runpod(live.runpod, pod), tmp_path, OUT_OF_MEMORY):
         until(lambda: starts(tmp_path) >= 2)
@@ -216,7 +216,7 @@ def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(liv
     with container(posing, ours, WORKLOAD):
         until(lambda: starts(ours) and live.job("intruder")["agent_heard_at"])
         live.reconcile()
-    assert list(data.iterdir()) == []  # it was given no restore
+    assert list(data.iterdir()) == []  # The agent was given no restore.
     job = live.job("victim")
     assert (job["state"], job["snapshot_error"], job["rentals"]) == ("pausing", None, [victim])
     assert (snapshots(live, "victim"), live.job("intruder")["rentals"]) == (saved, [own])
@@ -226,7 +226,7 @@ def test_an_agent_that_poses_as_another_jobs_rental_gets_nothing_of_that_job(liv
 
 
 def test_two_services_are_paused_and_each_gets_its_own_files_back(live, tmp_path):
-    data = "/proc/self/cwd/data"  # This is one path, and a disk of its own for each member.
+    data = "/proc/self/cwd/data"  # This one path resolves to a separate disk for each member.
     files = {"web": b"uploads", "db": b"rows"}
 
     @contextmanager

@@ -27,7 +27,8 @@ class StepFunctions(Simulator):
     """The two calls that the functions make, answered by moto."""
 
     def load(self, stack):
-        from moto.stepfunctions.parser.models import StepFunctionsParserBackend  # It is slow.
+        # This import is slow.
+        from moto.stepfunctions.parser.models import StepFunctionsParserBackend
 
         arns = [arn for arn in stack.resources.values() if ":stateMachine:" in arn]
         self.moto = StepFunctionsParserBackend(REGION, arns[0].split(":")[4])

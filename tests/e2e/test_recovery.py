@@ -23,7 +23,7 @@ def lose_the_stack():
 
 
 def with_new_names(template):
-    """AWS draws a new name for each, where MiniStack would give the old one again."""
+    """Renames each resource as AWS would, because MiniStack would reuse the old name."""
     template["Resources"]["Table"]["Properties"]["TableName"] = f"{NAME}-Table-NEW"
     template["Resources"]["Bucket"]["Properties"]["BucketName"] = f"{NAME}-bucket-new"
     return template

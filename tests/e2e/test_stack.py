@@ -105,7 +105,7 @@ def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
 @pytest.mark.slow
 def test_the_demo_fails_on_a_wrong_outcome():
     def wrong(_stage):
-        """An incident that goes wrong."""
+        """Stands in for a demo incident that has the wrong outcome."""
         expect(False, "the pod still runs")
 
     out = Console(file=io.StringIO())

@@ -1,4 +1,4 @@
-"""An upgrade as users do it: the last release is deployed and at work, and this tree follows."""
+"""An upgrade as users do it, from the last release with running jobs to this tree."""
 
 import io
 import json
@@ -47,7 +47,7 @@ def code_of(release):
 
 
 def set_up_with_its_own_command(release, providers):
-    """Gives the token."""
+    """Sets the stack up with the release's own command, and returns the token."""
 
     def leaseguard(*arguments):
         command = [sys.executable, "-c", "from leaseguard_cli.main import app; app()", *arguments]

@@ -1,4 +1,4 @@
-"""What a release stored opens whole. The samples are never rewritten; a new format adds its own."""
+"""All that a release stored must stay readable. A new format adds samples and changes none."""
 
 import copy
 import hashlib
@@ -55,14 +55,14 @@ def take(fields, *names):
 
 
 def in_format_2(sample):
-    """What it meant, with each field that has moved in its new place."""
+    """Returns the record with each moved field in its new place."""
     means = copy.deepcopy(sample["means"])
     if kind_of(sample) == "finding":
         means["remedies"] = [{"purpose": means.pop("action"), "steps": []}]
     if kind_of(sample) == "reading":
         means.pop("gap", None)  # Each rental's own record now says when a read last showed it.
     if kind_of(sample) == "cursor":
-        del means["tried_at"]  # A webhook that was resting is tried at once.
+        del means["tried_at"]  # A webhook that was backing off is tried at once.
     if kind_of(sample) == "rental":
         means["doubt"] = {said: code for code, said in DOUBTS.items()}.get(means["doubt"])
     if kind_of(sample) == "job":
@@ -101,7 +101,7 @@ def in_parts(job):
 
 
 def with_activity(subject):
-    """Only an activity that is of the right type has each of these fields."""
+    """Moves the old fields into `activity`, which has them only if its type is right."""
     old = subject.pop("operation") or {}
     old |= {"pending": subject.pop("snapshotting", None), "resume": subject.pop("resume", None)}
     if since := old.pop("closing_since", None):
@@ -142,7 +142,7 @@ def test_every_kind_of_record_has_a_sample():
     assert set(map(kind_of, ITEMS)) == KINDS.keys() - {
         "audience",
         "runtime-limit",
-    }  # These came later.
+    }  # These fields were added later.
 
 
 @pytest.mark.parametrize("sample", ITEMS, ids=name_of)

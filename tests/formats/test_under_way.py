@@ -1,4 +1,4 @@
-"""Work that the first release left under way is carried to its end, with that release's agent.
+"""Work that the first release left in progress must finish, with that release's agent.
 
 The samples were recorded from that release's own rules, each with the time at which it was stored.
 """
@@ -67,7 +67,7 @@ def test_a_hook_that_was_saving_is_polled_and_the_pause_ends():
     )
 
 
-def test_a_hook_that_was_holding_must_say_so_again_after_a_while():
+def test_a_hook_must_confirm_an_earlier_freeze_again_after_a_while():
     story = upgraded("hook-holding")
     story.wait(30 * SECOND)
     assert story.step == "pending"
@@ -142,7 +142,7 @@ def pauses_and_comes_back(story):
     return agent.data
 
 
-def test_an_attempt_that_had_not_begun_is_ordered():
+def test_a_snapshot_that_had_not_begun_is_ordered():
     story = upgraded("agent-not-begun")
     attempt = story.job.pending_snapshot.id
     assert story.begin() == attempt
@@ -172,7 +172,7 @@ def test_a_restart_across_the_upgrade_still_spoils_the_pause(name):
     assert "restarted" in story.job.snapshots.failure.error
 
 
-def test_a_workload_stays_held_while_its_pod_is_closed():
+def test_a_workload_stays_frozen_while_its_pod_is_closed():
     story = upgraded("agent-closing")
     assert still_running(story, "a").reports("held").orders.hold
     assert pauses_and_comes_back(story) == "old files"
@@ -212,7 +212,7 @@ def test_a_stopped_pod_is_started_and_only_saved_work_is_replaced(name, mode):
     assert runs_well(story)
 
 
-def test_a_restore_of_long_ago_is_no_news():
+def test_an_old_restore_raises_no_alert():
     story = upgraded("agent-resumed")
     agent = still_running(story, "b", age=HOUR + 5 * SECOND)
     agent.reports("running", restore={"id": story.job.snapshots.kept[0].id, "state": "restored"})
@@ -294,7 +294,7 @@ def test_a_stopped_pod_that_is_older_than_its_batch_is_spared_the_default_runtim
     ("name", "kinds"),
     [("batch-with-volume-and-unknown-pod", ["volume", None]), ("batch-queued", ["queued_pod"])],
 )
-def test_what_was_no_pod_is_not_taken_for_one(name, kinds):
+def test_a_rental_of_another_kind_is_not_taken_for_a_pod(name, kinds):
     assert [rental.kind for rental in upgraded(name).job.rentals] == kinds
 
 

@@ -30,7 +30,10 @@ COMMAND = (
 
 
 class PolledGateway(Gateway):
-    """The example does not sleep here, so each repeated look takes its five seconds."""
+    """A gateway that advances the clock five seconds on each repeated poll.
+
+    The example does not sleep in these tests.
+    """
 
     def answer(self, request):
         if [each.method for each in self.requests[-2:]] == ["GET", "GET"]:
@@ -39,7 +42,7 @@ class PolledGateway(Gateway):
 
 
 class Wallet(Simulator):
-    """What the deploy command does. `mishaps` says how far each of the next ones gets."""
+    """A fake of the deploy command. `mishaps` says how far each of the next deploys gets."""
 
     def __init__(self, world):
         super().__init__()

@@ -157,7 +157,7 @@ def test_a_deploy_that_lands_after_its_retry_is_told(host, world):
 
 def test_a_command_that_hangs_is_killed_with_its_children(host):
     host.environment["DEPLOY_TIMEOUT_SECONDS"] = "0.5"
-    # The child holds the pipe, so its words would be read if it outlived the command.
+    # The child keeps the pipe open, so its output would be read if it outlived the command.
     said = host.run("launch.js", AGENT, "sh", "-c", "(sleep 5; echo leased) & wait", code=1)
     assert ("it took over 0.5 s" in said, "leased" in said) == (True, False)
 

@@ -58,7 +58,7 @@ def test_events_are_answered_during_a_deploy_and_make_only_one(webhook, host, wo
     world.run(5)
     (lost,), (resuming,) = webhook.events("job.lost"), webhook.events("job.resuming")
     again = resuming | {"data": resuming["data"] | {"id": "9999"}}
-    with host.wallet.lock:  # The deploy hangs for as long as this is held.
+    with host.wallet.lock:  # The deploy hangs for as long as the test has this lock.
         for event in (lost, lost, resuming, resuming, again):
             webhook.send(event)
     said = [webhook.outcome() for _ in range(3)]

@@ -69,7 +69,7 @@ class AwkwardCloud(Simulator):
 
 @contextmanager
 def installed():
-    """As if its folder lay beside the real ones."""
+    """Installs the provider as if its folder were beside the real ones."""
     folders = [*providers.__path__, str(Path(__file__).with_name("folders"))]
     with mock.patch.object(providers, "__path__", folders), mock.patch.dict(ACCOUNTS):
         registry.load()

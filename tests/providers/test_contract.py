@@ -97,7 +97,7 @@ def close(cloud, records):
     time.sleep(cloud.account.traits.close_takes.total_seconds() + 3)
 
 
-def test_every_real_provider_is_held_to_it():
+def test_every_real_provider_has_contract_tests():
     assert ACCOUNTS.keys() == CLOUDS.keys() - {"awkward"}
 
 

@@ -24,7 +24,8 @@ def run(*command, cwd, status=0):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_check_works_and_with_the_extra_so_does_the_demo(tmp_path, source, python):
     if source == "wheel":
-        run(UV, "build", "--quiet", "--out-dir", tmp_path, cwd=ROOT)  # by way of the sdist
+        # The wheel is built from the sdist.
+        run(UV, "build", "--quiet", "--out-dir", tmp_path, cwd=ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
     else:
         url = f"git+{ROOT.as_uri()}"

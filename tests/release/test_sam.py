@@ -33,7 +33,8 @@ EVENTS = sorted((ROOT / "events").glob("*.json"))
 
 def sam(home, *arguments):
     environment = os.environ | {
-        "LAYER_PLATFORM": f"{os.uname().machine}-manylinux_2_34",  # so that it runs here
+        # The layer must run on this machine.
+        "LAYER_PLATFORM": f"{os.uname().machine}-manylinux_2_34",
         "SAM_CLI_TELEMETRY": "0",
         "SAM_CLI_POLL_DELAY": "0.5",
         "__SAM_CLI_APP_DIR": str(home),
@@ -46,7 +47,8 @@ def sam(home, *arguments):
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
     home = tmp_path_factory.mktemp("sam")
-    (home / "metadata.json").write_text('{"lastVersionCheck": 9999999999}')  # no call home
+    # This keeps SAM from checking for updates.
+    (home / "metadata.json").write_text('{"lastVersionCheck": 9999999999}')
     sam(home, "build", "--build-dir", str(home / "build"))
     return home / "build"
 
@@ -81,7 +83,7 @@ def test_it_builds_with_python_3_11_alone_and_fetches_no_other(build, tmp_path):
 
 @pytest.fixture(scope="module")
 def functions(build):
-    """Each deployed function's configuration. The parameters keep their defaults."""
+    """Returns each deployed function's configuration, with the default parameters."""
     template = packaging.load_template(build)
     drop_metric_math(template)
     (build / "template.yaml").write_text(json.dumps(template))
@@ -111,7 +113,7 @@ def functions(build):
 
 
 class RuntimeApi(Simulator):
-    """Hands out one event, and keeps what comes back."""
+    """A fake Lambda runtime API that serves one event and records the response."""
 
     def __init__(self, event):
         super().__init__()
@@ -131,7 +133,7 @@ class RuntimeApi(Simulator):
 
 @pytest.fixture(scope="module")
 def bare_python(tmp_path_factory):
-    """Python 3.13 with the runtime client alone, so that all else must come from the layer."""
+    """Provides Python 3.13 with only the runtime client, so all else must come from the layer."""
     venv = tmp_path_factory.mktemp("runtime")
     subprocess.run([UV, "venv", "--quiet", "--python", "3.13", venv], check=True, cwd=ROOT)
     subprocess.run(

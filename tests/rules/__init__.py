@@ -1,1 +1,1 @@
-"""The decision functions alone: no server, no table, and no clock but a number."""
+"""Tests of the pure decision functions, with no server, table or real clock."""

@@ -28,7 +28,7 @@ from leaseguard.runtime.config_file import build_config
 
 START = datetime(2027, 1, 12, 9, tzinfo=UTC)
 CHAIN = Clock(tick=Decimal(28_400_000), at=START, seconds_per_tick=Decimal(6))
-RATE = 36  # It is a cent a second, so a cap of $36 lasts an hour.
+RATE = 36  # This is a cent a second, so a cap of $36 lasts an hour.
 PATHS = {"paths": ["/data"]}
 HOOK = {"hook": "backup"}
 LAUNCH = {"runpod": {"image": "app", "gpu": {}}}
@@ -58,7 +58,7 @@ def batch(cap_usd=1000, **asked):
 
 
 def with_pods(*ids, named=False, disk=False, **asked):
-    """A running service with snapshot paths, followed by the agent of each pod."""
+    """Returns a running service with snapshot paths, followed by the agent of each pod."""
     story = service(**{"snapshot": PATHS} | asked)
     heard = []
     for id_ in ids:
@@ -68,14 +68,14 @@ def with_pods(*ids, named=False, disk=False, **asked):
 
 
 def with_services(*names, volumes=1, **asked):
-    """The same for one lease, in which each service has so many persistent volumes."""
+    """Does as `with_pods` does for one lease, given each service's persistent volume count."""
     story = service("agents", **{"snapshot": PATHS} | asked)
     story.starts("1", containers=len(names), persistent_volumes=volumes * len(names))
     return story, *[story.agent("1", name, volumes=volumes).runs() for name in names]
 
 
 def rental(id_, kind, **fields):
-    """With the facts that the providers give to each kind."""
+    """Builds a rental with the facts that the providers report for its kind."""
     facts = {"is_instance": "pod", "is_storage": "volume", "holds_deposit": "deployment"}
     can_stop = kind == "pod" and bool(fields.get("has_disk")) and not fields.get("cluster")
     return Rental(
@@ -131,7 +131,7 @@ class Story:
         unseen_for=0 * SECOND,
         **fields,
     ):
-        """The record of a rental, with what the job already knows of it unless `fields` differ."""
+        """Returns a rental's record from what the job knows of it, overridden by `fields`."""
         line, began = self.job.rental(id_), self.clock.tick_at(self.now - age)
         rate = Decimal(usd_per_hour) * self.clock.seconds_per_tick / 3600
         known = {
@@ -189,7 +189,7 @@ class Story:
         return Agent(self, rental, member, **fields)
 
     def begin(self, cause=None, accept=False):
-        """With no cause, it begins the attempt that is due."""
+        """Begins a snapshot. With no cause, it begins the one that is due."""
         if cause:
             self.wait(SECOND)
             self.do(requests.save_state, cause, accept, self.account)
@@ -202,7 +202,7 @@ class Story:
         return pending and pending.id
 
     def verify(self):
-        """Each upload proves to be what its agent said."""
+        """Verifies each upload as matching what its agent reported."""
         self.do(snapshots.check)
         self._open_uploads()
         pending = self.job.pending_snapshot
@@ -231,7 +231,7 @@ class Story:
         self.do(resumes.check)
 
     def save(self, *members):
-        """All goes well with the attempt under way."""
+        """Completes the current snapshot successfully."""
         if self.job.hook:
             self.hook_saves()
         for agent in members:
@@ -256,7 +256,7 @@ class Story:
         self.do(closes.commit_to_close)
 
     def close(self):
-        """The guard claims what it may, and the provider does as it is asked."""
+        """The guard commits to close what it may, and the provider closes it."""
         self.commit_to_close()
         self.wait(SECOND)
         for rental in closes.left_to_close(self.job):
@@ -265,7 +265,7 @@ class Story:
 
 
 class Agent:
-    """One boot. `data` stands for its files, and travels as the checksum of their archive."""
+    """One boot of an agent. `data` stands for its files, and is sent as their checksum."""
 
     def __init__(self, story, rental, member, *, released=False, boot=None, age=0 * SECOND, **more):
         self.story, self.booted = story, story.now - age
@@ -301,6 +301,4 @@ class Agent:
         sent = {"state": "uploaded", "parts": 1, "bytes": 9, "files": 1, "checksum": self.data}
         paths = {} if self.is_released else {"paths": order.paths}
         self.reports("held", snapshot={"id": order.id} | sent | paths | result)
-        self.orders = self.orders.replace(
-            snapshot=None
-        )  # The next attempt brings an order of its own.
+        self.orders = self.orders.replace(snapshot=None)  # The next snapshot has its own order.

@@ -1,4 +1,4 @@
-"""From the point of no return until the provider shows it closed."""
+"""A close, from when the guard commits to it until the provider confirms it."""
 
 import pytest
 
@@ -17,7 +17,7 @@ def closing(*pods, **fields):
     return story
 
 
-def test_nothing_is_claimed_without_a_warrant():
+def test_the_guard_never_commits_to_close_without_a_warrant():
     story = batch(36)
     story.starts("a")
     story.wait(58 * MINUTE)
@@ -25,7 +25,7 @@ def test_nothing_is_claimed_without_a_warrant():
     assert (story.job.state, story.closing) == ("running", [])
 
 
-def test_a_cap_can_be_raised_until_the_claim_and_not_after():
+def test_a_cap_can_be_raised_until_the_guard_commits_to_close_and_not_after():
     story = batch(36)
     story.starts("a")
     story.wait(HOUR)
@@ -109,7 +109,7 @@ def test_a_pause_leaves_the_next_run_of_its_pod_alone():
     assert (story.job.state, story.closing) == ("running", [])
 
 
-def test_no_workload_starts_past_the_point_of_no_return():
+def test_no_workload_starts_after_the_guard_commits_to_close():
     story, agent = paused_but_not_closed()
     assert agent.reports("held").orders.hold
     assert story.agent("a").reports("booting").orders.hold

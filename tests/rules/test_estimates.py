@@ -1,4 +1,4 @@
-"""What the estimator makes of a few jobs."""
+"""The estimates that a short job history gives."""
 
 from decimal import Decimal
 
@@ -11,7 +11,7 @@ from leaseguard.model.quote import Baseline, QuoteRequest, Sample
 
 
 def quoted(jobs, startup=None, frames=100):
-    """From pairs of frames and seconds."""
+    """Returns the quote for a history given as pairs of frames and seconds."""
     rest = {"job": "a", "startup_seconds": startup, "estimated_usd": 0, "actual_usd": 0}
     samples = [Sample(units_per_pod=n, seconds_per_pod=seconds, **rest) for n, seconds in jobs]
     asked = QuoteRequest(account="render", work={"frames": frames}, signature=None, gpu="gpu")

@@ -131,7 +131,7 @@ def test_an_ordinary_change_cannot_set_what_the_moves_own(field):
         job.replace(**{field: getattr(job, field)})
 
 
-def test_no_other_file_has_a_way_round_that():
+def test_no_other_file_has_a_way_round_the_state_transitions():
     source = Path(leaseguard.__file__).parent
     ways = re.compile(
         r"\b(model_copy|model_construct|__setattr__|(?<!class )(?<!case )Job)\((?!\))"

@@ -190,7 +190,7 @@ def test_a_sole_member_keeps_its_files_when_it_gains_or_loses_a_name(was, now):
     assert story.job.state == "running"
 
 
-def test_a_replacement_beside_a_dark_sole_pod_takes_over_its_files():
+def test_a_replacement_beside_a_silent_sole_pod_takes_over_its_files():
     story, a = with_pods("a")
     story.snapshot(a)
     story.wait(HOUR)
@@ -201,7 +201,7 @@ def test_a_replacement_beside_a_dark_sole_pod_takes_over_its_files():
     assert (b.data, story.job.snapshots.kept[-1].members) == ("files of a", {"main": "b"})
 
 
-def test_a_replacement_beside_a_dark_pod_does_not_get_a_healthy_pods_files():
+def test_a_replacement_beside_a_silent_pod_does_not_get_a_healthy_pods_files():
     story, a, b = with_pods("a", "b")
     story.snapshot(a, b)
     story.wait(HOUR)

@@ -1,4 +1,4 @@
-"""A workload starts on its saved state, and a restore writes over no work that is unsaved."""
+"""A workload starts on its saved state, and a restore never overwrites unsaved work."""
 
 import pytest
 
@@ -73,7 +73,7 @@ def test_a_restart_fills_in_what_was_wiped_and_a_crash_loop_alerts_once():
     assert [event.alert for event in story.told("restored")] == ["normal", "none", "none"]
 
 
-def test_a_restart_that_lost_nothing_is_no_news():
+def test_a_restart_that_lost_nothing_raises_no_alert():
     story, agent = with_pods("a")
     attempt = story.snapshot(agent)
     story.agent("a").reports("running", restore={"id": attempt, "state": "restored", "written": []})

@@ -1,4 +1,4 @@
-"""A pause closes only after a clean snapshot, taken for this very attempt, is verified."""
+"""A pause closes only after its own clean snapshot is verified."""
 
 import pytest
 
@@ -25,7 +25,7 @@ def has_failed(story, why):
     return story.job.state == "running" and warrant(story) is None and why in failure.error
 
 
-def test_a_close_takes_an_upload_its_proof_and_then_word_that_nothing_has_run():
+def test_a_close_needs_a_verified_upload_and_confirmation_that_nothing_has_run():
     story, agent = with_pods("a")
     attempt = story.begin("pause")
     agent.uploads()
@@ -147,7 +147,7 @@ def test_data_behind_a_link_stops_a_pause_until_the_owner_accepts_its_loss():
     assert warrant(story) == "verified"
 
 
-def test_the_owners_word_does_not_mend_a_write_that_was_cut_short():
+def test_the_owners_acceptance_does_not_fix_a_write_that_was_cut_short():
     story, agent = with_pods("a")
     good = story.snapshot(agent)
     story.begin("pause", accept=True)
@@ -171,7 +171,7 @@ def test_a_hard_limit_saves_what_there_is():
     assert (story.job.state, story.job.snapshots.closed_over) == ("budget_exceeded", None)
 
 
-def test_a_plain_snapshot_holds_no_member_longer_than_its_own_upload():
+def test_a_plain_snapshot_freezes_no_member_longer_than_its_own_upload():
     story, a, b = with_pods("a", "b")
     story.begin("snapshot")
     a.uploads()

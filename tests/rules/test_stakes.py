@@ -1,4 +1,4 @@
-"""What each ending keeps and erases, and the words for it."""
+"""What each ending keeps and erases, and how that is described."""
 
 from typing import get_args
 

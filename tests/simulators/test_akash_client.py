@@ -1,4 +1,4 @@
-"""The client that the other Akash simulator tests use, held to the signed vectors."""
+"""The client that the other Akash simulator tests use, checked against the signed vectors."""
 
 import base64
 import hashlib

@@ -36,7 +36,7 @@ def strict(schema):
     """Refuses the fields that a description does not name, and corrects what it cannot express."""
     schema = dict(schema)
     if schema.get("properties", {}).keys() == {"type_url", "value"}:
-        return {"type": "object", "required": ["@type"]}  # how the gateway writes an Any
+        return {"type": "object", "required": ["@type"]}  # The gateway writes an Any in this form.
     if "properties" in schema:
         schema["additionalProperties"] = False
         schema["properties"] = {
@@ -48,7 +48,7 @@ def strict(schema):
     for part in ("items", "additionalProperties"):
         if isinstance(schema.get(part), dict):
             schema[part] = strict(schema[part])
-    if schema.get("pattern") == "^d+$":  # Console's description lost the backslash
+    if schema.get("pattern") == "^d+$":  # Console's description lost the backslash.
         schema["pattern"] = r"^\d+$"
     return {"anyOf": [schema, {"type": "null"}]} if schema.get("nullable") else schema
 
@@ -177,7 +177,7 @@ def test_a_close_replays_as_recorded(world, name, end, price, blocks):
     dseq = chain.deploy(price=price, age_blocks=blocks)
     getattr(chain, end)(dseq)
     info, leases = http.info(dseq), http.read(LEASES)
-    del info["groups"], info["deployment"]["hash"]  # left out of the recording
+    del info["groups"], info["deployment"]["hash"]  # The recording leaves these out.
     assert shape({"deployment": info, "leases": leases}) == shape(recorded)
 
     def facts(info, leases):

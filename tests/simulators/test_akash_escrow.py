@@ -17,7 +17,7 @@ def amount(coins):
 
 
 def states(http, dseq):
-    """Of the deployment, its escrow account, its first group, lease and payment."""
+    """Returns the states of the deployment, its escrow, and its first group, lease and payment."""
     info, lease = http.info(dseq), http.leases(dseq)[0]
     return (
         info["deployment"]["state"],

@@ -46,7 +46,7 @@ def create(api, sdl):
 
 
 def units(group):
-    """Each unit's id, count and number of persistent volumes."""
+    """Returns each unit's id, count and number of persistent volumes."""
     return [
         (
             unit["resource"]["id"],

@@ -80,7 +80,8 @@ def test_a_key_remembers_owner_and_state_but_not_the_dseq(world):
     key = http.read(LEASES, asked)["pagination"]["next_key"]
     rest = http.read(LEASES, {"pagination.key": key})["leases"]
     assert [each["lease"]["id"]["dseq"] for each in rest] == ["1", "3"]
-    assert http.get(f"{LEASES}?pagination.key={key}").status_code == 400  # not URL-encoded
+    # The key is not URL-encoded.
+    assert http.get(f"{LEASES}?pagination.key={key}").status_code == 400
 
 
 def test_filters(world):

@@ -1,4 +1,4 @@
-"""The simulator's answers, held against RunPod's API description and live recordings."""
+"""The simulator's answers, checked against RunPod's API description and live recordings."""
 
 from datetime import UTC, datetime
 
@@ -50,7 +50,7 @@ def description():
     # The recordings show two fields that the description of a GPU lacks.
     gpu = document["components"]["schemas"]["GpuConfig"]["properties"]
     gpu |= {"vcpuCount": {"type": "integer"}, "memory": {"type": "integer"}}
-    # The controls make pods with no disk, which RunPod cannot, so that tests have round costs.
+    # Unlike RunPod, the simulator can make pods with no disk, so that tests have round costs.
     document["components"]["schemas"]["BaseContainerConfig"]["properties"]["disk"]["minimum"] = 0
     # The description points to this route for a cluster's pods, but leaves it out.
     document["paths"]["/v2/clusters/{id}/pods"] = document["paths"]["/v2/pods"]
@@ -65,7 +65,7 @@ def resolved(node, document):
 
 
 def closed(node, document, *, whole=True):
-    """The schema, refusing unnamed fields. A part of an allOf is closed only with its siblings."""
+    """Makes a schema refuse unknown fields. The parts of an allOf are treated together."""
     schema = dict(resolved(node, document))
     if "properties" in schema:
         schema["properties"] = {k: closed(v, document) for k, v in schema["properties"].items()}
@@ -111,7 +111,7 @@ def test_an_answer_fits_the_description(description, runpod, api, method, target
         assert answer.content == b""
 
 
-def test_every_route_is_held_against_the_description():
+def test_every_route_is_checked_against_the_description():
     called = {(method, target.partition("?")[0]) for method, target, _, _ in CALLS}
     undescribed = {("GET", "/audit-logs"), ("GET", "/account")}  # The copy leaves these out.
     assert called | undescribed == {

@@ -11,8 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 from tests.soak.seed import run_seeds
 
-SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour
-# A run that reaches none of one of these has proved nothing about it.
+SEEDS_A_STACK = 250  # MiniStack's keys for a role last an hour.
+# A run must reach each of these cases, or it proves nothing about that case.
 MUST_REACH = (
     "truth: close",
     "closes at a hard limit",
@@ -82,7 +82,7 @@ def main():
 
 
 if __name__ == "__main__":
-    if os.environ.get("PYTHONHASHSEED") != "0":  # the order of a set is part of a seed
+    if os.environ.get("PYTHONHASHSEED") != "0":  # A seed replays only if sets keep their order.
         command = [sys.executable, "-m", "tests.soak", *sys.argv[1:]]
         os.execve(sys.executable, command, os.environ | {"PYTHONHASHSEED": "0"})
     sys.exit(main())

@@ -1,4 +1,4 @@
-"""What the guard says, as each transaction stores it. The referee holds it against the truth."""
+"""What the guard stores in each transaction, for the referee to compare with the truth."""
 
 from collections import defaultdict
 
@@ -16,7 +16,7 @@ class Claims:
         self.story = story
         self.jobs, self.records, self.events = {}, {}, []
         self.pages = []
-        self.readings = {}  # by account and pass
+        self.readings = {}  # These are keyed by account and pass.
         self.on_job = self.on_record = None
 
     def hear(self, items):

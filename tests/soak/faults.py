@@ -1,4 +1,4 @@
-"""All that goes wrong. A fault lasts for a spell, and strikes a share of the calls within it."""
+"""Injected faults. Each lasts for a period, and affects a share of the calls within it."""
 
 import threading
 import time
@@ -20,8 +20,8 @@ SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "fa
 DEAD = ("dead channels", "dead read key", "dead write key", "outage", "chain halt")
 SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold")
 KINDS = (*SPELLS, "guard down")
-HOLD_TAKES = 90  # a launch that is waiting for bids goes on to its lease
-HARMLESS = {  # to an account: they excuse no late close there
+HOLD_TAKES = 90  # A launch that is waiting for bids still goes on to its lease.
+HARMLESS = {  # These faults do not affect the account, so they excuse no late close.
     "render": (
         "dead channels",
         "repeated passes",
@@ -46,10 +46,10 @@ class Faults:
     def __init__(self, world, truth, chance, story):
         self.truth, self._began_at = truth, {}
         self.world, self.chance, self.story = world, chance, story
-        self.spells = {}  # the share of calls that it strikes, by kind
+        self.spells = {}  # This maps each kind to the share of calls that it affects.
         self.ended_at = dict.fromkeys(KINDS, 0)
         self.held_since = None
-        self.answered_at = {}  # by simulator
+        self.answered_at = {}  # This is keyed by simulator.
         self.after_write = lambda: None
         self.callers = set()  # (function, simulator)
         self._invocation = threading.local()
@@ -61,7 +61,7 @@ class Faults:
         world.workflows.before_state = self._before_state
 
     def calm_for(self, kinds):
-        """Seconds since the last spell of these kinds."""
+        """Returns the seconds since the last fault of these kinds."""
         if any(kind in self.spells for kind in kinds):
             return 0
         return time.time() - max(self.ended_at[kind] for kind in kinds)
@@ -70,7 +70,7 @@ class Faults:
         return time.time() - self._began_at[kind] if kind in self.spells else 0
 
     def stop_the_guard(self, seconds, meanwhile):
-        """Nothing of it runs for that long, and the world goes on."""
+        """Stops all of the guard for that long, while the simulators keep running."""
         self.story.tell("fault: guard down", f"for {seconds:.0f} s")
         self.spells["guard down"] = 1
         for share in (0.05, 0.25, 0.7):
@@ -95,7 +95,7 @@ class Faults:
         self.world.timeline.after(seconds, lambda: self._end_spell(kind))
 
     def invoke(self, name, event):
-        """Takes the place of the deployment's own."""
+        """Replaces the deployment's own `invoke`, so that faults can be injected."""
         if name in PASSES and not event and self._strikes("repeated passes", 0.5):
             self.world.timeline.after(self.chance.random(), lambda: self.world.invoke(name))
         if name in PASSES and not event and self._strikes("late passes"):
@@ -104,7 +104,7 @@ class Faults:
         self._invocation.name = name
         self._invocation.dies_at = time.time() + limits.get("Timeout", 180)
         answer = self._invoke(name, event)
-        self._before_effect()  # its answer is its last effect
+        self._before_effect()  # The response counts as the invocation's last side effect.
         return answer
 
     def _left_of_a_minute(self):
@@ -153,16 +153,18 @@ class Faults:
     def _before_effect(self):
         if self._strikes("slow", 0.2):
             time.sleep(self.chance.uniform(0, 5))
-        elif self.chance.random() < 0.02:  # even in calm, so that invocations interleave
+        # This also happens without faults, so that invocations interleave.
+        elif self.chance.random() < 0.02:
             time.sleep(self.chance.uniform(0, 0.3))
         if self._strikes("crash", 0.15):
             self.story.tell("crash", self._invocation.name)
-            self._invocation.dies_at = 0  # so that no `finally` has an effect either
+            # This keeps `finally` blocks from having side effects too.
+            self._invocation.dies_at = 0
         if time.time() > self._invocation.dies_at:
             raise Crash
 
     def _before_aws_call(self, function, operation, _parameters):
-        if operation == "GetConfig":  # Python 3.11 holds a lock around a cached property
+        if operation == "GetConfig":  # Python 3.11 holds a lock around a cached property.
             return
         self._before_effect()
         if operation in TABLE_CALLS:
@@ -209,7 +211,7 @@ class Faults:
         if "outage" in self.spells:
             return "5xx before"
         for kind in ON_THE_WIRE:
-            # Writes are rare, and the point of most of these faults.
+            # Writes fail more often, because they are rare and most of these faults target them.
             scale = (kind != "closes fail") * 0.3 if request.method == "GET" else 3
             if self._strikes(kind, scale):
                 return kind

@@ -1,6 +1,7 @@
 """A timeline on which invocations overlap, in an order that the seed alone decides.
 
-Whoever sleeps keeps its thread and hands the timeline to a new one, so just one thread ever runs.
+A sleeping invocation keeps its thread and passes the timeline to a new one, so only one thread runs
+at a time.
 """
 
 import heapq
@@ -41,7 +42,7 @@ class Overlapping(Timeline):
         self.skip(max(self._end - time.time(), 0))
 
     def close(self):
-        """Ends those that still sleep, one by one."""
+        """Ends the threads that are still sleeping, one by one."""
         self._closed = True
         for _, _, action in sorted(self._due):
             if isinstance(action, threading.Semaphore):
@@ -56,7 +57,7 @@ class Overlapping(Timeline):
             when, _, action = heapq.heappop(self._due)
             self.skip(max(when - time.time(), 0))
             if isinstance(action, threading.Semaphore):
-                action.release()  # the sleeper's thread drives from here on
+                action.release()  # The woken thread drives the timeline from here on.
                 return
             try:
                 action()

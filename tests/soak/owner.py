@@ -13,7 +13,7 @@ from tests.soak.truth import NEVER, Wish
 LAUNCH_SECRET = "planted-in-the-launch"
 SNAPSHOT_SECONDS = 40
 TENANT_CAP = 14
-WIDE = 10  # So many pods are read by a list, and no longer one by one.
+WIDE = 10  # This many pods are read by a list call instead of one by one.
 POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
 
 
@@ -34,8 +34,8 @@ class Owner:
     def __init__(self, world, truth, chance, story):
         self.world, self.truth, self.chance, self.story = world, truth, chance, story
         self.accounts = list(world.settings["accounts"])
-        self.answers = []  # less the pod_env that they issue
-        self.inventories = {}  # by account: the ids in each that the guard may hold
+        self.answers = []  # These omit the pod_env that they issue.
+        self.inventories = {}  # This maps each account to the inventories that the guard may have.
         self.dead_until, self.gives_up_at = 0, NEVER
         self._keeps_inventory = chance.random() < 0.6
         self._dseq = 1000
@@ -55,7 +55,7 @@ class Owner:
         self.chance.choices(list(deeds), list(deeds.values()))[0]()
 
     def call(self, method, path, body=None):
-        """The answer, or None if it was refused. Raises TimeoutError if none ever came."""
+        """Returns the response, or None if refused. Raises TimeoutError if none ever came."""
         for tries in range(3):
             answer = self.world.api.request(method, f"/v1{path}", json=body)
             said = answer.json() if answer.text else {}
@@ -142,7 +142,7 @@ class Owner:
             self.world.timeline.after(at, again)
 
     def act_unseen(self):
-        """What needs no guard: it ends a rental, and starts a stopped pod again."""
+        """Ends a rental or restarts a stopped pod, without going through the guard."""
         self.mishap()
         stopped = [r for w in self._unfinished() for r in w.rentals if r.is_open and not r.billing]
         if pods := [rented for rented in stopped if rented.account == "render"]:
@@ -183,7 +183,8 @@ class Owner:
         answer = self._ask(wish, "resume")
         if answer and "owner must" in answer["reason"] and self.chance.random() < 0.8:
             self._launch(wish)
-        elif answer and self.chance.random() < 0.15:  # a change of mind, with the launch under way
+        # The owner changes its mind during the launch.
+        elif answer and self.chance.random() < 0.15:
             time.sleep(self.chance.random())
             self.finish(wish)
 
@@ -193,7 +194,7 @@ class Owner:
         self._ask(wish, "finish", {"discard": discard}, also="discard" if discard else None)
 
     def leak(self):
-        """Rentals of no job: in the inventory, protected, or forgotten."""
+        """Creates rentals with no job, which are in the inventory, protected or forgotten."""
         account = self.chance.choice(self.accounts)
         for _ in range(self.chance.choice((1, 1, 3))):
             self._rent(account, None, leased=self.chance.random() < 0.75)
@@ -276,7 +277,7 @@ class Owner:
                 return
             rented = self._rent("agents", wish, dseq, digest, told=way == "expected")
         if self.chance.random() < 0.1:
-            self.die()  # before it has stored the id
+            self.die()  # The owner dies before it has stored the id.
         elif way == "named":
             rented.told |= bool(self.call("PATCH", path, {"rentals": [rented.id]}))
 

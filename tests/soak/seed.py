@@ -1,4 +1,4 @@
-"""One seed: a config, a storm of random deeds and faults, and then calm."""
+"""One seed: a config, a period of random actions and faults, and then a quiet period."""
 
 import random
 import re
@@ -26,8 +26,8 @@ from tests.soak.truth import Truth
 from tests.soak.workloads import Workloads
 
 STORM, STEP = 15 * MINUTE, 10
-LONGEST_CALM = 65 * MINUTE  # under a new key, only the bill may prove an end, and it lags an hour
-FOR_LIMITS = 6 * MINUTE  # more calm, in which no fault excuses a late close
+LONGEST_CALM = 65 * MINUTE  # Under a new key only the bill may prove an end, and it lags an hour.
+FOR_LIMITS = 6 * MINUTE  # In this extra quiet time, no fault excuses a late close.
 MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
 
 
@@ -113,7 +113,7 @@ def _configure(world, chance, story):
     world.runpod.has_audit_log = chance.random() < 0.5
     world.runpod.audit_lag_seconds = chance.choice((0, 0, 30))
     world.runpod.set_balance(10_000)
-    world.runpod.spend_limit = 250  # the default would refuse most launches
+    world.runpod.spend_limit = 250  # The default would refuse most launches.
     accounts, rules = world.settings["accounts"], ("report", "close", "close")
     for account in accounts.values():
         account |= {"orphan_after": f"{ORPHAN_AFTER}s", "orphans": chance.choice(rules)}
@@ -135,7 +135,7 @@ def _configure(world, chance, story):
     def env_of(rental):
         if not rental.isdecimal():
             return world.runpod.env_of(rental)
-        with suppress(KeyError, AttributeError):  # the owner deployed it, not through Console
+        with suppress(KeyError, AttributeError):  # The owner may have deployed it without Console.
             return dict(re.findall(r"(LEASEGUARD_\w+)=([^\s'\",]+)", world.console.sdl(rental)))
         return {}
 

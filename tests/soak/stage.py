@@ -1,4 +1,4 @@
-"""A world that is cheap and repeats exactly: no sockets to providers, no pools, no true chance."""
+"""A fast, deterministic world with no provider sockets, thread pools or real randomness."""
 
 import io
 import itertools
@@ -27,7 +27,7 @@ def _at_once(_pool, work, *arguments, **options):
 
 @contextmanager
 def staged(deployment, seed, start):
-    """The world, with its `topic` and its `log`. Push a config before it runs."""
+    """Provides the world with its `topic` and its `log`. Push a config before it runs."""
     log, ports = io.StringIO(), itertools.count(1)
 
     def listen_nowhere(simulator):
@@ -35,7 +35,7 @@ def staged(deployment, seed, start):
         return simulator
 
     random.seed(seed)
-    settings._cached.cache_clear()  # what an earlier seed cached would save this one a call
+    settings._cached.cache_clear()  # An earlier seed's cache would change this seed's calls.
     signing_key._public_key.cache_clear()
     with ExitStack() as stack:
         for patch in (

@@ -1,4 +1,4 @@
-"""A few seeds, in a process of their own, since the order of sets is part of a seed."""
+"""A few seeds, run in their own process because a replay depends on the order of sets."""
 
 import subprocess
 import sys

@@ -9,7 +9,10 @@ NEVER = float("inf")
 
 @dataclass
 class Wish:
-    """A job. A call with no answer may have worked, so a limit lies between two values."""
+    """A job as its owner requested it.
+
+    An unanswered call may have worked, so a limit is a range.
+    """
 
     id: str
     account: str
@@ -17,21 +20,22 @@ class Wish:
     hard: bool
     method: str | None  # "paths" or "hook"
     tenant: bool
-    caps: list  # the last that was accepted, and the highest that may have been
+    caps: list  # These are the last accepted cap and the highest that may have been accepted.
     runtimes: list
-    services: tuple = (None,)  # Each of its rentals runs an agent for each.
-    revision: int = 2  # of its agents
+    services: tuple = (None,)  # Each rental runs an agent for each service.
+    revision: int = 2  # This is the revision of its agents.
     pods: int = 1
     warned: bool = False  # An answer has said that its limit may erase what is not saved.
     env: dict = field(default_factory=dict)
-    asked: set = field(default_factory=set)  # calls that the guard has yet to carry out
-    calling: list = field(default_factory=list)  # calls under way
+    asked: set = field(default_factory=set)  # The guard has yet to carry out these calls.
+    calling: list = field(default_factory=list)  # These calls are in progress.
     finish_asked_at: float = NEVER
     finished_at: float = NEVER
     launches_left: int = 0
-    started_again: set = field(default_factory=set)  # stopped pods, by its present resume
+    # The current resume has started these stopped pods.
+    started_again: set = field(default_factory=set)
     rentals: list = field(default_factory=list)
-    was_lied_about: bool = False  # A stale list has shown a pod of it as it no longer was.
+    was_lied_about: bool = False  # A stale list has shown an outdated state of one of its pods.
 
     def wants(self, call):
         return call in self.asked or call in self.calling
@@ -43,8 +47,8 @@ class Rented:
     account: str
     wish: Wish | None
     rate: float  # dollars a second
-    told: bool = False  # the guard has the owner's word, or a marker, for its job
-    is_known: bool = False  # Its owner has named it, or its job has taken it in.
+    told: bool = False  # The guard knows its job from the owner or from a mark.
+    is_known: bool = False  # Its owner has named it, or its job has adopted it.
     protected: bool = False
     close_asked: bool = False
     discard_asked: bool = False
@@ -53,7 +57,7 @@ class Rented:
     launched_by_guard: bool = False
     closed_by_guard: bool = False
     created_at: float = field(default_factory=lambda: time.time())
-    started_at: float = 0  # of its last run
+    started_at: float = 0  # Its last run began at this time.
     stopped_at: float = 0
     spent: float = 0
     spent_when_released: float | None = None  # Its job keeps the cost up to then.
@@ -62,7 +66,7 @@ class Rented:
     ran_dry: bool = False  # A late deposit would pay its arrears, so its cost is uncertain.
     spent_last_month: float = 0
     deposits: int = 0
-    work: int = 0  # goes up whenever its workload writes
+    work: int = 0  # This rises whenever its workload writes.
     has_disk: bool = False
     agents: list = field(default_factory=list)
 
@@ -72,7 +76,7 @@ class Rented:
 
 
 def spent_by(wish, rentals):
-    """What counts against its cap, by the simulators' meters."""
+    """Returns the spend that counts against the job's cap, by the simulators' meters."""
     starts_afresh = wish.kind == "service" and datetime.now(UTC).month > 1
     return sum(max(r.spent_for_job - r.spent_last_month * starts_afresh, 0) for r in rentals)
 
@@ -102,7 +106,7 @@ class Truth:
         self.glance()
 
     def glance(self):
-        """The same, where nobody has written: then only a new block changes the chain."""
+        """Does a cheaper `look` when nobody has written, as only new blocks matter then."""
         seen, self._height = self._height, self.world.akash.height
         if seen is None:
             self._find_launches()
@@ -113,7 +117,10 @@ class Truth:
                 rented.spent = self._read(rented)[2]
 
     def _find_launches(self):
-        """The owner adds its own at once, so any other rental is the guard's."""
+        """Finds the guard's launches.
+
+        The owner records its own at once, so all others are the guard's.
+        """
         world = self.world
         for pod in world.runpod.all_pod_ids():
             if pod not in self.rentals:

@@ -1,4 +1,4 @@
-"""What runs in the rentals. It writes whenever nothing holds it."""
+"""The simulated workloads, which write whenever they are not frozen."""
 
 import json
 import time
@@ -12,12 +12,12 @@ FLAWS = (None,) * 16 + SNAPSHOT_FLAWS + ("restore",) * 2
 
 
 class Hook(Backend):
-    """Holds the rentals that it is asked to save, until it is released."""
+    """A hook that freezes the rentals that it is asked to save, until it is released."""
 
     def __init__(self, truth, chance):
         super().__init__()
         self.truth, self.chance = truth, chance
-        self.saved, self.holding = {}, {}  # by attempt
+        self.saved, self.holding = {}, {}  # Both are keyed by snapshot id.
 
     def answer(self, request):
         super().answer(request)
@@ -46,7 +46,7 @@ class Member(Agent):
     def __init__(self, workloads, rented, env, data, **more):
         self.workloads, self.rented = workloads, rented
         self.is_forked = False  # What it has written does not build on its job's saved state.
-        self.mishaps = []  # Each is its kind and its time, and people must hear of it.
+        self.mishaps = []  # Each is a (kind, time) that must be reported to people.
         super().__init__(workloads.world, env, rented.id, data, **more)
 
     def _restore(self, order):
@@ -96,11 +96,11 @@ class Workloads:
         agents = [agent for r in self.truth.rentals.values() if r.billing for agent in r.agents]
         if not agents:
             return
-        # One that is being saved is the one whose restart matters.
+        # A restart matters most for an agent that is being saved.
         agent = self.chance.choice([a for a in agents if a.phase == "held"] or agents)
         how = self.chance.choice(("restart", "restart", "wiped disk", "empty start"))
         if how == "empty start" and (agent.phase != "running" or not agent.orders):
-            how = "wiped disk"  # The real agent remembers a hold or a due restore, and waits.
+            how = "wiped disk"  # The real agent remembers a freeze or a due restore, and waits.
         self.story.tell(f"fault: container {how}", agent.rental)
         agent.flaw = self.chance.choice(FLAWS)
         if how == "empty start":
@@ -122,7 +122,7 @@ class Workloads:
                 agent.data = json.dumps(work).encode()
 
     def is_saved(self, rented, snapshots):
-        """Whether these snapshots hold all that each member of the rental has written."""
+        """Says whether these snapshots contain all that each member of the rental has written."""
         if rented.wish.method == "hook":
             return any(
                 self.hook.saved[each.id].get(rented.id) == rented.work for each in snapshots[-1:]

@@ -97,7 +97,7 @@ def test_block_time_is_measured(clock, trouble):
 def test_the_rate_is_the_sum_of_open_payments_not_of_live_leases(chain, clock):
     stale, replaced = chain.deploy(price=100), chain.deploy(price=100, age_blocks=5)
     chain.add_lease(stale, 30)
-    chain.owner_close_lease(stale, gseq=1)  # in the block of its last settlement
+    chain.owner_close_lease(stale, gseq=1)  # The lease closes in the block of its last settlement.
     chain.owner_close_lease(replaced)
     clock.shift(60)
     chain.add_lease(replaced, 7)
@@ -191,7 +191,7 @@ def test_transactions_match_the_vectors_byte_for_byte(vector):
     scalar = int.from_bytes(hashlib.sha256(key["scalar_is_sha256_of"].encode()).digest())
     algorithm = ec.ECDSA(utils.Prehashed(hashes.SHA256()), deterministic_signing=True)
     private = ec.derive_private_key(scalar, ec.SECP256K1())
-    if vector["name"].startswith(("create_lease", "grant_")):  # the guard never writes these
+    if vector["name"].startswith(("create_lease", "grant_")):  # The guard never writes these.
         messages = [
             protobuf.Message(m["type_url"], bytes.fromhex(m["value_hex"]))
             for m in expected["messages"]

@@ -1,4 +1,4 @@
-"""The rules of the house that no import contract can state."""
+"""Project conventions that no import contract can express."""
 
 import ast
 import re

@@ -46,7 +46,10 @@ def providers():
 
 
 def survives(action, examples=100, expected=RemoteError):
-    """With any one answer mangled, it returns or raises as expected. Gives its honest result."""
+    """Checks that any one mangled response gives a value or an expected error.
+
+    Returns the unmangled result.
+    """
     recording = Recording(action)
 
     @settings(max_examples=examples)
@@ -117,7 +120,7 @@ def sign(digest):
 
 @pytest.fixture
 def account(providers):
-    """An owner who has granted everything to KEY."""
+    """Provides an owner who has granted everything to KEY."""
     account = build_config(providers.settings()).account("agents")
     address = Grantee(account, PUBLIC_KEY).address
     providers.grant(address)

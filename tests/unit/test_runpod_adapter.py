@@ -61,7 +61,7 @@ def test_everything_that_bills_adds_up_to_runpods_own_rate(runpod):
         Response(200, b"<html>"),
     ],
 )
-def test_a_list_that_breaks_off_is_no_list(runpod, answer):
+def test_a_list_that_breaks_off_is_an_error(runpod, answer):
     for _ in range(3):
         runpod.create_pod()
     runpod.max_page = 2

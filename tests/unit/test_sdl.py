@@ -1,4 +1,4 @@
-"""An SDL gains its mark and variables, and means what it meant, or is refused."""
+"""An SDL gains its mark and variables with its meaning unchanged, or is refused."""
 
 import json
 
@@ -25,7 +25,7 @@ def prepared(text, env=ENV):
 
 
 def marked(document):
-    """What `prepared` should give, for an SDL that has none of our variables."""
+    """Returns what `prepared` should give for an SDL that has none of our variables."""
     document = json.loads(json.dumps(document))
     for name, service in document["services"].items():
         service["env"] = [*(service.get("env") or []), JOB, f"{MEMBER}={name}"]

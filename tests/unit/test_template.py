@@ -41,7 +41,7 @@ def who_may(words):
     return {name for name in functions if words in json.dumps(list(statements(name)))}
 
 
-def test_each_power_is_held_by_few():
+def test_few_roles_have_each_sensitive_permission():
     assert who_may("kms:Sign") == {"Pause", "PollEscrow", "TryKeys"}
     assert who_may("s3:DeleteObject") == {"SweepBucket"}
     assert not who_may("dynamodb:") & {"WatchSpend", "PostSlack"}
@@ -49,7 +49,7 @@ def test_each_power_is_held_by_few():
 
 
 def who_may_on(action, key):
-    """The functions that may do this to an object of the bucket."""
+    """Returns the functions that may do this to an object of the bucket."""
 
     def covers(statement):
         actions, resources = (
@@ -120,7 +120,8 @@ def test_every_scheduled_function_and_workflow_has_an_alarm_with_no_lambda_in_be
             assert (json.dumps({"Ref": name}), "Errors") in watched
     for name in of_type("AWS::Serverless::StateMachine").keys() - {"LookWorkflow"}:
         assert (json.dumps({"Ref": name}), "ExecutionsFailed") in watched
-    assert ('{"Ref": "ReconcileLeases"}', "Errors") in watched  # That is the look's one task.
+    # That function is the look workflow's only task.
+    assert ('{"Ref": "ReconcileLeases"}', "Errors") in watched
     assert all(alarm["AlarmActions"] == [{"Ref": "Alarms"}] for alarm in alarms)
     subscriptions = of_type("AWS::SNS::Subscription").values()
     assert [s["Protocol"] for s in subscriptions if s["TopicArn"] == {"Ref": "Alarms"}] == ["email"]
@@ -169,7 +170,7 @@ def states(name):
 
 
 def edges(state):
-    """(what the step before answered, the next state)."""
+    """Lists pairs of the previous step's result and the next state."""
     yield from ((rule["StringEquals"], rule["Next"]) for rule in state.get("Choices", []))
     yield from ((None, each["Next"]) for each in [state, *state.get("Catch", [])] if "Next" in each)
     if "Default" in state:

@@ -242,7 +242,7 @@ def test_nothing_is_written_outside_whatever_the_archive_holds(entries):
         ("data", SYMLINK, "outside"),
     ],
 )
-def test_a_way_out_is_refused(tmp_path, name, kind, link):
+def test_an_archive_entry_that_escapes_its_path_is_refused(tmp_path, name, kind, link):
     outside, base = write(tmp_path / "outside", {"secret": b"x"}), str(tmp_path)[1:]
     before = picture(outside)
     archive = forge(

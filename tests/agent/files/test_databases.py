@@ -19,7 +19,7 @@ from tests.agent.helpers import (
     write,
 )
 
-# It ends in a transaction that has spilled into the files, so the journal matters too.
+# The workload ends in a transaction that has spilled to disk, so the journal matters too.
 WORKLOAD = """
 import os, sqlite3, sys, time
 db = sqlite3.connect("db/app.db")
@@ -69,7 +69,7 @@ def test_fill_after_a_clean_shutdown_brings_no_old_companion_back(saved, contain
     assert total(path, add=7) == 507
     assert restore_from(saved, guard, container, "fill") == []
     assert (list(contents(path.parent)), total(path)) == (["app.db"], 507)
-    assert "app.db-" not in container.remembered  # Its absence is not data that has vanished.
+    assert "app.db-" not in container.remembered  # A missing companion is not lost data.
 
 
 def test_fill_writes_the_companion_with_a_database_that_was_lost(saved, container, guard, path):

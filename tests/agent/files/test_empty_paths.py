@@ -47,7 +47,7 @@ def test_empty_and_missing_paths_do_not_lose_the_data_beside_them(container, gua
     assert restore_from(result, guard, container, "fill") == [str(output)]
     assert (output.is_dir(), contents(data)) == (True, before)
 
-    silence(guard)  # That the path is still empty is no reason to wait for ever.
+    silence(guard)  # An empty path must not make the agent wait for ever.
     container.boot(["true"], patched(IMPATIENT))
     assert container.exit_code() == 0
 
@@ -139,7 +139,7 @@ def test_a_half_restored_path_is_never_started_on(container, guard, data):
 
 
 @pytest.mark.parametrize("due_at_launch", ["", "1"])
-def test_a_boot_may_be_held_before_its_restore(container, guard, data, due_at_launch):
+def test_a_boot_may_be_frozen_before_its_restore(container, guard, data, due_at_launch):
     container.env["LEASEGUARD_RESTORE"] = due_at_launch
     archive = archive_of(data)
     shutil.rmtree(data)

@@ -21,7 +21,7 @@ def outside(tmp_path):
 
 @pytest.fixture
 def image(outside, monkeypatch):
-    """What it holds was there before the container started."""
+    """Provides files that predate the container's start."""
     write(outside, {"bin/python": b"elf", "lib/os.py": b"code"})
     started = time.time()
     monkeypatch.setattr(links, "container_start", lambda: started)
@@ -55,7 +55,7 @@ def test_a_link_is_reported_and_adding_its_target_saves_both(container, guard, d
     assert contents(data / "ckpt") == {"run/last.pt": b"weights"}
 
 
-def test_the_first_guard_is_told_that_the_attempt_failed(container, guard, data, outside):
+def test_the_first_guard_is_told_that_the_snapshot_failed(container, guard, data, outside):
     container.boot()
     (data / "ckpt").symlink_to(write(outside, {"last.pt": b"weights"}))
     result = take_snapshot(guard, data, stop_seconds=None)

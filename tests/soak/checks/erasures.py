@@ -1,6 +1,6 @@
-"""Promise 1: no byte is erased unless its owner was told so beforehand, and no loss goes untold.
+"""Promise 1: nothing is erased without a warning to its owner, and every loss is reported.
 
-It is judged by what the stand-in workloads have written, and by what the owner was answered.
+The check uses what the fake workloads have written, and the responses that the owner got.
 """
 
 import json
@@ -19,10 +19,10 @@ class Erasures:
         workloads.on_restore, workloads.has_snapshot = self._restore, self._has_snapshot
 
     def closed(self, rented, warrants):
-        """The guard has just ended a rental that was billing."""
+        """Checks a billing rental that the guard has just ended."""
         wish = rented.wish
         if rented.is_open or not rented.work or self._is_saved(rented):
-            return  # Its disk is kept, or held nothing that is not in a snapshot.
+            return  # Its disk is kept, or all of its data is in a snapshot.
         self.story.counts["unsaved work erased"] += 1
         holds_state = rented.has_disk or (wish and wish.method)
         told = {
@@ -35,14 +35,14 @@ class Erasures:
                 for email in self.world.topic.emails
                 for line in email.body.splitlines()
             ),
-            # What a failed resume started holds only what was written without the job's state.
+            # A failed resume's rental has only data that was written without the job's state.
             "resume": not any(self._builds_on_saved_state(agent) for agent in rented.agents),
         }
         is_told = any(told.get(warrant) for warrant in warrants)
         self.require(is_told, 1, f"{rented.id} was erased unannounced, for {sorted(warrants)}")
 
     def untold(self):
-        """The mishaps of members that still run, of which nobody has heard."""
+        """Lists the unreported failures of members that still run."""
         for rented in (each for each in self.truth.rentals.values() if each.billing):
             if (
                 not self.claims.meters(rented)
@@ -83,7 +83,7 @@ class Erasures:
         )
 
     def _has_snapshot(self, agent):
-        """Whether the guard would have restored this member, had it been asked."""
+        """Says whether the guard would have restored this member, had it been asked."""
         return bool(agent.orders["restore_due"])
 
     def _is_saved(self, rented):

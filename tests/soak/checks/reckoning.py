@@ -1,4 +1,4 @@
-"""Once the faults have stopped: all that is due has ended, and all that is owed is delivered."""
+"""Final checks that, after the faults stop, all due closes and deliveries happen."""
 
 import html
 import json
@@ -12,7 +12,7 @@ from tests.harness.world import Crash
 
 
 def loose_ends(world, truth, claims):
-    """As (promise, what is left). The seed runs on until there are none, or its time is up."""
+    """Lists (promise, unfinished work). The seed runs until none is left or time is up."""
     for job in claims.jobs.values():
         wish = truth.wishes[job.id]
         if job.state in ("closing", "resuming") or (job.state == "pausing" and wish.hard):
@@ -57,7 +57,7 @@ def _undelivered(world, claims):
     for event in latest.values():
         if event.alert == "none" or event.type == "finding.resolved":
             continue
-        # A finding is told as it stands when the e-mail goes out, so its words may differ.
+        # An e-mail describes a finding as it is when sent, so its words may differ.
         topic = f"{event.evidence.get('kind')} on {event.account}".replace("_", " ")
         since = (email for email in emails if email.at >= event.at.timestamp() - 0.001)
         if event.message not in mailbox and not any(topic in email.subject for email in since):

@@ -22,8 +22,10 @@ class Referee:
         self.erasures = Erasures(world, truth, claims, workloads, story)
         self.spending = Spending(truth, claims, faults, story)
         self.new_month = False
-        self._warranted = {}  # by rental, as things truly stood at its point of no return
-        self._deposited = 0  # in uact, since a sum of floats would pass the limit by rounding
+        # This has each rental's true warrants when the guard committed to close.
+        self._warranted = {}
+        # This is in uact, since a sum of floats would pass the limit by rounding.
+        self._deposited = 0
         truth.on_launch, truth.on_start = self._launch, self._start
         truth.on_guards_close, truth.on_deposit = self._close, self._deposit
         claims.on_job, claims.on_record = self._job_stored, self._record_stored
@@ -105,7 +107,7 @@ class Referee:
     def _record_stored(self, before, record, events):
         self.truth.glance()
         rented = self.truth.rentals.get(record.id)
-        if rented is None:  # expected, and never deployed
+        if rented is None:  # The rental was expected but never deployed.
             return
         self._note_claim(before, record)
         if any(
@@ -208,7 +210,10 @@ class Referee:
         self.require(total <= TENANT_CAP + CENT, 6, f"{job.id} takes its tenant to ${total:.2f}")
 
     def _has_rested(self, rented):
-        """A run since its job came to rest was a launch that nobody asked for, or could refuse."""
+        """Says whether the rental has not run since its job came to rest.
+
+        The guard could not refuse such a run.
+        """
         job = self.claims.jobs[rented.wish.id]
         line = job.rental(rented.id)
         is_read = line and line.state not in ("named", "billing") and not rented.wish.was_lied_about

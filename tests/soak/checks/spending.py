@@ -1,4 +1,4 @@
-"""Promises 3 and 6: a job's range holds its true spend, and its hard limits hold or page."""
+"""Promises 3 and 6: a job's range contains its true spend, and hard limits hold or page."""
 
 import time
 from collections import defaultdict
@@ -14,8 +14,9 @@ from tests.soak.truth import spent_by
 LOOK_EVERY = 60
 LEAD = {"render": 10, "agents": 40}
 PAGED_WITHIN = 120
-RECOVERY = 150  # a transaction's life, a retry's longest wait, and the close itself
-TIME_TO_SAVE = SNAPSHOT_SECONDS + 180 + LEAD["agents"]  # after a hold, and then the close
+RECOVERY = 150  # This covers a transaction's life, a retry's longest wait and the close.
+# After a hold, a job needs time to save and then to close.
+TIME_TO_SAVE = SNAPSHOT_SECONDS + 180 + LEAD["agents"]
 ROUNDING = 0.0005  # The simulators keep whole milliseconds, and whole micro-units.
 CENT = 0.01
 _GUARD_DOWN = (*IN_AWS, "lagging index", "guard down")
@@ -27,7 +28,7 @@ class Overrun:
     excused_until: float = 0  # A launch came too late to be ended in time.
     excused_usd: float = 0
     unpaged_for: float = 0
-    since: float = 0  # It was last within its cap then.
+    since: float = 0  # The job was last within its cap at this time.
 
 
 class Spending:
@@ -36,7 +37,7 @@ class Spending:
         self.require, self._overruns = story.require, defaultdict(Overrun)
 
     def launched(self, rented):
-        """The guard cannot prevent a launch. It sees one at its next look, and then closes it."""
+        """Allows time for a look and a close, because the guard cannot prevent a launch."""
         if rented.wish:
             seconds = LOOK_EVERY + LEAD[rented.account] + 5
             self._overruns[rented.wish.id].excused_until = time.time() + seconds
@@ -69,7 +70,7 @@ class Spending:
                 self.story.counts["jobs settled"] += true > 0
 
     def check_limits(self, wish, seconds=0):
-        if not wish.hard or wish.wants("finish"):  # Promise 4 is for a finish.
+        if not wish.hard or wish.wants("finish"):  # Promise 4 covers a job that is being finished.
             return
         overrun, now = self._overruns[wish.id], time.time()
         over = spent_by(wish, (r for r in wish.rentals if r.is_known)) - wish.caps[1]
@@ -101,7 +102,7 @@ class Spending:
             )
 
     def _check_taken_in(self, wish, job):
-        """So that no rental escapes the checks above by never becoming known."""
+        """Checks that each rental becomes known, since an unknown one escapes the checks above."""
         for rented in (r for r in wish.rentals if r.billing and r.told and not r.is_known):
             waited = min(time.time() - rented.started_at, self._calm_for(wish))
             is_late = waited > 2 * LOOK_EVERY + 10 and job.state != "finished"
@@ -119,7 +120,7 @@ class Spending:
         return self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS[wish.account]])
 
     def _could_page(self, wish):
-        """A dead guard has its alarms. One that cannot read a job's rentals cannot know."""
+        """Says whether the guard could page. It cannot if it is dead or cannot read the rentals."""
         is_metered = all(self.claims.meters(r) == r.billing for r in wish.rentals if r.is_known)
         return self.faults.calm_for(_GUARD_DOWN) > LOOK_EVERY and (
             is_metered or self._calm_for(wish) > 0

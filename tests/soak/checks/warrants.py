@@ -8,13 +8,14 @@ from tests.soak.truth import spent_by
 
 ORPHAN_AFTER = 180
 TOGETHER = 60  # Rentals whose runtimes end this close to each other are ended together.
-EARLY = {"render": 15, "agents": 55}  # the lead, the timer's slack, and on Akash two blocks
+# This covers the lead, the timer's slack and, on Akash, two blocks.
+EARLY = {"render": 15, "agents": 55}
 
 
 SECONDS_A_CLOSE = 0.5
 UNCERTAIN_SHARE = 0.05
 JUST_BEGUN, BETWEEN_LOOKS = 30, 130
-FRESH_READ = 20  # A read that timed out is this old, at most, when its close is claimed.
+FRESH_READ = 20  # A read that timed out is at most this old when the guard commits to close.
 
 
 class Warrants:
@@ -59,7 +60,7 @@ class Warrants:
         return is_spent or longest + seconds + TOGETHER >= wish.runtimes[0]
 
     def _counted(self, wish):
-        """The true spend, and all that promise 3 lets the guard add to it."""
+        """Returns the true spend plus all that promise 3 lets the guard add to it."""
         pods = [r for r in wish.rentals if r.account == "render"]
         unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods or any(r.ran_dry for r in wish.rentals))
         if all(time.time() - r.started_at < JUST_BEGUN for r in wish.rentals if r.billing):
@@ -72,14 +73,14 @@ class Warrants:
         )
 
     def _counts_as_running(self, rented):
-        """It has ended, and the read before the point of no return could not show that."""
+        """Says whether it ended unseen just before the guard committed to close."""
         if rented.billing or not self.claims.meters(rented):
             return False
         harmful = [kind for kind in KINDS if kind not in HARMLESS[rented.account]]
         return min(self.faults.calm_for(harmful), time.time() - rented.stopped_at) < FRESH_READ
 
     def _seconds_run(self, rented):
-        """A runtime counts an end between two looks at its best estimate, and a halt as run."""
+        """Counts an end between two looks at its best estimate, and a halt as running time."""
         if rented.account == "agents" or self._counts_as_running(rented):
             return time.time() - rented.created_at
         return rented.spent / rented.rate + BETWEEN_LOOKS * (rented.runs - rented.billing)

@@ -1,4 +1,4 @@
-"""Promise 7: a dead guard raises an alarm. The template's alarms, on what the handlers do."""
+"""Promise 7: a dead guard raises an alarm. The template's alarms run on the handlers' metrics."""
 
 import pytest
 
@@ -64,7 +64,7 @@ def test_passes_that_are_slow_and_fail_once_ring_nothing(world, cloudwatch):
 
 
 def test_a_plain_count_of_errors_would_miss_a_pass_that_times_out(world, cloudwatch):
-    """This shows that the model has the rule for which the alarms were shaped."""
+    """This shows that the CloudWatch model has the behaviour that the alarms work around."""
     plain = {
         "Namespace": "AWS/Lambda",
         "MetricName": "Errors",

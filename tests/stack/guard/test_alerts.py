@@ -1,4 +1,4 @@
-"""Promise 7: people hear of it, once, and again while it lasts."""
+"""Promise 7: people get one alert for a problem, and reminders while it lasts."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""A close that is held or stuck costs little, and goes on as soon as it can."""
+"""A close that is stuck or under the hold costs little, and continues as soon as it can."""
 
 import pytest
 

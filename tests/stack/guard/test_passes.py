@@ -15,7 +15,7 @@ from tests.harness.world import HOUR, MINUTE, Crash
 
 
 def written(world):
-    """The kinds of item that handlers have written."""
+    """Returns the kinds of item that handlers have written."""
     kinds = set()
     for _, operation, call in world.deployment.calls:
         actions = [{"Put": call}] if operation == "PutItem" else call.get("TransactItems", [])
@@ -27,7 +27,7 @@ def written(world):
 
 def test_a_quiet_pass_writes_no_rental_job_or_finding_and_makes_no_call_for_each(world):
     dseqs = [world.akash.deploy(deposit=30_000_000, price="4.826603") for _ in range(15)]
-    world.akash.deploy(deposit=3_000_000)  # low, and an orphan
+    world.akash.deploy(deposit=3_000_000)  # This lease is an orphan with a low escrow.
     world.service(rentals=dseqs)
     world.batch(cap="5000")
     for _ in range(15):

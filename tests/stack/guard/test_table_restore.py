@@ -16,7 +16,7 @@ gateway = pytest.fixture(logged_in, autouse=True)
 
 
 class Backups:
-    """MiniStack keeps no past, and copies the table as it is. This keeps one, as AWS does."""
+    """Point-in-time backups as on AWS, because MiniStack only copies the current table."""
 
     def __init__(self, world):
         self.dynamodb, self.table = (
@@ -93,7 +93,7 @@ def test_a_table_that_was_emptied_gets_back_its_jobs_snapshots_tokens_and_feed(w
     at = backups.mark()
 
     backups.erase()
-    world.passes()  # The guard goes on, and meets the lease as a stranger.
+    world.passes()  # The guard keeps running, and sees the lease as unknown.
     assert "app, lease" in restore(world, at).replace(" and", ",")
     assert world.events()[: len(events)] == events
     assert world.events("hold.on")

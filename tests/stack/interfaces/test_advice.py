@@ -1,5 +1,7 @@
-"""Promise 10: each remedy, pasted in the state in which it was offered, does what it says and
-ends nothing else. The simulators are the judges."""
+"""Promise 10: each remedy does what it says and ends nothing else.
+
+Each is run in the state in which it was offered, and the simulators show the result.
+"""
 
 import ast
 import os
@@ -19,7 +21,7 @@ from tests.harness.world import GAS, MINUTE
 from tests.stack.situations import SITUATIONS, WORK, Scene
 
 gateway = pytest.fixture(logged_in, autouse=True)
-# With the exit codes by which they may report the trouble.
+# Each read-only command has the exit codes by which it may report the problem.
 LOOKS = {
     "why": (0,),
     "job": (0,),
@@ -94,7 +96,7 @@ def start_bystanders(world):
 
 
 def offered(world, kind):
-    """The finding if it is one, and the remedies."""
+    """Returns the finding, if there is one, and the remedies."""
     if kind in get_args(FindingKind):
         findings = sorted(world.findings(kind), key=lambda each: (not each["rental"], each["id"]))
         return findings[0], findings[0]["remedies"]
@@ -115,7 +117,7 @@ def truth(world):
 
 
 def stays(finding, remedy):
-    """These buy time or save data, and do not claim to end the finding."""
+    """Says whether the remedy only buys time or saves data, and so leaves the finding open."""
     steps = [step["do"] for step in remedy["steps"]]
     return (finding["kind"], steps) in (
         ("reclaiming", ["snapshot"]),
@@ -126,7 +128,7 @@ def stays(finding, remedy):
 
 
 def take(step, remedy, scene, before):
-    """Takes one step, checks what it promises, and gives the rentals that it may end."""
+    """Takes one step, checks what it promises, and returns the rentals that it may end."""
     world, do = scene.world, step["do"]
     if do == "by_hand":
         by_hand(world, step["command"])
@@ -183,7 +185,7 @@ def check_job(scene, step, remedy, snapshots):
 
 
 def check_closed(world, step, remedy, before):
-    """What erases must have said so, and what said nothing of a disk must have kept it."""
+    """Checks that a close erased a disk only if its remedy said so."""
     rental = step["rental"]
     now = truth(world).get(rental)
     assert now != "billing"

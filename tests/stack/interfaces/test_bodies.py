@@ -1,4 +1,4 @@
-"""Whatever is wrong with a body, the API takes it or refuses it, and the passes survive it."""
+"""The API accepts or refuses any malformed body, and the passes survive it."""
 
 import itertools
 

@@ -149,7 +149,7 @@ def test_a_push_strands_no_job(world, push):
     ],
 )
 def test_a_push_gives_a_local_stack_no_way_to_write_beyond_loopback(world, push, wallet):
-    """No pass runs, so nothing asks for these names."""
+    """No pass runs, so these host names are never resolved."""
     accounts = world.settings["accounts"]
     accounts["agents"] = {k: v for k, v in (accounts["agents"] | wallet).items() if v is not None}
     accounts["real"] = accounts["render"] | {"endpoint": "https://api.invalid", "orphans": "close"}
@@ -172,7 +172,7 @@ def test_a_signer_needs_the_stacks_key(world):
         review(guard, build_config(world.settings))
 
 
-def test_a_stored_config_that_cannot_be_read_is_one_line_and_a_push_mends_it(world, push):
+def test_a_stored_config_that_cannot_be_read_is_one_line_and_a_push_fixes_it(world, push):
     bucket = world.deployment.stack.resources["Bucket"]
     aws.client("s3").put_object(Bucket=bucket, Key=CONFIG_KEY, Body=b'{"added_later": 1}')
     for command in ("doctor", "akash grants"):
@@ -192,7 +192,8 @@ def test_the_first_token_is_saved_privately_and_then_just_works(gateway, monkeyp
     saved = json.loads(login.path().read_text())
     assert login.path().stat().st_mode & 0o777 == 0o600
     assert saved["url"] == gateway.world.deployment.stack.api
-    login.save(login.Login(url=gateway.api, token=saved["token"]))  # the same API, on test time
+    # This is the same API on the test's clock.
+    login.save(login.Login(url=gateway.api, token=saved["token"]))
 
     assert "replaces the token" in run("tokens create again --save", 4).err
     reader = run("tokens create dashboard --json").json
@@ -233,7 +234,7 @@ UNPROTECTED = () if IN_MEMORY else ("e-mail of alerts", "e-mail of alarms")
 
 
 def doctor(code, flags=""):
-    """What is not well, by subject. The local stack's Lambda quota is a new account's."""
+    """Returns the problems by subject. The local stack has a new account's Lambda quota."""
     checks = run(f"doctor --json {flags}", code).json["checks"]
     unwell = {c["subject"]: c for c in checks if c["result"] in ("warning", "failed")}
     assert all(check["cure"] for check in unwell.values())

@@ -29,7 +29,7 @@ def saving_job(world, flaw=None):
 
 
 def advice(world):
-    """The commands that alerts have printed, as a person would copy them. Each must parse."""
+    """Returns the commands in alerts as a person would copy them. Each must parse."""
     shown = run("findings").out + "".join(event["action"] or "" for event in world.events())
     return {line: parse(line) for line in re.findall(r"`leaseguard ([^`\n]+)`", shown)}
 

@@ -1,4 +1,4 @@
-"""What a person may do, and that it is written down."""
+"""The manual controls and their audit trail."""
 
 from tests.harness.world import DAY, HOUR, MINUTE
 
@@ -102,7 +102,8 @@ def test_a_person_can_write_off_what_the_new_key_will_never_see(world):
     assert world.job()["state"] == "lost"
 
     path = f"/v1/accounts/render/rentals/{pod}/close"
-    assert world.api.post(path, json={"discard": True}).status_code == 409  # it may be running
+    # The rental may still be running.
+    assert world.api.post(path, json={"discard": True}).status_code == 409
     assert world.api.post(path, json={"write_off": True}).status_code == 202
     world.passes()
     assert (world.findings("unreadable"), world.runpod.is_billing(pod)) == ([], True)

@@ -21,13 +21,13 @@ CHECKS = [
     "content_type_conformance",
     "response_schema_conformance",
 ]
-# Revoking has a run to itself, where no list of tokens can teach it the id of its own.
+# Revoking runs separately, so that the fuzzer cannot learn and revoke its own token's id.
 RUNS = {
     "owner": {"--exclude-tag": "agents", "--exclude-operation-id": "revoke_token"},
     "revoking": {"--include-operation-id": "revoke_token"},
     "pod": {"--include-tag": "agents"},
 }
-# Others would be answered by the test's HTTP server, and not by the handler.
+# Other methods would be answered by the test's HTTP server instead of the handler.
 SETTINGS = '[phases.coverage]\nunexpected-methods = ["GET", "PUT", "POST", "PATCH", "DELETE"]'
 
 
@@ -67,7 +67,7 @@ def test_real_calls_to_the_owner_have_the_documented_shape(world, committed):
 
 
 def with_real_names(node, names):
-    """The document with names that exist among the choices, so that calls get past a 404."""
+    """Adds existing names to the document's choices, so that calls get past a 404."""
     if isinstance(node, list):
         return [with_real_names(each, names) for each in node]
     if not isinstance(node, dict):
@@ -117,7 +117,7 @@ def test_generated_calls_get_documented_answers(world, committed, tmp_path, run_
         command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json"]
         command += [word for pair in (options | {"--url": gateway.api}).items() for word in pair]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    world.run(0)  # raises what the handler did
+    world.run(0)  # This raises any exception that the handler raised.
     assert run.returncode == 0, run.stdout + run.stderr
     assert len(gateway.requests) > 10
     assert world.api.get("/v1/hold").is_success, "the run revoked its own token"

@@ -1,4 +1,4 @@
-"""What the status page says. test_status_page_browser.py has what a browser makes of it."""
+"""The content of the status page. test_status_page_browser.py tests it in a browser."""
 
 import re
 import subprocess

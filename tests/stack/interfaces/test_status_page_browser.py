@@ -96,7 +96,7 @@ def test_a_failed_refresh_ends_the_green_and_a_good_one_brings_it_back(
 
 def test_a_page_left_open_goes_stale_while_its_refresh_hangs(world, gateway, page):
     world.passes()
-    page.clock.set_system_time(START + timedelta(hours=3))  # this device's clock is wrong
+    page.clock.set_system_time(START + timedelta(hours=3))  # This device's clock is wrong.
     sign_in(page, gateway.api, world.token)
     says(page, "All is well")
     page.route("**/v1/page", lambda _: None)
@@ -117,7 +117,8 @@ def test_a_saved_file_is_green_only_while_it_can_tell_that_it_is_fresh(
         page.goto(saved.as_uri())
         says(page, headline)
 
-    saved.write_text(page.content(), encoding="utf-8")  # as a browser saves it, while it is green
+    # This saves the page as a browser would, while it is green.
+    saved.write_text(page.content(), encoding="utf-8")
     with browser.new_context(java_script_enabled=False) as context:
         scriptless = context.new_page()
         scriptless.goto(saved.as_uri())

@@ -22,7 +22,7 @@ def test_a_token_works_from_its_issue_until_it_is_revoked(world):
     assert world.api.delete(f"/v1/tokens/{issued['id']}").status_code == 404
 
 
-def test_both_are_audited_and_the_secret_is_in_one_answer_only(world):
+def test_issuing_and_revoking_are_audited_and_the_secret_is_in_one_answer_only(world):
     (admin,) = world.call("GET", "/tokens")["tokens"]
     issued = world.call("POST", "/tokens", {"name": "ci", "scope": "jobs"})
     mistake = world.api.delete(f"/v1/tokens/{issued['token']}")

@@ -1,4 +1,4 @@
-"""A job's or a rental's story, and whether the guard then does what it said."""
+"""The explanation of a job or a rental, and whether the guard then does what it said."""
 
 import time
 from datetime import datetime
@@ -116,7 +116,7 @@ def test_a_soft_limit_a_close_and_a_resume_say_what_they_wait_for(world):
 
 
 def test_an_escrow_is_topped_up_when_foretold_or_said_to_run_out(world):
-    dseq = world.akash.deploy(deposit=18_000_000)  # 30 hours
+    dseq = world.akash.deploy(deposit=18_000_000)  # That lasts 30 hours.
     world.service(rentals=[dseq])
     world.passes()
     assert round(seconds_until(step(why(world, dseq), "top_up is off")) / HOUR) == 30
@@ -129,7 +129,7 @@ def test_an_escrow_is_topped_up_when_foretold_or_said_to_run_out(world):
     assert len(world.akash.deposits(dseq)) == 1
 
 
-def test_an_ambiguous_or_unknown_name_is_refused_with_the_cure(world):
+def test_an_ambiguous_or_unknown_name_is_refused_with_the_fix(world):
     own, other = world.runpod.create_pod(), world.runpod.create_pod()
     world.passes()
     world.batch(own, rentals=[own])

@@ -150,7 +150,7 @@ def test_a_tenants_books_follow_its_jobs(world):
     )
 
 
-def test_an_admission_that_never_launches_gives_its_hold_back(world):
+def test_an_admission_that_never_launches_frees_its_reserved_money(world):
     tenant(world)
     world.batch(cap="100", tenant="acme")
     world.skip(HOUR)
@@ -201,7 +201,7 @@ def test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end(deploymen
         assert {201, 409} <= answers <= {200, 201, 202, 409}
 
         def assert_the_books_are_true():
-            """February's spend, by the simulator, plus all that the open jobs may still spend."""
+            """Checks the total against February's true spend plus all reserved money."""
             cost = {job: world.runpod.cost_of(pod) for job, pod in pods.items()}
             spent = sum(cost.values()) - in_january
             held = sum(

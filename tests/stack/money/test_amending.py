@@ -1,4 +1,4 @@
-"""A job can change: the wider PATCH, release, closing one of its rentals, and collect."""
+"""Changes to a job: PATCH, release, closing one of its rentals, and collect."""
 
 import json
 from decimal import Decimal

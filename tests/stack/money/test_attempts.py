@@ -1,4 +1,4 @@
-"""A retry that the guard has allowed keeps its money, until it starts or its time is up."""
+"""Money stays reserved for an allowed retry until it starts or expires."""
 
 import pytest
 
@@ -42,7 +42,7 @@ def test_a_retry_is_refused_once_another_job_has_its_money(world):
 
 
 @pytest.mark.usefixtures("failed_pod")
-def test_a_retry_that_has_run_holds_nothing_more(world):
+def test_a_retry_that_has_run_reserves_nothing_more(world):
     world.call("POST", "/jobs/render-1/attempts")
     retry = world.pod()
     world.passes()
@@ -63,7 +63,7 @@ def test_an_earlier_pod_that_is_seen_late_is_not_taken_for_the_retry(world):
     assert (world.job()["state"], other_job_is_admitted(world)) == ("lost", False)
 
 
-def test_a_job_that_was_never_retried_holds_nothing_at_rest(world):
+def test_a_job_that_was_never_retried_reserves_nothing_at_rest(world):
     world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "50"})
     world.batch(tenant="acme")
     world.pod(status="EXITED", volume=10)

@@ -159,7 +159,7 @@ def test_a_delete_that_answers_204_and_does_nothing_is_not_believed(world):
 
 
 def test_a_delete_whose_answer_is_lost_is_confirmed_by_reading(world):
-    """The list is empty afterwards."""
+    """The pod list is empty after the delete."""
     runaway(world, 61)
     world.runpod.faults.append(Fault("DELETE", drop=True, after_effect=True))
     world.run(2 * MINUTE)
@@ -190,7 +190,7 @@ def test_a_raise_is_honoured_or_refused_never_ignored(world, state, status):
     assert world.runpod.is_billing(pod) == (status == 200)
 
 
-def test_a_raise_between_the_claims_read_and_its_write(world):
+def test_a_raise_between_the_read_and_the_write_that_commits_to_close(world):
     pod, answers = runaway(world, 61), []
 
     def raise_cap(function, operation, _):
@@ -256,7 +256,7 @@ def test_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
     world.passes()
 
     def overtake(function, operation, _):
-        """After the step has read its orders, the pod is stopped, and its job is resumed."""
+        """Stops the pod and resumes its job, after the step has read its orders."""
         if (function, operation) == ("Pause", "BatchGetItem") and not overtaken:
             overtaken.append(True)
             world.runpod.stop_pod(pod)
@@ -272,7 +272,7 @@ def test_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
 
 @pytest.mark.parametrize("life", [13, 45])
 def test_a_loop_of_pods_that_most_passes_miss_is_still_refused_within_its_cap(world, life):
-    """A pod that a pass does see counts until the next pass, which makes up for the others."""
+    """A pod that a pass sees is counted until the next pass, which offsets the missed pods."""
     world.batch(cap="8")
     world.run(1)
     pods = []

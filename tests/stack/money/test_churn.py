@@ -13,7 +13,7 @@ from tests.stack.money.test_settlement import check_range, spent, true_cost
 
 
 def retry(world, lives, *, pause=0, names=True):
-    """Goes by the book until it is refused."""
+    """Retries as the docs prescribe, until the guard refuses."""
     while (answer := world.api.post("/v1/jobs/render-1/attempts")).is_success:
         pod = world.runpod.create_pod(cost="48", env=answer.json()["pod_env"])
         if names:
@@ -142,7 +142,7 @@ def test_the_agent_of_a_pod_past_the_limit_starts_no_workload_and_ends_it(world,
     agent = Agent(world, env, world.runpod.create_pod(cost="48", env=env))
     agent.alive = False
     orders = agent.report().json()
-    ending = "terminate" if is_readable else "stop"  # A pod that is unread may have a disk.
+    ending = "terminate" if is_readable else "stop"  # A pod that cannot be read may have a disk.
     assert (orders["hold"], orders["deadline"]) == (True, {"in_seconds": 0, "ending": ending})
 
 

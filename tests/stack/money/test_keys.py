@@ -1,4 +1,4 @@
-"""A key that has died is found before a limit depends on it."""
+"""A key that no longer works is found before a limit depends on it."""
 
 from botocore.exceptions import ClientError
 

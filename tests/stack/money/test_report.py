@@ -60,7 +60,7 @@ def test_a_day_is_covered_once_it_is_sampled_to_its_end(world):
         return before, gap(world.call("GET", "/report"))["days_covered"]
 
     assert covered_after(0) == (0, 1)
-    assert covered_after(15 * HOUR - 300) == (0, 1)  # 23:55
+    assert covered_after(15 * HOUR - 300) == (0, 1)  # The time is now 23:55.
     assert covered_after(DAY) == (1, 2)
 
 

@@ -18,7 +18,8 @@ def lines(world):
 
 
 def stopped_pod(world, had_a_job):
-    del world.settings["alerts"]["slack"]  # Its pace would move the clock between two steps.
+    # Slack's rate limit would move the clock between two steps.
+    del world.settings["alerts"]["slack"]
     world.configure()
     pod = world.runpod.create_pod(cost="48", volume=10)
     if had_a_job:

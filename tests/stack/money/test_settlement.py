@@ -1,4 +1,4 @@
-"""Spend is a range that holds the truth, and RunPod's bill closes it, up as well as down."""
+"""Spend is a range that contains the true cost, and RunPod's bill settles it up or down."""
 
 import json
 import random
@@ -21,7 +21,7 @@ ROUNDING = Decimal("0.00002")  # The simulator keeps its times in whole millisec
 
 @pytest.fixture(autouse=True)
 def no_audit_log(request):
-    """It is the harder case, and a test that wants the log switches it on."""
+    """Disables the audit log, since that is the harder case. A test may switch it on."""
     if "world" in request.fixturenames:
         request.getfixturevalue("world").runpod.has_audit_log = False
 
@@ -110,14 +110,17 @@ def test_a_weekend_with_the_guard_dead_is_not_charged(world, first, volume):
     pod, env = running(world, volume=volume)
     Agent(world, env, pod).report()
     world.skip(63 * MINUTE)
-    (world.runpod.stop_pod if volume else world.runpod.terminate_pod)(pod)  # as its agent would
+    # Its agent would do the same.
+    (world.runpod.stop_pod if volume else world.runpod.terminate_pod)(pod)
     world.skip(47 * HOUR)
     world.invoke(first)
     world.run(MINUTE + 10)
-    assert spent(world) == pytest.approx(true_cost(world), abs=Decimal("0.2"))  # by its deadline
+    # The pod's deadline gives the time of its end.
+    assert spent(world) == pytest.approx(true_cost(world), abs=Decimal("0.2"))
     (stopped,) = world.emails("budget exceeded")
     assert "between $0.00 and $2,30" in stopped.body
-    assert "`leaseguard raise" not in stopped.body  # It would rest on the uncertain figure.
+    # That advice would depend on the uncertain figure.
+    assert "`leaseguard raise" not in stopped.body
 
     await_the_bill(world)
     assert spent(world) == pytest.approx(true_cost(world), abs=CENT)

@@ -65,7 +65,8 @@ def test_spend_that_is_no_pod_counts_by_its_rate_even_with_no_history(world):
 
 def test_on_akash_the_chain_is_the_bill_and_only_today_counts(world):
     world.disabled = set(world.deployment.stack.scheduled)
-    world.akash.deploy(deposit=10**10, price=5000, age_blocks=60_000)  # $27 since midnight
+    # This has spent $27 since midnight.
+    world.akash.deploy(deposit=10**10, price=5000, age_blocks=60_000)
     brief = world.akash.deploy(deposit=10**9, price=300_000)
     watch(world, 5)
     assert levels(world) == []

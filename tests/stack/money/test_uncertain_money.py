@@ -1,4 +1,4 @@
-"""Nothing is ended for money that was not spent, and nothing is ended late for want of a read."""
+"""Nothing is ended for money that was not spent, and a failed read makes no close late."""
 
 from decimal import Decimal
 
@@ -187,7 +187,7 @@ def test_a_close_that_was_decided_in_an_outage_is_called_off_if_the_money_was_no
     assert (world.job("render-1")["state"], world.runpod.is_billing(pods[0])) == ("running", True)
 
 
-def test_it_goes_on_if_the_money_was_spent(world):
+def test_a_close_decided_in_an_outage_goes_on_if_the_money_was_spent(world):
     world.batch(cap="20")
     pod = world.pod(cost="20")
     world.passes()
@@ -223,7 +223,7 @@ def test_a_pod_that_no_read_has_priced_leaves_the_report_open_and_its_bill_pages
 
 
 def test_a_proxys_failure_is_not_taken_for_pruned_blocks(world):
-    """The one span that would be left holds a halt, and would make blocks seem slow."""
+    """The only remaining span contains a halt, and would make blocks seem slow."""
     dseq = world.akash.deploy(deposit=50_000_000)
     world.service(rentals=[dseq])
     world.akash.halt_now(7 * MINUTE)
@@ -264,7 +264,9 @@ def test_a_pod_that_the_index_has_yet_to_list_is_not_taken_to_run_on(world):
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
-def test_an_agents_word_from_a_new_run_does_not_prove_that_the_last_one_went_on(world, is_deleted):
+def test_an_agents_report_from_a_new_run_does_not_prove_that_the_last_one_went_on(
+    world, is_deleted
+):
     env = world.batch(cap="500")["pod_env"]
     pod = world.runpod.create_pod(cost="48", env=env, volume=10)
     agent = Agent(world, env, pod)

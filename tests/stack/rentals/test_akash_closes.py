@@ -72,7 +72,7 @@ def test_closes_go_before_deposits(world):
     world.configure(agents={"top_up": {"to": "48h"}})
     first, second = near_its_cap(world, "a", 5), near_its_cap(world, "b", 5)
     world.invoke("ReconcileLeases")
-    world.run(1)  # one close has the key, and the other waits for it
+    world.run(1)  # One close is using the key, and the other waits for it.
     low = world.akash.deploy(deposit=600_000)
     world.service(rentals=[low])
     world.invoke("PollEscrow")

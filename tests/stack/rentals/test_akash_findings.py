@@ -1,4 +1,4 @@
-"""What the passes make of an Akash account. 600 blocks an hour; 1,000,000 uact is $1."""
+"""Findings on an Akash account. An hour has 600 blocks, and 1,000,000 uact is $1."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def test_the_balance_is_net_of_unsettled_rent(world):
     assert rental(world, dseq).items() >= expected.items()
 
 
-def test_the_first_pass_says_ten_minutes(world):
+def test_the_first_pass_reports_a_runway_of_ten_minutes(world):
     dseq = world.akash.deploy(deposit=500_000, price=5000)
     world.passes()
     (email,) = world.emails()
@@ -99,7 +99,7 @@ def test_an_old_deposit_is_locked_and_a_young_one_collects_bids(world):
     assert rental(world, old)["billing"] is False
 
 
-def test_thirty_two_closes_are_one_alert(world):
+def test_many_simultaneous_closes_are_one_alert(world):
     dseqs = [world.akash.deploy(deposit=10_000_000, price=100) for _ in range(32)]
     for dseq in dseqs:
         world.service(f"agent-{dseq}", rentals=[dseq])
@@ -116,7 +116,7 @@ def test_thirty_two_closes_are_one_alert(world):
     assert len(world.events("job.lost")) == len(world.findings("locked_deposit")) == 32
 
 
-def test_a_frozen_inventory_is_reported(world):
+def test_a_stale_inventory_is_reported(world):
     world.inventory("agents", [])
     world.skip(MINUTE)
     later = world.akash.deploy(deposit=PLENTY)

@@ -1,4 +1,4 @@
-"""Where the cure is at the provider, an alert gives that provider's own command."""
+"""Where the fix is at the provider, an alert gives that provider's own command."""
 
 import os
 import re
@@ -19,7 +19,7 @@ def commands(world, kind):
 
 
 def stuck(world, provider):
-    """The commands of the alert, once the provider has refused every write for three minutes."""
+    """Returns the alert's commands after the provider has refused writes for three minutes."""
     provider.faults.append(Fault("^(POST|DELETE|PATCH) ", Response(500)))
     world.run(4 * MINUTE)
     provider.faults.clear()
@@ -33,7 +33,7 @@ def paste(commands, **keys):
 
 
 @needs_curl
-def test_pasting_it_ends_each_pod_and_keeps_a_disk(world):
+def test_pasting_the_command_ends_each_pod_and_keeps_a_disk(world):
     world.batch(cap="100")
     plain, kept = world.pod(age_seconds=62 * MINUTE), world.pod(age_seconds=62 * MINUTE, volume=10)
     locked = world.pod(locked=True, volume=10)
@@ -48,7 +48,7 @@ def test_no_command_ends_a_cluster_which_may_hold_a_stranger(world):
 
 
 @needs_curl
-def test_pasting_it_closes_a_deployment_through_console(world):
+def test_pasting_the_command_closes_a_deployment_through_console(world):
     world.use_console()
     dseq = world.akash.deploy(deposit=10**8)
     world.service(rentals=[dseq], max_runtime="2m", limit_wins=True)

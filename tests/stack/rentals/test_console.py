@@ -66,7 +66,7 @@ def test_a_limit_that_waits_for_a_snapshot_gets_none(world):
     assert not [request for request in world.console.requests if SETTINGS in request.path]
 
 
-def test_it_follows_an_extension_in_steps_and_is_forgotten_with_its_lease(world):
+def test_consoles_limit_follows_an_extension_in_steps_and_is_forgotten_with_its_lease(world):
     dseq = launched(world)
     world.call("PATCH", "/jobs/app", {"max_runtime": "200h"})
     world.run(MINUTE)
@@ -81,7 +81,7 @@ def test_it_follows_an_extension_in_steps_and_is_forgotten_with_its_lease(world)
 
 
 @pytest.mark.parametrize("change", [{"limit_wins": False}, {"max_runtime": "none"}, "release"])
-def test_it_goes_when_the_hard_limit_goes(world, change):
+def test_consoles_limit_is_removed_with_the_hard_limit(world, change):
     dseq = launched(world)
     world.call("PATCH", "/jobs/app", {"release": [dseq]} if change == "release" else change)
     world.run(MINUTE)
@@ -108,7 +108,7 @@ def test_a_limit_that_cannot_be_moved_is_paged_before_it_closes_the_lease(world)
     assert (world.console.runtime_limits, world.findings("early_close")) == ({dseq: 21}, [])
 
 
-def test_the_hold_cannot_stop_it_so_that_is_paged(world):
+def test_the_hold_cannot_stop_consoles_limit_so_that_is_paged(world):
     launched(world)
     world.call("PUT", "/hold", {"on": True})
     world.run(MINUTE + 5)

@@ -1,4 +1,4 @@
-"""Closes on Akash get through, though gas is dear or short, and though one of them cannot."""
+"""Closes on Akash succeed even if gas is expensive or low, or if one of them fails."""
 
 import pytest
 

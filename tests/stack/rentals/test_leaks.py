@@ -84,7 +84,7 @@ RESCUES = {
 
 
 @pytest.mark.parametrize("rescue", RESCUES)
-def test_a_claim_at_the_last_moment_saves_an_orphan(world, rescue):
+def test_an_orphan_that_is_accounted_for_at_the_last_moment_is_not_closed(world, rescue):
     (ours, orphan), rescued = one_orphan(world), []
 
     def step_in(execution):

@@ -1,4 +1,4 @@
-"""What the passes make of a RunPod account."""
+"""Findings on a RunPod account."""
 
 import pytest
 

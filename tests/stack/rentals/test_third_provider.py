@@ -1,4 +1,4 @@
-"""A provider that the guard has never heard of is guarded, with its folder as the only addition."""
+"""A new provider is guarded once its folder is added, with no other change."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Promise 5 on Akash: a claimed escrow is kept funded, and money moves at most once."""
+"""Promise 5 on Akash: a known rental's escrow is kept funded, and money moves at most once."""
 
 from datetime import UTC, datetime
 
@@ -7,7 +7,7 @@ import pytest
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, IN_MEMORY, MINUTE, Crash, new_world
 
-TWO_DAYS = 28_800_000  # at 1000 uact a block
+TWO_DAYS = 28_800_000  # This assumes 1000 uact a block.
 BROADCAST = "POST /cosmos/tx/v1beta1/txs"
 
 
@@ -22,7 +22,7 @@ def kinds(world):
     return {finding["kind"] for finding in world.findings()}
 
 
-def test_the_first_pass_funds_from_below_to_to(world):
+def test_the_first_pass_funds_a_low_escrow_up_to_its_target(world):
     dseq = low_lease(world)
     world.passes()
     assert world.akash.deposits(dseq) == [TWO_DAYS - 600_000]
@@ -170,7 +170,7 @@ def test_a_transaction_that_never_lands_dies_before_another_is_signed(world):
     dseq = low_lease(world)
     world.akash.mempool_stalled = True
     world.passes()
-    assert not world.events("deposit.failed")  # it may still land
+    assert not world.events("deposit.failed")  # The deposit may still land.
     world.run(MINUTE)
     world.akash.mempool_stalled = False
     world.run(3 * MINUTE)
@@ -179,7 +179,7 @@ def test_a_transaction_that_never_lands_dies_before_another_is_signed(world):
 
 
 def interrupt_each_step(deployment, interrupt):
-    """Deposits after `interrupt` at each AWS call from deciding on a deposit to recording it."""
+    """Runs `interrupt` at each AWS call between deciding on a deposit and recording it."""
     outcomes = []
     while True:
         with new_world(deployment) as world:
@@ -300,7 +300,7 @@ def forty_leases(world, **rule):
 
 
 def live_through(world, dseqs, hours):
-    """The first time at which one has run dry, if any does."""
+    """Returns the first time at which an escrow has run dry, if any does."""
     for _ in range(0, hours, 3):
         world.invoke("PollEscrow")
         world.skip(3 * HOUR)

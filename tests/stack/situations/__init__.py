@@ -1,6 +1,6 @@
-"""One way or more into each kind of finding and each alert, and the remedies that it must offer.
+"""Situations that cause each kind of finding and alert, and the remedies that it must offer.
 
-A remedy is written as its steps, joined by "+". Those that only look are left out.
+A remedy is written as its steps, joined by "+". Read-only steps are left out.
 """
 
 from tests.stack.situations import guard, money, state

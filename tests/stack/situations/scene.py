@@ -1,4 +1,4 @@
-"""What a situation is, and the stage that each one starts from."""
+"""The definition of a situation, and the setup that each one starts from."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ class Situation:
     name: str
     kind: str  # It is a finding's kind, an event's type, or words of a subject.
     offers: tuple
-    enter: object  # It may return what mends the cause.
+    enter: object  # It may return a function that fixes the cause.
 
 
 @dataclass
@@ -55,7 +55,7 @@ SITUATIONS = []
 
 
 def situation(kind, *offers, **variants):
-    """With variants, each is its name, the function's argument, and its own offers."""
+    """Registers a situation. Each variant is a name, the function's argument and its offers."""
 
     def register(enter):
         for name, (argument, *own) in variants.items():

@@ -1,4 +1,4 @@
-"""The guard's side of the agent: its deadline, its silence, and the reach of its token."""
+"""The guard's side of the agent: its deadline, its silence, and the scope of its token."""
 
 import pytest
 

@@ -20,7 +20,7 @@ def stuck_closing_over_its_snapshot(world):
     return agent
 
 
-def test_a_finish_during_a_pauses_close_keeps_the_workload_held(world):
+def test_a_finish_during_a_pauses_close_keeps_the_workload_frozen(world):
     agent = stuck_closing_over_its_snapshot(world)
     world.call("POST", "/jobs/app/finish", {})
     world.run(30)
@@ -106,7 +106,7 @@ def test_a_pod_that_no_pass_saw_before_the_finish_still_counts_to_its_job(world,
     assert list(map(float, counted)) == pytest.approx([cost] * 3, abs=0.05)
 
 
-def test_it_counts_also_when_its_owner_hurries_the_close(world):
+def test_an_unseen_pod_also_counts_when_its_owner_hurries_the_close(world):
     world.batch()
     pod = world.pod()
     world.call("POST", "/jobs/render-1/finish", {})

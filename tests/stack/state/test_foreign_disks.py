@@ -1,4 +1,4 @@
-"""Disks that hold other work than a job's saved state: no restore replaces them unasked."""
+"""A restore never replaces a disk with unrelated data unless the owner asks."""
 
 import httpx
 import pytest
@@ -78,7 +78,7 @@ def test_a_pod_that_no_pass_can_see_starts_all_the_same(world):
     assert (agent.data, agent.restores) == (b"epoch 1", ["fill"])
 
 
-def test_the_jobs_own_network_volume_is_no_news(world):
+def test_the_jobs_own_network_volume_raises_no_alert(world):
     volume = world.runpod.create_volume(9)
     env = paused(world, network_volume=volume)
     agent = Agent(world, env, world.runpod.create_pod(env=env, network_volume=volume), b"epoch 2")

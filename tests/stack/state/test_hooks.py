@@ -112,7 +112,7 @@ def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
     )
 
 
-def test_a_hold_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(world):
+def test_a_freeze_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(world):
     hook = world.endpoint(("hooks", "backup"), Backend())
     hook.reply = {"state": "running"}
     world.batch(snapshot={"hook": "backup"})
@@ -127,7 +127,7 @@ def test_a_hold_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again(
 
 
 @pytest.mark.parametrize("by_hand", [True, False])
-def test_the_hold_of_a_pause_ends_with_a_restore(world, by_hand):
+def test_the_freeze_of_a_pause_ends_with_a_restore(world, by_hand):
     hook = world.endpoint(("hooks", "backup"), Backend())
     pod = world.runpod.create_pod(volume=20)
     world.service("app", "render", rentals=[pod], snapshot={"hook": "backup"})

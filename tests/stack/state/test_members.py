@@ -159,7 +159,7 @@ def test_a_restart_is_not_taken_for_a_second_agent(world):
         earlier = agent.boot
         agent.restart()
         world.run(2)
-        agent.report(boot=earlier)  # It was on its way.
+        agent.report(boot=earlier)  # This report was already in flight.
         world.run(30)
     assert pause(world) == "paused"
 
@@ -322,7 +322,7 @@ def test_after_two_leases_overlap_the_one_that_ran_last_is_restored(world, saved
     assert (db.data, world.findings("restore_failed")) == (b"rows since the move", [])
 
 
-def test_a_snapshot_that_never_held_the_database_is_no_comfort(world):
+def test_a_snapshot_that_lacks_the_database_is_not_presented_as_protection(world):
     dseq, env = lease(world, volumes=(0, 1))
     Agent(world, env, dseq, b"uploads", member="web", volumes=0)
     world.passes()

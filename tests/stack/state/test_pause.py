@@ -83,7 +83,7 @@ def test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world, flaw, wor
     assert snapshots(world) == []
 
 
-def test_an_older_attempts_success_closes_nothing(world):
+def test_an_older_snapshots_success_closes_nothing(world):
     dseq, agent = service(world, "hangs")
     ask(world, "pause")
     world.run(20)
@@ -129,7 +129,7 @@ def test_a_restart_between_snapshot_and_close_is_never_closed_over(world):
     assert (len(done), state(world), world.akash.is_billing(dseq)) == (1, "running", True)
 
 
-def test_a_restart_after_the_point_of_no_return_stays_held(world):
+def test_a_restart_after_the_guard_commits_to_close_stays_frozen(world):
     _, agent = service(world)
 
     def restart():
@@ -145,24 +145,24 @@ def test_a_restart_after_the_point_of_no_return_stays_held(world):
 
 
 @pytest.mark.parametrize("start", [service, render])
-def test_a_container_that_outlives_its_close_stays_held(world, start):
+def test_a_container_that_outlives_its_close_stays_frozen(world, start):
     _, agent = start(world)
     (job,) = (each["id"] for each in world.call("GET", "/jobs")["jobs"])
     ask(world, "pause", job)
     world.run(40)
     assert (state(world, job), agent.report().json()["hold"]) == ("paused", True)
     ask(world, "resume", job)
-    assert agent.report().json()["hold"]  # or two copies would run on from one snapshot
+    assert agent.report().json()["hold"]  # Otherwise two copies would run from one snapshot.
 
 
-def test_a_paused_pod_that_is_started_by_hand_is_not_held(world):
+def test_a_paused_pod_that_is_started_by_hand_is_not_frozen(world):
     env = world.batch(snapshot=PATHS)["pod_env"]
     pod = world.pod(volume=10)
     agent = Agent(world, env, pod)
     world.passes()
     ask(world, "pause", "render-1")
     world.run(40)
-    agent.restart()  # no pass has seen it billing yet
+    agent.restart()  # No pass has seen it billing yet.
     assert (state(world, "render-1"), agent.report().json()["hold"]) == ("paused", False)
 
 

@@ -9,7 +9,7 @@ from tests.stack.state.test_resume import assert_back_where_it_was, paused, resu
 
 
 def paused_pod(world):
-    """A pod that a pause has stopped, and the boot that saved it."""
+    """Returns a pod that a pause has stopped, and the boot that saved it."""
     pod = world.runpod.create_pod(volume=20)
     env = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})["pod_env"]
     dying = Agent(world, env, pod, b"hours of work")
@@ -22,7 +22,7 @@ def paused_pod(world):
 
 @pytest.mark.parametrize("resumed", [False, True])
 @pytest.mark.parametrize("phase", ["held", "running"])
-def test_a_last_word_from_a_stopped_pod_does_not_cost_it_its_restore(world, phase, resumed):
+def test_a_late_report_from_a_stopped_pod_does_not_cost_it_its_restore(world, phase, resumed):
     pod, env, dying = paused_pod(world)
     if resumed:
         assert (resume(world, 1), world.runpod.is_billing(pod)) == ("resuming", True)

@@ -33,7 +33,7 @@ deployment:
 
 
 def paused(world, provider, launch=True, flaw=None, volume=0, **terms):
-    """A paused job, and the list that gathers the agents of its later rentals."""
+    """Returns a paused job, and the list that collects the agents of its later rentals."""
     agents, job = [], {"snapshot": {"paths": ["/data"]}, **terms}
     if provider == "akash":
         world.use_console()

@@ -1,4 +1,4 @@
-"""Promise 1: nothing is erased unannounced, and a loss is told as a loss."""
+"""Promise 1: nothing is erased without warning, and every loss is reported."""
 
 import pytest
 
@@ -94,7 +94,7 @@ def test_a_rental_that_has_used_up_a_limit_is_named_only_with_discard(world):
     assert world.runpod.status(pod) == "EXITED"
 
 
-def test_such_a_rental_is_left_running_if_no_read_had_shown_it(world):
+def test_a_rental_past_its_limit_is_left_running_if_no_read_had_shown_it(world):
     world.runpod.faults.append(Fault("GET", Response(400), times=1))
     pod = world.runpod.create_pod(cost="0.69", age_seconds=5 * HOUR)
     world.batch(cap="3", rentals=[pod])

@@ -39,7 +39,7 @@ def test_a_restore_overwrites_no_lease_that_may_hold_other_work(world, whose):
     assert (agent.phase, agent.data) == ("running", b"newer work")
 
 
-def test_a_spent_job_neither_holds_nor_ends_a_pod_of_another(world):
+def test_a_spent_job_neither_freezes_nor_ends_a_pod_of_another(world):
     env = spent_batch(world)
     pod = world.runpod.create_pod(cost="1", env=env)
     world.batch("other", rentals=[pod])

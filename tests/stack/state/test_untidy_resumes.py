@@ -1,4 +1,4 @@
-"""Resumes of several members, while people work the provider's console and change the job."""
+"""Resumes of several members, while people use the provider's console and change the job."""
 
 import pytest
 import yaml

@@ -110,7 +110,7 @@ def test_a_rollback_is_told_with_its_age_and_a_crash_loop_tells_it_once(world, r
     assert (agent.data, len(world.events("job.restored"))) == (WORK, 3)
 
 
-def test_a_restart_that_keeps_its_disk_is_no_news(world):
+def test_a_restart_that_keeps_its_disk_raises_no_alert(world):
     _, agent = saved(world)
     agent.restart()
     world.run(MINUTE)

@@ -61,7 +61,7 @@ class Awkward(Provider, Closes, Launches):
         return View(WALL_CLOCK, tick, identity, rentals, frozenset(found.keys() - rentals.keys()))
 
     def _call(self, method, path, token=None, **options):
-        """None for a machine that is not there. A bad token gets a 404 too."""
+        """Returns None for a missing machine. A bad token gets a 404 too."""
         headers = {"token": self._access.secret(token or self._account.token)}
         answer = remote.send(
             method, self._account.url + path, self._until, headers=headers, **options
