@@ -70,7 +70,7 @@ MUTANTS = (
         "jobs/rules/saving/snapshots.py",
         "save.frozen_at and now - save.frozen_at <= FRESH_REPORT",
         "True",
-        "state/test_pause.py::test_no_close_without_a_fresh_word_that_the_workload_is_held",
+        "state/test_pause.py::test_no_close_without_fresh_proof_that_the_workload_is_frozen",
     ),
     Mutant(
         2,

@@ -177,7 +177,7 @@ def test_an_empty_snapshot_never_replaces_a_good_one(world):
 
 
 @pytest.mark.parametrize("moment", ["after its upload", "at the claim"])
-def test_no_close_without_a_fresh_word_that_the_workload_is_held(world, moment):
+def test_no_close_without_fresh_proof_that_the_workload_is_frozen(world, moment):
     dseq, agent = service(world)
 
     def fall_silent(run):
