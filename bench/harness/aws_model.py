@@ -15,6 +15,11 @@ def call_seconds(operation):
     return _SECONDS.get(operation, _OTHER_SECONDS)
 
 
+def pace(template, provider_seconds, function):
+    seconds = _SECONDS | {"other": _OTHER_SECONDS, "provider": provider_seconds}
+    return {"slowdown": slowdown(template, function), "seconds": seconds}
+
+
 def setting(template, function, name):
     own = template["Resources"][function]["Properties"]
     value = own.get(name) or template["Globals"]["Function"][name]

@@ -5,7 +5,7 @@ from unittest import mock
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
-from leaseguard.rentals import recording
+from leaseguard.rentals import intake, recording
 from leaseguard.runtime.guard import Guard
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -29,11 +29,9 @@ def build(world, rentals, agents=False, has_akash=True):
     with _config_read_once(world), _no_read_at_naming():
         _register(world, rentals, agents)
     table = world.deployment.stack.guard.table
-    for _ in range(30):
+    with mock.patch.object(intake, "WRITING_SECONDS", DAY):
         world.invoke("ReconcileLeases")
-        if sum(job.state == "running" for job in table.indexed(Job, "jobs")) == rentals:
-            break
-    else:
+    if sum(job.state == "running" for job in table.indexed(Job, "jobs")) != rentals:
         raise RuntimeError(f"not all of {rentals} jobs were seen running")
     world.run(MINUTE)
     world.deployment.calls.clear()

@@ -30,7 +30,9 @@ class Use:
 
 
 class Lambdas:
-    def __init__(self, world):
+    def __init__(self, world, pace_of=lambda function: None):
+        """The clock stands still inside a function, unless `pace_of` says how it runs."""
+        self._pace_of = pace_of
         self.uses = []
         self._deployment = world.deployment
         self._workers = {}
@@ -73,7 +75,8 @@ class Lambdas:
         if function not in self._workers:
             self._workers[function] = self._open.enter_context(self._start(function))
         worker = self._workers[function]
-        print(json.dumps({"now": time.time(), "event": event}), file=worker.stdin, flush=True)
+        order = {"now": time.time(), "event": event, "pace": self._pace_of(function)}
+        print(json.dumps(order), file=worker.stdin, flush=True)
         if not (line := worker.stdout.readline()):
             raise RuntimeError(f"{function} failed; its traceback is above")
         return json.loads(line)

@@ -7,6 +7,7 @@ import io
 import json
 import runpy
 import sys
+import threading
 import time
 from contextlib import redirect_stdout
 from datetime import UTC
@@ -21,12 +22,14 @@ import httpx  # noqa: E402
 class Recorder:
     def __init__(self):
         self.aws, self.http = [], []
+        self.on_call = lambda operation: None
         boto3.setup_default_session()
         boto3.DEFAULT_SESSION.events.register("before-parameter-build", self._note_call)
         send = httpx.HTTPTransport.handle_request
 
         def note_request(transport, request):
             self.http.append((request.method, str(request.url), dict(request.headers)))
+            self.on_call("provider")
             return send(transport, request)
 
         httpx.HTTPTransport.handle_request = note_request
@@ -34,6 +37,26 @@ class Recorder:
     def _note_call(self, params, model, **_):
         reads = model.name in ("GetItem", "BatchGetItem", "Query")
         self.aws.append((model.service_model.service_name, model.name, reads and dict(params)))
+        self.on_call(model.name)
+
+
+class RunningClock:
+    """Moves both clocks as they would move on Lambda, so that a function's time budgets apply."""
+
+    def __init__(self, traveller, slowdown, seconds):
+        self._traveller, self._slowdown, self._seconds = traveller, slowdown, seconds
+        self._now, self._cpu = time.monotonic(), time.process_time()
+        self._lock = threading.Lock()
+
+    def monotonic(self):
+        return self._now
+
+    def charge(self, operation):
+        with self._lock:
+            used, self._cpu = time.process_time() - self._cpu, time.process_time()
+            passed = used * self._slowdown + self._seconds.get(operation, self._seconds["other"])
+            self._now += passed
+            self._traveller.shift(passed)
 
 
 def plain_reader():
@@ -72,7 +95,10 @@ def main(handler_file=None):
         for line in sys.stdin:
             order, logged = json.loads(line), log.tell()
             recorder.aws, recorder.http = [], []
-            with time_machine.travel(order["now"], tick=False):
+            with time_machine.travel(order["now"], tick=False) as traveller:
+                if order.get("pace"):
+                    clock = RunningClock(traveller, **order["pace"])
+                    recorder.on_call, time.monotonic = clock.charge, clock.monotonic
                 start = time.process_time()
                 answer = handler(order["event"], None)
                 cpu = time.process_time() - start

@@ -6,7 +6,7 @@ from functools import partial
 from bench.harness import aws_model, fleet
 from bench.harness.lambdas import Lambdas
 from bench.isolation import side_by_side
-from bench.measures.bill import seconds_on_lambda
+from bench.measures.bill import PROVIDER_SECONDS, seconds_on_lambda
 from bench.report import Row
 from leaseguard.model import capacity
 from leaseguard.model.account import MOST_INVENTORY_IDS
@@ -46,16 +46,16 @@ def run(cases):
 
 
 def at_its_size(deployment, case, pass_memory, function_memory, size):
-    """`case` sets its scene, and then gives its name and what to measure."""
+    """`case` sets up its scene, and returns its name and the action to measure."""
     template = deployment.template
     with (
         aws_model.parameters(template, PassMemory=pass_memory, FunctionMemory=function_memory),
         deployment.with_variables(PASS_MEMORY=pass_memory, FUNCTION_MEMORY=function_memory),
         new_world(deployment, in_memory=True, shortcuts=False) as world,
     ):
-        world.runpod.quotas = None  # The clock stands still while a function runs.
+        world.runpod.quotas = None  # The simulator's clock stands still while a function runs.
         name, action = case(world, size)
-        with Lambdas(world) as lambdas:
+        with Lambdas(world, partial(aws_model.pace, template, PROVIDER_SECONDS)) as lambdas:
             uses = lambdas.during(action)
             setting = partial(aws_model.setting, template)
             memory = [

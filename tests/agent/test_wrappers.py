@@ -137,3 +137,31 @@ def test_the_open_file_of_another_user_is_seen(wrap, guard, data):
     writer = f"{as_nobody} sh -c 'printf half >&3; echo $$; exec sleep 60'"
     wrap(f"exec {writer} 3>data/model.ckpt >>starts", "")
     assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
+
+
+def failing(action):
+    return f"def fail(*_):\n    {action}\n    os._exit(1)\nsignal.signal(15, fail); ready()"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        failing("os.remove('data/model.bin')"),
+        "f = open('data/all.jsonl', 'w+'); print('{}', file=f, flush=True)\n"
+        + failing("f.truncate(0)"),
+        "f = open('data/out.json', 'w'); f.write('[1,'); f.flush()\n" + failing("pass"),
+        "import gzip; f = gzip.open('data/all.gz', 'ab'); f.write(os.urandom(1 << 20)); ready()",
+    ],
+    ids=["deleted", "emptied", "left unfinished", "gzip with no trailer"],
+)
+def test_a_stop_that_has_damaged_the_state_is_unclean(wrap, guard, data, script):
+    wrap("exec $WRITER", script)
+    assert take_snapshot(guard, data, stop_seconds=2)["unclean"]
+
+
+@pytest.mark.parametrize(
+    "line", ["$WRITER 2>&1 | tee data/output.txt", "exec 9>data/.guard; $WRITER 9>&-; true"]
+)
+def test_an_empty_file_that_nothing_buffers_is_no_cut_write(wrap, guard, data, line):
+    wrap(line, "ready()")
+    assert take_snapshot(guard, data, stop_seconds=9)["unclean"] is None

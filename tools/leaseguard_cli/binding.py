@@ -15,10 +15,7 @@ def check_ids(guard: Client, account: str, ids: Iterable[str]) -> None:
     """The API takes any id, since it may be new. A name given as an id would guard nothing."""
     if not (ids := set(ids)):
         return
-    status = guard.status()
-    if account not in (each.name for each in status.accounts):
-        return  # The API call that follows will report the unknown account.
-    seen = [each for each in status.rentals if each.account == account and each.kind]
+    seen = [each for each in guard.status(account).rentals if each.kind]
     for given in sorted(ids - {each.id for each in seen}):
         if meant := [each.id for each in seen if given in (each.name, f"{account}/{each.id}")]:
             raise BadInput(f"{given} is not a rental's id; give {' or '.join(meant)}")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput, GuardError
 from leaseguard_cli import login
 from leaseguard_client import Client
@@ -46,11 +45,6 @@ def dollars(name: str, text: str) -> Decimal:
     if not re.fullmatch(r"\$?[0-9]{1,10}(\.[0-9]{1,6})?", text):
         raise BadInput(f"{name}: give dollars with no comma, such as 75 or 12.50")
     return Decimal(text.removeprefix("$"))
-
-
-def check_account(status: Status, account: str) -> None:
-    if account not in (names := [each.name for each in status.accounts]):
-        raise BadInput(f"--account: use one of the config's: {', '.join(names) or 'none yet'}")
 
 
 def rental_path(text: str) -> tuple[str, str]:

@@ -327,8 +327,8 @@ class Client:
 
     # Watching
 
-    def status(self) -> Status:
-        return self._whole(Status, "/status", ["rentals", "findings"])
+    def status(self, account: str | None = None) -> Status:
+        return self._whole(Status, "/status", ["rentals", "findings"], account=account)
 
     def findings(self, account: str | None = None) -> list[FindingStatus]:
         return self._whole(FindingPage, "/findings", ["findings"], account=account).findings

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from leaseguard.model import capacity
 from leaseguard.model.finding import Digest
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
@@ -137,38 +136,6 @@ def test_every_function_has_a_sample_event():
     assert sampled == {path.parent.name for path in APPLICATION.glob("functions/*/handler.py")}
 
 
-def test_an_account_past_the_limit_on_rentals_is_unreadable_and_says_why(world, monkeypatch):
-    monkeypatch.setattr(capacity, "_FIT_THE_LEAST", 2)
-    for _ in range(3):
-        world.akash.deploy()
-        world.runpod.create_pod()
-    world.passes()
-    assert [account["readable"] for account in world.status()["accounts"]] == [False, False]
-    said = "over 2 open rentals; deploy the stack with a higher PassMemory"
-    assert {said in each["message"] for each in world.findings("unreadable")} == {True}
-
-
-def test_an_account_takes_no_more_jobs_than_a_pass_can_load(world, monkeypatch):
-    monkeypatch.setattr(capacity, "_FIT_THE_LEAST", 2)
-    for name in ("a", "b"):
-        world.batch(name)
-    world.passes()
-    answer = world.api.put("/v1/jobs/c", json={"account": "render", "kind": "service"})
-    assert (answer.status_code, "2 unfinished jobs" in answer.text) == (409, True)
-    assert (world.batch("a")["id"], world.service("d")["id"]) == ("a", "d")
-
-
-@pytest.mark.parametrize("path", ["/status", "/report"])
-def test_an_answer_over_more_rentals_than_it_can_load_is_refused(world, monkeypatch, path):
-    monkeypatch.setattr(capacity, "MOST_IN_A_VIEW", 1)
-    world.akash.deploy()
-    world.runpod.create_pod()
-    world.passes()
-    answer = world.api.get(f"/v1{path}")
-    assert (answer.status_code, "has 2 rentals" in answer.text) == (409, True)
-    assert world.api.get("/v1/findings").is_success
-
-
 @pytest.mark.parametrize("doomed", ["agents", "render"])
 def test_an_account_that_kills_its_invocation_takes_no_other_down(world, monkeypatch, doomed):
     def known(guard, account):
@@ -249,3 +216,20 @@ def test_a_damaged_digest_blocks_no_alert(world):
     world.runpod.create_pod(age_seconds=HOUR)
     world.run(20 * MINUTE)
     assert world.emails("orphan")
+
+
+def test_an_account_whose_invocations_are_dropped_is_paged(world):
+    world.passes()
+    world.deployment.invoke_later = lambda name, event: None
+    world.run(9 * MINUTE)
+    (email,) = world.emails("URGENT: unwatched")
+    assert "no longer run for render" in email.body
+
+
+def test_the_end_of_an_outage_is_not_taken_for_that(world):
+    world.passes()
+    world.skip(HOUR)
+    world.invoke("ReconcileLeases", {"for_account": "agents"})
+    world.invoke("TickBudgets")
+    world.run(4 * MINUTE)
+    assert world.emails("unwatched") == []

@@ -182,3 +182,49 @@ def test_a_finish_is_refused_for_a_named_lease_that_cannot_be_read(world):
     world.service(rentals=["123456"])
     answer = world.api.post("/v1/jobs/agent-1/finish", json={})
     assert (answer.status_code, "may hold files" in answer.text) == (409, True)
+
+
+@pytest.mark.parametrize("was_known", [False, True])
+def test_a_run_that_no_read_saw_counts_to_its_finished_job(world, was_known):
+    world.batch()
+    pod = world.pod(volume=20)
+    if was_known:
+        world.passes()
+        world.runpod.stop_pod(pod)
+        world.run(MINUTE)
+        world.runpod.start_pod(pod)
+    world.runpod.faults.append(Fault("", Response(503)))
+    world.skip(20 * MINUTE)
+    world.runpod.stop_pod(pod)
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.runpod.faults.clear()
+    for _ in range(4):
+        world.passes()
+        world.skip(HOUR)
+    cost = float(world.runpod.running_cost_of(pod))
+    assert float(world.job()["spent_usd"]) == pytest.approx(cost, abs=0.05)
+
+
+def finished_blind(world):
+    world.service("app", "render", snapshot={"paths": ["/data"]})
+    pod = world.pod("app")
+    world.skip(10 * MINUTE)
+    world.runpod.faults.append(Fault("GET", Response(503)))
+    world.call("POST", "/jobs/app/finish", {})
+    world.runpod.faults.clear()
+    return pod
+
+
+def test_a_discard_after_a_blind_finish_ends_the_pod_that_is_then_seen(world):
+    pod = finished_blind(world)
+    world.call("POST", "/jobs/app/finish", {"discard": True})
+    world.run(2 * MINUTE)
+    assert not world.runpod.is_billing(pod)
+
+
+def test_a_pod_that_is_left_running_has_cost_its_job_and_a_discard_names_its_close(world):
+    pod = finished_blind(world)
+    world.passes()
+    assert float(world.job("app")["spent_usd"]) == pytest.approx(8, abs=0.05)
+    answer = world.api.post("/v1/jobs/app/finish", json={"discard": True})
+    assert (answer.status_code, f"close render/{pod} --discard" in answer.text) == (409, True)

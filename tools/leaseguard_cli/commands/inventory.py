@@ -9,7 +9,7 @@ import typer
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
 from leaseguard.model.times import say_time, utcnow
-from leaseguard_cli import login, options
+from leaseguard_cli import login
 from leaseguard_cli.inventory_file import read_inventory
 from leaseguard_cli.options import Json, Yes
 from leaseguard_cli.terminal import answer, confirm
@@ -32,10 +32,8 @@ def push(
 ) -> None:
     """Say which rentals should be running. The guard reports the others, and the missing."""
     guard = login.connect()
-    status = guard.status()
+    status = guard.status(account)
     providers = {each.name: each.provider for each in status.accounts}
-    if account is not None:
-        options.check_account(status, account)
     ids = read_inventory(file, providers, account)
     chosen = [account] if account else [name for name in ids if ids[name]]
     if not chosen:

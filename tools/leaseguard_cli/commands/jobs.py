@@ -39,7 +39,7 @@ def jobs(
     else:
         found = guard.unfinished_jobs(account=account)
     if account and not found:
-        options.check_account(guard.status(), account)
+        guard.status(account)  # This fails if the config has no such account.
     none = "No jobs." if everything and not state else f"No {state or 'unfinished'} jobs."
     answer({"jobs": found}, json, tables.jobs(found) if found else none)
 

@@ -186,9 +186,9 @@ def _why_not_paused(job: JobStatus) -> str | None:
 
 
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
-    rentals = [r for r in guard.status().rentals if (r.account, r.job) == (job.account, job.id)]
+    rentals = [each for each in guard.status(job.account).rentals if each.job == job.id]
     lost = losses.of_closing([each for each in rentals if each.kind != "volume"], discard, job)
     if job.state != "paused":
-        lost.append(stakes.UNSEEN_AT_FINISH)
+        lost.append(stakes.UNSEEN_AT_DISCARD if discard else stakes.UNSEEN_AT_FINISH)
     kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
     return [*lost, kept] if job.snapshot else lost

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from leaseguard.model.config import STACK
 from leaseguard.model.documents import SubjectKind
-from leaseguard.model.errors import BadInput
+from leaseguard.model.errors import BadInput, Refused
 from leaseguard_cli import login, options, tables
 from leaseguard_cli.exits import Exit, exit_code
 from leaseguard_cli.options import Json, OnlyAccount
@@ -23,10 +24,12 @@ def status(json: Json = False) -> None:
 def findings(account: OnlyAccount = None, json: Json = False) -> None:
     """List what is wrong now, the urgent first, each with what to do."""
     guard = login.connect()
-    found, accounts = guard.findings(account), guard.status().accounts
+    found, unread, blind = guard.findings(account), [], False
     # A guard whose passes have stopped finds nothing new either.
-    unread = [each.name for each in accounts if not each.readable and account in (None, each.name)]
-    blind = bool(unread) or not accounts
+    with suppress(Refused):  # The stack is too large for one status, and a finding says so.
+        accounts = guard.status(None if account == STACK else account).accounts
+        unread = [each.name for each in accounts if not each.readable and account != STACK]
+        blind = bool(unread) or not accounts
     answer({"findings": found}, json, tables.findings(found) if found or blind else "No findings.")
     if blind:
         which = ", ".join(unread) or "any account"

@@ -34,7 +34,7 @@ def hold(guard: Guard) -> Iterator[Verdict]:
 
 
 def memory(guard: Guard) -> Iterator[Verdict]:
-    if finding := guard_health.memory_finding(guard):
+    if finding := guard_health.memory_finding(guard, guard_health.load_readings(guard)):
         yield failed("memory", finding.summary, finding.action)
     else:
         yield ok("memory", "It is enough for the rentals that were last seen.")
@@ -59,6 +59,8 @@ def passes(stack: Stack) -> Iterator[Verdict]:
         # Lambda may fail to reach a provider that this machine can reach.
         errors = [f"It cannot read {r.account}: {r.error}." for r in readings if r.error]
         fix = "Fix what fails for that account above, or give it other endpoints."
+        if any(each.is_too_large for each in readings):
+            fix = "Do as the check of memory says."
         yield failed(pass_name, " ".join(errors), fix) if errors and not verdict.fix else verdict
     if guard.config.accounts:
         notes = [guard.notes.read(f"spend/{name}.json") for name in guard.config.accounts]

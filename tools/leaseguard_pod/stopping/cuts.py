@@ -1,5 +1,7 @@
 """Decides which writes a stop would cut, and how long each is worth waiting for."""
 
+import math
+import os
 from dataclasses import dataclass
 from typing import FrozenSet, Iterable, Optional, Tuple
 
@@ -45,13 +47,13 @@ class Scene:
 
 def is_unfinished(write: Write, now: float, rest: float) -> bool:
     file, idle = write.file, now - write.file.change.at
+    if file.form in ("unclosed", "truncated"):
+        return True
     if file.form in DURABLE or file.access == "append":
         return False
     if file.form == "lines" and file.access != "map":
         return write.is_fast
-    if file.form in ("unclosed", "truncated"):
-        return True
-    if file.access == "write" and not file.is_locked:
+    if file.access == "write" and file.may_buffer and not file.is_locked:
         return True  # An empty file may have all its content in its writer's buffer.
     if file.change.size <= (LOCK_BYTES if file.is_locked else 0):
         return idle < min(rest, RECENT_SECONDS)  # The file is a lock, unless more is about to come.
@@ -100,11 +102,21 @@ def cut_after_sigterm(
 ) -> Optional[Change]:
     """Returns a changed file that a save after SIGTERM has left unfinished."""
     files = (each.file for each in before.writes)
-    logs = {file.change.path for file in files if _is_log(file)}
+    logs = {file.change.path: file.change.size for file in files if _is_log(file)}
     for change, form in changes:
-        if form == "truncated" or (has_failed and form not in DURABLE and change.path not in logs):
+        is_log = change.size >= logs.get(change.path, math.inf)  # A log only grows.
+        if form == "truncated" or (has_failed and form not in DURABLE and not is_log):
             return change
     return None
+
+
+def lost_file(folders: Iterable[Change], gone: Iterable[OpenFile]) -> Optional[Change]:
+    """Returns a changed folder from which a failed save may have deleted something.
+
+    `gone` were open at SIGTERM and no longer exist. A lock or a journal among them is no loss.
+    """
+    explained = {os.path.dirname(file.change.path) for file in gone if file.form in DURABLE}
+    return next((folder for folder in folders if folder.path not in explained), None)
 
 
 def entrusted(scene: Scene) -> FrozenSet[int]:

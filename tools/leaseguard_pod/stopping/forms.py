@@ -48,7 +48,8 @@ def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Fo
         return "store"
     if _LOG_NAMES.search(path) or _NUMBER.fullmatch(head):
         return "log"
-    if head.startswith(b"\x89HDF"):  # HDF5 marks a file as open until its writer closes it.
+    # HDF5 marks a file as open until its writer closes it, and gzip writes its trailer only then.
+    if head.startswith((b"\x89HDF", b"\x1f\x8b")):
         return "unclosed"
     if head.startswith(b"PK\3\4"):
         return "unknown" if b"PK\5\6" in tail else "truncated"

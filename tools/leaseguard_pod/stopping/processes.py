@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Dict, Iterator, List, Optional
 
 # These programs catch SIGTERM only to remove a half-written file and die.
+UNBUFFERED = frozenset(b"ash bash cat dash sh sleep tee".split())  # They write at once, or never.
 COMPRESSORS = (b"gzip", b"bzip2", b"xz")
 
 
@@ -67,8 +68,16 @@ def dies_of_sigterm(pid: int) -> bool:
 
 
 def is_compressor(pid: int) -> bool:
+    return _name_of(pid) in COMPRESSORS
+
+
+def may_buffer(pid: int) -> bool:
+    return _name_of(pid) not in UNBUFFERED
+
+
+def _name_of(pid: int) -> bytes:
     with open(f"/proc/{pid}/comm", "rb") as source:
-        return source.read().strip() in COMPRESSORS
+        return source.read().strip()
 
 
 def may_have_written(pid: int) -> bool:

@@ -3,10 +3,12 @@
 import logging
 import math
 import signal
+import stat
 import threading
 import time
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Callable, Collection, Optional, Sequence
 
 from leaseguard_pod.protocol import SnapshotOrder
@@ -127,10 +129,15 @@ class Stopper:
         failures = self._workload.handler_codes.difference(self._stop_codes)
 
         def find_cut() -> Optional[Change]:
-            since = self._sigterm_at - CTIME_LAG_SECONDS
-            changes = files_changed(paths, since, time.monotonic() + max(self._grace, 1))
-            forms = ((change, read_form(change)) for change in changes)
-            return cuts.cut_after_sigterm(forms, scene, bool(failures))
+            since, patience = self._sigterm_at - CTIME_LAG_SECONDS, max(self._grace, 1)
+            were_open = (change_of(each.file.change.path) for each in cuts.unfinished(scene))
+            changed = files_changed(paths, since, time.monotonic() + patience)
+            forms = ((each, read_form(each)) for each in chain(filter(None, were_open), changed))
+            if (cut := cuts.cut_after_sigterm(forms, scene, bool(failures))) or not failures:
+                return cut
+            gone = (each.file for each in scene.writes if not change_of(each.file.change.path))
+            folders = files_changed(paths, since, time.monotonic() + patience, stat.S_ISDIR)
+            return cuts.lost_file(folders, gone)
 
         if self.unclean or (cut := await_result(find_cut, check)) is None:
             return
@@ -138,7 +145,7 @@ class Stopper:
             self._note_stopped(cut)
             return
         self._note(
-            f"the workload wrote {cut.path!r} after SIGTERM, and then failed with exit code "
+            f"the workload was changing {cut.path!r} as it stopped, and failed with exit code "
             f"{min(failures)}; if a whole save ends so, add that code to {STOP_CODES}"
         )
 
@@ -221,7 +228,8 @@ class Stopper:
 
     def _note_stopped(self, writing: Optional[Change]) -> None:
         if writing:
-            self._note(f"the workload was stopped while it was writing {writing.path!r}")
+            hint = "" if writing.size else "; if it is a log, append to it or name it *.log"
+            self._note(f"the workload was stopped while it was writing {writing.path!r}{hint}")
 
     def _note_killed(self, writing: Optional[Change]) -> None:
         if writing:

@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Dict, Iterable, Iterator, List, Literal, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, Literal, Optional, Sequence, Tuple
 
 from leaseguard_pod.archive.paths import COMPANIONS, Root, is_inside, resolve, status_of, walk
 from leaseguard_pod.stopping.forms import HEAD_BYTES, TAIL_BYTES, Form, form_of
@@ -16,6 +16,7 @@ from leaseguard_pod.stopping.processes import (
     dies_of_sigterm,
     fields_of,
     is_compressor,
+    may_buffer,
     started_at,
 )
 
@@ -46,6 +47,7 @@ class OpenFile:
     dies_of_sigterm: bool
     position: int = 0
     is_locked: bool = False
+    may_buffer: bool = True  # The process may have written more than the file shows.
 
 
 def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile]:
@@ -73,11 +75,16 @@ def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[
     return latest
 
 
-def files_changed(paths: Sequence[str], since: float, give_up_at: float) -> Iterator[Change]:
+def files_changed(
+    paths: Sequence[str],
+    since: float,
+    give_up_at: float,
+    is_kind: Callable[[int], bool] = stat.S_ISREG,
+) -> Iterator[Change]:
     for real, status in _everything(_watched(paths), forgiving=True):
         if time.monotonic() > give_up_at:
             return
-        if stat.S_ISREG(status.st_mode) and (change := _change(real, status)).at > since:
+        if is_kind(status.st_mode) and (change := _change(real, status)).at > since:
             yield change
 
 
@@ -106,7 +113,8 @@ def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
             is_packing = number == "1" and is_compressor(pid)
             form = "unclosed" if is_packing else read_form(change, number in ("1", "2"))
             position, is_locked = int(details.get(b"pos", b"0")), b"lock" in details
-            yield OpenFile(change, form, access, pid, dies_of_sigterm(pid), position, is_locked)
+            dies, buffers = dies_of_sigterm(pid), may_buffer(pid)
+            yield OpenFile(change, form, access, pid, dies, position, is_locked, buffers)
 
 
 def _holds(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from leaseguard.alerts import audience, reporting
 from leaseguard.alerts.rules import health
 from leaseguard.alerts.rules.findings import dropped
-from leaseguard.model.account import FRESH_FOR
+from leaseguard.model.account import FRESH_FOR, Reading
 from leaseguard.model.config import STACK
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Audience, Cursor, FeedEntry
@@ -15,6 +15,7 @@ from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import outbound
 
+_EACH_MINUTE: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
 _LAG_WORTH_SENDING = 600  # This is in seconds.
 
 
@@ -22,11 +23,13 @@ def tick_stack(guard: Guard) -> None:
     """Reports the findings that concern no single account."""
     now = utcnow()
     cursors = {cursor.name: cursor for cursor in guard.table.under(Cursor)}
+    readings = load_readings(guard)
     findings = [
         health.hold_finding(guard.hold(), now),
         health.unwatched(guard.config, now),
         health.unheard(audience.stored(guard), now),
-        memory_finding(guard),
+        memory_finding(guard, readings),
+        _left_out(guard, readings),
         health.webhook_down(cursors.get("webhook") or Cursor(name="webhook"), now),
     ]
     reporting.report(
@@ -39,8 +42,20 @@ def tick_stack(guard: Guard) -> None:
         parallel.measure(guard, "ChannelLagSeconds", lag)
 
 
-def memory_finding(guard: Guard) -> Finding | None:
-    rentals = [guard.reading(account).rentals for account in guard.config.accounts]
+def load_readings(guard: Guard) -> list[Reading]:
+    return [each for name in guard.config.accounts for each in guard.table.under(Reading, name)]
+
+
+def _left_out(guard: Guard, readings: list[Reading]) -> Finding | None:
+    readings = [each for each in readings if each.judged_by in _EACH_MINUTE]
+    if health.left_out(readings, None, utcnow()) is None:
+        return None
+    stored = guard.table.under(Finding, STACK, "unwatched")
+    return health.left_out(readings, stored[0].opened_at if stored else None, utcnow())
+
+
+def memory_finding(guard: Guard, readings: list[Reading]) -> Finding | None:
+    rentals = [each.rentals for each in readings if each.judged_by == "reconcile_leases"]
     return health.low_memory(rentals, guard.pass_memory, guard.function_memory, utcnow())
 
 
@@ -68,8 +83,7 @@ def send_heartbeat(guard: Guard, listeners: Audience) -> None:
     """
     if guard.config.alerts.heartbeat is None or not listeners.hears:
         return
-    passes: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
-    readings = [guard.reading(name, each) for name in guard.config.accounts for each in passes]
+    readings = [guard.reading(a, each) for a in guard.config.accounts for each in _EACH_MINUTE]
     if all(each.tried_at and utcnow() - each.tried_at <= FRESH_FOR for each in readings):
         try:
             outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))

@@ -27,7 +27,7 @@ def month_rows(
     The rows are for one tenant or for all. A finished job's row is as stored, and any other is as
     the job's meters stand.
     """
-    guard.check_all_accounts_fit()
+    guard.check_accounts_fit(guard.config.accounts)
     unfinished = guard.table.indexed(Job, "jobs")
     jobs = [job for job in unfinished if tenant_id in (None, job.terms.tenant)]
     readings = map(guard.reading, {job.account for job in jobs})

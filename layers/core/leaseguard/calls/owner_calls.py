@@ -129,6 +129,9 @@ def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     stored = load_job(guard, job_id)
+    if stored.state == "finished" and asked.discard and (call := stored.stops.finishing):
+        left = recording.load_records(guard, stored.account, call.left_running)
+        requests.check_none_left_running(stored, left)
     if stored.terms.snapshot_method and not (asked.discard or stored.stops.finishing):
         # A rental that this read misses is left running, and a person is paged.
         with suppress(RemoteError):

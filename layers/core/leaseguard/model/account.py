@@ -42,7 +42,8 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     error: str | None = None
     failing_since: datetime | None = None
     retry_at: datetime | None = None
-    refused: bool = False  # The failure will not pass until a person acts.
+    refused: bool = False  # The provider refuses the read until a person acts.
+    is_too_large: bool = False  # The list is longer than a pass can load.
     # The pass has stored all that the provider's list showed at this tick.
     listed_until: Decimal = Decimal(0)
     audit_refused_at: datetime | None = None
@@ -65,7 +66,7 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
         """Returns the clock, stopped if the chain seems halted, since a halt takes no rent."""
         if self.clock == WALL_CLOCK or self.error is None or self.tried_at is None:
             return self.clock
-        has_halted = self.tried_at - self.clock.at > HALTED_AFTER
+        has_halted = self.tried_at - self.clock.at > HALTED_AFTER and not self.is_too_large
         return self.clock.halted_until(self.tried_at) if has_halted else self.clock
 
 

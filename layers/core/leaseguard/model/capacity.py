@@ -12,13 +12,18 @@ def rentals_in(megabytes: int) -> int:
     return _FIT_THE_LEAST + (megabytes - _LEAST_MEGABYTES) * _MORE_FOR_EACH_256 // 256
 
 
-def megabytes_for(rentals: int) -> int:
-    """Returns the least multiple of 256 that leaves room to grow."""
-    return next(size for size in range(256, 10_241, 256) if not is_tight(rentals, size))
+def megabytes_for(rentals: int, most: int = MOST_IN_AN_ACCOUNT) -> int:
+    """Returns the least multiple of 256 that leaves room to grow, or that fits `most`."""
+    sizes = range(256, 10_241, 256)
+    return next(size for size in sizes if not is_tight(rentals, size) or rentals_in(size) >= most)
 
 
 def is_tight(rentals: int, megabytes: int) -> bool:
-    return rentals > 0.85 * rentals_in(megabytes)
+    return is_near(rentals, rentals_in(megabytes))
+
+
+def is_near(rentals: int, most: int) -> bool:
+    return rentals > 0.85 * most
 
 
 def most_in_an_account(megabytes: int) -> int:

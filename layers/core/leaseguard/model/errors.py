@@ -47,6 +47,14 @@ _FIXES = {
 }
 
 
+class TooManyRentals(RemoteError):
+    """The account's list is longer than a pass can load."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(f"it has over {most:,} open rentals", lasting=True)
+        self.most = most
+
+
 def describe(problem: ErrorDetails) -> str:
     field = ".".join(str(part)[:60] for part in problem["loc"])
     fix = _FIXES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")

@@ -95,6 +95,7 @@ class Finishing(Value):
 
     at: datetime
     discard: bool = False
+    left_running: tuple[str, ...] = ()  # These were seen only later, and may hold unsaved state.
 
 
 class Stops(Value):

@@ -12,7 +12,7 @@ import httpx
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from leaseguard.model import capacity
-from leaseguard.model.errors import RemoteError, explain
+from leaseguard.model.errors import RemoteError, TooManyRentals, explain
 
 T = TypeVar("T")
 W = TypeVar("W", bound=BaseModel)
@@ -92,8 +92,7 @@ def bounded(entries: Iterable[T]) -> Iterator[T]:
     most = capacity.most_in_an_account(int(megabytes)) if megabytes else capacity.MOST_IN_AN_ACCOUNT
     for count, entry in enumerate(entries):
         if count >= most:
-            message = f"it has over {most:,} open rentals; {capacity.say_fix(most)}"
-            raise RemoteError(message, lasting=True)
+            raise TooManyRentals(most)
         yield entry
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from leaseguard.budgets.rules import charges, stagger
+from leaseguard.budgets.rules import charges, meters, stagger
 from leaseguard.jobs.rules import binding, lifecycle, naming
 from leaseguard.jobs.storage import save_job, save_rental
 from leaseguard.model.account import Known, Reading
@@ -90,8 +90,12 @@ def _after_finish(
     clock: Clock,
     now: datetime,
 ) -> tuple[Job, list[RentalRecord]]:
-    """Closes any rental that a finished job left behind, and counts its whole run to the job."""
+    """Closes any rental that a finished job left behind, and counts each unseen run to the job."""
     folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
+    for place, record in enumerate(folded):
+        if not stored[place].activity and binding.has_uncounted_run(record, job, clock):
+            folded[place] = record.replace(job=job.id)
+            job = meters.follow(job, folded[place], clock, now)
     pairs = list(zip(stored, folded, strict=True))
     closed = [(old, new) for old, new in pairs if binding.was_left_behind(old, new, job)]
     if closed:

@@ -3,7 +3,7 @@
 import os
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -84,9 +84,9 @@ class Guard:
     def function_memory(self) -> int:
         return int(self.environment["FUNCTION_MEMORY"])
 
-    def check_all_accounts_fit(self) -> None:
-        """Raises Refused if an answer that loads every account at once would be cut off."""
-        rentals = sum(self.reading(account).rentals for account in self.config.accounts)
+    def check_accounts_fit(self, names: Iterable[str]) -> None:
+        """Raises Refused if an answer that loads these accounts at once would be cut off."""
+        rentals = sum(self.reading(name).rentals for name in names)
         most = min(capacity.rentals_in(self.function_memory), capacity.MOST_IN_A_VIEW)
         if rentals > most:
             can_grow = most < capacity.MOST_IN_A_VIEW

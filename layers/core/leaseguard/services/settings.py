@@ -23,7 +23,7 @@ class Settings:
                 raise
             self.config, self.push = Config(), ""
         else:
-            self.config = Config.model_validate_json(stored["Body"].read())
+            self.config = _parse(stored["Body"].read())
             self.push = stored["Metadata"].get("push", "")
 
     def secret(self, reference: str) -> str:
@@ -32,6 +32,12 @@ class Settings:
             return _cached(reference, self.push, int(time.time()) // _SECRET_SECONDS)
         except BadInput as error:
             raise RemoteError(str(error), lasting=True) from None
+
+
+@functools.lru_cache(maxsize=1)
+def _parse(stored: bytes) -> Config:
+    """Every invocation reads the config, which rarely changes."""
+    return Config.model_validate_json(stored)
 
 
 @functools.lru_cache(maxsize=128)

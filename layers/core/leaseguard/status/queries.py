@@ -27,11 +27,12 @@ from leaseguard.status.rules import documents
 STATUS_ROWS_A_PAGE = 4000
 
 
-def whole_status(guard: Guard) -> Status:
-    guard.check_all_accounts_fit()
+def whole_status(guard: Guard, only: str | None = None) -> Status:
+    chosen = {only: guard.config.account(only)} if only else guard.config.accounts
+    guard.check_accounts_fit(chosen)
     now, accounts = utcnow(), []
     rentals: list[RentalStatus] = []
-    for name, account in guard.config.accounts.items():
+    for name, account in chosen.items():
         reading, money = guard.reading(name), guard.reading(name, "poll_escrow")
         records = [
             *guard.table.indexed(RentalRecord, "rentals", name),
@@ -39,11 +40,11 @@ def whole_status(guard: Guard) -> Status:
         ]
         accounts.append(documents.account_status(account, reading, money, records, now))
         rentals += [documents.rental_status(record, reading, now) for record in records]
-    return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard))
+    return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard, only))
 
 
-def status_page(guard: Guard, after: str | None = None) -> Status:
-    whole = whole_status(guard)
+def status_page(guard: Guard, after: str | None = None, account: str | None = None) -> Status:
+    whole = whole_status(guard, account)
     rows: dict[str, FindingStatus | RentalStatus] = {f"f{f.id}": f for f in whole.findings}
     rows |= {f"r{rental.account}/{rental.id}": rental for rental in whole.rentals}
     page, cursor = paging.page_of(rows, after, STATUS_ROWS_A_PAGE)

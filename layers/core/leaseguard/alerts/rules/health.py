@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from leaseguard.model import advice, capacity
+from leaseguard.model.account import FRESH_FOR, Reading
 from leaseguard.model.config import STACK, Config
 from leaseguard.model.controls import Hold
 from leaseguard.model.event import Audience, Cursor
@@ -11,6 +12,34 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.times import MINUTE, say_time
 
 CHANNEL_DOWN_AFTER = 10 * MINUTE
+
+_SPREAD = {
+    "PassMemory": "Spread the rentals over more accounts, since one may have {:,} at most.",
+    "FunctionMemory": "Move some accounts to another stack, since one shows {:,} rentals at most.",
+}
+_FALSE_START = 2 * MINUTE  # After an outage, the passes of one account may come before another's.
+
+
+def left_out(readings: Sequence[Reading], since: datetime | None, now: datetime) -> Finding | None:
+    """Returns a finding if a pass runs for some accounts and not for others.
+
+    No alarm shows that. `since` is when this finding opened, if it is open.
+    """
+    stale = [each for each in readings if each.tried_at and now - each.tried_at > FRESH_FOR]
+    running = {each.judged_by for each in readings if each.tried_at and each not in stale}
+    if not (accounts := sorted({each.account for each in stale if each.judged_by in running})):
+        return None
+    return Finding(
+        kind="unwatched",
+        account=STACK,
+        subject="passes",
+        as_of=now,
+        summary=f"Some passes no longer run for {', '.join(accounts)}, so limits may not be kept "
+        "there. Lambda drops a pass when too many functions run at once.",
+        remedies=(advice.offer("To check Lambda's quota and the passes", advice.run("doctor")),),
+        urgent=True,
+        quiet=now - (since or now) < _FALSE_START,
+    )
 
 
 def unwatched(config: Config, now: datetime) -> Finding | None:
@@ -38,27 +67,33 @@ def low_memory(
     A pass loads one account, and the API may load them all.
     """
     loads = {
-        "PassMemory": (min(max(rentals, default=0), capacity.MOST_IN_AN_ACCOUNT), for_passes),
-        "FunctionMemory": (min(sum(rentals), capacity.MOST_IN_A_VIEW), for_the_rest),
+        "PassMemory": (max(rentals, default=0), for_passes, capacity.MOST_IN_AN_ACCOUNT),
+        "FunctionMemory": (sum(rentals), for_the_rest, capacity.MOST_IN_A_VIEW),
     }
-    short = {name: load[0] for name, load in loads.items() if capacity.is_tight(*load)}
-    if not short:
+    short = {
+        name: capacity.megabytes_for(count, most)
+        for name, (count, megabytes, most) in loads.items()
+        if capacity.is_tight(count, megabytes) and capacity.rentals_in(megabytes) < most
+    }
+    overrides = " ".join(f"{name}={size}" for name, size in short.items())
+    deploy = advice.elsewhere("sam deploy --guided")
+    note = f"Answer {overrides}, and keep the other answers."
+    remedies = [advice.offer("To give it more memory", deploy, note=note)] if short else []
+    for name, (count, _, most) in loads.items():
+        if capacity.is_near(count, most):
+            remedies.append(advice.offer(_SPREAD[name].format(most)))
+    if not remedies:
         return None
-    overrides = " ".join(f"{name}={capacity.megabytes_for(n)}" for name, n in short.items())
+    if not short:
+        remedies.append(advice.offer("To see how many each account has", advice.run("status")))
     return Finding(
         kind="low_memory",
         account=STACK,
         subject="stack",
         as_of=now,
-        summary=f"The stack is running out of {' and '.join(short)} for its rentals. "
+        summary=f"The stack is running out of {' and '.join(short) or 'room'} for its rentals. "
         "An account that outgrows it cannot be read, and the status is refused.",
-        remedies=(
-            advice.offer(
-                "To give it more",
-                advice.elsewhere("sam deploy --guided"),
-                note=f"Answer {overrides}, and keep the other answers.",
-            ),
-        ),
+        remedies=tuple(remedies),
     )
 
 

@@ -84,7 +84,8 @@ def list_tenants(call: Call, after: Cursor | None = None) -> TenantList:
 
 def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
     """Set a tenant's monthly hard cap, and whether its jobs need a quote."""
-    call.guard.check_all_accounts_fit()  # A refusal must come before the change.
+    # A refusal must come before the change.
+    call.guard.check_accounts_fit(call.guard.config.accounts)
     return _tenant(call, tenants.set_terms(call.guard, tenant_id, body), month_of(utcnow()))
 
 

@@ -26,9 +26,11 @@ def put_inventory(call: Call, account: AccountName, body: InventoryReport) -> In
     return InventoryStatus(account=account, as_of=inventory.as_of, count=len(inventory.rentals))
 
 
-def get_status(call: Call, after: Cursor | None = None) -> Status:
+def get_status(
+    call: Call, account: AccountName | None = None, after: Cursor | None = None
+) -> Status:
     """Accounts, rentals and open findings. Follow `next` until it is null."""
-    return queries.status_page(call.guard, after)
+    return queries.status_page(call.guard, after, account)
 
 
 def list_findings(

@@ -170,10 +170,11 @@ def close_takes_discard(rental: RentalLike, job: Job | None) -> bool:
     return rental.state == "billing" and not rental.can_stop and has_state
 
 
-UNSEEN_AT_FINISH = (
+UNSEEN_AT_DISCARD = (
     "A pod that has just been launched for it, and is not listed here, is ended too. That erases "
     "all its files but those on a volume."
 )
+UNSEEN_AT_FINISH = f"{UNSEEN_AT_DISCARD} One that may hold state to save is left running instead."
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
 _LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
 

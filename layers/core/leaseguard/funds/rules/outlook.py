@@ -45,7 +45,8 @@ def _attention_times(
 
 def if_calm(listed: Reading, now: datetime) -> Outlook | None:
     """Returns the reading's outlook, or None if it is stale or some rental needs attention."""
-    outlook = listed.outlook if listed.is_fresh(now) else None
+    is_recent = listed.is_fresh(now) and now - (listed.read_at or now) <= _AHEAD
+    outlook = listed.outlook if is_recent else None
     is_due = outlook and outlook.attention_at and outlook.attention_at <= now + _AHEAD
     return None if is_due else outlook
 

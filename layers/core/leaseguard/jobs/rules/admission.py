@@ -67,7 +67,13 @@ def admit(
 
 def check_account_has_room(reading: Reading, pass_memory: int) -> None:
     """Limits jobs as well as rentals, since a pass loads even the jobs that have no rental."""
-    if reading.jobs >= (most := capacity.most_in_an_account(pass_memory)):
+    most = capacity.most_in_an_account(pass_memory)
+    if reading.is_too_large:
+        raise Refused(
+            f"account: {reading.account} has over {most:,} open rentals, so the guard would not "
+            f"see this job's; end some, or {capacity.say_fix(most)}"
+        )
+    if reading.jobs >= most:
         raise Refused(
             f"account: {reading.account} has {most:,} unfinished jobs, and can take no more; "
             f"finish some, or {capacity.say_fix(most)}"

@@ -11,7 +11,7 @@ from leaseguard.model.activity import CloseCause, Closing, Leak, LeakCheck
 from leaseguard.model.errors import Refused
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import MOST_RENTALS_A_JOB, Job
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import EPOCH, Clock
 
 
@@ -103,10 +103,13 @@ def spare_if_unsaved(
     if seen.started is not None and clock.time_at(seen.started) >= call.at:
         return job, record
 
-    if job.rental(record.id):  # The job's own pod was started again, so the job pays until now.
-        job = job.with_stops(released=(*job.stops.released, record.id))
-        for each in (record, meters.as_ended(record, clock, now)):
-            job = meters.follow(job, each, clock, now)
+    # The job pays for the run until now.
+    job = job.with_stops(
+        released=(*job.stops.released, record.id),
+        finishing=call.replace(left_running=(*call.left_running, record.id)),
+    )
+    for each in (record, meters.as_ended(record, clock, now)):
+        job = meters.follow(job, each, clock, now)
 
     end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
     return job, record.with_event(
@@ -133,10 +136,29 @@ def close_if_left_behind(
     seen = record.seen
     if seen is None or record.protected or not _is_left_behind(record, job):
         return record
-    began = seen.started if record.job and seen.is_instance and seen.started else seen.created
-    if began is None or clock.time_at(began) > max(job.starts.launch_by or EPOCH, job.state_since):
+    if not _began_before_finish(record, seen, job, clock):
         return record
     return close(record.replace(job=job.id), "finish", f"its job {job.id} has finished", now)
+
+
+def has_uncounted_run(record: RentalRecord, job: Job, clock: Clock) -> bool:
+    """Returns whether a finished job's pod ran and stopped with no read in between."""
+    seen, known = record.seen, job.rental(record.id)
+    if seen is None or seen.state != "stopped" or record.job not in (None, job.id):
+        return False
+    if (
+        record.activity
+        or record.released_from == job.id
+        or (known and known.started == seen.started)
+    ):
+        return False
+    return _began_before_finish(record, seen, job, clock)
+
+
+def _began_before_finish(record: RentalRecord, seen: Rental, job: Job, clock: Clock) -> bool:
+    began = seen.started if record.job and seen.is_instance and seen.started else seen.created
+    latest = max(job.starts.launch_by or EPOCH, job.state_since)
+    return began is not None and clock.time_at(began) <= latest
 
 
 def was_left_behind(before: RentalRecord, after: RentalRecord, job: Job) -> bool:

@@ -1,5 +1,6 @@
 """What the owner's calls do to a job, and when the calls are refused."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -7,12 +8,14 @@ from leaseguard.budgets.rules import churn, limits, stakes
 from leaseguard.jobs.rules import closes, resumes, states
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
+from leaseguard.model import advice
 from leaseguard.model.activity import Closing, Saving
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.job_parts import Finishing
 from leaseguard.model.job_requests import Finish
 from leaseguard.model.provider import Account
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.snapshots.rules import members
 
@@ -32,6 +35,9 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
 def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     current = job.closing
     finishing = current is not None and current.cause == "finish"
+    call = job.stops.finishing
+    if job.state == "finished" and call and asked.discard > call.discard:
+        return job.with_stops(finishing=call.replace(discard=True))  # A pod may yet be seen.
     if job.state == "finished" or (current and finishing and current.discard >= asked.discard):
         return job
     stake = stakes.of_job(job, job.open_rentals, "discard" if asked.discard else "close")
@@ -59,8 +65,7 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     if finishing:
         launch_by = job.starts.launch_by
     job = job.replace(collection=None).with_starts(launch_by=launch_by)
-    first_at = job.stops.finishing.at if job.stops.finishing else now
-    job = job.with_stops(finishing=Finishing(at=first_at, discard=asked.discard))
+    job = job.with_stops(finishing=(call or Finishing(at=now)).replace(discard=asked.discard))
     if job.state == "closing":
         job = job.replace(reason=reason).with_event(
             "closing", now, f"Job {job.id} will finish once closed.", discard=asked.discard
@@ -68,6 +73,14 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     evidence = {"discard": asked.discard, "outcome": asked.outcome}
     job = closes.start(job, "finish", closing, reason, clock, now, stake=stake, **evidence)
     return closes.settle(job, clock, now)
+
+
+def check_none_left_running(job: Job, records: Iterable[RentalRecord]) -> None:
+    """Refuses a discard that would not reach a rental which an earlier finish let go."""
+    for record in records:
+        if record.seen and record.seen.state == "billing" and not (record.job or record.activity):
+            close = advice.run("close", f"{record.account}/{record.id}", "--discard").command
+            raise Refused(f"{record} was left running, and has left job {job.id}; run `{close}`")
 
 
 def may_have_filled(job: Job) -> list[JobRental]:

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from leaseguard.model import advice
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import RemoteError, TooManyRentals
 from leaseguard.model.finding import Finding
 from leaseguard.model.provider import Account
+from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import View
 from leaseguard.model.times import MINUTE, Clock
 from leaseguard.rentals.rules import updates
@@ -20,6 +21,7 @@ _PASSING = (None, "no_answer", "not_asked")
 def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
     return reading.replace(
         refused=False,
+        is_too_large=False,
         tried_at=started_at,
         read_at=started_at,
         clock=view.clock,
@@ -32,19 +34,28 @@ def succeeded(reading: Reading, view: View, started_at: datetime) -> Reading:
 
 
 def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Reading:
-    since = reading.failing_since or started_at
+    since, is_too_large = reading.failing_since or started_at, isinstance(error, TooManyRentals)
+    if isinstance(error, TooManyRentals):
+        reading = reading.replace(rentals=error.most + 1)
     return reading.replace(
         tried_at=started_at,
         error=str(error)[:1000],
         failing_since=min(since, started_at - BLIP) if error.lasting else since,
         retry_at=error.retry_at,
-        refused=error.lasting,
+        refused=error.lasting and not is_too_large,
+        is_too_large=is_too_large,
     )
 
 
 def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
     funds = reading.judged_by == "poll_escrow"
     unknown = "Its runway is unknown." if funds else _say_blindness(reading, account)
+    remedies: tuple[Remedy, ...] = (
+        advice.offer("Check the account's key and endpoints in the config."),
+        advice.offer("To try them", advice.run("doctor")),
+    )
+    if reading.is_too_large:
+        remedies = (advice.offer("To see how to make room for them", advice.run("doctor")),)
     return Finding(
         kind="unreadable",
         account=reading.account,
@@ -52,16 +63,19 @@ def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
         as_of=now,
         summary=f"The {'funds' if funds else 'rentals'} of {reading.account} cannot be read: "
         f"{reading.error}. {unknown}",
-        remedies=(
-            advice.offer("Check the account's key and endpoints in the config."),
-            advice.offer("To try them", advice.run("doctor")),
-        ),
+        remedies=remedies,
         urgent=not funds,
         quiet=now - (reading.failing_since or now) < BLIP,
     )
 
 
 def _say_blindness(reading: Reading, account: Account) -> str:
+    if reading.is_too_large:
+        return (
+            "Only the limits of rentals that the guard knows already are kept, and no new job is "
+            "admitted. New rentals and losses go unseen, no escrow is topped up, and nothing is "
+            "saved before money runs out."
+        )
     if reading.refused and account.reading_with_write_key():
         return (
             "The guard tries to read pods with the write key, so jobs' limits still apply unless "

@@ -8,7 +8,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import TypeVar
 
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import RemoteError, TooManyRentals
 from leaseguard.model.money import UACT, to_usd
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.times import Clock
@@ -67,6 +67,8 @@ class Akash:
             try:
                 node = Node(endpoint, self._account.chain_id, self._not_before, self._until)
                 result = read(node)
+            except TooManyRentals:  # Another node would list just as many.
+                raise
             except RemoteError as error:
                 failures.append(error)
                 self._endpoints.append(self._endpoints.pop(self._endpoints.index(endpoint)))
