@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 from leaseguard_local.ministack import credentials
@@ -11,3 +12,11 @@ os.environ.update(credentials("http://127.0.0.1:9"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that wait for real processes on the wall clock."""
+    for item in items:
+        if item.path.parent.name in ("e2e", "node") or "container" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

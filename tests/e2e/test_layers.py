@@ -17,8 +17,6 @@ from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import until
 from tests.e2e.live import SECONDS_TO_CAP
 
-pytestmark = pytest.mark.slow
-
 
 def remove(live, *functions):
     for name in functions:

@@ -19,8 +19,6 @@ from tests.agent.helpers import until, write
 from tests.e2e.live import SECONDS_TO_CAP, WORKLOAD, starts
 from tests.e2e.network import ReportRow, https_url
 
-pytestmark = pytest.mark.slow
-
 OUT_OF_MEMORY = "echo >> starts; sleep 1; kill -KILL $$"
 
 

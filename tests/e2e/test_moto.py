@@ -18,8 +18,6 @@ from tests.agent.helpers import until
 from tests.e2e.live import SECONDS_TO_CAP, live_stack
 from tests.e2e.test_agent import LAUNCH
 
-pytestmark = pytest.mark.slow
-
 LAMBDAS = "moto.stepfunctions.parser.asl.component.state.exec.state_task.lambda_eval_utils"
 
 

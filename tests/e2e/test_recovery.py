@@ -13,8 +13,6 @@ from tests.agent.helpers import until
 from tests.cli.driver import run
 from tests.e2e.test_agent import LAUNCH
 
-pytestmark = pytest.mark.slow
-
 
 def lose_the_stack():
     cloudformation = aws.client("cloudformation")

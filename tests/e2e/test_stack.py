@@ -63,7 +63,6 @@ def test_a_new_event_reaches_people_with_no_schedule(shared):
     assert b"stopped disk" in until(lambda: shared.slack.received)[0].body
 
 
-@pytest.mark.slow
 def test_the_schedules_alone_stop_a_runaway():
     with live_stack(schedules=True) as live:
         pod = live.runaway(live.register("render"), SECONDS_TO_CAP - 95)
@@ -71,7 +70,6 @@ def test_the_schedules_alone_stop_a_runaway():
         assert 49.7 < live.runpod.cost_of(pod) <= 50
 
 
-@pytest.mark.slow
 def test_looks_go_on_between_passes(live):
     live.configure(agents={"look_every": "10s"})
     dseq = live.akash.deploy(deposit=10**8)
@@ -86,7 +84,6 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
     command = [*LEASEGUARD, "local", "--json", "--every", "1h"]
@@ -102,7 +99,6 @@ def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
     until(lambda: not is_listening(ready["aws_endpoint"]), patience=10)
 
 
-@pytest.mark.slow
 def test_the_demo_fails_on_a_wrong_outcome():
     def wrong(_stage):
         """Stands in for a demo incident that has the wrong outcome."""

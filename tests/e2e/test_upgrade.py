@@ -24,8 +24,6 @@ from tests.e2e.live import Live
 from tests.e2e.test_agent import LAUNCH
 from tests.stack.interfaces.test_cli_deploying import toml
 
-pytestmark = pytest.mark.slow
-
 RELEASE = "312de01"
 SAVED = ("running", "pausing", "paused", "resuming")
 

@@ -15,9 +15,6 @@ from tests.node.host import (
     read_until,
 )
 
-slow = pytest.mark.slow
-
-
 # Deploying
 
 

@@ -13,8 +13,6 @@ from tests.node.host import (
     read_until,
 )
 
-pytestmark = pytest.mark.slow
-
 
 def test_with_no_command_the_webhook_only_keeps_records(installed, host, world):
     with host.running(installed / "webhook.js") as process:

@@ -3,9 +3,12 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.soak.mutants import MUTANTS, ROOT, SOURCE
 
 
+@pytest.mark.slow
 def test_a_few_seeds_keep_every_promise_and_one_of_them_replays_exactly():
     command = [sys.executable, "-m", "tests.soak", "--digests", "--seed", "2", "3", "2"]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)

@@ -32,6 +32,7 @@ def fail(world, *functions):
     world.deployment.before_call = refuse
 
 
+@pytest.mark.slow
 def test_none_rings_on_a_healthy_stack_and_each_pass_that_stops_is_missed(world, cloudwatch):
     assert cloudwatch.ringing() == set()
     assert not [
@@ -127,6 +128,7 @@ def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch,
     assert cloudwatch.ringing() == set()
 
 
+@pytest.mark.slow
 def test_a_webhook_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch):
     webhook = world.endpoint(("alerts", "webhook"), Inbox())
     webhook.faults.append(Fault("", Response(500)))

@@ -127,6 +127,7 @@ def test_a_dead_slack_hook_is_reported_by_email_once(world):
     assert ("Slack answered 404" in email.body, "secret-path" in email.body) == (True, False)
 
 
+@pytest.mark.slow
 def test_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
     del world.settings["accounts"]["agents"]
     world.configure()

@@ -36,6 +36,7 @@ def test_under_the_hold_no_workflow_runs_and_the_close_follows_its_end(world, te
     assert (world.runpod.is_billing(pod), world.events("job.restarted")) == (False, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asks", [False, True])
 def test_a_job_that_came_due_under_the_hold_is_saved_before_it_is_closed(world, asks):
     world.call("PUT", "/hold", {"on": True})

@@ -36,6 +36,7 @@ def doctor_on(subject):
     return next(check for check in checks if check["subject"] == subject)
 
 
+@pytest.mark.slow
 def test_no_rule_closes_until_somebody_hears_and_has_had_the_whole_notice(world, sns):
     without_slack(world)
     world.passes()

@@ -14,6 +14,8 @@ from tests.stack.state.test_resume import paused, resume
 
 gateway = pytest.fixture(logged_in, autouse=True)
 
+pytestmark = pytest.mark.slow
+
 
 class Backups:
     """Point-in-time backups as on AWS, because MiniStack only copies the current table."""

@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -28,6 +29,7 @@ BODIES = {
 }
 
 
+@pytest.mark.slow
 def test_a_mangled_body_is_never_a_server_error(world):
     pod_token, numbers = world.batch()["pod_env"]["LEASEGUARD_POD_TOKEN"], itertools.count()
 

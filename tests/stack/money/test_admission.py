@@ -172,6 +172,7 @@ def test_a_job_started_again_unasked_gets_only_what_its_tenant_has_left(world):
     assert "tenant's cap is spent" in world.job()["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_memory", [True, False])
 def test_fifty_calls_race_for_the_last_100_dollars_across_a_months_end(deployment, in_memory):
     with new_world(deployment, datetime(2027, 1, 31, 23, 0, tzinfo=UTC), in_memory) as world:

@@ -375,6 +375,7 @@ def test_a_pod_in_error_is_stopped_at_its_cap_with_its_disk(world):
     assert world.runpod.running_cost_of(pod) <= 50
 
 
+@pytest.mark.slow
 def test_a_job_takes_no_more_rentals_than_its_item_holds(world):
     world.runpod.spend_limit = None
     world.batch(cap="100000")

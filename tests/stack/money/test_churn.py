@@ -52,6 +52,7 @@ def test_a_retry_each_minute_is_refused_within_its_cap(world, has_audit_log):
     check_range(world)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [True, False])
 def test_short_lives_are_counted_within_5_percent_before_any_bill(world, names):
     chance, world.runpod.has_audit_log = random.Random(2), False
@@ -103,6 +104,7 @@ def test_saying_that_a_pod_has_ended_stops_its_meter_at_once(world):
     )
 
 
+@pytest.mark.slow
 def test_a_relaunch_loop_is_paged_within_two_minutes_and_each_pod_ends_within_15_s(world):
     env = world.batch()["pod_env"]
     world.runpod.create_pod(cost="48", env=env, age_seconds=60 * MINUTE + 7)

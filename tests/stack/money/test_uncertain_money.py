@@ -76,6 +76,7 @@ def test_a_pod_that_was_stopped_for_most_of_an_outage_runs_on_and_is_settled_whi
     assert world.emails("Resolved: uncertain spend")
 
 
+@pytest.mark.slow
 def test_299_pods_that_end_together_do_not_end_the_last(world):
     world.batch(cap="42")
     pods = [world.pod(cost="0.69", age_seconds=9 * MINUTE) for _ in range(300)]
@@ -91,7 +92,12 @@ def test_299_pods_that_end_together_do_not_end_the_last(world):
 
 
 @pytest.mark.parametrize(
-    ("pods", "volume"), [(30, 10), (400, 0), pytest.param(1000, 10, marks=pytest.mark.slow)]
+    ("pods", "volume"),
+    [
+        (30, 10),
+        pytest.param(400, 0, marks=pytest.mark.slow),
+        pytest.param(1000, 10, marks=pytest.mark.slow),
+    ],
 )
 def test_a_wide_job_ends_within_its_cap(world, pods, volume):
     world.runpod.postpaid, cap = True, pods * Decimal("0.69")

@@ -189,6 +189,7 @@ def test_a_resume_does_not_give_up_on_a_restored_lease_while_the_chain_is_unread
     assert (world.akash.is_billing(new), world.job("app")["state"]) == (True, "running")
 
 
+@pytest.mark.slow
 def test_a_resume_ends_though_a_lease_that_nobody_named_was_restored(world):
     dseq, env = lease(world)
     web_and_db(world, env, dseq)
