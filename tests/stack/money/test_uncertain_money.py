@@ -106,7 +106,8 @@ def test_a_wide_job_ends_within_its_cap(world, pods, volume):
         world.pod(cost="0.69", volume=volume, age_seconds=HOUR - 2 * MINUTE - pods / 4)
     world.run(4 * MINUTE + pods / 2)
     assert world.job()["state"] == "budget_exceeded"
-    assert cap * Decimal("0.96") <= true_cost(world) <= cap
+    # The guard reckons with 120 closes a minute. At the quota's 180, 1,000 pods end 4 % early.
+    assert cap * Decimal("0.95") <= true_cost(world) <= cap
     assert not world.emails("close failing") + world.emails("unreadable")
 
 
