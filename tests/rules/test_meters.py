@@ -161,3 +161,22 @@ def test_blocks_from_before_a_possible_halt_prove_no_spend_in_the_next_month():
     )
     shown = ranges.of(story.job.replace(rentals=(line,)), reading, FEBRUARY + 4 * MINUTE)
     assert shown.least_usd == 0 < shown.most_usd
+
+
+def test_rent_moves_to_its_month_once_a_read_shows_the_leases_that_an_earlier_one_lacked():
+    story = service("agents")
+    story.now = FEBRUARY + 2 * HOUR
+    started, stopped = (story.clock.tick_at(FEBRUARY + span) for span in (-HOUR, HOUR))
+    escrow = Meter(denom="uact", spent=72 * 10**6, funded=72 * 10**6)
+    for times in ({"started": None}, *[{"started": started, "stopped": stopped}] * 2):
+        story.sees(story.shown("1", "idle", meter=escrow, created=started, **times))
+    assert story.ask(meters.spent_by_month) == {"2027-01": 36, "2027-02": 36}
+
+
+def test_a_lease_that_is_released_in_arrears_has_cost_only_what_its_escrow_held():
+    story = batch(account="agents")
+    escrow = Meter(denom="uact", rate=60_000, since=CHAIN.tick, funded=6 * 10**6)
+    story.starts("1", meter=escrow)
+    story.wait(HOUR)
+    story.sees(meters.as_ended(story.shown("1", meter=escrow), story.clock, story.now))
+    assert story.ask(meters.spent_usd) == 6

@@ -63,6 +63,7 @@ class Rented:
     spent_when_released: float | None = None  # Its job keeps the cost up to then.
     runs: int = 0
     arrears: float = 0
+    last_arrears: float = 0  # It owed this when it last billed.
     ran_dry: bool = False  # A late deposit would pay its arrears, so its cost is uncertain.
     spent_last_month: float = 0
     deposits: int = 0
@@ -144,6 +145,7 @@ class Truth:
         if rented.account == "agents":
             owed = -float(self.world.akash.remaining(rented.id)) / 1e6 if billing else 0
             rented.arrears, rented.ran_dry = max(owed, 0), rented.ran_dry or owed > 0
+            rented.last_arrears = rented.arrears if billing else rented.last_arrears
         if billing != was_billing and rented.wish and rented.account == "render":
             rented.wish.was_lied_about |= self.is_list_stale
         if billing and not was_billing:

@@ -67,7 +67,7 @@ class Warrants:
             unsure = max(unsure, sum(2 * r.runs * r.rate * BETWEEN_LOOKS for r in pods))
 
         unseen = (r for r in wish.rentals if self._counts_as_running(r))
-        phantom = sum(r.rate * (time.time() - r.stopped_at) for r in unseen)
+        phantom = sum(r.last_arrears + r.rate * (time.time() - r.stopped_at) for r in unseen)
         return (
             spent_by(wish, wish.rentals) + sum(r.arrears for r in wish.rentals) + unsure + phantom
         )

@@ -228,3 +228,17 @@ def test_a_pod_that_is_left_running_has_cost_its_job_and_a_discard_names_its_clo
     assert float(world.job("app")["spent_usd"]) == pytest.approx(8, abs=0.05)
     answer = world.api.post("/v1/jobs/app/finish", json={"discard": True})
     assert (answer.status_code, f"close render/{pod} --discard" in answer.text) == (409, True)
+
+
+def test_a_named_lease_with_state_that_a_lagging_node_hid_from_the_finish_is_left_running(world):
+    world.service(snapshot={"paths": ["/data"]})
+    world.run(2 * MINUTE)
+    world.skip(30)
+    lease = world.akash.deploy()
+    world.skip(20)
+    world.akash.lag_blocks = 6
+    world.call("PATCH", "/jobs/agent-1", {"rentals": [lease]})
+    world.call("POST", "/jobs/agent-1/finish", {})
+    world.akash.lag_blocks = 0
+    world.run(3 * MINUTE)
+    assert (world.job("agent-1")["state"], world.akash.is_billing(lease)) == ("finished", True)

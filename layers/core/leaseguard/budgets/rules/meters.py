@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
+from math import floor
 
 from leaseguard.budgets.rules import charges, runs
 from leaseguard.model.job import Job, JobRental
@@ -146,9 +147,13 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if seen.state != "billing" and seen.ended_by != "provider" and (record.closed or is_closing):
         reason = "its owner released it" if seen.id in job.stops.released else "the guard closed it"
         new = new.replace(reason=reason, ended_by="guard")
+    if old.started is None and seen.created and not (old.earlier_seconds or record.counted):
+        # An earlier read lacked the leases, so their rent was put in the month of the creation.
+        dated = _ran_unseen(seen, old.banked_usd, clock)
+        banked += dated and [(month_of(clock.month_at(seen.created)), -old.banked_usd), *dated]
     if correction := _correction(new, seen):
         # What a rental spent before the guard first saw it belongs to the month that it began in.
-        first_sight = old.state == "named" and seen.created is not None and not record.counted
+        first_sight = old.started is None and seen.created is not None and not record.counted
         month = month_of(clock.month_at(seen.created or ZERO) if first_sight else now)
         if correction < 0 < old.rate_usd:
             banked += _unpaid(old, new.since, -correction, clock)
@@ -166,6 +171,11 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
 def as_ended(record: RentalRecord, clock: Clock, now: datetime) -> RentalRecord:
     """Returns the record as a job that releases it sees it: the meter ends now, with no refund."""
     seen = record.seen and record.seen.replace(state="ended", meter=Meter())
+    meter = record.seen.meter if record.seen else Meter()
+    if seen and meter.rate and meter.funded is not None:
+        # An escrow pays for whole ticks, and only until it is dry.
+        dry = meter.since + max(meter.funded - meter.spent, ZERO) / meter.rate
+        seen = seen.replace(stopped=min(Decimal(floor(clock.tick_at(now))), dry))
     sure_until = record.sure_until if record.doubt else record.as_of
     return record.replace(
         seen=seen,
@@ -282,7 +292,7 @@ def _with_sighting(rental: JobRental, record: RentalRecord) -> JobRental:
 
 
 def _with_rate(rental: JobRental, seen: Rental) -> JobRental:
-    rental, rate = rental.replace(started=seen.started), seen.meter.rate_usd
+    rental, rate = rental.replace(started=seen.started or rental.started), seen.meter.rate_usd
     if seen.state != "billing":
         again = seen.run_rate_usd or rental.rate_usd or rental.run_rate_usd
         return rental.replace(

@@ -97,8 +97,13 @@ def spare_if_unsaved(
     seen, call = record.seen, job.stops.finishing
     if call is None or call.discard or seen is None or not _is_left_behind(record, job):
         return job, record
-    is_closing = any(rental.id == record.id for rental in closes.left_to_close(job))
-    if is_closing or seen.state != "billing" or not stakes.holds_state(seen, job):
+    # The finish was judged only on the rentals that a read had shown running by then.
+    judged = (each for each in closes.left_to_close(job) if each.state not in ("named", "waiting"))
+    if (
+        any(each.id == record.id for each in judged)
+        or seen.state != "billing"
+        or not stakes.holds_state(seen, job)
+    ):
         return job, record
     if seen.started is not None and clock.time_at(seen.started) >= call.at:
         return job, record
