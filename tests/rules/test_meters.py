@@ -180,3 +180,12 @@ def test_a_lease_that_is_released_in_arrears_has_cost_only_what_its_escrow_held(
     story.wait(HOUR)
     story.sees(meters.as_ended(story.shown("1", meter=escrow), story.clock, story.now))
     assert story.ask(meters.spent_usd) == 6
+
+
+def test_a_run_that_the_guard_closes_after_an_outage_counts_against_the_runtime_until_then():
+    story = batch(36)
+    story.starts("a", has_disk=True)
+    story.wait(HOUR)
+    story.commit_to_close()
+    story.sees(story.shown("a", "stopped", unseen_for=10 * MINUTE))
+    assert story.job.rental("a").earlier_seconds >= 3570

@@ -110,10 +110,11 @@ class Referee:
         if rented is None:  # The rental was expected but never deployed.
             return
         self._note_claim(before, record)
-        if any(
-            event.type == "rental.left_running" for event in events if event.rental == record.id
-        ):
-            rented.spent_when_released = rented.spent
+        for event in events:
+            if (event.type, event.rental) == ("rental.left_running", record.id):
+                # A slow write stores the release some seconds after the time that it names.
+                late = (time.time() - event.at.timestamp()) * (rented.account == "render")
+                rented.spent_when_released = rented.spent - late * rented.rate * rented.billing
         was, state = (r.seen.state if r and r.seen else None for r in (before, record))
         if state != was:
             self.truth.look()  # Console closes at a runtime limit, with no call and no new block.

@@ -231,10 +231,10 @@ def test_a_pod_that_is_left_running_has_cost_its_job_and_a_discard_names_its_clo
 
 
 def test_a_named_lease_with_state_that_a_lagging_node_hid_from_the_finish_is_left_running(world):
-    world.service(snapshot={"paths": ["/data"]})
+    world.service()
     world.run(2 * MINUTE)
     world.skip(30)
-    lease = world.akash.deploy()
+    lease = world.akash.deploy(persistent=True)
     world.skip(20)
     world.akash.lag_blocks = 6
     world.call("PATCH", "/jobs/agent-1", {"rentals": [lease]})
@@ -242,3 +242,20 @@ def test_a_named_lease_with_state_that_a_lagging_node_hid_from_the_finish_is_lef
     world.akash.lag_blocks = 0
     world.run(3 * MINUTE)
     assert (world.job("agent-1")["state"], world.akash.is_billing(lease)) == ("finished", True)
+
+
+def test_the_range_of_a_finished_job_covers_its_pod_that_was_started_again(world):
+    world.batch()
+    pod = world.pod(volume=20)
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.run(MINUTE)
+    world.runpod.start_pod(pod)
+    world.skip(40)
+    world.runpod.faults[:] = [Fault("GET", Response(503))]
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.runpod.faults[:] = [Fault("POST", Response(503))]
+    for _ in range(3):
+        job, cost = world.job(), world.runpod.running_cost_of(pod)
+        assert float(job["spent_min_usd"]) <= cost <= float(job["spent_max_usd"])
+        world.run(MINUTE)

@@ -93,7 +93,8 @@ def _after_finish(
     """Closes any rental that a finished job left behind, and counts each unseen run to the job."""
     folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
     for place, record in enumerate(folded):
-        if not stored[place].activity and binding.has_uncounted_run(record, job, clock):
+        has_just_closed = binding.was_left_behind(stored[place], record, job)
+        if not has_just_closed and binding.has_uncounted_run(record, job, clock):
             folded[place] = record.replace(job=job.id)
             job = meters.follow(job, folded[place], clock, now)
     pairs = list(zip(stored, folded, strict=True))

@@ -86,21 +86,23 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
     # If the chain did go on, the month also began at a later tick.
     opens_by = meters.counts_from(job, reading.clock, now)
 
-    for rental in job.rentals if job.state != "finished" else ():
+    is_over = job.state == "finished" and reading.listed_until >= clock.tick_at(job.state_since)
+    for rental in job.billing if is_over else job.rentals:
         seen_until = reading.listed_until if rental.seen_until is None else rental.seen_until
         sure = min(meters.paid_until(rental, seen_until), tick)
         if rental.state == "billing" and not rental.missed_at:
             least -= rental.rate_usd * max(tick - max(sure, rental.since, opens), ZERO)
             least -= rental.rate_usd * max(min(sure, opens_by) - max(rental.since, opens), ZERO)
             most += rental.rate_usd * (latest - tick)
-        elif rental.state in ("waiting", "idle"):  # The rental may have got a lease since the read.
+        elif rental.state == "idle":  # The rental may have got a lease since the read.
             most += max(rental.funded_usd - rental.prior_usd - rental.banked_usd, ZERO)
         elif rental.state == "stopped":
             most += (rental.run_rate_usd or ZERO) * max(tick - max(seen_until, opens), ZERO)
 
-    is_bounded = all(rental.priced and rental.state != "named" for rental in job.rentals)
+    # A rental that is named or waiting may have started since, at any price.
+    is_bounded = all(r.priced and r.state not in ("named", "waiting") for r in job.rentals)
     is_stale = now - (reading.read_at or now) > runs.BRIEF * SECOND
-    if is_stale and any(r.state in ("waiting", "idle") for r in job.rentals if r.funded_usd):
+    if is_stale and any(r.state == "idle" for r in job.rentals if r.funded_usd):
         is_bounded = False  # The rental may have got a lease at any price, and more deposits.
     if (
         job.state == "finished"

@@ -20,6 +20,7 @@ HOUR = 3600
 BRIEF = 130  # A gap up to this long lies between ordinary looks, even if one of them failed.
 _SKEW = 2
 _JUST_BEFORE = 2  # A pod is taken to have ended this long before the call that follows its end.
+_READ_TAKES = 20  # The read before a close takes this long at most.
 _OUTLIVES = 30  # A container can report for this long after its pod has ended.
 _LOOK_BACK = 24 * HOUR  # The bill is asked for this much of the past of a pod that was never seen.
 
@@ -34,6 +35,7 @@ class Span(NamedTuple):
     rate: Decimal
     is_priced: bool = True
     use: Use = "counted"
+    read_at: Decimal = ZERO  # The read before the guard's own close still showed the pod then.
 
     @property
     def is_brief(self) -> bool:
@@ -42,7 +44,7 @@ class Span(NamedTuple):
     @property
     def seconds(self) -> Decimal:
         """Returns the seconds that count against a runtime, which an outage must not use up."""
-        return (self.likely if self.is_brief else self.sure) - self.start
+        return max(self.likely if self.is_brief else self.sure, self.read_at) - self.start
 
 
 def is_new(rental: JobRental, seen: Rental) -> bool:
@@ -165,10 +167,20 @@ def _ended(
     middle = (sure + min(rental.missed_at or until, until)) / 2
     if record.by_call and until - sure <= BRIEF and not rental.missed_at:
         middle = until - _JUST_BEFORE if until - sure > 2 * _JUST_BEFORE else middle
+        middle = until if record.id in job.stops.released else middle  # A released pod runs on.
     likely = min((at for at in hints if at and sure <= at <= until), default=max(middle, sure))
 
     # If the pod has no price, the bill has to say what the whole run cost.
-    return Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)
+    span = Span(start, sure if rate else start, likely, until, rate, is_priced=rate > 0)
+    return span._replace(read_at=min(_read_before_close(job, rental), until))
+
+
+def _read_before_close(job: Job, rental: JobRental) -> Decimal:
+    closing = job.closing
+    if closing is None or closing.cause not in ("cap", "runtime", "pause") or closing.is_unread:
+        return ZERO
+    was_read = rental.id in closing.rentals and rental.state == "billing" and not rental.doubted
+    return WALL_CLOCK.tick_at(closing.due_at) - _READ_TAKES if was_read else ZERO
 
 
 def _is_of_run(agent: AgentSeen, rental: JobRental, seen: Rental | None, read_at: Decimal) -> bool:

@@ -147,16 +147,14 @@ def close_if_left_behind(
 
 
 def has_uncounted_run(record: RentalRecord, job: Job, clock: Clock) -> bool:
-    """Returns whether a finished job's pod ran and stopped with no read in between."""
+    """Returns whether a finished job has yet to count a run that has ended, or is being closed."""
     seen, known = record.seen, job.rental(record.id)
-    if seen is None or seen.state != "stopped" or record.job not in (None, job.id):
+    if seen is None or seen.started is None or (known and known.started == seen.started):
         return False
-    if (
-        record.activity
-        or record.released_from == job.id
-        or (known and known.started == seen.started)
-    ):
+    if seen.is_storage or record.job not in (None, job.id) or record.released_from == job.id:
         return False
+    if seen.state in ("billing", "waiting"):
+        return known is not None and record.closing is not None and record.closing.cause == "finish"
     return _began_before_finish(record, seen, job, clock)
 
 
