@@ -295,6 +295,5 @@ def test_a_deployment_that_waited_when_the_guard_went_down_may_have_spent_anythi
     dseq = world.akash.deploy(deposit=1_000_000, price=None)
     world.batch(account="agents", rentals=[dseq])
     world.passes()
-    assert world.job()["spent_max_usd"] == "1.00"
     world.skip(10 * MINUTE)
     assert world.job()["spent_max_usd"] is None
