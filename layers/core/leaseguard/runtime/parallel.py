@@ -27,8 +27,9 @@ def for_each(names: Sequence[str], run: Callable[[str], object], at_once: int = 
             run_one(name)
     else:
         with ThreadPoolExecutor(at_once) as pool:
-            for outcome in [pool.submit(run_one, name) for name in names]:
-                outcome.result()
+            outcomes = [pool.submit(run_one, name) for name in names]
+        for outcome in outcomes:
+            outcome.result()
 
     for name, error in failures.items():
         logger.error("failed", subject=name, exc_info=error)
