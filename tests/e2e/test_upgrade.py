@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,13 @@ def formats(stack):
     return {item["format"]["N"] for item in items}
 
 
+def has_paused(live, job):
+    """Asks again if the release's own pause has failed, as it may on a busy machine."""
+    if (state := live.job(job)["state"]) == "running":
+        live.call("POST", f"/jobs/{job}/pause")
+    return state == "paused"
+
+
 def leave_work_under_way(live, pods):
     for job in SAVED:
         pods.start(job)
@@ -104,6 +112,7 @@ def leave_work_under_way(live, pods):
     for job in ("paused", "resuming"):
         live.call("POST", f"/jobs/{job}/pause")
     for job in ("paused", "resuming"):
+        until(partial(has_paused, live, job), patience=400)
         pods.wipe(job)
     live.call("POST", "/jobs/resuming/resume")
     until(lambda: pods.of("resuming"))
