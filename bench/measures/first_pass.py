@@ -49,7 +49,7 @@ def simulate(deployment, unseen):
 
         def reconcile():
             start = time.time()
-            world.invoke("ReconcileLeases")
+            world.invoke("ReconcileLeases", {"for_account": "render"})
             records = table.indexed(RentalRecord, "rentals", "render")
             first.extend([time.time() - start, sum(record.id in crowd for record in records)])
 
