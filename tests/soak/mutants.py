@@ -118,7 +118,7 @@ MUTANTS = (
         "workflows/resume.py",
         "resumes.mark_sent(job, now) if mine else job",
         "job",
-        "state/test_resume.py::test_a_pod_whose_answer_is_lost_is_adopted_and_never_launched_twice",
+        "state/test_resume.py::test_a_deployment_whose_answer_is_lost_is_found_by_its_marker_and_leased",
     ),
     Mutant(
         5,
