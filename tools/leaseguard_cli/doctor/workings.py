@@ -8,7 +8,6 @@ from leaseguard.alerts.rules import health
 from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.event import Cursor, FeedEntry, Outbox
-from leaseguard.model.finding import Pass
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
 from leaseguard.model.times import say_span, utcnow
 from leaseguard.model.verdict import Verdict, failed, ok, sentence, warning
@@ -52,8 +51,7 @@ def api(stack: Stack) -> Iterator[Verdict]:
 
 def passes(stack: Stack) -> Iterator[Verdict]:
     guard = stack.guard
-    names: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
-    for pass_name in names if guard.config.accounts else ():
+    for pass_name in guard_health.EACH_MINUTE if guard.config.accounts else ():
         readings = [guard.reading(name, pass_name) for name in guard.config.accounts]
         verdict = _fresh(stack, pass_name, [reading.tried_at for reading in readings], FRESH_FOR)
         # Lambda may fail to reach a provider that this machine can reach.

@@ -15,7 +15,7 @@ from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import outbound
 
-_EACH_MINUTE: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
+EACH_MINUTE: tuple[Pass, ...] = ("poll_escrow", "reconcile_leases", "tick_budgets")
 _LAG_WORTH_SENDING = 600  # This is in seconds.
 
 
@@ -47,7 +47,7 @@ def load_readings(guard: Guard) -> list[Reading]:
 
 
 def _left_out(guard: Guard, readings: list[Reading]) -> Finding | None:
-    readings = [each for each in readings if each.judged_by in _EACH_MINUTE]
+    readings = [each for each in readings if each.judged_by in EACH_MINUTE]
     if health.left_out(readings, None, utcnow()) is None:
         return None
     stored = guard.table.under(Finding, STACK, "unwatched")
@@ -83,7 +83,7 @@ def send_heartbeat(guard: Guard, listeners: Audience) -> None:
     """
     if guard.config.alerts.heartbeat is None or not listeners.hears:
         return
-    readings = [guard.reading(a, each) for a in guard.config.accounts for each in _EACH_MINUTE]
+    readings = [guard.reading(a, each) for a in guard.config.accounts for each in EACH_MINUTE]
     if all(each.tried_at and utcnow() - each.tried_at <= FRESH_FOR for each in readings):
         try:
             outbound.post(guard.settings.secret(guard.config.alerts.heartbeat))
