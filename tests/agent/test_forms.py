@@ -25,6 +25,10 @@ NOISE = b"\x06\xdb\0\x01"
         ("app.pid", b"", "log"),
         ("out", b"step 1\nste", "lines"),
         ("out", b"\r\x1b[32m 40%", "lines"),
+        ("logs/run.txt", b"step 1\nste", "lines"),
+        ("train_metrics.csv", b"1,2\n", "lines"),
+        ("out.csv", b"1,2\n", "text"),
+        ("catalog.txt", b"1,2\n", "text"),
         ("model.h5", b"\x89HDF\r\n\x1a\n", "unclosed"),
         ("model.npz", b"PK\3\4" + NOISE, "truncated"),
         ("model.npz", b"PK\3\4" + NOISE + b"PK\5\6", "unknown"),
@@ -46,3 +50,8 @@ NOISE = b"\x06\xdb\0\x01"
 )
 def test_the_form_of_a_file(name, content, form):
     assert form_of(f"/data/{name}", content, content) == form
+
+
+@pytest.mark.parametrize(("name", "form"), [("run-7.txt", "lines"), ("dump.sql", "text")])
+def test_what_a_process_prints_is_a_log_unless_it_is_named_as_data(name, form):
+    assert form_of(f"/data/{name}", b"a\n", b"a\n", is_console=True) == form

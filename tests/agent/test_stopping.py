@@ -230,12 +230,19 @@ def fill(steps):
         if n == 0: ready()
         time.sleep(0.25)
 """
+EXPORT = r"""
+def fill(steps):
+    with open("data/model.ckpt.csv", "w", 1) as file:
+        for n in range(steps): file.write("1,2,3\n"); n or ready(); time.sleep(0.02)
+"""
 WRITERS = {
     "zip": ZIP,
     "mapping": MAPPING,
     "shards": SHARDS,
     "in place": "def fill(steps): save(1); ready(); save(steps, mode='w+b')",
     "slow": "def fill(steps): save(1); ready(); save(steps)",
+    "small files": SHARDS.replace("1 << 20", "9"),
+    "slow export": EXPORT,
 }
 
 
@@ -290,7 +297,9 @@ ORDINARY = {
     "appended": "f = open('data/out', 'ab', 0)\ndef step(n): f.write(bytes(9))",
     "pid": "f = open('data/me', 'w'); f.write('123'); f.flush()\ndef step(n): pass",
     "opened only": "f = open('data/model.bin', 'r+b')\ndef step(n): pass",
-    "small files": "def step(n): open(f'data/{n}', 'w').write('{}'); time.sleep(0.1)",
+    "metrics": "f = open('data/train_metrics.csv', 'w', 1)\ndef step(n): f.write('1,2\\n')",
+    "frames": "def step(n): open(f'data/{n}.png', 'w').write('x'); time.sleep(0.1)",
+    "the same files": "def step(n): open(f'data/{n % 3}', 'w').write('{}'); time.sleep(0.1)",
 }
 
 
@@ -304,11 +313,17 @@ def test_ordinary_work_does_not_hold_up_the_stop(run, guard, data, workload):
     assert time.monotonic() - began < 20
 
 
-def test_large_files_that_have_long_been_coming_are_output(run, guard, data):
-    steady = patched(f"{BRISK}; watch.STEADY_SECONDS = 0.5")
-    run(f"{SHARDS}\nfill(3000)", 0.2, program=steady)
+@pytest.mark.parametrize("outputs", ["model.ckpt*", "*.txt, {data}/"])
+def test_a_series_that_its_owner_calls_output_may_be_stopped(run, container, guard, data, outputs):
+    container.env["LEASEGUARD_OUTPUTS"] = outputs.format(data=data)
+    run(f"{SHARDS}\nfill(3000)", 0.2)
     until((data / "model.ckpt2").exists)
     assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
+
+
+def test_a_handler_that_only_exits_does_not_cut_a_slow_write(run, container, guard, data):
+    run("on_term(lambda: None); save(1); ready(); save(100); open('done', 'w').write('yes')")
+    assert (take_snapshot(guard, data)["unclean"], container.read("done")) == (None, "yes")
 
 
 SEGMENTS = """

@@ -62,7 +62,7 @@ def _run(command: Sequence[str]) -> int:
     deadline = Deadline(settings, guard, state, complaints)
     restorer = Restorer(settings.restore_due, guard, state, complaints)
     boot = Boot(guard, restorer, settings.wait_seconds)
-    stopper = Stopper(workload, settings.stop_seconds, settings.stop_codes, state)
+    stopper = Stopper(workload, settings, state)
     supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot)
 
     workload.take_charge()

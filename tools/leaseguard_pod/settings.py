@@ -6,6 +6,7 @@ would bill on with no deadline at all.
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from typing import FrozenSet, List, Mapping, Optional
 from urllib.parse import unquote
@@ -19,6 +20,7 @@ from leaseguard_pod.support.web import Access, has_ca_certificates, is_private_c
 
 POD_TOKEN = "LEASEGUARD_POD_TOKEN"
 STOP_CODES = "LEASEGUARD_STOP_CODES"
+OUTPUTS = "LEASEGUARD_OUTPUTS"
 # A clean exit is 0, SIGTERM's number, or the code of a process that SIGTERM or Ctrl-C killed.
 DEFAULT_STOP_CODES = frozenset((0, 15, 130, 143))
 DEFAULT_STOP_SECONDS = 30
@@ -38,6 +40,7 @@ class Settings:
     state_dir: str
     stop_seconds: float
     stop_codes: FrozenSet[int]
+    outputs: List[str]
     wait_seconds: float
     paths: Optional[List[str]]
 
@@ -74,6 +77,7 @@ def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Setting
         state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),
         stop_seconds=DEFAULT_STOP_SECONDS if stop_seconds is None else stop_seconds,
         stop_codes=DEFAULT_STOP_CODES | env.codes(STOP_CODES),
+        outputs=env.patterns(OUTPUTS),
         wait_seconds=DEFAULT_WAIT_SECONDS if wait_seconds is None else wait_seconds,
         paths=env.paths("LEASEGUARD_PATHS"),
     )
@@ -107,6 +111,12 @@ class _Environment:
         except Failure as failure:
             self.complaints.add(name, f"{name} is ignored: {failure}")
             return None
+
+    def patterns(self, name: str) -> List[str]:
+        """A pattern matches a file's whole name, or anything inside a folder, at any depth."""
+        given = (each.strip().rstrip("/") for each in re.split("[:,]", self.values.get(name, "")))
+        rooted = (each if each.startswith("/") else f"*/{each}" for each in given if each)
+        return [pattern for each in rooted for pattern in (each, f"{each}/*")]
 
     def codes(self, name: str) -> FrozenSet[int]:
         try:

@@ -38,9 +38,10 @@ class Scene:
     writers: FrozenSet[int]  # These processes of the workload have written something.
     is_exposed: bool  # One of the writers would die of SIGTERM.
     changed_at: float  # This is the time of the latest change to a file that is closed again.
-    # A shard is a newly seen closed file that is large or took long to write. This is the latest.
+    # A shard is a newly seen closed file that may be part of a checkpoint. This is the latest.
     shard: Optional[Change]
     shards: int
+    large_at: float  # This is the time of the latest shard that is large or took long to write.
     # A hidden process that would die of SIGTERM may have this file open.
     unexplained: Optional[Change]
 
@@ -81,13 +82,13 @@ def should_wait(scene: Scene) -> bool:
         if _has_no_handler(write.file, scene):
             return True
         # A handler may just exit, so a file that is written in one piece gets time to finish.
-        if write.file.access == "write" and (write.is_fast or patience > 0):
+        if write.file.access == "write" and (_is_under_way(write, scene.now) or patience > 0):
             return True
     if patience > 0 and any(_may_be_an_export(each, scene.now) for each in scene.writes):
         return True
-    # The required lull shrinks over time, so that endless output is stopped in its longest gap.
-    since = max(scene.began, scene.shard.at) if scene.shard else scene.began
-    return scene.now - scene.changed_at < min(_lull(scene), 2 * _lull(scene) - (scene.now - since))
+    # The required lull shrinks, so that files that change for ever are left in their longest gap.
+    waited = scene.now - _last_awaited(scene)
+    return scene.now - scene.changed_at < min(_lull(scene), 2 * _lull(scene) - waited)
 
 
 def cut_at_once(scene: Scene) -> Optional[Change]:
@@ -150,6 +151,20 @@ def _has_no_handler(file: OpenFile, scene: Scene) -> bool:
 
 def _lull(scene: Scene) -> float:
     return LULL_SECONDS if scene.is_exposed else min(LULL_SECONDS, GLANCE_SECONDS)
+
+
+def _last_awaited(scene: Scene) -> float:
+    """Each shard starts the wait again. With a handler, small ones do so only for a while."""
+    if scene.shard is None:
+        return scene.began
+    latest = math.inf if scene.is_exposed else scene.began + scene.rest
+    return max(scene.began, scene.large_at, min(scene.shard.at, latest))
+
+
+def _is_under_way(write: Write, now: float) -> bool:
+    """Text that grows slowly may do so for the workload's whole life."""
+    is_growing = now - write.file.change.at < LULL_SECONDS and write.file.form != "text"
+    return write.is_fast or is_growing
 
 
 def _may_be_an_export(write: Write, now: float) -> bool:

@@ -1,12 +1,14 @@
 """What a file's name and its first and last bytes say of whether it survives being cut."""
 
 import re
-from typing import Literal
+from fnmatch import fnmatchcase
+from typing import Iterable, Literal
 
 Form = Literal[
     "store",  # The file is made to survive a kill.
     "log",  # The file is a log or a lock, whose last bytes nobody misses.
     "lines",  # The file is a log, unless it grows like an export.
+    "text",  # The file has lines too, but nothing shows that it is a log.
     "unclosed",  # The file is whole only once its writer has closed it.
     "truncated",  # The file's own bytes show that its end is missing.
     "unknown",
@@ -36,6 +38,14 @@ _STORE_HEADS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lck|(?i:(lock|pid)([-_]?file)?)))$")
+_LOG_WORDS = re.compile(
+    r"/logs?/[^/]*$|[/.](std)?(out|err)$|[/._-](logs?|metrics|progress|monitor)([._-][^/]*)?$"
+)
+_DATA_NAMES = re.compile(r"\.(csv|tsv|jsonl?|ndjson|sql|dump|xml|ya?ml)$", re.IGNORECASE)
+_MEDIA_NAMES = re.compile(
+    r"\.(png|jpe?g|webp|gif|bmp|tga|tiff?|exr|hdr|dpx|wav|mp3|flac|ogg|mp4|m4s|mkv|mov|webm)$",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(rb"[\d\s.]{1,32}")  # Such a file has a process id or a heartbeat's time.
 _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
 _JSON_DOCUMENT = re.compile(rb"[\[{]+\r?\n")
@@ -56,7 +66,15 @@ def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Fo
     if _BINARY.search(head + tail) or _is_open_json(head, tail):
         return "unknown"
     # A buffered log may end anywhere in a line.
-    return "lines" if is_console or b"\n" in tail or b"\r" in tail else "unknown"
+    if not (is_console or b"\n" in tail or b"\r" in tail):
+        return "unknown"
+    is_printed = is_console and not _DATA_NAMES.search(path)
+    return "lines" if is_printed or _LOG_WORDS.search(path) else "text"
+
+
+def is_output(path: str, patterns: Iterable[str]) -> bool:
+    """Output, such as a frame, is whole without the files that come after it."""
+    return bool(_MEDIA_NAMES.search(path)) or any(fnmatchcase(path, each) for each in patterns)
 
 
 def _is_open_json(head: bytes, tail: bytes) -> bool:

@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Callable, Collection, Optional, Sequence
+from typing import Callable, Optional, Sequence
 
 from leaseguard_pod.protocol import SnapshotOrder
-from leaseguard_pod.settings import STOP_CODES
+from leaseguard_pod.settings import OUTPUTS, STOP_CODES, Settings
 from leaseguard_pod.state import State
 from leaseguard_pod.stopping import cuts
 from leaseguard_pod.stopping.cuts import RECENT_SECONDS, Scene, Write
@@ -47,12 +47,11 @@ class Unclean:
 
 
 class Stopper:
-    def __init__(
-        self, workload: Workload, grace: float, stop_codes: Collection[int], state: State
-    ) -> None:
+    def __init__(self, workload: Workload, settings: Settings, state: State) -> None:
         self._workload = workload
-        self._grace = grace
-        self._stop_codes = stop_codes
+        self._grace = settings.stop_seconds
+        self._stop_codes = settings.stop_codes
+        self._outputs = settings.outputs
         self._state = state
         self._sigterm_at = math.inf  # SIGTERM was sent at this time.
         # This is the last write that was seen after SIGTERM.
@@ -109,7 +108,7 @@ class Stopper:
 
     def _terminate_in_a_lull(self, paths: Sequence[str], limit: float, check: Check) -> None:
         """Sends SIGTERM once it would cut no write, or once the time is up."""
-        watch = Watch(paths, max(self._grace, RECENT_SECONDS), self._workload.began)
+        watch = Watch(paths, self._outputs, max(self._grace, RECENT_SECONDS), self._workload.began)
         while self._workload.reap():
             began = time.monotonic()
             if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
@@ -142,7 +141,7 @@ class Stopper:
         if self.unclean or (cut := await_result(find_cut, check)) is None:
             return
         if not failures:
-            self._note_stopped(cut)
+            self._note_stopped(cut, scene)
             return
         self._note(
             f"the workload was changing {cut.path!r} as it stopped, and failed with exit code "
@@ -160,7 +159,7 @@ class Stopper:
                 # A handler that finishes the file, and then dies of the signal, has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
                     cut = change
-        self._note_stopped(cut)
+        self._note_stopped(cut, scene)
 
     def _command_died_of_sigterm(self) -> bool:
         return self._workload.exit_code == 128 + signal.SIGTERM
@@ -216,7 +215,7 @@ class Stopper:
             watched = cuts.entrusted(scene) if scene else ()
             self._workload.terminate(watched, min(cuts.GLANCE_SECONDS, self._grace / 2))
             if scene:
-                self._note_stopped(cuts.cut_at_once(scene))
+                self._note_stopped(cuts.cut_at_once(scene), scene)
 
     def _kill(self) -> bool:
         if not self._workload.reap():
@@ -226,10 +225,19 @@ class Stopper:
         self._note_killed(self._writing)
         return is_gone
 
-    def _note_stopped(self, writing: Optional[Change]) -> None:
-        if writing:
-            hint = "" if writing.size else "; if it is a log, append to it or name it *.log"
-            self._note(f"the workload was stopped while it was writing {writing.path!r}{hint}")
+    def _note_stopped(self, cut: Optional[Change], scene: Scene) -> None:
+        if cut is None:
+            return
+        if cut is scene.shard:
+            self._note(
+                f"the workload was stopped in a series of files, after {cut.path!r}; handle "
+                f"SIGTERM, or if each file is whole by itself, match them with {OUTPUTS}"
+            )
+            return
+        texts = {each.file.change.path for each in scene.writes if each.file.form == "text"}
+        may_be_a_log = not cut.size or cut.path in texts
+        hint = "; if it is a log, append to it or name it *.log" if may_be_a_log else ""
+        self._note(f"the workload was stopped while it was writing {cut.path!r}{hint}")
 
     def _note_killed(self, writing: Optional[Change]) -> None:
         if writing:

@@ -8,7 +8,7 @@ from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from leaseguard_pod.stopping import cuts
 from leaseguard_pod.stopping.cuts import Scene, Write
-from leaseguard_pod.stopping.forms import DURABLE
+from leaseguard_pod.stopping.forms import DURABLE, is_output
 from leaseguard_pod.stopping.processes import (
     dies_of_sigterm,
     is_hidden,
@@ -25,14 +25,16 @@ from leaseguard_pod.stopping.writes import (
     read_form,
 )
 
-SHARD_BYTES = 1 << 20
-# Files that keep coming for this long with no lull are output, such as frames, not a checkpoint.
-STEADY_SECONDS = 120
+LARGE_BYTES = 1 << 20
+WINDOW_SECONDS = 120  # A rolling window is taken to hold no older file.
 
 
 class Watch:
-    def __init__(self, paths: Sequence[str], rest: float, workload_began: float) -> None:
+    def __init__(
+        self, paths: Sequence[str], outputs: Sequence[str], rest: float, workload_began: float
+    ) -> None:
         self._paths = paths
+        self._outputs = outputs
         self._rest = rest
         self._workload_began = workload_began
         self._began = self._walked_at = time.monotonic()
@@ -40,11 +42,10 @@ class Watch:
         self._slow: Set[str] = set()
         self._shards: Set[str] = set()
         self._shard: Optional[Change] = None
-        self._changed_at = -math.inf
+        self._changed_at = self._large_at = -math.inf
         # Of the closed files that are not logs, this one changed last.
         self._latest: Optional[Change] = None
-        self._is_steady: Optional[bool] = None
-        self._most_kept = 0  # At most this many large files were there at once.
+        self._most_kept = 0  # At most this many recent files were there at once.
         # These are the mtimes of the shards that came since `_most_kept` last grew.
         self._arrivals: Set[int] = set()
 
@@ -67,8 +68,9 @@ class Watch:
             writers=writers,
             is_exposed=bool(exposed),
             changed_at=self._changed_at,
-            shard=None if self._is_steady or self._is_rolling() else self._shard,
+            shard=None if self._is_rolling() else self._shard,
             shards=len(self._shards),
+            large_at=self._large_at,
             unexplained=self._latest if any(map(is_hidden, exposed)) else None,
         )
         slow = (each for each in cuts.unfinished(scene) if each.watched >= cuts.GLANCE_SECONDS)
@@ -97,35 +99,30 @@ class Watch:
         return Write(file, now - since, max(moved, file.change.size - first.change.size))
 
     def _walk(self) -> None:
-        now, held, busy_spans = time.monotonic(), self._first_seen, set()
-        since = max(now - STEADY_SECONDS - cuts.LULL_SECONDS, self._workload_began)
+        now, held = time.monotonic(), self._first_seen
+        since = max(now - WINDOW_SECONDS, self._workload_began)
         kept = sum(map(os.path.lexists, self._shards))
         for change in files_changed(self._paths, since, give_up_at=now + self._rest):
-            kept += change.size >= SHARD_BYTES and change.path not in self._shards
-            span = max(now - change.at, 0) // cuts.LULL_SECONDS
-            fills_span = change.size >= SHARD_BYTES and span not in busy_spans
+            kept += change.path not in self._shards
             is_news = change.at > self._walked_at - cuts.LULL_SECONDS and change.path not in held
-            if (fills_span or is_news) and (form := read_form(change)) not in DURABLE:
-                if fills_span:
-                    busy_spans.add(span)
-                if is_news:
-                    self._note_closed(change)
+            if is_news and (form := read_form(change)) not in DURABLE:
+                self._note_closed(change)
                 if form != "lines" and (self._latest is None or change.at > self._latest.at):
                     self._latest = change
         self._walked_at = now
         if kept > self._most_kept:
             self._most_kept, self._arrivals = kept, set()
-        if self._is_steady is None:
-            self._is_steady = len(busy_spans) >= STEADY_SECONDS / cuts.LULL_SECONDS
 
     def _note_closed(self, change: Change) -> None:
         self._changed_at = max(self._changed_at, change.at)
-        is_shard = change.size >= SHARD_BYTES or change.path in self._slow
-        if is_shard and change.path not in self._shards:
-            self._shards.add(change.path)
-            self._arrivals.add(change.mtime_ns)
-            if self._shard is None or change.at > self._shard.at:
-                self._shard = change
+        if change.path in self._shards or is_output(change.path, self._outputs):
+            return
+        self._shards.add(change.path)
+        self._arrivals.add(change.mtime_ns)
+        if self._shard is None or change.at > self._shard.at:
+            self._shard = change
+        if change.size >= LARGE_BYTES or change.path in self._slow:
+            self._large_at = max(self._large_at, change.at)
 
 
 def _is_exposed(pid: int) -> bool:
