@@ -7,6 +7,7 @@ import pytest
 from leaseguard.alerts.rules import health
 from leaseguard.model import capacity
 from tests.cli.driver import logged_in, run
+from tests.harness.pods import Agent
 from tests.harness.world import MINUTE
 
 gateway = pytest.fixture(logged_in)
@@ -57,6 +58,36 @@ def test_a_known_lease_keeps_its_cap_in_an_account_that_is_too_large(world, monk
         world.akash.deploy()
     world.run(16 * MINUTE)
     assert (world.akash.is_billing(lease), world.emails("uncertain")) == (False, [])
+
+
+@pytest.mark.parametrize("without", [set(), {"ReconcileLeases"}], ids=["all", "no reconciler"])
+def test_a_known_lease_is_topped_up_in_an_account_that_is_too_large(world, monkeypatch, without):
+    monkeypatch.setattr(capacity, "_FIT_THE_LEAST", 2)
+    lease = world.akash.deploy(deposit=600_000)
+    world.service(rentals=[lease])
+    world.passes()
+    for _ in range(2):
+        world.akash.deploy()
+    world.disabled |= without
+    world.configure(agents={"top_up": {"to": "48h"}})
+    world.run(5 * MINUTE)
+    assert len(world.akash.deposits(lease)) == 1
+
+
+def test_a_known_pod_is_saved_as_the_credit_of_too_large_an_account_runs_out(world, monkeypatch):
+    monkeypatch.setattr(capacity, "_FIT_THE_LEAST", 2)
+    pod = world.runpod.create_pod(cost="10")
+    job = world.service("app", "render", rentals=[pod], snapshot={"paths": ["/data"]})
+    Agent(world, job["pod_env"], pod)
+    world.passes()
+    for _ in range(2):
+        world.runpod.create_pod(cost="10")
+    world.run(MINUTE)
+    world.runpod.set_balance(10)
+    world.run(2 * MINUTE)
+    assert world.job("app")["snapshot"]
+    assert {finding["kind"] for finding in world.findings()} >= {"low_runway", "unreadable"}
+    assert not world.findings("unexplained_spend")
 
 
 def test_commands_about_one_job_work_when_the_whole_status_is_refused(world, gateway, monkeypatch):

@@ -150,6 +150,7 @@ class View:
     unindexed: frozenset[str] = frozenset()
     # The audit log says that these rentals were deleted at these ticks.
     deleted: dict[str, Decimal] = field(default_factory=dict)
+    only: frozenset[str] | None = None  # The list was cut down to these ids.
     # A call's read comes just after the change that the call is about.
     source: Literal["pass", "call", "other"] = "other"
     listed_until: Decimal | None = None  # This is a copy of `Reading.listed_until`.

@@ -1,6 +1,8 @@
 """The runway of escrows, wallets and credit."""
 
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from leaseguard.alerts import reporting
 from leaseguard.funds.ceilings import JobCeilings
@@ -8,7 +10,7 @@ from leaseguard.funds.rules import keys, outlook, runway
 from leaseguard.jobs.rules.saving import rescues
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known, Reading
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import RemoteError, TooManyRentals
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.provider import Account
@@ -30,7 +32,8 @@ def poll_escrow(guard: Guard, name: str) -> None:
         return
 
     known, started_at = guard.known(name), utcnow()
-    if (result := reads.look(guard, last, readings, started_at, lambda each: each.look())) is None:
+    read_list = partial(_list, known, reads.own_reading(readings, name).is_too_large)
+    if (result := reads.look(guard, last, readings, started_at, read_list)) is None:
         return
 
     provider, view = result
@@ -68,6 +71,14 @@ def poll_escrow(guard: Guard, name: str) -> None:
             unless_replaced=[reading],
         )
     _rescue(guard, known, view, [f for f in findings if _is_about_all_rentals(f, account)])
+
+
+def _list(known: Known, is_too_large: bool, provider: Provider) -> View:
+    """Lists all rentals or, if they are too many, the known ones, so that these stay funded."""
+    if not is_too_large:
+        with suppress(TooManyRentals):
+            return provider.look()
+    return provider.look(only=frozenset(known.rentals))
 
 
 def _is_settled_by_outlook(
@@ -150,7 +161,7 @@ def assess(
 def _unexplained(
     provider: Provider, account: Account, known: Known, view: View, funds: Funds, last: Reading
 ) -> list[Finding]:
-    if (expected := account.expected_other_usd_per_hour) is None:
+    if (expected := account.expected_other_usd_per_hour) is None or view.only is not None:
         return []
     gap = runway.unexplained(expected, runway.known_rate(known, view), funds)
     # A pod that started between the two reads would explain the gap.

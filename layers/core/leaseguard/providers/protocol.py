@@ -57,8 +57,11 @@ class Access(Protocol):
 
 class Provider(ABC):
     @abstractmethod
-    def look(self) -> View:
-        """Returns every open rental or raises an error, but never returns only some of them."""
+    def look(self, only: frozenset[str] | None = None) -> View:
+        """Returns every open rental or raises an error, but never returns only some of them.
+
+        With `only`, it keeps just those ids, for an account whose list would not fit in memory.
+        """
 
     @abstractmethod
     def find(self, records: Collection[RentalRecord]) -> View:

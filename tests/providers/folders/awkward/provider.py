@@ -16,7 +16,7 @@ class Awkward(Provider, Closes, Launches):
         self._account, self._access, self._name = account, access, last.account
         self._until = remote.deadline(seconds)
 
-    def look(self):
+    def look(self, only=None):  # It never raises TooManyRentals, so it is never given `only`.
         return self._view(lambda: {str(m["id"]): m for m in self._call("GET", "/machines")})
 
     def find(self, records):

@@ -14,6 +14,8 @@ from leaseguard.model.job import MOST_RENTALS_A_JOB, Job
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import EPOCH, Clock
 
+_RELEASED_KEPT = 100
+
 
 def bind(
     record: RentalRecord, job: Job, current: Job | None, how: str, now: datetime
@@ -31,6 +33,20 @@ def bind(
         )
     bound = states.end(record).replace(job=job.id, released_from=None)
     return bound.with_event("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
+
+
+def with_released(job: Job, rental_id: str) -> Job:
+    """Notes that the rental leaves the job. Do this before its meter is ended."""
+    agents = {key: agent for key, agent in job.agents.items() if agent.rental != rental_id}
+    released = (*job.stops.released, rental_id)[-_RELEASED_KEPT:]
+    return job.with_stops(released=released).replace(agents=agents)
+
+
+def unbind(record: RentalRecord, job: Job) -> RentalRecord:
+    """Takes the rental from the job, whose meter has ended. A later job counts on from there."""
+    if record.seen and (rental := job.rental(record.id)):
+        record = record.replace(counted=meters.counted(rental))
+    return record.replace(job=None, released_from=job.id, unchecked=False)
 
 
 def close(
@@ -109,22 +125,21 @@ def spare_if_unsaved(
         return job, record
 
     # The job pays for the run until now.
-    job = job.with_stops(
-        released=(*job.stops.released, record.id),
-        finishing=call.replace(left_running=(*call.left_running, record.id)),
-    )
+    call = call.replace(left_running=(*call.left_running, record.id))
+    job = with_released(job, record.id).with_stops(finishing=call)
     for each in (record, meters.as_ended(record, clock, now)):
         job = meters.follow(job, each, clock, now)
 
     end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
-    return job, record.with_event(
+    told = record.with_event(
         "left_running",
         now,
         f"{record} is left running, and is under no limit. Its job {job.id} was finished before "
         "the guard had seen it, and it may hold state that is in no snapshot.",
         alert="urgent",
         remedies=[advice.offer("Copy off what you need."), end],
-    ).replace(job=None, released_from=job.id)
+    )
+    return job, unbind(told, job)
 
 
 def _is_left_behind(record: RentalRecord, job: Job) -> bool:

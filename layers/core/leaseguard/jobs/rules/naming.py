@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from leaseguard.budgets.rules import limits, meters, overruns, stakes
-from leaseguard.jobs.rules import lifecycle, requests
+from leaseguard.jobs.rules import binding, lifecycle, requests
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import Job, JobRental
@@ -16,8 +16,6 @@ from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE, Clock, format_duration, say_span, say_time
 from leaseguard.model.values import NUMERIC_ID
-
-_RELEASED_KEPT = 100
 
 
 def check_rental_ids(ids: tuple[str, ...], account: Account) -> None:
@@ -132,16 +130,10 @@ def _with_hand_started(job: Job, pod_id: str) -> Job:
 def _let_go(
     job: Job, record: RentalRecord, clock: Clock, now: datetime
 ) -> tuple[Job, RentalRecord]:
-    agents = {key: agent for key, agent in job.agents.items() if agent.rental != record.id}
-    job = job.with_stops(released=(*job.stops.released, record.id)[-_RELEASED_KEPT:]).replace(
-        agents=agents
-    )
+    job = binding.with_released(job, record.id)
     job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
-    told = record.with_event("released", now, message)
-    if record.seen and (rental := job.rental(record.id)):
-        told = told.replace(counted=meters.counted(rental))
-    return job, told.replace(job=None, released_from=job.id, unchecked=False)
+    return job, binding.unbind(record.with_event("released", now, message), job)
 
 
 def expect(job: Job, asked: Expect | None, account: Account, now: datetime) -> Job:

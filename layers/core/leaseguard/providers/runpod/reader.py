@@ -1,7 +1,7 @@
 """Reading a RunPod account."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
@@ -34,22 +34,25 @@ class RunPod(Bills, Prices):
     def spare_calls(self) -> int | None:
         return self._client.spare_calls
 
-    def look(self) -> View:
+    def look(self, only: frozenset[str] | None = None) -> View:
         tick = _now()
         # The queue is read first, so a pod that leaves it meanwhile is seen twice, not missed.
-        return self._with_pods(dict(self._read_not_pods()), tick)
+        return self._with_pods(dict(self._read_not_pods()), tick, only)
 
     def glance(self, records: Collection[RentalRecord]) -> View:
         shown = (record.seen for record in records if record.seen and not record.doubt)
         return self._with_pods({each.id: each for each in shown if each.kind != "pod"}, _now())
 
-    def _with_pods(self, rentals: dict[str, Rental], tick: Decimal) -> View:
-        pods = self._client.pages(
-            wire.Pods, "/pods", lambda page: map(self._rental, page.pods), includeClusterPods="true"
-        )
+    def _with_pods(
+        self, rentals: dict[str, Rental], tick: Decimal, only: frozenset[str] | None = None
+    ) -> View:
+        def take(page: wire.Pods) -> Iterator[Rental]:
+            return (self._rental(pod) for pod in page.pods if only is None or pod.id in only)
+
+        pods = self._client.pages(wire.Pods, "/pods", take, includeClusterPods="true")
         rentals |= {pod.id: pod for pod in pods}
         still_open = {id_: rental for id_, rental in rentals.items() if rental.state != "ended"}
-        return View(WALL_CLOCK, tick, self._client.fingerprint, still_open)
+        return View(WALL_CLOCK, tick, self._client.fingerprint, still_open, only=only)
 
     def find(self, records: Collection[RentalRecord]) -> View:
         tick = _now()

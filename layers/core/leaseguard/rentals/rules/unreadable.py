@@ -72,9 +72,8 @@ def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
 def _say_blindness(reading: Reading, account: Account) -> str:
     if reading.is_too_large:
         return (
-            "Only the limits of rentals that the guard knows already are kept, and no new job is "
-            "admitted. New rentals and losses go unseen, no escrow is topped up, and nothing is "
-            "saved before money runs out."
+            "The rentals that the guard knows already keep their limits, top-ups and rescue "
+            "snapshots. New rentals and losses go unseen, and no new job is admitted."
         )
     if reading.refused and account.reading_with_write_key():
         return (

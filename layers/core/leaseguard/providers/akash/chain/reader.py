@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
 from typing import TypeVar
@@ -42,8 +43,9 @@ class Akash:
         self._until = remote.deadline(seconds)
         self._last: Node | None = None
 
-    def look(self) -> View:
-        return self.on_any_node(lambda node: self._view(node, self._list(node), frozenset()))
+    def look(self, only: frozenset[str] | None = None) -> View:
+        view = self.on_any_node(lambda node: self._view(node, self._list(node, only), frozenset()))
+        return replace(view, only=only)
 
     def find(self, records: Collection[RentalRecord]) -> View:
         def read(node: Node) -> View:
@@ -89,11 +91,11 @@ class Akash:
         path = f"/cosmos/bank/v1beta1/balances/{address}/by_denom"
         return node.get(wire.Balance, path, {"denom": denom}).balance.amount
 
-    def _list(self, node: Node) -> dict[str, Rental]:
+    def _list(self, node: Node, only: frozenset[str] | None) -> dict[str, Rental]:
         filters = {"owner": self._owner, "state": "active"}
-        live = self._leases(node, state="active")  # This call fixes the height for the threads.
+        live = self._leases(node, only, state="active")  # This fixes the height for the threads.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            reclaiming = pool.submit(self._leases, node, state="reclaiming")
+            reclaiming = pool.submit(self._leases, node, only, state="reclaiming")
             pages = node.pages(wire.Deployments, f"{_DEPLOYMENTS}/list", filters)
             first = next(pages)
         for dseq, leases in reclaiming.result().items():
@@ -102,7 +104,8 @@ class Akash:
         rentals: dict[str, Rental] = {}
         unclear: dict[int, wire.Deployment] = {}
         records = (record for page in chain([first], pages) for record in page.deployments)
-        for record in remote.bounded(records):
+        kept = (each for each in records if only is None or str(each.deployment.id.dseq) in only)
+        for record in remote.bounded(kept):
             self._check_owner(node, record.deployment.id.owner)
             dseq = record.deployment.id.dseq
             if escrow.may_have_closed_leases(record, live[dseq]):
@@ -119,17 +122,20 @@ class Akash:
 
     def _closed_leases(self, node: Node, dseqs: Collection[int]) -> dict[int, list[wire.Lease]]:
         if len(dseqs) > _AT_ONCE:
-            return self._leases(node, state="closed")
+            return self._leases(node, frozenset(map(str, dseqs)), state="closed")
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             asked = {d: pool.submit(self._leases, node, state="closed", dseq=d) for d in dseqs}
         return {dseq: leases.result()[dseq] for dseq, leases in asked.items()}
 
-    def _leases(self, node: Node, **filters: object) -> dict[int, list[wire.Lease]]:
+    def _leases(
+        self, node: Node, only: frozenset[str] | None = None, **filters: object
+    ) -> dict[int, list[wire.Lease]]:
         by_dseq = defaultdict(list)
         for page in node.pages(wire.Leases, _LEASES, {"owner": self._owner, **filters}):
             for lease in page.leases:
                 self._check_owner(node, lease.lease.id.owner)
-                by_dseq[lease.lease.id.dseq].append(lease.flat())
+                if only is None or str(lease.lease.id.dseq) in only:
+                    by_dseq[lease.lease.id.dseq].append(lease.flat())
         return by_dseq
 
     def _find(self, node: Node, dseq: str) -> Rental | None:

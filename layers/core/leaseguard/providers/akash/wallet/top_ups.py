@@ -74,7 +74,7 @@ class TopUps:
     ) -> tuple[View, list[Need], Means]:
         height = max(ledger.settled_height, int(earlier.tick))
         chain = Akash(self.account, height, earlier=earlier.clock)
-        view, wallet_usd = chain.look(), chain.funds().balance_usd or ZERO
+        view, wallet_usd = chain.look(earlier.only), chain.funds().balance_usd or ZERO
         self.ceilings.refresh([need.dseq for need in self._needs(rule, self._escrows(view), view)])
         escrows = self._escrows(view)
         have = deposits.means(rule, wallet_usd, _left_today(rule, escrows, ledger, view), grants)
