@@ -569,6 +569,7 @@ Resources:
             # To learn whether anybody hears: the subscribers, and whether Slack is down.
             - {Effect: Allow, Action: sns:ListSubscriptionsByTopic, Resource: [!Ref Alerts, !Ref Alarms]}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/slack/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/spend/*"}  # for the summary
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
               Resource: !If [MakesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStream]

@@ -4,6 +4,7 @@ from leaseguard.alerts import audience
 from leaseguard.alerts.guard_health import send_heartbeat
 from leaseguard.alerts.notify import notify
 from leaseguard.runtime.guard import Guard
+from leaseguard.status import summary
 
 
 def handler(event: dict[str, object], _context: object) -> None:
@@ -12,3 +13,4 @@ def handler(event: dict[str, object], _context: object) -> None:
     notify(guard)
     if "Records" not in event:
         send_heartbeat(guard, audience.check_if_due(guard))
+        summary.announce_if_due(guard)

@@ -76,6 +76,17 @@ def parse(line):
     return name
 
 
+def as_toml(settings):
+    def inline(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key} = {inline(each)}" for key, each in value.items()) + "}"
+        return (
+            f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else json.dumps(value)
+        )
+
+    return "".join(f"{key} = {inline(value)}\n" for key, value in settings.items())
+
+
 def at_home(folder, monkeypatch):
     """Isolates the test from the developer's own config, login and stack."""
     for name in [name for name in os.environ if name.startswith("LEASEGUARD_")]:

@@ -137,11 +137,14 @@ def test_init_is_valid_once_filled_in_and_its_comments_are_true():
     filled = file.read_text().replace("akash1...", OWNER)
     plain = parse_config(filled)
 
-    everything = parse_config(re.sub(r"^# (?!console_key)(\w+ = )", r"\1", filled, flags=re.M))
+    everything = parse_config(re.sub(r"^# (?!console_key)(\w+ = |\[\[)", r"\1", filled, flags=re.M))
     assert everything.spend == plain.spend
     for name, account in everything.accounts.items():
         assert account.can_write
-        assert account.only_watched().replace(protect=()) == plain.accounts[name]
+        assert everything.spend_of(name) == plain.spend_of(name)
+        own = {"protect": (), "spend": plain.accounts[name].spend}
+        assert account.only_watched().replace(**own) == plain.accounts[name]
+    assert [(policy.name, policy.act) for policy in everything.policies] == [("team", "tell")]
     assert everything.accounts["akash"].top_up.model_fields_set
     assert everything.accounts["akash"].top_up.model_dump(exclude_defaults=True) == {}
     assert parse_config(filled.replace("# console_key", "console_key")).accounts["akash"].can_write

@@ -57,10 +57,10 @@ def test_only_the_roles_that_close_launch_or_try_keys_can_read_a_write_key(share
 
 
 def test_a_new_event_reaches_people_with_no_schedule(shared):
-    shared.runpod.create_pod(status="EXITED", volume=100)
+    shared.runpod.create_pod(cost="0.9", age_seconds=30 * 3600)
     shared.reconcile()
-    assert "$20.00 a month" in shared.email_about("stopped disk").body
-    assert b"stopped disk" in until(lambda: shared.slack.received)[0].body
+    assert "has cost over $25.00" in shared.email_about("long running").body
+    assert b"long running" in until(lambda: shared.slack.received)[0].body
 
 
 def test_the_schedules_alone_stop_a_runaway():

@@ -142,7 +142,8 @@ def test_every_kind_of_record_has_a_sample():
     assert set(map(kind_of, ITEMS)) == KINDS.keys() - {
         "audience",
         "runtime-limit",
-    }  # These fields were added later.
+        "tally",
+    }  # These kinds were added later.
 
 
 @pytest.mark.parametrize("sample", ITEMS, ids=name_of)

@@ -40,22 +40,41 @@ class Agent:
         *,
         member=None,
         volumes=None,
-        revision=2,
+        revision=3,
         eager=True,
     ):
         self.world, self.rental, self.data, self.flaw = world, rental, data, flaw
         self.member = (member or env.get("LEASEGUARD_MEMBER")) if revision > 1 else None
         self.volumes, self.revision, self.eager = volumes, revision, eager
+        self.env = env
         self.headers = {"authorization": f"Bearer {env['LEASEGUARD_POD_TOKEN']}"}
         self.alive, self.orders, self.restores = True, None, []
+        self.has_gpu, self.starts = False, 0
         self._lives = itertools.count()
         self.restart()
 
     def restart(self):
         self.boot, self.phase, self.booted = f"boot-{next(_boots)}", "booting", time.time()
         self.snapshot = self.restore = self.empty_at_start = None
+        self.exit_code = self.quiet_since = None
+        self._has_run = False
         self._life = life = next(self._lives)
         self.world.timeline.after(0, lambda: self._live(life))
+
+    def exits(self, code):
+        """The command ends. Unless the agent stays, the provider starts the container again."""
+        self.exit_code = code
+        self.report()
+        if code or not (self.revision > 2 and self.orders["stays"]):
+            self.restart()
+
+    def rests(self, since=0):
+        """The container has been quiet for this many seconds."""
+        self.has_gpu, self.quiet_since = True, time.time() - since
+
+    def works(self):
+        self.has_gpu, self.quiet_since = True, None
+        self.report()
 
     def start_unrestored(self, data):
         """A boot on a wiped disk, which does not reach the guard before its workload starts."""
@@ -73,6 +92,9 @@ class Agent:
         }
         if self.revision > 1:
             body |= {"revision": 2, "volumes": self.volumes, "empty_at_start": self.empty_at_start}
+        if self.revision > 2:
+            quiet = int(time.time() - (self.quiet_since or time.time())) if self.has_gpu else None
+            body |= {"revision": 3, "exit_code": self.exit_code, "quiet_seconds": quiet}
         return self.world.api.post("/v1/agent/report", json=body | changes, headers=self.headers)
 
     def sign(self, attempt, data, number=1):
@@ -111,6 +133,9 @@ class Agent:
         self.phase = "held" if orders["hold"] else "running"
         if self.phase == "running" and not has_started:
             self.empty_at_start = [] if self.data else orders["paths"]
+        is_done = self.revision > 2 and (orders["exited"] or self.exit_code == 0)
+        if self.phase == "running" and not (is_done or self._has_run):
+            self.starts, self._has_run = self.starts + 1, True
         if is_new:
             boot, result = self.boot, self._upload(wanted)
             if boot == self.boot:

@@ -69,6 +69,11 @@ class World:
         with self.deployment.as_deployer():
             self.deployment.stack.push(build_config(self.settings), self.secrets)
 
+    def set_policies(self, *policies):
+        """Pushes these policies. By default, each is called "team" and is for RunPod."""
+        self.settings["policies"] = [{"name": "team", "account": "render"} | p for p in policies]
+        self.configure()
+
     def use_console(self):
         """Makes the Akash account one of Console's wallets."""
         self.console = self.cleanup.enter_context(self.akash.console())
@@ -102,6 +107,10 @@ class World:
     def pod(self, job_id="render-1", cost="48", **more):
         """Launches a job's pod as an orchestrator would. The default is $0.80 a minute."""
         return self.runpod.create_pod(cost=cost, env={"LEASEGUARD_JOB": job_id}, **more)
+
+    def forgotten_pod(self, **more):
+        """Starts a pod that has run for 30 hours, which is an alert that is not urgent."""
+        return self.runpod.create_pod(cost="0.9", age_seconds=30 * HOUR, **more)
 
     def inventory(self, account, ids):
         body = {"as_of": datetime.now(UTC).isoformat(), "rentals": list(ids)}

@@ -129,6 +129,7 @@ class Story:
         age=0 * SECOND,
         usd_per_hour=RATE,
         unseen_for=0 * SECOND,
+        is_up=True,
         **fields,
     ):
         """Returns a rental's record from what the job knows of it, overridden by `fields`."""
@@ -149,6 +150,9 @@ class Story:
         seen = rental(id_, state=state, **known | fields)
         record = RentalRecord(account=self.job.account, id=id_, known_since=self.now, seen=seen)
         last_read = self.clock.tick_at(self.now - unseen_for)
+        record = record.replace(
+            up_since=self.now if is_up and seen.is_instance and state == "billing" else None
+        )
         return record.replace(as_of=self.clock.tick_at(self.now), sure_until=last_read)
 
     def sees(self, *records):

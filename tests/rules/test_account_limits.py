@@ -9,7 +9,7 @@ from leaseguard.model.controls import Brake
 from leaseguard.model.errors import BadInput
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, WALL_CLOCK
-from leaseguard.policies.rules import leaks
+from leaseguard.policies.rules import brakes, leaks
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.config_file import build_config
 from tests.rules import story
@@ -30,8 +30,8 @@ def test_a_stack_takes_20_accounts_and_no_more():
         config(21)
 
 
-@pytest.mark.parametrize(("left_out", "brakes"), [(10, False), (11, True), (3000, True)])
-def test_the_brake_at_3000_rentals(left_out, brakes):
+@pytest.mark.parametrize(("left_out", "is_set"), [(10, False), (11, True), (3000, True)])
+def test_the_brake_at_3000_rentals(left_out, is_set):
     ids = [f"pod{n}" for n in range(3000)]
     pods = (story.rental(id_, "pod", state="billing") for id_ in ids)
     records = {
@@ -42,5 +42,5 @@ def test_the_brake_at_3000_rentals(left_out, brakes):
     known = Known("a0", rentals=records, inventory=inventory)
     drift = Drift(config(1).account("a0"), known, WALL_CLOCK, NOW)
     closable = leaks.closable(drift.findings(), drift)
-    brake = leaks.apply_brake(Brake(account="a0"), closable, drift)
-    assert (len(closable), brake.since is not None) == (left_out, brakes)
+    brake = brakes.for_leaks(Brake(account="a0"), closable, drift)
+    assert (len(closable), brake.since is not None) == (left_out, is_set)

@@ -43,7 +43,7 @@ MUTANTS = (
         1,
         "a service's limit erases it",
         "budgets/rules/limits.py",
-        'return job.terms.limit_wins or at_limit(job) == "stop"',
+        'return job.may_act and (job.terms.limit_wins or at_limit(job) == "stop")',
         "return job.terms.limit_wins or job.terms.snapshot_method is None",
         "state/test_stakes.py::test_a_service_runs_on_past_its_cap_funded_and_pages",
     ),

@@ -225,6 +225,7 @@ class Owner:
         for account in self.accounts:
             emptied = self.chance.random() < 0.05
             ours = (r for r in self.truth.rentals.values() if r.account == account and r.billing)
+            ours = (r for r in ours if not r.use)
             ids = [r.id for r in ours if not emptied and (r.wish or int(r.id[-3:]) % 3 == 0)]
             held = self.inventories.setdefault(account, [[]])
             held.append(ids)

@@ -19,6 +19,7 @@ from tests.soak.checks.spending import RECOVERY
 from tests.soak.checks.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.claims import Claims
 from tests.soak.faults import Faults
+from tests.soak.idlers import Idlers
 from tests.soak.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
 from tests.soak.stage import staged
 from tests.soak.story import Story
@@ -56,8 +57,8 @@ def run_seed(deployment, seed):
             Workloads(world, truth, chance, story),
             Faults(world, truth, chance, story),
         )
-        owner = Owner(world, truth, chance, story)
-        warrants = Warrants(world, truth, claims, owner, faults)
+        owner, idlers = Owner(world, truth, chance, story), Idlers(world, truth, chance, story)
+        warrants = Warrants(world, truth, claims, owner, idlers, faults)
         referee = Referee(world, truth, claims, warrants, faults, workloads, story)
         deployment.table.after_write, faults.after_write = claims.hear, truth.look
         world.planted |= {*world.secrets.values(), world.token, "secret-path", LAUNCH_SECRET}
@@ -72,7 +73,7 @@ def run_seed(deployment, seed):
                     workloads.write()
 
         with mock.patch.object(deployment, "invoke", faults.invoke):
-            _plan_storm(world, chance, owner, faults, workloads, referee)
+            _plan_storm(world, chance, owner, idlers, faults, workloads, referee)
             run(STORM)
             if start == START and chance.random() < 0.25 and not story.violations:
                 faults.stop_the_guard(chance.uniform(1, 3) * HOUR, owner.act_unseen)
@@ -86,6 +87,7 @@ def run_seed(deployment, seed):
                     left := [
                         *reckoning.loose_ends(world, truth, claims),
                         *referee.erasures.untold(),
+                        *idlers.overdue(claims),
                     ]
                 ):
                     break
@@ -142,7 +144,7 @@ def _configure(world, chance, story):
     world.env_of = env_of
 
 
-def _plan_storm(world, chance, owner, faults, workloads, referee):
+def _plan_storm(world, chance, owner, idlers, faults, workloads, referee):
     end = owner.gives_up_at = time.time() + STORM
 
     def keep_doing(deed, pause):
@@ -165,6 +167,7 @@ def _plan_storm(world, chance, owner, faults, workloads, referee):
     world.timeline.after(0, lambda: owner.call("PUT", "/tenants/acme", tenant))
     keep_doing(owner.act, lambda: 1 + chance.expovariate(1 / 22))
     keep_doing(owner.send_inventories, lambda: chance.uniform(40, 120))
+    keep_doing(idlers.act_once, lambda: chance.expovariate(1 / 100))
     keep_doing(read_status, lambda: 100)
     keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 90))
     between_spells = chance.choice((45, 90, 90, 400))

@@ -70,6 +70,7 @@ class Rented:
     work: int = 0  # This rises whenever its workload writes.
     has_disk: bool = False
     agents: list = field(default_factory=list)
+    use: object = None  # Only a pod under the policy has this.
 
     @property
     def spent_for_job(self):

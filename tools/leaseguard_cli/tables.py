@@ -15,6 +15,7 @@ from leaseguard.model.documents import (
     FindingStatus,
     JobStatus,
     LineStatus,
+    PolicyStatus,
     PublicEvent,
     RentalStatus,
     Status,
@@ -22,19 +23,27 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Overview
-from leaseguard.model.times import format_duration, say_span, say_time, utcnow
+from leaseguard.model.times import DAY, HOUR, MINUTE, format_duration, say_span, say_time, utcnow
+from leaseguard.model.values import say_some
 from leaseguard.status.rules.headline import judge
 from leaseguard_cli.terminal import Prose, WholeTable
 from leaseguard_cli.wording import for_people
 
 _HEALTH = {"ok": "green", "at_risk": "yellow", "down": "red", "unknown": "yellow"}
+_MOST_OUTLOOKS = 50
 _ALERT = {"none": "", "normal": "yellow", "urgent": "bold red"}
 
 
 def status(document: Status) -> RenderableType:
     parts = [_accounts(document.accounts)]
-    if document.rentals:
-        parts.append(_rentals(document.rentals, document.findings))
+    for has_escrow in (True, False):
+        if alike := [each for each in document.rentals if each.holds_deposit == has_escrow]:
+            parts.append(_rentals(alike, document.findings))
+    if left_out := [each.id for each in document.rentals if each.sampled is False]:
+        said = (
+            f"The budget of calls leaves {say_some(left_out)} unsampled, so their use is unknown."
+        )
+        parts.append(Prose(f"{said}\n", "yellow"))
     if document.findings:
         parts.append(findings(document.findings))
     # The status page uses the same verdict, so the two never disagree.
@@ -44,6 +53,18 @@ def status(document: Status) -> RenderableType:
     elif verdict.details:
         parts.append(Prose("\n" * bool(document.findings) + " ".join(verdict.details), "yellow"))
     return Group(*parts)
+
+
+def policies(found: Iterable[PolicyStatus]) -> Iterator[RenderableType]:
+    for policy in found:
+        yield Prose(
+            f'\nPolicy {policy.name} on {policy.account}, with act = "{policy.act}"', "bold"
+        )
+        ranked = sorted(policy.rentals, key=lambda each: (each.at is None, each.at or utcnow()))
+        yield from (Prose(each.message, indent=2) for each in ranked[:_MOST_OUTLOOKS])
+        if more := len(ranked[_MOST_OUTLOOKS:]):
+            yield Prose(f"And {more:,} more, which --json lists.", indent=2)
+        yield from (Prose(warning, "yellow", indent=2) for warning in policy.warnings)
 
 
 def findings(found: Iterable[FindingStatus]) -> RenderableType:
@@ -62,13 +83,14 @@ def findings(found: Iterable[FindingStatus]) -> RenderableType:
 
 
 def jobs(found: Iterable[JobStatus]) -> RenderableType:
-    rows = table(["Job", "State", "Health"], ["Spent", "Cap", "Limit in"])
+    rows = table(["Job", "State", "Health", "Workload"], ["Spent", "Cap", "Limit in"])
     for each in found:
         due = each.pauses_at or each.stops_at
         rows.add_row(
             each.id,
             each.state,
             "" if each.state == "finished" else Text(each.health, _HEALTH[each.health]),
+            each.workload if each.health in ("ok", "at_risk") else "",
             dollars(each.spent_usd),
             say_usd(each.cap_usd) if each.cap_usd else "",
             say_span(due - utcnow()) if due else "",
@@ -80,11 +102,15 @@ def job(job: JobStatus) -> RenderableType:
     facts: dict[str, object] = {
         "State": job.state + (f": {for_people(job.reason)}" if job.reason else ""),
         "Health": f"{job.health}, read {when(job.observed_at) or 'never'}",
+        "Workload": job.health != "down" and job.workload,
+        "Policy": job.policy,
         "Tenant": job.tenant,
         "Spent": f"{dollars(job.spent_usd)}, and now {dollars(job.rate_usd_per_hour)} an hour",
         "Range": _range(job),
         "Estimate": job.estimate_usd and say_usd(job.estimate_usd),
         "Limits": limits(job) + (f" ({job.limit})" if job.limit else ""),
+        "Unused": job.unused_after and f"may be, for {format_duration(job.unused_after)}",
+        "On exit": job.on_exit != "tell" and job.on_exit,
         "Pauses": when(job.pauses_at),
         "Stops" if job.at_limit == "stop" else "Ends": when(job.stops_at),
         "At stake": job.at_stake and for_people(job.at_stake),
@@ -131,7 +157,9 @@ def lines(found: Iterable[LineStatus]) -> RenderableType:
 
 def limits(job: JobStatus) -> str:
     cap = f"a cap of {say_usd(job.cap_usd)}" if job.cap_usd else "no cap"
-    return f"{cap} and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else cap
+    runtime = f" and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else ""
+    crashes = f", and a limit of {job.max_crashes} crashes" if job.max_crashes else ""
+    return f"{cap}{runtime}{crashes}"
 
 
 def cautions(job: ChangedJob) -> list[Prose]:
@@ -189,7 +217,10 @@ def _rental(rental: RentalStatus) -> RenderableType:
         "State": (rental.state or "unknown") + (", being closed" if rental.closing else ""),
         "Job": rental.job,
         "Protected": rental.protected,
+        "Workload": rental.workload,
+        "Age": age(rental.created_at),
         "An hour": dollars(rental.rate_usd_per_hour),
+        "So far": _cost(rental),
         "Escrow": rental.remaining,
         "Runway": _runway(rental.runway_seconds, known=True),
     }
@@ -212,20 +243,49 @@ def _accounts(accounts: list[AccountStatus]) -> RenderableType:
 
 def _rentals(rentals: list[RentalStatus], found: list[FindingStatus]) -> RenderableType:
     colours = {(f.account, f.rental): _colour(f) for f in sorted(found, key=lambda f: f.urgent)}
-    label = "Job" if any(rental.job for rental in rentals) else "Name"
-    rows = table(["Rental", label, "State"], ["An hour", "Escrow", "Runway"])
+    label = "Job" if any(_called(each) == each.job for each in rentals) else "Name"
+    escrow = ["Escrow", "Runway"] * any(rental.holds_deposit for rental in rentals)
+    rows = table(["Rental", label, "State"], ["Age", "An hour", "So far", *escrow])
     for rental in sorted(rentals, key=_most_pressing_first):
         known = rental.state is not None
-        rows.add_row(
-            f"{rental.account}/{rental.id}",
-            rental.job or rental.name or "",
-            rental.state or "unknown",
-            dollars(rental.rate_usd_per_hour),
+        money = (
             str(rental.remaining or ("" if known else "?")),
             _runway(rental.runway_seconds, known),
+        )
+        rows.add_row(
+            f"{rental.account}/{rental.id}",
+            _called(rental),
+            rental.workload
+            if rental.workload not in (None, "unknown")
+            else rental.state or "unknown",
+            age(rental.created_at),
+            dollars(rental.rate_usd_per_hour),
+            _cost(rental),
+            *money[: len(escrow)],
             style=colours.get((rental.account, rental.id)),
         )
     return rows
+
+
+def _called(rental: RentalStatus) -> str:
+    """A job whose id only repeats the rental's, as a policy's does, says less than the name."""
+    is_telling = rental.job and not (rental.name and rental.id in rental.job)
+    return (rental.job if is_telling else rental.name) or ""
+
+
+def age(created_at: datetime | None) -> str:
+    """Returns an age in its largest unit, such as "40m" or "12d", to fit a narrow column."""
+    if created_at is None:
+        return "?"
+    span = max(utcnow() - created_at, timedelta(0))
+    unit, sign = (MINUTE, "m") if span < 2 * HOUR else (HOUR, "h") if span < 2 * DAY else (DAY, "d")
+    return f"{span // unit}{sign}"
+
+
+def _cost(rental: RentalStatus) -> str:
+    return dollars(rental.cost_usd) + "+" * (
+        rental.cost_usd is not None and not rental.cost_is_whole
+    )
 
 
 def _most_pressing_first(rental: RentalStatus) -> tuple[float, Decimal]:

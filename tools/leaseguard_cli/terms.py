@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from leaseguard.model import workload
 from leaseguard.model.errors import BadInput
 from leaseguard.model.launch import MOST_LAUNCH_BYTES
 from leaseguard_cli import files, options
@@ -50,6 +51,30 @@ Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAME=TEXT", help="A label for reports; repeatable, up to 8."),
 ]
+MaxCrashes = Annotated[
+    str | None,
+    typer.Option(metavar="N", help="End it as at a limit once its workload has failed N times."),
+]
+OnExit = Annotated[
+    workload.OnExit | None,
+    typer.Option(help="What follows when a batch's command succeeds. Default: tell."),
+]
+UnusedAfter = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="Pause or stop it once its GPUs are quiet this long."),
+]
+
+
+def of_workload(
+    max_crashes: str | None, on_exit: str | None, unused_after: str | None
+) -> dict[str, Any]:
+    if max_crashes and not (max_crashes.isdecimal() or max_crashes.lower() == "none"):
+        raise BadInput("--max-crashes: give a whole number, such as 3")
+    return {
+        "max_crashes": int(max_crashes) if max_crashes and max_crashes.isdecimal() else max_crashes,
+        "on_exit": on_exit,
+        "unused_after": runtime(unused_after, "--unused-after"),
+    }
 
 
 def cap(text: str | None) -> Decimal | str | None:
@@ -58,8 +83,8 @@ def cap(text: str | None) -> Decimal | str | None:
     return options.dollars("--cap", text)
 
 
-def runtime(text: str | None) -> timedelta | str | None:
-    return text if text is None or text.lower() == "none" else duration("--runtime", text)
+def runtime(text: str | None, option: str = "--runtime") -> timedelta | str | None:
+    return text if text is None or text.lower() == "none" else duration(option, text)
 
 
 def labels(given: list[str] | None) -> dict[str, str] | None:

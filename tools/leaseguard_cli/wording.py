@@ -15,6 +15,8 @@ _INSTEAD = {
     "monthly_cap_usd: ": "--monthly-cap: ",
     "cap_usd: a ": "--cap: a ",
     "max_runtime: ": "--runtime: ",
+    "max_crashes: ": "--max-crashes: ",
+    "on_exit: ": "--on-exit: ",
     "fallback_seconds_per_unit": "--seconds-per-unit",
     "rate_usd_per_hour": "--rate",
 }

@@ -48,6 +48,7 @@ from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.tenant import TenantTerms
 from leaseguard.model.token import Scope, TokenRequest
+from leaseguard.model.workload import OnExit
 from leaseguard_client import downloads
 from leaseguard_client.arguments import checked, duration, route
 from leaseguard_client.connection import Connection, from_environment
@@ -103,6 +104,9 @@ class Client:
         limit_wins: bool | None = None,
         launch: Mapping[str, Any] | None = None,
         labels: Mapping[str, str] | None = None,
+        max_crashes: int | None = None,
+        on_exit: OnExit | None = None,
+        unused_after: Span | None = None,
         by_hand: bool = False,
         discard: bool = False,
     ) -> Admission:
@@ -121,6 +125,9 @@ class Client:
             limit_wins=limit_wins,
             launch=launch,
             labels=labels,
+            max_crashes=max_crashes,
+            on_exit=on_exit,
+            unused_after=unused_after,
             by_hand=by_hand,
             discard=discard,
         )
@@ -139,13 +146,16 @@ class Client:
         launch: Mapping[str, Any] | None = None,
         tenant: str | None = None,
         labels: Mapping[str, str] | None = None,
+        max_crashes: int | str | None = None,
+        on_exit: OnExit | None = None,
+        unused_after: Span | None = None,
         release: Sequence[str] = (),
         ended: Sequence[str] = (),
         by_hand: bool = False,
         discard: bool = False,
         preview: bool = False,
     ) -> ChangedJob:
-        """None leaves a field as it is. "none" removes a cap, a runtime or a snapshot method."""
+        """None leaves a field as it is. "none" removes a limit or a snapshot method."""
         body = checked(
             Amendment,
             cap_usd=cap_usd,
@@ -157,6 +167,9 @@ class Client:
             launch=launch,
             tenant=tenant,
             labels=labels,
+            max_crashes=max_crashes,
+            on_exit=on_exit,
+            unused_after=unused_after,
             release=release,
             ended=ended,
             by_hand=by_hand,
@@ -322,7 +335,7 @@ class Client:
         label: str | None = None,
     ) -> Report:
         """`by` is a label's name, and `label` is NAME=VALUE."""
-        lists = ["tenants", "groups", "lines"]
+        lists = ["tenants", "groups", "lines", "rentals"]
         return self._whole(Report, "/report", lists, month=month, by=by, tenant=tenant, label=label)
 
     # Watching

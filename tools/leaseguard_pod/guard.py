@@ -18,6 +18,7 @@ from leaseguard_pod.support.background import backoff, in_background
 from leaseguard_pod.support.failure import Complaints, Failure, describe
 from leaseguard_pod.support.shapes import parse
 from leaseguard_pod.support.web import CallFailed, call_api
+from leaseguard_pod.usage.monitor import Monitor
 
 BRIEF_SECONDS = 5  # This is long enough for a Lambda's cold start.
 FIRST_RETRY_SECONDS = 0.25
@@ -35,6 +36,8 @@ class Status:
     restore: Optional[RestoreResult] = None
     volumes: Optional[int] = None
     empty_at_start: Optional[List[str]] = None
+    exit_code: Optional[int] = None  # The command has ended by itself, with this code.
+    leaving: bool = False  # A signal has told the agent to leave.
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Guard:
     def __init__(
         self, settings: Settings, phase: Phase, state: State, complaints: Complaints
     ) -> None:
+        self.monitor = Monitor()
         # These are the latest orders, or None until this boot has had an answer.
         self.orders: Optional[Orders] = None
         self.is_configured = settings.guard is not None
@@ -71,6 +75,7 @@ class Guard:
     def start(self) -> None:
         if self._access:
             in_background(self._keep_reporting)
+            self.monitor.start(on_busy_again=self.refresh)
 
     def job_paths(self) -> Optional[List[str]]:
         """Returns None if neither the guard nor the environment has given the paths."""
@@ -147,6 +152,9 @@ class Guard:
             "restore": status.restore and asdict(status.restore),
             "volumes": status.volumes,
             "empty_at_start": status.empty_at_start,
+            "exit_code": status.exit_code,
+            "leaving": status.leaving,
+            "quiet_seconds": self.monitor.quiet_seconds(),
             "complaints": self._complaints.current(),
         }
 

@@ -12,6 +12,7 @@ from typing import Iterator, List, NoReturn, Sequence
 
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
+from leaseguard_pod.exits import Exits
 from leaseguard_pod.guard import Guard
 from leaseguard_pod.protocol import Phase
 from leaseguard_pod.settings import read_settings
@@ -63,7 +64,8 @@ def _run(command: Sequence[str]) -> int:
     restorer = Restorer(settings.restore_due, guard, state, complaints)
     boot = Boot(guard, restorer, settings.wait_seconds)
     stopper = Stopper(workload, settings, state)
-    supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot)
+    exits = Exits(settings.runs_once, state)
+    supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot, exits)
 
     workload.take_charge()
     state.keep_in(settings.state_dir)

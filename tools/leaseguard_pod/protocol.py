@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Dict, List, Literal, Optional, Sequence, Union
 
 VERSION = 1
-REVISION = 2
+REVISION = 3
 PART_BYTES = 16 << 20
 MAX_PARTS = 10_000  # S3 allows no more parts.
 MAX_LEFT_OUT = 3
@@ -57,6 +57,8 @@ class Orders:
     restore: Optional[RestoreOrder] = None
     paths: Optional[List[str]] = None  # None means that the guard does not say.
     restore_due: Optional[bool] = None
+    stays: Optional[bool] = None  # A command that exits with 0 is not run again.
+    exited: Optional[bool] = None  # The command has done so, perhaps in an earlier boot.
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Settings:
     provider: Optional[Access]
     limits: Limits
     restore_due: bool
+    runs_once: bool
     state_dir: str
     stop_seconds: float
     stop_codes: FrozenSet[int]
@@ -74,6 +75,7 @@ def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Setting
         provider=provider,
         limits=limits,
         restore_due=environ.get("LEASEGUARD_RESTORE") == "1",
+        runs_once=environ.get("LEASEGUARD_RUN_ONCE") == "1",
         state_dir=environ.get("LEASEGUARD_STATE_DIR") or _default_state_dir(),
         stop_seconds=DEFAULT_STOP_SECONDS if stop_seconds is None else stop_seconds,
         stop_codes=DEFAULT_STOP_CODES | env.codes(STOP_CODES),

@@ -7,6 +7,7 @@ from typing import List, Optional, Set
 
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
+from leaseguard_pod.exits import Exits, Success
 from leaseguard_pod.guard import Guard, JobPaths
 from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
 from leaseguard_pod.snapshots.restore import Restored, Restorer
@@ -54,7 +55,10 @@ class Supervisor:
         state: State,
         restorer: Restorer,
         boot: Boot,
+        exits: Exits,
     ) -> None:
+        self._exits = exits
+        self._is_resting = False  # The command has succeeded, and is not run again.
         self._workload = workload
         self._stopper = stopper
         self._guard = guard
@@ -88,7 +92,7 @@ class Supervisor:
     def _prepare(self) -> None:
         """Returns when the workload may start for the first time."""
         # The deadline is not recalled, since it may belong to the previous run.
-        self._state.recall(Freeze, Restored, JobPaths, Unclean)
+        self._state.recall(Freeze, Restored, JobPaths, Unclean, Success)
         self._deadline.await_facts()
         self._boot.await_guard(self._was_frozen(), self._tick)
         while True:
@@ -131,17 +135,44 @@ class Supervisor:
             self._remember(Freeze(after_upload=False))
         self._leave_if_asked()
         self._stopper.reset()
+        self._guard.monitor.restart()
+        self._is_resting = self._exits.is_done(self._guard.orders)
+        if self._is_resting:
+            log.info("the command has succeeded already, and is not run again")
+            return
+        self._exits.note_start()
+        self._guard.tell(exit_code=None)
         self._workload.start()
 
     def _work(self) -> SnapshotOrder:
         """Lets the workload run until a snapshot is ordered."""
         while True:
             self._workload.reap()
-            if self._workload.exit_code is not None:
-                raise _Leave(self._workload.exit_code)
+            if self._is_resting:
+                self._leave_if_asked()
+                if not self._exits.is_done(self._guard.orders):
+                    self._stopper.finish()
+                    self._start()
+            elif self._workload.exit_code is not None:
+                self._note_exit(self._workload.exit_code)
             if snapshot := self._new_snapshot():
                 return snapshot
             time.sleep(TICK_SECONDS)
+
+    def _note_exit(self, exit_code: int) -> None:
+        """Returns only if the agent is to stay. What the command left behind then runs on."""
+        if not self._workload.ending_signal and exit_code == 0:
+            self._note_success()
+        elif not self._workload.ending_signal:
+            self._guard.tell(exit_code=exit_code)
+        if not self._is_resting:
+            raise _Leave(exit_code)
+        log.info("the command has succeeded, and is not run again")
+
+    def _note_success(self) -> None:
+        self._guard.tell(exit_code=0)
+        self._exits.note_success()
+        self._is_resting = self._exits.is_done(self._guard.orders)
 
     def _stay_frozen(self, first: SnapshotOrder) -> None:
         """Returns when the workload is to run again."""
@@ -175,7 +206,10 @@ class Supervisor:
             self._guard.note_progress(upload.progress())
 
         try:
-            self._stopper.stop(order, check)
+            with self._guard.monitor.paused():
+                self._stopper.stop(order, check)
+            if self._workload.has_succeeded and not self._is_resting:  # It did so during the wait.
+                self._note_success()
             self._guard.tell(phase="held")
             result = await_result(lambda: upload.run(self._stopper.unclean), check)
             self._stopper.expect_no_stranger(order.paths, check)
@@ -212,6 +246,7 @@ class Supervisor:
             raise _Leave(128 + self._workload.ending_signal)
 
     def _leave(self, exit_code: int) -> int:
+        self._guard.tell(leaving=bool(self._workload.ending_signal))
         self._guard.await_last_report()
         self._deadline.await_first_read()
         self._deadline.await_facts()

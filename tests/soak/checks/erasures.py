@@ -28,6 +28,9 @@ class Erasures:
         told = {
             "call": rented.discard_asked or not holds_state,
             "discard": True,
+            "policy": any(
+                each["act"] == "close" for each in self.world.settings.get("policies", ())
+            ),
             "finish": not holds_state or "begun after the finish" in warrants,
             "hard limit": wish and wish.warned,
             "orphan": any(

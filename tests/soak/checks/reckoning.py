@@ -14,10 +14,10 @@ from tests.harness.world import Crash
 def loose_ends(world, truth, claims):
     """Lists (promise, unfinished work). The seed runs until none is left or time is up."""
     for job in claims.jobs.values():
-        wish = truth.wishes[job.id]
+        wish = None if job.policy else truth.wishes[job.id]
         if job.state in ("closing", "resuming") or (job.state == "pausing" and wish.hard):
             yield 4, f"{job.id} is still {job.state}"
-        for rented in wish.rentals:
+        for rented in wish.rentals if wish else ():
             yield from _rental_ends(job, rented, claims)
     for record in claims.records.values():
         if record.activity:
@@ -70,6 +70,7 @@ def check_the_record(world, truth, claims, owner, faults, story):
             told = any(
                 rented.id in (event.rental, *event.evidence.get("rentals", ()))
                 or (rented.wish and event.job == rented.wish.id)
+                or (rented.use and rented.id in str(event.job))
                 for event in claims.events
                 if event.type.endswith((".closing", ".closing_more"))
             )

@@ -61,7 +61,7 @@ class Referee:
         self.require(rented.wish.launches_left >= 0, 5, f"{rented.id} is a second launch")
 
     def _start(self, rented):
-        if rented.stopped_at and "start" not in rented.wish.calling:
+        if rented.wish and rented.stopped_at and "start" not in rented.wish.calling:
             # The pods that were stopped together are started as one launch, each once.
             others = rented.wish.started_again
             self._launch(rented, counts=not others or rented.id in others)
@@ -73,6 +73,7 @@ class Referee:
         warrants, wish = self._warranted.get(rented.id, set()), rented.wish
         self.story.tell("truth: close", f"{rented.id}, for {sorted(warrants)}")
         rented.closed_by_guard = True
+        self.story.counts.update(f"ends by a policy: {w}" for w in warrants & {"policy", "unused"})
         self.require(warrants, 1, f"{rented.id} was closed unasked")
         if was_billing and warrants:
             self.erasures.closed(rented, warrants)
@@ -127,12 +128,15 @@ class Referee:
 
     def _job_stored(self, before, job, events):
         self.truth.glance()
-        wish, was = self.truth.wishes[job.id], before.state if before else None
-        for rented in wish.rentals:
+        was = before.state if before else None
+        wish = None if job.policy else self.truth.wishes[job.id]
+        for rented in wish.rentals if wish else ():
             rented.is_known |= job.rental(rented.id) is not None
         self._note_claim(before, job)
-        if wish.tenant and (
-            not before or job.terms.cap_usd > before.terms.cap_usd or job.state == "resuming"
+        if (
+            wish
+            and wish.tenant
+            and (not before or job.terms.cap_usd > before.terms.cap_usd or job.state == "resuming")
         ):
             self._check_tenant(before, job)
         if job.state == was:
@@ -140,12 +144,12 @@ class Referee:
         told = any(event.type == f"job.{job.state}" for event in events)
         self.require(told, 7, f"{job.id} became {job.state} with no event")
         if job.state == "resuming":
-            self.require(wish.wants("resume"), 5, f"{job.id} resumes unasked")
+            self.require(wish and wish.wants("resume"), 5, f"{job.id} resumes unasked")
             # One call starts its stopped pods, and each saved rental may be launched once.
             saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
             wish.launches_left = saved if wish.method == "paths" else 1
             wish.started_again.clear()
-        if job.state in ("running", *RESTING):
+        if wish and job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}
         is_called_off = was == "closing" and before.closing.is_unread and job.state == "running"
         if is_called_off:

@@ -19,8 +19,8 @@ FRESH_READ = 20  # A read that timed out is at most this old when the guard comm
 
 
 class Warrants:
-    def __init__(self, world, truth, claims, owner, faults):
-        self.faults = faults
+    def __init__(self, world, truth, claims, owner, idlers, faults):
+        self.idlers, self.faults = idlers, faults
         self.world, self.truth, self.claims, self.owner = world, truth, claims, owner
 
     def of(self, rented):
@@ -30,6 +30,8 @@ class Warrants:
             "orphan": self._is_orphan(rented),
             "locked deposit": self._is_locked_deposit(rented),
         }
+        if rented.use:
+            found |= self.idlers.warrants(rented, FRESH_READ, EARLY["render"])
         if wish:
             saving = SNAPSHOT_SECONDS if wish.method else 0
             found |= {call: wish.wants(call) for call in ("finish", "discard", "pause", "resume")}
@@ -91,7 +93,7 @@ class Warrants:
             rented.id in ids for ids in inventories
         )
         old = time.time() - rented.created_at >= ORPHAN_AFTER - 6
-        return old and not claimed and self._rule_allows(rented, "orphans")
+        return old and not claimed and not rented.use and self._rule_allows(rented, "orphans")
 
     def _is_locked_deposit(self, rented):
         idle = rented.account == "agents" and not rented.billing

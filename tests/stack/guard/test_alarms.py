@@ -117,7 +117,7 @@ def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch,
         world.slack.faults.append(Fault("", Response(500)))
     else:
         fail(world, "PostSlack")
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.forgotten_pod()
     world.run(10 * MINUTE)
     assert cloudwatch.ringing() == set()
     world.run(7 * MINUTE)
@@ -146,7 +146,7 @@ def test_email_that_falls_behind_rings(world, cloudwatch):
             raise OSError("SNS is down")
 
     world.deployment.before_call = refuse
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.forgotten_pod()
     world.run(MINUTE + 5)
     world.skip(15 * MINUTE)
     world.run(MINUTE)

@@ -12,16 +12,16 @@ def subjects(world):
 
 
 def test_a_finding_opens_reminds_and_resolves(world):
-    pod = world.runpod.create_pod(status="EXITED", volume=100)
+    world.runpod.set_serverless_rate("0.5")
     world.run(3 * MINUTE)
     world.skip(DAY)
     world.run(2 * MINUTE)
-    world.runpod.terminate_pod(pod)
+    world.runpod.set_serverless_rate(0)
     world.run(2 * MINUTE)
     assert subjects(world) == [
-        "stopped disk on render",
-        "Reminder: stopped disk on render",
-        "Resolved: stopped disk on render",
+        "unexplained spend on render",
+        "Reminder: unexplained spend on render",
+        "Resolved: unexplained spend on render",
     ]
     world.skip(2 * DAY)
     world.run(MINUTE)
@@ -37,18 +37,19 @@ def test_an_urgent_finding_reminds_each_hour(world):
 
 
 def test_a_stream_of_news_becomes_a_few_digests_and_loses_none(world):
+    world.configure(render={"spend": {"email_usd": 500}})
     for _ in range(8):
-        world.runpod.create_pod(status="EXITED", volume=100)
+        world.forgotten_pod()
         world.passes()
         world.skip(10)
     assert len(world.emails()) == 3
     world.run(5 * MINUTE)
-    assert subjects(world)[3:] == ["stopped disk on render (8)"]
+    assert subjects(world)[3:] == ["long running on render (8)"]
 
 
 def test_slack_catches_up_and_delays_no_email(world):
     world.slack.faults.append(Fault("", Response(500)))
-    world.runpod.create_pod(status="EXITED", volume=100)
+    world.forgotten_pod()
     world.run(3 * MINUTE)
     assert (len(world.emails()), world.slack_texts()) == (1, [])
     world.slack.faults.clear()
@@ -62,7 +63,7 @@ def test_a_notice_that_sns_refuses_is_sent_later(world):
             raise OSError("SNS is down")
 
     world.tolerate_failures, world.deployment.before_call = True, refuse
-    world.runpod.create_pod(status="EXITED", volume=100)
+    world.forgotten_pod()
     world.run(2 * MINUTE)
     assert (len(world.failures), len(world.emails())) == (1, 1)
 
@@ -74,13 +75,13 @@ def test_a_damaged_event_holds_up_no_other(world):
         key = {"pk": {"S": "outbox#"}, "sk": {"S": f"#0000-{number}#"}}
         item = key | {"format": {"N": "1"}, "revision": {"N": "1"}, "data": {"S": "{]"}}
         aws.client("dynamodb").put_item(TableName=table, Item=item)
-    world.runpod.create_pod(status="EXITED", volume=100)
+    world.forgotten_pod()
     world.run(MINUTE + 5)
-    assert subjects(world) == ["stopped disk on render"]
+    assert subjects(world) == ["long running on render"]
 
 
 def test_a_pods_name_stays_text(world):
-    world.runpod.create_pod(status="EXITED", volume=1, name="<!channel> &\nWhat to do: \x1b[2J")
+    world.forgotten_pod(name="<!channel> &\nWhat to do: \x1b[2J")
     world.passes()
     assert "&lt;!channel&gt; &amp; What to do:  [2J" in world.slack_texts()[0]
     assert world.emails()[0].body.count("\nWhat to do") == 1
@@ -97,7 +98,7 @@ def test_a_run_of_losses_is_told_as_it_happens(world):
 
 
 def test_an_account_that_is_dropped_stops_reminding(world):
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.runpod.set_serverless_rate("0.5")
     world.passes()
     del world.settings["accounts"]["render"]
     world.configure()

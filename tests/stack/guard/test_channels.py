@@ -36,9 +36,9 @@ def test_every_event_reaches_the_webhook_signed_and_in_order(world):
 def test_a_webhook_that_is_down_for_a_day_is_reported_and_loses_nothing(world):
     backend = webhook(world)
     backend.faults.append(Fault("", Response(503), skip=1))
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.forgotten_pod()
     world.run(2 * MINUTE)
-    assert len(world.emails("stopped disk")) == 1
+    assert len(world.emails("long running")) == 1
     world.skip(DAY)
     world.run(MINUTE)
     assert "it answered 503" in world.emails("channel down")[0].body
@@ -121,7 +121,7 @@ def test_a_new_webhook_is_not_sent_the_past(world):
 
 def test_a_dead_slack_hook_is_reported_by_email_once(world):
     world.slack.faults.append(Fault("", Response(404, b"no_service")))
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.forgotten_pod()
     world.run(6 * MINUTE)
     (email,) = world.emails("Slack")
     assert ("Slack answered 404" in email.body, "secret-path" in email.body) == (True, False)
@@ -136,7 +136,7 @@ def test_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
     world.cleanup.enter_context(deployment.with_variables(PASS_MEMORY=512))
     count = 10_000 if deployment.table else 300
     for _ in range(count):
-        world.runpod.create_pod(status="EXITED", volume=10)
+        world.forgotten_pod()
     writes = []
 
     def ring_midway(function, operation, _):
@@ -150,7 +150,7 @@ def test_ten_thousand_findings_are_a_handful_of_emails(deployment, world):
     world.run(60 * MINUTE)
     world.slack.faults.clear()
     world.run(3 * MINUTE)
-    emails = world.emails("stopped disk")
+    emails = world.emails("long running")
     assert len(world.slack_texts()) == len(emails) <= 4
     assert f"({count})" in emails[-1].subject
 

@@ -32,7 +32,7 @@ def test_a_quiet_pass_writes_no_rental_job_or_finding_and_makes_no_call_for_each
     for _ in range(15):
         world.pod(cost="1", disk=20)
     world.skip(HOUR)
-    world.run(MINUTE + 10)
+    world.run(4 * MINUTE + 10)  # By then each pod has been seen to be up.
     assert len(world.findings()) == 2
 
     world.akash.withdraw(dseqs[0])
@@ -40,7 +40,7 @@ def test_a_quiet_pass_writes_no_rental_job_or_finding_and_makes_no_call_for_each
         log.clear()
     world.run(MINUTE)
     assert written(world) == {"reading"}
-    assert len(world.runpod.requests) == 5
+    assert len(world.runpod.requests) == 5 + 2  # A tenth of the pods are sampled.
     assert len(world.akash.requests) <= 22
 
 

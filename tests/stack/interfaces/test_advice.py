@@ -28,6 +28,7 @@ LOOKS = {
     "snapshots list": (0,),
     "findings": (0,),
     "status": (0, 1),
+    "report": (0,),
     "akash grants": (0, 1),
     "doctor": (0, 1),
 }
@@ -124,6 +125,7 @@ def stays(finding, remedy):
         ("early_close", ["snapshot"]),
         ("stopped_disk", ["collect"]),
         ("snapshot_failed", ["raise"]),
+        ("unused", ["snooze"]),
     )
 
 
@@ -138,6 +140,8 @@ def take(step, remedy, scene, before):
     ran = run(step["command"].removeprefix("leaseguard "), typed="y\n")
     if do == "close":
         return check_closed(world, step, remedy, before)
+    if do == "snooze":
+        assert world.findings("unused")[0]["snoozed_until"]
     if do == "release-brake":
         world.run(13 * MINUTE)
         leaks = {finding["rental"] for finding in world.events("rental.closed")}

@@ -19,7 +19,7 @@ from leaseguard_local.simulators.akash import OWNER
 from leaseguard_local.simulators.akash.addresses import PROVIDER
 from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
-from tests.cli.driver import logged_in, run
+from tests.cli.driver import as_toml, logged_in, run
 from tests.harness.pods import Backend
 from tests.harness.world import GAS, HOUR, IN_MEMORY, MINUTE
 
@@ -27,17 +27,10 @@ gateway = pytest.fixture(logged_in, autouse=True)
 ROOT = "/leaseguard/leaseguard"
 
 
-def toml(value):
-    if not isinstance(value, dict):
-        return json.dumps(value)
-    return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
-
-
 @pytest.fixture
 def push(world, monkeypatch):
     def push(flags="", code=0):
-        lines = (f"{key} = {toml(value)}\n" for key, value in world.settings.items())
-        Path("leaseguard.toml").write_text("".join(lines))
+        Path("leaseguard.toml").write_text(as_toml(world.settings))
         for name, secret in world.secrets.items():
             monkeypatch.setenv(name, secret)
         return run(f"config push {flags}", code)

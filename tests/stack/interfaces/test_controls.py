@@ -36,7 +36,7 @@ def test_a_close_is_refused_where_it_would_do_harm(world):
 
 
 def test_a_snooze_stops_reminders_until_it_ends_or_things_get_worse(world):
-    world.runpod.create_pod(status="EXITED", volume=10)
+    world.runpod.set_serverless_rate("0.5")
     world.akash.deploy(deposit=3_000_000)
     world.passes()
     for finding in world.findings():
@@ -47,10 +47,10 @@ def test_a_snooze_stops_reminders_until_it_ends_or_things_get_worse(world):
 
     world.skip(2 * DAY)
     world.passes()
-    assert len(world.emails("stopped disk")) == 1
+    assert len(world.emails("unexplained spend")) == 1
     world.skip(DAY)
     world.passes()
-    assert len(world.emails("stopped disk")) == 2
+    assert len(world.emails("unexplained spend")) == 2
 
 
 def test_a_warning_that_came_true_is_no_all_clear(world):

@@ -3,7 +3,7 @@
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.world import HOUR, MINUTE
+from tests.harness.world import DAY, HOUR, MINUTE
 
 
 def render(world):
@@ -35,9 +35,12 @@ def test_a_pod_that_starts_between_two_reads_is_not_unexplained(world):
 def test_stopped_disks_are_shown_and_never_deleted(world):
     pods = [world.runpod.create_pod(status="EXITED", volume=100, cost="2") for _ in range(20)]
     world.passes()
-    (email,) = world.emails()
+    assert (len(world.findings("stopped_disk")), world.emails()) == (20, [])
+    for _ in range(2):
+        world.skip(3 * DAY)
+        world.passes()
+    (email,) = world.emails("stopped disk")
     assert "$400.00 a month" in email.body
-    assert len(world.findings("stopped_disk")) == 20
     assert sorted(world.runpod.pod_ids()) == sorted(pods)
 
 
@@ -181,15 +184,17 @@ def test_a_queued_pod_belongs_to_its_job_when_it_starts_hours_later(world):
     assert (world.job()["state"], world.job()["rentals"]) == ("running", [queued, pod])
 
 
-def test_orphans_include_queued_pods_and_unmounted_volumes_and_spare_protected_names(world):
+def test_orphans_include_queued_pods_and_spare_protected_names(world):
     world.configure(render={"protect": ["infra-*"]})
-    stray = {world.runpod.create_pod(), world.runpod.queue_pod(), world.runpod.create_volume(50)}
+    stray = {world.runpod.create_pod(), world.runpod.queue_pod()}
+    volume = world.runpod.create_volume(50)
     world.runpod.create_pod(name="infra-db", network_volume=world.runpod.create_volume(50))
     world.inventory("render", [])
     world.passes()
     world.skip(31 * MINUTE)
     world.passes()
     assert {finding["rental"] for finding in world.findings("orphan")} == stray
+    assert [finding["rental"] for finding in world.findings("unmounted_volume")] == [volume]
 
 
 def test_a_pod_with_no_price_is_never_free(world):

@@ -178,23 +178,25 @@ def a_name_is_given_for_an_id(scene):
 
 @situation(
     "orphan",
-    pod=({}, "protect", "close"),
+    pod=({"boots": False}, "protect", "close"),
+    in_use=({}, "protect"),
     disk=({"volume": 10}, "protect", "close"),
     lease=("lease", "protect", "close"),
-    volume=("volume", "protect", "close"),
     cluster=("cluster", "protect"),
     watched=("watched", "protect", "by_hand"),
 )
 def nothing_claims_it(scene, what):
     world = scene.world
+    world.batch("launcher")
+    world.batch("deployer", account="agents")
     if what == "lease":
         world.akash.deploy(deposit=10**8, persistent=True)
-    elif what == "volume":
-        world.runpod.create_volume(10)
     elif what == "cluster":
         world.runpod.create_cluster(2, cost="1")
     else:
-        world.runpod.create_pod(cost="1", **{} if what == "watched" else what)
+        world.runpod.create_pod(cost="1", **{"volume": 10} if what == "watched" else what)
+    for job in ("launcher", "deployer"):
+        world.call("POST", f"/jobs/{job}/finish")
     if what == "watched":
         world.configure(render={"write_key": None})
     world.passes()
@@ -226,6 +228,15 @@ def a_disk_bills(scene, has_job):
         scene.world.batch("app", rentals=[pod])
     scene.world.passes()
     scene.world.runpod.stop_pod(pod)
+    scene.world.passes()
+    scene.world.skip(3 * DAY)
+
+
+@situation("unmounted_volume", "protect", "close")
+def a_volume_is_forgotten(scene):
+    scene.world.runpod.create_volume(10)
+    scene.world.passes()
+    scene.world.skip(7 * DAY)
 
 
 @situation("stopped_disk", "release", "protect", "close")
@@ -237,14 +248,14 @@ def a_disk_bills_that_a_resume_would_not_start(scene):
     scene.world.passes()
     scene.world.runpod.terminate_pod(pods[1])
     scene.world.passes()
-    scene.world.skip(DAY)  # The reminder has the advice for a job at rest.
+    scene.world.skip(3 * DAY)
 
 
-@situation("extra_rental", "close", "bind")
-def a_service_has_two_pods(scene):
+@situation("extra_rental", disk=(10, "close", "bind"), in_use=(0, "bind"))
+def a_service_has_two_pods(scene, volume):
     scene.world.service("app", "render")
     for minutes in (5, 4):
-        scene.world.pod("app", cost="1", age_seconds=minutes * MINUTE)
+        scene.world.pod("app", cost="1", volume=volume, age_seconds=minutes * MINUTE)
 
 
 @situation("close_failing", deleted=(0, "by_hand"), stopped=(10, "by_hand"))

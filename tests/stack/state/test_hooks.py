@@ -105,9 +105,9 @@ def test_a_hook_is_not_asked_to_put_an_old_snapshot_over_a_newer_disk(world):
     world.run(3 * MINUTE)
     world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
     world.call("POST", "/jobs/render-1/resume")
-    world.run(20)
+    world.run(50)
     assert (world.job()["reason"], "restore.start" in hook.types()) == (
-        "it is billing again",
+        "its container has come up",
         False,
     )
 
@@ -121,7 +121,7 @@ def test_a_freeze_that_a_hard_limit_cut_short_is_released_when_the_job_runs_agai
     assert (world.job()["state"], hook.types()[-1]) == ("budget_exceeded", "snapshot.poll")
     world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
     world.call("POST", "/jobs/render-1/resume")
-    world.run(20)
+    world.run(50)
     assert (world.job()["state"], hook.types()[-1]) == ("running", "snapshot.release")
     assert hook.calls[-1]["data"]["attempt"] == hook.calls[0]["data"]["attempt"]
 

@@ -246,7 +246,7 @@ def test_a_job_stopped_at_its_cap_resumes_after_a_raise(world):
     world.run(2 * MINUTE)
     assert world.api.post("/v1/jobs/app/resume").status_code == 409
     world.call("PATCH", "/jobs/app", {"cap_usd": "52"})
-    assert resume(world, 10) == "running"
+    assert resume(world, 45) == "running"
     world.run(3 * MINUTE)
     assert 51.7 < world.runpod.running_cost_of(pod) <= 52
 
@@ -314,7 +314,7 @@ def test_a_resume_starts_every_pod_that_the_limit_stopped_or_none(world, all_in_
     world.call("PATCH", "/jobs/render-1", {"cap_usd": "100"})
     world.runpod.on_start = lambda _: setattr(world.runpod, "in_stock", all_in_stock)
     world.call("POST", "/jobs/render-1/resume")
-    world.run(20)
+    world.run(70)
     assert [world.runpod.is_billing(pod) for pod in (earlier, *pods)] == [False] + [
         all_in_stock
     ] * 3

@@ -36,7 +36,7 @@ def check(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the status document.")] = False,
 ) -> None:
-    """Take one read-only look at your accounts, with no AWS.
+    """Take one read-only look at your accounts, with no AWS, and show what policies would do.
 
     Exit 0: all is well. 1: findings. 2: bad usage. 3: an account could not be read.
     """
@@ -47,7 +47,7 @@ def check(
         show(Prose(f"{inventory} has no ids, so every rental is an orphan.", "yellow"), to=err)
     with err.status(f"Reading {', '.join(accounts.accounts)}"):
         status = look(accounts, ids, read_secret)
-    answer(status, json, tables.status(status))
+    answer(status, json, tables.status(status), *tables.policies(status.policies))
     if html:
         _write_page(status, html)
     raise typer.Exit(exit_code(status))
@@ -73,7 +73,8 @@ def _accounts(path: Path | None, address: str | None, endpoints: list[str] | Non
     except ValueError as error:
         raise BadInput(f"--akash: {error}") from None
     wallet = {"provider": "akash", "owner": owner, "endpoints": endpoints or AKASH_MAINNET}
-    others = files.read_config(path).accounts if path else {}
+    others = files.read_config(path) if path else Config()
+    name = "wallet" if "akash" in others.accounts else "akash"
     return build_config(
-        {"accounts": {**others, "wallet" if "akash" in others else "akash": wallet}}
+        {"accounts": {**others.accounts, name: wallet}, "policies": others.policies}
     )

@@ -89,11 +89,11 @@ def snooze(
 def release_brake(
     account: Annotated[str, typer.Argument(metavar="ACCOUNT")], yes: Yes = False, json: Json = False
 ) -> None:
-    """Let the rules go on closing an account's orphans and locked deposits."""
-    guard = login.connect()
-    if leaks := [f for f in guard.findings(account) if f.kind in ("orphan", "locked_deposit")]:
-        what = f'This lets the rules that are set to "close" on {account} close these:'
-        confirm(what, [leak.message for leak in leaks], yes)
+    """Let an account's rules and policies go on ending rentals."""
+    guard, kinds = login.connect(), ("orphan", "locked_deposit", "over_limit", "unused")
+    if due := [finding for finding in guard.findings(account) if finding.kind in kinds]:
+        what = f"This lets the rules and policies of {account} end these, where they are set to:"
+        confirm(what, [finding.message for finding in due], yes)
     answer(guard.release_brake(account), json, f"The brake of {account} is off.")
 
 

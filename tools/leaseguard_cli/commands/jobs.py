@@ -4,6 +4,7 @@ import shlex
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
 from leaseguard.model.documents import Admission, ChangedJob
 from leaseguard.model.errors import BadInput
@@ -11,7 +12,7 @@ from leaseguard.model.job import JobState
 from leaseguard.model.job_requests import JobKind
 from leaseguard_cli import binding, login, options, tables, terms
 from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
-from leaseguard_cli.terminal import answer, err, print_json, show
+from leaseguard_cli.terminal import answer, err, out, print_json, show
 
 Rentals = Annotated[
     list[str] | None,
@@ -67,10 +68,16 @@ def register(
     limit_wins: terms.LimitWins = None,
     launch: terms.LaunchFile = None,
     labels: terms.Labels = None,
+    max_crashes: terms.MaxCrashes = None,
+    on_exit: terms.OnExit = None,
+    unused_after: terms.UnusedAfter = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Register a job, before launch or after, and print the variables for its pod."""
+    """Register a job, before launch or after, and print the variables for its pod.
+
+    With --rental, the pod runs already and needs no variables, unless it is to have the agent.
+    """
     cap_usd = None if cap is None else options.dollars("--cap", cap)
     asked = terms.given(
         max_runtime=terms.runtime(runtime),
@@ -78,6 +85,7 @@ def register(
         snapshot=terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout),
         launch=terms.launch(launch),
         labels=terms.labels(labels),
+        **terms.of_workload(max_crashes, on_exit, unused_after),
     )
     guard = login.connect()
     binding.check_ids(guard, account, rentals or ())
@@ -97,7 +105,12 @@ def register(
             **asked or {},
         )
 
-    _print_admission(binding.asking_first(call, yes), json)
+    admitted = binding.asking_first(call, yes)
+    needs_agent = bool(snapshot_path) or admitted.on_exit != "tell"
+    if rentals and not (json or needs_agent):
+        _print_outlook(admitted)
+    else:
+        _print_admission(admitted, json)
 
 
 def attempt(job: JobId, json: Json = False) -> None:
@@ -139,8 +152,9 @@ def release(
     after = login.connect().release(job, rentals)
     said = [
         f"Job {job} has let {', '.join(rentals)} go, and has closed nothing.",
-        "Unless an inventory lists it, it now gets no top-ups and counts as an orphan. To keep it, "
-        f"run `leaseguard protect {after.account}/{rentals[0]} --note ours`.",
+        "Unless an inventory lists it, it now gets no top-ups, and counts as an orphan or falls "
+        "under a policy. To keep it, run "
+        f"`leaseguard protect {after.account}/{rentals[0]} --note ours`.",
     ]
     if after.agent_heard_at or after.at_limit:
         said.append(
@@ -151,18 +165,19 @@ def release(
     answer(after, json, *said)
 
 
+def _print_outlook(job: Admission, to: Console = out) -> None:
+    due = job.pauses_at or job.stops_at
+    ends = f" It reaches a limit at {tables.when(due)}." if due else ""
+    said = f"Job {job.id} is {job.state}, with {tables.limits(job)}.{ends}"
+    show(said, *tables.cautions(job), to=to)
+
+
 def _print_admission(job: Admission, json: bool) -> None:
     """Only the variables go to stdout, so that they can be sourced or saved."""
     if json:
         print_json(job)
         return
-    due = job.pauses_at or job.stops_at
-    ends = f" It reaches a limit at {tables.when(due)}." if due else ""
-    show(
-        f"Job {job.id} is {job.state}, with {tables.limits(job)}.{ends}",
-        *tables.cautions(job),
-        to=err,
-    )
+    _print_outlook(job, to=err)
     show("A further pod would need:" if job.state == "running" else "Give its pod:", to=err)
     for name, value in job.pod_env.items():
         print(f"{name}={shlex.quote(value)}")

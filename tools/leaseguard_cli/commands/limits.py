@@ -1,7 +1,7 @@
 """`leaseguard raise`, `extend` and `amend`."""
 
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -16,19 +16,23 @@ from leaseguard_cli.terminal import answer, confirm
 from leaseguard_client import Client
 from leaseguard_client.arguments import duration
 
+T = TypeVar("T")
+
 Lower = Annotated[bool, typer.Option("--lower", help="Allow a limit below the present one.")]
 
 
 def raise_cap(
     job: JobId,
-    usd: Annotated[str, typer.Argument(metavar="USD", help="The new cap, not the increase.")],
+    usd: Annotated[str, typer.Argument(metavar="USD", help="The new cap, or +10 for 10 more.")],
     lower: Lower = False,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Raise a job's cap to this many dollars in all."""
-    cap, guard = options.dollars("USD", usd), login.connect()
+    """Raise a job's cap to this many dollars in all, or by this many."""
+    cap, guard = options.dollars("USD", usd.removeprefix("+")), login.connect()
     before = guard.job(job)
+    if usd.startswith("+"):
+        cap += _present(before, "cap", before.cap_usd)
     if before.cap_usd is None or cap < before.cap_usd:
         has = f"a cap of {say_usd(before.cap_usd)}" if before.cap_usd else "no cap"
         _check_lowering(before, has, say_usd(cap), lower)
@@ -38,15 +42,17 @@ def raise_cap(
 def extend(
     job: JobId,
     runtime: Annotated[
-        str, typer.Argument(metavar="RUNTIME", help="The new total, such as 8h; not the increase.")
+        str, typer.Argument(metavar="RUNTIME", help="The new total, such as 8h, or +4h for more.")
     ],
     lower: Lower = False,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Extend a job's runtime to this long in all."""
-    span, guard = duration("RUNTIME", runtime), login.connect()
+    """Extend a job's runtime to this long in all, or by this long."""
+    span, guard = duration("RUNTIME", runtime.removeprefix("+")), login.connect()
     before = guard.job(job)
+    if runtime.startswith("+"):
+        span += _present(before, "runtime", before.max_runtime)
     if before.max_runtime is None or span < before.max_runtime:
         has = f"a runtime of {format_duration(before.max_runtime)}" if before.max_runtime else ""
         _check_lowering(before, has or "no runtime", format_duration(span), lower)
@@ -67,10 +73,13 @@ def amend(
     limit_wins: terms.LimitWins = None,
     launch: terms.LaunchFile = None,
     labels: terms.Labels = None,
+    max_crashes: terms.MaxCrashes = None,
+    on_exit: terms.OnExit = None,
+    unused_after: terms.UnusedAfter = None,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Change a job. What is not given stays; `none` removes a cap or a runtime."""
+    """Change a job. What is not given stays; `none` removes a limit."""
     method = terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout)
     if method and no_snapshot:
         raise BadInput("--no-snapshot: give it or a snapshot method, not both")
@@ -82,6 +91,7 @@ def amend(
         limit_wins=limit_wins,
         launch=terms.launch(launch),
         labels=terms.labels(labels),
+        **terms.of_workload(max_crashes, on_exit, unused_after),
     )
     if changes is None:
         raise BadInput("nothing to change; give an option, such as --cap or --limit-wins")
@@ -93,11 +103,19 @@ def amend(
     _change(guard, before, yes, json, **changes)
 
 
+def _present(job: JobStatus, what: str, limit: T | None) -> T:
+    if limit is None:
+        raise Refused(
+            f"job {job.id} has no {what} to add to; to give it one, use `leaseguard amend`"
+        )
+    return limit
+
+
 def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
     if not lower:
         raise Refused(
             f"job {job.id} has {has}, so {new} would be less; "
-            "give the new total, not the increase, or add --lower if you mean it"
+            "give the new total, or an increase with a + before it; add --lower if you mean it"
         )
 
 
@@ -113,7 +131,7 @@ def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: 
         what = f"This gives job {before.id} {tables.limits(after)}."
         if dropped:
             what += f" It no longer saves {', '.join(dropped)}; to keep a path, give it again."
-        confirm(what, [used, *filter(None, [after.at_stake])], yes)
+        confirm(what, [used, *(each.text for each in tables.cautions(after))], yes)
     _print_limits(guard.amend(before.id, **changes), json)
 
 
@@ -126,9 +144,13 @@ def _is_stricter(before: JobStatus, after: JobStatus) -> bool:
     pairs: list[tuple[Any, Any]] = [
         (before.cap_usd, after.cap_usd),
         (before.max_runtime, after.max_runtime),
+        (before.max_crashes, after.max_crashes),
     ]
     is_lower = any(new is not None and (old is None or new < old) for old, new in pairs)
     is_harder = (before.limit, after.limit) == ("soft", "hard")
+    is_harder = is_harder or (
+        after.on_exit in ("stop", "close") and after.on_exit != before.on_exit
+    )
     is_unsaved = before.at_limit == "pause" and after.at_limit in ("stop", "erase")
     return is_lower or is_harder or is_unsaved
 

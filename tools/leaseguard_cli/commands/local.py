@@ -65,7 +65,8 @@ def without_remote_writes(config: Config) -> Config:
     for name in remote:
         fix = "start `leaseguard local --allow-writes` to let the guard act there"
         show(f"{name} is only watched; {fix}.", to=err)
-    return config.replace(accounts=config.accounts | remote)
+    policies = (p.replace(act="tell") if p.account in remote else p for p in config.policies)
+    return config.replace(accounts=config.accounts | remote, policies=tuple(policies))
 
 
 def _need_extra() -> None:

@@ -14,6 +14,7 @@ from rich.console import RenderableType
 from leaseguard.model.documents import GroupTotal, Report
 from leaseguard.model.errors import BadInput
 from leaseguard.model.money import ZERO, format_usd, say_usd
+from leaseguard.model.spend import OTHER
 from leaseguard.model.values import say_some
 from leaseguard_cli import login, tables
 from leaseguard_cli.options import Json, Month
@@ -35,7 +36,7 @@ def report(
     month: Month = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="Sum by this label, or by tenant or account."),
+        typer.Option(metavar="LABEL", help="Sum by this label, or by tenant, account or name."),
     ] = None,
     tenant: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this tenant's jobs.")
@@ -44,22 +45,27 @@ def report(
         str | None, typer.Option(metavar="NAME=VALUE", help="Only the jobs with this label.")
     ] = None,
     jobs: Annotated[bool, typer.Option("--jobs", help="Give each job a row.")] = False,
+    rentals: Annotated[
+        bool, typer.Option("--rentals", help="Give each rental a row, with or without a job.")
+    ] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     json: Json = False,
 ) -> None:
-    """Report what a UTC month has cost, by tenant, label or job, against the provider's figure."""
+    """Report what a UTC month has cost, by tenant, label, job or rental."""
     if as_csv and json:
         raise BadInput("--csv: give it or --json, not both")
-    if by and jobs:
-        raise BadInput("--by: give it or --jobs, not both")
+    if bool(by) + jobs + rentals > 1:
+        raise BadInput("give only one of --by, --jobs and --rentals")
 
     document = login.connect().report(month, by=by or "tenant", tenant=tenant, label=label)
     is_whole = not (tenant or label)
     has_tenants = any(total.tenant for total in document.tenants)
+    has_own_jobs = any(line.rental is None for line in document.lines)
     if as_csv:
-        _write_csv(
-            *(_group_rows(document) if by else _job_rows(document, is_whole)), document.month
-        )
+        rows = _group_rows(document) if by else _job_rows(document, is_whole)
+        _write_csv(*(_rental_rows(document) if rentals else rows), document.month)
+    elif rentals or (document.rentals and not (by or jobs or has_own_jobs)):
+        answer(document, json, *_rental_tables(document, is_whole))
     else:
         by_job = not by and (jobs or not is_whole or not has_tenants)
         answer(document, json, *_tables(document, by_job, is_whole))
@@ -94,6 +100,15 @@ def _group_rows(report: Report) -> tuple[Sequence[str], list[Row]]:
     ]
 
 
+def _rental_rows(report: Report) -> tuple[Sequence[str], list[Row]]:
+    labels = sorted({f"label:{name}" for each in report.rentals for name in each.labels})
+    rows: list[Row] = [
+        dict(each) | {f"label:{name}": value for name, value in each.labels.items()}
+        for each in report.rentals
+    ]
+    return ("month", "account", "id", "name", "job", "spent_usd", *labels), rows
+
+
 def _total(report: Report) -> GroupTotal:
     groups, unsure = report.groups, [group.uncertain_usd for group in report.groups]
     return GroupTotal(
@@ -103,6 +118,7 @@ def _total(report: Report) -> GroupTotal:
         uncertain_usd=None if None in unsure else sum(filter(None, unsure), ZERO),
         earlier_usd=sum((group.earlier_usd for group in groups), ZERO),
         is_final=all(group.is_final for group in groups),
+        rentals=sum(group.rentals for group in groups),
     )
 
 
@@ -123,18 +139,38 @@ def cell(value: object) -> str:
     return f"'{text}" if _NOT_READ_AS_TEXT.fullmatch(text) else text
 
 
+def _rental_tables(report: Report, is_whole: bool) -> Iterator[RenderableType]:
+    yield Prose(f"{report.month}, in UTC, by the providers' own figures", "bold")
+    rows = tables.table(["Rental", "Name", "Labels"], ["Age", "Spent"])
+    for each in report.rentals:
+        labels = " ".join(f"{name}={value}" for name, value in each.labels.items())
+        id_, name = (each.id, each.name or each.job or "") if each.id != OTHER else ("other", OTHER)
+        age = tables.age(each.created_at)
+        rows.add_row(f"{each.account}/{id_}", name, labels, age, say_usd(each.spent_usd))
+    listed = sum((each.spent_usd for each in report.rentals), ZERO)
+    rest = sum((each.provider_usd or ZERO for each in report.accounts), ZERO) - listed
+    yield rows
+    yield Prose(f"Total: {say_usd(listed)}", "bold")
+    if is_whole and rest >= _CENT:
+        yield f"The providers count {say_usd(rest)} more, which no row here accounts for."
+    for gap in (each for each in report.accounts if each.days_covered < each.days):
+        yield f"The figures of {gap.account} cover {gap.days_covered} of {gap.days} days."
+
+
 def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[RenderableType]:
     total = _total(report)
     yield Prose(f"{report.month}, in UTC", "bold")
-    if not report.lines:
+    if not (report.lines or total.rentals):
         yield "No job ran in this month." if is_whole else "No job of this month matches."
     elif by_job:
         yield tables.lines(report.lines)
         yield Prose(f"Total: {say_usd(total.spent_usd)}", "bold")
     else:
-        rows = tables.table([str(report.by).capitalize()], ["Jobs", "Spent"])
+        loose = ["Rentals with no job"] * bool(total.rentals)
+        rows = tables.table([str(report.by).capitalize()], ["Jobs", *loose, "Spent"])
         for name, group in (*((g.value or "(none)", g) for g in report.groups), ("Total", total)):
-            rows.add_row(name, str(group.jobs), say_usd(group.spent_usd))
+            counts = map(str, (group.jobs, group.rentals)[: 1 + len(loose)])
+            rows.add_row(name, *counts, say_usd(group.spent_usd))
         yield rows
 
     yield from map(Prose, _notes(report, total))
@@ -146,7 +182,7 @@ def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[Renderable
         amounts = map(tables.dollars, (each.jobs_usd, each.provider_usd, each.gap_usd))
         gaps.add_row(each.account, *amounts, f"{each.days_covered} of {each.days}")
     yield gaps
-    yield Prose("The gap is what the provider counts and no job does.", "dim")
+    yield Prose("The gap is what the provider counts and no job does. --rentals shows it.", "dim")
 
 
 def _notes(report: Report, total: GroupTotal) -> Iterator[str]:

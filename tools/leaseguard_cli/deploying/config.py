@@ -2,6 +2,7 @@
 
 import json as json_module
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +12,18 @@ import typer
 from leaseguard.admin.push_config import Change, Review, push_config, review
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard_cli import files
+from leaseguard.passes.check import preview
+from leaseguard.services.settings import read_secret
+from leaseguard_cli import files, tables
 from leaseguard_cli.commands.local import without_remote_writes
 from leaseguard_cli.deploying.stack import DEFAULT, find_stack
 from leaseguard_cli.options import Json, StackName, Yes
 from leaseguard_cli.terminal import Prose, answer, confirm, show
+
+_ACTS = {
+    "stop": "stops rentals at their limits, which keeps a volume disk and erases a container disk.",
+    "close": "ends rentals at their limits, which erases each one that cannot be stopped.",
+}
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="[FILE]")]
 
@@ -43,13 +51,16 @@ def push(
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Check a config, show what changes, and store it, with its secrets in SSM."""
+    """Check a config, show what it changes and would do, and store it, with its secrets in SSM."""
     config, found = files.read_config(file), find_stack(stack)
     if found.loopback_only:
         config = without_remote_writes(config)
     guard = found.guard
     plan = review(guard, config)
-    answer(plan, json, *_say_review(plan))
+    outlook = preview(guard, config, read_secret)
+    answer(
+        asdict(plan) | {"policies": outlook}, json, *_say_review(plan), *tables.policies(outlook)
+    )
     said = f"Nothing changes: stack {stack} has this config."
     if dry_run:
         said = "Nothing was stored."
@@ -80,8 +91,13 @@ def _losses(plan: Review, config: Config) -> Iterator[str]:
     yield from (f"Account {name} is no longer watched." for name in plan.dropped_accounts)
     yield from (f"The secret in {name} is deleted." for name in plan.dropped_parameters)
     changes = {change.place: change for change in plan.changes}
-    for place in (place for place, change in changes.items() if change.after == '"close"'):
-        yield f"{place}: the guard closes these by itself, after a notice."
+    for place, change in changes.items():
+        if change.after == '"close"' and place.startswith("accounts."):
+            yield f"{place}: the guard closes these by itself, after a notice."
+    # A change to one policy can hand its rentals to another.
+    is_changed = any(place.startswith(("policies.", "order of policies")) for place in changes)
+    for policy in (each for each in config.policies if each.act != "tell" and is_changed):
+        yield f"Policy {policy.name} {_ACTS[policy.act]}"
     for name, account in config.accounts.items():
         if (top_up := changes.get(f"accounts.{name}.top_up.to")) and top_up.after is None:
             yield f"The escrows of {name} are no longer topped up."

@@ -29,6 +29,7 @@ class Workload:
     def __init__(self, command: Sequence[str]) -> None:
         # This is the exit code of the latest start, as a shell would give it.
         self.exit_code: Optional[int] = None
+        self.has_succeeded = False  # The latest start exited with 0 before it was told to stop.
         # This is set once the agent itself is asked to end.
         self.ending_signal: Optional[int] = None
         self.began = math.inf  # This is the latest start, on the monotonic clock.
@@ -50,7 +51,7 @@ class Workload:
 
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
-        self.exit_code, self.began = None, time.monotonic()
+        self.exit_code, self.has_succeeded, self.began = None, False, time.monotonic()
         self._is_told, self._ends, self._handlers = False, {}, []
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
@@ -73,6 +74,7 @@ class Workload:
                 self._ends[pid] = status
             if self._process and pid == self._process.pid:
                 self.exit_code = self._process.returncode = _exit_code(status)
+                self.has_succeeded = self.exit_code == 0 and not self._is_told
                 self._process = None
 
     @contextmanager

@@ -17,6 +17,7 @@ from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import Job
 from leaseguard.model.times import utcnow
+from leaseguard.policies import policy_jobs
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws
 from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
@@ -74,9 +75,8 @@ def push_config(guard: Guard, config: Config) -> None:
     stack, ssm = guard.environment["STACK"], aws.client("ssm")
     stored, values = move_secrets(config, stack)
     parameters = _stored_parameters(stack)
-    changed = [
-        change.place for change in _changes(_stored_config(guard), parameters, stored, values)
-    ]
+    old = _stored_config(guard)
+    changed = [change.place for change in _changes(old, parameters, stored, values)]
     for name, value in values.items():
         if parameters.get(name) != value:
             ssm.put_parameter(Name=name, Value=value, Type="SecureString", Overwrite=True)
@@ -92,13 +92,15 @@ def push_config(guard: Guard, config: Config) -> None:
         guard.table.announce(
             Event(type="config.pushed", at=utcnow(), message=message, evidence=evidence)
         )
+    for name in old.accounts.keys() - stored.accounts.keys():
+        policy_jobs.finish_all(guard, name)
     for name in _unused(parameters, config, stored):
         ssm.delete_parameter(Name=name)
 
 
 def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
     """Returns the config as the stack will store it, and the SSM parameters that it refers to."""
-    settings, values = config.model_dump(), {}
+    settings, values = config.model_dump(exclude={"format"}), {}
     for place, reference in secret_references(config).items():
         name = f"/leaseguard/{stack}/{_folder(config, place)}/{'.'.join(place)}"
         try:
@@ -118,7 +120,7 @@ def _folder(config: Config, place: Place) -> str | None:
     """Returns the secret's SSM folder, or None for a setting that is not a secret."""
     if place[0] == "accounts":
         return config.accounts[place[1]].secrets.get(place[-1])
-    folder = _FOLDERS.get(place[-1])
+    folder = _FOLDERS.get(place[-1]) if place[0] != "policies" else None
     return _HOOKS if folder and place[0] == "hooks" else folder
 
 
@@ -130,7 +132,11 @@ def _settings(config: Config) -> dict[Place, Any]:
             elif value not in (None, []):
                 yield (*path, field), value
 
-    return dict(walk(config.model_dump(mode="json"), ()))
+    tables = config.model_dump(mode="json", exclude={"format"})
+    tables["policies"] = {policy.pop("name"): policy for policy in tables["policies"]}
+    if len(config.policies) > 1:
+        tables["order of policies"] = list(tables["policies"])
+    return dict(walk(tables, ()))
 
 
 def _checked(field: str, secret: str) -> str:
@@ -197,7 +203,7 @@ def _shown(value: object, is_secret: bool) -> str | None:
 
 def _check_jobs(jobs: list[Job], old: Config, new: Config) -> None:
     stranded = defaultdict(list)
-    for job in jobs:
+    for job in (job for job in jobs if job.policy is None):  # A policy's job follows the config.
         for loss in _losses(job, old, new):
             stranded[loss].append(job.id)
     lines = [
@@ -218,9 +224,7 @@ def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
     if before is None:
         return
     place = f"accounts.{job.account}"
-    needs_writes = (
-        job.terms.cap_usd or job.terms.max_runtime or job.terms.snapshot_method or job.activity
-    )
+    needs_writes = job.needs_a_key or job.terms.snapshot_method or job.activity
     if after is None:
         yield f"{place} is dropped"
     elif type(after) is not type(before):

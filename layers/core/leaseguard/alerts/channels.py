@@ -1,16 +1,22 @@
 """The channels that deliver the feed. Each has its own cursor, so a dead one delays no other."""
 
+from functools import reduce
+from typing import TypeVar
+
 from leaseguard.alerts import audience, feed
 from leaseguard.alerts.feed import public_event
-from leaseguard.alerts.rules import notices, webhooks
+from leaseguard.alerts.rules import notices, tallies, webhooks
 from leaseguard.model.errors import Damaged, RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.summary import Tally
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import hooks
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
+
+R = TypeVar("R", Digest, Tally)
 
 WORK_FOR = 40 * SECOND  # A run stops after this long, and the next run goes on.
 
@@ -81,19 +87,30 @@ def _gather(guard: Guard, cursor: Cursor, entries: Loaded[FeedEntry]) -> Cursor:
         if topic := notices.topic_of(entry.event):
             digest = digests.get(topic) or _load_digest(guard, *topic)
             digests[topic] = notices.absorb(digest, entry.event)
+    counted = [entry.event for entry in entries if tallies.counts(entry.event)]
+    tally = [reduce(tallies.absorb, counted, load_tally(guard))] if counted else []
     cursor = cursor.replace(number=_last(entries))
-    guard.table.commit([*digests.values(), cursor])
+    guard.table.commit([*digests.values(), *tally, cursor])
     return cursor.stored()
 
 
+def load_tally(guard: Guard) -> Tally:
+    return _load_or_replace(guard, Tally())
+
+
 def _load_digest(guard: Guard, account: str, kind: str) -> Digest:
-    blank = Digest(account=account, kind=kind)
+    return _load_or_replace(guard, Digest(account=account, kind=kind), account, kind)
+
+
+def _load_or_replace(guard: Guard, blank: R, *key: str) -> R:
     try:
-        return guard.table.get(Digest, account, kind) or blank
+        return guard.table.get(type(blank), *key) or blank
     except Damaged:  # It would otherwise block every alert that comes after this one.
-        logger.error("a digest cannot be opened, and is replaced", account=account, kind=kind)
+        logger.error(
+            "a record cannot be opened, and is replaced", kind=type(blank).__name__, key=key
+        )
         guard.table.overwrite(blank)
-        return guard.table.get(Digest, account, kind) or blank
+        return guard.table.get(type(blank), *key) or blank
 
 
 def _due_digests(guard: Guard) -> list[Digest]:

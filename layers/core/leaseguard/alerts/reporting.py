@@ -6,7 +6,7 @@ from contextlib import suppress
 from leaseguard.alerts.rules import findings
 from leaseguard.model.errors import Conflict
 from leaseguard.model.event import Record
-from leaseguard.model.finding import Finding, Pass
+from leaseguard.model.finding import Digest, Finding, Pass
 from leaseguard.model.times import utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.runtime.parallel import chunks
@@ -36,3 +36,9 @@ def report(
         logger.info(
             "findings", account=account, judged_by=judged_by, put=len(put), resolved=len(delete)
         )
+
+
+def note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
+    """Starts a notice's period from when it was sent, not from when it was written."""
+    if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
+        guard.table.save(finding.replace(told_at=digest.sent_at))

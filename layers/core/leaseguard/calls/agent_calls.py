@@ -6,10 +6,12 @@ from datetime import datetime
 from functools import cache
 from urllib.parse import quote
 
+from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import agents, naming
 from leaseguard.jobs.rules.saving import restores, saves
 from leaseguard.jobs.storage import change_job
+from leaseguard.model.account import Known
 from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
 from leaseguard.model.errors import Conflict, Refused, RemoteError
 from leaseguard.model.job import MARKER, Job
@@ -18,11 +20,15 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, WALL_CLOCK, Clock, utcnow
 from leaseguard.model.token import POD_PREFIX, PodToken, token_hash
 from leaseguard.rentals import recording
+from leaseguard.rentals.rules import work_findings
+from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard
 from leaseguard.services.snapshot_store import MANIFEST
 from leaseguard.snapshots.rules import archives
+from leaseguard.workloads.rules import failures
 
 _READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
+_JUST_BOOTED_SECONDS = 2
 
 
 def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
@@ -46,6 +52,8 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
             env["LEASEGUARD_RUNTIME_SECONDS"] = str(job.runtime // SECOND)
         if (room := limits.room_usd(job, guard.clock(job.account), utcnow())) is not None:
             env["LEASEGUARD_BUDGET_USD"] = format_usd(room)
+    if job.stays_exited:
+        env["LEASEGUARD_RUN_ONCE"] = "1"
     if job.paths:
         env["LEASEGUARD_PATHS"] = ":".join(map(quote, job.paths))
     if job.paths and archives.sources(job):
@@ -71,6 +79,8 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
         return agents.hear(job, said, held, clock, now, came_used=_came_used(guard, job, said))
 
     job = change_job(guard, job_id, hear)
+    if said.exit_code is not None or said.uptime_seconds < _JUST_BOOTED_SECONDS:
+        _tell_crash_loop(guard, job, said)
     if is_unseen:
         job = _read_rental(guard, job, said.rental)
     if said.rental in job.stops.released:
@@ -97,6 +107,18 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
             manifest_sha256=str(archive.manifest_sha256),
         )
     )
+
+
+def _tell_crash_loop(guard: Guard, job: Job, said: Report) -> None:
+    """Opens the finding at once, since a loop can burn a lot before the next pass."""
+    agent, now = job.agents.get(said.key), utcnow()
+    is_loop = agent is not None and failures.is_looping(agent.work.failures, now)
+    if is_loop and (record := _record_of(guard, job, said)) and record.seen:
+        known = Known(job.account, {job.id: job}, {record.id: record})
+        drift = Drift(guard.config.account(job.account), known, guard.clock(job.account), now)
+        loops = (each for each in work_findings.findings(drift) if each.kind == "crash_loop")
+        labelled = known.with_labels(loops)
+        reporting.report(guard, job.account, "reconcile_leases", labelled, undecided=lambda _: True)
 
 
 def _record_of(guard: Guard, job: Job, said: Report) -> RentalRecord | None:

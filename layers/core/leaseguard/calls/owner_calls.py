@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal, TypeVar
 
-from leaseguard.budgets.rules import churn, estimates, overruns
+from leaseguard.budgets.rules import charges, churn, estimates, overruns, tenants
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.jobs.rules import admission, binding, naming, requests, resumes, terms
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
@@ -47,7 +47,8 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
         return _save(guard, None, job, asked, view, now, used), True
 
     job, is_new = until_committed(try_once)
-    until_committed(lambda: _note_first_job(guard, job.account))
+    if job.launches_rentals:
+        until_committed(lambda: _note_first_job(guard, job.account))
     # The launch is stored last, so that a refusal stores nothing. If this fails, the caller's
     # repeat stores it.
     if asked.launch:
@@ -82,7 +83,7 @@ def warnings(
     guard: Guard, job: Job, named: Sequence[str], launch: Launch | None, *, is_launching: bool
 ) -> tuple[str, ...]:
     said = terms.warnings(job, is_launching=is_launching)
-    if job.terms.cap_usd or job.runtime:
+    if job.needs_a_key:
         said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
     if named:
         said += naming.uncounted(job, recording.load_records(guard, job.account, named))
@@ -234,21 +235,26 @@ def _save(
 
 def _name(
     guard: Guard, job: Job, news: Naming, view: View | None, now: datetime
-) -> tuple[Job, list[RentalRecord]]:
-    """Returns the job with the rentals that the owner names or expects, and their records."""
+) -> tuple[Job, list[Record]]:
+    """Returns the job with the rentals that the owner names or expects, and what else to store."""
     account, clock = guard.config.account(job.account), _clock(guard, job, view)
     naming.check_rental_ids(news.named, account)
 
-    records = []
+    records, displaced = [], list[Record]()
     for stored in recording.load_records(guard, job.account, news.named):
         if stored.job != job.id:
             record = _as_shown(stored, view, now)
             current = recording.current_job(guard, record, job)
+            if current and current.policy and current.state == "running":
+                # The owner's own job takes the rental over from the policy's.
+                current, record = naming.let_go(current, record, clock, now)
+                record = charges.file(record, current)
+                displaced += [current, *tenants.report_rows(current, clock, now)]
             if not naming.is_closed_and_counted(record, current):
                 records.append(binding.bind(record, job, current, "its owner's request", now))
 
     job, records = naming.name(job, records, news, clock, now)
-    return naming.expect(job, news.expect, account, now), records
+    return naming.expect(job, news.expect, account, now), [*records, *displaced]
 
 
 def _as_shown(record: RentalRecord, view: View | None, now: datetime) -> RentalRecord:

@@ -1,17 +1,21 @@
 """What the guard knows of an account as a whole."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
+from typing import Self
 
 from pydantic import AwareDatetime, Field
 
 from leaseguard.model.event import Key, Record
-from leaseguard.model.finding import Pass
+from leaseguard.model.finding import Finding, Pass
 from leaseguard.model.job import Job
-from leaseguard.model.rental import Funds, RentalRecord
+from leaseguard.model.policy import Policy
+from leaseguard.model.rental import Funds, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, WALL_CLOCK, Clock
 from leaseguard.model.values import RentalId, Value
+from leaseguard.model.workload import NO_TELEMETRY, Telemetry
 
 FRESH_FOR = 5 * MINUTE
 HALTED_AFTER = 2 * MINUTE
@@ -52,11 +56,12 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     is_looking_fast: bool = False
     push: str = ""  # The keys were tried under this push of the config.
     same_account_as: str | None = None  # The read key with this identity sees the same pods.
-    has_had_jobs: bool = False
+    has_had_jobs: bool = False  # A job that launches rentals has been registered here.
     rentals: int = 0  # The pass had this many rentals in memory.
     jobs: int = 0
     outlook: Outlook | None = None
     unexplained: bool = False  # The account spent more than its rentals explain.
+    telemetry: Telemetry = NO_TELEMETRY
 
     def is_fresh(self, now: datetime) -> bool:
         return self.error is None and self.read_at is not None and now - self.read_at <= FRESH_FOR
@@ -97,6 +102,8 @@ class Known:
     has_had_jobs: bool = False
     # The jobs and rentals with these ids have records that cannot be opened.
     damaged: frozenset[str] = frozenset()
+    policies: tuple[Policy, ...] = ()
+    telemetry: Telemetry = NO_TELEMETRY
 
     def job_of(self, rental_id: str) -> Job | None:
         record = self.rentals.get(rental_id)
@@ -104,3 +111,31 @@ class Known:
 
     def in_inventory(self, rental_id: str) -> bool:
         return self.inventory is not None and rental_id in self.inventory.rentals
+
+    def policy_for(self, rental: Rental) -> Policy | None:
+        """Returns the first policy that matches, whether or not something claims the rental."""
+        matching = (each for each in self.policies if each.matches(rental.name))
+        return None if rental.is_storage else next(matching, None)
+
+    def with_reading(self, reading: Reading) -> Self:
+        """Adds what the account's reading remembers."""
+        launching = (job.launches_rentals for job in self.jobs.values())
+        has_had_jobs = reading.has_had_jobs or any(launching)
+        return replace(self, has_had_jobs=has_had_jobs, telemetry=reading.telemetry)
+
+    def with_labels(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Returns the findings with the labels of their jobs, so that alerts say whose each is."""
+        pairs = ((each, self.jobs.get(each.job or "")) for each in findings)
+        return [f.replace(labels=j.terms.labels) if j and j.terms.labels else f for f, j in pairs]
+
+    def mounted(self) -> set[str]:
+        pods = (each.seen for each in self.rentals.values() if each.seen and each.is_open)
+        return {volume for pod in pods for volume in pod.volumes}
+
+    def note(self, job: Job, records: Iterable[RentalRecord] = ()) -> None:
+        """Takes in what a pass has just stored."""
+        self.rentals.update({record.id: record for record in records})
+        if job.state == "finished":
+            self.jobs.pop(job.id, None)
+        else:
+            self.jobs[job.id] = job

@@ -10,10 +10,11 @@ from leaseguard.model.snapshot import PendingSnapshot
 from leaseguard.model.values import Value
 
 Leak = Literal["orphan", "locked_deposit"]
-Limit = Literal["cap", "runtime", "collect"]
+Limit = Literal["cap", "runtime", "collect", "crashes", "unused", "exit"]
 CloseCause = Literal["pause", "failed_resume", "finish", "asked"] | Limit | Leak
 
-LIMITS = ("cap", "runtime", "collect")
+WORKLESS = ("unused", "exit")  # The owner has asked that a job end once it has no more work.
+LIMITS = ("cap", "runtime", "collect", "crashes", *WORKLESS)
 CLOSING_CAUSES = (*LIMITS, "pause")  # A close follows a snapshot that has one of these causes.
 
 # The guard closes nothing without a warrant.

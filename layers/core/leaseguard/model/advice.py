@@ -59,6 +59,10 @@ def protect(purpose: str, record: RentalRecord) -> Remedy:
     return offer(purpose, on_rental("protect", record, "--note", "ours"))
 
 
+def snooze(kind: str, record: RentalRecord) -> Step:
+    return run("snooze", f"{kind}:{record.account}:{record.id}", account=record.account)
+
+
 def say_lift_the_hold() -> str:
     return f"the hold is on; lift it with `{run('hold', 'off').command}`"
 

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from leaseguard.model.snapshot import MOST_PARTS
 from leaseguard.model.values import Foreign, MemberName, RentalId, Value, shaped
+from leaseguard.model.workload import NO_WORK, AgentWork
 
 Id = Annotated[str, Field(max_length=64)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -65,6 +66,10 @@ class Report(Sender):
     snapshot: SnapshotReport | None = None
     restore: RestoreReport | None = None
     complaints: tuple[Foreign, ...] = Field(default=(), max_length=5)
+    # The command ended by itself with this code.
+    exit_code: Annotated[int, Field(ge=0, le=1000)] | None = None
+    leaving: bool = False  # The agent was told to leave, so its end is no failure.
+    quiet_seconds: Count | None = None  # None means that the agent cannot tell.
 
 
 class Deadline(_Message):
@@ -98,6 +103,9 @@ class Orders(_Message):
     paths: tuple[str, ...] = ()
     restore: RestoreOrder | None = None
     restore_due: bool = False
+    # With None in these two, the agent goes by its environment and by its own state.
+    stays: bool | None = None  # A command that exits with 0 is not run again.
+    exited: bool | None = None  # The command has done so already.
 
 
 class PartRequest(Sender):
@@ -121,6 +129,7 @@ class AgentSeen(Value):
     deadline_at: datetime | None = None  # The guard last gave the agent this deadline.
     boot: str | None = None
     boot_since: datetime | None = None
+    work: AgentWork = NO_WORK
 
     # The guard keeps the remaining fields only for a job with snapshot paths.
     member: str | None = None  # The agent's archives are stored under this name, on any rental.

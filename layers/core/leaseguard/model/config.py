@@ -2,8 +2,9 @@
 
 import ipaddress
 import json
+from collections import Counter
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -12,10 +13,12 @@ from pydantic import (
     Field,
     SerializeAsAny,
     field_validator,
+    model_validator,
 )
 
 from leaseguard.model.errors import BadInput
 from leaseguard.model.money import UsdLimit
+from leaseguard.model.policy import MOST_POLICIES, Policy
 from leaseguard.model.provider import ACCOUNTS, Account
 from leaseguard.model.values import AccountName, Value, shaped
 
@@ -66,6 +69,7 @@ class Alerts(Value):
     slack: SecretRef | None = None
     webhook: SignedEndpoint | None = None
     heartbeat: SecretRef | None = None
+    summary: Literal["weekly", "monthly", "off"] = "weekly"
 
 
 class Spend(Value):
@@ -83,13 +87,43 @@ def _as_account(table: Any) -> Account:
 
 
 class Config(Value):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # Format 2 only adds keys.
     accounts: dict[
         AccountName, Annotated[SerializeAsAny[Account], BeforeValidator(_as_account)]
     ] = Field(default_factory=dict, max_length=MOST_ACCOUNTS)
     spend: Spend = Spend()
     alerts: Alerts = Alerts()
     hooks: dict[AccountName, SignedEndpoint] = Field(default_factory=dict, max_length=20)
+    policies: tuple[Policy, ...] = Field(default=(), max_length=MOST_POLICIES)
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def _as_a_list(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            raise ValueError("begin each policy with [[policies]], in double brackets")
+        return given
+
+    @model_validator(mode="after")
+    def _policies_can_work(self) -> Self:
+        names = Counter(policy.name for policy in self.policies)
+        for policy in self.policies:
+            place, account = f"policies.{policy.name}", self.accounts.get(policy.account)
+            if names[policy.name] > 1:
+                raise ValueError(f"{place}: two policies have this name; rename one")
+            if account is None:
+                known = ", ".join(self.accounts) or "none yet"
+                raise ValueError(f"{place}.account: give one of the config's accounts: {known}")
+            if policy.act != "tell" and (means := account.lacks("close")):
+                raise ValueError(
+                    f'{place}.act: "{policy.act}" needs a way to close; give account '
+                    f"{policy.account} a {means}"
+                )
+            if policy.act == "stop" and not account.traits.can_stop:
+                raise ValueError(
+                    f"{place}.act: nothing on {account.traits.title} can be stopped with its "
+                    'files kept; use "tell", or "close", which erases them'
+                )
+        return self
 
     @field_validator("accounts")
     @classmethod
@@ -102,6 +136,15 @@ class Config(Value):
             if (first := names.setdefault((each.provider, each.same_as()), name)) != name:
                 raise ValueError(f"{first} and {name} are the same account; keep one of them")
         return accounts
+
+    def policies_of(self, account: str) -> tuple[Policy, ...]:
+        return tuple(policy for policy in self.policies if policy.account == account)
+
+    def spend_of(self, account: str) -> Spend:
+        """Returns the account's thresholds. Raising only the first raises the second above it."""
+        own = self.account(account).spend
+        slack_usd = own.slack_usd or max(self.spend.slack_usd, 2 * (own.email_usd or Decimal(0)))
+        return Spend(email_usd=own.email_usd or self.spend.email_usd, slack_usd=slack_usd)
 
     def account(self, name: str) -> Account:
         if name not in self.accounts:

@@ -9,10 +9,12 @@ from leaseguard.model.event import Event
 from leaseguard.model.job import AtLimit, JobState
 from leaseguard.model.job_requests import JobKind
 from leaseguard.model.money import ZERO, Money, Usd
+from leaseguard.model.policy import Act
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.times import Duration
 from leaseguard.model.token import Scope
 from leaseguard.model.values import Value
+from leaseguard.model.workload import OnExit, Workload
 
 Health = Literal["ok", "at_risk", "down", "unknown"]
 SubjectKind = Literal["job", "rental"]
@@ -49,6 +51,13 @@ class RentalStatus(Document):
     holds_deposit: bool = False
     closing: bool
     started_at: datetime | None = None  # The present or last run began at this time.
+    created_at: datetime | None = None
+    cost_usd: Usd | None = Field(None, description="What it has cost so far, in all its runs.")
+    cost_is_whole: bool = Field(True, description="If false, it may have cost more.")
+    workload: Workload | None = Field(
+        None, description="By the provider's samples alone. A job's also goes by its agents."
+    )
+    sampled: bool | None = Field(None, description="False if the call budget leaves it out.")
     rate_usd_per_hour: Usd | None = None
     remaining_usd: Usd | None = None
     remaining: Money | None = None
@@ -79,12 +88,34 @@ class FindingPage(Document):
     next: str | None
 
 
+class PolicyOutlook(Document):
+    """What a policy would do to one rental, if it were pushed now."""
+
+    rental: str
+    at: datetime | None  # The rental would reach its cap or its runtime then.
+    message: str
+
+
+class PolicyStatus(Document):
+    name: str
+    account: str
+    act: Act
+    rentals: list[PolicyOutlook]
+    warnings: list[str]
+
+
 class Status(Document):
     at: datetime
     accounts: list[AccountStatus]
     rentals: list[RentalStatus]
     findings: list[FindingStatus]
     next: str | None = None
+
+
+class Check(Status):
+    """The outcome of `leaseguard check`."""
+
+    policies: list[PolicyStatus]
 
 
 class JobRentalStatus(Document):
@@ -119,6 +150,8 @@ class JobStatus(Document):
     state: JobState
     reason: str | None
     health: Health
+    workload: Workload = "unknown"
+    policy: str | None = Field(None, description="The policy that registered the job.")
     observed_at: datetime | None
     created_at: datetime
     spent_usd: Usd | None  # This is the best estimate.
@@ -130,6 +163,9 @@ class JobStatus(Document):
     estimate_usd: Usd | None
     limit: Literal["hard", "soft"] | None
     limit_wins: bool | None = None
+    max_crashes: int | None = None
+    on_exit: OnExit = "tell"
+    unused_after: Duration | None = None
     at_limit: AtLimit | None = None
     at_stake: str | None = None  # This says in words what the job's limit keeps and erases.
     pauses_at: datetime | None
@@ -278,6 +314,7 @@ class LineStatus(Document):
     is_final: bool = False  # Neither a read nor the bill has more to tell.
     earlier_usd: Usd = ZERO  # The job's pods had cost this much before they joined the job.
     labels: dict[str, str] = Field(default_factory=dict)
+    rental: str | None = Field(None, description="A policy registered the job for this rental.")
 
 
 class TenantStatus(Document):
@@ -306,6 +343,19 @@ class GroupTotal(Document):
     uncertain_usd: Usd | None
     earlier_usd: Usd
     is_final: bool
+    rentals: int = Field(0, description="Rentals with no job, whose cost is in `spent_usd` too.")
+
+
+class RentalSpend(Document):
+    """A rental's cost in a month, by the provider's own figures."""
+
+    account: str
+    id: str
+    name: str | None
+    job: str | None  # This is the last job that had the rental.
+    spent_usd: Usd
+    labels: dict[str, str]
+    created_at: datetime | None
 
 
 class TenantTotal(Document):
@@ -327,7 +377,7 @@ class AccountGap(Document):
 
 
 class Report(Document):
-    """Each page repeats `accounts`, and goes on with `tenants`, `groups` and `lines`."""
+    """Each page repeats `accounts`, and goes on with `tenants`, `groups`, `lines` and `rentals`."""
 
     month: str
     at: datetime
@@ -336,6 +386,7 @@ class Report(Document):
     by: str | None = None
     groups: list[GroupTotal] = Field(default_factory=list)
     lines: list[LineStatus]
+    rentals: list[RentalSpend] = Field(default_factory=list)
     damaged_records: int  # These records cannot be opened, and are in no sum.
     next: str | None = None
 

@@ -5,12 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from pydantic import Field
+
 from leaseguard.model.event import Key, Record
 from leaseguard.model.money import Money, say_usd
 from leaseguard.model.remedy import Remedy, say_remedies
 from leaseguard.model.stake import Stake
 from leaseguard.model.times import HOUR, say_span, say_time, seconds
-from leaseguard.model.values import Value
+from leaseguard.model.values import Value, say_labels
 
 FindingKind = Literal[
     "low_runway",
@@ -19,6 +21,12 @@ FindingKind = Literal[
     "orphan",
     "locked_deposit",
     "stopped_disk",
+    "unmounted_volume",
+    "never_started",
+    "crash_loop",
+    "exited",
+    "unused",
+    "long_running",
     "unpriced",
     "reclaiming",
     "stale_inventory",
@@ -68,6 +76,9 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
     job: str | None = None
     urgent: bool = False
     quiet: bool = False  # The finding is shown, but sends no alert of its own.
+    level: int = 0  # Each rise in this sends an alert of its own.
+    labels: dict[str, str] = Field(default_factory=dict)
+    since: datetime | None = None  # The waste that the finding tells of began then.
     runs_out_at: datetime | None = None
     usd_per_hour: Decimal | None = None
     cost_usd: Decimal | None = None  # This is the cost up to `as_of`.
@@ -100,7 +111,7 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
                 since = self.usd_per_hour * seconds(now - self.as_of) / seconds(HOUR)
                 cost += f", {say_usd(self.cost_usd + since)} so far"
             parts.append(f"{cost}.")
-        return " ".join(parts)
+        return " ".join(parts) + say_labels(self.labels)
 
 
 class Item(Value):

@@ -13,6 +13,7 @@ from leaseguard.model.job_parts import Admission, Snapshots, Spend, Starts, Stop
 from leaseguard.model.job_requests import JobKind
 from leaseguard.model.launch import Collection, Resume
 from leaseguard.model.money import ZERO
+from leaseguard.model.policy import UnderPolicy
 from leaseguard.model.provider import Traits, traits_of
 from leaseguard.model.rental import EndedBy, Facts, RentalState
 from leaseguard.model.snapshot import (
@@ -20,6 +21,7 @@ from leaseguard.model.snapshot import (
 )
 from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import format_duration
+from leaseguard.model.workload import NO_FAILURES, Failures
 
 JobState = Literal[
     "admitted",
@@ -82,10 +84,10 @@ class JobRental(Facts):
     run_rate_usd: Decimal | None = None  # A stopped pod has this rate again if it is started.
     reason: str | None = None
     ended_by: EndedBy | None = None
-
-    @property
-    def name(self) -> None:
-        """Returns None, since a job knows its rentals by their ids alone."""
+    name: str | None = None  # Only a rental that was started by hand is known by its name.
+    came_up: bool = False  # A sample has shown the container of the present run.
+    # Samples have shown these failures in the present run. They are kept only for `max_crashes`.
+    failures: Failures = NO_FAILURES
 
 
 class Job(Subject, key=Key("job", ("id",))):
@@ -104,6 +106,7 @@ class Job(Subject, key=Key("job", ("id",))):
     stops: Stops = Stops()
     snapshots: Snapshots = Snapshots()
     collection: Collection | None = None
+    policy: UnderPolicy | None = None
     rentals: tuple[JobRental, ...] = ()
     # Each agent is stored under its `key`.
     agents: dict[str, AgentSeen] = Field(default_factory=dict)
@@ -175,14 +178,42 @@ class Job(Subject, key=Key("job", ("id",))):
     @property
     def stopped_pods(self) -> tuple[JobRental, ...]:
         """Returns the pods that ran until the job came to rest, and can be started again."""
-        stopped = (each for each in self.rentals if each.state == "stopped" and each.can_stop)
-        return tuple(each for each in stopped if each.id in self.stops.last_running)
+        ran = set(self.stops.last_running)
+        return tuple(r for r in self.rentals if r.id in ran and r.state == "stopped" and r.can_stop)
 
     @property
     def limit_usd(self) -> Decimal | None:
         if self.terms.cap_usd is None or self.spend.granted_usd is None:
             return self.terms.cap_usd
         return min(self.terms.cap_usd, self.spend.granted_usd)
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.terms.cap_usd or self.runtime or self.terms.max_crashes)
+
+    @property
+    def may_act(self) -> bool:
+        """Returns False while the job's policy only tells of its limits."""
+        return self.policy is None or self.policy.may_act
+
+    @property
+    def needs_a_key(self) -> bool:
+        """Returns whether the guard may have to end the job of its own accord."""
+        terms = self.terms
+        ends_idle = terms.unused_after or terms.on_exit in ("stop", "close")
+        return self.may_act and bool(self.has_limit or ends_idle)
+
+    @property
+    def stays_exited(self) -> bool:
+        """Returns whether a command that has succeeded is not run again."""
+        return self.kind == "batch" and self.terms.on_exit != "restart"
+
+    @property
+    def launches_rentals(self) -> bool:
+        """Returns whether a program launches rentals for the job, and so may leave an orphan."""
+        named = self.admission.registration.rentals
+        launched = (not r.by_hand and (r.kind or r.id not in named) for r in self.rentals)
+        return self.policy is None and (not self.rentals or any(launched))
 
     @property
     def billing(self) -> tuple[JobRental, ...]:
@@ -222,7 +253,11 @@ class Job(Subject, key=Key("job", ("id",))):
             )
         if cause == "collect":
             return "the time for collecting its output is over"
-        return "its owner asked for a pause"
+        if cause == "crashes":
+            return f"its workload failed {self.terms.max_crashes} times"
+        if cause == "unused" and self.terms.unused_after:
+            return f"it was unused for {format_duration(self.terms.unused_after)}"
+        return "its command has exited" if cause == "exit" else "its owner asked for a pause"
 
     def about(self) -> About:
-        return About("job", account=self.account, job=self.id)
+        return About("job", account=self.account, job=self.id, labels=self.terms.labels)

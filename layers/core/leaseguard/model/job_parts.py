@@ -19,6 +19,7 @@ from leaseguard.model.snapshot import (
 from leaseguard.model.tenant import StoppedBy, Totals
 from leaseguard.model.times import Duration
 from leaseguard.model.values import Value
+from leaseguard.model.workload import OnExit, UnusedOrder
 
 
 class Admission(Value):
@@ -40,6 +41,9 @@ class Terms(Value):
     snapshot_method: SnapshotMethod | None = None
     launch_digest: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)
+    max_crashes: int | None = None
+    on_exit: OnExit = "tell"
+    unused_after: Duration | None = None
 
 
 _NO_SHARE = Totals()  # All jobs share this value, whereas a plain default would be copied for each.
@@ -110,6 +114,8 @@ class Stops(Value):
     # The agents of these released rentals still report, and must be told to stand down.
     released: tuple[str, ...] = ()
     finishing: Finishing | None = None
+    unused: UnusedOrder | None = None
+    crashed_out: bool = False  # `max_crashes` has ended the job, and its owner has yet to answer.
 
 
 class Snapshots(Value):

@@ -12,7 +12,8 @@ from leaseguard.model.snapshot import (
     SnapshotMethod,
 )
 from leaseguard.model.times import Duration
-from leaseguard.model.values import AccountName, Name, Note, RentalId, Value, or_none
+from leaseguard.model.values import AccountName, Labels, Name, RentalId, Value, or_none
+from leaseguard.model.workload import MaxCrashes, OnExit, UnusedAfter
 
 JobKind = Literal["batch", "service"]
 
@@ -43,7 +44,6 @@ class Expect(Value):
         return self
 
 
-Labels = Annotated[dict[AccountName, Note], Field(max_length=8)]
 Rentals = Annotated[tuple[RentalId, ...], Field(max_length=MOST_RENTALS_A_CALL)]
 Off = Literal["none"]
 
@@ -80,6 +80,9 @@ class Registration(Naming):
     limit_wins: StrictBool | None = None
     launch: Launch | None = None
     labels: Labels | None = None
+    max_crashes: MaxCrashes | None = None
+    on_exit: OnExit | None = None
+    unused_after: UnusedAfter | None = None
 
 
 class Amendment(Naming):
@@ -92,6 +95,9 @@ class Amendment(Naming):
     launch: Launch | None = None
     tenant: Name | None = None
     labels: Labels | None = None
+    max_crashes: Annotated[MaxCrashes | Off | None, or_none(MaxCrashes)] = None
+    on_exit: OnExit | None = None
+    unused_after: Annotated[UnusedAfter | Off | None, or_none(UnusedAfter)] = None
     release: Rentals = ()
     ended: Rentals = Field((), description="You have just ended these, so they are read now.")
     preview: StrictBool = Field(False, description="Answer as if it were done, and store nothing.")

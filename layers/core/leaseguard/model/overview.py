@@ -24,7 +24,7 @@ class StackView:
     # The outer key is the account's name. The spend of a missing day is unknown.
     spend: Mapping[str, Mapping[date, Day]]
     ticked_at: datetime | None
-    alert_usd: Decimal  # A day's spend raises an alert at this amount.
+    alert_usd: Mapping[str, Decimal]  # An account's day raises an alert at this amount.
 
     def sampled_at(self, account: str) -> datetime | None:
         days = self.spend[account].values()

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue, field_validator
 
+from leaseguard.model.money import UsdLimit
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import HOUR, MINUTE, SECOND, Duration
@@ -43,6 +44,7 @@ class Traits:
     tells_who_ended: bool
     restarts_under_same_id: bool
     has_bill: bool  # The provider says later what each rental cost in each hour.
+    has_telemetry: bool  # A direct read gives a sample of the rental's container.
     ends_all_at_zero: bool  # The provider ends every rental once the account's funds are spent.
 
     finds_by_manifest: bool  # A launch can be recognised by the hash of its manifest.
@@ -54,6 +56,13 @@ class Refills(NamedTuple):
 
     below: timedelta
     to: timedelta
+
+
+class OwnThresholds(Value):
+    """One account's thresholds for a day's spend, where they differ from the stack's."""
+
+    email_usd: UsdLimit | None = None
+    slack_usd: UsdLimit | None = None
 
 
 class Account(Value):
@@ -68,7 +77,10 @@ class Account(Value):
     protect: tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...] = ()
     orphan_after: Duration = 30 * MINUTE
     inventory_stale_after: Duration = HOUR
-    orphans: Literal["report", "close"] = "report"
+    orphans: Literal["off", "report", "close"] = "report"
+    never_started_after: Duration = 15 * MINUTE
+    long_running_usd: UsdLimit = Decimal(25)
+    spend: OwnThresholds = OwnThresholds()
     look_every: Duration = MINUTE
 
     @classmethod

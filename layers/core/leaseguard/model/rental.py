@@ -13,6 +13,7 @@ from leaseguard.model.money import USD, ZERO, Money, to_usd
 from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import Clock
 from leaseguard.model.values import Value
+from leaseguard.model.workload import Sample
 
 # A rental's state is unknown for one of these reasons.
 Doubt = Literal[
@@ -150,6 +151,7 @@ class View:
     unindexed: frozenset[str] = frozenset()
     # The audit log says that these rentals were deleted at these ticks.
     deleted: dict[str, Decimal] = field(default_factory=dict)
+    samples: dict[str, Sample] = field(default_factory=dict)  # Only a direct read gives these.
     only: frozenset[str] | None = None  # The list was cut down to these ids.
     # A call's read comes just after the change that the call is about.
     source: Literal["pass", "call", "other"] = "other"
@@ -176,6 +178,16 @@ class Counted(Value):
     until: Decimal  # The jobs counted up to this tick.
     usd: Decimal
     funded_usd: Decimal
+
+
+class Cost(Value):
+    """What a rental had cost by one tick. Its present rate applies from then on."""
+
+    usd: Decimal = ZERO
+    until: Decimal
+    # The rental may have cost more in a time that no read saw, and no bill has told of.
+    has_unseen_past: bool = False
+    is_billed: bool = False  # The bill has been asked about that time.
 
 
 class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
@@ -208,6 +220,9 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     protected: str | None = None  # A person protected the rental, with this note of what it is.
     refund: Money | None = None
     closed: bool = False  # The guard ended the rental's last run.
+    up_since: datetime | None = None  # The first container that was seen in this run began then.
+    cost: Cost | None = None  # With None, the rental's meter has all that it has cost.
+    unmounted_at: datetime | None = None  # No rental has mounted this volume since then.
 
     @property
     def is_open(self) -> bool:

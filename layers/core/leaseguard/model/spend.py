@@ -1,5 +1,6 @@
 """What `watch_spend` remembers of an account's day. It lives in S3, apart from all else."""
 
+import heapq
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
@@ -12,6 +13,8 @@ from leaseguard.model.values import Value
 
 Threshold = Literal["email", "slack"]
 
+OTHER = "other than pods and volumes, such as serverless"  # This stands in for a rental's id.
+MOST_SPENDERS = 200
 SPEND_FRESH_FOR = 16 * MINUTE  # This covers three runs of `watch_spend`.
 
 
@@ -22,8 +25,25 @@ class Bill(Value):
     by_rental: dict[str, Decimal] = Field(default_factory=dict)
 
 
+class Spender(Value):
+    """What the provider says of a rental that is among a day's costliest."""
+
+    title: str | None = None  # A rental that only the bill has shown has no title.
+    name: str | None = None
+    marker: str | None = None
+    run: Decimal | None = None  # The audit log has been asked who began this run.
+    person: str | None = None
+
+
+class Streak(Value):
+    """The days in a row, up to yesterday, on which a threshold was passed."""
+
+    days: int
+    highest_usd: Decimal
+
+
 class Day(Value):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # Format 2 only adds fields.
     day: date
     sampled_at: datetime | None = None
     # These amounts are worked out from rates.
@@ -34,6 +54,8 @@ class Day(Value):
     # The account spent this much beyond all its rentals at `sampled_at`.
     other_usd_per_hour: Decimal = ZERO
     billed_by_hour: dict[int, Decimal] = Field(default_factory=dict)
+    spenders: dict[str, Spender] = Field(default_factory=dict)
+    streaks: dict[Threshold, Streak] = Field(default_factory=dict)
     told: tuple[Threshold, ...] = ()
     # One run is sending an alert, so other runs wait until this time.
     telling_until: datetime | None = None
@@ -47,5 +69,9 @@ class Day(Value):
         )
 
     def summary(self) -> "Day":
-        """Returns the day without the fields that grow with the number of rentals."""
-        return self.replace(by_rental={}, paid={})
+        """Returns the day with only its costliest rentals, so that its size has a bound."""
+        kept = {id_: self.by_rental[id_] for id_ in self.costliest()}
+        return self.replace(by_rental=kept, paid={})
+
+    def costliest(self) -> list[str]:
+        return heapq.nlargest(MOST_SPENDERS, self.by_rental, key=self.by_rental.__getitem__)

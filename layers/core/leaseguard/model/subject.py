@@ -1,6 +1,6 @@
 """What a job and a rental have in common: a history of events, and a workflow that acts on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from leaseguard.model.activity import Activity, Closing
 from leaseguard.model.event import Alert, Event, Record
 from leaseguard.model.remedy import Remedy
+from leaseguard.model.values import say_labels
 
 _SET_BY_STATES = frozenset(("state", "activity", "generation"))
 
@@ -18,6 +19,7 @@ class About(NamedTuple):
     account: str
     job: str | None
     rental: str | None = None
+    labels: Mapping[str, str] = {}
 
 
 class Subject(Record):
@@ -53,7 +55,7 @@ class Subject(Record):
         remedies: Sequence[Remedy] = (),
         **evidence: JsonValue,
     ) -> Self:
-        noun, account, job, rental = self.about()
+        noun, account, job, rental, labels = self.about()
         return self.with_unsaved(
             Event(
                 type=f"{noun}.{what}",
@@ -61,7 +63,7 @@ class Subject(Record):
                 account=account,
                 job=job,
                 rental=rental,
-                message=message,
+                message=message if alert == "none" else message + say_labels(labels),
                 alert=alert,
                 evidence=evidence,
             ).advising(remedies)

@@ -44,7 +44,7 @@ class StoppedBy(Value):
     """The cost layer that last ended a job, and the limit for which it did."""
 
     layer: Literal["ticker", "deadline", "unknown"]
-    limit: Literal["cap", "runtime"]
+    limit: Literal["cap", "runtime", "crashes"]
 
     def __str__(self) -> str:
         return f"{self.layer} ({self.limit})"
@@ -67,6 +67,7 @@ class ReportRow(Record, key=Key("line", ("month",), ("tenant", "job"))):
     is_open: bool = False
     earlier_usd: Decimal = ZERO
     labels: dict[str, str] = Field(default_factory=dict)
+    rental: str | None = None  # A policy registered the job for this rental.
     reserved_usd: Decimal
     deposited_usd: Decimal
     refunded_usd: Decimal

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, WrapValidator
@@ -54,6 +54,12 @@ def say_some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def say_labels(labels: Mapping[str, str]) -> str:
+    """Returns a sentence that goes after a message, or nothing."""
+    pairs = ", ".join(f"{name}={text}" for name, text in labels.items())
+    return f" Labels: {pairs}." if labels else ""
+
+
 def _name(longest: int, signs: str) -> tuple[Any, ...]:
     pattern = f"[A-Za-z0-9][A-Za-z0-9{signs}]{{0,{longest - 1}}}"
     fix = (
@@ -74,4 +80,5 @@ FindingId = Annotated[str, *_name(200, "._:-")]
 Note = Annotated[
     str, shaped(r"[^\x00-\x1f\x7f-\x9f]{1,200}", "give 1 to 200 characters on one line")
 ]
+Labels = Annotated[dict[AccountName, Note], Field(max_length=8)]
 Foreign = Annotated[str, AfterValidator(lambda text: printable(text, 300))]

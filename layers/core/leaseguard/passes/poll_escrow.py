@@ -65,7 +65,8 @@ def poll_escrow(guard: Guard, name: str) -> None:
             guard,
             name,
             reading.judged_by,
-            findings + [keys.with_exposed_jobs(f, known.jobs.values()) for f in upkeep.findings],
+            known.with_labels(findings)
+            + [keys.with_exposed_jobs(f, known.jobs.values()) for f in upkeep.findings],
             undecided=undecided,
             overtaken=overtaken,
             unless_replaced=[reading],

@@ -11,12 +11,12 @@ from leaseguard.model.account import Known, Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.rental import View
-from leaseguard.model.times import EPOCH, MINUTE, utcnow
+from leaseguard.model.times import EPOCH, MINUTE, Clock, utcnow
 from leaseguard.model.workflow import Next, then
-from leaseguard.policies import leaks
+from leaseguard.policies import leaks, policy_jobs, unused
 from leaseguard.providers.protocol import Provider
-from leaseguard.rentals import bills, intake, looks, reads
-from leaseguard.rentals.rules import settlement, unreadable
+from leaseguard.rentals import bills, intake, looks, reads, sampling
+from leaseguard.rentals.rules import all_findings, settlement, unreadable
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard, until_committed
 
@@ -43,21 +43,28 @@ def look_again(guard: Guard, round_: looks.Round) -> Next:
 def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool) -> datetime | None:
     """Returns when to look next, or None to wait for the next pass, as after a failed read."""
     readings = guard.table.under(Reading, name)
-    last, known = reads.own_reading(readings, name), guard.known(name)
-    known = replace(known, has_had_jobs=last.has_had_jobs or bool(known.jobs))
+    last = reads.own_reading(readings, name)
+    known = guard.known(name).with_reading(last)
+    sampled = sampling.Sampling(_drift(guard, known, last.clock), is_extra=is_extra)
 
     def read(provider: Provider) -> View:
-        return provider.glance(known.rentals.values()) if is_extra else provider.look()
+        with sampled.meanwhile(guard, last):
+            view = provider.glance(known.rentals.values()) if is_extra else provider.look()
+        if not (is_extra or last.is_looking_fast):  # Near a limit, every second counts.
+            sampled.add_newcomers(guard, last, view)
+        return sampled.add_to(view)
 
     if (result := reads.look(guard, last, readings, started_at, read)) is None:
         return None
     provider, view = result[0], reads.with_memory(result[1], readings)
     known, view, last = intake.complete(guard, provider, known, view, last, is_extra=is_extra)
 
+    known = replace(known, telemetry=sampled.outcome(provider.spare_calls))
     changes = intake.changes(guard, known, view)
     is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
     good = unreadable.succeeded(last, view, started_at).replace(
         has_had_jobs=known.has_had_jobs,
+        telemetry=known.telemetry,
         rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
         jobs=len(known.jobs),
         outlook=outlook.of(guard.config.account(name), known, view, utcnow()),
@@ -68,7 +75,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
     )
     reading = reads.record_reading(guard, good)
     if reading is None and (is_extra or not _take_over_from_looks(guard, good)):
-        return _next_look(guard, provider, known, started_at)
+        return _next_look(_drift(guard, known, view.clock), provider, started_at)
 
     try:
         if intake.take_in(guard, known, view, changes) and any(changes) and reading:
@@ -77,8 +84,9 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
         if reading:
             _judge(guard, known, view, reading)
     if is_bill_due:
+        bills.note_past_costs(guard, provider, known, view)
         bills.settle(guard, provider, known)
-    return _next_look(guard, provider, known, started_at)
+    return _next_look(_drift(guard, known, view.clock), provider, started_at)
 
 
 def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
@@ -115,37 +123,56 @@ def _note_listed(guard: Guard, own: Reading) -> Reading | None:
     return until_committed(try_once)
 
 
-def _next_look(
-    guard: Guard, provider: Provider, known: Known, last_at: datetime
-) -> datetime | None:
-    account, jobs = guard.config.account(known.account), known.jobs.values()
-    every = churn.look_every(account, jobs, len(known.rentals), utcnow())
+def _drift(guard: Guard, known: Known, clock: Clock) -> Drift:
+    return Drift(guard.config.account(known.account), known, clock, utcnow())
+
+
+def _next_look(drift: Drift, provider: Provider, last_at: datetime) -> datetime | None:
+    known = drift.known
+    every = churn.look_every(drift.account, known.jobs.values(), len(known.rentals), drift.now)
+    every = min(every, FASTEST_LOOK) if sampling.needs_fast_looks(drift) else every
     has_calls = provider.spare_calls is None or provider.spare_calls > 0
     return last_at + every if has_calls and every < MINUTE else None
 
 
 def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
-    now = utcnow()
-    drift = Drift(guard.config.account(known.account), known, view.clock, now)
-    findings = within_tenants(guard, drift.findings(), known.jobs, view.clock)
-    findings = leaks.give_notice(guard, drift, findings)
+    drift = _drift(guard, known, view.clock)
+    try:
+        intake.note_mounts(guard, known)
+        sampling.count_failures(guard, drift)
+        policy_jobs.keep_up(guard, drift)
+    finally:  # A job that cannot be stored must not hide any finding.
+        findings = _report(guard, drift, reading)
+    if any(each.will_close and each.kind != "unused" for each in findings):
+        leaks.close_when_due(guard, drift)
+    unused.end_when_due(guard, drift, findings)
+
+
+def _report(guard: Guard, drift: Drift, reading: Reading) -> list[Finding]:
+    known = drift.known
+    findings = within_tenants(guard, all_findings.of(drift), known.jobs, drift.clock)
+    findings = leaks.give_notice(guard, drift, unused.give_notice(guard, drift, findings))
     reporting.report(
         guard,
         known.account,
         reading.judged_by,
-        [*findings, *unreadable.doubts(known, view.clock, now)],
-        undecided=lambda finding: _is_undecided(finding, known),
+        known.with_labels(findings),
+        undecided=lambda finding: _is_undecided(finding, known, reading),
         overtaken=drift.is_overtaken,
         unless_replaced=[reading],
     )
-    if any(finding.will_close for finding in findings):
-        leaks.close_when_due(guard, drift)
+    return findings
 
 
-def _is_undecided(finding: Finding, known: Known) -> bool:
+def _is_undecided(finding: Finding, known: Known, reading: Reading) -> bool:
     record = known.rentals.get(finding.rental or "")
     doubted = record is not None and record.doubt is not None
     job = known.jobs.get(finding.job or "")
+    if finding.kind == "crash_loop" and job and job.is_billing(finding.subject):
+        # An agent's report may just have opened it, and the index may not yet show why.
+        return doubted or finding.as_of > (reading.tried_at or EPOCH) - MINUTE
+    if finding.kind == "unused" and job and job.state == "pausing":
+        return True  # The snapshot keeps the rental busy.
     if finding.kind == "stopped_disk" and job and job.collection:
         return True  # The pod will be stopped again within minutes.
     return doubted or finding.rental in known.damaged or finding.job in known.damaged

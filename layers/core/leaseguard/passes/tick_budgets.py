@@ -11,7 +11,7 @@ from leaseguard.jobs.rules import closes, parking, timers
 from leaseguard.jobs.rules.closes import S
 from leaseguard.jobs.rules.saving import state_findings
 from leaseguard.jobs.storage import change_job, save_rental, ticket_for, within_tenants
-from leaseguard.model.account import Reading
+from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
@@ -66,11 +66,12 @@ def tick_budgets(guard: Guard, account: str) -> None:
             has_ended = job.stops.stopped_by is not None and job.state_since > finding.as_of
             return is_gone or (finding.kind == "near_limit" and (has_ended or job.id in over))
 
+        known = Known(account, {job.id: job for job in jobs})
         reporting.report(
             guard,
             account,
             "tick_budgets",
-            within_tenants(guard, findings, {job.id: job for job in jobs}, clock),
+            known.with_labels(within_tenants(guard, findings, known.jobs, clock)),
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
             overtaken=overtaken,
         )

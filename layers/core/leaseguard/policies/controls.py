@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import TypeVar
 
 from leaseguard.jobs.storage import save_rental
@@ -12,7 +13,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.policies import leaks
+from leaseguard.policies import braking, policy_jobs
 from leaseguard.policies.rules import controls
 from leaseguard.rentals import recording
 from leaseguard.rentals.rules.drift import Drift
@@ -22,11 +23,12 @@ R = TypeVar("R", bound=Record)
 
 
 def protect(guard: Guard, account: str, rental_id: str, note: str | None, by: str) -> RentalRecord:
-    return _change(
-        guard,
-        lambda: _load_rental(guard, account, rental_id),
-        lambda record: controls.protect(record, note, by, utcnow()),
-    )
+    load = partial(_load_rental, guard, account, rental_id)
+    record = _change(guard, load, lambda record: controls.protect(record, note, by, utcnow()))
+    if note and record.job and (job := guard.table.get(Job, record.job)) and job.policy:
+        policy_jobs.check_again(guard, job)
+        return load()
+    return record
 
 
 def close_rental(
@@ -72,7 +74,7 @@ def release_brake(guard: Guard, account: str, by: str) -> Brake:
     guard.config.account(account)
     return _change(
         guard,
-        lambda: leaks.load_brake(guard, account),
+        lambda: braking.load(guard, account),
         lambda brake: controls.release(brake, by, utcnow()),
     )
 

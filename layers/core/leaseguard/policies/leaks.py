@@ -1,20 +1,19 @@
 """Closing orphans and locked deposits: notice first, then a fresh recheck, then the close."""
 
 from contextlib import suppress
-from dataclasses import replace
 
-from leaseguard.alerts import audience
+from leaseguard.alerts import audience, reporting
 from leaseguard.jobs.rules import binding
 from leaseguard.jobs.storage import save_rental
 from leaseguard.model.account import Inventory
 from leaseguard.model.activity import LeakCheck
-from leaseguard.model.controls import Brake
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.finding import Digest, Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.policies.rules import leaks
+from leaseguard.policies import braking
+from leaseguard.policies.rules import brakes, leaks
 from leaseguard.rentals.rules import updates
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard
@@ -22,23 +21,15 @@ from leaseguard.runtime.guard import Guard
 CLOSES_A_PASS = 20
 
 
-def load_brake(guard: Guard, account: str) -> Brake:
-    return guard.table.get(Brake, account) or Brake(account=account)
-
-
 def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Finding]:
     """Returns the findings with a notice on each that a rule will close, or with the brake's."""
-    name, brake = drift.known.account, load_brake(guard, drift.known.account)
-    closable = leaks.closable(findings, drift)
-    if closable:
-        opened = {finding.id: finding.opened_at for finding in guard.table.under(Finding, name)}
-        dated = [finding.replace(opened_at=opened.get(finding.id)) for finding in closable]
-        if (applied := leaks.apply_brake(brake, dated, drift)) is not brake:
-            brake = applied
-            with suppress(Conflict):
-                guard.table.save(applied)
+    name, closable = drift.known.account, leaks.closable(findings, drift)
+    stored = guard.table.under(Finding, name) if closable else ()
+    opened = {finding.id: finding.opened_at for finding in stored}
+    dated = [finding.replace(opened_at=opened.get(finding.id)) for finding in closable]
+    brake = braking.apply(guard, name, lambda brake: brakes.for_leaks(brake, dated, drift))
     if brake.since:
-        return [*findings, leaks.brake_finding(brake, drift.now)]
+        return [*findings, brakes.finding(brake, drift.now)]
     # A notice counts only if somebody can receive it.
     may_close = closable and not guard.is_held() and audience.stored(guard).hears
     doomed = {finding.id for finding in closable} if may_close else set()
@@ -55,24 +46,18 @@ def close_when_due(guard: Guard, drift: Drift) -> None:
                 continue
             with suppress(Conflict):
                 if finding.told_at is None:
-                    _note_notice_sent(guard, finding, digest)
+                    reporting.note_notice_sent(guard, finding, digest)
                 elif started < CLOSES_A_PASS and leaks.is_due(finding, drift.account, utcnow()):
                     save_rental(guard, record, binding.schedule_close(record, kind, utcnow()))
                     started += 1
 
 
-def _note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
-    """Starts the notice period from when the notice was sent, not from when it was written."""
-    if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
-        guard.table.save(finding.replace(told_at=digest.sent_at))
-
-
 def commit_to_close(guard: Guard, record: RentalRecord) -> RentalRecord:
     """Judges the leak again on fresh reads, and calls the close off unless all is certain."""
-    name, activity, brake = record.account, record.activity, load_brake(guard, record.account)
+    name, activity, brake = record.account, record.activity, braking.load(guard, record.account)
     if not isinstance(activity, LeakCheck):
         return record
-    known = replace(guard.known(name), has_had_jobs=guard.reading(name).has_had_jobs)
+    known = guard.known(name).with_reading(guard.reading(name))
     finding = guard.table.get(Finding, name, activity.cause, record.id)
     try:
         view = guard.provider(guard.reading(name)).find([record])
@@ -93,7 +78,7 @@ def commit_to_close(guard: Guard, record: RentalRecord) -> RentalRecord:
     closing = binding.commit_to_close(
         record.replace(seen=fresh.seen), finding, known.inventory, now
     )
-    counted = [] if leaks.is_approved(finding, brake) else [leaks.count_close(brake, now)]
+    counted = [] if brakes.is_approved(finding, brake) else [brakes.count_close(brake, now)]
     guard.table.commit(
         [closing, *counted], unchanged=[inventory] if counted else [inventory, brake]
     )

@@ -87,6 +87,10 @@ class Provider(ABC):
         """Returns the tick of each rental's deletion, where a direct read does not tell it."""
         return {}
 
+    def starters(self, since: datetime) -> dict[str, str]:
+        """Returns the person who last started each rental, where the provider tells that."""
+        return {}
+
 
 @dataclass(frozen=True)
 class CloseBatch:
@@ -143,6 +147,10 @@ class Bills(ABC):
     @abstractmethod
     def rental_bills(self, start: datetime, end: datetime) -> tuple[PodBills, str]:
         """Returns each rental's cost in each hour, and the identity of the key that asked."""
+
+    @abstractmethod
+    def rental_totals(self, since: datetime) -> dict[str, Decimal]:
+        """Returns all that each rental has been billed from that time on."""
 
     @abstractmethod
     def remembers(self, rental_id: str) -> bool:

@@ -7,15 +7,18 @@ from functools import partial
 from leaseguard.jobs.storage import load_job, save_job
 from leaseguard.model.account import Known
 from leaseguard.model.errors import Conflict, Damaged, NotFound, RemoteError
-from leaseguard.model.rental import Recount, RentalRecord
-from leaseguard.model.times import WALL_CLOCK, utcnow
+from leaseguard.model.money import ZERO
+from leaseguard.model.rental import Recount, RentalRecord, View
+from leaseguard.model.times import DAY, WALL_CLOCK, utcnow
 from leaseguard.providers.protocol import Bills, Provider
 from leaseguard.rentals import recording
-from leaseguard.rentals.rules import settlement
+from leaseguard.rentals.rules import costs, settlement
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 
 _MOST_ESCROWS = 200
+_MOST_PASTS = 500
+_BILL_GOES_BACK = 365 * DAY
 
 
 def settle(guard: Guard, provider: Provider, known: Known) -> None:
@@ -43,6 +46,27 @@ def settle(guard: Guard, provider: Provider, known: Known) -> None:
         with suppress(Conflict):
             guard.table.commit(batch)
     parallel.for_each(list(by_job), partial(_hand_over, guard, by_job))
+
+
+def with_past_costs(provider: Provider, known: Known, view: View) -> list[RentalRecord]:
+    """Returns the records with a past that no read saw, with what the bill says of it."""
+    records = [
+        each for each in known.rentals.values() if each.is_open and costs.needs_the_bill(each)
+    ]
+    if not (records and isinstance(provider, Bills)):
+        return []
+    oldest = min((each.seen and each.seen.created) or view.tick for each in records)
+    try:
+        totals = provider.rental_totals(max(view.clock.time_at(oldest), utcnow() - _BILL_GOES_BACK))
+    except RemoteError:
+        return []  # The costs stay marked as partial.
+    return [costs.with_bill(each, totals.get(each.id, ZERO), view.tick) for each in records]
+
+
+def note_past_costs(guard: Guard, provider: Provider, known: Known, view: View) -> None:
+    for batch in parallel.chunks(with_past_costs(provider, known, view)[:_MOST_PASTS]):
+        with suppress(Conflict):  # The next hour's pass tries again.
+            guard.table.commit(batch)
 
 
 def _ask(

@@ -17,7 +17,7 @@ from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import EPOCH, utcnow
 from leaseguard.providers.protocol import Provider
 from leaseguard.rentals import reads, recording
-from leaseguard.rentals.rules import updates
+from leaseguard.rentals.rules import disks, updates
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
 
@@ -75,8 +75,8 @@ def take_in(guard: Guard, known: Known, view: View, changes: Changes) -> bool:
                         guard, known.account, job_id, batch, view, head_start=earlier.get(job_id)
                     )
                     known.rentals.update({record.id: record for record in records})
-                    if job and job.state != "finished":
-                        known.jobs[job.id] = job
+                    if job and (job.state != "finished" or job.policy):
+                        known.note(job)
 
     in_order = dict.fromkeys([*earlier, *near, *by_job])
     try:
@@ -111,6 +111,14 @@ def changes(guard: Guard, known: Known, view: View) -> Changes:
         elif record is not stored:
             jobless.append(updates.silence_if_inventoried(record, known))
     return Changes(by_job, jobless)
+
+
+def note_mounts(guard: Guard, known: Known) -> None:
+    """Stores when each volume lost its last mount, which no provider tells."""
+    for batch in parallel.chunks(list(disks.changed_mounts(known, utcnow()))):
+        with suppress(Conflict):  # The next pass looks again.
+            guard.table.commit(batch)
+            known.rentals.update({record.id: record.stored() for record in batch})
 
 
 def _foresee(

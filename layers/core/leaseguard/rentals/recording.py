@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from leaseguard.budgets.rules import charges, meters, stagger
+from leaseguard.budgets.rules import charges, overruns, stagger
 from leaseguard.jobs.rules import binding, lifecycle, naming
 from leaseguard.jobs.storage import save_job, save_rental
 from leaseguard.model.account import Known, Reading
@@ -91,23 +91,21 @@ def _after_finish(
     now: datetime,
 ) -> tuple[Job, list[RentalRecord]]:
     """Closes any rental that a finished job left behind, and counts each unseen run to the job."""
-    folded = [binding.close_if_left_behind(record, job, clock, now) for record in folded]
-    for place, record in enumerate(folded):
-        has_just_closed = binding.was_left_behind(stored[place], record, job)
-        if not has_just_closed and binding.has_uncounted_run(record, job, clock):
-            folded[place] = record.replace(job=job.id)
-            job = meters.follow(job, folded[place], clock, now)
-    pairs = list(zip(stored, folded, strict=True))
-    closed = [(old, new) for old, new in pairs if binding.was_left_behind(old, new, job)]
-    if closed:
-        job = lifecycle.observe(job, [old for old, _ in closed], clock, now)
-        job = lifecycle.observe(job, [new for _, new in closed], clock, now)
-    counted = {new.id: new for new in folded if job.rental(new.id) != before.rental(new.id)}
-    counted |= {new.id: new for _, new in closed}
-    if counted:
-        job = save_job(guard, before, job, clock, now, list(counted.values()))
-    return job, [
-        new.stored() if new.id in counted else _save_alone(guard, job.id, old, new)
+    after = []
+    for old, new in zip(stored, folded, strict=True):
+        job, record = binding.after_finish(job, old, new, clock, now)
+        after.append(record)
+    job, pairs = overruns.tell(job, before, clock, now), list(zip(stored, after, strict=True))
+    counted = {
+        new.id: new
+        for old, new in pairs
+        if job.rental(new.id) != before.rental(new.id) or binding.was_left_behind(old, new, job)
+    }
+    saved = save_job(guard, before, job, clock, now, list(counted.values())) if counted else job
+    return saved, [
+        charges.file(new, job).stored()
+        if new.id in counted
+        else _save_alone(guard, job.id, old, new)
         for old, new in pairs
     ]
 

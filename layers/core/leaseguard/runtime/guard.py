@@ -151,6 +151,7 @@ class Guard:
             rentals={record.id: record for record in (*rentals, *closing)},
             inventory=inventory,
             damaged=frozenset(damaged),
+            policies=self.config.policies_of(account),
         )
 
 

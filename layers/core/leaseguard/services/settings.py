@@ -11,7 +11,7 @@ from leaseguard.model.errors import BadInput, RemoteError
 from leaseguard.services import aws
 
 CONFIG_KEY = "config/leaseguard.json"
-_SECRET_SECONDS = 300
+_SECRET_SECONDS = 900
 
 
 class Settings:
@@ -27,7 +27,7 @@ class Settings:
             self.push = stored["Metadata"].get("push", "")
 
     def secret(self, reference: str) -> str:
-        """Returns the secret, which is cached until the next push or for up to five minutes."""
+        """Returns the secret, which is cached until the next push or for up to 15 minutes."""
         try:
             return _cached(reference, self.push, int(time.time()) // _SECRET_SECONDS)
         except BadInput as error:

@@ -46,12 +46,25 @@ def watch_spend(guard: Guard, account: str) -> None:
             day = daily.with_bill(day, bill)
         except RemoteError as error:
             logger.warning("spend is judged without history", account=account, reason=str(error))
+        day = _with_people(provider, daily.with_spenders(day, view), view)
         if last and last.day != day.day:
             with suppress(Conflict):  # An earlier run has kept that day for the reports already.
-                summary = last.summary().model_dump_json()
+                summary = daily.until_midnight(last, view, utcnow()).summary().model_dump_json()
                 guard.notes.write(f"spend/{account}/{last.day}.json", summary, None)
         with suppress(Conflict):  # An overlapping run is doing the same work.
             _store_and_tell(guard, account, day, version, view, funds)
+
+
+def _with_people(provider: Provider, day: Day, view: View) -> Day:
+    if not (runs := daily.to_ask_about(day, view, utcnow())):
+        return day
+    try:
+        people = provider.starters(view.clock.time_at(min(runs.values())))
+    except RemoteError as error:
+        if not error.lasting:
+            return day
+        people = {}  # The plan or the key has no audit log.
+    return daily.with_starters(day, runs, people)
 
 
 def _open(account: str, body: bytes) -> Day | None:
@@ -75,14 +88,15 @@ def _look(provider: Provider, account: str, last: Day | None) -> View:
 def _store_and_tell(
     guard: Guard, account: str, day: Day, version: str | None, view: View, funds: Funds
 ) -> None:
-    crossed = daily.crossed(day, guard.config.spend)
+    thresholds = guard.config.spend_of(account)
+    crossed = daily.crossed(day, thresholds)
     by_email = not crossed or audience.has_subscriber(guard, "ALERTS_TOPIC", if_unknown=True)
     if not audience.can_send(guard, by_email):
         crossed = []  # The alerts wait until somebody has subscribed.
     day = day.replace(telling_until=utcnow() + _SENDING_TAKES if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:
-        notice = daily.notice(account, day, threshold, guard.config.spend, view, funds)
+        notice = daily.notice(account, day, threshold, thresholds, view, funds)
         guard.tell(notice if by_email else notice.replace(slack=True))
         telling_until = None if threshold == crossed[-1] else day.telling_until
         day = day.replace(told=(*day.told, threshold), telling_until=telling_until)

@@ -1,13 +1,13 @@
 """Reading all that the status page shows."""
 
-from leaseguard.budgets import reports, tenants
+from leaseguard.budgets import tenants
 from leaseguard.budgets.rules.reports import tenant_totals
 from leaseguard.model.job import Job
 from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, month_of
 from leaseguard.runtime.guard import Guard
-from leaseguard.status import queries
+from leaseguard.status import queries, reports
 
 DAYS_SHOWN = 14
 
@@ -28,6 +28,6 @@ def overview(guard: Guard) -> Overview:
         days=days,
         spend=reports.spend_by_day(guard, accounts, days),
         ticked_at=min(filter(None, ticks)) if ticks and all(ticks) else None,
-        alert_usd=guard.config.spend.email_usd,
+        alert_usd={name: guard.config.spend_of(name).email_usd for name in accounts},
     )
     return Overview(status, stack)

@@ -1,7 +1,5 @@
 """Why a job or a rental is as it is: what has happened to it, and what will."""
 
-from dataclasses import replace
-
 from leaseguard.alerts import feed
 from leaseguard.model.documents import Story, SubjectKind
 from leaseguard.model.errors import BadInput, Damaged, NotFound
@@ -10,7 +8,7 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
-from leaseguard.policies import leaks
+from leaseguard.policies import braking
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard
@@ -97,11 +95,9 @@ def _facts(
     if account not in guard.config.accounts:
         return None
     reading = guard.reading(account)
-    known = replace(guard.known(account), has_had_jobs=reading.has_had_jobs)
+    known = guard.known(account).with_reading(reading)
     if job:  # The index may lag, so the job that was read directly replaces its copy.
         known.jobs.pop(job.id, None)
         known.jobs.update({} if job.state == "finished" else {job.id: job})
     drift = Drift(guard.config.account(account), known, reading.billing_clock, utcnow())
-    return next_steps.Facts(
-        drift, reading, guard.hold(), leaks.load_brake(guard, account), findings
-    )
+    return next_steps.Facts(drift, reading, guard.hold(), braking.load(guard, account), findings)

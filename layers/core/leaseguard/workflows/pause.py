@@ -18,7 +18,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import EPOCH, MINUTE, SECOND, Clock, utcnow
 from leaseguard.model.workflow import Next, Ticket, then
-from leaseguard.policies import leaks
+from leaseguard.policies import braking, leaks, policy_jobs, unused
 from leaseguard.providers.protocol import CloseBatch
 from leaseguard.providers.remote import BUDGET_SECONDS, Rejected
 from leaseguard.rentals import recording
@@ -56,6 +56,8 @@ def snapshot(guard: Guard, ticket: Ticket) -> Next:
         return steps.wait(guard, ticket, utcnow() + HOLD_CHECK_EVERY)
     if _on_a_fresh_read(guard, ticket, lambda plan: plan.acts_at) is None:
         return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
+    if activity and activity.cause == "unused":
+        unused.check_again(guard, load_job(guard, str(ticket.job)))
     snapshotting.begin(guard, ticket)
     return recheck(guard, ticket)
 
@@ -87,8 +89,7 @@ def commit_to_close(guard: Guard, ticket: Ticket) -> Next:
     if ticket.job is None:
         subject = _commit_for_rental(guard, ticket)
     elif basis := _on_a_fresh_read(guard, ticket, lambda plan: plan.hard_at):
-        decide = partial(closes.commit_to_close, clock=basis.clock, is_unread=basis.is_unread)
-        subject = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
+        subject = _commit_for_job(guard, ticket, basis)
     else:
         return steps.wait(guard, ticket, utcnow() + _NEXT_BLOCK)
 
@@ -152,6 +153,18 @@ def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
     if activity and not isinstance(activity, HookCall):
         return then("wait", min(at, activity.due_at))
     return steps.wait(guard, ticket, at)
+
+
+def _commit_for_job(guard: Guard, ticket: Ticket, basis: _Basis) -> Job | None:
+    before = load_job(guard, str(ticket.job))
+    if steps.activity_of(before, ticket) and before.closing is None:
+        policy_jobs.check_again(guard, before)
+        unused.check_again(guard, before)
+    decide = partial(closes.commit_to_close, clock=basis.clock, is_unread=basis.is_unread)
+    job = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))
+    if job and before.closing is None:
+        braking.count_end(guard, job)
+    return job
 
 
 def _commit_for_rental(guard: Guard, ticket: Ticket) -> RentalRecord | None:

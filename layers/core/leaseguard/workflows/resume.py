@@ -53,6 +53,11 @@ def confirm(guard: Guard, ticket: Ticket, *, may_complete: bool = True) -> Next:
         with suppress(RemoteError):  # A later step reads again, until the resume's deadline.
             _adopt(guard, job)
             steps.change(guard, ticket, resumes.miss_launch)
+    elif job and (rental := resumes.to_sample(job)):
+        with suppress(RemoteError):
+            view = recording.refresh(guard, job.account, job, [rental.id])
+            within = guard.config.account(job.account).never_started_after
+            steps.change(guard, ticket, lambda job, *at: resumes.miss_start(job, view, within, *at))
     return _next(guard, steps.change(guard, ticket, resumes.check))
 
 

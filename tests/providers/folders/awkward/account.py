@@ -24,6 +24,7 @@ class AwkwardAccount(Account):
         tells_who_ended=False,
         restarts_under_same_id=False,
         has_bill=False,
+        has_telemetry=False,
         ends_all_at_zero=False,
         finds_by_manifest=False,
         launches_in_two_steps=False,

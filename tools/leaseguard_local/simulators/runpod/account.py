@@ -129,6 +129,7 @@ class Account:
                 name="",
                 action=action,
                 pod_id=pod.id,
+                email=pod.person,
                 value=value,
             )
         )

@@ -31,7 +31,7 @@ def _view(entry: AuditEntry) -> Json:
     return {
         "id": entry.id,
         "actorId": "user_simulated",
-        "email": "owner@example.com",
+        "email": entry.email,
         "resourceType": "pod",
         "resourceId": entry.pod_id,
         "action": entry.action,

@@ -63,6 +63,11 @@ class Pod(Resource):
     shows_cost: bool = True
     boots: bool = True
     crash_every: int | None = None
+    person: str = "owner@example.com"
+    # These are percentages. The answer leaves out one that is None, as the API may.
+    gpu_use: tuple[int | None, ...] = (90,)  # The last one stands for any further GPUs.
+    cpu_use: int | None = 35
+    shows_runtime: bool = True
 
     started: int | None = None
     container_up: int | None = None  # The boot ends, or ended, at this time.
@@ -142,4 +147,5 @@ class QueuedPod(Resource):
 class AuditEntry(Resource):
     action: str
     pod_id: str
+    email: str
     value: str  # The value is JSON in a string, and may hold the pod's secrets.

@@ -97,6 +97,8 @@ class RunPodSimulator(Simulator, Settings):
         locked: bool = False,
         boots: bool = True,
         crash_every: float | None = None,
+        gpus: int = 1,
+        person: str = "owner@example.com",
     ) -> str:
         """Stages a pod that always had `status`. With no `cost`, it bills the default unseen."""
         if status == "TERMINATED":
@@ -114,6 +116,8 @@ class RunPodSimulator(Simulator, Settings):
                 locked=locked,
                 boots=boots,
                 crash_every=millis(crash_every) if crash_every else None,
+                gpu_count=gpus,
+                person=person,
             )
             pod.id = pod_id or pod.id
             account.add_pod(pod, since=pod.created)
@@ -132,6 +136,24 @@ class RunPodSimulator(Simulator, Settings):
     def terminate_pod(self, pod_id: str) -> None:
         with self._present() as account:
             account.terminate(account.pods[pod_id], OWNER)
+
+    def rename_pod(self, pod_id: str, name: str) -> None:
+        with self._present() as account:
+            account.pods[pod_id].name = name
+
+    def set_use(
+        self, pod_id: str, *gpus: int | None, cpu: int | None = 0, is_shown: bool = True
+    ) -> None:
+        """Sets the percentages that the pod's `runtime` has. Without `is_shown`, that is null."""
+        with self._present() as account:
+            pod = account.all_pods[pod_id]
+            pod.gpu_use, pod.cpu_use, pod.shows_runtime = gpus or pod.gpu_use, cpu, is_shown
+
+    def set_crashing(self, pod_id: str, every: float | None) -> None:
+        """Restarts the container now, and then after each `every` seconds."""
+        with self._present() as account:
+            account.pods[pod_id].crash_every = millis(every) if every else None
+            account.restart_container(account.pods[pod_id])
 
     def create_cluster(
         self,

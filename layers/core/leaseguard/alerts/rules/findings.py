@@ -6,10 +6,15 @@ from decimal import Decimal
 
 from leaseguard.model.event import Alert, Event
 from leaseguard.model.finding import Finding, Pass
-from leaseguard.model.money import ZERO
+from leaseguard.model.money import ZERO, format_usd
 from leaseguard.model.times import MINUTE
 
 _DRIFT = 20  # A figure is stored again once it is off by more than one part in this many.
+# These end when somebody uses or ends the rental, and that person needs no e-mail about it.
+_NEED_NO_ALL_CLEAR = (
+    *("stopped_disk", "unmounted_volume"),
+    *("never_started", "exited", "unused", "long_running"),
+)
 
 
 def compare(
@@ -48,7 +53,7 @@ def _update(old: Finding, new: Finding, now: datetime) -> Finding:
     new = new.replace(judged_by=old.judged_by, opened_at=old.opened_at, revision=old.revision)
     if new.will_close:
         new = new.replace(noticed_at=old.noticed_at or now, told_at=old.told_at)
-    louder = old.quiet and not new.quiet
+    louder = (old.quiet and not new.quiet) or new.level > old.level
     if louder or new.urgent > old.urgent or new.will_close > old.will_close:
         return _with_event("escalated", new, now)  # An escalation also ends a snooze.
     new = new.replace(snoozed_until=old.snoozed_until)
@@ -60,7 +65,7 @@ def _update(old: Finding, new: Finding, now: datetime) -> Finding:
 
 
 def _differs(old: Finding, new: Finding, now: datetime) -> bool:
-    words = ("summary", "remedies", "stake", "job", "rental", "urgent", "quiet", "locked")
+    words = ("summary", "remedies", "stake", "job", "rental", "urgent", "quiet", "locked", "labels")
     if any(getattr(old, field) != getattr(new, field) for field in words):
         return True
     if old.runs_out_at and new.runs_out_at:
@@ -81,11 +86,12 @@ def _resolving(finding: Finding, overtaken: bool, now: datetime) -> Finding:
     if overtaken:
         message = f"This no longer applies, but was not fixed: {finding.summary}"
     # People hear of this in another alert, as a loss or as a stop at the job's limit.
-    told_otherwise = overtaken and finding.job is not None
+    told_otherwise = overtaken and (finding.job is not None or finding.kind == "crash_loop")
+    is_told = not (finding.quiet or told_otherwise or finding.kind in _NEED_NO_ALL_CLEAR)
     return finding.with_unsaved(
         event.advising(()).replace(
             message=message,
-            alert="none" if finding.quiet or told_otherwise else "normal",
+            alert="normal" if is_told else "none",
             evidence=event.evidence | {"overtaken": overtaken},
         )
     )
@@ -99,6 +105,10 @@ def dropped(finding: Finding, now: datetime) -> Finding:
 
 def _with_event(what: str, finding: Finding, now: datetime) -> Finding:
     alert: Alert = "urgent" if finding.urgent else "normal"
+    waste = {}
+    if finding.since:
+        hourly = format_usd(finding.usd_per_hour or ZERO)
+        waste = {"since": finding.since.isoformat(), "usd_per_hour": hourly}
     return finding.with_unsaved(
         Event(
             type=f"finding.{what}",
@@ -108,6 +118,6 @@ def _with_event(what: str, finding: Finding, now: datetime) -> Finding:
             rental=finding.rental,
             message=finding.message(now),
             alert="none" if finding.quiet else alert,
-            evidence={"finding": finding.id, "kind": finding.kind},
+            evidence={"finding": finding.id, "kind": finding.kind} | waste,
         ).advising(finding.remedies)
     )

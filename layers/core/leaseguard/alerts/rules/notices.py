@@ -16,6 +16,8 @@ GAP = 5 * MINUTE
 GAP_FOR_LOSSES = MINUTE  # Each loss means that a customer is down.
 REMIND_URGENT = HOUR
 REMIND_OTHERS = DAY
+# The summary lists forgotten storage, and a long run is told again whenever its cost doubles.
+REMIND_SELDOM, _SELDOM_KINDS = 30 * DAY, ("stopped_disk", "unmounted_volume", "long_running")
 
 
 def topic_of(event: Event) -> tuple[str, str] | None:
@@ -70,8 +72,9 @@ def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notic
 
 
 def after_sending(digest: Digest, findings: Sequence[Finding], now: datetime) -> Digest:
+    usual = REMIND_SELDOM if digest.kind in _SELDOM_KINDS else REMIND_OTHERS
     reminders = (
-        max(now + (REMIND_URGENT if finding.urgent else REMIND_OTHERS), _wakes_at(finding, now))
+        max(now + (REMIND_URGENT if finding.urgent else usual), _wakes_at(finding, now))
         for finding in findings
     )
     return Digest(
@@ -94,6 +97,8 @@ def _wakes_at(finding: Finding, now: datetime) -> datetime:
 
 def _subject(digest: Digest, count: int, urgent: bool) -> str:
     title = digest.kind.replace(".", " ").replace("_", " ")
+    if digest.kind.startswith("summary."):
+        return f"[leaseguard] Your {digest.kind.removeprefix('summary.')} summary"
     word = "Lapsed" if any(item.overtaken for item in digest.resolved) else "Resolved"
     if not count:
         return f"[leaseguard] {word}: {title} on {digest.account}"

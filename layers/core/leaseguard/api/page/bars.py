@@ -141,4 +141,4 @@ def columns(stack: StackView, account: str) -> Iterator[Column]:
             yield Column(day, None, 0, "unknown")
         else:
             share = float(usd / tallest) if tallest else 0
-            yield Column(day, usd, share, "warning" if usd >= stack.alert_usd else "well")
+            yield Column(day, usd, share, "warning" if usd >= stack.alert_usd[account] else "well")

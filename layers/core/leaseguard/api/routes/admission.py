@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Annotated
 
 from leaseguard.api.router import Call, Cursor, Route
-from leaseguard.budgets import quotes, reports, tenants
+from leaseguard.budgets import quotes, tenants
 from leaseguard.budgets.rules import estimates
 from leaseguard.budgets.rules.reports import row_status
 from leaseguard.budgets.rules.tenants import left_usd
@@ -24,6 +24,7 @@ from leaseguard.model.tenant import ReportRow, Tenant, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import AccountName, Name, shaped
 from leaseguard.runtime import paging
+from leaseguard.status import reports
 
 LabelFilter = Annotated[
     str, shaped(r"[^=]{1,40}=.{1,200}", "give NAME=VALUE, such as team=lighting")

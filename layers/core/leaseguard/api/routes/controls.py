@@ -57,7 +57,7 @@ def snooze_finding(call: Call, finding_id: FindingId, body: Snooze) -> FindingSt
 
 
 def release_brake(call: Call, account: AccountName) -> BrakeStatus:
-    """Let the rules close the leaks that are findings now."""
+    """Let the rules and policies end what they were about to."""
     brake = controls.release_brake(call.guard, account, call.caller)
     return BrakeStatus(account=account, on=brake.since is not None, released_at=brake.released_at)
 

@@ -30,7 +30,7 @@ _ENDING = ("cap", "runtime")
 
 def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     """Notes on the job any relaunch or quick turnover that the changes to its rentals show."""
-    if job.terms.cap_usd is None and job.terms.max_runtime is None:
+    if job.policy or (job.terms.cap_usd is None and job.terms.max_runtime is None):
         return job
 
     were = {(rental.id, rental.started): rental for rental in before.billing}

@@ -14,7 +14,7 @@ from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import HOUR, SECOND, Clock, format_duration
 from leaseguard.model.values import say_some
-from leaseguard.snapshots.rules import archives
+from leaseguard.snapshots.rules import archives, members
 
 
 def raise_cap(job: Job, spent: Decimal) -> Step:
@@ -37,6 +37,10 @@ def extend(job: Job, now: datetime) -> Step:
     return run("extend", job.id, format_duration(runtime * 2), job=job.id, runtime=runtime * 2)
 
 
+def allow_crashes(job: Job) -> Step:
+    return run("amend", job.id, "--max-crashes", job.terms.max_crashes or "none", job=job.id)
+
+
 def go_on(
     job: Job, clock: Clock, now: datetime, *, can_write: bool = True, limit: str | None = None
 ) -> Remedy:
@@ -49,17 +53,23 @@ def go_on(
         steps.append(raise_cap(job, ranges.most_usd(job, clock, now)))
     if limit == "runtime" or limits.out_of_runtime(job):
         steps.append(extend(job, now))
+    purpose = "Once the cause is fixed" if job.stops.crashed_out else "To go on"
     if can_write and job.stopped_pods:
-        return offer("To go on", *steps, on_job("resume", job))
+        return offer(purpose, *steps, on_job("resume", job))
     if can_write and job.terms.launch_digest:
         empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
-        return offer("To go on with a new rental", *steps, on_job("resume", job), note=empty)
+        return offer(
+            purpose if job.stops.crashed_out else "To go on with a new rental",
+            *steps,
+            on_job("resume", job),
+            note=empty,
+        )
     stopped = (each for each in job.rentals if each.state == "stopped")
     if pods := say_some([each.id for each in stopped if each.id in job.stops.last_running]):
         if not steps:
             return offer(f"To go on, start {pods} at {job.traits.title}.")
         return offer("To go on", *steps, note=f"Then start {pods} at {job.traits.title}.")
-    return redeploy("To go on", job, *steps)
+    return redeploy(purpose, job, *steps, *[allow_crashes(job)] * job.stops.crashed_out)
 
 
 def _waits_for_the_bill(job: Job, clock: Clock, now: datetime) -> bool:
@@ -84,6 +94,10 @@ def give_up(job: Job, purpose: str = "To give it up") -> Remedy:
     stake = stakes.of_job(job, job.open_rentals, "discard" if discard else "close")
     finish = on_job("finish", job, discard=discard)
     return offer(purpose, finish, note=stake.fate if stake.erases else "")
+
+
+def can_pause(job: Job, account: Account, now: datetime) -> bool:
+    return account.can_write and not members.gap(job, now)
 
 
 def after_limit(job: Job, limit: str, clock: Clock, now: datetime) -> list[Remedy]:

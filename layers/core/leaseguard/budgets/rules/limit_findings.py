@@ -13,6 +13,7 @@ from leaseguard.model.remedy import Step
 from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 
 WARN_AT = Decimal("0.8")
+_POLICY_WARNS_AHEAD = 60 * MINUTE
 _PAGE_AHEAD = MINUTE
 _PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change nothing.
 
@@ -30,6 +31,8 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
     )
     ahead += limits.time_to_close(job, len(job.rentals))
     if job.starts.relaunches and churn.is_looping(job, now):
+        return True
+    if limits.has_workload_end(job, now):
         return True
 
     if (cap := job.limit_usd) is not None:
@@ -65,6 +68,8 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
         runs_out_at=at,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
     )
+    if job.policy:
+        return _of_a_policy(finding, job, what, at, clock, now)
     if at > now or limits.at_limit(job) != "page":
         return finding
     return finding.replace(
@@ -79,12 +84,40 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
     )
 
 
+def _of_a_policy(
+    near: Finding, job: Job, what: str, at: datetime, clock: Clock, now: datetime
+) -> Finding | None:
+    """Warns only of an end that is near and will come, since a policy covers everyday work."""
+    rental, name = job.billing[0], job.policy.terms.name if job.policy else ""
+    title = f"{(rental.kind or 'rental').capitalize()} {stakes.label_of(rental)} of job {job.id}"
+    where = {"account": job.account, "rental": rental.id}
+    protect = advice.run("protect", f"{job.account}/{rental.id}", "--note", "ours", **where)
+    remedies = (*near.remedies, advice.offer("To take it out of the policy for good", protect))
+    near = near.replace(remedies=remedies, rental=rental.id)
+    if limits.at_limit(job) != "page":
+        summary = f"{title} is near the {what} that policy {name} gives it."
+        return near.replace(summary=summary) if at - now <= _POLICY_WARNS_AHEAD else None
+    if at > now:
+        return None
+    stop = [job_advice.close("If it is not needed", job.account, rental, job)] * rental.can_stop
+    is_tell = job.policy is not None and job.policy.terms.act == "tell"
+    return near.replace(
+        kind="over_limit",
+        summary=f"{title} is past its {what}. It keeps running, since {stakes.why_spared(job)}.",
+        stake=None,
+        remedies=(*remedies, *stop * (not is_tell)),
+        urgent=not is_tell,
+        runs_out_at=None,
+        cost_usd=meters.spent_usd(job, clock, now),
+    )
+
+
 def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
     """Returns a finding if the job may have reached its cap.
 
     The guard ends nothing for money that may not have been spent, so a person must decide.
     """
-    if (cap := job.limit_usd) is None or job.state == "closing":
+    if (cap := job.limit_usd) is None or job.state == "closing" or not job.may_act:
         return None
 
     clock, is_unread = reading.billing_clock, job.traits.can_halt and reading.error is not None

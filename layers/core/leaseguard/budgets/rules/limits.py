@@ -1,19 +1,22 @@
 """When a job reaches a limit, and when the guard must act so that it never passes it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.budgets.rules import meters, ranges
-from leaseguard.model.activity import Limit
+from leaseguard.model.activity import WORKLESS, Limit
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import AtLimit, Job, JobRental
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
+from leaseguard.workloads.rules import verdicts
 
 DEFAULT_BATCH_RUNTIME = 4 * HOUR
 
 _TO_BE_SEEN = 15 * SECOND  # The guard looks every 10 s for a rental that is admitted near its cap.
+ORDER_LASTS = 5 * MINUTE  # After this, the evidence that a job is unused is too old to act on.
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,10 @@ def at_limit(job: Job) -> AtLimit | None:
     seen = job.billing or [
         rental for rental in job.rentals if rental.kind and not rental.is_storage
     ]
-    if not seen or (job.terms.cap_usd is None and job.runtime is None):
+    if not seen or not job.has_limit:
         return None
+    if not job.may_act:
+        return "page"
     if job.terms.snapshot_method:
         return "pause"
     if all(rental.can_stop for rental in job.billing or job.stopped_pods or seen[-1:]):
@@ -47,7 +52,7 @@ def at_limit(job: Job) -> AtLimit | None:
 
 
 def is_hard(job: Job) -> bool:
-    return job.terms.limit_wins or at_limit(job) == "stop"
+    return job.may_act and (job.terms.limit_wins or at_limit(job) == "stop")
 
 
 def is_collecting(job: Job) -> bool:
@@ -57,7 +62,73 @@ def is_collecting(job: Job) -> bool:
 
 
 def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
-    """Returns the plan for the limit that comes first, or None while no limit is being used up."""
+    """Returns the plan for whatever ends the job first, or None while nothing is due to."""
+    first = _budget_plan(job, clock, now)
+    fund_until = first.fund_until if first else None
+    for limit, at in _workload_ends(job, now):
+        if first and first.acts_at and first.acts_at <= max(at, now):
+            break
+        is_firm = is_hard(job) if limit == "crashes" else _needs_no_snapshot(job, limit)
+        method = job.terms.snapshot_method
+        hard_at = at + (method.timeout if method else timedelta(0)) if is_firm else None
+        hard_at = hard_at and max(hard_at, job.stops.save_by or hard_at)
+        if method or hard_at:  # A pause that fails must not put off a hard limit.
+            hard_at = min(filter(None, (hard_at, first.hard_at if first else None)), default=None)
+            first = Plan(limit, at, at if method else None, hard_at, fund_until)
+    return first
+
+
+def has_workload_end(job: Job, now: datetime) -> bool:
+    return any(_workload_ends(job, now))
+
+
+def _workload_ends(job: Job, now: datetime) -> Iterator[tuple[Limit, datetime]]:
+    """Yields each end that the owner has asked for and that the workload has brought about."""
+    terms, order = job.terms, job.stops.unused
+    if not (terms.max_crashes or order or terms.on_exit in ("stop", "close")) or job.collection:
+        return
+    if at := verdicts.crashed_at(job, now):
+        yield "crashes", at
+    if exited := _exited_for_good(job, now):
+        yield "exit", max(exited.values())
+    is_fresh = order and (job.state == "pausing" or now - order.at < ORDER_LASTS)
+    if order and is_fresh and not order.unconfirmed and can_end_unused(job):
+        yield "unused", order.at
+
+
+def _exited_for_good(job: Job, now: datetime) -> dict[str, datetime]:
+    """Returns the rentals that `on_exit` ends. A job that is saved is ended only as a whole."""
+    if job.terms.on_exit not in ("stop", "close"):
+        return {}
+    exited = verdicts.exited(job, now)
+    if job.terms.snapshot_method:
+        return exited if len(exited) == len(job.billing) else {}
+    allowed = (each for each in job.billing if may_end_unsaved(job, each, "exit"))
+    return {each.id: exited[each.id] for each in allowed if each.id in exited}
+
+
+def _needs_no_snapshot(job: Job, limit: Limit) -> bool:
+    return job.terms.snapshot_method is None or (limit, job.terms.on_exit) == ("exit", "close")
+
+
+def can_end_unused(job: Job) -> bool:
+    """Returns whether the guard can end the job's rentals and erase none of them."""
+    can_stop = all(rental.can_stop for rental in job.billing)
+    return bool(job.billing) and (job.terms.snapshot_method is not None or can_stop)
+
+
+def may_end_unsaved(job: Job, rental: JobRental, limit: str) -> bool:
+    """Returns whether this limit may end the rental with no snapshot.
+
+    Unless the owner has allowed it, the guard erases nothing, not even a rental that no read has
+    shown.
+    """
+    if limit in WORKLESS:
+        return rental.can_stop or (limit, job.terms.on_exit) == ("exit", "close")
+    return rental.can_stop or (job.terms.limit_wins and not is_collecting(job))
+
+
+def _budget_plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     reached = _reached(job, clock, now)
     if not reached:
         return None
@@ -79,11 +150,11 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
 
 
 def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan | None:
-    """Returns the plan as it bears on one rental, without the runtimes of the others."""
+    """Returns the plan for one rental's money and time, without the runtimes of the others."""
     if job.terms.max_runtime is None or len(job.billing) == 1:
-        return plan(job, clock, now)
+        return _budget_plan(job, clock, now)
     untimed = (r if r.id == rental.id else r.replace(running_since=None) for r in job.rentals)
-    return plan(job.replace(rentals=tuple(untimed)), clock, now)
+    return _budget_plan(job.replace(rentals=tuple(untimed)), clock, now)
 
 
 def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
@@ -91,6 +162,9 @@ def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> 
 
     A job that is saved is paused as a whole, except for rentals that its runtime does not cover.
     """
+    if limit in WORKLESS:
+        exited = _exited_for_good(job, now)
+        return [each for each in job.billing if limit == "unused" or each.id in exited]
     first = runtime_reached_at(job)
     if limit != "runtime" or first is None:
         return list(job.open_rentals)

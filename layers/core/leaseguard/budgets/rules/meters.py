@@ -11,6 +11,7 @@ from leaseguard.model.job import Job, JobRental
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import Counted, Meter, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
+from leaseguard.model.workload import NO_FAILURES
 
 # A job drops older ended rentals. Their spend stays banked, and the events tell the rest.
 ENDED_RENTALS_KEPT = 50
@@ -138,13 +139,18 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         containers=seen.containers,
         persistent_volumes=seen.persistent_volumes,
         manifest_hash=seen.manifest_hash if job.paths else None,
-        by_hand=_is_by_hand(job, old, seen, clock),
+        by_hand=(by_hand := _is_by_hand(job, old, seen, clock)),
+        name=(by_hand and seen.name) or None,
+        came_up=record.up_since is not None,
+        failures=old.failures if seen.started == old.started else NO_FAILURES,
         doubted=record.doubt is not None,
         reason=seen.reason,
         ended_by=seen.ended_by,
     )
     is_closing = job.is_closing(seen.id)
-    if seen.state != "billing" and seen.ended_by != "provider" and (record.closed or is_closing):
+    was_closed = old.ended_by == "guard" and (old.state, old.started) == (seen.state, seen.started)
+    is_by_guard = record.closed or is_closing or was_closed
+    if seen.state != "billing" and seen.ended_by != "provider" and is_by_guard:
         reason = "its owner released it" if seen.id in job.stops.released else "the guard closed it"
         new = new.replace(reason=reason, ended_by="guard")
     if old.started is None and seen.created and not (old.earlier_seconds or record.counted):

@@ -12,6 +12,7 @@ from leaseguard.budgets.rules import limits
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.rental import Rental
 from leaseguard.model.stake import NOTHING_SAVED, Saved, Stake
+from leaseguard.model.times import format_duration
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
 
@@ -58,11 +59,16 @@ class Fate(NamedTuple):
 def of(rentals: Iterable[RentalLike], ending: Ending, saved: Saved = NOTHING_SAVED) -> Stake:
     alike: dict[tuple[str, Fate], list[str]] = defaultdict(list)
     for rental in rentals:
-        label = f'{rental.id} ("{rental.name}")' if rental.name else rental.id
-        alike[(rental.kind or "rental").replace("_", " "), fate(rental, ending)].append(label)
+        alike[(rental.kind or "rental").replace("_", " "), fate(rental, ending)].append(
+            label_of(rental)
+        )
     sentences = (_say(*kind, labels, ending == "past") for kind, labels in alike.items())
     erases = any(each.erased for _, each in alike)
     return Stake(fate=" ".join(sentences), erases=erases, saved=saved)
+
+
+def label_of(rental: RentalLike) -> str:
+    return f'{rental.id} ("{rental.name}")' if rental.name else rental.id
 
 
 def fate(rental: RentalLike, ending: Ending) -> Fate:
@@ -119,8 +125,10 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
 
     A runtime may end fewer of the job's rentals than a cap does.
     """
-    if job.terms.cap_usd is None and job.runtime is None:
+    if not job.has_limit:
         return None
+    if job.policy and limits.at_limit(job) == "page":
+        return Stake(fate=f"At its limit, it keeps running, since {why_spared(job)}.", erases=False)
     due = limits.ended_by(job, limit, now, is_saved=job.terms.snapshot_method is not None)
     rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
     ends = of_job(job, (rental.replace(state="billing") for rental in rentals), "close")
@@ -128,7 +136,7 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     if job.terms.snapshot_method:
         return ends.replace(fate=_say_pause(job, fate, now), erases=True)
     if job.terms.limit_wins:
-        later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" else ""
+        later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" and not job.policy else ""
         return ends.replace(fate=f"At its limit, {fate}{later}", erases=True)
     if rentals and limits.at_limit(job) == "stop":
         return ends.replace(fate=f"At its limit, {fate}")
@@ -137,6 +145,53 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
         runs_on = f"{_STOPPED_POD}. On any other rental {runs_on}"
     lever = "Give it a snapshot method, or set limit_wins to have it erased there."
     return Stake(fate=f"At its limit, {runs_on} {lever}", erases=False)
+
+
+def why_spared(job: Job) -> str:
+    """Returns why a policy does not end its job."""
+    if job.policy and job.policy.terms.act == "tell":
+        return f"policy {job.policy.terms.name} only tells of it"
+    if job.policy and job.policy.waits_for:
+        return "the brake is on" if job.policy.waits_for == "brake" else "nobody hears the alerts"
+    return "it has no disk that a stop would keep, and its policy may not erase it"
+
+
+def at_exit(job: Job) -> str | None:
+    """Returns what `on_exit` keeps and erases, or None if it ends nothing."""
+    if job.terms.on_exit not in ("stop", "close"):
+        return None
+    may_erase = job.terms.on_exit == "close"
+    return f"When its agent reports that its command has succeeded, {_fate_if_idle(job, may_erase)}"
+
+
+def when_unused(job: Job) -> str | None:
+    if job.terms.unused_after is None or not job.may_act:
+        return None
+    span = format_duration(job.terms.unused_after)
+    return f"After {span} unused, and a warning, {_fate_if_idle(job, may_erase=False)}"
+
+
+def of_unused(job: Job) -> Stake:
+    ends = of_job(job, job.billing, "close")
+    if job.terms.snapshot_method:
+        return ends.replace(fate=f"First {_say_saver(job)}. {ends.fate}", erases=False)
+    return ends
+
+
+def _fate_if_idle(job: Job, may_erase: bool) -> str:
+    fate = _lower(of_job(job, job.billing, "close").fate) if job.billing else _fate_of_any(job)
+    if job.terms.snapshot_method:
+        otherwise = "it is ended unsaved" if may_erase else "it keeps running"
+        return f"{_say_saver(job)}. Then {fate} If the snapshot fails, {otherwise}."
+    if may_erase or (job.billing and all(rental.can_stop for rental in job.billing)):
+        return fate
+    if job.traits.can_stop and not job.billing:
+        return f"{_STOPPED_POD}. Any other rental keeps running, and you are told."
+    return "it keeps running, and you are told, since ending it would erase it."
+
+
+def _say_saver(job: Job) -> str:
+    return f"the guard saves {', '.join(job.paths)}" if job.paths else f"hook {job.hook} saves it"
 
 
 def _fate_of_any(job: Job) -> str:
@@ -180,7 +235,7 @@ _LATER_RENTAL = "A later rental with no volume disk would be deleted, which eras
 
 
 def _say_pause(job: Job, fate: str, now: datetime) -> str:
-    saver = f"the guard saves {', '.join(job.paths)}" if job.paths else f"hook {job.hook} saves it"
+    saver = _say_saver(job)
     otherwise = (
         "it is ended unsaved" if job.terms.limit_wins else "it keeps running, and you are paged"
     )

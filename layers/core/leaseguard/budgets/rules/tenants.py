@@ -257,6 +257,7 @@ def report_rows(
             is_open=month in unread or (month == this_month and job.state != "finished"),
             earlier_usd=job.spend.earlier_usd.get(month, ZERO),
             labels=job.terms.labels,
+            rental=job.rentals[0].id if job.policy else None,
             reserved_usd=reserved if _may_spend(job) and month == this_month else ZERO,
             deposited_usd=job.spend.deposited_usd.get(month, ZERO),
             refunded_usd=job.spend.refunded_usd.get(month, ZERO),

@@ -51,6 +51,9 @@ def admit(
             snapshot_method=asked.snapshot,
             launch_digest=digest,
             labels=asked.labels or {},
+            max_crashes=asked.max_crashes,
+            on_exit=asked.on_exit or "tell",
+            unused_after=asked.unused_after,
         ),
         starts=Starts(launch_by=now + account.orphan_after),
     )

@@ -4,13 +4,15 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from leaseguard.budgets.rules import limits
-from leaseguard.jobs.rules import resumes
+from leaseguard.jobs.rules import resumes, states
 from leaseguard.jobs.rules.saving import restores, saves, snapshots
+from leaseguard.model.activity import Saving
 from leaseguard.model.agent import AgentSeen, Deadline, Orders, Report, SnapshotOrder
 from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 from leaseguard.snapshots.rules.archives import Source
+from leaseguard.workloads.rules import reports
 
 # The agent waits this long past a limit, so that the guard acts first.
 AFTER_THE_GUARD = 20 * SECOND
@@ -46,10 +48,13 @@ def hear(
 ) -> Job:
     before = job.agents.get(report.key)
     job = job.with_agent(before or _first_heard(job, report, now).replace(came_used=came_used))
+    job = _hear_work(job, report, now)
     if job.paths:
         job = _hear_member(job, report, before, clock, now)
     elif not job.traits.dates_ends and report.boot != job.agents[report.key].boot:
         job = job.with_agent(job.agents[report.key].replace(boot=report.boot, boot_since=now))
+    if not job.paths:
+        job = resumes.check(job, clock, now)
     deadline = _deadline_at(job, report.rental, held, clock, now)
     if report.phase == "ending" and not job.is_billing(report.rental):
         deadline = now  # The answer sets no deadline, so the agent will go on to end its rental.
@@ -96,6 +101,9 @@ def orders(
         hold=snapshot is not None or is_over or is_unplaced,
         snapshot=snapshot,
         paths=job.paths,
+        stays=job.stays_exited,
+        exited=agent.work.exited_at is not None
+        and not (rental and reports.is_crowded(job, rental)),
         restore_due=is_unplaced or restores.source_of(job, agent) is not None,
     )
 
@@ -161,6 +169,34 @@ def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
     if former := [agent for agent in here if is_alone or agent.name is None]:
         used = any(agent.has_run for agent in former)
     return AgentSeen(rental=report.rental, name=report.member, heard_at=now, has_run=used)
+
+
+def _hear_work(job: Job, report: Report, now: datetime) -> Job:
+    agent, work = job.agents[report.key], reports.hear(job, report, now)
+    job = job.with_agent(agent.replace(work=work))
+    if (order := job.stops.unused) and job.pending_snapshot is None and work.is_measured:
+        left = tuple(key for key in order.unconfirmed if key != agent.key)
+        job = job.with_stops(unused=order.replace(unconfirmed=left) if work.quiet_since else None)
+    elif order and agent.key in order.unconfirmed:
+        job = job.with_stops(unused=None)
+
+    if work.failures.times[-1:] > agent.work.failures.times[-1:]:
+        how = "restarted" if report.exit_code is None else f"exited with {report.exit_code}"
+        message = f"The workload of job {job.id} in {agent} has {how}."
+        job = job.with_event("crashed", now, message, exit_code=report.exit_code)
+    if work.exited_at and not agent.work.exited_at:
+        message = f"The command of job {job.id} in {agent} has exited with 0."
+        job = _save_if_done(job.with_event("exited", now, message, rental=agent.rental), now)
+    return job
+
+
+def _save_if_done(job: Job, now: datetime) -> Job:
+    """Saves a job whose work is all done. A snapshot would disturb any that still goes on."""
+    is_free = job.state == "running" and job.activity is None and job.terms.on_exit == "tell"
+    is_done = all(agent.work.exited_at for agent in members.present(job))
+    if job.terms.snapshot_method and is_free and is_done:
+        return states.begin(job, Saving(cause="snapshot", due_at=now))
+    return job
 
 
 def _hear_member(

@@ -23,6 +23,8 @@ def bind(
     """Gives the rental to `job`. `current` is the other job that the record names, if any."""
     if record.job == job.id:
         return record
+    if current and current.policy and current.closing:
+        raise Refused(f"rentals: a policy is ending {record.id}; wait until that is done")
     if current and current.state != "finished":
         raise Refused(f"rentals: {record.id} belongs to job {current.id}; finish that job first")
     if record.closing:
@@ -144,12 +146,27 @@ def spare_if_unsaved(
 
 def _is_left_behind(record: RentalRecord, job: Job) -> bool:
     seen = record.seen
-    if record.job not in (None, job.id) or record.activity or record.released_from == job.id:
+    if job.policy or record.activity:  # A policy's job has no claim on a later run.
+        return False
+    if record.job not in (None, job.id) or record.released_from == job.id:
         return False
     return seen is not None and not seen.is_storage and seen.state in ("billing", "waiting")
 
 
-def close_if_left_behind(
+def after_finish(
+    job: Job, before: RentalRecord, record: RentalRecord, clock: Clock, now: datetime
+) -> tuple[Job, RentalRecord]:
+    """Applies a change of a rental to its finished job, whose meter counts any run that it owes."""
+    record = _close_if_left_behind(record, job, clock, now)
+    if was_left_behind(before, record, job):
+        return meters.follow(meters.follow(job, before, clock, now), record, clock, now), record
+    if _has_uncounted_run(record, job, clock):
+        record = record.replace(job=job.id)
+        return meters.follow(job, record, clock, now), record
+    return job, record
+
+
+def _close_if_left_behind(
     record: RentalRecord, job: Job, clock: Clock, now: datetime
 ) -> RentalRecord:
     """Closes a rental that no read had shown running when its job was finished."""
@@ -161,12 +178,13 @@ def close_if_left_behind(
     return close(record.replace(job=job.id), "finish", f"its job {job.id} has finished", now)
 
 
-def has_uncounted_run(record: RentalRecord, job: Job, clock: Clock) -> bool:
+def _has_uncounted_run(record: RentalRecord, job: Job, clock: Clock) -> bool:
     """Returns whether a finished job has yet to count a run that has ended, or is being closed."""
     seen, known = record.seen, job.rental(record.id)
     if seen is None or seen.started is None or (known and known.started == seen.started):
         return False
-    if seen.is_storage or record.job not in (None, job.id) or record.released_from == job.id:
+    is_free = record.job in (None, job.id) and record.released_from != job.id
+    if seen.is_storage or job.policy or not is_free:
         return False
     if seen.state in ("billing", "waiting"):
         return known is not None and record.closing is not None and record.closing.cause == "finish"

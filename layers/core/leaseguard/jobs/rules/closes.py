@@ -5,18 +5,19 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
-from leaseguard.budgets.rules import churn, job_advice, limits, stakes
+from leaseguard.budgets.rules import churn, job_advice, limits, ranges, stakes
 from leaseguard.jobs.rules import states, timers
 from leaseguard.jobs.rules.parking import is_parked
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import Trigger, move
 from leaseguard.model import advice
-from leaseguard.model.activity import CloseCause, Closing
+from leaseguard.model.activity import WORKLESS, CloseCause, Closing
 from leaseguard.model.event import Alert
 from leaseguard.model.job import FEW_RENTALS, Job, JobRental
 from leaseguard.model.money import ZERO, format_usd, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
+from leaseguard.model.stake import Stake
 from leaseguard.model.tenant import StoppedBy
 from leaseguard.model.times import Clock, say_span, say_time
 from leaseguard.model.values import say_some
@@ -43,7 +44,9 @@ def commit_to_close(job: Job, clock: Clock, now: datetime, *, is_unread: bool = 
         trigger: Trigger = "snapshot_verified"
         reason = job.why(cause)
     else:
-        rentals = [rental for rental in job.open_rentals if _may_end_unsaved(job, rental)]
+        rentals = [
+            rental for rental in job.open_rentals if limits.may_end_unsaved(job, rental, cause)
+        ]
         trigger = "hard_at"
         job = snapshots.drop_pending(job, "the limit came first", now)
         reason = job.why(cause) + _what_is_lost(job)
@@ -97,14 +100,6 @@ def note_last_run(job: Job, rentals: Iterable[JobRental]) -> Job:
     return job.with_stops(
         last_running=tuple(dict.fromkeys(each.id for each in (*earlier, *rentals)))
     )
-
-
-def _may_end_unsaved(job: Job, rental: JobRental) -> bool:
-    """Returns whether a hard limit may end the rental with no snapshot.
-
-    Without `limit_wins`, the guard erases nothing, not even a rental that no read has shown.
-    """
-    return rental.can_stop or (job.terms.limit_wins and not limits.is_collecting(job))
 
 
 def _what_is_lost(job: Job) -> str:
@@ -198,8 +193,14 @@ def come_to_rest(
         reason += f"; {say_usd(refund)} was refunded"
 
     trigger, failed = _way_to_rest(job, cause), job.resume is not None
-    if cause in ("cap", "runtime"):
+    job = job.with_stops(unused=None, crashed_out=cause == "crashes")
+    if cause in ("cap", "runtime", "crashes"):
         job = job.with_stops(stopped_by=StoppedBy(layer=_layer(job), limit=cause))
+    if job.policy and cause != "finish":
+        return _end_by_policy(job, cause, reason, stake, clock, now)
+    if cause == "unused":
+        evidence |= {"alert": "normal", "remedies": [job_advice.go_on(job, clock, now)]}
+    if cause in ("cap", "runtime", "crashes"):
         remedies = job_advice.after_limit(job, cause, clock, now)
         if trigger == "others_run_on":
             remedies = [advice.offer("To see what still runs", advice.why(job))]
@@ -207,6 +208,8 @@ def come_to_rest(
             churn.is_looping(job, now) and job.starts.relaunches and job.starts.relaunches.count > 1
         )
         evidence |= {"alert": "none" if is_told else "normal", "remedies": remedies}
+    if cause == "exit" and trigger == "others_run_on":
+        reason = f"only the command in {say_some(list(ids))} has exited"
     if failed:
         job = _tell_failed_resume(job, closed, clock, now)
 
@@ -214,6 +217,23 @@ def come_to_rest(
     if trigger != "others_run_on":
         job = restores.await_all(job)
     return move(job, trigger, reason, clock, now, stake=None if failed else stake, **evidence)
+
+
+def _end_by_policy(
+    job: Job, cause: CloseCause, reason: str, stake: Stake, clock: Clock, now: datetime
+) -> Job:
+    again = f"To go on, start it at {job.traits.title}. Its limits then begin afresh."
+    remedies = [advice.offer(again)] * bool(job.stopped_pods)
+    job = job.with_event(
+        "ended_by_policy",
+        now,
+        f"Policy {job.policy and job.policy.terms.name} has ended job {job.id}: {reason}. "
+        f"It had spent {ranges.say(job, clock, now)}. {stake.fate}",
+        alert="normal",
+        remedies=[*remedies, advice.offer("To see its history", advice.why(job))],
+        cause=cause,
+    )
+    return move(job, "run_ended", reason, clock, now)
 
 
 def come_back(
@@ -233,7 +253,8 @@ def come_back(
         elif has_run:
             volume = " but for its network volume" * any(r.has_volume for r in job.billing)
             reason += f"; there is no snapshot, so it has started empty{volume}"
-    job = job.with_snapshots(failure=None)  # The failure was about an earlier run.
+    # The failure and the crashes were about an earlier run.
+    job = job.with_snapshots(failure=None).with_stops(crashed_out=False)
     return move(job, trigger, reason, clock, now, alert=alert, remedies=remedies)
 
 
@@ -241,9 +262,10 @@ def _way_to_rest(job: Job, cause: CloseCause) -> Trigger:
     back: dict[str, Trigger] = {"lost": "rentals_ended", "budget_exceeded": "limit_reached"}
     if cause == "finish":
         return "closed_to_finish"
-    if cause in ("cap", "runtime"):
-        is_partial = cause == "runtime" and job.billing and job.state == "closing"
-        return "others_run_on" if is_partial else "limit_reached"
+    if cause in ("runtime", *WORKLESS) and job.billing and job.state == "closing":
+        return "others_run_on"
+    if cause in ("cap", "runtime", "crashes"):
+        return "limit_reached"
     came_from = job.resume or (job.collection if cause == "collect" else None)
     return back.get(came_from.back_to, "paused") if came_from else "paused"
 

@@ -10,7 +10,7 @@ from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import CloseCause
 from leaseguard.model.job import RESTING, Job, JobRental
-from leaseguard.model.rental import RentalRecord
+from leaseguard.model.rental import Meter, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 
@@ -23,7 +23,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     """Returns the job after these changes to its rentals."""
     before = job
     for record in records:
-        job = _follow(job, record, clock, now)
+        job = _follow(job, _within_one_run(job, record) if job.policy else record, clock, now)
     if job.state == "closing":
         job = closes.settle(closes.spare_new_runs(job, before), clock, now)
     elif job.state == "resuming":
@@ -53,6 +53,17 @@ def is_told_lost(job: Job, now: datetime) -> bool:
     return job.state == "lost" and waited and not asked
 
 
+def _within_one_run(job: Job, record: RentalRecord) -> RentalRecord:
+    """Shows a policy's job the end of its own run, where the rental has begun another since."""
+    own, seen = job.rental(record.id), record.seen
+    if not (own and own.started and seen and seen.is_instance and seen.started):
+        return record
+    if seen.started == own.started:
+        return record
+    ended = seen.replace(state="ended", started=own.started, meter=Meter(), ended_by=None)
+    return record.replace(seen=ended, as_of=seen.started - runs.BRIEF, by_call=False)
+
+
 def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     old = job.rental(record.id) or JobRental(id=record.id)
     if job.starts.expected and job.rental(record.id) is None:
@@ -77,6 +88,8 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
         return job
     ran = [rental for rental in job.rentals if rental.id in job.stops.last_running] or ran
     last = max(ran, key=lambda rental: rental.since, default=job.rentals[-1])
+    if job.policy:
+        return _end_with_its_run(job, last, clock, now)
     ended_at, plan = clock.time_at(last.since), limits.plan(before, clock, now)
     pending, agents = job.pending_snapshot, (a for a in job.agents.values() if a.rental == last.id)
     deadlines = [agent.deadline_at for agent in agents]
@@ -99,9 +112,27 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     return closes.come_to_rest(job, cause, job.stops.last_running, job.why(cause), clock, now)
 
 
+def _end_with_its_run(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
+    """Finishes a policy's job. Nobody expects its rental to run, so the job is never lost."""
+    if last.ended_by == "provider":
+        job = job.with_event(
+            "rental_lost",
+            now,
+            f"Job {job.id} has lost {last.id}, because {last.reason}. "
+            f"{stakes.of_job(job, [last], 'past').fate}",
+            alert="urgent",
+            remedies=[advice.offer("To see how it ended", advice.why(job))],
+            rental=last.id,
+        )
+    is_released = last.id in job.stops.released
+    reason = f"it no longer covers {last.id}" if is_released else f"the run of {last.id} has ended"
+    return move(job, "run_ended", reason, clock, now)
+
+
 def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
     job = snapshots.drop_pending(job, "its rental was lost", now)
-    job = restores.await_all(job.replace(collection=None).with_snapshots(closed_over=None))
+    job = job.replace(collection=None).with_stops(unused=None)
+    job = restores.await_all(job.with_snapshots(closed_over=None))
     reason = f"{last.id} stopped billing, because {last.reason or 'it was stopped'}"
     if last.id in job.stops.released:
         reason = f"its owner released {last.id}"

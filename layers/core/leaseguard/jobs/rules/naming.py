@@ -98,7 +98,7 @@ def check_newcomer(
     why = _used_up(job, [record], clock, at) if job.state != "closing" else None
     if why is None:
         return job, record
-    job, unseen = _let_go(job, record.replace(seen=None), clock, now)
+    job, unseen = let_go(job, record.replace(seen=None), clock, now)
     return job, unseen.replace(seen=record.seen).with_event(
         "refused",
         now,
@@ -117,9 +117,10 @@ def release(
             return job, record
         raise Refused(f"release: {record.id} does not belong to job {job.id}; check the id")
     requests.check_open(job)
+    requests.check_not_a_policys(job, "release")
     if job.state == "resuming" or record.closing:
         raise Refused(f"release: {record.id} is being started or closed; wait until that has ended")
-    return _let_go(job, record, clock, now)
+    return let_go(job, record, clock, now)
 
 
 def _with_hand_started(job: Job, pod_id: str) -> Job:
@@ -127,12 +128,12 @@ def _with_hand_started(job: Job, pod_id: str) -> Job:
     return job if job.rental(pod_id) else job.replace(rentals=(*job.rentals, rental))
 
 
-def _let_go(
-    job: Job, record: RentalRecord, clock: Clock, now: datetime
-) -> tuple[Job, RentalRecord]:
+def let_go(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> tuple[Job, RentalRecord]:
     job = binding.with_released(job, record.id)
     job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
+    if job.policy:
+        message = f"{record} no longer belongs to job {job.id}, which has finished."
     return job, binding.unbind(record.with_event("released", now, message), job)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from leaseguard.budgets.rules import churn, limits, stakes
+from leaseguard.budgets.rules import churn, job_advice, limits, stakes
 from leaseguard.jobs.rules import closes, resumes, states
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
@@ -22,7 +22,13 @@ from leaseguard.snapshots.rules import members
 
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
+    check_not_a_policys(job, "attempts")
     limits.check_room(job, clock, now)
+    if job.stops.crashed_out:
+        raise Refused(
+            f"job {job.id} was ended, since {job.why('crashes')}; once the cause is fixed, run "
+            f"`{job_advice.allow_crashes(job).command}`, which starts the count again"
+        )
     # This attempt replaces any launch that has not come up. One that comes late counts as extra.
     rentals = tuple(r if r.started is not None else r.replace(wanted=False) for r in job.rentals)
     job = churn.note_attempt(job, clock, now).replace(rentals=rentals)
@@ -136,6 +142,14 @@ def save_state(
     if cause == "pause":
         return move(job, "pause", job.why(cause), clock, now, activity=saving)
     return states.begin(job, saving)
+
+
+def check_not_a_policys(job: Job, field: str) -> None:
+    if job.policy:
+        raise Refused(
+            f"{field}: job {job.id} belongs to policy {job.policy.terms.name}, and only its limits "
+            "and labels can be changed; protect its rental, or register a job of your own for it"
+        )
 
 
 def check_unfinished(job: Job) -> None:

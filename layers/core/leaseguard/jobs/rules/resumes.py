@@ -10,16 +10,19 @@ from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Closing, Resuming
 from leaseguard.model.errors import NotFound, Refused
-from leaseguard.model.job import RESTING, Job, JobRental
+from leaseguard.model.job import FEW_RENTALS, RESTING, Job, JobRental
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.provider import Account
+from leaseguard.model.rental import View
 from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
+from leaseguard.workloads.rules import verdicts
 
 # This outlasts the launch step, so by then the rental has appeared or never will.
 TIME_TO_APPEAR = 4 * MINUTE
+_SAMPLE_EVERY = 10 * SECOND
 
 Step = Literal["launch", "confirm", "restore", "done"]
 
@@ -36,7 +39,8 @@ def request(
                 f"run `{advice.on_job('pause', job).command}`, and then resume it"
             )
         message = f"Job {job.id} runs on under its own limits."
-        return job.replace(collection=None).with_event("amended", now, message)
+        again = {k: a.replace(work=a.work.replace(exited_at=None)) for k, a in job.agents.items()}
+        return job.replace(collection=None, agents=again).with_event("amended", now, message)
     is_repeat = asked.snapshot in (None, job.snapshots.rollback and job.snapshots.rollback.snapshot)
     if job.state in ("resuming", "running") and is_repeat:
         return job
@@ -102,16 +106,48 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if error := next(filter(None, [*errors, *(each.restore_error for each in job.billing)]), None):
         is_late = now > resume.deadline
         return job if _is_restoring(job) and not is_late else fail(job, error, clock, now)
-    if is_launched(job) and (
+    is_ready = is_launched(job) and (
         job.collection or not (job.snapshots.awaited or job.snapshots.hook_restore)
-    ):
+    )
+    if is_ready and not awaited_containers(job):
         return _succeed(job, resume, clock, now)
     plan = limits.plan(job, clock, now)
-    if plan and plan.hard_at and plan.hard_at <= now:
+    is_at_limit = bool(plan and plan.hard_at and plan.hard_at <= now)
+    if is_ready and not job.collection and (is_at_limit or now > resume.deadline):
+        # It may be at work for all that, so it is left to its limits.
+        return _run_on(job, "nothing shows that its container has come up", clock, now)
+    if plan and is_at_limit:
         return fail(job, f"{job.why(plan.limit)} before it was restored", clock, now)
     if now > resume.deadline:
         late = "it was not restored" if job.billing else "no rental began billing"
         return fail(job, f"{late} within {say_span(now - job.state_since)}", clock, now)
+    return job
+
+
+def awaited_containers(job: Job) -> list[JobRental]:
+    """Returns the rentals that could show that they have come up, and have yet to.
+
+    A wide job waits only for its first few, since each takes calls of its own.
+    """
+    if _is_restored_by_hook(job) or not (job.traits.has_telemetry or job.agents):
+        return []
+    first = {rental.id for rental in job.billing[:FEW_RENTALS]}
+    return [each for each in verdicts.yet_to_come_up(job, job.state_since) if each.id in first]
+
+
+def to_sample(job: Job) -> JobRental | None:
+    """Returns a rental of which only the provider can tell whether it has come up."""
+    is_asked = job.state == "resuming" and job.traits.has_telemetry and is_launched(job)
+    return next(iter(awaited_containers(job)), None) if is_asked else None
+
+
+def miss_start(job: Job, view: View, within: timedelta, clock: Clock, now: datetime) -> Job:
+    """Fails the resume if a read shows no container on a rental that has had its time."""
+    for rental in awaited_containers(job):
+        sample = view.samples.get(rental.id)
+        if sample and sample.is_up is False and now - (rental.running_since or now) >= within:
+            why = f"the container of {rental.id} did not come up within {say_span(within)}"
+            return fail(job, why, clock, now)
     return job
 
 
@@ -212,6 +248,8 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
     if resume.sent < resume.calls and not is_launched(job):
         return "launch", now
     at = now + min(max((now - job.state_since) / 10, 2 * SECOND), 20 * SECOND)
+    if to_sample(job):
+        at = max(at, now + _SAMPLE_EVERY)
     at = min(at, plan.hard_at) if plan and plan.hard_at else at
     is_restoring = is_launched(job) and job.snapshots.hook_restore and not to_complete(job)
     return "restore" if is_restoring else "confirm", at
@@ -239,16 +277,34 @@ def _plan(
         id=resume_id,
         back_to=cast(Rest, job.state),
         old=tuple(rental.id for rental in job.rentals if rental.id not in pods),
-        deadline=now + account.orphan_after + restoring,
+        deadline=now + account.orphan_after + _longer_start(account) + restoring,
         pods=pods,
         **how,
     )
 
 
+def _longer_start(account: Account) -> timedelta:
+    """Returns the time that the owner has allowed a container beyond the usual."""
+    return max(account.never_started_after - members.TIME_TO_BOOT, timedelta(0))
+
+
 def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -> Job:
     job = job.with_starts(attempts=job.starts.attempts + 1).with_snapshots(failure=None)
-    resuming = Resuming(due_at=now, resume=resume)
+    job = job.with_stops(crashed_out=job.stops.crashed_out and job.collection is not None)
+    job, resuming = _keep_exits(job, resume.pods), Resuming(due_at=now, resume=resume)
     return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way)
+
+
+def _keep_exits(job: Job, pods: tuple[str, ...]) -> Job:
+    """Keeps work that is done from running again, unless a resume finds nothing else to do."""
+    own = {key: agent for key, agent in job.agents.items() if agent.rental in pods}
+    keeps = job.collection is not None or not all(each.work.exited_at for each in own.values())
+    done = {
+        key: agent.replace(work=agent.work.replace(outlasts_run=keeps))
+        for key, agent in own.items()
+        if agent.work.exited_at
+    }
+    return job.replace(agents=job.agents | done)
 
 
 def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:
@@ -298,16 +354,21 @@ def _home_of(member: str, snapshot: Snapshot, newest: dict[str, str | None]) -> 
 
 def _succeed(job: Job, resume: Resume, clock: Clock, now: datetime) -> Job:
     point = archives.restore_point(job)
-    by_hook = any(event.type == "job.restored" for event in job.unsaved)
+    by_hook = _is_restored_by_hook(job)
     was_restored = by_hook or any(a.restored and not a.started_empty for a in members.present(job))
-    reason = (
-        f"it was restored from snapshot {point.id}"
-        if point and was_restored
-        else "it is billing again"
-    )
+    reason = "its container has come up"
+    if point and was_restored:
+        reason = f"it was restored from snapshot {point.id}"
+    elif len(verdicts.yet_to_come_up(job, job.state_since)) == len(job.billing):
+        reason = "it is billing again, and with no agent nothing can show whether it works"
     if job.collection:
         return move(job, "restored", "its output can be collected", clock, now)
     return closes.come_back(job, "restored", reason, resume.back_to == "lost", clock, now)
+
+
+def _is_restored_by_hook(job: Job) -> bool:
+    """Returns whether the hook has just answered that its restore is done."""
+    return any(event.type == "job.restored" for event in job.unsaved)
 
 
 def _was_brought(rental: JobRental) -> bool:

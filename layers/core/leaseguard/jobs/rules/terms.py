@@ -17,8 +17,12 @@ from leaseguard.model.times import format_duration, say_time
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives
 
+_FOR_ANY_JOB = {"cap_usd", "max_runtime", "unused_after", "labels", "preview", "discard", "ended"}
+
 
 def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
+    for field in asked.model_dump(exclude_defaults=True).keys() - _FOR_ANY_JOB:
+        requests.check_not_a_policys(job, field)
     given = {
         "cap_usd": asked.cap_usd,
         "max_runtime": asked.max_runtime,
@@ -26,6 +30,9 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         "limit_wins": asked.limit_wins,
         "launch_digest": asked.launch and asked.launch.digest,
         "labels": asked.labels,
+        "max_crashes": asked.max_crashes,
+        "on_exit": asked.on_exit,
+        "unused_after": asked.unused_after,
     }
     changes = {
         name: None if new == "none" else new for name, new in given.items() if new is not None
@@ -33,8 +40,12 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     amended = job.with_terms(**changes, tenant=asked.tenant or job.terms.tenant)
     if asked.max_runtime:
         amended = amended.with_terms(runtime_is_default=False)
+    if asked.max_crashes:
+        amended = amended.with_stops(crashed_out=False)
     if amended == job:
         return job
+    if asked.unused_after:
+        amended = amended.with_stops(unused=None)
     requests.check_open(job)
     check(amended, asked.launch, config)
     if amended.terms.launch_digest != job.terms.launch_digest and job.state == "resuming":
@@ -85,7 +96,11 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
             "limit_wins: a tenant's cap cannot be passed, so its job must end at its limit even "
             "if that erases it; set it to true"
         )
-    if (job.terms.cap_usd or job.terms.max_runtime) and (means := account.lacks("close")):
+    if job.terms.on_exit != "tell" and job.kind == "service":
+        raise BadInput(
+            "on_exit: is for a batch, since a service is always started again; remove it"
+        )
+    if job.needs_a_key and (means := account.lacks("close")):
         raise Refused(
             f"account: {job.account} is only watched, so no limit could be kept there; "
             f"give it a {means} in the config, or register a service with no limit"
@@ -94,7 +109,7 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
 
 def warnings(job: Job, *, is_launching: bool) -> list[str]:
     """Returns what the owner may not expect. If `is_launching`, the answer has `pod_env`."""
-    said = []
+    said = list(filter(None, (stakes.at_exit(job), stakes.when_unused(job))))
     if job.collection and job.state != "closing":
         said.append(
             f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "
@@ -122,8 +137,9 @@ def evidence(job: Job) -> dict[str, Any]:
 def say(job: Job, now: datetime) -> str:
     cap = f"a cap of {say_usd(job.terms.cap_usd)}" if job.terms.cap_usd else "no cap"
     runtime = f" and a runtime of {format_duration(job.runtime)}" if job.runtime else ""
+    crashes = f", and a limit of {job.terms.max_crashes} crashes" if job.terms.max_crashes else ""
     stake = stakes.at_limit(job, now)
-    return f"{cap}{runtime}.{f' {stake.say(now)}' if stake else ''}"
+    return f"{cap}{runtime}{crashes}.{f' {stake.say(now)}' if stake else ''}"
 
 
 def _change_method(job: Job, before: Job) -> Job:

@@ -7,7 +7,7 @@ from leaseguard.budgets.rules import limits, stakes
 from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.saving import snapshots
-from leaseguard.model.activity import LIMITS, HookCall, Timer, Warrant
+from leaseguard.model.activity import LIMITS, WORKLESS, HookCall, Timer, Warrant
 from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
@@ -66,7 +66,15 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
     if job.state == "pausing":
         if cause not in LIMITS or (plan and plan.acts_at and plan.acts_at <= now + LEAST_RAISE):
             return job
-        job, cause = snapshots.call_off(job, "its limit was raised", clock, now), None
+        job, cause = (
+            snapshots.call_off(
+                job,
+                "it is no longer due to be ended" if cause in WORKLESS else "its limit was raised",
+                clock,
+                now,
+            ),
+            None,
+        )
     due_at = _due_at(job, plan) if plan else None
     # The workflow is awake, so the snapshot can go on until the limit is due.
     if cause in ("snapshot", "rescue"):
@@ -99,13 +107,16 @@ def _set_timer(job: Job, wanted: Timer, now: datetime) -> Job:
             return job
     # A waiting workflow can wake up and wait longer, but cannot wake up sooner.
     sooner = timer is None or wanted.due_at < timer.due_at
-    stake = None if wanted.cause == "collect" else stakes.at_limit(job, now, wanted.cause)
+    is_limit = wanted.cause not in ("collect", *WORKLESS)
+    stake = stakes.at_limit(job, now, wanted.cause) if is_limit else None
+    is_budget = wanted.cause in ("cap", "runtime", "collect")
+    why = f"for its {wanted.cause}" if is_budget else f"since {job.why(wanted.cause)}"
     job = states.begin(job, wanted) if sooner else states.update(job, wanted)
     return job.with_event(
         "armed",
         now,
-        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, for its "
-        f"{wanted.cause}.{f' {stake.say(now)}' if stake else ''}",
+        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, "
+        f"{why}.{f' {stake.say(now)}' if stake else ''}",
         due_at=wanted.due_at.isoformat(),
         limit=wanted.cause,
     )

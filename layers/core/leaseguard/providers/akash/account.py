@@ -77,6 +77,7 @@ class AkashAccount(Account):
         tells_who_ended=True,
         restarts_under_same_id=False,
         has_bill=False,  # The escrows are the bill.
+        has_telemetry=False,
         ends_all_at_zero=False,
         finds_by_manifest=True,
         launches_in_two_steps=True,

@@ -39,6 +39,7 @@ class RunPodAccount(Account):
         tells_who_ended=False,
         restarts_under_same_id=True,
         has_bill=True,
+        has_telemetry=True,
         ends_all_at_zero=True,
         finds_by_manifest=False,
         launches_in_two_steps=False,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
 from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, utcnow
+from leaseguard.model.workload import Sample
 from leaseguard.providers import remote
 from leaseguard.providers.protocol import Bills, Prices
 from leaseguard.providers.remote import Rejected
@@ -56,14 +58,15 @@ class RunPod(Bills, Prices):
 
     def find(self, records: Collection[RentalRecord]) -> View:
         tick = _now()
-        answers = remote.ask_each([record.id for record in records], self._pod)
+        samples: dict[str, Sample] = {}
+        answers = remote.ask_each([record.id for record in records], partial(self._pod, samples))
         pods = {record.id for record in records if record.seen and record.seen.kind == "pod"}
         if any(pod is None and id_ not in pods for id_, pod in answers.items()):
             not_pods = self._read_not_pods() if self._not_pods is None else self._not_pods
             answers = {id_: pod or not_pods.get(id_) for id_, pod in answers.items()}
         found = {id_: rental for id_, rental in answers.items() if rental}
         absent = frozenset(answers.keys() - found.keys())
-        return View(WALL_CLOCK, tick, self._client.fingerprint, found, absent)
+        return View(WALL_CLOCK, tick, self._client.fingerprint, found, absent, samples=samples)
 
     def remembers(self, rental_id: str) -> bool:
         history = self._client.get(
@@ -83,15 +86,24 @@ class RunPod(Bills, Prices):
         )
 
     def deletions(self, since: datetime) -> dict[str, Decimal]:
-        query = {"actions": "delete", "startTime": _rfc3339(since - _SKEW), "limit": 200}
+        entries = self._audit(("delete",), since)
+        return {id_: WALL_CLOCK.tick_at(entry.timestamp) for entry in entries for id_ in entry.ids}
+
+    def starters(self, since: datetime) -> dict[str, str]:
+        entries = sorted(self._audit(("create", "start"), since), key=lambda each: each.timestamp)
+        return {id_: entry.email for entry in entries for id_ in entry.ids if entry.email}
+
+    def _audit(self, actions: tuple[str, ...], since: datetime) -> list[wire.AuditEntry]:
+        query = {"actions": ",".join(actions), "startTime": _rfc3339(since - _SKEW), "limit": 200}
         pages = islice(self._client.each_page(wire.AuditLog, "/audit-logs", query), _AUDIT_PAGES)
-        return {
-            rental_id.strip(): WALL_CLOCK.tick_at(entry.timestamp)
-            for page in pages
-            for entry in page.audit_logs
-            for rental_id in (entry.resource_id or "").split(",")
-            if entry.action == "delete"
-        }
+        return [entry for page in pages for entry in page.audit_logs if entry.action in actions]
+
+    def rental_totals(self, since: datetime) -> dict[str, Decimal]:
+        span, totals = _span(since, utcnow()), defaultdict[str, Decimal](Decimal)
+        history = self._client.get(wire.History, "/billing/pods", bucketSize="month", **span)
+        for line in history.records:
+            totals[line.pod_id or ""] += line.total_amount
+        return dict(totals)
 
     def bill(self, start: datetime, end: datetime) -> Bill:
         span = _span(start, end)
@@ -147,14 +159,17 @@ class RunPod(Bills, Prices):
         queued_as = self._queued_as.get(pod.id)
         return rental.replace(queued_as=queued_as) if queued_as else rental
 
-    def _pod(self, pod_id: str) -> Rental | None:
+    def _pod(self, samples: dict[str, Sample], pod_id: str) -> Rental | None:
         try:
-            return self._rental(self._client.get(wire.Pod, f"/pods/{pod_id}"))
+            pod = self._client.get(wire.SinglePod, f"/pods/{pod_id}")
         except Rejected as error:
             # A wrong path or a proxy gives 404 too; only this text is about the pod.
             if error.status == 404 and "pod not found" in error.detail.lower():
                 return None
             raise
+        if (rental := self._rental(pod)).state == "billing":
+            samples[pod_id] = pod.to_sample(rental.started, utcnow())
+        return rental
 
     def _unless_organization(self, read: Callable[[], T], status: int) -> T | None:
         """Returns None if an organization or a plan lacks the feature. A missing scope raises."""

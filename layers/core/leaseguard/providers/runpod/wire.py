@@ -4,14 +4,15 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, ConfigDict, Field, JsonValue
+from pydantic import AwareDatetime, ConfigDict, Field, JsonValue, ValidationError
 from pydantic.alias_generators import to_camel
 
 from leaseguard.model.job import MARKER
 from leaseguard.model.money import NOT_A_LIST, ZERO
 from leaseguard.model.rental import Meter, Rental, RentalState
-from leaseguard.model.times import WALL_CLOCK
+from leaseguard.model.times import SECOND, WALL_CLOCK
 from leaseguard.model.values import Foreign, RentalId, printable
+from leaseguard.model.workload import Sample
 from leaseguard.providers.remote import Wire
 
 # RunPod's `cost` never includes storage. These are list prices for a GB and a 720-hour month.
@@ -129,6 +130,45 @@ class Pod(_Camel):
         return RUNNING_DISK * ((self.disk or 0) + volume_gb)
 
 
+class _Use(_Camel):
+    util: int | None = None
+
+
+class _Runtime(_Camel):
+    uptime: Annotated[int, Field(ge=0, lt=10**10)] | None = None
+    gpus: list[_Use] | None = None
+    cpu: _Use | None = None
+
+
+class SinglePod(Pod):
+    """A pod that is read alone. Only then does it have a `runtime`."""
+
+    gpu: JsonValue = None
+    # Odd telemetry must not make the pod itself unreadable, so this is parsed apart.
+    runtime: JsonValue = Field(default_factory=dict)
+
+    def to_sample(self, run: Decimal | None, at: datetime) -> Sample:
+        if self.runtime is None:
+            return Sample(run, at, is_up=False)
+        try:
+            runtime = _Runtime.model_validate(self.runtime)
+        except ValidationError:
+            runtime = _Runtime()
+        uses = [gpu.util for gpu in runtime.gpus or () if gpu.util is not None and gpu.util >= 0]
+        count = self.gpu.get("count") if isinstance(self.gpu, dict) else None
+        # One GPU with no reading may be the busy one.
+        is_whole = len(uses) == len(runtime.gpus or ()) and count in (None, len(uses))
+        return Sample(
+            run,
+            at,
+            is_up=True if runtime.uptime is not None or uses else None,
+            uptime=None if runtime.uptime is None else runtime.uptime * SECOND,
+            has_gpu=self.gpu is not None or bool(runtime.gpus),
+            gpu_percent=max(uses, default=None) if is_whole else None,
+            cpu_percent=runtime.cpu.util if runtime.cpu else None,
+        )
+
+
 class Pods(Page):
     pods: list[Pod]
 
@@ -228,14 +268,19 @@ class History(_Camel):
     records: list[_Charge]
 
 
-class _AuditEntry(_Camel):
+class AuditEntry(_Camel):
     resource_id: str | None = None  # A bulk action has several ids, separated by commas.
     action: str
+    email: Foreign | None = None
     timestamp: AwareDatetime
+
+    @property
+    def ids(self) -> list[str]:
+        return [each.strip() for each in (self.resource_id or "").split(",")]
 
 
 class AuditLog(Page):
-    audit_logs: list[_AuditEntry]
+    audit_logs: list[AuditEntry]
 
 
 class _Gpu(_Camel):

@@ -12,15 +12,16 @@ from leaseguard.jobs.rules import lifecycle
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.finding import Finding, FindingKind
-from leaseguard.model.job import RESTING, Job
-from leaseguard.model.money import ZERO, Money, say_usd, to_usd
+from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import MINUTE, Clock, say_time
 from leaseguard.model.values import say_some
 from leaseguard.rentals.rules import updates
-from leaseguard.snapshots.rules import archives, members
+from leaseguard.snapshots.rules import archives
+from leaseguard.workloads.rules import verdicts
 
 EXTRA_AFTER = 2 * MINUTE  # An owner may start a replacement before it ends the old rental.
 
@@ -59,7 +60,7 @@ class Drift:
                 seen and seen.state == "billing" and finding.job is None and not finding.urgent
             )
             return not is_back
-        if finding.kind == "reclaiming":
+        if finding.kind in ("reclaiming", "crash_loop"):
             return seen is None or seen.state != "billing"
         is_taken = seen is not None and seen.ended_by == "provider"
         return is_taken and finding.kind != "locked_deposit"
@@ -74,8 +75,9 @@ class Drift:
     def is_claimed(self, record: RentalRecord) -> bool:
         """Returns whether the owner has said, in any way, that the rental is wanted."""
         known, queued_as = self.known, record.seen.queued_as if record.seen else None
+        job = known.jobs.get(record.job or "")
         return bool(
-            record.job in known.jobs
+            (job and job.policy is None)
             or record.job in known.damaged
             or known.in_inventory(record.id)
             or (queued_as and known.in_inventory(queued_as))
@@ -83,17 +85,25 @@ class Drift:
             or self.is_protected(record)
         )
 
+    def _may_be_in_use(self, record: RentalRecord, seen: Rental) -> bool:
+        """Where there is telemetry, only that or an agent can show that a rental is not in use."""
+        job, telemetry = self.known.job_of(record.id), self.known.telemetry
+        verdict = verdicts.of_rentals(job, telemetry, self.now).get(record.id) if job else None
+        state = (verdict or verdicts.of_record(record, telemetry, self.now)).state
+        can_tell = self.account.traits.has_telemetry and seen.is_instance
+        return state == "working" or (state in ("unknown", "silent") and can_tell)
+
     def created_at(self, record: RentalRecord) -> datetime:
         created = record.seen.created if record.seen else None
         return record.known_since if created is None else self.clock.time_at(created)
 
     def is_orphan(self, record: RentalRecord, seen: Rental) -> bool:
-        anything_belongs = self.known.inventory or self.known.jobs or self.known.has_had_jobs
-        spends = seen.state == "billing" or seen.will_bill
+        spends = (seen.state == "billing" or seen.will_bill) and not seen.is_storage
         return bool(
-            anything_belongs
+            (self.known.inventory or self.known.has_had_jobs)
+            and self.account.orphans != "off"
             and spends
-            and not self.is_claimed(record)
+            and not (self.is_claimed(record) or self.known.policy_for(seen))
             and self.now - self.created_at(record) >= self.account.orphan_after
         )
 
@@ -107,8 +117,7 @@ class Drift:
 
     @cached_property
     def mounted(self) -> set[str]:
-        pods = [r.seen for r in self.known.rentals.values() if r.seen and r.is_open]
-        return {volume for pod in pods for volume in pod.volumes}
+        return self.known.mounted()
 
     @cached_property
     def _left_the_queue(self) -> set[str | None]:
@@ -151,13 +160,13 @@ class Drift:
         if self.now - youngest < EXTRA_AFTER or record is None or record.seen is None:
             return None
         others = [rental.id for rental in billing if rental is not extra]
-        return self._finding(
+        return self.finding(
             "extra_rental",
             record,
             f"bills beside {say_some(others)}, and nobody asked for both. It may be a deploy that "
             "timed out, and came up after all.",
             [
-                *self._close("If it is not needed", record),
+                *self.close("If it is not needed", record),
                 advice.offer("To keep both", advice.bind(job.id, extra.id)),
             ],
             usd_per_hour=self.clock.hourly(extra.rate_usd),
@@ -174,7 +183,7 @@ class Drift:
         reason = (seen.reason or "it was stopped") if seen else updates.NEVER_SEEN
         locked = self._locked(seen) if seen else None
         ran = seen is not None and seen.started is not None
-        return self._finding(
+        return self.finding(
             "lost",
             record,
             f"is in the inventory and is not running: {reason}.{_say_lock(locked)}",
@@ -190,7 +199,7 @@ class Drift:
         if not (record.seen and record.is_open and record.seen.lost_parts):
             return None
         saved = archives.saved(self.known.job_of(record.id), [record.id])
-        return self._finding(
+        return self.finding(
             "lost",
             record,
             f"has lost {'; '.join(record.seen.lost_parts)}. The rest of it bills on.",
@@ -210,41 +219,21 @@ class Drift:
         )
         if marked and marked.is_full and seen.state == "billing":
             what = f"is under no limit, since its job {marked.id} can take no more rentals."
-            return self._finding(
-                "orphan", record, what, self._close("To end it", record), urgent=True
+            return self.finding(
+                "orphan", record, what, self.close("To end it", record), urgent=True
             )
         if self.is_locked_deposit(record, seen):
             return self._locked_deposit(record, seen)
-        if seen.state == "stopped" and seen.has_disk and not self.is_protected(record):
-            return self._stopped_disk(record, seen)
         return None
-
-    def _stopped_disk(self, record: RentalRecord, seen: Rental) -> Finding:
-        hourly, job = self.clock.hourly(seen.meter.rate_usd or ZERO), self.known.job_of(record.id)
-        copy = advice.offer(f"Start it at {self.account.traits.title} to copy off what you need.")
-        if job and job.state in RESTING and self.account.can_write:
-            is_collected = job.rental(seen.id) in job.stopped_pods
-            copy = advice.collect(job) if is_collected else advice.start_apart(job, seen.id)
-        erase = self._close("Once nothing on it is needed", record)
-        return self._finding(
-            "stopped_disk",
-            record,
-            f"is stopped, and its disk bills {say_usd(hourly * 720)} a month.",
-            [copy, advice.protect("To keep it", record), *erase],
-            usd_per_hour=hourly,
-        )
 
     def _orphan(self, record: RentalRecord, seen: Rental) -> Finding:
         meter = seen.meter
         spent = to_usd(meter.spent_at(self.clock.tick_at(self.now)), meter.denom)
-        jobs = self.known.jobs.values() if seen.is_storage else ()
-        users = [job.id for job in jobs if any(seen.id in each.volumes for each in job.rentals)]
-        needed = f" Job {say_some(users)} ran on it, and may need it to go on." if users else ""
-        return self._finding(
+        return self.finding(
             "orphan",
             record,
-            f"is in no job and no inventory.{needed}",
-            [advice.protect("If it is yours", record), *self._close("If nobody needs it", record)],
+            "is in no job and no inventory.",
+            [advice.protect("If it is yours", record), *self.close("If nobody needs it", record)],
             usd_per_hour=self.clock.hourly(meter.rate_usd) if meter.rate_usd else None,
             cost_usd=spent if seen.started is not None else None,
         )
@@ -254,20 +243,22 @@ class Drift:
         lost = (job and job.state == "lost") or (self.known.in_inventory(record.id) and not job)
         locked = self._locked(seen)
         drains = " A stale payment is still draining it." if seen.meter.rate else ""
-        return self._finding(
+        return self.finding(
             "locked_deposit",
             record,
             f"has no live lease, and locks {locked}: {seen.reason or 'it never got one'}.{drains}",
-            self._close("To get the deposit back", record),
+            self.close("To get the deposit back", record),
             locked=locked,
             quiet=bool(lost) and seen.state == "idle",  # The alert for `lost` gives the sum.
         )
 
-    def _close(self, purpose: str, record: RentalRecord) -> list[Remedy]:
+    def close(self, purpose: str, record: RentalRecord) -> list[Remedy]:
         """Offers a close through the guard if that would work, or else by the provider's tool."""
         seen, job = record.seen, self.known.job_of(record.id)
         if seen is None or self.is_protected(record):
             return []
+        if seen.state == "billing" and not seen.can_stop and self._may_be_in_use(record, seen):
+            return [advice.offer("It may be at work, so ask before you end it, which erases it.")]
         if self.has_stack and self.account.can_write and not seen.cluster:
             is_starting = job and job.resume and seen.id in job.resume.pods
             return [] if is_starting else [job_advice.close(purpose, record.account, seen, job)]
@@ -280,7 +271,7 @@ class Drift:
         job = self.known.job_of(record.id)
         capped = job is not None and job.terms.cap_usd is not None
         why = f"is billed in {seen.meter.denom}" if seen.meter.rate else "is billing"
-        return self._finding(
+        return self.finding(
             "unpriced",
             record,
             f"{why} with no dollar price, so totals leave it out"
@@ -302,17 +293,13 @@ class Drift:
         ]
         if job and job.terms.snapshot_method and job.state in ("running", "pausing"):
             remedies = [advice.offer("To save it now", advice.on_job("snapshot", job))]
-            can_move = (
-                job.terms.launch_digest
-                and self.account.can_write
-                and not members.gap(job, self.now)
-            )
+            can_move = job.terms.launch_digest and job_advice.can_pause(job, self.account, self.now)
             if can_move and limits.has_room(job, self.clock, self.now):
                 steps = advice.on_job("pause", job), advice.on_job("resume", job)
                 remedies.append(advice.offer("To move it", *steps))
             else:
                 remedies.append(advice.offer("Deploy a replacement in the same job before then."))
-        return self._finding(
+        return self.finding(
             "reclaiming",
             record,
             "is being taken back by its provider.",
@@ -345,7 +332,7 @@ class Drift:
             return None
         return Money(amount=seen.meter.funded - seen.meter.spent, denom=seen.meter.denom)
 
-    def _finding(
+    def finding(
         self,
         kind: FindingKind,
         record: RentalRecord,

@@ -10,6 +10,7 @@ from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.rental import Doubt, Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
+from leaseguard.rentals.rules import costs
 
 DOUBTS: dict[Doubt, str] = {
     "no_answer": "the provider's list leaves it out, and a direct read has not answered yet",
@@ -148,11 +149,15 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     is_listed = (view.source == "pass" and not may_be_missed) or (record.is_listed and bool(before))
     is_proof = view.source == "call" and record.job and seen.is_instance and record.is_open
     is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
+    up_since = _up_since(record, seen, view)
+    is_same = is_same and up_since == record.up_since
     if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
         return record
 
     record = record.replace(
         ended_between=_ended_between(record, seen, view, now),
+        up_since=up_since,
+        cost=costs.follow(record, seen, view.tick, last_shown(record, view)),
         sure_until=last_shown(record, view) if before else None,
         is_listed=is_listed,
         by_call=view.source == "call",
@@ -177,6 +182,15 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         tick=str(view.tick),
     )
     return _tell_loss(record, before, seen, now) if before else record
+
+
+def _up_since(record: RentalRecord, seen: Rental, view: View) -> datetime | None:
+    if seen.state != "billing":
+        return None
+    if record.up_since and record.seen and record.seen.started == seen.started:
+        return record.up_since
+    sample = view.samples.get(seen.id)
+    return sample.up_since if sample and sample.is_up and sample.run == seen.started else None
 
 
 def _ended_between(

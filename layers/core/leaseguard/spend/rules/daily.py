@@ -1,21 +1,22 @@
 """An account's spend in a UTC day, from the provider's figures alone."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
+from math import ceil
 
 from leaseguard.funds.rules import runway
 from leaseguard.model import advice
 from leaseguard.model.config import Spend
 from leaseguard.model.finding import Notice
-from leaseguard.model.money import ZERO, say_usd, to_usd
+from leaseguard.model.money import ZERO, round_up, say_usd, to_usd
 from leaseguard.model.remedy import say_remedies
 from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
-from leaseguard.model.spend import Bill, Day, Threshold
-from leaseguard.model.times import HOUR, seconds
+from leaseguard.model.spend import OTHER, Bill, Day, Spender, Streak, Threshold
+from leaseguard.model.times import DAY, HOUR, seconds
 
-OTHER = "other than pods and volumes, such as serverless"
 _NAMED = 5
+_USUAL_FROM_DAYS = 3
 _REMEDIES = (
     advice.offer("If you did not intend this, end them at the provider."),
     advice.offer(
@@ -29,7 +30,51 @@ def midnight(now: datetime) -> datetime:
 
 
 def today(last: Day | None, now: datetime) -> Day:
-    return last if last and last.day == now.date() else Day(day=now.date())
+    if last is None or last.day == now.date():
+        return last or Day(day=now.date())
+    streaks = {}
+    for threshold in last.told if last.day == now.date() - DAY else ():
+        old = last.streaks.get(threshold, Streak(days=0, highest_usd=ZERO))
+        highest = max(old.highest_usd, last.total_usd)
+        streaks[threshold] = Streak(days=old.days + 1, highest_usd=highest)
+    return Day(day=now.date(), streaks=streaks, spenders=last.spenders)
+
+
+def until_midnight(last: Day, view: View, now: datetime) -> Day:
+    """Adds to yesterday what the rentals that still run spent after its last sample."""
+    end = midnight(now) - timedelta.resolution
+    if last.day != end.date() or last.sampled_at is None:
+        return last
+    return sample(last, view, Funds(), end).replace(sampled_at=last.sampled_at)
+
+
+def with_spenders(day: Day, view: View) -> Day:
+    """Names the day's costliest rentals, since the provider forgets one that has ended."""
+    spenders = {}
+    for id_ in day.costliest():
+        spender, seen = day.spenders.get(id_, Spender()), view.rentals.get(id_)
+        named = {"title": str(seen), "name": seen.name, "marker": seen.marker} if seen else {}
+        spenders[id_] = spender.replace(**named)
+    return day.replace(spenders=spenders)
+
+
+def to_ask_about(day: Day, view: View, now: datetime) -> dict[str, Decimal]:
+    """Returns the runs with no job's mark of which the audit log has yet to be asked, by id."""
+    runs = {}
+    for id_, spender in day.spenders.items():
+        seen = view.rentals.get(id_)
+        run = seen.started if seen else spender.run or view.clock.tick_at(midnight(now))
+        if run and run != spender.run and not spender.marker and (seen is None or seen.is_instance):
+            runs[id_] = run
+    return runs
+
+
+def with_starters(day: Day, runs: dict[str, Decimal], people: dict[str, str]) -> Day:
+    asked = {
+        id_: day.spenders[id_].replace(run=run, person=people.get(id_, day.spenders[id_].person))
+        for id_, run in runs.items()
+    }
+    return day.replace(spenders=day.spenders | asked)
 
 
 def with_bill(day: Day, bill: Bill) -> Day:
@@ -105,12 +150,33 @@ def notice(
     rate = runway.account_rate(rate_usd_per_hour(view.rentals.values(), view.clock), funds)
     tone = "URGENT: " if threshold == "slack" else ""
     biggest = sorted(day.by_rental.items(), key=lambda pair: -pair[1])[:_NAMED]
-    spenders = "\n".join(f"  {say_usd(usd)}  {view.rentals.get(id_, id_)}" for id_, usd in biggest)
+    spenders = "\n".join(f"  {say_usd(usd)}  {_say_spender(id_, day)}" for id_, usd in biggest)
     return Notice(
         subject=f"[leaseguard] {tone}{account} has spent over {level} today",
         body=f"By the provider's own figures, {account} has spent {say_usd(day.total_usd)} on "
         f"{day.day} (UTC){f', and now spends {say_usd(rate)} an hour' if rate else ''}.\n\n"
         f"The biggest spenders:\n{spenders}\n\n"
-        f"What to do: {say_remedies(_REMEDIES)}",
+        f"{_suggestion(account, day, threshold)}What to do: {say_remedies(_REMEDIES)}",
         slack=threshold == "slack",
+    )
+
+
+def _say_spender(rental_id: str, day: Day) -> str:
+    spender = day.spenders.get(rental_id, Spender())
+    job = f" of job {spender.marker}" if spender.marker else ""
+    person = f", started by {spender.person}" if spender.person else ""
+    return f"{spender.title or rental_id}{job}{person}"
+
+
+def _suggestion(account: str, day: Day, threshold: Threshold) -> str:
+    streak = day.streaks.get(threshold)
+    if streak is None or streak.days + 1 < _USUAL_FROM_DAYS:
+        return ""
+    usd = ceil(round_up(max(streak.highest_usd, day.total_usd) * Decimal("1.25")))
+    push = advice.run("config push").command
+    return (
+        f"This is day {streak.days + 1} in a row, and the highest cost "
+        f"{say_usd(streak.highest_usd)}. If that is usual, put this line under "
+        f"[accounts.{account}] in the config, and run `{push}`:\n"
+        f"  spend = {{ email_usd = {usd} }}\n\n"
     )

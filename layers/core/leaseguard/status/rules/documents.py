@@ -24,7 +24,10 @@ from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
 from leaseguard.model.stake import NOTHING_SAVED
 from leaseguard.model.times import SECOND, Clock
+from leaseguard.model.workload import Workload
+from leaseguard.rentals.rules import costs
 from leaseguard.snapshots.rules import archives, members
+from leaseguard.workloads.rules import verdicts
 
 
 def account_status(
@@ -72,13 +75,19 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         holds_deposit=seen is not None and seen.holds_deposit,
         closing=record.activity is not None or record.written_off,
         started_at=clock.time_at(seen.started) if seen and seen.started is not None else None,
+        created_at=clock.time_at(seen.created) if seen and seen.created is not None else None,
     )
     if seen is None or record.doubt or not reading.is_fresh(now):
         return unknown
     tick = Decimal(int(clock.tick_at(now)))
     rate, remaining = seen.meter.rate_usd, seen.meter.remaining_at(tick)
     left = seen.meter.runway_at(tick, clock)
+    is_sampled = seen.is_instance and seen.state == "billing" and reading.telemetry.is_on
     return unknown.replace(
+        cost_usd=costs.so_far(record, tick),
+        cost_is_whole=costs.is_whole(record),
+        workload=verdicts.of_record(record, reading.telemetry, now).state if is_sampled else None,
+        sampled=reading.telemetry.covers(record.id) if is_sampled else None,
         state=seen.state,
         billing=seen.state == "billing",
         rate_usd_per_hour=None if rate is None else clock.hourly(rate),
@@ -109,6 +118,7 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
     priced = all(rental.priced for rental in job.rentals)
     plan = limits.plan(job, clock, now) if job.state in ("running", "pausing") else None
     stake, point = stakes.at_limit(job, now), archives.restore_point(job)
+    workload = verdicts.of_job(job, reading.telemetry, now)
     return JobStatus(
         id=job.id,
         account=job.account,
@@ -116,7 +126,12 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         kind=job.kind,
         state=job.state,
         reason=job.reason,
-        health=_health(job, reading, findings, now),
+        health=_health(job, workload, reading, findings, now),
+        workload=workload,
+        policy=job.policy.terms.name if job.policy else None,
+        max_crashes=job.terms.max_crashes,
+        on_exit=job.terms.on_exit,
+        unused_after=job.terms.unused_after,
         observed_at=reading.read_at,
         created_at=job.created_at,
         spent_usd=meters.spent_usd(job, clock, now) if priced else None,
@@ -169,7 +184,9 @@ def _meter_status(job: Job, rental: JobRental, clock: Clock, now: datetime) -> J
     )
 
 
-def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> Health:
+def _health(
+    job: Job, workload: Workload, reading: Reading, findings: Iterable[Finding], now: datetime
+) -> Health:
     if job.state == "finished":
         return "down"
     unseen = job.state in ("admitted", "resuming") or any(r.doubted for r in job.rentals)
@@ -177,7 +194,10 @@ def _health(job: Job, reading: Reading, findings: Iterable[Finding], now: dateti
         return "unknown"
     if not job.billing:
         return "down"
-    threatened = any(_threatens(finding, job) for finding in findings)
+    # A service waits by design, so being unused is no trouble for it.
+    is_waiting = workload == "unused" and job.kind == "service"
+    is_troubled = workload in verdicts.IN_TROUBLE and not is_waiting
+    threatened = is_troubled or any(_threatens(finding, job) for finding in findings)
     is_unrestored = (
         any(rental.unrestored for rental in job.billing)
         or (job.snapshots.awaited and not job.collection)
@@ -190,5 +210,5 @@ def _threatens(finding: Finding, job: Job) -> bool:
     if finding.job == job.id:
         return finding.kind not in ("stopped_disk", "locked_deposit")
     if finding.kind == "cannot_close":
-        return bool(job.terms.cap_usd or job.runtime)
+        return job.needs_a_key
     return finding.subject in ("credit", "funds")

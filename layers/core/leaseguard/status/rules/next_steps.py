@@ -8,7 +8,7 @@ from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model import advice
 from leaseguard.model.account import Reading
-from leaseguard.model.activity import Closing
+from leaseguard.model.activity import WORKLESS, Closing
 from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.documents import NextStep
 from leaseguard.model.finding import Finding
@@ -17,7 +17,7 @@ from leaseguard.model.money import say_usd
 from leaseguard.model.provider import Refills
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
-from leaseguard.policies.rules import leaks
+from leaseguard.policies.rules import leaks, policy_jobs, unused
 from leaseguard.rentals.rules.drift import Drift
 
 MOST_STEPS = 50
@@ -88,6 +88,7 @@ def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
         )
     if job.state in ("running", "pausing"):
         yield from _saving(job)
+        yield from _when_workless(job, facts)
     if job.state in ("running", "pausing", "resuming") and (plan := limits.plan(job, clock, now)):
         yield from _at_limit(job, plan, facts)
 
@@ -109,13 +110,28 @@ def _saving(job: Job) -> Iterator[NextStep]:
         yield NextStep(what=what, at=job.pending_snapshot.deadline)
 
 
+def _when_workless(job: Job, facts: Facts) -> Iterator[NextStep]:
+    if job.terms.max_crashes:
+        yield NextStep(what=f"Treat {job.terms.max_crashes} failures of its workload as a limit.")
+    if what := stakes.at_exit(job):
+        yield NextStep(what=what)
+    if what := stakes.when_unused(job):
+        warnings = (f for f in facts.findings if (f.kind, f.job) == ("unused", job.id))
+        at = unused.due_at(job, facts.drift) if any(f.will_close for f in warnings) else None
+        yield NextStep(what=what, at=at and max(at, facts.drift.now))
+
+
 def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
+    if plan.limit in ("crashes", *WORKLESS):
+        what = f"End job {job.id}, since {job.why(plan.limit)}."
+        yield NextStep(what=what, at=max(plan.acts_at or plan.limit_at, facts.drift.now))
+        return
     now, limit = facts.drift.now, f"its {plan.limit}"
     if plan.limit == "runtime" and job.terms.max_runtime:
         limit += f" of {format_duration(job.terms.max_runtime)}"
     elif job.limit_usd is not None:
         limit += f" of {say_usd(job.limit_usd)}"
-    if not facts.drift.account.can_write:
+    if job.may_act and not facts.drift.account.can_write:
         yield _nothing(f"{job.account} is only watched, so job {job.id} will pass {limit}")
         return
     if plan.limit == "collect":
@@ -125,8 +141,9 @@ def _at_limit(job: Job, plan: Plan, facts: Facts) -> Iterator[NextStep]:
     told = stakes.at_limit(job, now, plan.limit)
     fate = f" {told.say(now)}" if told else ""
     if plan.acts_at is None:
+        verb = "Page" if job.may_act else "Tell"
         yield NextStep(
-            what=f"Page you when job {job.id} reaches {limit}.{fate}", at=max(plan.limit_at, now)
+            what=f"{verb} you when job {job.id} reaches {limit}.{fate}", at=max(plan.limit_at, now)
         )
     if plan.pause_at and job.state == "running":
         at = max(plan.pause_at, snapshots.retry_at(job) or now, now)
@@ -165,7 +182,7 @@ def _for_rentals(
 
 def _as_leak(record: RentalRecord, seen: Rental, facts: Facts) -> Iterator[NextStep]:
     drift = facts.drift
-    kinds = ("orphan", "locked_deposit", "stopped_disk")
+    kinds = ("orphan", "locked_deposit", "stopped_disk", "unmounted_volume")
     leak = next((f for f in facts.findings if f.kind in kinds and f.subject == record.id), None)
     if drift.is_protected(record) or (leak and leak.kind == "orphan" and drift.is_claimed(record)):
         return  # Any finding about the rental resolves with the next pass.
@@ -222,6 +239,9 @@ def _why_idle(subject: Job | RentalRecord, drift: Drift) -> str:
     if isinstance(subject, RentalRecord) and drift.is_protected(subject):
         return "it is protected"
     job = subject if isinstance(subject, Job) else drift.known.job_of(subject.id)
+    given = policy_jobs.terms_for(subject, drift) if isinstance(subject, RentalRecord) else None
+    if job is None and given:
+        return f"policy {given.name} gives it a job once it has run for two minutes"
     if job is None:
         return "it has no job, so it has no limit, and it is no leak"
     if job.terms.cap_usd or job.runtime:

@@ -115,12 +115,13 @@ def _hardware(pod: Pod) -> Json:
 
 
 def _runtime(pod: Pod, now: int) -> Json | None:
-    if (uptime := pod.uptime(now)) is None:
+    if (uptime := pod.uptime(now)) is None or not pod.shows_runtime:
         return None
+    uses = [*pod.gpu_use, *pod.gpu_use[-1:] * pod.gpu_count][: 0 if pod.cpu else pod.gpu_count]
     return {
         "uptime": uptime // SECOND,
-        "gpus": [] if pod.cpu else [{"util": 90, "memoryUtil": 60}] * pod.gpu_count,
-        "cpu": {"util": 35},
+        "gpus": [_use(each) | {"memoryUtil": 60} for each in uses],
+        "cpu": _use(pod.cpu_use),
         "memory": {"util": 25},
         "ports": [
             {"ip": PUBLIC_IP, "private": int(number), "public": public, "type": protocol}
@@ -129,6 +130,10 @@ def _runtime(pod: Pod, now: int) -> Json | None:
             )
         ],
     }
+
+
+def _use(percent: int | None) -> Json:
+    return {} if percent is None else {"util": percent}
 
 
 def _ssh_endpoint(user: str, host: str, port: int) -> Json:

@@ -14,11 +14,10 @@ from leaseguard.model.job import MEMBER, Job, JobRental
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.snapshot import SnapshotFailure
 from leaseguard.model.stake import Saved, Stake
-from leaseguard.model.times import MINUTE, Clock, say_time
+from leaseguard.model.times import Clock, say_time
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
-
-SILENT_AFTER = 30 * MINUTE
+from leaseguard.workloads.rules.verdicts import SILENT_AFTER
 
 
 def findings(job: Job, can_write: bool, clock: Clock, now: datetime) -> Iterator[Finding]:

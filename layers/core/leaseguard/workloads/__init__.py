@@ -1,0 +1,1 @@
+"""Whether the work inside a rental is happening."""

@@ -1,0 +1,1 @@
+"""Pure functions that take facts and `now`, and return decisions with their reasons."""

@@ -1,0 +1,243 @@
+"""Policies: limits for pods that nobody registers."""
+
+from decimal import Decimal
+
+import pytest
+
+from leaseguard_local.simulators.server import Fault, Response
+from tests.harness.world import DAY, HOUR, MINUTE
+
+STOP = {"max_runtime": "10m", "act": "stop"}
+
+
+@pytest.fixture(autouse=True)
+def calm(world):
+    world.configure(render={"spend": {"email_usd": 5000}})
+    world.disabled |= {"PollEscrow", "TryKeys", "WatchSpend"}
+
+
+def pod(world, name="dev", **more):
+    options = {"cost": "6", "volume": 10, "age_seconds": 3 * HOUR} | more
+    return world.runpod.create_pod(name=name, **options)
+
+
+def jobs(world):
+    return world.call("GET", "/jobs")["jobs"]
+
+
+def subjects(world):
+    return [email.subject.removeprefix("[leaseguard] ") for email in world.emails()]
+
+
+def test_a_push_ends_nothing_at_once_and_each_run_begins_afresh(world):
+    dev = pod(world)
+    world.set_policies(STOP | {"labels": {"person": "ana"}})
+    world.run(10 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    world.run(2 * MINUTE)
+    assert world.runpod.status(dev) == "EXITED"
+    assert subjects(world) == ["near limit on render", "job ended by policy on render"]
+    assert all('"dev"' in each.body and "person=ana" in each.body for each in world.emails())
+
+    world.skip(12 * HOUR)
+    world.runpod.start_pod(dev)
+    world.run(9 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    world.run(MINUTE)
+    assert world.runpod.status(dev) == "EXITED"
+    for _ in range(4):
+        world.skip(3 * HOUR)
+        world.passes()
+    assert [(job["state"], round(Decimal(job["spent_usd"]), 1)) for job in jobs(world)] == [
+        ("finished", 1)
+    ] * 2
+    assert {event["type"] for event in world.events()}.isdisjoint({"job.lost", "job.over_cap"})
+
+
+def test_a_cap_holds_by_the_pods_own_meter(world):
+    world.set_policies({"cap_usd": 4, "act": "stop"})
+    dev = pod(world, cost="48", age_seconds=0)
+    world.run(7 * MINUTE)
+    assert Decimal("3.7") <= world.runpod.running_cost_of(dev) <= 4
+
+
+def test_a_pod_that_is_stopped_and_started_between_two_looks_begins_afresh(world):
+    world.set_policies(STOP)
+    dev = pod(world)
+    world.run(9 * MINUTE + 10)
+    world.runpod.stop_pod(dev)
+    world.skip(5)
+    world.runpod.start_pod(dev)
+    world.run(8 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    assert [job["state"] for job in jobs(world)] == ["running", "finished"]
+
+
+@pytest.mark.parametrize(
+    ("act", "more", "status", "told"),
+    [
+        ("tell", {}, "RUNNING", "over limit"),
+        ("stop", {"volume": 0}, "RUNNING", "URGENT: over limit"),
+        ("close", {"volume": 0}, None, "job ended by policy"),
+        ("close", {}, "EXITED", "job ended by policy"),
+        ("close", {"locked": True}, "RUNNING", "over limit"),
+    ],
+)
+def test_each_act_erases_only_what_it_may(world, act, more, status, told):
+    world.set_policies(STOP | {"act": act})
+    dev = pod(world, **more)
+    world.run(13 * MINUTE)
+    assert (world.runpod.status(dev), subjects(world)[-1]) == (status, f"{told} on render")
+
+
+def test_a_name_overrides_the_limits_and_the_first_match_wins(world):
+    world.set_policies({"name": "ana", "match": "ANA-*"}, STOP)
+    names = ["ana-1", "x lg-keep", "x_LG-20m", "lg-0.5usd", "flg-1h"]
+    pods = [pod(world, name) for name in names]
+    world.run(8 * MINUTE)
+    assert [world.runpod.is_billing(each) for each in pods] == [True, True, True, False, True]
+    world.run(5 * MINUTE)
+    assert [world.runpod.is_billing(each) for each in pods] == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("how", ["rename", "protect", "push", "register", "inventory", "extend"])
+def test_a_change_of_mind_in_the_last_seconds_holds(world, how):
+    world.set_policies(STOP)
+    dev = pod(world)
+    world.run(10 * MINUTE + 30)
+    assert world.events("job.armed")
+    if how == "rename":
+        world.runpod.rename_pod(dev, "dev-lg-keep")
+    elif how == "protect":
+        assert not world.call("PUT", f"/accounts/render/rentals/{dev}/protection", {"note": "x"})[
+            "caveat"
+        ]
+    elif how == "push":
+        world.set_policies()
+    elif how == "register":
+        world.batch(rentals=[dev], by_hand=True)
+    elif how == "inventory":
+        world.inventory("render", [dev])
+    else:
+        world.call("PATCH", f"/jobs/{jobs(world)[0]['id']}", {"max_runtime": "1h"})
+    world.run(4 * MINUTE)
+    assert world.runpod.is_billing(dev)
+
+
+def test_a_stricter_policy_counts_from_its_own_push(world):
+    world.set_policies({"max_runtime": "5m"})
+    dev = pod(world)
+    world.run(8 * MINUTE)
+    world.set_policies({"max_runtime": "5m", "act": "stop"})
+    world.run(5 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    world.run(2 * MINUTE)
+    assert not world.runpod.is_billing(dev)
+
+
+def test_it_takes_nothing_that_a_job_has_or_is_about_to_name(world):
+    world.set_policies(STOP)
+    world.batch()
+    marked, named = world.pod(cost="1"), pod(world, age_seconds=0)
+    world.run(90)
+    world.call("PATCH", "/jobs/render-1", {"rentals": [named]})
+    world.run(12 * MINUTE)
+    assert [(job["id"], job["rentals"]) for job in jobs(world)] == [("render-1", [marked, named])]
+
+
+def test_its_rentals_are_no_orphans_and_it_switches_none_on(world):
+    world.configure(render={"orphans": "close"})
+    world.set_policies({"match": "dev*", "cap_usd": 500})
+    pod(world), pod(world, "other", cost="1")
+    world.run(3 * MINUTE)
+    assert world.findings() == []
+    world.batch()
+    world.run(MINUTE)
+    assert ['"other"' in each["message"] for each in world.findings("orphan")] == [True]
+
+
+def test_a_lease_under_a_policy_gets_no_top_up_and_is_closed_at_its_cap(world):
+    world.disabled.discard("PollEscrow")
+    world.configure(agents={"top_up": {"to": "48h"}})
+    dseq = world.akash.deploy(deposit=20_000_000, price="10000", age_blocks=600)
+    before = world.akash.spent(dseq)
+    world.set_policies({"account": "agents", "cap_usd": 1, "act": "close"})
+    world.run(13 * MINUTE)
+    assert (world.akash.deposits(dseq), world.akash.is_open(dseq)) == ([], False)
+    assert (
+        0.9 < (world.akash.spent(dseq) - before) / 10**6 <= 1.1
+    )  # It is first seen after a minute.
+
+
+@pytest.mark.parametrize(("count", "act", "volume"), [(11, "stop", 10), (2, "close", 0)])
+def test_the_brake_holds_many_ends_until_it_is_released(world, count, act, volume):
+    world.set_policies(STOP | {"act": act})
+    pods = [pod(world, cost="1", volume=volume) for _ in range(count)]
+    world.run(13 * MINUTE)
+    assert all(map(world.runpod.is_billing, pods))
+    assert world.emails("brake")
+    world.call("DELETE", "/accounts/render/brake")
+    world.run(3 * MINUTE)
+    assert not any(map(world.runpod.is_billing, pods))
+    assert not world.findings("brake")
+
+
+def test_four_pods_may_be_stopped_on_one_evening(world):
+    world.set_policies(STOP)
+    pods = [pod(world) for _ in range(4)]
+    world.run(12 * MINUTE)
+    assert not any(map(world.runpod.is_billing, pods))
+
+
+@pytest.mark.parametrize(
+    ("trouble", "is_stopped"),
+    [
+        (None, True),
+        ("a busy CPU", False),
+        ("no CPU figure", False),
+        ("flicker", False),
+        ("no answer", False),
+    ],
+)
+def test_unused_after_stops_a_pod_only_on_whole_evidence(world, trouble, is_stopped):
+    world.set_policies({"unused_after": "30m", "act": "stop"})
+    dev, cpu = pod(world, cost="1"), {"a busy CPU": 6, "no CPU figure": None}.get(trouble, 0)
+    for minute in range(36):
+        world.runpod.set_use(dev, 0, cpu=cpu, is_shown=trouble != "flicker" or minute % 4 > 0)
+        if trouble == "no answer" and minute == 26:
+            world.runpod.faults.append(Fault(f"GET /v2/pods/{dev}", Response(400)))
+        world.run(MINUTE)
+    assert world.runpod.is_billing(dev) != is_stopped
+
+
+def test_an_account_that_turns_quiet_at_once_sets_the_brake(world):
+    world.set_policies({"unused_after": "30m", "act": "stop"})
+    pods = [pod(world, cost="1") for _ in range(3)]
+    for each in pods:
+        world.runpod.set_use(each, 0)
+    world.run(40 * MINUTE)
+    assert (all(map(world.runpod.is_billing, pods)), len(world.findings("brake"))) == (True, 1)
+
+
+def test_a_loss_of_credit_is_told_though_the_job_is_never_lost(world):
+    world.set_policies({"cap_usd": 500})
+    pod(world)
+    world.run(2 * MINUTE)
+    world.runpod.set_balance("0.01")
+    world.skip(10 * MINUTE)
+    world.passes()
+    assert "erased all its files" in world.emails("rental lost")[0].body
+
+
+def test_dropping_the_account_finishes_its_policys_jobs(world):
+    world.set_policies(STOP)
+    dev = pod(world)
+    world.run(2 * MINUTE)
+    del world.settings["accounts"]["render"]
+    world.set_policies()
+    world.skip(DAY)
+    world.passes()
+    assert ([job["state"] for job in jobs(world)], world.runpod.is_billing(dev)) == (
+        ["finished"],
+        True,
+    )

@@ -1,0 +1,1 @@
+"""Whether anybody or anything uses this container."""
