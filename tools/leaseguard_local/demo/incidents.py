@@ -23,10 +23,11 @@ NEIGHBOUR = "akash1qy47a3xd46rpw6dfv6q6zy7s8hhjx5ty8cq5x2"
 
 
 def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
-    """Lets the guard act on one wallet, with short waits, and adds one that it only watches."""
+    """Adds a policy, rules with short waits on one wallet, and a wallet that is only watched."""
     agents = settings["accounts"]["agents"]
     settings["accounts"]["watched"] = agents | {"owner": NEIGHBOUR, "signer": None}
     agents |= {"top_up": {}, "locked_deposits": "close", "orphan_after": "45s"}
+    settings["policies"] = [{"name": "team", "account": "render", "match": "dev-*", "act": "stop"}]
     return settings
 
 
@@ -127,6 +128,35 @@ def render_runs_away(stage: Stage) -> str:
     return f"Stopped at {say_usd(cost)} of $50.00. Its disk is kept, and a retry is refused."
 
 
+def render_keeps_crashing(stage: Stage) -> str:
+    """The same render runs out of memory at each start, and its owner allows three failures."""
+    runpod = stage.providers.runpod
+    pod_env = stage.call("PUT", "/jobs/render-47", BATCH | {"max_crashes": 3})["pod_env"]
+    pod = runpod.create_pod(name="render-47", cost="48", volume=50, env=pod_env)
+    with crash_loop(on_runpod(runpod, pod), stage.folder / "render-47", "sleep 4; kill -KILL $$"):
+        job = stage.job_when("render-47", "budget_exceeded")
+    cost = runpod.running_cost_of(pod)
+    expect(cost < 5, f"RunPod billed {say_usd(cost)}")
+    expect(runpod.status(pod) == "EXITED", "its disk was not kept")
+    return f"Stopped at {say_usd(cost)} of $50.00, with its disk kept: {job['reason']}."
+
+
+def pod_is_forgotten(stage: Stage) -> str:
+    """Two pods were started by hand: one three days ago, and one with a limit in its name."""
+    runpod = stage.providers.runpod
+    old = runpod.create_pod(name="dev-notebook", cost="0.69", volume=20, age_seconds=3 * 86400)
+    new = runpod.create_pod(name="dev-test-lg-3m", cost="0.69", volume=20, age_seconds=140)
+    email = stage.email_about("long running", old)
+    stage.email_about("ended by policy", new)
+    expect(runpod.is_billing(old), "a pod with no limit was ended")
+    expect(runpod.status(new) == "EXITED", "the pod with a limit has lost its disk")
+    seconds = runpod.running_cost_of(new) / Decimal("0.69") * 3600
+    return (
+        f"{email.body.splitlines()[0]} The policy stopped the other after about {seconds:.0f} "
+        "seconds, and its disk is kept."
+    )
+
+
 def job_is_too_dear(stage: Stage) -> str:
     """A customer with a $100 cap asks for a render that would cost more."""
     stage.call("PUT", "/tenants/studio", {"monthly_cap_usd": "100"})
@@ -214,6 +244,8 @@ INCIDENTS: list[Callable[[Stage], str]] = [
     pause_and_resume,
     pause_is_refused,
     render_runs_away,
+    render_keeps_crashing,
+    pod_is_forgotten,
     job_is_too_dear,
     render_needs_longer,
     spend_is_reported,

@@ -26,6 +26,7 @@ _TOLD = {
     "deposit.confirmed",
     "job.amended",
     "job.armed",
+    "job.crashed",
     "job.lost",
     "job.paused",
     "job.pausing",

@@ -19,6 +19,7 @@ from leaseguard.rentals.rules.drift import Drift
 
 # A run this young is counted from its start, since no pass could have seen it much sooner.
 _JUST_BEGUN = updates.TIME_TO_APPEAR + 3 * MINUTE
+_BEWARE = "Editing a pod may erase its container disk, so amend its job if it is at work."
 _LIMITS = ("cap_usd", "max_runtime", "unused_after")
 
 
@@ -82,7 +83,7 @@ def register(record: RentalRecord, given: PolicyTerms, drift: Drift) -> tuple[Jo
             now,
             f"{record}: {mistake}. Until then, job {job.id} has {terms.say(job, now)}",
             alert="normal",
-            remedies=[advice.offer("Once it is renamed, to check its limits", advice.why(record))],
+            remedies=[advice.offer("To check its limits", advice.why(record), note=_BEWARE)],
         )
     return job, record
 
