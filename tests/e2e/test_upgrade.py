@@ -21,9 +21,9 @@ from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.server import Fault, Response
 from leaseguard_local.stack import LocalStack, local_aws
 from tests.agent.helpers import until
+from tests.cli.driver import as_toml
 from tests.e2e.live import Live
 from tests.e2e.test_agent import LAUNCH
-from tests.stack.interfaces.test_cli_deploying import toml
 
 RELEASE = "312de01"
 SAVED = ("running", "pausing", "paused", "resuming")
@@ -53,8 +53,7 @@ def set_up_with_its_own_command(release, providers):
         environment = os.environ | code_of(release) | providers.secrets()
         return subprocess.check_output(command, cwd=release, env=environment)
 
-    lines = (f"{key} = {toml(value)}\n" for key, value in providers.settings().items())
-    (release / "leaseguard.toml").write_text("".join(lines))
+    (release / "leaseguard.toml").write_text(as_toml(providers.settings()))
     leaseguard("config", "push", "--yes")
     return json.loads(leaseguard("tokens", "create", "me", "--scope", "admin", "--json"))["token"]
 

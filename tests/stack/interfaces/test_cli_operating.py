@@ -210,7 +210,7 @@ def test_every_read_has_json_and_fits_80_columns(world):
 
     for line, words in {
         "findings": "snoozed until 2027-01-12 11:00 UTC",
-        "jobs": "render-1 running at_risk unknown $44.07 $50.00 7 minutes",
+        "jobs": "render-1 running at_risk working $44.07 $50.00 7 minutes",
         "why render-1": "(in 7 minutes): End job render-1",
         f"why {pod}": f"Pod render/{pod}",
         "events": "job.running",

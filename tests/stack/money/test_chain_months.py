@@ -46,3 +46,15 @@ def test_rent_that_a_dry_escrow_never_paid_comes_off_the_month_that_had_counted_
         world.akash.owner_close(dseq)
         world.passes()
         assert (reported(world, "2027-01"), reported(world, "2027-02")) == (Decimal("0.5"), 0)
+
+
+def test_a_first_read_after_a_halt_leaves_the_last_months_rent_there(deployment):
+    with new_world(deployment, start=datetime(2027, 1, 31, 23, 50, tzinfo=UTC)) as world:
+        dseq = world.akash.deploy(deposit=20_000_000)
+        world.service(rentals=[dseq], cap_usd="5")
+        world.skip(5 * MINUTE)
+        january = Decimal(world.akash.spent(dseq)) / 10**6
+        world.akash.halt_now(10 * MINUTE)
+        world.skip(11 * MINUTE)
+        world.passes()
+        assert abs(reported(world, "2027-01") - january) <= Decimal("0.002")

@@ -11,7 +11,16 @@ import httpx
 from pydantic import ValidationError
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.times import MINUTE, SECOND, Clock, month_start, say_span, seconds, utcnow
+from leaseguard.model.times import (
+    HOUR,
+    MINUTE,
+    SECOND,
+    Clock,
+    month_start,
+    say_span,
+    seconds,
+    utcnow,
+)
 from leaseguard.model.values import printable
 from leaseguard.providers import remote
 from leaseguard.providers.akash.chain import wire
@@ -112,15 +121,17 @@ class Node:
             tick=Decimal(self._head.height), at=self._head.time, seconds_per_tick=block_time
         )
         clock, first = head.after(earlier), month_start(self._head.time)
-        if earlier is None or earlier.at >= first:
+        # A job that was registered before the first read may have begun in the last month.
+        if first <= (earlier.at if earlier else self._head.time - HOUR):
             return clock
 
-        heights = range(int(earlier.tick) + 1, self._head.height + 1)
+        start = earlier.tick if earlier else max(round(head.tick_at(first - HOUR)), 0)
+        heights = range(int(start) + 1, self._head.height + 1)
         try:
             before = bisect_right(heights, first, key=lambda height: self._old_header(height).time)
         except _Pruned:
             return clock
-        return clock.replace(months=(*clock.months[:-1], (first, earlier.tick + before)))
+        return clock.replace(months=(*clock.months[:-1], (first, Decimal(start + before))))
 
     def _block_time(self) -> Decimal:
         """Measures two spans and takes the faster, since a halt in one would inflate runway."""
