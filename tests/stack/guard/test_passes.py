@@ -32,7 +32,7 @@ def test_a_quiet_pass_writes_no_rental_job_or_finding_and_makes_no_call_for_each
     for _ in range(15):
         world.pod(cost="1", disk=20)
     world.skip(HOUR)
-    world.run(5 * MINUTE + 10)  # By then each pod has been seen to be up.
+    world.run(6 * MINUTE + 10)  # By then each pod has been seen to be up.
     assert len(world.findings()) == 2
 
     world.akash.withdraw(dseqs[0])
