@@ -1,5 +1,6 @@
 """A healthy fleet that the guard knows: half on each provider, and a capped job for each rental."""
 
+import math
 import random
 from unittest import mock
 
@@ -7,6 +8,7 @@ from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
 from leaseguard.rentals import intake, recording
 from leaseguard.runtime.guard import Guard
+from leaseguard.workloads.rules import samples
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
 
@@ -33,8 +35,17 @@ def build(world, rentals, agents=False, has_akash=True):
         world.invoke("ReconcileLeases")
     if sum(job.state == "running" for job in table.indexed(Job, "jobs")) != rentals:
         raise RuntimeError(f"not all of {rentals} jobs were seen running")
+    _see_pods_come_up(world)
     world.run(MINUTE)
     world.deployment.calls.clear()
+
+
+def _see_pods_come_up(world):
+    """A pod's first sample is stored once in its run, so it is no part of a steady minute."""
+    pods = len(world.runpod.all_pod_ids())
+    for _ in range(min(math.ceil(pods / samples.CALLS_A_MINUTE), samples.ROUND_MINUTES)):
+        world.skip(MINUTE)
+        world.invoke("ReconcileLeases")
 
 
 def _config_read_once(world):
