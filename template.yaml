@@ -74,8 +74,8 @@ Globals:
     Layers: [!Ref Core]
     MemorySize: !Ref PassMemory
     Timeout: 180
-    LoggingConfig:
-      LogGroup: !Ref Logs
+    # Lambda's own three lines for each invocation would be most of the log.
+    LoggingConfig: {LogGroup: !Ref Logs, LogFormat: JSON, SystemLogLevel: WARN}
     Environment:
       Variables:
         PYDANTIC_DISABLE_PLUGINS: "1"  # or each cold start searches every package for one
@@ -494,8 +494,6 @@ Resources:
       CodeUri: functions/api
       MemorySize: !Ref FunctionMemory
       Timeout: 29
-      # Agents call it all day, and Lambda's own three lines for each call would be most of the log.
-      LoggingConfig: {LogGroup: !Ref Logs, LogFormat: JSON, SystemLogLevel: WARN}
       Policies:
         - !Ref ReadConfig
         - !Ref UseTable

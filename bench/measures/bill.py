@@ -21,7 +21,7 @@ from tests.harness.world import DAY, MINUTE, new_world
 MONTH = 30 * DAY
 PROVIDER_SECONDS = 0.3
 COLD_STARTS_A_DAY = 12  # This is for each scheduled function.
-PLATFORM_LOG_BYTES = 300  # Lambda logs START, END and REPORT lines.
+PLATFORM_LOG_BYTES = 300  # Lambda logs START, END and REPORT lines, unless it is told not to.
 BYTES_OUT_A_CALL = 2000  # A call is a request to a provider or an API response.
 SQS_POLLS_A_MINUTE = 15  # Lambda keeps five long polls of 20 s open.
 STREAM_POLLS_A_SECOND = 4

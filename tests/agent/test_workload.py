@@ -71,3 +71,14 @@ def test_it_reads_the_gpus_and_its_own_container(container, guard, tmp_path):
         rest()
     gpus.write_text("0\n[N/A]\n")
     until(lambda: guard.last["quiet_seconds"] is None)
+
+
+def test_a_command_has_succeeded_only_once_what_it_left_behind_is_at_rest(container, guard, data):
+    guard.order(stays=True, exited=False)
+    render = f"for n in $(seq 15); do head -c 9000 /dev/zero > {data}/$n.png; sleep 0.1; done"
+    container.boot(
+        ["sh", "-c", f"sleep 600 & ({render}) &"],
+        program=patched("from leaseguard_pod import exits; exits.CALM_SECONDS = 0.7"),
+    )
+    until(lambda: guard.last.get("exit_code") == 0)
+    assert (data / "15.png").exists()

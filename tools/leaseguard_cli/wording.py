@@ -1,5 +1,7 @@
 """The API writes its fixes for programs. At a terminal they become commands and options."""
 
+import re
+
 _INSTEAD = {
     'send {"discard": true}': "add --discard",
     "send `Bearer <token>`": "get another with `leaseguard tokens create NAME --stack STACK`",
@@ -24,5 +26,6 @@ _INSTEAD = {
 
 def for_people(text: str) -> str:
     for phrase, instead in _INSTEAD.items():
-        text = text.replace(phrase, instead)
+        # After a dot, the phrase is a key of the config.
+        text = re.sub(rf"(?<![.\w]){re.escape(phrase)}", instead, text)
     return text

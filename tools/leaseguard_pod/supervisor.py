@@ -7,7 +7,7 @@ from typing import List, Optional, Set
 
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
-from leaseguard_pod.exits import Exits, Success
+from leaseguard_pod.exits import Exits, Leftovers, Success
 from leaseguard_pod.guard import Guard, JobPaths
 from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
 from leaseguard_pod.snapshots.restore import Restored, Restorer
@@ -59,6 +59,7 @@ class Supervisor:
     ) -> None:
         self._exits = exits
         self._is_resting = False  # The command has succeeded, and is not run again.
+        self._leftovers: Optional[Leftovers] = None  # The command has exited, and these ran on.
         self._workload = workload
         self._stopper = stopper
         self._guard = guard
@@ -141,6 +142,7 @@ class Supervisor:
             log.info("the command has succeeded already, and is not run again")
             return
         self._exits.note_start()
+        self._leftovers = None
         self._guard.tell(exit_code=None)
         self._workload.start()
 
@@ -153,11 +155,20 @@ class Supervisor:
                 if not self._exits.is_done(self._guard.orders):
                     self._stopper.finish()
                     self._start()
+            elif self._awaits_leftovers():
+                self._leave_if_asked()
             elif self._workload.exit_code is not None:
                 self._note_exit(self._workload.exit_code)
             if snapshot := self._new_snapshot():
                 return snapshot
             time.sleep(TICK_SECONDS)
+
+    def _awaits_leftovers(self) -> bool:
+        """A start script may exit with 0 while the work that it began goes on."""
+        if self._workload.exit_code != 0 or not self._exits.stays(self._guard.orders):
+            return False
+        self._leftovers = self._leftovers or Leftovers()
+        return self._workload.reap() and not self._leftovers.are_at_rest()
 
     def _note_exit(self, exit_code: int) -> None:
         """Returns only if the agent is to stay. What the command left behind then runs on."""
@@ -208,8 +219,8 @@ class Supervisor:
         try:
             with self._guard.monitor.paused():
                 self._stopper.stop(order, check)
-            if self._workload.has_succeeded and not self._is_resting:  # It did so during the wait.
-                self._note_success()
+            if self._workload.has_succeeded and not (self._is_resting or self._leftovers):
+                self._note_success()  # It succeeded during the wait.
             self._guard.tell(phase="held")
             result = await_result(lambda: upload.run(self._stopper.unclean), check)
             self._stopper.expect_no_stranger(order.paths, check)

@@ -62,6 +62,7 @@ def test_a_wrong_policy_is_named_with_its_fix(text, words):
         ),
         ("spacy-lg-model mlg-8h lg 2", {}, []),
         ("lg-8", {}, ["lg-8"]),
+        ("vit-lg-22m", {}, ["lg-22m"]),
         ("lg-$20 lg-0usd lg-1,5h", {}, ["lg-$20", "lg-0usd", "lg-1,5h"]),
         ("lg8h lg keep", {}, ["lg8h", "lg keep"]),
         ("lg-8h lg-9h", {"max_runtime": 8 * HOUR}, ["lg-9h"]),

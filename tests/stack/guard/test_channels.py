@@ -192,3 +192,11 @@ def test_a_query_that_sees_only_a_part_of_a_transaction_skips_no_event(world, mo
     rest = world.call("GET", "/events", after=first["next"])
     assert torn
     assert [event["id"] for event in (*first["events"], *rest["events"])] == whole
+
+
+def test_no_library_logs_a_url_at_lambdas_default_level(world, caplog):
+    caplog.set_level("INFO")
+    world.akash.deploy(deposit=300_000)
+    world.run(2 * MINUTE)
+    assert world.slack_texts()
+    assert [each.message for each in caplog.records if "http://" in each.message] == []

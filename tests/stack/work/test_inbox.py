@@ -201,3 +201,20 @@ def test_a_push_shows_what_a_policy_would_do_before_it_asks(world, config):
     assert not world.deployment.stack.guard.config.policies
     run(f"config push {file}", typed="y\n")
     assert "Nothing changes" in run(f"config push {file}").said
+
+
+def test_a_policys_pod_is_extended_by_its_own_id(world):
+    world.set_policies({"max_runtime": "12h"})
+    pod = world.runpod.create_pod(age_seconds=HOUR)
+    world.run(2 * MINUTE)
+    assert "a runtime of 16h" in run(f"extend {pod} +4h").said
+    assert "there is no job nothing" in run("extend nothing +4h", 5).said
+
+
+def test_a_policy_with_no_header_is_told_so_in_the_configs_own_words(tmp_path):
+    file = tmp_path / "leaseguard.toml"
+    account = '[accounts.a]\nprovider = "runpod"\nkey = "env:KEY"\n'
+    file.write_text(f'{account}max_runtime = "12h"\nact = "stop"\n')
+    said = run(f"check --config {file}", 2).said
+    assert "accounts.a.max_runtime:" in said
+    assert "begin it with a line [[policies]]" in said

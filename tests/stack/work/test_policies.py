@@ -77,7 +77,7 @@ def test_a_pod_that_is_stopped_and_started_between_two_looks_begins_afresh(world
     ("act", "more", "status", "told"),
     [
         ("tell", {}, "RUNNING", "over limit"),
-        ("stop", {"volume": 0}, "RUNNING", "URGENT: over limit"),
+        ("stop", {"volume": 0}, "RUNNING", "over limit"),
         ("close", {"volume": 0}, None, "job ended by policy"),
         ("close", {}, "EXITED", "job ended by policy"),
         ("close", {"locked": True}, "RUNNING", "over limit"),
@@ -92,7 +92,7 @@ def test_each_act_erases_only_what_it_may(world, act, more, status, told):
 
 def test_a_name_overrides_the_limits_and_the_first_match_wins(world):
     world.set_policies({"name": "ana", "match": "ANA-*"}, STOP)
-    names = ["ana-1", "x lg-keep", "x_LG-20m", "lg-0.5usd", "flg-1h"]
+    names = ["ana-1", "x lg-keep", "x_LG-1h", "lg-0.5usd", "flg-1h"]
     pods = [pod(world, name) for name in names]
     world.run(8 * MINUTE)
     assert [world.runpod.is_billing(each) for each in pods] == [True, True, True, False, True]
@@ -241,3 +241,46 @@ def test_dropping_the_account_finishes_its_policys_jobs(world):
         ["finished"],
         True,
     )
+
+
+@pytest.mark.parametrize("pushed", [{"max_runtime": "20m"}, {"max_runtime": "5m"}, {"name": "new"}])
+def test_a_push_takes_back_no_extension(world, pushed):
+    dev = pod(world)
+    world.set_policies(STOP)
+    world.run(3 * MINUTE)
+    world.call("PATCH", f"/jobs/{jobs(world)[0]['id']}", {"max_runtime": "72h"})
+    world.set_policies(STOP | pushed)
+    world.run(3 * MINUTE)
+    world.skip(HOUR)
+    world.run(MINUTE)
+    assert world.runpod.is_billing(dev)
+    assert [job["max_runtime"] for job in jobs(world) if job["state"] == "running"] == ["72h"]
+
+
+def test_a_pod_that_a_policy_cannot_stop_is_told_of_once_a_day(world):
+    world.set_policies(STOP)
+    world.runpod.create_pod(name="dev", age_seconds=HOUR)
+    world.run(13 * MINUTE)
+    for _ in range(4):
+        world.skip(HOUR)
+        world.passes()
+    assert subjects(world) == ["over limit on render"]
+    assert "To stop paying" in world.emails()[0].body
+
+
+def test_a_pod_that_its_name_keeps_is_still_told_as_long_running(world):
+    world.set_policies(STOP)
+    world.forgotten_pod(name="dev-lg-keep", volume=10)
+    world.run(3 * MINUTE)
+    assert [finding["kind"] for finding in world.findings()] == ["long_running"]
+
+
+def test_the_advised_cap_lasts_for_the_advised_runtime(world):
+    world.set_policies({"max_runtime": "12h", "cap_usd": 40, "act": "stop"})
+    pod(world, cost="3.29")
+    world.run(3 * MINUTE)
+    world.skip(11.5 * HOUR)
+    world.passes()
+    (finding,) = world.findings("near_limit")
+    steps = {step["do"]: step for step in finding["remedies"][0]["steps"]}
+    assert (steps["extend"]["runtime"], Decimal(steps["raise"]["usd"]) >= 79) == ("24h", True)

@@ -284,3 +284,67 @@ def test_a_resume_onto_a_pod_that_never_boots_fails(world):
     world.run(2 * MINUTE)
     assert (world.job()["state"], world.runpod.status(pod)) == ("lost", "EXITED")
     assert "did not come up within 15 minutes" in world.emails("resume failed")[0].body
+
+
+def test_max_crashes_ends_only_the_pod_that_fails(world):
+    bad = with_agent(world, {}, max_crashes=2)
+    good = Agent(world, bad.env, world.pod(cost="1"))
+    for _ in range(2):
+        world.run(20)
+        bad.exits(137)
+    world.run(MINUTE)
+    assert [world.runpod.is_billing(each.rental) for each in (bad, good)] == [False, True]
+    (email,) = world.emails()
+    assert (bad.rental in email.body, world.job()["state"]) == (True, "running")
+
+
+def test_max_crashes_counts_failures_across_retries(world):
+    agent, answers = with_agent(world, {}, max_crashes=3), []
+    for _ in range(3):
+        world.run(20)
+        agent.exits(137)
+        world.run(2)
+        world.runpod.terminate_pod(agent.rental)
+        answers.append(world.api.post("/v1/jobs/render-1/attempts").status_code)
+        agent = Agent(world, agent.env, world.pod(cost="1"))
+    assert answers == [200, 200, 409]
+    world.call("PATCH", "/jobs/render-1", {"max_crashes": 3})
+    world.call("POST", "/jobs/render-1/attempts")
+
+
+def test_a_close_on_exit_keeps_a_pod_whose_snapshot_fails(world):
+    agent = with_agent(world, {}, on_exit="close", snapshot=PATHS)
+    agent.flaw = "fails"
+    agent.exits(0)
+    world.run(10 * MINUTE)
+    assert world.runpod.is_billing(agent.rental)
+
+
+def test_a_finished_pod_that_is_started_by_hand_does_not_run_again(world):
+    agent = with_agent(world, {"volume": 10}, on_exit="stop")
+    agent.exits(0)
+    world.run(MINUTE)
+    world.runpod.start_pod(agent.rental)
+    agent.restart()
+    world.run(MINUTE)
+    assert agent.starts == 1
+
+
+def test_a_finished_pod_shows_as_exited_and_is_stopped_once_it_is_unused(world):
+    agent = resting(world)
+    agent.exits(0)
+    world.run(7 * MINUTE)
+    assert [rental["workload"] for rental in world.status()["rentals"]] == ["exited"]
+    world.run(19 * MINUTE)
+    assert world.runpod.status(agent.rental) == "EXITED"
+
+
+def test_a_snooze_outlasts_some_use(world):
+    agent = resting(world)
+    world.run(14 * MINUTE)
+    world.call("POST", f"/findings/unused:render:{agent.rental}/snooze", {})
+    agent.works()
+    world.run(3 * MINUTE)
+    agent.rests(HOUR)
+    world.run(20 * MINUTE)
+    assert (world.runpod.is_billing(agent.rental), len(world.emails())) == (True, 1)

@@ -83,7 +83,10 @@ def snooze(
     """Stop the reminders of a finding for a while, unless it gets worse."""
     snoozed = login.connect().snooze(finding, duration("--for", span))
     until = say_time(snoozed.snoozed_until) if snoozed.snoozed_until else "later"
-    answer(snoozed, json, f"{finding} is snoozed until {until}, unless it gets worse.")
+    said = f"{finding} is snoozed until {until}, unless it gets worse."
+    if snoozed.kind == "near_limit":
+        said += f" The limit still applies. {snoozed.action}"
+    answer(snoozed, json, said)
 
 
 def release_brake(

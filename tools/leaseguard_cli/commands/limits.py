@@ -1,12 +1,13 @@
 """`leaseguard raise`, `extend` and `amend`."""
 
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
 import typer
 
 from leaseguard.model.documents import ChangedJob, JobStatus
-from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.errors import BadInput, NotFound, Refused
 from leaseguard.model.job import RESTING
 from leaseguard.model.money import say_usd
 from leaseguard.model.times import format_duration, utcnow
@@ -30,7 +31,7 @@ def raise_cap(
 ) -> None:
     """Raise a job's cap to this many dollars in all, or by this many."""
     cap, guard = options.dollars("USD", usd.removeprefix("+")), login.connect()
-    before = guard.job(job)
+    before = _job_of(guard, job)
     if usd.startswith("+"):
         cap += _present(before, "cap", before.cap_usd)
     if before.cap_usd is None or cap < before.cap_usd:
@@ -50,7 +51,7 @@ def extend(
 ) -> None:
     """Extend a job's runtime to this long in all, or by this long."""
     span, guard = duration("RUNTIME", runtime.removeprefix("+")), login.connect()
-    before = guard.job(job)
+    before = _job_of(guard, job)
     if runtime.startswith("+"):
         span += _present(before, "runtime", before.max_runtime)
     if before.max_runtime is None or span < before.max_runtime:
@@ -119,6 +120,17 @@ def _check_lowering(job: JobStatus, has: str, new: str, lower: bool) -> None:
         )
 
 
+def _job_of(guard: Client, name: str) -> JobStatus:
+    """Takes a rental's id too, since nobody remembers the id of a policy's job."""
+    try:
+        return guard.job(name)
+    except NotFound:
+        with suppress(NotFound):
+            if job := guard.why(name, kind="rental").job:
+                return job
+        raise
+
+
 def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: Any) -> None:
     """Asks first if the change brings the job's end nearer, or puts more of its data at risk."""
     after = guard.amend(before.id, preview=True, **changes)
@@ -157,6 +169,8 @@ def _is_stricter(before: JobStatus, after: JobStatus) -> bool:
 
 def _print_limits(job: ChangedJob, json: bool) -> None:
     said = f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."
+    if due := job.pauses_at or job.stops_at:
+        said += f" It reaches a limit at {tables.when(due)}."
     rest = f"It is {job.state}. To see how it can go on, run `leaseguard why {job.id}`."
     if any(rental.state == "stopped" and rental.can_stop for rental in job.meters):
         rest = f"It is {job.state}. To go on, run `leaseguard resume {job.id}`."

@@ -145,16 +145,15 @@ def pod_is_forgotten(stage: Stage) -> str:
     """Two pods were started by hand: one three days ago, and one with a limit in its name."""
     runpod = stage.providers.runpod
     old = runpod.create_pod(name="dev-notebook", cost="0.69", volume=20, age_seconds=3 * 86400)
-    new = runpod.create_pod(name="dev-test-lg-3m", cost="0.69", volume=20, age_seconds=140)
+    new = runpod.create_pod(name="dev-test-lg-1usd", cost="20", volume=20, age_seconds=140)
     email = stage.email_about("long running", old)
     stage.email_about("ended by policy", new)
     expect(runpod.is_billing(old), "a pod with no limit was ended")
     expect(runpod.status(new) == "EXITED", "the pod with a limit has lost its disk")
-    seconds = runpod.running_cost_of(new) / Decimal("0.69") * 3600
-    return (
-        f"{email.body.splitlines()[0]} The policy stopped the other after about {seconds:.0f} "
-        "seconds, and its disk is kept."
-    )
+    cost = runpod.running_cost_of(new)
+    expect(cost <= 1, f"RunPod billed {say_usd(cost)}")
+    stopped = f"The policy stopped the other at {say_usd(cost)}, and its disk is kept."
+    return f"{email.body.splitlines()[0]} {stopped}"
 
 
 def job_is_too_dear(stage: Stage) -> str:

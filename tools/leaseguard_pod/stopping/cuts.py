@@ -41,7 +41,6 @@ class Scene:
     # A shard is a newly seen closed file that may be part of a checkpoint. This is the latest.
     shard: Optional[Change]
     shards: int
-    large_at: float  # This is the time of the latest shard that is large or took long to write.
     # A hidden process that would die of SIGTERM may have this file open.
     unexplained: Optional[Change]
 
@@ -150,21 +149,17 @@ def _has_no_handler(file: OpenFile, scene: Scene) -> bool:
 
 
 def _lull(scene: Scene) -> float:
-    return LULL_SECONDS if scene.is_exposed else min(LULL_SECONDS, GLANCE_SECONDS)
+    is_at_risk = scene.is_exposed or scene.shards > 1
+    return LULL_SECONDS if is_at_risk else min(LULL_SECONDS, GLANCE_SECONDS)
 
 
 def _last_awaited(scene: Scene) -> float:
-    """Each shard starts the wait again. With a handler, small ones do so only for a while."""
-    if scene.shard is None:
-        return scene.began
-    latest = math.inf if scene.is_exposed else scene.began + scene.rest
-    return max(scene.began, scene.large_at, min(scene.shard.at, latest))
+    """Each shard starts the wait again."""
+    return max(scene.began, scene.shard.at) if scene.shard else scene.began
 
 
 def _is_under_way(write: Write, now: float) -> bool:
-    """Text that grows slowly may do so for the workload's whole life."""
-    is_growing = now - write.file.change.at < LULL_SECONDS and write.file.form != "text"
-    return write.is_fast or is_growing
+    return write.is_fast or now - write.file.change.at < LULL_SECONDS
 
 
 def _may_be_an_export(write: Write, now: float) -> bool:

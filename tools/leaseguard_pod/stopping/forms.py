@@ -39,7 +39,7 @@ _STORE_HEADS = re.compile(
 )
 _LOG_NAMES = re.compile(r"(\.tfevents\.[^/]*|[/.](log|LOG|wandb|lck|(?i:(lock|pid)([-_]?file)?)))$")
 _LOG_WORDS = re.compile(
-    r"/logs?/[^/]*$|[/.](std)?(out|err)$|[/._-](logs?|metrics|progress|monitor)([._-][^/]*)?$"
+    r"/logs?/[^/]*$|[/.](std)?(out|err)$|[/._-](logs?|loss(es)?|metrics|progress|monitor)([._-][^/]*)?$"
 )
 _DATA_NAMES = re.compile(r"\.(csv|tsv|jsonl?|ndjson|sql|dump|xml|ya?ml)$", re.IGNORECASE)
 _MEDIA_NAMES = re.compile(

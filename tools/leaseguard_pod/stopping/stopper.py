@@ -170,7 +170,7 @@ class Stopper:
         while self._wait_until(min(quiet_at, limit), check):
             now = time.monotonic()
             change = self._change_since_told(paths, check)
-            quiet_at = change.at + self._grace if change else now
+            quiet_at = limit if change else now  # A save may pause between its files.
             is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
             self._writing = change if is_recent else None
             for file in await_result(lambda: open_for_writing(paths, descendants()), check):

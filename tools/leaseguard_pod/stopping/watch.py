@@ -25,7 +25,6 @@ from leaseguard_pod.stopping.writes import (
     read_form,
 )
 
-LARGE_BYTES = 1 << 20
 WINDOW_SECONDS = 120  # A rolling window is taken to hold no older file.
 
 
@@ -39,10 +38,9 @@ class Watch:
         self._workload_began = workload_began
         self._began = self._walked_at = time.monotonic()
         self._first_seen: Dict[str, Tuple[float, OpenFile]] = {}
-        self._slow: Set[str] = set()
         self._shards: Set[str] = set()
         self._shard: Optional[Change] = None
-        self._changed_at = self._large_at = -math.inf
+        self._changed_at = -math.inf
         # Of the closed files that are not logs, this one changed last.
         self._latest: Optional[Change] = None
         self._most_kept = 0  # At most this many recent files were there at once.
@@ -59,7 +57,7 @@ class Watch:
         files, own, now = self._follow_open_files(), descendants(), time.monotonic()
         writers = frozenset(filter(may_have_written, own))
         exposed = list(filter(_is_exposed, writers))
-        scene = Scene(
+        return Scene(
             now=now,
             began=self._began,
             rest=self._rest,
@@ -70,12 +68,8 @@ class Watch:
             changed_at=self._changed_at,
             shard=None if self._is_rolling() else self._shard,
             shards=len(self._shards),
-            large_at=self._large_at,
             unexplained=self._latest if any(map(is_hidden, exposed)) else None,
         )
-        slow = (each for each in cuts.unfinished(scene) if each.watched >= cuts.GLANCE_SECONDS)
-        self._slow.update(each.file.change.path for each in slow)
-        return scene
 
     def _is_rolling(self) -> bool:
         """A checkpoint's files pile up, while a window of segments drops one for each new one."""
@@ -121,8 +115,6 @@ class Watch:
         self._arrivals.add(change.mtime_ns)
         if self._shard is None or change.at > self._shard.at:
             self._shard = change
-        if change.size >= LARGE_BYTES or change.path in self._slow:
-            self._large_at = max(self._large_at, change.at)
 
 
 def _is_exposed(pid: int) -> bool:

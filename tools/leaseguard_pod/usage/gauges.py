@@ -4,7 +4,7 @@ import glob
 import os
 import subprocess
 from contextlib import suppress
-from typing import Dict, Optional
+from typing import Dict, Iterable, Optional, Tuple
 
 from leaseguard_pod.stopping.processes import as_owner_of, fields_of, other_processes
 
@@ -55,6 +55,16 @@ def file_bytes() -> Dict[int, int]:
             counts = fields_of(f"/proc/{pid}/io")
             found[pid] = int(counts[b"rchar"]) + int(counts[b"wchar"])
     return found
+
+
+def use_of(pids: Iterable[int]) -> Tuple[float, int]:
+    """Returns the CPU seconds and the written bytes of these processes and their past children."""
+    ticks = written = 0
+    for pid in pids:
+        with suppress(OSError, KeyError), as_owner_of(pid), open(f"/proc/{pid}/stat", "rb") as stat:
+            ticks += sum(map(int, stat.read().rpartition(b")")[2].split()[11:15]))
+            written += int(fields_of(f"/proc/{pid}/io")[b"wchar"])
+    return ticks / os.sysconf("SC_CLK_TCK"), written
 
 
 def last_typed_at() -> float:

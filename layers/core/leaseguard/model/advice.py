@@ -45,7 +45,7 @@ def bind(job_id: str, rental_id: str) -> Step:
 
 
 def collect(job: Job) -> Remedy:
-    note = f"That starts it for {say_span(COLLECT_FOR)}."
+    note = f"That starts it for {say_span(COLLECT_FOR)}, and its command too unless that is done."
     return offer("To copy its output off", on_job("collect", job), note=note)
 
 

@@ -19,7 +19,7 @@ from leaseguard.model.snapshot import (
 from leaseguard.model.tenant import StoppedBy, Totals
 from leaseguard.model.times import Duration
 from leaseguard.model.values import Value
-from leaseguard.model.workload import OnExit, UnusedOrder
+from leaseguard.model.workload import NO_FAILURES, Failures, OnExit, UnusedOrder
 
 
 class Admission(Value):
@@ -116,6 +116,8 @@ class Stops(Value):
     finishing: Finishing | None = None
     unused: UnusedOrder | None = None
     crashed_out: bool = False  # `max_crashes` has ended the job, and its owner has yet to answer.
+    failures: Failures = NO_FAILURES  # These are of all its rentals, if it has `max_crashes`.
+    spared_until: datetime | None = None  # A snooze keeps `unused_after` from acting until then.
 
 
 class Snapshots(Value):

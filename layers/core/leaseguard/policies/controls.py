@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
-from leaseguard.jobs.storage import save_rental
+from leaseguard.jobs.storage import change_job, save_rental
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import Damaged, NotFound, RemoteError
 from leaseguard.model.event import Record
@@ -67,7 +67,11 @@ def snooze(guard: Guard, finding_id: str, duration: timedelta, by: str) -> Findi
             return finding
         raise NotFound(f"there is no open finding {finding_id}; list them, and copy its id")
 
-    return _change(guard, load, lambda finding: controls.snooze(finding, duration, by, utcnow()))
+    snoozed = _change(guard, load, lambda finding: controls.snooze(finding, duration, by, utcnow()))
+    if snoozed.kind == "unused" and snoozed.job:  # Any use resolves the finding, snooze and all.
+        until = snoozed.snoozed_until
+        change_job(guard, snoozed.job, lambda job, *_: job.with_stops(spared_until=until))
+    return snoozed
 
 
 def release_brake(guard: Guard, account: str, by: str) -> Brake:

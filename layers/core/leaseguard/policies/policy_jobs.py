@@ -105,7 +105,8 @@ def _register(guard: Guard, drift: Drift, until: float, rental_id: str) -> None:
     named = set(updates.claimants(record, drift.known))
     if any(job.state != "finished" for job in guard.table.get_many(Job, [(id_,) for id_ in named])):
         return
-    job, record = policy_jobs.register(record, given, replace(drift, now=utcnow()))
+    earlier = guard.table.get(Job, record.released_from) if record.released_from else None
+    job, record = policy_jobs.register(record, given, replace(drift, now=utcnow()), earlier)
     with suppress(Conflict):  # The record has changed, so the next pass looks again.
         saved = save_job(guard, None, job, drift.clock, utcnow(), [record])
         drift.known.note(saved, [charges.file(record, job).stored()])

@@ -27,7 +27,9 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
     for finding, job in own:
         old, at = stored.get(finding.id, finding), unused.due_at(job, drift)
         changed[finding.id] = unused.without_notice(finding, job, drift)
-        if at and job.may_act and (old.snoozed_until or EPOCH) <= drift.now:
+        if (job.stops.spared_until or EPOCH) > drift.now:
+            changed[finding.id] = changed[finding.id].replace(quiet=True)
+        elif at and job.may_act and (old.snoozed_until or EPOCH) <= drift.now:
             warned.append(unused.with_notice(finding, job, at).replace(opened_at=old.opened_at))
 
     open_ = [each for each in warned if jobs[str(each.job)].state == "running"]

@@ -51,6 +51,8 @@ def build_config(settings: dict[str, Any]) -> Config:
     except ValidationError as error:
         # An error about a whole account names its own field, so the two paths are joined.
         said = explain(error).replace(": provider: ", ".provider: ")
+        if re.search(r"\.(act|match): is not a known", said):
+            said += "; if these keys are a policy's, begin it with a line [[policies]]"
         raise BadInput(
             re.sub(r"\bpolicies\.(\d+)", partial(_name_policy, settings), said)
         ) from None

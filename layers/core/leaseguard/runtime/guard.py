@@ -1,5 +1,6 @@
 """One invocation's access to the stack. Each part is reached only when used, under its role."""
 
+import logging
 import os
 import random
 import time
@@ -33,6 +34,8 @@ from leaseguard.store.table import Table
 T = TypeVar("T")
 
 logger = Logger(service="leaseguard")
+# Lambda's JSON logs take every library's INFO lines, and those of httpx would show secret URLs.
+logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 class Guard:

@@ -40,7 +40,9 @@ def whole_status(guard: Guard, only: str | None = None) -> Status:
         ]
         accounts.append(documents.account_status(account, reading, money, records, now))
         rentals += [documents.rental_status(record, reading, now) for record in records]
-    return Status(at=now, accounts=accounts, rentals=rentals, findings=_open_findings(guard, only))
+    findings = _open_findings(guard, only)
+    rentals = documents.as_found(rentals, findings)
+    return Status(at=now, accounts=accounts, rentals=rentals, findings=findings)
 
 
 def status_page(guard: Guard, after: str | None = None, account: str | None = None) -> Status:

@@ -26,16 +26,17 @@ def tell(guard: Guard, name: str, account: str | None, kind: SubjectKind | None)
     if record and record.job:
         job = guard.table.get(Job, record.job)
     findings, now = guard.table.under(Finding, subject.account), utcnow()
-    own = (f for f in findings if _concerns(subject, f.job, f.rental))
+    own = [
+        documents.finding_status(f, now) for f in findings if _concerns(subject, f.job, f.rental)
+    ]
+    shown = [documents.rental_status(record, guard.reading(record.account), now)] if record else []
     entries = _newest_entries(guard, subject)
     events = paging.fitting(feed.public_event(entry) for entry in entries[:MOST_EVENTS])
     return Story(
         at=now,
         job=queries.job_statuses(guard, [job])[0] if job else None,
-        rental=documents.rental_status(record, guard.reading(record.account), now)
-        if record
-        else None,
-        findings=paging.fitting(documents.finding_status(finding, now) for finding in own),
+        rental=next(iter(documents.as_found(shown, own)), None),
+        findings=paging.fitting(iter(own)),
         events=events[::-1],
         earlier_events=len(entries) > len(events),
         next=next_steps.next_steps(subject, _facts(guard, subject.account, job, findings)),

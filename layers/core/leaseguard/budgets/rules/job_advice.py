@@ -17,11 +17,11 @@ from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
 
 
-def raise_cap(job: Job, spent: Decimal) -> Step:
+def raise_cap(job: Job, spent: Decimal, needed: Decimal = ZERO) -> Step:
     cap = job.terms.cap_usd or ZERO
     # Rounding keeps the advice from changing often.
     least = round_up(spent) if spent > cap else cap
-    usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job)))
+    usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job), round_up(needed)))
     return run("raise", job.id, usd, job=job.id, usd=usd)
 
 

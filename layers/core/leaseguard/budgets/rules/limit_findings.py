@@ -9,7 +9,7 @@ from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
-from leaseguard.model.remedy import Step
+from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 
 WARN_AT = Decimal("0.8")
@@ -95,21 +95,30 @@ def _of_a_policy(
     remedies = (*near.remedies, advice.offer("To take it out of the policy for good", protect))
     near = near.replace(remedies=remedies, rental=rental.id)
     if limits.at_limit(job) != "page":
-        summary = f"{title} is near the {what} that policy {name} gives it."
+        summary = f"{title} is near its {what}, under policy {name}."
         return near.replace(summary=summary) if at - now <= _POLICY_WARNS_AHEAD else None
     if at > now:
         return None
-    stop = [job_advice.close("If it is not needed", job.account, rental, job)] * rental.can_stop
-    is_tell = job.policy is not None and job.policy.terms.act == "tell"
+    is_held_back = job.policy is not None and job.policy.waits_for is not None
+    end = job_advice.close("If nobody needs it", job.account, rental, job)
     return near.replace(
         kind="over_limit",
         summary=f"{title} is past its {what}. It keeps running, since {stakes.why_spared(job)}.",
         stake=None,
-        remedies=(*remedies, *stop * (not is_tell)),
-        urgent=not is_tell,
+        remedies=(
+            *remedies,
+            *[end] * rental.can_stop,
+            *[_end_yourself(job)] * (not rental.can_stop),
+        ),
+        urgent=is_held_back,
         runs_out_at=None,
         cost_usd=meters.spent_usd(job, clock, now),
     )
+
+
+def _end_yourself(job: Job) -> Remedy:
+    """The rental may be in use, so no command that erases it is offered."""
+    return advice.offer(f"To stop paying, copy its files off and end it at {job.traits.title}.")
 
 
 def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
@@ -174,5 +183,10 @@ def _near(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, str, St
         and ends_at - now <= job.terms.max_runtime * float(1 - WARN_AT)
     ):
         what = f"runtime of {format_duration(job.terms.max_runtime)}"
-        near.append((ends_at, what, job_advice.extend(job, now)))
+        longer = job_advice.extend(job, now)
+        if near and longer.runtime:  # The higher cap must last for the longer runtime.
+            left = ends_at - now + longer.runtime - job.terms.max_runtime
+            needed = spent + meters.rate_usd(job) * clock.ticks_in(left)
+            near = [(*near[0][:2], job_advice.raise_cap(job, spent, needed))]
+        near.append((ends_at, what, longer))
     return near

@@ -68,8 +68,8 @@ def plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     for limit, at in _workload_ends(job, now):
         if first and first.acts_at and first.acts_at <= max(at, now):
             break
-        is_firm = is_hard(job) if limit == "crashes" else _needs_no_snapshot(job, limit)
         method = job.terms.snapshot_method
+        is_firm = is_hard(job) if limit == "crashes" else method is None
         hard_at = at + (method.timeout if method else timedelta(0)) if is_firm else None
         hard_at = hard_at and max(hard_at, job.stops.save_by or hard_at)
         if method or hard_at:  # A pause that fails must not put off a hard limit.
@@ -87,8 +87,8 @@ def _workload_ends(job: Job, now: datetime) -> Iterator[tuple[Limit, datetime]]:
     terms, order = job.terms, job.stops.unused
     if not (terms.max_crashes or order or terms.on_exit in ("stop", "close")) or job.collection:
         return
-    if at := verdicts.crashed_at(job, now):
-        yield "crashes", at
+    if crashed := verdicts.crashed_out(job, now):
+        yield "crashes", min(crashed.values())
     if exited := _exited_for_good(job, now):
         yield "exit", max(exited.values())
     is_fresh = order and (job.state == "pausing" or now - order.at < ORDER_LASTS)
@@ -105,10 +105,6 @@ def _exited_for_good(job: Job, now: datetime) -> dict[str, datetime]:
         return exited if len(exited) == len(job.billing) else {}
     allowed = (each for each in job.billing if may_end_unsaved(job, each, "exit"))
     return {each.id: exited[each.id] for each in allowed if each.id in exited}
-
-
-def _needs_no_snapshot(job: Job, limit: Limit) -> bool:
-    return job.terms.snapshot_method is None or (limit, job.terms.on_exit) == ("exit", "close")
 
 
 def can_end_unused(job: Job) -> bool:
@@ -158,13 +154,16 @@ def plan_for(job: Job, rental: JobRental, clock: Clock, now: datetime) -> Plan |
 
 
 def ended_by(job: Job, limit: str, now: datetime, *, is_saved: bool = False) -> list[JobRental]:
-    """Returns the open rentals that this limit ends. A runtime ends only those that reached it.
+    """Returns the open rentals that this limit ends: all for a cap, and else those that reached it.
 
     A job that is saved is paused as a whole, except for rentals that its runtime does not cover.
     """
     if limit in WORKLESS:
         exited = _exited_for_good(job, now)
         return [each for each in job.billing if limit == "unused" or each.id in exited]
+    if limit == "crashes" and not is_saved:
+        crashed = verdicts.crashed_out(job, now)
+        return [each for each in job.billing if each.id in crashed]
     first = runtime_reached_at(job)
     if limit != "runtime" or first is None:
         return list(job.open_rentals)

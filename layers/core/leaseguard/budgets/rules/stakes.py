@@ -164,6 +164,13 @@ def at_exit(job: Job) -> str | None:
     return f"When its agent reports that its command has succeeded, {_fate_if_idle(job, may_erase)}"
 
 
+def when_crashing(job: Job) -> str | None:
+    if job.terms.max_crashes is None:
+        return None
+    what = "the job" if job.terms.snapshot_method else "that rental alone"
+    return f"Once a rental has failed {job.terms.max_crashes} times, {what} is ended as at a limit."
+
+
 def when_unused(job: Job) -> str | None:
     if job.terms.unused_after is None or not job.may_act:
         return None
@@ -181,8 +188,7 @@ def of_unused(job: Job) -> Stake:
 def _fate_if_idle(job: Job, may_erase: bool) -> str:
     fate = _lower(of_job(job, job.billing, "close").fate) if job.billing else _fate_of_any(job)
     if job.terms.snapshot_method:
-        otherwise = "it is ended unsaved" if may_erase else "it keeps running"
-        return f"{_say_saver(job)}. Then {fate} If the snapshot fails, {otherwise}."
+        return f"{_say_saver(job)}. Then {fate} If the snapshot fails, it keeps running."
     if may_erase or (job.billing and all(rental.can_stop for rental in job.billing)):
         return fate
     if job.traits.can_stop and not job.billing:

@@ -12,7 +12,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 from leaseguard.snapshots.rules.archives import Source
-from leaseguard.workloads.rules import reports
+from leaseguard.workloads.rules import failures, reports
 
 # The agent waits this long past a limit, so that the guard acts first.
 AFTER_THE_GUARD = 20 * SECOND
@@ -184,6 +184,8 @@ def _hear_work(job: Job, report: Report, now: datetime) -> Job:
         how = "restarted" if report.exit_code is None else f"exited with {report.exit_code}"
         message = f"The workload of job {job.id} in {agent} has {how}."
         job = job.with_event("crashed", now, message, exit_code=report.exit_code)
+        if job.terms.max_crashes:
+            job = job.with_stops(failures=failures.add(job.stops.failures, now))
     if work.exited_at and not agent.work.exited_at:
         message = f"The command of job {job.id} in {agent} has exited with 0."
         job = _save_if_done(job.with_event("exited", now, message, rental=agent.rental), now)

@@ -208,6 +208,8 @@ def come_to_rest(
             churn.is_looping(job, now) and job.starts.relaunches and job.starts.relaunches.count > 1
         )
         evidence |= {"alert": "none" if is_told else "normal", "remedies": remedies}
+    # Somebody may start a finished pod by hand, to fetch its output.
+    job = keep_exits(job, ids if cause == "exit" else (), keeps=True)
     if cause == "exit" and trigger == "others_run_on":
         reason = f"only the command in {say_some(list(ids))} has exited"
     if failed:
@@ -217,6 +219,16 @@ def come_to_rest(
     if trigger != "others_run_on":
         job = restores.await_all(job)
     return move(job, trigger, reason, clock, now, stake=None if failed else stake, **evidence)
+
+
+def keep_exits(job: Job, rentals: Collection[str], *, keeps: bool) -> Job:
+    """Sets whether the commands that have succeeded there stay done in the rentals' next run."""
+    done = {
+        key: agent.replace(work=agent.work.replace(outlasts_run=keeps))
+        for key, agent in job.agents.items()
+        if agent.rental in rentals and agent.work.exited_at
+    }
+    return job.replace(agents=job.agents | done)
 
 
 def _end_by_policy(
@@ -262,7 +274,7 @@ def _way_to_rest(job: Job, cause: CloseCause) -> Trigger:
     back: dict[str, Trigger] = {"lost": "rentals_ended", "budget_exceeded": "limit_reached"}
     if cause == "finish":
         return "closed_to_finish"
-    if cause in ("runtime", *WORKLESS) and job.billing and job.state == "closing":
+    if cause in ("runtime", "crashes", *WORKLESS) and job.billing and job.state == "closing":
         return "others_run_on"
     if cause in ("cap", "runtime", "crashes"):
         return "limit_reached"

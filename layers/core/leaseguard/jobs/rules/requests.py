@@ -1,5 +1,6 @@
 """What the owner's calls do to a job, and when the calls are refused."""
 
+import math
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
@@ -18,20 +19,23 @@ from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.snapshots.rules import members
+from leaseguard.workloads.rules import failures
 
 
 def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
     check_not_a_policys(job, "attempts")
     limits.check_room(job, clock, now)
-    if job.stops.crashed_out:
+    streak = len(failures.streak(job.stops.failures, now))
+    if job.stops.crashed_out or streak >= (job.terms.max_crashes or math.inf):
         raise Refused(
-            f"job {job.id} was ended, since {job.why('crashes')}; once the cause is fixed, run "
-            f"`{job_advice.allow_crashes(job).command}`, which starts the count again"
+            f"job {job.id} may not be tried again, since {job.why('crashes')}; once the cause is "
+            f"fixed, run `{job_advice.allow_crashes(job).command}`, which starts the count again"
         )
     # This attempt replaces any launch that has not come up. One that comes late counts as extra.
     rentals = tuple(r if r.started is not None else r.replace(wanted=False) for r in job.rentals)
     job = churn.note_attempt(job, clock, now).replace(rentals=rentals)
+    job = closes.keep_exits(job, [each.id for each in job.stopped_pods], keeps=False)
     job = job.with_starts(
         attempts=job.starts.attempts + 1, attempt_at=now, launch_by=now + account.orphan_after
     )
@@ -153,6 +157,11 @@ def check_not_a_policys(job: Job, field: str) -> None:
 
 
 def check_unfinished(job: Job) -> None:
+    if job.state == "finished" and job.policy:
+        raise Refused(
+            f"job {job.id} has finished; start its rental at {job.traits.title}, and its policy's "
+            "limits begin afresh"
+        )
     if job.state == "finished":
         raise Refused(f"job {job.id} has finished; register a new job under a new id")
 

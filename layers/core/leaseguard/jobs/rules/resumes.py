@@ -17,6 +17,7 @@ from leaseguard.model.rental import View
 from leaseguard.model.snapshot import COMPANIONS, MAIN, Rollback, Snapshot, name_of
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
 from leaseguard.model.values import say_some
+from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
 from leaseguard.workloads.rules import verdicts
 
@@ -291,20 +292,15 @@ def _longer_start(account: Account) -> timedelta:
 def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -> Job:
     job = job.with_starts(attempts=job.starts.attempts + 1).with_snapshots(failure=None)
     job = job.with_stops(crashed_out=job.stops.crashed_out and job.collection is not None)
+    job = job if job.collection else job.with_stops(failures=NO_FAILURES)
     job, resuming = _keep_exits(job, resume.pods), Resuming(due_at=now, resume=resume)
     return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way)
 
 
 def _keep_exits(job: Job, pods: tuple[str, ...]) -> Job:
     """Keeps work that is done from running again, unless a resume finds nothing else to do."""
-    own = {key: agent for key, agent in job.agents.items() if agent.rental in pods}
-    keeps = job.collection is not None or not all(each.work.exited_at for each in own.values())
-    done = {
-        key: agent.replace(work=agent.work.replace(outlasts_run=keeps))
-        for key, agent in own.items()
-        if agent.work.exited_at
-    }
-    return job.replace(agents=job.agents | done)
+    is_done = all(each.work.exited_at for each in job.agents.values() if each.rental in pods)
+    return closes.keep_exits(job, pods, keeps=job.collection is not None or not is_done)
 
 
 def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datetime) -> Job:

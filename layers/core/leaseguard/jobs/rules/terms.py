@@ -15,6 +15,7 @@ from leaseguard.model.launch import Launch
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.times import format_duration, say_time
 from leaseguard.model.values import say_some
+from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives
 
 _FOR_ANY_JOB = {"cap_usd", "max_runtime", "unused_after", "labels", "preview", "discard", "ended"}
@@ -41,7 +42,7 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     if asked.max_runtime:
         amended = amended.with_terms(runtime_is_default=False)
     if asked.max_crashes:
-        amended = amended.with_stops(crashed_out=False)
+        amended = amended.with_stops(crashed_out=False, failures=NO_FAILURES)
     if amended == job:
         return job
     if asked.unused_after:
@@ -109,7 +110,9 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
 
 def warnings(job: Job, *, is_launching: bool) -> list[str]:
     """Returns what the owner may not expect. If `is_launching`, the answer has `pod_env`."""
-    said = list(filter(None, (stakes.at_exit(job), stakes.when_unused(job))))
+    said = list(
+        filter(None, (stakes.at_exit(job), stakes.when_unused(job), stakes.when_crashing(job)))
+    )
     if job.collection and job.state != "closing":
         said.append(
             f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "

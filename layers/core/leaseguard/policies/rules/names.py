@@ -40,6 +40,7 @@ def _term(text: str) -> tuple[str, Any] | None:
         return "keeps", True
     if (dollars := _DOLLARS.fullmatch(text)) and Decimal(dollars[1]):
         return "cap_usd", Decimal(dollars[1])
-    with suppress(ValueError):
-        return "max_runtime", parse_duration(text)
+    if text.endswith(("h", "d")):  # In a name such as vit-lg-22m, the m means millions.
+        with suppress(ValueError):
+            return "max_runtime", parse_duration(text)
     return None

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
 from leaseguard.budgets.rules import charges, limits, runs, stakes
 from leaseguard.jobs.rules import binding, lifecycle, naming, states, terms
 from leaseguard.model import advice
 from leaseguard.model.job import Job, JobRental
-from leaseguard.model.job_parts import Admission, Terms
+from leaseguard.model.job_parts import Admission, Stops, Terms
 from leaseguard.model.job_requests import Registration
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.policy import PolicyLimits, PolicyTerms, UnderPolicy
@@ -47,11 +48,18 @@ def is_due_a_job(record: RentalRecord, drift: Drift) -> bool:
     return not is_new and record.job not in known.jobs and record.is_open
 
 
-def register(record: RentalRecord, given: PolicyTerms, drift: Drift) -> tuple[Job, RentalRecord]:
-    """Returns a running job whose limits count from now, and the record that belongs to it."""
+def register(
+    record: RentalRecord, given: PolicyTerms, drift: Drift, earlier: Job | None = None
+) -> tuple[Job, RentalRecord]:
+    """Returns a running job whose limits count from now, and the record that belongs to it.
+
+    If an `earlier` job had the same run, what its owner has granted that job goes on.
+    """
     clock, now, seen = drift.clock, drift.now, record.seen
     if seen is None:
         raise TypeError(f"{record} has never been seen")
+    if earlier and not (earlier.policy and earlier.rentals[0].started == seen.started):
+        earlier = None
     job = states.new_job(
         now,
         id=f"{given.name}.{record.id}.{now:%y%m%d-%H%M}",
@@ -66,8 +74,9 @@ def register(record: RentalRecord, given: PolicyTerms, drift: Drift) -> tuple[Jo
         terms=Terms(
             limit_wins=given.act == "close",
             labels=given.labels,
-            **{name: getattr(given, name) for name in _LIMITS},
+            **{name: _limit(name, given, earlier) for name in _LIMITS},
         ),
+        stops=Stops(spared_until=earlier.stops.spared_until if earlier else None),
         policy=UnderPolicy(terms=given),
         rentals=(JobRental(id=record.id, by_hand=True, wanted=True),),
     )
@@ -101,10 +110,8 @@ def follow(job: Job, record: RentalRecord, drift: Drift) -> tuple[Job, RentalRec
     if new is None or (new.name, new.act) != (old.name, old.act) or _is_stricter(new, old):
         return naming.let_go(job, record, drift.clock, drift.now)
 
-    # What the owner has changed by hand stays, unless the policy has changed the same thing.
-    changes = {
-        n: getattr(new, n) for n in (*_LIMITS, "labels") if getattr(new, n) != getattr(old, n)
-    }
+    changed = (name for name in (*_LIMITS, "labels") if getattr(new, name) != getattr(old, name))
+    changes = {name: new.labels if name == "labels" else _limit(name, new, job) for name in changed}
     job = job.with_terms(**changes).with_stops(unused=None)
     job = job.replace(policy=UnderPolicy(terms=new))
     message = f"Job {job.id} now has {terms.say(job, drift.now)}"
@@ -136,6 +143,15 @@ def tell_what_it_would_do(job: Job, drift: Drift) -> Job:
         f"{drift.now:%Y-%m-%d %H:%M} UTC, since {job.why(cause)}.",
         cause=cause,
     )
+
+
+def _limit(name: str, given: PolicyTerms, job: Job | None) -> Any:
+    """Returns the policy's limit, unless the owner has allowed the job more by hand."""
+    limit = getattr(given, name)
+    if job is None or job.policy is None or limit is None:
+        return limit
+    own = getattr(job.terms, name)
+    return limit if own == getattr(job.policy.terms, name) else own and max(own, limit)
 
 
 def _is_stricter(new: PolicyTerms, old: PolicyTerms) -> bool:

@@ -82,6 +82,8 @@ def _of_group(drift: Drift, job: Job | None, judged: Sequence[Judged]) -> Iterat
             yield from filter(None, [_exited(drift, job, record, verdict.since or drift.now)])
 
     at_work = [(record, verdict) for record, verdict in judged if verdict.state != "exited"]
+    if job and job.terms.unused_after and not at_work:
+        at_work = [(record, verdict._replace(since=None)) for record, verdict in judged]
     if at_work and tells_unused(drift, at_work[0][0]) and not (job and job.collection):
         yield from filter(None, [_unused(drift, job, at_work)])
 
@@ -121,7 +123,9 @@ def _crash_loop(drift: Drift, job: Job | None, record: RentalRecord, verdict: Ve
         stake=stakes.at_limit(job, drift.now) if job and is_ended else None,
         urgent=True,
         # The alert for the job's end says all that this one would.
-        quiet=bool(job and verdicts.crashed_at(job, drift.now) and limits.is_hard(job)),
+        quiet=bool(
+            job and record.id in verdicts.crashed_out(job, drift.now) and limits.is_hard(job)
+        ),
         **_waste(drift, [record], since),
     )
 
@@ -129,11 +133,16 @@ def _crash_loop(drift: Drift, job: Job | None, record: RentalRecord, verdict: Ve
 def _exited(drift: Drift, job: Job, record: RentalRecord, since: datetime) -> Finding | None:
     if drift.now - since < TELL_EXITED_AFTER:
         return None
+    save = []
+    is_first = len(verdicts.exited(job, drift.now)) < len(job.billing)
+    if is_first and job.paths and job_advice.can_pause(job, drift.account, drift.now):
+        note = "That restarts the others. The guard saves all by itself once they are done too."
+        save = [advice.offer("To save its output now", advice.on_job("snapshot", job), note=note)]
     return drift.finding(
         "exited",
         record,
         f"still bills, though its command exited with 0 at {say_time(since)}.",
-        [*_end(drift, job, record, "Once you have its output"), _look(record)],
+        [*save, *_end(drift, job, record, "Once you have its output"), _look(record)],
         **_waste(drift, [record], since),
     )
 
@@ -154,7 +163,7 @@ def _unused(drift: Drift, job: Job | None, judged: Sequence[Judged]) -> Finding 
     return drift.finding(
         "unused",
         records[0],
-        f"is unused: every GPU has been quiet since {say_time(since)}{others}.",
+        f"is unused: every GPU has been quiet in each reading since {say_time(since)}{others}.",
         [*end, keep] if drift.has_stack else end,
         since=since,
         **_waste(drift, records, since),
@@ -166,7 +175,7 @@ def _long_running(drift: Drift, record: RentalRecord, seen: Rental) -> Finding |
     if spent < drift.account.long_running_usd or seen.meter.funded is not None:
         return None
     job = drift.known.job_of(record.id)
-    is_limited = job is not None and (job.has_limit or _is_kept(job))
+    is_limited = job is not None and job.has_limit
     if is_limited or drift.is_claimed(record) or drift.is_orphan(record, seen):
         return None
 

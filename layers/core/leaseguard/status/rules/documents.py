@@ -1,6 +1,6 @@
 """The public documents, built from stored records. A stale figure is shown as unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 
@@ -28,6 +28,9 @@ from leaseguard.model.workload import Workload
 from leaseguard.rentals.rules import costs
 from leaseguard.snapshots.rules import archives, members
 from leaseguard.workloads.rules import verdicts
+
+# If a rental has several of these findings, the last one counts.
+_SHOWN_BY: dict[str, Workload] = {"unused": "unused", "exited": "exited", "crash_loop": "crashing"}
 
 
 def account_status(
@@ -95,6 +98,22 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         remaining_usd=remaining.usd if remaining else None,
         runway_seconds=None if left is None else round(left / SECOND),
     )
+
+
+def as_found(
+    rentals: Iterable[RentalStatus], findings: Sequence[FindingStatus]
+) -> list[RentalStatus]:
+    """An agent knows more than the samples do, and the findings have its word."""
+    found = {
+        (finding.account, finding.rental): state
+        for kind, state in _SHOWN_BY.items()
+        for finding in findings
+        if finding.kind == kind
+    }
+    return [
+        each.replace(workload=state) if (state := found.get((each.account, each.id))) else each
+        for each in rentals
+    ]
 
 
 def finding_status(finding: Finding, now: datetime) -> FindingStatus:

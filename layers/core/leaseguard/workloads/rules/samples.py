@@ -21,7 +21,7 @@ from leaseguard.workloads.rules import failures
 
 CALLS_A_MINUTE = 10  # The owner's own programs share the provider's quota.
 MOST_FOLLOWED = 7  # The other calls are left for the rounds.
-ROUND_MINUTES, SLOW_ROUND_MINUTES = 10, 30
+ROUND_MINUTES, SLOW_ROUND_MINUTES = 10, 60
 
 QUIET_GPU_UNDER = 5
 # The provider's figure for the CPU may be its host's, so only an extreme one counts either way.

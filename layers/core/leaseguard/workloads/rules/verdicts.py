@@ -93,15 +93,17 @@ def exited(job: Job, now: datetime) -> dict[str, datetime]:
     return found
 
 
-def crashed_at(job: Job, now: datetime) -> datetime | None:
-    """Returns when a rental of the job reached `max_crashes`, or None if none has."""
+def crashed_out(job: Job, now: datetime) -> dict[str, datetime]:
+    """Returns when each rental reached `max_crashes`, for those that have."""
     if (most := job.terms.max_crashes) is None:
-        return None
-    agents = witnesses(job)
-    counts = [agent.work.failures for own in agents.values() for agent in own]
-    counts += [rental.failures for rental in job.billing if rental.id not in agents]
-    streaks = (failures.streak(each, now) for each in counts)
-    return min((times[most - 1] for times in streaks if len(times) >= most), default=None)
+        return {}
+    found, agents = {}, witnesses(job)
+    for rental in job.billing:
+        counts = [agent.work.failures for agent in agents.get(rental.id, ())] or [rental.failures]
+        streaks = (failures.streak(each, now) for each in counts)
+        if times := [streak[most - 1] for streak in streaks if len(streak) >= most]:
+            found[rental.id] = min(times)
+    return found
 
 
 def _by_agents(agents: Sequence[AgentSeen], sampled: Verdict, now: datetime) -> Verdict:
@@ -111,18 +113,19 @@ def _by_agents(agents: Sequence[AgentSeen], sampled: Verdict, now: datetime) -> 
         return Verdict("crashing", failures=loop, by_agent=True)
     if silence >= SILENT_AFTER:
         return Verdict("silent", by_agent=True)
+    is_quiet = silence < _HEARD_WITHIN and all(work.quiet_since for work in works)
+    since = max(work.quiet_since or now for work in works)
     if all(work.exited_at for work in works):
-        return Verdict("exited", max(work.exited_at or now for work in works), by_agent=True)
+        exited_at = max(work.exited_at or now for work in works)
+        return Verdict("exited", exited_at, since if is_quiet else None, by_agent=True)
     if silence >= _HEARD_WITHIN or not any(work.run for work in works):
         return Verdict("unknown", by_agent=True)
     if not any(work.has_started for work in works):
         return Verdict("starting", by_agent=True)
     if not all(work.is_measured for work in works):
         return sampled if sampled.since or sampled.idle_since else Verdict("working", by_agent=True)
-    if not all(work.quiet_since for work in works):
+    if not is_quiet:
         return Verdict("working", by_agent=True)
-
-    since = max(work.quiet_since or now for work in works)
     if now - since < TELL_UNUSED_AFTER:
         return Verdict("working", idle_since=since, by_agent=True)
     return Verdict("unused", since, since, by_agent=True)
