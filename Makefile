@@ -13,6 +13,7 @@ ON_MINISTACK := $(addprefix tests/stack/, \
   interfaces/test_tokens.py interfaces/test_why.py money/test_report.py money/test_spend.py \
   state/test_finish.py state/test_hooks.py state/test_restores.py \
   money/test_churn.py::test_saying_that_a_pod_has_ended_stops_its_meter_at_once \
+  work/test_inbox.py::test_the_summary_has_spend_labels_disks_and_what_policies_would_have_done \
   money/test_keys.py::test_a_signing_key_that_is_disabled_is_found \
   money/test_keys.py::test_with_the_read_key_dead_the_limits_of_a_named_pod_still_hold \
   money/test_settlement.py::test_one_call_settles_every_pod_and_none_follows \
@@ -40,7 +41,7 @@ test-slow: test-wall-clock test-large
 
 # These tests mostly wait, so there are more workers than cores.
 test-wall-clock: $(READY)
-	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING))
+	$(PYTEST) -n 4 --dist loadfile --durations 15 -m slow $(addprefix --ignore ,$(COMPUTING))
 
 test-large: $(READY)
 	$(PYTEST) -m slow $(COMPUTING)

@@ -50,7 +50,10 @@ def test_each_boot_reports_under_a_new_name(container, guard):
     first = guard.reports[0]
     assert first == {
         "protocol": 1,
-        "revision": 2,
+        "revision": 3,
+        "exit_code": None,
+        "leaving": False,
+        "quiet_seconds": None,
         "rental": "28337339",
         "member": None,
         "boot": first["boot"],

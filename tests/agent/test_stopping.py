@@ -74,12 +74,18 @@ def test_the_first_guard_is_told_that_an_unclean_snapshot_failed(run, guard, sto
     ],
     ids=["ignores it", "saves, then hangs", "hangs in its save", "is killed by another"],
 )
-def test_a_quiet_workload_gets_only_the_grace(run, guard, data, script, is_clean):
+def test_a_workload_that_does_not_exit_is_judged_by_its_files(run, guard, data, script, is_clean):
     run(f"{script}; time.sleep(0.05); ready()")
     began = time.monotonic()
-    result = take_snapshot(guard, data, stop_seconds=60)
+    # Only a workload that has begun to save is given the whole time.
+    result = take_snapshot(guard, data, stop_seconds=3 if "on_term" in script else 60)
     assert (result["state"], result["unclean"] is None) == ("uploaded", is_clean)
     assert time.monotonic() - began < 20
+
+
+def test_a_save_may_pause_for_longer_than_the_grace(run, container, guard, data):
+    run("on_term(lambda: (save(1), time.sleep(1.5), open('done', 'w').write('yes'))); ready()", 0.2)
+    assert (take_snapshot(guard, data)["unclean"], container.read("done")) == (None, "yes")
 
 
 HALF_A_ZIP = "open('data/model.ckpt', 'wb', 0).write(b'PK\\3\\4' + bytes(99))"
@@ -321,8 +327,9 @@ def test_a_series_that_its_owner_calls_output_may_be_stopped(run, container, gua
     assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
 
 
-def test_a_handler_that_only_exits_does_not_cut_a_slow_write(run, container, guard, data):
-    run("on_term(lambda: None); save(1); ready(); save(100); open('done', 'w').write('yes')")
+@pytest.mark.parametrize("writer", ["slow", "small files", "slow export"])
+def test_a_handler_that_only_exits_cuts_no_write(run, container, guard, data, writer):
+    run(f"{WRITERS[writer]}\non_term(lambda: None); fill(100); open('done', 'w').write('yes')", 0.2)
     assert (take_snapshot(guard, data)["unclean"], container.read("done")) == (None, "yes")
 
 
