@@ -41,7 +41,7 @@ test-slow: test-wall-clock test-large
 
 # These tests mostly wait, so there are more workers than cores.
 test-wall-clock: $(READY)
-	$(PYTEST) -n 4 --dist loadfile --durations 15 -m slow $(addprefix --ignore ,$(COMPUTING))
+	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING))
 
 test-large: $(READY)
 	$(PYTEST) -m slow $(COMPUTING)

@@ -117,7 +117,7 @@ def render_runs_away(stage: Stage) -> str:
     runpod = stage.providers.runpod
     pod_env = stage.call("PUT", "/jobs/render-42", BATCH)["pod_env"]
     pod = runpod.create_pod(
-        name="render-42", cost="48", volume=50, env=pod_env, age_seconds=3710, crash_every=90
+        name="render-42", cost="48", volume=50, env=pod_env, age_seconds=3700, crash_every=90
     )
     stage.job_when("render-42", "budget_exceeded")
     cost = runpod.running_cost_of(pod)
@@ -145,7 +145,7 @@ def pod_is_forgotten(stage: Stage) -> str:
     """Two pods were started by hand: one three days ago, and one with a limit in its name."""
     runpod = stage.providers.runpod
     old = runpod.create_pod(name="dev-notebook", cost="0.69", volume=20, age_seconds=3 * 86400)
-    new = runpod.create_pod(name="dev-test-lg-1usd", cost="20", volume=20, age_seconds=140)
+    new = runpod.create_pod(name="dev-test-lg-1usd", cost="15", volume=20, age_seconds=185)
     email = stage.email_about("long running", old)
     stage.email_about("ended by policy", new)
     expect(runpod.is_billing(old), "a pod with no limit was ended")
