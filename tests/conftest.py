@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,8 @@ from leaseguard_local.ministack import credentials
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
 os.environ.update(credentials("http://127.0.0.1:9"))
+
+gc.set_threshold(50_000)  # Tests make many objects and few cycles, so collecting often is waste.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """One seed: a config, a period of random actions and faults, and then a quiet period."""
 
+import gc
 import random
 import re
 import time
@@ -33,6 +34,7 @@ MONTHS_END = datetime(2027, 2, 1, tzinfo=UTC)
 
 
 def run_seeds(seeds):
+    gc.set_threshold(50_000)  # A seed makes many objects and few cycles.
     stories = []
     with deployed() as deployment:
         for seed in seeds:

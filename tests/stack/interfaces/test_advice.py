@@ -35,6 +35,7 @@ LOOKS = {
 CASES = [(each, n) for each in SITUATIONS for n in range(len(each.offers) or 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("situation", "choice"), CASES, ids=[f"{each.name}-{n}" for each, n in CASES]
 )

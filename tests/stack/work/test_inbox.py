@@ -59,6 +59,7 @@ def test_a_third_day_suggests_a_threshold_that_then_keeps_the_account_quiet(worl
     assert len(world.emails("has spent")) == len(said)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every", "count"), [("weekly", 4), ("monthly", 1), ("off", 0)])
 def test_the_summary_comes_as_often_as_it_is_asked_for(world, every, count):
     world.settings["alerts"]["summary"] = every
