@@ -172,6 +172,9 @@ class Referee:
             elif rented and rented.wish and rented.wish.wants("discard"):
                 self._warranted[id_].add("discard")
         for id_ in set(earlier) - set(closing):
+            record = self.claims.records.get(id_)
+            if record and record.closing:  # Its owner's close outlasts that of its policy's job.
+                continue
             if id_ in self.truth.rentals and not self.truth.rentals[id_].billing:
                 self._warranted.pop(id_, None)
 
