@@ -284,3 +284,16 @@ def test_the_advised_cap_lasts_for_the_advised_runtime(world):
     (finding,) = world.findings("near_limit")
     steps = {step["do"]: step for step in finding["remedies"][0]["steps"]}
     assert (steps["extend"]["runtime"], Decimal(steps["raise"]["usd"]) >= 79) == ("24h", True)
+
+
+def test_a_pod_that_cannot_be_read_is_not_stopped_since_it_may_have_begun_afresh(world):
+    dev = pod(world)
+    world.set_policies(STOP)
+    world.run(9 * MINUTE)
+    world.runpod.faults.append(Fault("GET /v2/pods", Response(400)))
+    world.runpod.stop_pod(dev)
+    world.run(5)
+    world.runpod.start_pod(dev)
+    world.run(4 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    assert "URGENT: over limit on render" in subjects(world)

@@ -72,8 +72,8 @@ class UnderPolicy(Value):
     """The part of a job that a policy has registered. Such a job lasts for one run."""
 
     terms: PolicyTerms
-    # The job is due to be ended, and the guard waits for the brake or for somebody to hear it.
-    waits_for: Literal["brake", "audience"] | None = None
+    # The job is due to be ended, and waits for the brake, for a read, or for somebody to hear it.
+    waits_for: Literal["brake", "read", "audience"] | None = None
     braked_at: datetime | None = None
     has_told: bool = False  # An event says what the policy would have done.
 

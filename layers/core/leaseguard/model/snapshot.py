@@ -86,6 +86,7 @@ class Archive(Value):
     paths: tuple[str, ...] = ()
     empty: tuple[str, ...] = ()
     flaw: Flaw | None = None
+    inherits: str | None = None  # The member's older archives are under this name.
 
     @property
     def filled(self) -> set[str]:

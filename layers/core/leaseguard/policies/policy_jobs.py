@@ -44,14 +44,18 @@ def keep_up(guard: Guard, drift: Drift) -> None:
     is_heard = audience.stored(guard).hears
 
     def decide(job: Job, *_: object) -> Job:
-        held = brakes.hold_back(job, brake, is_heard, drift.clock, drift.now)
+        record = known.rentals.get(job.rentals[0].id)
+        is_seen = record is not None and not record.doubt
+        held = brakes.hold_back(
+            job, brake, drift.clock, drift.now, is_heard=is_heard, is_seen=is_seen
+        )
         return policy_jobs.tell_what_it_would_do(held, drift)
 
     for job in [job for job in known.jobs.values() if job.policy and decide(job) is not job]:
         known.note(change_job(guard, job.id, decide))
 
 
-def check_again(guard: Guard, job: Job) -> None:
+def check_again(guard: Guard, job: Job, *, is_unread: bool = False) -> None:
     """Just before an end, follows whatever has changed since the last pass."""
     account, clock = guard.config.accounts.get(job.account), guard.clock(job.account)
     if job.policy is None or account is None:
@@ -63,7 +67,10 @@ def check_again(guard: Guard, job: Job) -> None:
     known = Known(job.account, {job.id: job}, inventory=inventory, policies=policies)
     _follow(guard, Drift(account, known, clock, utcnow()), math.inf, job.id)
     brake, is_heard = braking.load(guard, job.account), audience.stored(guard).hears
-    change_job(guard, job.id, lambda job, *at: brakes.hold_back(job, brake, is_heard, *at))
+    records = recording.load_records(guard, job.account, [job.rentals[0].id])
+    is_seen = not (is_unread or any(record.doubt for record in records))
+    hold_back = partial(brakes.hold_back, is_heard=is_heard, is_seen=is_seen)
+    change_job(guard, job.id, lambda job, clock, now: hold_back(job, brake, clock, now))
 
 
 def finish_all(guard: Guard, account: str) -> None:

@@ -158,7 +158,7 @@ def _ask_again(guard: Guard, ticket: Ticket, pause: timedelta) -> Next:
 def _commit_for_job(guard: Guard, ticket: Ticket, basis: _Basis) -> Job | None:
     before = load_job(guard, str(ticket.job))
     if steps.activity_of(before, ticket) and before.closing is None:
-        policy_jobs.check_again(guard, before)
+        policy_jobs.check_again(guard, before, is_unread=basis.is_unread)
         unused.check_again(guard, before)
     decide = partial(closes.commit_to_close, clock=basis.clock, is_unread=basis.is_unread)
     job = steps.change(guard, ticket, lambda job, _, now: decide(job, now=now))

@@ -142,8 +142,10 @@ def _judge(
 def _verify_upload(
     guard: Guard, job: Job, pending: PendingSnapshot, save: Save, said: Upload
 ) -> Archive:
+    own = (agent for agent in job.agents.values() if agent.member == save.member)
     return Archive(
         member=save.member,
+        inherits=next((agent.inherits for agent in own), None),
         bytes=said.bytes,
         files=said.files,
         checksum=said.checksum,

@@ -152,7 +152,7 @@ def why_spared(job: Job) -> str:
     if job.policy and job.policy.terms.act == "tell":
         return f"policy {job.policy.terms.name} only tells of it"
     if job.policy and job.policy.waits_for:
-        return "the brake is on" if job.policy.waits_for == "brake" else "nobody hears the alerts"
+        return _WAITS_FOR[job.policy.waits_for]
     return "it has no disk that a stop would keep, and its policy may not erase it"
 
 
@@ -236,6 +236,11 @@ UNSEEN_AT_DISCARD = (
     "all its files but those on a volume."
 )
 UNSEEN_AT_FINISH = f"{UNSEEN_AT_DISCARD} One that may hold state to save is left running instead."
+_WAITS_FOR = {
+    "brake": "the brake is on",
+    "read": "it cannot be read, and may have been started afresh",
+    "audience": "nobody hears the alerts",
+}
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
 _LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
 

@@ -236,11 +236,13 @@ def _end_by_policy(
 ) -> Job:
     again = f"To go on, start it at {job.traits.title}. Its limits then begin afresh."
     remedies = [advice.offer(again)] * bool(job.stopped_pods)
+    # A pod that has begun a new run has ended only for this job.
+    fate = "" if job.rentals[0].can_stop and not job.stopped_pods else f" {stake.fate}"
     job = job.with_event(
         "ended_by_policy",
         now,
         f"Policy {job.policy and job.policy.terms.name} has ended job {job.id}: {reason}. "
-        f"It had spent {ranges.say(job, clock, now)}. {stake.fate}",
+        f"It had spent {ranges.say(job, clock, now)}.{fate}",
         alert="normal",
         remedies=[*remedies, advice.offer("To see its history", advice.why(job))],
         cause=cause,

@@ -63,13 +63,20 @@ def is_due(job: Job, clock: Clock, now: datetime) -> bool:
     return bool(plan and plan.hard_at and plan.hard_at <= now + _TOGETHER)
 
 
-def hold_back(job: Job, brake: Brake, is_heard: bool, clock: Clock, now: datetime) -> Job:
-    """Keeps a policy from ending its job under the brake, and from erasing it unannounced."""
+def hold_back(
+    job: Job, brake: Brake, clock: Clock, now: datetime, *, is_heard: bool, is_seen: bool
+) -> Job:
+    """Keeps a policy from ending its job under the brake, and from erasing it unannounced.
+
+    Nor does it end a rental that cannot be read, which may have begun a new run.
+    """
     if (policy := job.policy) is None or job.state != "running":
         return job
     new = policy.replace(waits_for=None)
     if is_due(job, clock, now) and brake.since:
         new = new.replace(waits_for="brake", braked_at=max(brake.since, policy.braked_at or EPOCH))
+    elif is_due(job, clock, now) and not is_seen:
+        new = new.replace(waits_for="read")
     elif not is_heard and is_due(job, clock, now) and limits.at_limit(as_if_acting(job)) == "erase":
         new = new.replace(waits_for="audience")
     return job if new == policy else job.replace(policy=new)

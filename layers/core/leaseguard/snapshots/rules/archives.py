@@ -44,11 +44,12 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
 
     An archive that was cut short is better than an empty one.
     """
-    found = [
-        Source(snapshot, archive)
-        for snapshot in lineage(job)
-        if (archive := snapshot.archive_of(member if member in snapshot.members else inherits))
-    ]
+    found, names = [], [member, inherits]
+    for snapshot in lineage(job):
+        name = next((each for each in names if each in snapshot.members), None)
+        if archive := snapshot.archive_of(name):
+            found.append(Source(snapshot, archive))
+            names = [name, archive.inherits, *names]
     chosen = job.snapshots.rollback and job.snapshots.rollback.snapshot
     sound = (each for each in found if not each.archive.flaw or each.snapshot.id == chosen)
     cut_short = (each for each in found if each.archive.flaw == "cut_short")
