@@ -334,16 +334,16 @@ def _missing_rentals(job: Job, pods: tuple[str, ...]) -> tuple[str, ...]:
     held = {agent.member for agent in job.agents.values() if agent.rental in pods}
     gone = archives.superseded(job)
     newest = {m: rental for m, rental in archives.lineage(job)[0].members.items() if m not in gone}
-    rental_of = {m: _home_of(m, each.snapshot, newest) for m, each in saved.items()} | newest
+    rental_of = {m: _home_of(each, newest) for m, each in saved.items()} | newest
     started = {rental for member, rental in rental_of.items() if member in held or rental in pods}
     names = {rental: name_of(m) for m, rental in rental_of.items() if rental not in started}
     count = max(len(names) + len(started) - len(pods), 0)
     return tuple("" if name == MAIN else name for name in names.values())[:count]
 
 
-def _home_of(member: str, snapshot: Snapshot, newest: dict[str, str | None]) -> str | None:
+def _home_of(source: archives.Source, newest: dict[str, str | None]) -> str | None:
     """Returns where a member that was saved long ago belongs: with the others of its lease."""
-    then = snapshot.members[member]
+    then, snapshot = source.rental, source.snapshot
     moved = (newest[m] for m, rental in snapshot.members.items() if rental == then and m in newest)
     return next(moved, then)
 

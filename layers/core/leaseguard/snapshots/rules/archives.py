@@ -17,6 +17,11 @@ class Source(NamedTuple):
     snapshot: Snapshot
     archive: Archive
 
+    @property
+    def rental(self) -> str | None:
+        """Returns the rental on which the archive was taken."""
+        return self.snapshot.members[self.archive.member]
+
 
 def usable(job: Job) -> list[Snapshot]:
     """Returns the snapshots that the job can restore, with the newest first.

@@ -153,7 +153,7 @@ def _saved_as(job: Job, agent: AgentSeen) -> list[str]:
     own, saved = agent.name or MAIN, archives.sources(job)
     older = {m: found for m in archives.vacated(job) if (found := archives.source(job, m))}
     alike = {m: found for m, found in (saved | older).items() if name_of(m) == own}
-    here = [m for m, found in alike.items() if found.snapshot.members[m] == agent.rental]
+    here = [m for m, found in alike.items() if found.rental == agent.rental]
     if alike or (agent.name and archives.source(job, own)):
         return here[:1] or sorted(alike, key=lambda m: not _ran_last(job, m)) or [own]
     # A member is the same one when it gains or loses a name, if only one can be meant.

@@ -153,7 +153,7 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
 
     Call this before the agent's `started_boot` is set.
     """
-    own, saved_on = job.rental(agent.rental), source.snapshot.members[source.archive.member]
+    own, saved_on = job.rental(agent.rental), source.rental
     if agent.started_boot is not None or agent.rental == saved_on:
         return False
     if own and own.has_volume and (saved := job.rental(saved_on or "")) and saved.has_volume:
