@@ -151,8 +151,10 @@ class Referee:
             wish.started_again.clear()
         if wish and job.state in ("running", *RESTING):
             wish.asked -= {"pause", "resume"}
-        is_called_off = was == "closing" and before.closing.is_unread and job.state == "running"
-        if is_called_off:
+        is_revocable = was == "closing" and (
+            before.closing.is_unread or before.closing.cause == "unused"
+        )
+        if is_revocable and job.state == "running":
             for id_ in before.closing.rentals:
                 self._warranted.pop(id_, None)
         elif was == "closing":
