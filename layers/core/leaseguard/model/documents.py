@@ -55,7 +55,7 @@ class RentalStatus(Document):
     cost_usd: Usd | None = Field(None, description="What it has cost so far, in all its runs.")
     cost_is_whole: bool = Field(True, description="If false, it may have cost more.")
     workload: Workload | None = Field(
-        None, description="By the provider's samples alone. A job's also goes by its agents."
+        None, description="By the provider's samples, unless an open finding says more."
     )
     sampled: bool | None = Field(None, description="False if the call budget leaves it out.")
     rate_usd_per_hour: Usd | None = None

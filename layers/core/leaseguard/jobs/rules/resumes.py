@@ -291,8 +291,8 @@ def _longer_start(account: Account) -> timedelta:
 
 def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -> Job:
     job = job.with_starts(attempts=job.starts.attempts + 1).with_snapshots(failure=None)
-    job = job.with_stops(crashed_out=job.stops.crashed_out and job.collection is not None)
-    job = job if job.collection else job.with_stops(failures=NO_FAILURES)
+    if job.collection is None:  # Collecting output says nothing of whether the cause is fixed.
+        job = job.with_stops(crashed_out=False, failures=NO_FAILURES)
     job, resuming = _keep_exits(job, resume.pods), Resuming(due_at=now, resume=resume)
     return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way)
 
