@@ -181,12 +181,12 @@ def test_at_a_soft_cap_a_failing_snapshot_stays_funded_and_pages(live, tmp_path)
 
 def test_a_hard_cap_wins_over_a_failing_snapshot(live, tmp_path):
     frames = tmp_path / "frames"
-    frames.mkdir()  # The render dies before its first frame.
+    frames.mkdir()  # The render hangs before its first frame.
     env = live.register("render", snapshot={"paths": [str(frames)]})
     live.reconcile()  # This warms the function up, so that a busy machine does not use up the lead.
     pod = live.runaway(env, SECONDS_TO_CAP - 40)
-    with crash_loop(on_runpod(live.runpod, pod), tmp_path, OUT_OF_MEMORY):
-        until(lambda: starts(tmp_path) >= 2)
+    with container(on_runpod(live.runpod, pod), tmp_path, WORKLOAD):
+        until(lambda: starts(tmp_path))
         live.reconcile()
         job = live.job_when("render", "budget_exceeded")
     assert (job["snapshot"], live.runpod.ended_by(pod)) == (None, WRITE_KEY)
