@@ -327,7 +327,29 @@ def test_a_series_that_its_owner_calls_output_may_be_stopped(run, container, gua
     assert take_snapshot(guard, data, stop_seconds=4)["unclean"] is None
 
 
-@pytest.mark.parametrize("writer", ["slow", "small files", "slow export"])
+IN_ONE_PIECE = ["zip", "in place", "slow", "small files", "slow export"]
+
+
+@pytest.mark.parametrize("writer", IN_ONE_PIECE)
+def test_a_write_that_outlasts_the_wait_is_unclean_though_its_handler_exits_with_0(
+    run, guard, data, writer
+):
+    run(f"{WRITERS[writer]}\nsignal.signal(15, lambda *_: exit()); fill(3000)", 0.2)
+    assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
+
+
+@pytest.mark.parametrize(
+    ("handler", "outputs"), [("os.remove('data/model.ckpt')", ""), ("None", "*.ckpt")]
+)
+def test_a_handler_may_remove_such_a_file_or_close_an_output(
+    run, container, guard, data, handler, outputs
+):
+    container.env["LEASEGUARD_OUTPUTS"] = outputs
+    run(f"{WRITERS['slow']}\non_term(lambda: {handler}); fill(3000)", 0.2)
+    assert take_snapshot(guard, data, stop_seconds=1)["unclean"] is None
+
+
+@pytest.mark.parametrize("writer", IN_ONE_PIECE)
 def test_a_handler_that_only_exits_cuts_no_write(run, container, guard, data, writer):
     run(f"{WRITERS[writer]}\non_term(lambda: None); fill(100); open('done', 'w').write('yes')", 0.2)
     assert (take_snapshot(guard, data)["unclean"], container.read("done")) == (None, "yes")

@@ -104,17 +104,44 @@ file = open("data/model.ckpt", "wb", 0); file.write(bytes(9)); time.sleep(0.05);
     assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
 
 
-@pytest.mark.parametrize(
-    ("handler", "is_clean"), [("die", False), ("lambda *_: os._exit(0)", True)]
-)
-def test_a_wrapper_does_not_hide_a_cut_series(wrap, guard, data, handler, is_clean):
+@pytest.mark.parametrize("handler", ["die", "lambda *_: os._exit(0)"])
+def test_a_wrapper_does_not_hide_a_cut_series(wrap, guard, data, handler):
     script = f"""{DIES}
 signal.signal(15, {handler})
 for n in range(600):
     with open(f"data/model.ckpt{{n}}", "wb") as file: file.truncate(1 << 20); file.write(b"w")
     n or ready(); time.sleep(0.02)"""
     wrap(TRAP, script)
-    assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
+    assert "series" in take_snapshot(guard, data, stop_seconds=2)["unclean"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "trap 'kill $p; wait $p; exit 0' TERM; $WRITER & p=$!; wait",
+        "trap 'while kill -0 $p; do sleep 0.01; done; exit 0' TERM; $WRITER & p=$!; wait",
+        f"trap 'wait; exit 0' TERM; sh -c \"{TRAP}\" & wait",
+    ],
+    ids=["waits", "polls", "nested"],
+)
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_wrapper_that_exits_with_0_does_not_hide_a_failed_save(wrap, guard, data, line, code):
+    wrap(f"exec 2>/dev/null; {line}", f"on_term(lambda: (save(60), os._exit({code}))); ready()")
+    unclean = take_snapshot(guard, data)["unclean"]
+    assert "failed with exit code 1" in unclean if code else unclean is None
+
+
+def test_a_wrapper_can_still_tell_its_writer_to_save(wrap, guard, store, data):
+    script = """signal.signal(15, signal.SIG_IGN)
+signal.signal(signal.SIGUSR1, lambda *_: (save(3), os._exit(0))); ready()"""
+    wrap("trap 'sleep 0.1; sleep 0.1; kill -USR1 $p; wait' TERM; $WRITER & p=$!; wait", script)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+
+
+def test_a_sigterm_that_a_shell_forwards_arrives_once(wrap, container, guard, data):
+    script = "on_term(lambda: (print(file=open('told', 'a'), flush=True), save(20))); ready()"
+    wrap("trap 'kill $p; wait' TERM; $WRITER & p=$!; wait", script)
+    assert (take_snapshot(guard, data)["unclean"], container.read("told")) == (None, "\n")
 
 
 @pytest.mark.parametrize("handler", ["", "on_term(lambda: None)"])

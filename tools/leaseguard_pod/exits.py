@@ -10,7 +10,7 @@ from typing import Optional
 from leaseguard_pod.limits import Pod
 from leaseguard_pod.protocol import Orders
 from leaseguard_pod.state import State
-from leaseguard_pod.stopping.workload import descendants
+from leaseguard_pod.stopping.processes import descendants
 from leaseguard_pod.usage import gauges
 
 CALM_SECONDS = 20.0

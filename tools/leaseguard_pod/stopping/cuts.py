@@ -21,6 +21,7 @@ class Write:
     file: OpenFile
     watched: float = 0  # The file has been watched for this many seconds.
     growth: int = 0  # The file took this many bytes in that time.
+    is_output: bool = False  # A handler may close the file at any length.
 
     @property
     def is_fast(self) -> bool:
@@ -35,8 +36,6 @@ class Scene:
     rest: float
     writes: Tuple[Write, ...]
     own: FrozenSet[int]  # These are the workload's processes.
-    writers: FrozenSet[int]  # These processes of the workload have written something.
-    is_exposed: bool  # One of the writers would die of SIGTERM.
     changed_at: float  # This is the time of the latest change to a file that is closed again.
     # A shard is a newly seen closed file that may be part of a checkpoint. This is the latest.
     shard: Optional[Change]
@@ -66,9 +65,9 @@ def unfinished(scene: Scene) -> Tuple[Write, ...]:
     return tuple(each for each in scene.writes if is_unfinished(each, scene.now, scene.rest))
 
 
-def open_series(scene: Scene) -> Optional[Change]:
+def _open_series(scene: Scene) -> Optional[Change]:
     """Returns the latest file of a checkpoint that seems to have more files to come."""
-    if scene.shard and scene.shards > 1 and scene.now - scene.shard.at < _lull(scene):
+    if scene.shard and scene.shards > 1 and scene.now - scene.shard.at < LULL_SECONDS:
         return scene.shard
     return None
 
@@ -81,20 +80,29 @@ def should_wait(scene: Scene) -> bool:
         if _has_no_handler(write.file, scene):
             return True
         # A handler may just exit, so a file that is written in one piece gets time to finish.
-        if write.file.access == "write" and (_is_under_way(write, scene.now) or patience > 0):
+        if _is_under_way(write, scene.now) or (patience > 0 and _is_in_one_piece(write)):
             return True
     if patience > 0 and any(_may_be_an_export(each, scene.now) for each in scene.writes):
         return True
     # The required lull shrinks, so that files that change for ever are left in their longest gap.
     waited = scene.now - _last_awaited(scene)
-    return scene.now - scene.changed_at < min(_lull(scene), 2 * _lull(scene) - waited)
+    return scene.now - scene.changed_at < min(LULL_SECONDS, 2 * LULL_SECONDS - waited)
 
 
 def cut_at_once(scene: Scene) -> Optional[Change]:
     """Returns a write that the stop cuts, whatever happens after SIGTERM."""
     files = (each.file for each in unfinished(scene))
-    unseen = _hidden_write(scene) or (open_series(scene) if scene.is_exposed else None)
+    unseen = _hidden_write(scene) or _open_series(scene)
     return next((file.change for file in files if _has_no_handler(file, scene)), unseen)
+
+
+def abandoned(scene: Scene) -> Tuple[Change, ...]:
+    """Returns the writes that outlasted the wait.
+
+    A handler that drops one exits just like a handler that finishes it, so neither is believed.
+    """
+    writes = (each for each in unfinished(scene) if not each.is_output)
+    return tuple(each.file.change for each in writes if _is_under_way(each, scene.now))
 
 
 def cut_after_sigterm(
@@ -121,8 +129,7 @@ def lost_file(folders: Iterable[Change], gone: Iterable[OpenFile]) -> Optional[C
 
 def entrusted(scene: Scene) -> FrozenSet[int]:
     """Returns the processes whose way of ending decides whether a write is cut."""
-    holders = scene.own.intersection(each.file.pid for each in unfinished(scene))
-    return holders | scene.writers if open_series(scene) else holders
+    return scene.own.intersection(each.file.pid for each in unfinished(scene))
 
 
 def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:
@@ -148,18 +155,22 @@ def _has_no_handler(file: OpenFile, scene: Scene) -> bool:
     return file.dies_of_sigterm or file.pid not in scene.own
 
 
-def _lull(scene: Scene) -> float:
-    is_at_risk = scene.is_exposed or scene.shards > 1
-    return LULL_SECONDS if is_at_risk else min(LULL_SECONDS, GLANCE_SECONDS)
-
-
 def _last_awaited(scene: Scene) -> float:
     """Each shard starts the wait again."""
     return max(scene.began, scene.shard.at) if scene.shard else scene.began
 
 
+def _is_in_one_piece(write: Write) -> bool:
+    """A database updates its file in place, while a checkpoint or an export adds to the end."""
+    file = write.file
+    is_at_the_end = file.access == "update" and file.position >= file.change.size > 0
+    is_filling = file.form == "unclosed" and (write.is_fast or write.watched < GLANCE_SECONDS)
+    return file.access == "write" or file.form == "truncated" or is_at_the_end or is_filling
+
+
 def _is_under_way(write: Write, now: float) -> bool:
-    return write.is_fast or now - write.file.change.at < LULL_SECONDS
+    is_recent = now - write.file.change.at < LULL_SECONDS
+    return _is_in_one_piece(write) and (write.is_fast or is_recent)
 
 
 def _may_be_an_export(write: Write, now: float) -> bool:

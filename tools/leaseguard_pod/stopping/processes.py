@@ -1,14 +1,16 @@
-"""What /proc says of a process."""
+"""What /proc says of a process, and how to signal one that may have gone."""
 
 import ctypes
 import os
 import signal
 import time
+from collections import defaultdict
 from contextlib import contextmanager, suppress
-from typing import Dict, Iterator, List, Optional
+from typing import DefaultDict, Dict, Iterator, List, Optional
 
+SHELLS = frozenset(b"ash bash busybox dash sh zsh".split())
+UNBUFFERED = SHELLS | {b"cat", b"sleep", b"tee"}  # These programs write at once, or never.
 # These programs catch SIGTERM only to remove a half-written file and die.
-UNBUFFERED = frozenset(b"ash bash cat dash sh sleep tee".split())  # They write at once, or never.
 COMPRESSORS = (b"gzip", b"bzip2", b"xz")
 
 
@@ -16,6 +18,28 @@ def other_processes() -> List[int]:
     return [
         int(name) for name in os.listdir("/proc") if name.isdigit() and name != str(os.getpid())
     ]
+
+
+def children_by_parent() -> DefaultDict[int, List[int]]:
+    children: DefaultDict[int, List[int]] = defaultdict(list)
+    for pid in other_processes():
+        with suppress(OSError, IndexError):  # The process has just gone.
+            children[int(_stat_of(pid)[1])].append(pid)
+    return children
+
+
+def descendants() -> List[int]:
+    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
+    children = children_by_parent()
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return found
+
+
+def send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
 
 
 @contextmanager
@@ -52,6 +76,13 @@ def started_at(pid: int) -> float:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
+def state_of(pid: int) -> Optional[bytes]:
+    """Returns the kernel's letter for the state, or None if the process has been reaped."""
+    with suppress(OSError, IndexError):
+        return _stat_of(pid)[0]
+    return None
+
+
 def wait_status_of(pid: int) -> Optional[int]:
     """The status shows only after a process has ended, and before its parent reaps it."""
     with suppress(OSError, IndexError), as_owner_of(pid):
@@ -69,6 +100,14 @@ def dies_of_sigterm(pid: int) -> bool:
 
 def is_compressor(pid: int) -> bool:
     return _name_of(pid) in COMPRESSORS
+
+
+def is_wrapper(pid: int) -> bool:
+    """Returns whether the process only runs others, and may not pass on how they ended."""
+    with suppress(OSError), as_owner_of(pid):
+        program = os.path.basename(os.readlink(b"/proc/%d/exe" % pid))  # A script has its own name.
+        return program in SHELLS or _name_of(pid) == b"supervisord"
+    return False
 
 
 def may_buffer(pid: int) -> bool:

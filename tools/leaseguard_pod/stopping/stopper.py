@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 import stat
 import threading
 import time
@@ -16,9 +15,9 @@ from leaseguard_pod.settings import OUTPUTS, STOP_CODES, Settings
 from leaseguard_pod.state import State
 from leaseguard_pod.stopping import cuts
 from leaseguard_pod.stopping.cuts import RECENT_SECONDS, Scene, Write
-from leaseguard_pod.stopping.processes import other_processes
+from leaseguard_pod.stopping.processes import descendants, other_processes
 from leaseguard_pod.stopping.watch import Watch
-from leaseguard_pod.stopping.workload import Workload, descendants
+from leaseguard_pod.stopping.workload import Workload
 from leaseguard_pod.stopping.writes import (
     CTIME_LAG_SECONDS,
     Change,
@@ -80,6 +79,7 @@ class Stopper:
             raise Failure("a process of the workload outlives SIGKILL")
         if scene := self._scene:
             self._note_failed_save(scene, order.paths, check)
+            self._note_abandoned(scene, check)
             self._note_cut_by_sigterm(scene, check)
             self._scene = None
         self._gone_at = time.monotonic()
@@ -148,21 +148,22 @@ class Stopper:
             f"{min(failures)}; if a whole save ends so, add that code to {STOP_CODES}"
         )
 
+    def _note_abandoned(self, scene: Scene, check: Check) -> None:
+        """A handler that renames or removes such a file has dealt with it."""
+        for cut in cuts.abandoned(scene):
+            if not self.unclean and await_result(partial(change_of, cut.path), check):
+                self._note_stopped(cut, scene)
+
     def _note_cut_by_sigterm(self, scene: Scene, check: Check) -> None:
         """Go and Node.js catch SIGTERM only to die of it, which shows only once they have gone."""
-        died = self._workload.may_have_died_of_sigterm
-        is_cut_off = self._command_died_of_sigterm() or any(map(died, scene.writers))
-        cut = cuts.open_series(scene) if is_cut_off else None
+        cut = None
         for write in cuts.unfinished(scene):
-            if died(write.file.pid):
+            if self._workload.may_have_died_of_sigterm(write.file.pid):
                 change = await_result(partial(change_of, write.file.change.path), check)
                 # A handler that finishes the file, and then dies of the signal, has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
                     cut = change
         self._note_stopped(cut, scene)
-
-    def _command_died_of_sigterm(self) -> bool:
-        return self._workload.exit_code == 128 + signal.SIGTERM
 
     def _await_exit(self, paths: Sequence[str], limit: float, check: Check) -> None:
         """Returns when the workload has gone, or is to be killed."""
@@ -230,8 +231,8 @@ class Stopper:
             return
         if cut is scene.shard:
             self._note(
-                f"the workload was stopped in a series of files, after {cut.path!r}; handle "
-                f"SIGTERM, or if each file is whole by itself, match them with {OUTPUTS}"
+                f"the workload was stopped in a series of files, after {cut.path!r}; if each "
+                f"file is whole by itself, match them with {OUTPUTS}"
             )
             return
         texts = {each.file.change.path for each in scene.writes if each.file.form == "text"}

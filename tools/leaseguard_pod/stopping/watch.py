@@ -10,12 +10,12 @@ from leaseguard_pod.stopping import cuts
 from leaseguard_pod.stopping.cuts import Scene, Write
 from leaseguard_pod.stopping.forms import DURABLE, is_output
 from leaseguard_pod.stopping.processes import (
+    descendants,
     dies_of_sigterm,
     is_hidden,
     may_have_written,
     other_processes,
 )
-from leaseguard_pod.stopping.workload import descendants
 from leaseguard_pod.stopping.writes import (
     Change,
     OpenFile,
@@ -55,16 +55,13 @@ class Watch:
     def glance(self) -> Scene:
         """Does not walk the paths again, and so is quick however many files they have."""
         files, own, now = self._follow_open_files(), descendants(), time.monotonic()
-        writers = frozenset(filter(may_have_written, own))
-        exposed = list(filter(_is_exposed, writers))
+        exposed = filter(_is_exposed, filter(may_have_written, own))
         return Scene(
             now=now,
             began=self._began,
             rest=self._rest,
             writes=tuple(self._write(file, now) for file in files),
             own=frozenset(own),
-            writers=writers,
-            is_exposed=bool(exposed),
             changed_at=self._changed_at,
             shard=None if self._is_rolling() else self._shard,
             shards=len(self._shards),
@@ -90,7 +87,8 @@ class Watch:
     def _write(self, file: OpenFile, now: float) -> Write:
         since, first = self._first_seen[file.change.path]
         moved = file.position - first.position if file.access == first.access == "write" else 0
-        return Write(file, now - since, max(moved, file.change.size - first.change.size))
+        growth = max(moved, file.change.size - first.change.size)
+        return Write(file, now - since, growth, is_output(file.change.path, self._outputs))
 
     def _walk(self) -> None:
         now, held = time.monotonic(), self._first_seen

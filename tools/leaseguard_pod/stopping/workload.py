@@ -7,14 +7,13 @@ import os
 import signal
 import subprocess
 import time
-from collections import defaultdict
 from contextlib import contextmanager, suppress
-from glob import glob
-from typing import Collection, DefaultDict, Dict, Iterator, List, Optional, Sequence, Set
+from typing import Collection, Dict, Iterator, List, Optional, Sequence, Set
 
 from leaseguard_pod.settings import POD_TOKEN
 from leaseguard_pod.stopping.outputs import Outputs
-from leaseguard_pod.stopping.processes import wait_status_of
+from leaseguard_pod.stopping.processes import descendants, send, wait_status_of
+from leaseguard_pod.stopping.wrappers import Wrappers
 from leaseguard_pod.support.background import TICK_SECONDS
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -37,6 +36,7 @@ class Workload:
         self._ends: Dict[int, int] = {}
         self._is_told = False
         self._handlers: List[int] = []  # These processes outlived our SIGTERM.
+        self._wrappers: Optional[Wrappers] = None
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
 
@@ -52,7 +52,7 @@ class Workload:
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
         self.exit_code, self.has_succeeded, self.began = None, False, time.monotonic()
-        self._is_told, self._ends, self._handlers = False, {}, []
+        self._is_told, self._ends, self._handlers, self._wrappers = False, {}, [], None
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
         except OSError as error:
@@ -63,6 +63,8 @@ class Workload:
 
     def reap(self) -> bool:
         """Returns whether any process lives on. The agent adopts orphans, so its children tell."""
+        if self._wrappers:
+            self._wrappers.tend()
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -83,18 +85,21 @@ class Workload:
         try:
             yield
         finally:
-            _continue()
+            self._continue()
 
     def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
         """The `watched` processes run first, so their ends show before a wrapper reaps them."""
+        self._signal_all(signal.SIGSTOP)
         pids = descendants()
         outputs = Outputs(pids)
         outputs.keep_open()
         self._is_told, self._handlers = True, outputs.survivors
+        self._wrappers = Wrappers(set(outputs.survivors) - outputs.filters, self._ends)
         self._signal_all(signal.SIGTERM, spared=outputs.filters)
-        told = (pid for pid in reversed(pids) if pid not in outputs.filters)
-        self._watch_ends([pid for pid in told if pid in watched], seconds)
-        _continue()  # A suspended process cannot act on SIGTERM.
+        self._wrappers.begin()
+        first = set(watched).difference(outputs.filters, self._wrappers.held)
+        self._watch_ends([pid for pid in reversed(pids) if pid in first], seconds)
+        self._continue()  # A suspended process cannot act on SIGTERM.
 
     def may_have_died_of_sigterm(self, pid: int) -> bool:
         """Returns True also for a process whose end only a wrapper saw."""
@@ -112,6 +117,7 @@ class Workload:
         limit = time.monotonic() + KILL_SECONDS
         # The caller judges a killed process by what it was writing, not by its exit code.
         self._handlers = [pid for pid in self._handlers if pid in self._ends]
+        self._wrappers = None
         while self.reap():
             if time.monotonic() >= limit:
                 return False
@@ -125,48 +131,31 @@ class Workload:
         if number == signal.SIGTERM or (number in ENDING_SIGNALS and process is None):
             self.ending_signal = number
         if process:
-            _send(process.pid, number)
+            send(process.pid, number)
 
     def _watch_ends(self, pids: Sequence[int], seconds: float) -> None:
         limit = time.monotonic() + seconds
         for pid in pids:  # Children come first, so that a watched parent cannot reap them unseen.
-            _send(pid, signal.SIGCONT)
+            send(pid, signal.SIGCONT)
             while (status := wait_status_of(pid)) is None and time.monotonic() < limit:
                 time.sleep(TICK_SECONDS)
             if status is not None:
                 self._ends[pid] = status
+
+    def _continue(self) -> None:
+        held = self._wrappers.held if self._wrappers else ()
+        # Children come first: a parent such as sudo suspends itself if its child is suspended.
+        for pid in reversed(descendants()):
+            if pid not in held:
+                send(pid, signal.SIGCONT)
 
     def _signal_all(self, number: int, spared: Collection[int] = ()) -> None:
         # Parents come first: a script whose child dies may exit before its signal, and not save.
         command = [self._process.pid] if self._process else []
         for pid in dict.fromkeys(command + descendants()):
             if pid not in spared:
-                _send(pid, number)
-
-
-def _continue() -> None:
-    # Children come first: a parent such as sudo suspends itself if it finds its child suspended.
-    for pid in reversed(descendants()):
-        _send(pid, signal.SIGCONT)
+                send(pid, number)
 
 
 def _exit_code(status: int) -> int:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-
-
-def _send(pid: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)
-
-
-def descendants() -> List[int]:
-    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
-    children: DefaultDict[int, List[int]] = defaultdict(list)
-    for file in glob("/proc/[0-9]*/stat"):
-        with suppress(OSError, IndexError), open(file, "rb") as source:
-            line = source.read()  # The format is "pid (any name at all) state parent ...".
-            children[int(line.rpartition(b")")[2].split()[1])].append(int(line.split()[0]))
-    found = children.pop(os.getpid(), [])
-    for pid in found:
-        found.extend(children.pop(pid, []))
-    return found
