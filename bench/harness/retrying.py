@@ -52,7 +52,7 @@ class ByTheBook:
         self._cloud, self._world = cloud, cloud.world
 
     def start(self):
-        self._cloud.schedule_passes(only=("ReconcileLeases", "TickBudgets"))
+        self._cloud.schedule_passes(only=("ReconcileLeases", "TickBudgets", "PollEscrow"))
 
     def register(self, job):
         self._world.call("PUT", f"/jobs/{job.id}", renders.JOB)

@@ -2,6 +2,7 @@ import base64
 import io
 import random
 import shutil
+import signal
 import tarfile
 import threading
 from types import SimpleNamespace
@@ -94,9 +95,9 @@ def test_a_script_is_told_to_stop_before_its_children_are(monkeypatch):
     told = []
     # The process ids have wrapped around.
     monkeypatch.setattr(workload, "descendants", lambda: [32767, 301, 300])
-    monkeypatch.setattr(workload, "_send", lambda pid, _number: told.append(pid))
+    monkeypatch.setattr(workload, "send", lambda *sent: told.append(sent))
     workload.Workload(["true"]).terminate()
-    assert told[:3] == [32767, 301, 300]
+    assert [pid for pid, number in told if number == signal.SIGTERM] == [32767, 301, 300]
 
 
 def test_a_boot_after_an_upload_waits_for_the_guards_orders(running, guard, data):

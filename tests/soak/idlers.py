@@ -9,7 +9,6 @@ from unittest import mock
 
 from leaseguard.model import workload
 from leaseguard.model.times import SECOND
-from leaseguard.rentals.rules import work_findings
 from tests.harness.world import MINUTE
 from tests.soak.truth import NEVER
 
@@ -37,7 +36,7 @@ class Idlers:
         if self.act:
             for patch in (
                 mock.patch.object(workload, "LEAST_UNUSED_AFTER", UNUSED_AFTER * SECOND),
-                mock.patch.object(work_findings, "NOTICE", NOTICE * SECOND),
+                mock.patch.object(workload, "NOTICE", NOTICE * SECOND),
             ):
                 world.cleanup.enter_context(patch)
             limits = {

@@ -32,6 +32,18 @@ LOOKS = {
     "akash grants": (0, 1),
     "doctor": (0, 1),
 }
+# Only these findings, which show that a running rental does no wanted work, may offer to erase it.
+NOT_IN_USE = {
+    "never_started",
+    "crash_loop",
+    "exited",
+    "unused",
+    "restore_failed",
+    "orphan",
+    "unmounted_volume",
+    "close_failing",
+    "brake",
+}
 CASES = [(each, n) for each in SITUATIONS for n in range(len(each.offers) or 1)]
 
 
@@ -70,6 +82,8 @@ def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
     after = truth(world)
     ended = {id_ for id_, state in before.items() if RANK[after.get(id_)] < RANK[state]}
     assert ended <= may_end
+    erased = {id_ for id_ in ended if before[id_] == "billing" and id_ not in after}
+    assert not erased or situation.kind in NOT_IN_USE or remedy["steps"][0]["do"] == "pause"
     assert all(after[id_] == "billing" for id_ in bystanders)
     if told and not stays(told, remedy):
         assert told["id"] not in [finding["id"] for finding in world.findings()]

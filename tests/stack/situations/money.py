@@ -108,8 +108,8 @@ def a_limit_is_near(scene, job):
 
 @situation(
     "over_limit",
-    cap=({"cap_usd": "1"}, "raise", "finish"),
-    runtime=({"max_runtime": "1h"}, "extend", "finish"),
+    cap=({"cap_usd": "1"}, "raise"),
+    runtime=({"max_runtime": "1h"}, "extend"),
 )
 def a_service_is_past_its_limit(scene, job):
     dseq = scene.world.akash.deploy(deposit=10**8, age_blocks=6000, persistent=True)
@@ -158,7 +158,7 @@ def a_used_up_pod_is_named_unseen(scene):
     )
 
 
-@situation("rental.left_running", "close")
+@situation("rental.left_running")
 def a_finish_misses_a_pod_with_state(scene):
     scene.world.batch("app", snapshot={"paths": ["/data"]})
     scene.world.pod("app", age_seconds=30)

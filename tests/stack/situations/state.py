@@ -81,9 +81,9 @@ def a_provider_gives_notice(scene, can_launch):
 
 @situation(
     "snapshot_failed",
-    pause=(("pause", "fails"), "pause", "finish"),
-    snapshot=(("snapshot", "fails"), "snapshot", "finish"),
-    emptied=(("pause", "empty"), "pause", "pause", "finish"),
+    pause=(("pause", "fails"), "pause"),
+    snapshot=(("snapshot", "fails"), "snapshot"),
+    emptied=(("pause", "empty"), "pause", "pause"),
 )
 def a_snapshot_fails(scene, how):
     agent = scene.service()
@@ -92,7 +92,7 @@ def a_snapshot_fails(scene, how):
     return lambda: setattr(agent, "flaw", None)
 
 
-@situation("snapshot_failed", "pause", "raise", "finish")
+@situation("snapshot_failed", "pause", "raise")
 def a_snapshot_fails_before_a_hard_limit(scene):
     scene.env = scene.world.batch("app", snapshot=PATHS)["pod_env"]
     agent = scene.boot(scene.world.pod("app", age_seconds=58 * MINUTE), WORK, flaw="fails")
@@ -200,7 +200,7 @@ def a_resume_fails(scene, job):
     return lambda: setattr(scene.world.runpod, "in_stock", True)
 
 
-@situation("silent_agent", "close")
+@situation("silent_agent")
 def a_host_goes_dark_and_is_replaced(scene):
     scene.service().alive = False
     scene.world.skip(HOUR)

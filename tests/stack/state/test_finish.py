@@ -144,9 +144,7 @@ def test_a_pod_with_state_that_a_finish_could_not_see_is_ended_only_on_discard(
 
     assert (world.job("app")["state"], world.runpod.is_billing(pod)) == ("finished", not discard)
     told = [email.body for email in world.emails("URGENT") if "is left running" in email.body]
-    assert [f"leaseguard close render/{pod} --discard" in body for body in told] == (
-        [] if discard else [True]
-    )
+    assert ["copy its files off" in body for body in told] == ([] if discard else [True])
 
 
 @pytest.mark.parametrize("is_closing", [False, True])

@@ -82,8 +82,9 @@ def test_a_failure_in_a_second_lease_does_not_condemn_the_first(world, hook):
     hook.disks[hook.first], hook.is_broken = "newer", True
     blank = bind(world)
     hook.is_broken = False
-    advised = world.findings("restore_failed")[0]["remedies"][0]["steps"]
-    assert [(step["do"], step["rental"]) for step in advised] == [("close", blank)]
+    (finding,) = world.findings("restore_failed")
+    assert (blank in finding["message"], hook.first in finding["message"]) == (True, False)
+    assert finding["remedies"][0]["purpose"].startswith("To go on without it")
     run("pause app")
     assert hook.disks[bind(world)] == "newer"
 

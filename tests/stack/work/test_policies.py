@@ -54,6 +54,18 @@ def test_a_push_ends_nothing_at_once_and_each_run_begins_afresh(world):
     assert {event["type"] for event in world.events()}.isdisjoint({"job.lost", "job.over_cap"})
 
 
+@pytest.mark.parametrize("limit", [{"cap_usd": 1}, {"max_runtime": "3m"}])
+def test_however_short_its_limit_a_pod_is_erased_only_after_a_warning(world, limit):
+    world.set_policies(limit | {"act": "close"})
+    dev = pod(world, cost="48", volume=0, age_seconds=0)
+    world.run(4 * MINUTE)
+    assert subjects(world) == ["near limit on render"]
+    world.run(12 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    world.run(3 * MINUTE)
+    assert world.runpod.status(dev) is None
+
+
 def test_a_cap_holds_by_the_pods_own_meter(world):
     world.set_policies({"cap_usd": 4, "act": "stop"})
     dev = pod(world, cost="48", age_seconds=0)
@@ -86,7 +98,7 @@ def test_a_pod_that_is_stopped_and_started_between_two_looks_begins_afresh(world
 def test_each_act_erases_only_what_it_may(world, act, more, status, told):
     world.set_policies(STOP | {"act": act})
     dev = pod(world, **more)
-    world.run(13 * MINUTE)
+    world.run((17 if status is None else 13) * MINUTE)
     assert (world.runpod.status(dev), subjects(world)[-1]) == (status, f"{told} on render")
 
 
@@ -161,19 +173,18 @@ def test_a_lease_under_a_policy_gets_no_top_up_and_is_closed_at_its_cap(world):
     world.configure(agents={"top_up": {"to": "48h"}})
     dseq = world.akash.deploy(deposit=20_000_000, price="10000", age_blocks=600)
     before = world.akash.spent(dseq)
-    world.set_policies({"account": "agents", "cap_usd": 1, "act": "close"})
-    world.run(13 * MINUTE)
+    world.set_policies({"account": "agents", "cap_usd": 2, "act": "close"})
+    world.run(23 * MINUTE)
     assert (world.akash.deposits(dseq), world.akash.is_open(dseq)) == ([], False)
-    assert (
-        0.9 < (world.akash.spent(dseq) - before) / 10**6 <= 1.1
-    )  # It is first seen after a minute.
+    # It is first seen after a minute.
+    assert 1.9 < (world.akash.spent(dseq) - before) / 10**6 <= 2.1
 
 
 @pytest.mark.parametrize(("count", "act", "volume"), [(11, "stop", 10), (2, "close", 0)])
 def test_the_brake_holds_many_ends_until_it_is_released(world, count, act, volume):
     world.set_policies(STOP | {"act": act})
     pods = [pod(world, cost="1", volume=volume) for _ in range(count)]
-    world.run(13 * MINUTE)
+    world.run((13 if volume else 17) * MINUTE)
     assert all(map(world.runpod.is_billing, pods))
     assert world.emails("brake")
     world.call("DELETE", "/accounts/render/brake")
@@ -265,7 +276,7 @@ def test_a_pod_that_a_policy_cannot_stop_is_told_of_once_a_day(world):
         world.skip(HOUR)
         world.passes()
     assert subjects(world) == ["over limit on render"]
-    assert "To stop paying" in world.emails()[0].body
+    assert "copy its files off" in world.emails()[0].body
 
 
 def test_a_pod_that_its_name_keeps_is_still_told_as_long_running(world):

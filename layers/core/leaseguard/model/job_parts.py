@@ -107,7 +107,7 @@ class Stops(Value):
 
     # The guard ends the job this much early, since other jobs are due too.
     head_start: timedelta = timedelta(0)
-    # The hold delayed the job's pause, so the job has until this time to be saved.
+    # No limit ends the job before this time, since the hold delayed its pause or a warning is due.
     save_by: datetime | None = None
     stopped_by: StoppedBy | None = None
     last_running: tuple[str, ...] = ()  # These rentals were billing when the job last stopped.

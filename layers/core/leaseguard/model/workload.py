@@ -12,6 +12,8 @@ from leaseguard.model.values import Value
 Workload = Literal["starting", "working", "unused", "exited", "crashing", "silent", "unknown"]
 OnExit = Literal["tell", "stop", "close", "restart"]
 
+# A warning comes this long before an unused job is ended, or a policy erases a rental.
+NOTICE = 15 * MINUTE
 TELL_UNUSED_AFTER = HOUR
 LEAST_UNUSED_AFTER = 30 * MINUTE
 MOST_CRASHES = 20

@@ -34,7 +34,8 @@ def extend(job: Job, now: datetime) -> Step:
     runtime, longest = job.terms.max_runtime or HOUR, max(ran, default=timedelta(0))
     if longest > runtime * 1.25:
         runtime = ceil(longest / HOUR) * HOUR
-    return run("extend", job.id, format_duration(runtime * 2), job=job.id, runtime=runtime * 2)
+    runtime += max(runtime, 2 * limits.least_notice(job))
+    return run("extend", job.id, format_duration(runtime), job=job.id, runtime=runtime)
 
 
 def allow_crashes(job: Job) -> Step:
@@ -91,6 +92,8 @@ def _say_empty(job: Job) -> str:
 
 def give_up(job: Job, purpose: str = "To give it up") -> Remedy:
     discard = bool(stakes.unsaved(job))
+    if job.billing and (discard or not all(rental.can_stop for rental in job.billing)):
+        return _save_first(purpose)
     stake = stakes.of_job(job, job.open_rentals, "discard" if discard else "close")
     finish = on_job("finish", job, discard=discard)
     return offer(purpose, finish, note=stake.fate if stake.erases else "")
@@ -112,6 +115,18 @@ def close(purpose: str, account: str, rental: RentalLike, job: Job | None) -> Re
         "close", f"{account}/{rental.id}", account=account, rental=rental.id, discard=discard
     )
     return offer(purpose, step, note=stake.fate if stake.erases else "")
+
+
+def close_in_use(purpose: str, account: str, rental: RentalLike, job: Job | None) -> Remedy:
+    """Returns the remedy for a rental that may be at work, which is never to erase it."""
+    return close(purpose, account, rental, job) if rental.can_stop else _save_first(purpose)
+
+
+def _save_first(purpose: str) -> Remedy:
+    return offer(
+        f"{purpose}, copy its files off before you end it. It may be at work, and ending it may "
+        "erase them."
+    )
 
 
 def close_by_hand(

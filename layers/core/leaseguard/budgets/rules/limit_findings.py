@@ -9,7 +9,7 @@ from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
-from leaseguard.model.remedy import Remedy, Step
+from leaseguard.model.remedy import Step
 from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 
 WARN_AT = Decimal("0.8")
@@ -29,7 +29,7 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
     ahead += job.stops.head_start + (
         job.terms.snapshot_method.timeout if job.terms.snapshot_method else timedelta(0)
     )
-    ahead += limits.time_to_close(job, len(job.rentals))
+    ahead += limits.time_to_close(job, len(job.rentals)) + limits.least_notice(job)
     if job.starts.relaunches and churn.is_looping(job, now):
         return True
     if limits.has_workload_end(job, now):
@@ -100,25 +100,16 @@ def _of_a_policy(
     if at > now:
         return None
     is_held_back = job.policy is not None and job.policy.waits_for is not None
-    end = job_advice.close("If nobody needs it", job.account, rental, job)
+    end = job_advice.close_in_use("If nobody needs it", job.account, rental, job)
     return near.replace(
         kind="over_limit",
         summary=f"{title} is past its {what}. It keeps running, since {stakes.why_spared(job)}.",
         stake=None,
-        remedies=(
-            *remedies,
-            *[end] * rental.can_stop,
-            *[_end_yourself(job)] * (not rental.can_stop),
-        ),
+        remedies=(*remedies, end),
         urgent=is_held_back,
         runs_out_at=None,
         cost_usd=meters.spent_usd(job, clock, now),
     )
-
-
-def _end_yourself(job: Job) -> Remedy:
-    """The rental may be in use, so no command that erases it is offered."""
-    return advice.offer(f"To stop paying, copy its files off and end it at {job.traits.title}.")
 
 
 def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None:
@@ -166,21 +157,18 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
 
 
 def _near(job: Job, clock: Clock, now: datetime) -> list[tuple[datetime, str, Step]]:
-    near = []
-    if (
-        job.terms.cap_usd
-        and (spent := ranges.counted_usd(job, clock, now)) >= job.terms.cap_usd * WARN_AT
-    ):
-        at = limits.cap_reached_at(job, clock, now)
-        if at or spent >= job.terms.cap_usd:
-            near.append(
-                (at or now, f"{say_usd(job.terms.cap_usd)} cap", job_advice.raise_cap(job, spent))
-            )
+    near, warn_by = [], now + limits.least_notice(job)
+    if cap := job.terms.cap_usd:
+        spent, at = ranges.counted_usd(job, clock, now), limits.cap_reached_at(job, clock, now)
+        if spent >= cap or (at and (spent >= cap * WARN_AT or at <= warn_by)):
+            ahead = meters.rate_usd(job) * clock.ticks_in(2 * limits.least_notice(job))
+            more = job_advice.raise_cap(job, spent, max(cap, spent) + ahead)
+            near.append((at or now, f"{say_usd(cap)} cap", more))
     ends_at = limits.runtime_reached_at(job)
     if (
         ends_at
         and job.terms.max_runtime
-        and ends_at - now <= job.terms.max_runtime * float(1 - WARN_AT)
+        and ends_at <= max(now + job.terms.max_runtime * float(1 - WARN_AT), warn_by)
     ):
         what = f"runtime of {format_duration(job.terms.max_runtime)}"
         longer = job_advice.extend(job, now)

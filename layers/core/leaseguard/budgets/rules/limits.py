@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from leaseguard.budgets.rules import meters, ranges
+from leaseguard.model import workload
 from leaseguard.model.activity import WORKLESS, Limit
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import AtLimit, Job, JobRental
@@ -49,6 +50,11 @@ def at_limit(job: Job) -> AtLimit | None:
     if all(rental.can_stop for rental in job.billing or job.stopped_pods or seen[-1:]):
         return "stop"
     return "erase" if job.terms.limit_wins else "page"
+
+
+def least_notice(job: Job) -> timedelta:
+    """A policy's limit may be short, and whoever started the pod may not know of it."""
+    return workload.NOTICE if job.policy else timedelta(0)
 
 
 def is_hard(job: Job) -> bool:

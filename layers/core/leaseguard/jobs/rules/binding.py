@@ -132,14 +132,14 @@ def spare_if_unsaved(
     for each in (record, meters.as_ended(record, clock, now)):
         job = meters.follow(job, each, clock, now)
 
-    end = job_advice.close("Once nothing on it is needed", record.account, seen, job)
+    end = job_advice.close_in_use("To stop paying for it", record.account, seen, job)
     told = record.with_event(
         "left_running",
         now,
         f"{record} is left running, and is under no limit. Its job {job.id} was finished before "
         "the guard had seen it, and it may hold state that is in no snapshot.",
         alert="urgent",
-        remedies=[advice.offer("Copy off what you need."), end],
+        remedies=[end, advice.offer("To see what is known of it", advice.why(record))],
     )
     return job, unbind(told, job)
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.jobs.rules.states import move
+from leaseguard.model import workload
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import View
@@ -29,7 +30,7 @@ def is_ordered(job: Job) -> bool:
 
 
 def with_notice(finding: Finding, job: Job, at: datetime) -> Finding:
-    notice = say_span(work_findings.NOTICE)
+    notice = say_span(workload.NOTICE)
     return finding.replace(
         summary=f"{finding.summary} Unless it is used or this is snoozed, the guard ends it at "
         f"{say_time(at)}, or {notice} after this notice if that is later.",
@@ -48,7 +49,7 @@ def without_notice(finding: Finding, job: Job, drift: Drift) -> Finding:
         why = "its CPU is not shown to be at rest"
     else:
         return finding
-    allowed = format_duration(job.terms.unused_after or work_findings.NOTICE)
+    allowed = format_duration(job.terms.unused_after or workload.NOTICE)
     return finding.replace(
         summary=f"{finding.summary} It is not ended after {allowed}, since {why}."
     )
@@ -58,7 +59,7 @@ def decide(job: Job, warning: Finding | None, drift: Drift) -> Job:
     """Orders the job's end if that is due, and takes the order back as soon as it is not."""
     now, at, order = drift.now, due_at(job, drift), job.stops.unused
     told_at = warning.told_at if warning and warning.will_close else None
-    is_due = bool(at and told_at and now >= max(at, told_at + work_findings.NOTICE))
+    is_due = bool(at and told_at and now >= max(at, told_at + workload.NOTICE))
     if job.state == "closing":
         return job if at else _call_off_close(job, drift.clock, now)
     if job.state == "pausing" and warning and (warning.snoozed_until or EPOCH) <= now:

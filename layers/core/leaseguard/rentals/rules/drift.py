@@ -258,7 +258,7 @@ class Drift:
         if seen is None or self.is_protected(record):
             return []
         if seen.state == "billing" and not seen.can_stop and self._may_be_in_use(record, seen):
-            return [advice.offer("It may be at work, so ask before you end it, which erases it.")]
+            return [job_advice.close_in_use(purpose, record.account, seen, job)]
         if self.has_stack and self.account.can_write and not seen.cluster:
             is_starting = job and job.resume and seen.id in job.resume.pods
             return [] if is_starting else [job_advice.close(purpose, record.account, seen, job)]

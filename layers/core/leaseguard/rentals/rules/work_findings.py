@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from leaseguard.budgets.rules import job_advice, limits, stakes
-from leaseguard.model import advice
+from leaseguard.model import advice, workload
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, say_usd
@@ -14,13 +14,11 @@ from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental, RentalRecord, rate_usd_per_hour
 from leaseguard.model.times import HOUR, MINUTE, say_time, seconds
 from leaseguard.model.values import say_some
-from leaseguard.model.workload import TELL_UNUSED_AFTER
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.workloads.rules import verdicts
 from leaseguard.workloads.rules.verdicts import Verdict
 
 TELL_EXITED_AFTER = 5 * MINUTE
-NOTICE = 15 * MINUTE  # A warning is delivered at least this long before an unused job is ended.
 
 Judged = tuple[RentalRecord, Verdict]
 
@@ -151,7 +149,11 @@ def _unused(drift: Drift, job: Job | None, judged: Sequence[Judged]) -> Finding 
     since = _latest([verdict.since for _, verdict in judged])
     idle = _latest([verdict.idle_since for _, verdict in judged])
     allowed = job.terms.unused_after if job else None
-    if idle and allowed and drift.now - idle >= min(allowed - NOTICE, TELL_UNUSED_AFTER):
+    if (
+        idle
+        and allowed
+        and drift.now - idle >= min(allowed - workload.NOTICE, workload.TELL_UNUSED_AFTER)
+    ):
         since = since or idle
     if since is None:
         return None

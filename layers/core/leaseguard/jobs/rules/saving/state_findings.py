@@ -55,7 +55,7 @@ def _snapshot_failed(
     elif ends_at and failure.cause == "runtime":
         remedies.append(advice.offer("To gain time", job_advice.extend(job, now)))
     if can_write:
-        remedies.append(job_advice.give_up(job, "To stop paying and lose its state"))
+        remedies.append(job_advice.give_up(job, "To stop paying"))
     return _finding(
         "snapshot_failed",
         job,
@@ -106,11 +106,10 @@ def _restores(
             f"{failed[0].restore_error}. The agent keeps trying."
         )
         remedies = [advice.offer("Find the cause in its log, and fix it.")]
-        remedies += (
-            [job_advice.close("To stop paying for it", job.account, rental, job)]
-            if rental and can_write
-            else []
-        )
+        if rental and can_write:
+            is_idle = all(agent in failed for agent in agents if agent.rental == rental.id)
+            close = job_advice.close if is_idle else job_advice.close_in_use
+            remedies.append(close("To stop paying for it", job.account, rental, job))
         remedies.append(advice.offer("To see its snapshots", advice.on_job("snapshots list", job)))
         yield _finding("restore_failed", job, summary, remedies, now, **common)
     elif blank := hook_restores.failed(job):
@@ -120,7 +119,10 @@ def _restores(
         )
         remedies = [*_go_back(job, can_write, now), accept]
         if can_write and not archives.lacks_its_state(job):
-            remedies = [job_advice.close("To go on without it", job.account, blank[0], job), accept]
+            remedies = [
+                job_advice.close_in_use("To go on without it", job.account, blank[0], job),
+                accept,
+            ]
         yield _finding("restore_failed", job, summary, remedies, now, **common)
     elif missing := _never_came(job, agents, now):
         summary = (
@@ -177,11 +179,9 @@ def _agent(
     if now - last >= SILENT_AFTER:
         whose = f"the agent of {quietest.name}" if quietest and quietest.name else "its agent"
         remedies = [advice.offer("Read its logs at the provider.")]
-        remedies.append(
-            job_advice.close("To end it alone", job.account, rental, job)
-            if can_write
-            else _look(job)
-        )
+        if can_write:
+            remedies.append(job_advice.close_in_use("To stop paying", job.account, rental, job))
+        remedies.append(_look(job))
         summary = (
             f"Job {job.id} pays for {rental.id}, and {whose} has given no sign of life since "
             f"{say_time(last)}. Silence alone closes nothing"
