@@ -46,7 +46,7 @@ test-wall-clock: $(READY)
 test-large: $(READY)
 	$(PYTEST) -m slow $(COMPUTING)
 
-# `make test` keeps most of AWS in memory and skips sockets, for speed. These two do not.
+# `make test` keeps most of AWS in memory and skips sockets and threads, for speed. These two do not.
 test-ministack: $(READY)
 	LEASEGUARD_TEST_TABLE=ministack $(BIN)/pytest -m "not slow" $(ON_MINISTACK)
 

@@ -1,6 +1,5 @@
 """The harness's world with AWS's timing: overlap, jitter, cold starts and latency."""
 
-import sys
 import threading
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ import httpx
 
 from bench.harness import aws_model
 from bench.harness.turns import Pool, Turns
+from tests.harness.timeline import thread_pools
 from tests.harness.wires import Wires
 from tests.harness.world import new_world
 
@@ -46,10 +46,8 @@ class Cloud:
             *map(self._slowed, (httpx.HTTPTransport, Wires)),
             mock.patch.object(deployment, "invoke", self._invoke),
             mock.patch.object(deployment, "before_call", self._call),
+            thread_pools(self._pool),
         ]
-        for name, module in list(sys.modules.items()):
-            if name.startswith("leaseguard.") and hasattr(module, "ThreadPoolExecutor"):
-                patches.append(mock.patch.object(module, "ThreadPoolExecutor", self._pool))
         for patch in patches:
             self._patches.enter_context(patch)
         return self

@@ -16,7 +16,7 @@ from leaseguard_local.simulators.server import Response, Simulator
 from tests.harness.world import HOOK_SECRET
 
 _boots = itertools.count()
-_s3 = httpx.Client()
+loopback = httpx.Client(verify=False)  # Loading certificates is slow, and nothing here has TLS.
 
 
 def digest(data):
@@ -146,7 +146,7 @@ class Agent:
         if self.flaw == "restore":
             self.restore = {"id": order["id"], "state": "failed", "error": "no space left"}
             return False
-        manifest, archive = (_s3.get(order[url]).content for url in ("manifest_url", "url"))
+        manifest, archive = (loopback.get(order[url]).content for url in ("manifest_url", "url"))
         assert hashlib.sha256(manifest).hexdigest() == order["manifest_sha256"]
         assert json.loads(manifest)["parts"] == [{"size": len(archive), "sha256": digest(archive)}]
         writes = order["mode"] == "replace" or not self.data
@@ -164,7 +164,7 @@ class Agent:
         signed = self.sign(order["id"], data)
         if not signed.is_success:
             return {"state": "failed", "error": "no URL"}
-        _s3.put(
+        loopback.put(
             signed.json()["url"], content=data, headers=signed.json()["headers"]
         ).raise_for_status()
         claimed, is_empty = (

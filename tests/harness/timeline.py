@@ -2,9 +2,11 @@
 
 import heapq
 import itertools
+import sys
 import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager
 from datetime import UTC
 from unittest import mock
 
@@ -57,3 +59,26 @@ def virtual_time(start, kind=Timeline):
             mock.patch("botocore.crt.auth.get_current_datetime", _real_now),
         ):
             yield timeline
+
+
+class _AtOnce(Executor):
+    def __init__(self, _workers):
+        """Takes the arguments of the pool that it replaces."""
+
+    def submit(self, work, *arguments, **options):
+        future = Future()
+        try:
+            future.set_result(work(*arguments, **options))
+        except Exception as error:  # noqa: BLE001
+            future.set_exception(error)
+        return future
+
+
+@contextmanager
+def thread_pools(kind=_AtOnce):
+    """Replaces the guard's pools. By default they work at once, as nothing waits on this clock."""
+    with ExitStack() as patches:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("leaseguard.") and hasattr(module, "ThreadPoolExecutor"):
+                patches.enter_context(mock.patch.object(module, "ThreadPoolExecutor", kind))
+        yield

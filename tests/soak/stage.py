@@ -3,7 +3,6 @@
 import io
 import itertools
 import random
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from types import SimpleNamespace
 from unittest import mock
@@ -12,17 +11,9 @@ from leaseguard.runtime.guard import logger
 from leaseguard.services import settings, signing_key
 from leaseguard_local.simulators.server import Simulator
 from tests.harness import pods
+from tests.harness.timeline import thread_pools
 from tests.harness.world import new_world
 from tests.soak.overlap import Overlapping
-
-
-def _at_once(_pool, work, *arguments, **options):
-    future = Future()
-    try:
-        future.set_result(work(*arguments, **options))
-    except Exception as error:  # noqa: BLE001
-        future.set_exception(error)
-    return future
 
 
 @contextmanager
@@ -41,7 +32,7 @@ def staged(deployment, seed, start):
         for patch in (
             mock.patch("secrets.token_bytes", random.Random(f"ids {seed}").randbytes),
             mock.patch.object(pods, "_boots", itertools.count()),
-            mock.patch.object(ThreadPoolExecutor, "submit", _at_once),
+            thread_pools(),
             mock.patch.object(Simulator, "__enter__", listen_nowhere),
             mock.patch.object(Simulator, "__exit__", return_value=None),
             mock.patch.object(logger.registered_handler, "stream", log),

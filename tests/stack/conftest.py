@@ -1,7 +1,10 @@
+from contextlib import nullcontext
+
 import pytest
 
 from tests.harness.deployment import deployed
-from tests.harness.world import new_world
+from tests.harness.timeline import thread_pools
+from tests.harness.world import IN_MEMORY, new_world
 
 
 @pytest.fixture(scope="package")
@@ -12,6 +15,9 @@ def deployment():
 
 @pytest.fixture
 def world(deployment):
-    with new_world(deployment) as world:
+    with (
+        thread_pools() if IN_MEMORY else nullcontext(),
+        new_world(deployment) as world,
+    ):
         yield world
         assert world.tolerate_failures or not world.failures

@@ -1,12 +1,11 @@
 """A restore never replaces a disk with unrelated data unless the owner asks."""
 
-import httpx
 import pytest
 
 from leaseguard_local.simulators.runpod.api.access import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
-from tests.harness.pods import Agent
+from tests.harness.pods import Agent, loopback
 from tests.harness.world import DAY, MINUTE
 
 gateway = pytest.fixture(logged_in, autouse=True)
@@ -14,7 +13,7 @@ PATHS = {"paths": ["/data"]}
 
 
 def edit(world, pod, env):
-    httpx.patch(
+    loopback.patch(
         f"{world.runpod.endpoint}/pods/{pod}",
         json={"env": env},
         headers={"authorization": f"Bearer {WRITE_KEY}"},
@@ -46,7 +45,7 @@ def two_pods_of_which_one_is_stopped(world, snapshot_first):
 
 def archives(world):
     return {
-        httpx.get(
+        loopback.get(
             world.call("GET", f"/jobs/app/snapshots/{each['id']}", member=member["member"])["url"]
         ).content
         for each in world.call("GET", "/jobs/app/snapshots")["snapshots"]

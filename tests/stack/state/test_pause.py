@@ -2,12 +2,11 @@
 
 from decimal import Decimal
 
-import httpx
 import pytest
 
 from leaseguard.services import aws
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.pods import Agent
+from tests.harness.pods import Agent, loopback
 from tests.harness.world import DAY, HOUR, MINUTE
 
 PATHS = {"paths": ["/data"], "timeout": "1m"}
@@ -56,7 +55,7 @@ def test_pause_is_snapshot_close_refund(world):
     assert evidence["snapshot"] == snapshot["id"]
     assert Decimal(evidence["refund_usd"]) * 10**6 == 50_000_000 - world.akash.spent(dseq)
     url = world.call("GET", f"/jobs/agent-1/snapshots/{snapshot['id']}")["url"]
-    assert httpx.get(url).content == b"state"
+    assert loopback.get(url).content == b"state"
 
 
 @pytest.mark.parametrize(
