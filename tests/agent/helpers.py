@@ -121,7 +121,7 @@ def patched(statement):
     modules = (
         "from leaseguard_pod import boot, main; from leaseguard_pod.archive import mounts; "
         "from leaseguard_pod.snapshots import volumes; "
-        "from leaseguard_pod.stopping import cuts, watch"
+        "from leaseguard_pod.stopping import cuts, tracing, watch"
     )
     return [sys.executable, "-S", "-c", f"{modules}; {statement}; main.main()"]
 

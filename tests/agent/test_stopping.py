@@ -21,6 +21,7 @@ from tests.agent.helpers import (
 )
 
 ENDLESS_SAVE = "on_term(lambda: save(3000)); ready()"
+LOGS_FOR_EVER = "while sleep 0.1; do date; done > data/a.log &"
 
 
 def test_a_save_on_sigterm_may_outlast_the_grace(run, guard, store, data):
@@ -68,11 +69,21 @@ def test_the_first_guard_is_told_that_an_unclean_snapshot_failed(run, guard, sto
     ("script", "is_clean"),
     [
         ("file = open('data/db', 'w+'); signal.signal(signal.SIGTERM, signal.SIG_IGN)", True),
+        (
+            f"signal.signal(15, signal.SIG_IGN); os.system({LOGS_FOR_EVER!r})",
+            True,
+        ),
         ("on_term(lambda: (save(1), time.sleep(60)))", True),
         ("on_term(lambda: save(2, pause=60))", False),
         ("on_term(lambda: (save(1), os.kill(os.getpid(), signal.SIGKILL)))", False),
     ],
-    ids=["ignores it", "saves, then hangs", "hangs in its save", "is killed by another"],
+    ids=[
+        "ignores it",
+        "only logs",
+        "saves, then hangs",
+        "hangs in its save",
+        "is killed by another",
+    ],
 )
 def test_a_workload_that_does_not_exit_is_judged_by_its_files(run, guard, data, script, is_clean):
     run(f"{script}; time.sleep(0.05); ready()")
@@ -231,10 +242,10 @@ def fill(steps):
 """
 SHARDS = """
 def fill(steps):
-    for n in range(steps // 10):
+    for n in range(steps // 4):
         with open(f"data/model.ckpt{n}", "wb") as file: file.write(bytes(1 << 20))
         if n == 0: ready()
-        time.sleep(0.25)
+        time.sleep(0.1)
 """
 EXPORT = r"""
 def fill(steps):

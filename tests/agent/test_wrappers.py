@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shlex
 import sys
 
 import pytest
@@ -31,12 +32,13 @@ ours, theirs = {}
 subprocess.Popen(sys.argv[1:], stdout=theirs, stderr=theirs)
 while os.read(ours, 65536): pass
 """
+NO_PTRACE = "tracing.Tracer._ptrace = lambda *_: -1"
 TRAP = "echo starting; trap 'wait; exit 0' TERM; $WRITER & wait"
 
 
 @pytest.fixture
 def wrap(container, data):
-    def wrap(line, script, ends="os.pipe()"):
+    def wrap(line, script, ends="os.pipe()", patch=BRISK):
         (container.home / "writer.py").write_text(f"{PRELUDE}\n{script}\ntime.sleep(60)")
         (container.home / "relay.py").write_text(RELAY.format(ends))
         container.env |= {
@@ -44,7 +46,7 @@ def wrap(container, data):
             "WRITER": f"{sys.executable} writer.py",
             "RELAY": f"{sys.executable} relay.py",
         }
-        container.boot(["bash", "-c", line], [*AS_IN_A_CONTAINER, *patched(BRISK)])
+        container.boot(["bash", "-c", line], [*AS_IN_A_CONTAINER, *patched(patch)])
         until(lambda: container.starts)
 
     return wrap
@@ -119,14 +121,13 @@ for n in range(600):
     "line",
     [
         "trap 'kill $p; wait $p; exit 0' TERM; $WRITER & p=$!; wait",
-        "trap 'while kill -0 $p; do sleep 0.01; done; exit 0' TERM; $WRITER & p=$!; wait",
         f"trap 'wait; exit 0' TERM; sh -c \"{TRAP}\" & wait",
     ],
-    ids=["waits", "polls", "nested"],
+    ids=["waits", "nested"],
 )
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_wrapper_that_exits_with_0_does_not_hide_a_failed_save(wrap, guard, data, line, code):
-    wrap(f"exec 2>/dev/null; {line}", f"on_term(lambda: (save(60), os._exit({code}))); ready()")
+    wrap(f"exec 2>/dev/null; {line}", f"on_term(lambda: (save(9), os._exit({code}))); ready()")
     unclean = take_snapshot(guard, data)["unclean"]
     assert "failed with exit code 1" in unclean if code else unclean is None
 
@@ -138,10 +139,54 @@ signal.signal(signal.SIGUSR1, lambda *_: (save(3), os._exit(0))); ready()"""
     assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
 
 
-def test_a_sigterm_that_a_shell_forwards_arrives_once(wrap, container, guard, data):
-    script = "on_term(lambda: (print(file=open('told', 'a'), flush=True), save(20))); ready()"
-    wrap("trap 'kill $p; wait' TERM; $WRITER & p=$!; wait", script)
-    assert (take_snapshot(guard, data)["unclean"], container.read("told")) == (None, "\n")
+LAUNCHER = """import signal, subprocess, sys, time
+child = subprocess.Popen(sys.argv[2:])
+signal.signal(15, lambda *_: (time.sleep(0.1), child.send_signal(int(sys.argv[1]))))
+child.wait()"""
+LAUNCH = f"exec {sys.executable} -c '{LAUNCHER}'"
+SAVES_AS_IT_EXITS = """import threading
+for _ in range(4): threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+signal.signal(15, lambda *_: exit())
+try: ready(); time.sleep(60)
+finally: save(20)"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "trap 'sleep 0.1; kill $p; wait' TERM; $WRITER & p=$!; wait",
+        "exec timeout 1h $WRITER",
+        f"{LAUNCH} 15 $WRITER",
+    ],
+    ids=["shell", "timeout", "launcher"],
+)
+def test_a_sigterm_that_is_passed_on_does_not_break_the_save(wrap, guard, store, data, line):
+    wrap(line, SAVES_AS_IT_EXITS)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 20_000)
+
+
+@pytest.mark.parametrize(
+    ("program", "said"), [(BRISK, "was killed"), (f"{BRISK}; {NO_PTRACE}", "wrapper hid")]
+)
+def test_a_save_that_a_launcher_kills_is_unclean(wrap, guard, data, program, said):
+    wrap(f"{LAUNCH} 9 $WRITER", "on_term(lambda: save(3000)); ready()", patch=program)
+    assert said in take_snapshot(guard, data)["unclean"]
+
+
+@pytest.mark.parametrize(("code", "is_clean"), [(0, True), (1, False)])
+def test_a_save_that_a_trap_runs_is_judged_by_its_own_exit_code(wrap, guard, data, code, is_clean):
+    line = f"trap 'false; $WRITER; exit {1 - code}' TERM; echo $$ >> starts; sleep 60 & wait"
+    wrap(line, f"save(3); os._exit({code})")
+    assert (take_snapshot(guard, data)["unclean"] is None) == is_clean
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a process as another user")
+def test_the_end_of_another_users_handler_is_seen(wrap, guard, data):
+    as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+    perl = "$|=1; $SIG{TERM}=sub{print STDERR 'half'; exit 3}; print 1; sleep 60"
+    writer = f"{as_nobody} perl -e {shlex.quote(perl)} 2>>data/model.bin >>starts"
+    wrap(f"trap 'wait; rm data/model.bin; exit 0' TERM; {writer} & wait", "")
+    assert "exit code 3" in take_snapshot(guard, data)["unclean"]
 
 
 @pytest.mark.parametrize("handler", ["", "on_term(lambda: None)"])

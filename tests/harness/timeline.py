@@ -1,16 +1,19 @@
 """A virtual clock, and the things that are due on it."""
 
+import functools
 import heapq
 import itertools
-import sys
 import threading
 import time
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from datetime import UTC
+from pathlib import Path
 from unittest import mock
 
 import time_machine
+
+import leaseguard
 
 
 class Timeline:
@@ -78,7 +81,14 @@ class _AtOnce(Executor):
 def thread_pools(kind=_AtOnce):
     """Replaces the guard's pools. By default they work at once, as nothing waits on this clock."""
     with ExitStack() as patches:
-        for name, module in list(sys.modules.items()):
-            if name.startswith("leaseguard.") and hasattr(module, "ThreadPoolExecutor"):
-                patches.enter_context(mock.patch.object(module, "ThreadPoolExecutor", kind))
+        for name in _modules_with_a_pool():
+            patches.enter_context(mock.patch(f"{name}.ThreadPoolExecutor", kind))
         yield
+
+
+@functools.cache
+def _modules_with_a_pool():
+    """Goes by the source, since the guard imports a provider only when it needs it."""
+    package = Path(leaseguard.__file__).parent
+    files = (file for file in package.rglob("*.py") if "ThreadPoolExecutor" in file.read_text())
+    return [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files]

@@ -117,18 +117,21 @@ class Idlers:
         use, now = rented.use, time.time()
         idle_since = use.was_idle_since if now - use.busy_since <= fresh_read else use.idle_since
         is_known = use.is_ever_shown and now - use.hidden_since <= fresh_read
-        is_warned = any(
-            rented.id in line and "the guard ends it at" in line
-            for email in self.world.topic.emails
-            if now - email.at >= NOTICE
-            for line in email.body.splitlines()
-        )
+
+        def is_warned(words):
+            return any(
+                rented.id in line and words in line
+                for email in self.world.topic.emails
+                if now - email.at >= NOTICE
+                for line in email.body.splitlines()
+            )
+
         ran = now - rented.started_at + early
         return {
             "unused": rented.has_disk
             and now - max(idle_since, rented.started_at) >= UNUSED_AFTER
             and is_known
-            and is_warned,
-            "policy": (rented.has_disk or self.act == "close")
+            and is_warned("the guard ends it at"),
+            "policy": (rented.has_disk or (self.act == "close" and is_warned("is near its")))
             and (ran >= RUNTIME or ran * rented.rate >= CAP * 0.95),
         }

@@ -213,3 +213,14 @@ def an_agent_complains(scene):
     agent = scene.service(saved=False)
     agent.alive = False
     agent.report(complaints=["RunPod refuses RUNPOD_API_KEY"])
+
+
+@situation("snapshot_failed", past=(False, "pause", "raise"), raised=(True, "snapshot"))
+def a_snapshot_fails_at_a_soft_cap(scene, is_raised):
+    agent = scene.service(cap_usd="0.2", pod={"age_seconds": 300})
+    agent.flaw = "fails"
+    scene.world.run(3 * MINUTE)
+    if is_raised:
+        scene.world.call("PATCH", "/jobs/app", {"cap_usd": 100})
+        scene.world.skip(HOUR + MINUTE)  # The reminder has the new advice.
+    return lambda: setattr(agent, "flaw", None)

@@ -62,8 +62,36 @@ def test_however_short_its_limit_a_pod_is_erased_only_after_a_warning(world, lim
     assert subjects(world) == ["near limit on render"]
     world.run(12 * MINUTE)
     assert world.runpod.is_billing(dev)
-    world.run(3 * MINUTE)
+    world.run(4 * MINUTE)
     assert world.runpod.status(dev) is None
+    assert not world.emails("URGENT")
+
+
+def test_a_pod_is_not_erased_until_its_warning_has_been_delivered(world):
+    world.set_policies({"max_runtime": "1h", "act": "close"})
+    dev = pod(world, volume=0)
+    world.run(2 * MINUTE)
+    world.disabled.add("Notify")
+    world.skip(HOUR)
+    world.run(20 * MINUTE)
+    world.disabled.remove("Notify")
+    world.run(15 * MINUTE)
+    assert world.runpod.is_billing(dev)
+    world.run(4 * MINUTE)
+    assert world.runpod.status(dev) is None
+
+
+def test_once_one_limit_is_raised_the_next_gets_a_warning_of_its_own(world):
+    world.set_policies({"max_runtime": "4h", "cap_usd": 7, "act": "close"})
+    dev = pod(world, cost="2", volume=0)
+    world.run(2 * MINUTE)
+    world.skip(170 * MINUTE)
+    world.run(2 * MINUTE)
+    world.skip(25 * MINUTE)
+    world.call("PATCH", f"/jobs/{jobs(world)[0]['id']}", {"cap_usd": 11})
+    world.run(2 * MINUTE)
+    cap, runtime = (email.body for email in world.emails("near limit"))
+    assert ("$7.00 cap" in cap, f"leaseguard extend {dev} 8h" in runtime) == (True, True)
 
 
 def test_a_cap_holds_by_the_pods_own_meter(world):
@@ -98,7 +126,7 @@ def test_a_pod_that_is_stopped_and_started_between_two_looks_begins_afresh(world
 def test_each_act_erases_only_what_it_may(world, act, more, status, told):
     world.set_policies(STOP | {"act": act})
     dev = pod(world, **more)
-    world.run((17 if status is None else 13) * MINUTE)
+    world.run((19 if status is None else 13) * MINUTE)
     assert (world.runpod.status(dev), subjects(world)[-1]) == (status, f"{told} on render")
 
 
@@ -184,11 +212,11 @@ def test_a_lease_under_a_policy_gets_no_top_up_and_is_closed_at_its_cap(world):
 def test_the_brake_holds_many_ends_until_it_is_released(world, count, act, volume):
     world.set_policies(STOP | {"act": act})
     pods = [pod(world, cost="1", volume=volume) for _ in range(count)]
-    world.run((13 if volume else 17) * MINUTE)
+    world.run(13 * MINUTE)
     assert all(map(world.runpod.is_billing, pods))
     assert world.emails("brake")
     world.call("DELETE", "/accounts/render/brake")
-    world.run(3 * MINUTE)
+    world.run((3 if volume else 18) * MINUTE)
     assert not any(map(world.runpod.is_billing, pods))
     assert not world.findings("brake")
 

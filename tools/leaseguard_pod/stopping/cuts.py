@@ -110,10 +110,10 @@ def cut_after_sigterm(
 ) -> Optional[Change]:
     """Returns a changed file that a save after SIGTERM has left unfinished."""
     files = (each.file for each in before.writes)
-    logs = {file.change.path: file.change.size for file in files if _is_log(file)}
+    logs = {file.change.path: file.change.size for file in files if is_log(file)}
     for change, form in changes:
-        is_log = change.size >= logs.get(change.path, math.inf)  # A log only grows.
-        if form == "truncated" or (has_failed and form not in DURABLE and not is_log):
+        has_grown = change.size >= logs.get(change.path, math.inf)  # A log only grows.
+        if form == "truncated" or (has_failed and form not in DURABLE and not has_grown):
             return change
     return None
 
@@ -127,21 +127,16 @@ def lost_file(folders: Iterable[Change], gone: Iterable[OpenFile]) -> Optional[C
     return next((folder for folder in folders if folder.path not in explained), None)
 
 
-def entrusted(scene: Scene) -> FrozenSet[int]:
-    """Returns the processes whose way of ending decides whether a write is cut."""
-    return scene.own.intersection(each.file.pid for each in unfinished(scene))
-
-
 def spoils_a_snapshot(file: OpenFile, now: float, rest: float, stopped_at: float) -> bool:
     """Judges a file of a process outside the workload.
 
     Even a database is torn if it changes while its files are read.
     """
-    has_changed = file.change.at > stopped_at and not _is_log(file)
+    has_changed = file.change.at > stopped_at and not is_log(file)
     return is_unfinished(Write(file), now, rest) or has_changed
 
 
-def _is_log(file: OpenFile) -> bool:
+def is_log(file: OpenFile) -> bool:
     return file.access == "append" or file.form in ("log", "lines")
 
 

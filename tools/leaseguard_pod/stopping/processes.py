@@ -6,12 +6,13 @@ import signal
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
-from typing import DefaultDict, Dict, Iterator, List, Optional
+from typing import DefaultDict, Dict, Iterator, List
 
 SHELLS = frozenset(b"ash bash busybox dash sh zsh".split())
 UNBUFFERED = SHELLS | {b"cat", b"sleep", b"tee"}  # These programs write at once, or never.
 # These programs catch SIGTERM only to remove a half-written file and die.
 COMPRESSORS = (b"gzip", b"bzip2", b"xz")
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 def other_processes() -> List[int]:
@@ -20,17 +21,12 @@ def other_processes() -> List[int]:
     ]
 
 
-def children_by_parent() -> DefaultDict[int, List[int]]:
+def descendants() -> List[int]:
+    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
     children: DefaultDict[int, List[int]] = defaultdict(list)
     for pid in other_processes():
         with suppress(OSError, IndexError):  # The process has just gone.
             children[int(_stat_of(pid)[1])].append(pid)
-    return children
-
-
-def descendants() -> List[int]:
-    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
-    children = children_by_parent()
     found = children.pop(os.getpid(), [])
     for pid in found:
         found.extend(children.pop(pid, []))
@@ -76,21 +72,6 @@ def started_at(pid: int) -> float:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def state_of(pid: int) -> Optional[bytes]:
-    """Returns the kernel's letter for the state, or None if the process has been reaped."""
-    with suppress(OSError, IndexError):
-        return _stat_of(pid)[0]
-    return None
-
-
-def wait_status_of(pid: int) -> Optional[int]:
-    """The status shows only after a process has ended, and before its parent reaps it."""
-    with suppress(OSError, IndexError), as_owner_of(pid):
-        fields = _stat_of(pid)
-        return int(fields[49]) if fields[0] == b"Z" else None
-    return None
-
-
 def dies_of_sigterm(pid: int) -> bool:
     """Returns False if the process ignores SIGTERM, or has a handler that could finish a file."""
     status = fields_of(f"/proc/{pid}/status")
@@ -102,11 +83,17 @@ def is_compressor(pid: int) -> bool:
     return _name_of(pid) in COMPRESSORS
 
 
-def is_wrapper(pid: int) -> bool:
-    """Returns whether the process only runs others, and may not pass on how they ended."""
+def is_shell(pid: int) -> bool:
+    """Goes by the program's file, since a script's process has the name of the script."""
     with suppress(OSError), as_owner_of(pid):
-        program = os.path.basename(os.readlink(b"/proc/%d/exe" % pid))  # A script has its own name.
-        return program in SHELLS or _name_of(pid) == b"supervisord"
+        return os.path.basename(os.readlink(b"/proc/%d/exe" % pid)) in SHELLS
+    return False
+
+
+def is_worker(pid: int) -> bool:
+    """Returns whether the process is a thread or a fork, and has run no program of its own."""
+    with suppress(OSError, IndexError):
+        return bool(int(_stat_of(pid)[6]) & _FORKED_WITHOUT_EXEC)
     return False
 
 

@@ -2,13 +2,14 @@
 
 import logging
 import math
+import signal
 import stat
 import threading
 import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Callable, Optional, Sequence
+from typing import Callable, Optional, Sequence, Set
 
 from leaseguard_pod.protocol import SnapshotOrder
 from leaseguard_pod.settings import OUTPUTS, STOP_CODES, Settings
@@ -31,6 +32,8 @@ from leaseguard_pod.support.background import TICK_SECONDS, await_result
 from leaseguard_pod.support.failure import Failure, clip
 
 Check = Callable[[], None]
+
+_CRASHES = range(128 + signal.SIGILL, 128 + signal.SIGSEGV + 1)
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +128,7 @@ class Stopper:
 
     def _note_failed_save(self, scene: Scene, paths: Sequence[str], check: Check) -> None:
         """A handler may crash in its save, or be killed by a wrapper."""
-        failures = self._workload.handler_codes.difference(self._stop_codes)
+        failures = self._workload.ends.codes.difference(self._stop_codes)
 
         def find_cut() -> Optional[Change]:
             since, patience = self._sigterm_at - CTIME_LAG_SECONDS, max(self._grace, 1)
@@ -143,10 +146,7 @@ class Stopper:
         if not failures:
             self._note_stopped(cut, scene)
             return
-        self._note(
-            f"the workload was changing {cut.path!r} as it stopped, and failed with exit code "
-            f"{min(failures)}; if a whole save ends so, add that code to {STOP_CODES}"
-        )
+        self._note(f"the workload was changing {cut.path!r} as it stopped, {_say(failures)}")
 
     def _note_abandoned(self, scene: Scene, check: Check) -> None:
         """A handler that renames or removes such a file has dealt with it."""
@@ -158,7 +158,7 @@ class Stopper:
         """Go and Node.js catch SIGTERM only to die of it, which shows only once they have gone."""
         cut = None
         for write in cuts.unfinished(scene):
-            if self._workload.may_have_died_of_sigterm(write.file.pid):
+            if self._workload.ends.may_have_died_of_sigterm(write.file.pid):
                 change = await_result(partial(change_of, write.file.change.path), check)
                 # A handler that finishes the file, and then dies of the signal, has changed it.
                 if change and (write.is_fast or not self._is_since_told(change)):
@@ -175,6 +175,8 @@ class Stopper:
             is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
             self._writing = change if is_recent else None
             for file in await_result(lambda: open_for_writing(paths, descendants()), check):
+                if file.form == "log":
+                    continue
                 if self._is_since_told(file.change):
                     self._writing = file.change
                     quiet_at = max(quiet_at, file.change.at + self._grace)
@@ -213,8 +215,7 @@ class Stopper:
         if not self.has_begun:
             self._sigterm_at = time.monotonic()
             self._scene = scene
-            watched = cuts.entrusted(scene) if scene else ()
-            self._workload.terminate(watched, min(cuts.GLANCE_SECONDS, self._grace / 2))
+            self._workload.terminate()
             if scene:
                 self._note_stopped(cuts.cut_at_once(scene), scene)
 
@@ -251,3 +252,13 @@ class Stopper:
     def _remember(self, record: Unclean) -> None:
         self._state.put(record)
         self._state.sync()
+
+
+def _say(failures: Set[Optional[int]]) -> str:
+    code = max(filter(None, failures), default=None)
+    if code is None:
+        return "and a wrapper hid how its command ended; start that with exec"
+    if code == 128 + signal.SIGKILL:
+        return "and was killed, by its launcher or for lack of memory; give it more time or memory"
+    advice = f"; if a whole save ends so, add that code to {STOP_CODES}"
+    return f"and failed with exit code {code}{'' if code in _CRASHES else advice}"

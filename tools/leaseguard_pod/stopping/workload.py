@@ -8,12 +8,13 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from typing import Collection, Dict, Iterator, List, Optional, Sequence, Set
+from typing import Collection, Iterator, Optional, Sequence
 
 from leaseguard_pod.settings import POD_TOKEN
+from leaseguard_pod.stopping.ends import Ends, exit_code
 from leaseguard_pod.stopping.outputs import Outputs
-from leaseguard_pod.stopping.processes import descendants, send, wait_status_of
-from leaseguard_pod.stopping.wrappers import Wrappers
+from leaseguard_pod.stopping.processes import descendants, send
+from leaseguard_pod.stopping.tracing import Tracer
 from leaseguard_pod.support.background import TICK_SECONDS
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -32,11 +33,9 @@ class Workload:
         # This is set once the agent itself is asked to end.
         self.ending_signal: Optional[int] = None
         self.began = math.inf  # This is the latest start, on the monotonic clock.
-        # These are the wait statuses that were seen since our SIGTERM, by process id.
-        self._ends: Dict[int, int] = {}
-        self._is_told = False
-        self._handlers: List[int] = []  # These processes outlived our SIGTERM.
-        self._wrappers: Optional[Wrappers] = None
+        self.ends = Ends()
+        self._tracer: Optional[Tracer] = None  # There is one from our SIGTERM to the next start.
+        self._is_reaping = False
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
 
@@ -52,7 +51,8 @@ class Workload:
     def start(self) -> None:
         env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
         self.exit_code, self.has_succeeded, self.began = None, False, time.monotonic()
-        self._is_told, self._ends, self._handlers, self._wrappers = False, {}, [], None
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.ends, self._tracer = Ends(), None
         try:
             self._process = subprocess.Popen(self._command, env=env, close_fds=False)
         except OSError as error:
@@ -63,21 +63,35 @@ class Workload:
 
     def reap(self) -> bool:
         """Returns whether any process lives on. The agent adopts orphans, so its children tell."""
-        if self._wrappers:
-            self._wrappers.tend()
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if self._is_told:
-                self._ends[pid] = status
-            if self._process and pid == self._process.pid:
-                self.exit_code = self._process.returncode = _exit_code(status)
-                self.has_succeeded = self.exit_code == 0 and not self._is_told
-                self._process = None
+        if self._is_reaping:  # SIGCHLD has interrupted this very method.
+            return True
+        self._is_reaping = True
+        try:
+            while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                self._hear_from(child.si_pid, has_ended=child.si_code != os.CLD_TRAPPED)
+        except ChildProcessError:
+            return False
+        finally:
+            self._is_reaping = False
+        return True
+
+    def _hear_from(self, pid: int, has_ended: bool) -> None:
+        if self._tracer and has_ended:
+            self.ends.look_at(pid)
+        status = 0
+        with suppress(ChildProcessError):  # Another thread has reaped a command of its own.
+            heard, status = os.waitpid(pid, os.WNOHANG)
+            if not heard:
+                return
+        if self._tracer and os.WIFSTOPPED(status):
+            self._tracer.resume(pid, status)
+            return
+        if self._tracer:
+            self.ends.note(pid, status)
+        if self._process and pid == self._process.pid:
+            self.exit_code = self._process.returncode = exit_code(status)
+            self.has_succeeded = self.exit_code == 0 and not self._tracer
+            self._process = None
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
@@ -85,39 +99,29 @@ class Workload:
         try:
             yield
         finally:
-            self._continue()
+            # Children come first: a parent such as sudo suspends itself if its child is suspended.
+            for pid in reversed(descendants()):
+                send(pid, signal.SIGCONT)
 
-    def terminate(self, watched: Collection[int] = (), seconds: float = 0) -> None:
-        """The `watched` processes run first, so their ends show before a wrapper reaps them."""
-        self._signal_all(signal.SIGSTOP)
-        pids = descendants()
-        outputs = Outputs(pids)
-        outputs.keep_open()
-        self._is_told, self._handlers = True, outputs.survivors
-        self._wrappers = Wrappers(set(outputs.survivors) - outputs.filters, self._ends)
-        self._signal_all(signal.SIGTERM, spared=outputs.filters)
-        self._wrappers.begin()
-        first = set(watched).difference(outputs.filters, self._wrappers.held)
-        self._watch_ends([pid for pid in reversed(pids) if pid in first], seconds)
-        self._continue()  # A suspended process cannot act on SIGTERM.
-
-    def may_have_died_of_sigterm(self, pid: int) -> bool:
-        """Returns True also for a process whose end only a wrapper saw."""
-        if pid not in self._ends:
-            return True
-        return os.WIFSIGNALED(self._ends[pid]) and os.WTERMSIG(self._ends[pid]) == signal.SIGTERM
-
-    @property
-    def handler_codes(self) -> Set[int]:
-        """Returns the exit codes of the processes that handled SIGTERM, where these were seen."""
-        return {_exit_code(self._ends[pid]) for pid in self._handlers if pid in self._ends}
+    def terminate(self) -> None:
+        """Sends each process one SIGTERM."""
+        with self.suspended():
+            pids = descendants()
+            outputs = Outputs(pids)
+            outputs.keep_open()
+            handlers = [pid for pid in outputs.survivors if pid not in outputs.filters]
+            self.ends, self._tracer = Ends(pids, handlers), Tracer()
+            # A traced process waits for us at each signal that it gets.
+            signal.signal(signal.SIGCHLD, lambda *_: self.reap())
+            for pid in handlers:
+                self._tracer.follow(pid)
+                self._tracer.terminate(pid)
+            self._signal_all(signal.SIGTERM, spared=outputs.survivors)
 
     def kill(self) -> bool:
         """Returns False if a process outlives even SIGKILL."""
         limit = time.monotonic() + KILL_SECONDS
-        # The caller judges a killed process by what it was writing, not by its exit code.
-        self._handlers = [pid for pid in self._handlers if pid in self._ends]
-        self._wrappers = None
+        self.ends.begin_killing()
         while self.reap():
             if time.monotonic() >= limit:
                 return False
@@ -133,29 +137,9 @@ class Workload:
         if process:
             send(process.pid, number)
 
-    def _watch_ends(self, pids: Sequence[int], seconds: float) -> None:
-        limit = time.monotonic() + seconds
-        for pid in pids:  # Children come first, so that a watched parent cannot reap them unseen.
-            send(pid, signal.SIGCONT)
-            while (status := wait_status_of(pid)) is None and time.monotonic() < limit:
-                time.sleep(TICK_SECONDS)
-            if status is not None:
-                self._ends[pid] = status
-
-    def _continue(self) -> None:
-        held = self._wrappers.held if self._wrappers else ()
-        # Children come first: a parent such as sudo suspends itself if its child is suspended.
-        for pid in reversed(descendants()):
-            if pid not in held:
-                send(pid, signal.SIGCONT)
-
     def _signal_all(self, number: int, spared: Collection[int] = ()) -> None:
         # Parents come first: a script whose child dies may exit before its signal, and not save.
         command = [self._process.pid] if self._process else []
         for pid in dict.fromkeys(command + descendants()):
             if pid not in spared:
                 send(pid, number)
-
-
-def _exit_code(status: int) -> int:
-    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

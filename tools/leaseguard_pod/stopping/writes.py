@@ -60,14 +60,15 @@ def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile
 
 
 def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[Change]:
-    """Walks the paths, and stops early at anything that has changed since the walk began."""
+    """Passes over logs, and stops early at anything that has changed since the walk began."""
     began, latest = time.monotonic(), None
     try:
         for real, status in _everything(_watched(paths), forgiving=False):
             change = _change(real, status)
-            if latest is None or change.at >= latest.at:
+            is_later = latest is None or change.at >= latest.at
+            if is_later and not (stat.S_ISREG(status.st_mode) and read_form(change) == "log"):
                 latest = change
-            if latest.at >= began or abandoned.is_set():
+            if (latest and latest.at >= began) or abandoned.is_set():
                 break
     except (FileNotFoundError, NotADirectoryError) as error:
         # The path was there a moment ago, so it has just changed.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from leaseguard.alerts.rules import findings
 from leaseguard.model.errors import Conflict
 from leaseguard.model.event import Record
-from leaseguard.model.finding import Digest, Finding, Pass
+from leaseguard.model.finding import Digest, Finding, FindingKind, Pass
 from leaseguard.model.times import utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.runtime.parallel import chunks
@@ -36,6 +36,18 @@ def report(
         logger.info(
             "findings", account=account, judged_by=judged_by, put=len(put), resolved=len(delete)
         )
+
+
+def note_notices_sent(guard: Guard, account: str, kind: FindingKind) -> list[Finding]:
+    """Returns the stored findings of this kind, as they were before this call."""
+    digest, stored = (
+        guard.table.get(Digest, account, kind),
+        guard.table.under(Finding, account, kind),
+    )
+    for finding in (each for each in stored if each.will_close and each.told_at is None):
+        with suppress(Conflict):
+            note_notice_sent(guard, finding, digest)
+    return list(stored)
 
 
 def note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:

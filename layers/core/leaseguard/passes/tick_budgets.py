@@ -75,6 +75,8 @@ def tick_budgets(guard: Guard, account: str) -> None:
             undecided=lambda finding: (finding.job or finding.rental) in damaged,
             overtaken=overtaken,
         )
+    if any(finding.will_close for finding in findings):
+        reporting.note_notices_sent(guard, account, "near_limit")
     ticked = Reading(account=account, judged_by="tick_budgets", tried_at=now, read_at=now)
     reads.record_reading(guard, ticked)
 

@@ -12,9 +12,10 @@ from leaseguard.jobs.rules import naming
 from leaseguard.jobs.storage import change_job, load_job, save_job
 from leaseguard.model.account import Inventory, Known
 from leaseguard.model.errors import Conflict
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import utcnow
+from leaseguard.model.times import Clock, utcnow
 from leaseguard.policies import braking
 from leaseguard.policies.rules import brakes, policy_jobs
 from leaseguard.rentals import recording
@@ -49,7 +50,7 @@ def keep_up(guard: Guard, drift: Drift) -> None:
         held = brakes.hold_back(
             job, brake, drift.clock, drift.now, is_heard=is_heard, is_seen=is_seen
         )
-        return policy_jobs.tell_what_it_would_do(held, drift)
+        return policy_jobs.tell_what_it_would_do(_after_notice(guard, held, drift.clock), drift)
 
     for job in [job for job in known.jobs.values() if job.policy and decide(job) is not job]:
         known.note(change_job(guard, job.id, decide))
@@ -70,7 +71,18 @@ def check_again(guard: Guard, job: Job, *, is_unread: bool = False) -> None:
     records = recording.load_records(guard, job.account, [job.rentals[0].id])
     is_seen = not (is_unread or any(record.doubt for record in records))
     hold_back = partial(brakes.hold_back, is_heard=is_heard, is_seen=is_seen)
-    change_job(guard, job.id, lambda job, clock, now: hold_back(job, brake, clock, now))
+    change_job(
+        guard,
+        job.id,
+        lambda job, clock, now: _after_notice(guard, hold_back(job, brake, clock, now), clock),
+    )
+
+
+def _after_notice(guard: Guard, job: Job, clock: Clock) -> Job:
+    if not brakes.will_erase(job, clock, now := utcnow()):
+        return job
+    warning = guard.table.get(Finding, job.account, "near_limit", f"job:{job.id}")
+    return brakes.await_notice(job, warning, now)
 
 
 def finish_all(guard: Guard, account: str) -> None:

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from leaseguard.alerts import audience, reporting
 from leaseguard.jobs.storage import change_job
-from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.errors import RemoteError
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.times import EPOCH
 from leaseguard.policies import braking
@@ -46,13 +46,7 @@ def end_when_due(guard: Guard, drift: Drift, findings: list[Finding]) -> None:
     if not jobs:
         return
 
-    digest, stored = (
-        guard.table.get(Digest, name, "unused"),
-        guard.table.under(Finding, name, "unused"),
-    )
-    for finding in (each for each in stored if each.will_close and each.told_at is None):
-        with suppress(Conflict):
-            reporting.note_notice_sent(guard, finding, digest)
+    stored = reporting.note_notices_sent(guard, name, "unused")
     warnings = {finding.job: finding for finding in stored}
 
     def decide(job: Job, *_: object) -> Job:

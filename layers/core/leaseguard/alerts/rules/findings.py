@@ -51,9 +51,12 @@ def _is_about_funding(finding: Finding) -> bool:
 
 def _update(old: Finding, new: Finding, now: datetime) -> Finding:
     new = new.replace(judged_by=old.judged_by, opened_at=old.opened_at, revision=old.revision)
+    is_another_limit = new.kind == "near_limit" and new.summary != old.summary
+    if is_another_limit:
+        old = old.replace(noticed_at=None, told_at=None)
     if new.will_close:
         new = new.replace(noticed_at=old.noticed_at or now, told_at=old.told_at)
-    louder = (old.quiet and not new.quiet) or new.level > old.level
+    louder = is_another_limit or (old.quiet and not new.quiet) or new.level > old.level
     if louder or new.urgent > old.urgent or new.will_close > old.will_close:
         return _with_event("escalated", new, now)  # An escalation also ends a snooze.
     new = new.replace(snoozed_until=old.snoozed_until)

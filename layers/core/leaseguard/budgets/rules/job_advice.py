@@ -22,7 +22,7 @@ def raise_cap(job: Job, spent: Decimal, needed: Decimal = ZERO) -> Step:
     # Rounding keeps the advice from changing often.
     least = round_up(spent) if spent > cap else cap
     usd = ceil(max(least * 3 / 2, least + 2 * limits.least_room_usd(job), round_up(needed)))
-    return run("raise", job.id, usd, job=job.id, usd=usd)
+    return run("raise", _name(job), usd, job=job.id, usd=usd)
 
 
 def extend(job: Job, now: datetime) -> Step:
@@ -35,7 +35,12 @@ def extend(job: Job, now: datetime) -> Step:
     if longest > runtime * 1.25:
         runtime = ceil(longest / HOUR) * HOUR
     runtime += max(runtime, 2 * limits.least_notice(job))
-    return run("extend", job.id, format_duration(runtime), job=job.id, runtime=runtime)
+    return run("extend", _name(job), format_duration(runtime), job=job.id, runtime=runtime)
+
+
+def _name(job: Job) -> str:
+    """A push may give a policy's rental a new job before anybody reads the alert."""
+    return job.rentals[0].id if job.policy else job.id
 
 
 def allow_crashes(job: Job) -> Step:
@@ -124,8 +129,8 @@ def close_in_use(purpose: str, account: str, rental: RentalLike, job: Job | None
 
 def _save_first(purpose: str) -> Remedy:
     return offer(
-        f"{purpose}, copy its files off before you end it. It may be at work, and ending it may "
-        "erase them."
+        f"{purpose}, copy its files off first, since it may be at work and ending it may erase "
+        "them. Then use leaseguard's close command, or end it at its provider."
     )
 
 

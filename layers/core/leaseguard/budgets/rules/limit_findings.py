@@ -96,7 +96,12 @@ def _of_a_policy(
     near = near.replace(remedies=remedies, rental=rental.id)
     if limits.at_limit(job) != "page":
         summary = f"{title} is near its {what}, under policy {name}."
-        return near.replace(summary=summary) if at - now <= _POLICY_WARNS_AHEAD else None
+        near = near.replace(
+            summary=summary,
+            will_close=limits.at_limit(job) == "erase",
+            runs_out_at=max(at, job.stops.save_by or at),
+        )
+        return near if at - now <= _POLICY_WARNS_AHEAD else None
     if at > now:
         return None
     is_held_back = job.policy is not None and job.policy.waits_for is not None

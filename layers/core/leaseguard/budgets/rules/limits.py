@@ -53,8 +53,8 @@ def at_limit(job: Job) -> AtLimit | None:
 
 
 def least_notice(job: Job) -> timedelta:
-    """A policy's limit may be short, and whoever started the pod may not know of it."""
-    return workload.NOTICE if job.policy else timedelta(0)
+    """Returns how early a policy warns, which leaves some minutes to deliver the warning."""
+    return workload.NOTICE * 4 / 3 if job.policy else timedelta(0)
 
 
 def is_hard(job: Job) -> bool:

@@ -25,6 +25,7 @@ def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     is_known = (
         job.spend.passed_cap_usd == job.terms.cap_usd
         or before.collection
+        or (before.policy and before.stops.save_by)  # The policy waited out its notice.
         or not limits.is_hard(before)
     )
     if is_known or (job.state != "finished" and ranges.is_wide(job, clock, now)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from leaseguard.budgets.rules import limits
-from leaseguard.model import advice
+from leaseguard.model import advice, workload
 from leaseguard.model.controls import Brake
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Finding
@@ -77,9 +77,21 @@ def hold_back(
         new = new.replace(waits_for="brake", braked_at=max(brake.since, policy.braked_at or EPOCH))
     elif is_due(job, clock, now) and not is_seen:
         new = new.replace(waits_for="read")
-    elif not is_heard and is_due(job, clock, now) and limits.at_limit(as_if_acting(job)) == "erase":
+    elif not is_heard and will_erase(job, clock, now):
         new = new.replace(waits_for="audience")
     return job if new == policy else job.replace(policy=new)
+
+
+def will_erase(job: Job, clock: Clock, now: datetime) -> bool:
+    return is_due(job, clock, now) and limits.at_limit(as_if_acting(job)) == "erase"
+
+
+def await_notice(job: Job, warning: Finding | None, now: datetime) -> Job:
+    """Puts off erasing a policy's rental until its warning has been out for the whole notice."""
+    told_at = warning.told_at if warning else None
+    at = (told_at or now) + workload.NOTICE
+    is_early = job.may_act and at > now and at != job.stops.save_by
+    return job.with_stops(save_by=at) if is_early else job
 
 
 def count_close(brake: Brake, now: datetime) -> Brake:

@@ -6,7 +6,7 @@ from typing import Any
 
 from leaseguard.budgets.rules import charges, limits, runs, stakes
 from leaseguard.jobs.rules import binding, lifecycle, naming, states, terms
-from leaseguard.model import advice, workload
+from leaseguard.model import advice
 from leaseguard.model.job import Job, JobRental
 from leaseguard.model.job_parts import Admission, Stops, Terms
 from leaseguard.model.job_requests import Registration
@@ -76,10 +76,7 @@ def register(
             labels=given.labels,
             **{name: _limit(name, given, earlier) for name in _LIMITS},
         ),
-        stops=Stops(
-            spared_until=earlier.stops.spared_until if earlier else None,
-            save_by=None if seen.can_stop else now + workload.NOTICE,
-        ),
+        stops=Stops(spared_until=earlier.stops.spared_until if earlier else None),
         policy=UnderPolicy(terms=given),
         rentals=(JobRental(id=record.id, by_hand=True, wanted=True),),
     )

@@ -89,7 +89,9 @@ class Drift:
         """Where there is telemetry, only that or an agent can show that a rental is not in use."""
         job, telemetry = self.known.job_of(record.id), self.known.telemetry
         verdict = verdicts.of_rentals(job, telemetry, self.now).get(record.id) if job else None
-        state = (verdict or verdicts.of_record(record, telemetry, self.now)).state
+        verdict = verdict or verdicts.of_record(record, telemetry, self.now)
+        if (state := verdict.state) == "unused":
+            return verdict.idle_since is None  # Its GPUs are quiet, but its CPU may be at work.
         can_tell = self.account.traits.has_telemetry and seen.is_instance
         return state == "working" or (state in ("unknown", "silent") and can_tell)
 

@@ -44,26 +44,28 @@ def _snapshot_failed(
     if ends_at:
         stake = stakes.of_job(job, job.billing, "close")
         stake = stake.replace(fate=f"Its limit ends it all the same. {stake.fate}")
-    again = "pause" if failure.cause in CLOSING_CAUSES else "snapshot"
+    is_raised = failure.cause in LIMITS and not (plan and plan.pause_at and plan.pause_at <= now)
+    again = "pause" if failure.cause in CLOSING_CAUSES and not is_raised else "snapshot"
+    why = f" It was to be paused, since {job.why(failure.cause)}." * (again == "pause")
     remedies = [advice.offer("Once the cause is fixed", advice.on_job(again, job))]
     if failure.suspect:
         step = advice.on_job(again, job, accept=True)
         remedies.append(advice.offer("If the paths are as they should be", step))
-    if ends_at and failure.cause == "cap":
+    if failure.cause == "cap" and not is_raised:
         more = job_advice.raise_cap(job, meters.spent_usd(job, clock, now))
         remedies.append(advice.offer("To gain time", more))
-    elif ends_at and failure.cause == "runtime":
+    elif failure.cause == "runtime" and not is_raised:
         remedies.append(advice.offer("To gain time", job_advice.extend(job, now)))
     if can_write:
         remedies.append(job_advice.give_up(job, "To stop paying"))
     return _finding(
         "snapshot_failed",
         job,
-        f"The snapshot of job {job.id} failed: {failure.error}. It is still running.",
+        f"The snapshot of job {job.id} failed: {failure.error}.{why} It is still running.",
         remedies,
         now,
         stake=stake,
-        urgent=failure.cause != "snapshot",
+        urgent=failure.cause != "snapshot" and not is_raised,
         runs_out_at=ends_at,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
         cost_usd=meters.spent_usd(job, clock, now),
