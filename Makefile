@@ -10,8 +10,12 @@ SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sa
 # Together these make each AWS call that any story makes, under each role that makes it.
 ON_MINISTACK := $(addprefix tests/stack/, \
   guard/test_alerts.py guard/test_passes.py guard/test_store.py interfaces/test_cli_deploying.py \
-  interfaces/test_tokens.py interfaces/test_why.py money/test_report.py money/test_spend.py \
-  state/test_finish.py state/test_hooks.py state/test_restores.py \
+  interfaces/test_tokens.py money/test_report.py money/test_spend.py \
+  interfaces/test_why.py::test_an_escrow_is_topped_up_when_foretold_or_said_to_run_out \
+  interfaces/test_why.py::test_a_soft_limit_a_close_and_a_resume_say_what_they_wait_for \
+  state/test_restores.py::test_a_restore_that_works_after_its_resume_has_failed_starts_nothing \
+  state/test_hooks.py::test_a_pause_does_not_close_a_run_that_began_after_its_snapshot \
+  state/test_hooks.py::test_a_freeze_that_a_hard_limit_cut_short_is_released_when_the_job_runs_again \
   money/test_churn.py::test_saying_that_a_pod_has_ended_stops_its_meter_at_once \
   work/test_inbox.py::test_the_summary_has_spend_labels_disks_and_what_policies_would_have_done \
   money/test_keys.py::test_a_signing_key_that_is_disabled_is_found \

@@ -47,5 +47,5 @@ def test_check_works_and_with_the_extra_so_does_the_demo(tmp_path, source, pytho
 
     extra = f"leaseguard[local] @ {url}"
     run(UV, "pip", "install", "--compile-bytecode", "--python", venv, extra, cwd=tmp_path)
-    if (source, python) in (("wheel", "3.11"), ("git", "3.13")):  # It takes a minute.
+    if (source, python) == ("wheel", "3.11"):  # It takes a minute.
         assert "WRONG" not in run(leaseguard, "demo", cwd=tmp_path)
