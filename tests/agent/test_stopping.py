@@ -349,6 +349,11 @@ def test_a_write_that_outlasts_the_wait_is_unclean_though_its_handler_exits_with
     assert "model.ckpt" in take_snapshot(guard, data, stop_seconds=1)["unclean"]
 
 
+def test_a_write_with_long_gaps_is_awaited_though_there_is_a_handler(run, guard, store, data):
+    run("on_term(lambda: None); save(1); ready(); save(3, pause=1.5)", 0.2)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+
+
 @pytest.mark.parametrize(
     ("handler", "outputs"), [("os.remove('data/model.ckpt')", ""), ("None", "*.ckpt")]
 )

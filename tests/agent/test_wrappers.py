@@ -102,8 +102,8 @@ def test_a_wrapper_does_not_hide_how_its_writer_ended(wrap, guard, data, line, h
 def handle(*_): signal.signal(15, signal.SIG_IGN); {handler}
 signal.signal(15, handle)
 file = open("data/model.ckpt", "wb", 0); file.write(bytes(9)); time.sleep(0.05); ready()"""
-    wrap(line, script)
-    assert (take_snapshot(guard, data, stop_seconds=2)["unclean"] is None) == is_clean
+    wrap(line, script, patch=f"{BRISK}; cuts.RECENT_SECONDS = 0.2")
+    assert (take_snapshot(guard, data, stop_seconds=9)["unclean"] is None) == is_clean
 
 
 @pytest.mark.parametrize("handler", ["die", "lambda *_: os._exit(0)"])

@@ -12,6 +12,7 @@ from leaseguard.jobs.rules import (
     lifecycle,
     naming,
     requests,
+    resume_requests,
     resumes,
     states,
     terms,
@@ -178,11 +179,13 @@ class Story:
         self.do(requests.finish, Finish(discard=discard))
 
     def resume(self, **asked):
-        self.do(resumes.request, ResumeRequest(**asked), self.new_id("resume"), self.account)
+        self.do(
+            resume_requests.request, ResumeRequest(**asked), self.new_id("resume"), self.account
+        )
         self.launch()
 
     def collect(self, span=10 * MINUTE):
-        self.do(resumes.collect, span, self.new_id("resume"), self.account)
+        self.do(resume_requests.collect, span, self.new_id("resume"), self.account)
         self.launch()
 
     def launch(self):

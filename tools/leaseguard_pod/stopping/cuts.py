@@ -75,14 +75,14 @@ def _open_series(scene: Scene) -> Optional[Change]:
 def should_wait(scene: Scene) -> bool:
     if _hidden_write(scene):
         return True
-    patience = 2 * LULL_SECONDS - (scene.now - scene.began)
     for write in unfinished(scene):
         if _has_no_handler(write.file, scene):
             return True
         # A handler may just exit, so a file that is written in one piece gets time to finish.
-        if _is_under_way(write, scene.now) or (patience > 0 and _is_in_one_piece(write)):
+        if _is_under_way(write, scene):
             return True
-    if patience > 0 and any(_may_be_an_export(each, scene.now) for each in scene.writes):
+    is_early = scene.now - scene.began < 2 * LULL_SECONDS
+    if is_early and any(_may_be_an_export(each, scene.now) for each in scene.writes):
         return True
     # The required lull shrinks, so that files that change for ever are left in their longest gap.
     waited = scene.now - _last_awaited(scene)
@@ -102,7 +102,7 @@ def abandoned(scene: Scene) -> Tuple[Change, ...]:
     A handler that drops one exits just like a handler that finishes it, so neither is believed.
     """
     writes = (each for each in unfinished(scene) if not each.is_output)
-    return tuple(each.file.change for each in writes if _is_under_way(each, scene.now))
+    return tuple(each.file.change for each in writes if _is_under_way(each, scene))
 
 
 def cut_after_sigterm(
@@ -163,8 +163,9 @@ def _is_in_one_piece(write: Write) -> bool:
     return file.access == "write" or file.form == "truncated" or is_at_the_end or is_filling
 
 
-def _is_under_way(write: Write, now: float) -> bool:
-    is_recent = now - write.file.change.at < LULL_SECONDS
+def _is_under_way(write: Write, scene: Scene) -> bool:
+    """A slow writer's file changes only when its buffer is full."""
+    is_recent = scene.now - write.file.change.at < scene.rest
     return _is_in_one_piece(write) and (write.is_fast or is_recent)
 
 

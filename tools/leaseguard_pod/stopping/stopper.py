@@ -15,7 +15,7 @@ from leaseguard_pod.protocol import SnapshotOrder
 from leaseguard_pod.settings import OUTPUTS, STOP_CODES, Settings
 from leaseguard_pod.state import State
 from leaseguard_pod.stopping import cuts
-from leaseguard_pod.stopping.cuts import RECENT_SECONDS, Scene, Write
+from leaseguard_pod.stopping.cuts import Scene, Write
 from leaseguard_pod.stopping.processes import descendants, other_processes
 from leaseguard_pod.stopping.watch import Watch
 from leaseguard_pod.stopping.workload import Workload
@@ -111,7 +111,9 @@ class Stopper:
 
     def _terminate_in_a_lull(self, paths: Sequence[str], limit: float, check: Check) -> None:
         """Sends SIGTERM once it would cut no write, or once the time is up."""
-        watch = Watch(paths, self._outputs, max(self._grace, RECENT_SECONDS), self._workload.began)
+        watch = Watch(
+            paths, self._outputs, max(self._grace, cuts.RECENT_SECONDS), self._workload.began
+        )
         while self._workload.reap():
             began = time.monotonic()
             if not cuts.should_wait(await_result(watch.look, check)) or time.monotonic() >= limit:
@@ -172,7 +174,7 @@ class Stopper:
             now = time.monotonic()
             change = self._change_since_told(paths, check)
             quiet_at = limit if change else now  # A save may pause between its files.
-            is_recent = change and change.at > now - min(self._grace, RECENT_SECONDS)
+            is_recent = change and change.at > now - min(self._grace, cuts.RECENT_SECONDS)
             self._writing = change if is_recent else None
             for file in await_result(lambda: open_for_writing(paths, descendants()), check):
                 if file.form == "log":

@@ -8,7 +8,14 @@ from typing import Literal, TypeVar
 
 from leaseguard.budgets.rules import charges, churn, estimates, overruns, tenants
 from leaseguard.budgets.tenants import load_tenant
-from leaseguard.jobs.rules import admission, binding, naming, requests, resumes, terms
+from leaseguard.jobs.rules import (
+    admission,
+    binding,
+    naming,
+    requests,
+    resume_requests,
+    terms,
+)
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused, RemoteError
@@ -121,11 +128,11 @@ def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], a
 
 
 def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
-    return _start_again(guard, job_id, resumes.request, asked)
+    return _start_again(guard, job_id, resume_requests.request, asked)
 
 
 def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
-    return _start_again(guard, job_id, resumes.collect, span)
+    return _start_again(guard, job_id, resume_requests.collect, span)
 
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:

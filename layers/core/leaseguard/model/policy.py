@@ -9,14 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import Duration
-from leaseguard.model.values import AccountName, Labels, Note, Value
+from leaseguard.model.values import AccountName, Labels, Note, PolicyName, Value
 from leaseguard.model.workload import UnusedAfter
 
 MOST_POLICIES = 50
 
 Act = Literal["tell", "stop", "close"]
-# The name begins the id of each job that the policy registers, so it must be short.
-PolicyName = Annotated[AccountName, Field(max_length=20)]
 
 
 def _check_pattern(pattern: str) -> str:

@@ -74,6 +74,8 @@ NUMERIC_ID = "[1-9][0-9]{0,19}"
 # Each of these names is safe as it stands in a URL path, a table key and a shell command.
 Name = Annotated[str, *_name(100, "._:-")]
 AccountName = Annotated[str, *_name(40, "_-")]
+# The name begins the id of each job that the policy registers, so it must be short.
+PolicyName = Annotated[str, *_name(20, "_-")]
 RentalId = Annotated[str, *_name(64, "_-"), Field(coerce_numbers_to_str=True)]
 MemberName = Annotated[str, *_name(70, "_-")]
 FindingId = Annotated[str, *_name(200, "._:-")]
