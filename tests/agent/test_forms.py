@@ -21,6 +21,8 @@ NOISE = b"\x06\xdb\0\x01"
         ("pg/base/5/16384_fsm", NOISE, "store"),
         ("pg/pg_wal/000000010000000000000001", NOISE, "store"),
         ("appendonly.aof", NOISE, "store"),
+        ("mysql/binlog.000002", b"\xfebin" + NOISE, "store"),
+        ("0/translog/translog-7.tlog", NOISE, "store"),
         ("events.out.tfevents.17.host", NOISE, "log"),
         ("app.pid", b"", "log"),
         ("out", b"step 1\nste", "lines"),

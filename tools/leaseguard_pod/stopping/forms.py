@@ -25,6 +25,7 @@ _STORE_NAMES = re.compile(
     | /(MANIFEST-\d+|\d{6,}\.(sst|ldb|blob|vlog))$         # RocksDB and LevelDB
     | /pg_(wal|xact)/ | /(base/\d+|global)/\d+(_\w+)?(\.\d+)?$  # Postgres
     | \.aof$                                               # Redis
+    | /translog-\d+\.tlog$                                 # Elasticsearch
     """,
     re.VERBOSE,
 )
@@ -34,6 +35,7 @@ _STORE_HEADS = re.compile(
     | .{8}DUCK
     | (.{12}|.{16})?\xde\xc0\xef\xbe  # LMDB and its lock file
     | .{16}\xed\xda\x0c\xed           # Bolt
+    | \xfebin                         # MySQL's binary log
     """,
     re.VERBOSE | re.DOTALL,
 )
