@@ -297,3 +297,17 @@ def test_a_deployment_that_waited_when_the_guard_went_down_may_have_spent_anythi
     world.passes()
     world.skip(10 * MINUTE)
     assert world.job()["spent_max_usd"] is None
+
+
+def test_a_first_pod_that_lived_within_an_outage_pages_until_its_bill_is_in(world):
+    world.batch(cap="6")
+    pod = world.pod(cost="18")
+    world.runpod.faults.append(Fault("GET", Response(400), times=1))
+    world.call("PATCH", "/jobs/render-1", {"rentals": [pod]})
+    world.skip(30 * MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.run(2 * MINUTE)
+    assert "only the bill can tell" in world.emails("URGENT: uncertain spend")[0].body
+    await_the_bill(world)
+    world.passes()
+    assert (world.findings("uncertain_spend"), round(spent(world))) == ([], 9)

@@ -21,6 +21,7 @@ class Margin(Value):
     # This much of the whole margin comes from ordinary gaps between looks, and not from an outage.
     brief_usd: Decimal = ZERO
     unpriced: int = 0  # This many parts have no known price, which makes `above_usd` only a guess.
+    unbounded: int = 0  # This many of those lie in an outage, with not even a guess at the price.
     pending: int = 0  # The bill has yet to be read for this many parts.
 
     @property

@@ -42,6 +42,7 @@ def of(job_id: str, span: Span) -> Iterator[Charge]:
             above_usd=above,
             brief_usd=below + above if span.is_brief else ZERO,
             unpriced=int(not span.is_priced),
+            unbounded=int(span.is_unbounded),
             pending=int(bool(below or above or not span.is_priced)),
         )
         yield Charge(

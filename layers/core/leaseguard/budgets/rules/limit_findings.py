@@ -8,7 +8,7 @@ from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.money import say_usd
+from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.remedy import Step
 from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 
@@ -37,7 +37,7 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
 
     if (cap := job.limit_usd) is not None:
         soon = ranges.most_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
-        if soon >= cap * WARN_AT:
+        if soon >= cap * WARN_AT or ranges.margin(job, clock, now).unbounded:
             return True
     ends_at = limits.runtime_reached_at(job)
     return bool(
@@ -134,8 +134,10 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         most = ranges.most_usd(job, clock, now)
         why = "some of its runs ended unseen. The provider's bill will settle that, within hours"
     else:
-        return None
-    if most + soon <= cap:
+        most, why = ZERO, ""
+    if ranges.margin(job, clock, now).unbounded:
+        why = "a pod of it may have run in an outage, at a price that only the bill can tell"
+    elif not why or most + soon <= cap:
         return None
 
     remedies = [advice.offer("To see what is known of its spend", advice.on_job("job", job))]

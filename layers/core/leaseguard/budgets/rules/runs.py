@@ -22,6 +22,7 @@ _SKEW = 2
 _JUST_BEFORE = 2  # A pod is taken to have ended this long before the call that follows its end.
 _READ_TAKES = 20  # The read before a close takes this long at most.
 _OUTLIVES = 30  # A container can report for this long after its pod has ended.
+_FIRST_READ_WITHIN = 300  # A named pod is read or given up within this time, except in an outage.
 _LOOK_BACK = 24 * HOUR  # The bill is asked for this much of the past of a pod that was never seen.
 
 
@@ -35,6 +36,7 @@ class Span(NamedTuple):
     rate: Decimal
     is_priced: bool = True
     use: Use = "counted"
+    is_unbounded: bool = False  # The span is long, and nothing hints at its price.
     read_at: Decimal = ZERO  # The read before the guard's own close still showed the pod then.
 
     @property
@@ -93,7 +95,9 @@ def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
     first = min(max(created - HOUR, named - _LOOK_BACK), asked)
 
     yield _possible(first, asked, ZERO)
-    yield _possible(asked, tick, job.spend.last_rate_usd_per_hour / HOUR)._replace(is_priced=False)
+    rate = job.spend.last_rate_usd_per_hour / HOUR
+    is_unbounded = not rate and tick - named > _FIRST_READ_WITHIN
+    yield _possible(asked, tick, rate)._replace(is_priced=False, is_unbounded=is_unbounded)
 
 
 def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from leaseguard.budgets.rules import limits
+from leaseguard.jobs.rules import timers
 from leaseguard.model import advice, workload
 from leaseguard.model.controls import Brake
 from leaseguard.model.event import Event
@@ -17,6 +18,7 @@ MOST_AT_ONCE = 10  # The rules end at most this many within RECENT, however larg
 RECENT = HOUR
 _TOGETHER = 5 * MINUTE
 _QUIET_TOGETHER = 3
+_TIMERS_SLACK = 2 * timers.EARLY  # A timer may fire early, which must not shorten a notice.
 # Rounds of samples find rentals that turned quiet together up to this far apart.
 _FOUND_TOGETHER = 10 * MINUTE
 
@@ -89,7 +91,7 @@ def will_erase(job: Job, clock: Clock, now: datetime) -> bool:
 def await_notice(job: Job, warning: Finding | None, now: datetime) -> Job:
     """Puts off erasing a policy's rental until its warning has been out for the whole notice."""
     told_at = warning.told_at if warning else None
-    at = (told_at or now) + workload.NOTICE
+    at = (told_at or now) + workload.NOTICE + _TIMERS_SLACK
     is_early = job.may_act and at > now and at != job.stops.save_by
     return job.with_stops(save_by=at) if is_early else job
 
