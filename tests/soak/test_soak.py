@@ -19,8 +19,11 @@ def test_a_few_seeds_keep_every_promise_and_one_of_them_replays_exactly():
 
 @pytest.mark.slow
 def test_seeds_that_once_found_a_fault_keep_every_promise():
-    """In both, a member's sound archive is under a name that it has inherited."""
-    command = [sys.executable, "-m", "tests.soak", "--seed", "425", "584"]
+    """In 425 and 584, a member's sound archive is under a name that it has inherited.
+
+    In 692, a timer fires early. In 715, a lagging index shows a closed lease as not yet seen.
+    """
+    command = [sys.executable, "-m", "tests.soak", "--seed", "425", "584", "692", "715"]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr
 

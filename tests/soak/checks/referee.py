@@ -147,6 +147,8 @@ class Referee:
             self.require(wish and wish.wants("resume"), 5, f"{job.id} resumes unasked")
             # One call starts its stopped pods, and each saved rental may be launched once.
             saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
+            homes = {m: rental for each in job.snapshots.kept for m, rental in each.members.items()}
+            saved = max(saved, len(set(homes.values())))
             wish.launches_left = saved if wish.method == "paths" else 1
             wish.started_again.clear()
         if wish and job.state in ("running", *RESTING):

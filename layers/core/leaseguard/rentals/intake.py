@@ -39,7 +39,7 @@ def complete(
         most = min(most, max(provider.spare_calls, 1))
 
     unindexed = frozenset(reads.unrecorded(known, listed))
-    known = _with_records(guard, known, sorted(unindexed))
+    known = _with_records(guard, known, sorted({*unindexed, *reads.may_be_stale(known, listed)}))
     view = reads.complete(
         provider, known, replace(listed, source="pass", unindexed=unindexed), most
     )

@@ -32,6 +32,15 @@ def unrecorded(known: Known, view: View) -> set[str]:
     return {*ids, *filter(None, queued)} - known.rentals.keys() - known.damaged
 
 
+def may_be_stale(known: Known, view: View) -> list[str]:
+    """Returns the jobs' rentals that the list lacks, and that the index shows as not seen.
+
+    The index may lag. If a read has shown one since, this pass must note that it is missing.
+    """
+    unseen = (r for r in known.rentals.values() if r.job and (r.seen is None or r.doubt))
+    return [record.id for record in unseen if record.id not in view.rentals]
+
+
 def with_memory(view: View, readings: Iterable[Reading]) -> View:
     """Adds what earlier passes have proven to the view. Load the readings before the records."""
     readings = list(readings)
