@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from leaseguard.budgets.rules import limits
+from leaseguard.budgets.rules import limits, stagger
 from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules import closes, timers
 from leaseguard.jobs.rules.saving import snapshots
@@ -121,7 +121,8 @@ def close(guard: Guard, ticket: Ticket) -> Next:
             _note_try(guard, ticket, str(error), key_refused=refused)
 
     if accepted and ticket.job:
-        steps.change(guard, ticket, lambda job, *_: closes.note_accepted(job, accepted))
+        job = steps.change(guard, ticket, lambda job, *_: closes.note_accepted(job, accepted))
+        at = max(at, closing.due_at + stagger.time_to_spare(job)) if job else at
     return then("confirm", at)
 
 

@@ -11,6 +11,7 @@ from leaseguard.model.times import MINUTE, SECOND, Clock
 # provider may allow. Ten Lambdas, all that a new AWS account has, get through about as many.
 ONE_CLOSE_EVERY = 1.2 * SECOND
 LOOK_AHEAD = 15 * MINUTE
+_MOST_TO_SPARE = 40 * SECOND  # A close at a cap pages once it is a minute old.
 _WITHIN_THE_LEAD = 2 * SECOND
 
 
@@ -39,3 +40,10 @@ def start_earlier(job: Job, head_start: timedelta | None) -> Job:
     if head_start is None or job.state != "running" or head_start <= job.stops.head_start:
         return job
     return job.with_stops(head_start=head_start)
+
+
+def time_to_spare(job: Job) -> timedelta:
+    """Returns how long an accepted close may go unconfirmed, so that those behind it go first."""
+    is_for_a_limit = job.closing is not None and job.closing.cause in ("cap", "runtime")
+    is_accepted = all(rental.closed_at for rental in job.billing)
+    return min(job.stops.head_start, _MOST_TO_SPARE) * (is_for_a_limit and is_accepted)
