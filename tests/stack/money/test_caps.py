@@ -364,6 +364,9 @@ def test_jobs_that_are_due_together_start_in_turn_and_only_as_early_as_they_must
     assert 45 < ends[-1] - ends[0] < 49
     assert LAST_20_SECONDS <= max(map(world.runpod.cost_of, pods)) <= 50
     assert world.api.post("/v1/jobs/job-0/attempts").status_code == 409
+    # Lists stand in for most reads, before and after each close.
+    reads = [r for r in world.runpod.requests if r.method == "GET" and "/pods/pod" in r.path]
+    assert len(reads) < 70
 
 
 def test_a_pod_in_error_is_stopped_at_its_cap_with_its_disk(world):

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from leaseguard.alerts.reporting import report
+from leaseguard.budgets.rules import stagger
 from leaseguard.jobs.rules import closes
 from leaseguard.model.account import Known, Reading
 from leaseguard.model.errors import Conflict, RemoteError
@@ -97,14 +98,15 @@ def _is_undated(record: RentalRecord, known: Known) -> bool:
 
 
 def _accepted_closes(known: Known) -> set[str]:
-    """Returns the rentals of wide closes that the provider has agreed to delete.
+    """Returns the rentals that the provider has agreed to delete, where many are closed together.
 
     A list that lacks such a rental is a second witness, so no direct read is needed.
     """
-    wide = (job for job in known.jobs.values() if closes.is_wide(job))
+    jobs = (job for job in known.jobs.values() if job.closing)
+    crowded = (job for job in jobs if closes.is_wide(job) or stagger.time_to_spare(job))
     return {
         rental.id
-        for job in wide
+        for job in crowded
         for rental in job.rentals
         if rental.closed_at and not rental.can_stop
     }

@@ -32,6 +32,7 @@ _RELEASE_AGAIN_AFTER = 20 * SECOND
 _POLL_RESTORE_AFTER = 10 * SECOND
 _NEXT_BLOCK = 6 * SECOND
 _JUST_READ = 5 * SECOND  # A read that began within this time is fresh enough to act on.
+_LAST_LIST = 90 * SECOND
 
 
 class _Basis(NamedTuple):
@@ -195,7 +196,8 @@ def _on_a_fresh_read(
         return _Basis(reading.billing_clock)
 
     basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH
-    if utcnow() - read_at > _JUST_READ or reading.error or was_unread:
+    fresh_for = _LAST_LIST if stagger.may_go_by_the_list(job) else _JUST_READ
+    if utcnow() - read_at > fresh_for or reading.error or was_unread:
         ids = [rental.id for rental in job.billing]
         try:
             basis = _Basis(recording.refresh(guard, job.account, job, ids).clock)

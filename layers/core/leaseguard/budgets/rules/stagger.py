@@ -12,6 +12,7 @@ from leaseguard.model.times import MINUTE, SECOND, Clock
 ONE_CLOSE_EVERY = 1.2 * SECOND
 LOOK_AHEAD = 15 * MINUTE
 _MOST_TO_SPARE = 40 * SECOND  # A close at a cap pages once it is a minute old.
+_IN_A_QUEUE = 10 * SECOND  # A job with this head start has several others behind it.
 _WITHIN_THE_LEAD = 2 * SECOND
 
 
@@ -46,4 +47,14 @@ def time_to_spare(job: Job) -> timedelta:
     """Returns how long an accepted close may go unconfirmed, so that those behind it go first."""
     is_for_a_limit = job.closing is not None and job.closing.cause in ("cap", "runtime")
     is_accepted = all(rental.closed_at for rental in job.billing)
-    return min(job.stops.head_start, _MOST_TO_SPARE) * (is_for_a_limit and is_accepted)
+    may_wait = is_for_a_limit and is_accepted and job.stops.head_start >= _IN_A_QUEUE
+    return min(job.stops.head_start, _MOST_TO_SPARE) * may_wait
+
+
+def may_go_by_the_list(job: Job) -> bool:
+    """Returns whether the job is ended on the last list, so that a queue of closes keeps its pace.
+
+    A read protects one rental from the cost of another that has ended, and a policy's new run.
+    """
+    is_alone = len(job.billing) == 1 and job.policy is None and not job.billing[0].doubted
+    return is_alone and job.stops.head_start >= _IN_A_QUEUE and not job.traits.can_halt
