@@ -55,7 +55,8 @@ class Workflows:
         call = _fill(state["Parameters"], execution.data)
         failed, answer = self._invoke(call["FunctionName"], call["Payload"])
         if failed:
-            (retry,) = state.get("Retry", [_NO_RETRY])
+            retries = (r for r in state.get("Retry", ()) if "States.TaskFailed" in r["ErrorEquals"])
+            retry = next(retries, _NO_RETRY)
             execution.tries += 1
             if execution.tries > retry["MaxAttempts"]:
                 execution.status = "FAILED"
