@@ -26,8 +26,8 @@ ON_MINISTACK := $(addprefix tests/stack/, \
   state/test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
   state/test_resume.py::test_a_lost_job_resumes_from_its_rescue_by_hook)
 
-.PHONY: demo setup test test-slow test-wall-clock test-large test-ministack test-ministack-all \
-  lint build soak bench openapi pins
+.PHONY: demo setup test test-slow test-wall-clock test-large test-seeds test-ministack \
+  test-ministack-all lint build soak bench openapi pins
 
 demo: $(READY)
 	$(BIN)/leaseguard demo
@@ -41,14 +41,17 @@ COMPUTING := tests/stack tests/soak tests/release/test_sam.py
 test: $(READY)
 	$(PYTEST) -n 2 --dist worksteal -m "not slow"
 
-test-slow: test-wall-clock test-large
+test-slow: test-wall-clock test-large test-seeds
 
 # These tests mostly wait, so there are more workers than cores.
 test-wall-clock: $(READY)
 	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING))
 
 test-large: $(READY)
-	$(PYTEST) -m slow $(COMPUTING)
+	$(PYTEST) -m slow $(filter-out tests/soak,$(COMPUTING))
+
+test-seeds: $(READY)
+	$(PYTEST) -m slow tests/soak
 
 # `make test` keeps most of AWS in memory and skips sockets and threads, for speed. These two do not.
 test-ministack: $(READY)

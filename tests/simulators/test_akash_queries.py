@@ -42,6 +42,7 @@ def pinned(height):
     return {"x-cosmos-block-height": str(height)}
 
 
+@pytest.mark.slow
 def test_ten_thousand_deployments_are_each_listed_once(world):
     chain, http, _ = world
     created = [chain.deploy() for _ in range(10_000)]

@@ -23,6 +23,7 @@ def past_its_runtime(world, cost, **terms):
 
 
 @pytest.mark.parametrize("terms", [{}, {"snapshot": {"paths": ["/data"]}}])
+@pytest.mark.slow
 def test_under_the_hold_no_workflow_runs_and_the_close_follows_its_end(world, terms):
     world.call("PUT", "/hold", {"on": True})
     pod, env = past_its_runtime(world, "48", **terms)
@@ -87,6 +88,7 @@ def test_a_parked_job_that_is_extended_a_little_still_ends_on_time(world):
 
 
 @pytest.mark.parametrize(("cost", "least", "most"), [("48", 29, 31), ("0.20", 2, 3)])
+@pytest.mark.slow
 def test_a_stuck_close_is_tried_less_often_the_less_its_rental_costs(world, cost, least, most):
     past_its_runtime(world, cost)
     world.runpod.faults.append(Fault("DELETE", Response(500)))

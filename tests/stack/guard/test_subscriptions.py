@@ -107,6 +107,7 @@ def test_alarms_with_no_reader_are_told_as_an_alert(world, sns):
     assert "nobody would hear if the guard stopped" in world.emails("channel down")[0].body
 
 
+@pytest.mark.slow
 def test_an_address_that_the_command_confirmed_outlasts_a_scanner(world, sns):
     assert doctor_on("e-mail of alarms")["result"] == "warning"
     assert "alerts are confirmed" in subscribe_again(sns).said

@@ -271,6 +271,7 @@ def test_a_close_that_was_held_up_never_stops_the_resumed_pod(world):
 
 
 @pytest.mark.parametrize("life", [13, 45])
+@pytest.mark.slow
 def test_a_loop_of_pods_that_most_passes_miss_is_still_refused_within_its_cap(world, life):
     """A pod that a pass sees is counted until the next pass, which offsets the missed pods."""
     world.batch(cap="8")
@@ -353,6 +354,7 @@ def test_a_services_cap_starts_afresh_each_utc_month(deployment):
         assert LAST_20_SECONDS <= world.runpod.cost_of(pod) - january <= 50
 
 
+@pytest.mark.slow
 def test_jobs_that_are_due_together_start_in_turn_and_only_as_early_as_they_must(world):
     world.runpod.postpaid = True
     for number in range(40):

@@ -78,6 +78,7 @@ def bills_asked(world):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_range_holds_the_truth_at_every_step_and_the_bill_closes_it(world, seed):
     chance, runpod = random.Random(seed), world.runpod
     runpod.has_audit_log = seed % 2 == 0

@@ -37,6 +37,7 @@ def test_a_job_is_closed_before_its_cap_and_the_rest_is_refunded(either_wallet):
     assert f"${refund:.2f} was refunded" in world.events("rental.ended")[0]["message"]
 
 
+@pytest.mark.slow
 def test_thirty_jobs_due_together_share_transactions_and_all_keep_their_caps(world):
     dseqs = [near_its_cap(world, f"job-{number}", 20) for number in range(30)]
     world.run(2 * MINUTE + 10)

@@ -210,6 +210,7 @@ def crash(_world):
 
 
 @pytest.mark.parametrize("interrupt", [crash, lambda world: world.invoke("PollEscrow")])
+@pytest.mark.slow
 def test_a_crash_or_a_second_pass_at_any_point_gives_exactly_one_deposit(deployment, interrupt):
     outcomes = interrupt_each_step(deployment, interrupt)
     assert len(outcomes) > 5
@@ -309,10 +310,12 @@ def live_through(world, dseqs, hours):
     return None
 
 
+@pytest.mark.slow
 def test_the_default_daily_limit_follows_the_rent(world):
     assert live_through(world, forty_leases(world), hours=96) is None
 
 
+@pytest.mark.slow
 def test_a_daily_limit_under_the_rent_is_urgent_at_once_and_gives_the_day(world):
     dseqs = forty_leases(world, daily_limit_usd=100)
     world.passes()

@@ -123,6 +123,7 @@ def test_a_prompt_says_that_the_snapshot_lacks_the_pod(world, command):
 
 
 @pytest.mark.parametrize("snapshot_meanwhile", [False, True])
+@pytest.mark.slow
 def test_a_blank_database_whose_agent_comes_late_displaces_nothing(world, snapshot_meanwhile):
     old = world.akash.deploy(deposit=10**8, volumes=(1, 1))
     env = world.service("app", rentals=[old], snapshot=PATHS)["pod_env"]

@@ -47,6 +47,7 @@ def test_orphans_are_on_only_where_a_program_launches(world, orphans, by_hand, f
     assert len(world.findings("orphan")) == (2 * found)
 
 
+@pytest.mark.slow
 def test_a_third_day_suggests_a_threshold_that_then_keeps_the_account_quiet(world):
     world.runpod.postpaid = True
     world.configure(render={"protect": ["*"]})
@@ -110,6 +111,7 @@ def test_the_status_has_each_rentals_age_and_cost_in_all_its_runs(world):
     assert re.search(rf"{old} pod stopped 7d \$0.03 \$4.7\d\+", run("status", 1).said)
 
 
+@pytest.mark.slow
 def test_a_team_with_no_job_sees_its_spend_by_rental_and_by_person(world):
     world.configure(render={"spend": {"email_usd": 500}})
     made = [("a", "ana", "1"), ("b", "bo", "2"), ("=cmd()", "bo", "0.5")]
