@@ -40,10 +40,8 @@ def report(
 
 def note_notices_sent(guard: Guard, account: str, kind: FindingKind) -> list[Finding]:
     """Returns the stored findings of this kind, as they were before this call."""
-    digest, stored = (
-        guard.table.get(Digest, account, kind),
-        guard.table.under(Finding, account, kind),
-    )
+    digest = guard.table.get(Digest, account, kind)
+    stored = guard.table.under(Finding, account, kind)
     for finding in (each for each in stored if each.will_close and each.told_at is None):
         with suppress(Conflict):
             note_notice_sent(guard, finding, digest)

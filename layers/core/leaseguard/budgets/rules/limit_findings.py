@@ -8,7 +8,7 @@ from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
-from leaseguard.model.money import ZERO, say_usd
+from leaseguard.model.money import say_usd
 from leaseguard.model.remedy import Step
 from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 
@@ -127,17 +127,18 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
 
     clock, is_unread = reading.billing_clock, job.traits.can_halt and reading.error is not None
     soon = meters.rate_usd(job) * clock.ticks_in(_PAGE_AHEAD)
-    if is_unread and job.billing:
+    if ranges.margin(job, clock, now).unbounded:
+        most = Decimal("Infinity")
+        why = "a pod of it may have run in an outage, at a price that only the bill can tell"
+    elif is_unread and job.billing:
         most = meters.spent_usd(job, reading.clock, now)
         why = "the chain cannot be read. If it has halted, it takes no rent"
     elif ranges.is_wide(job, clock, now):
         most = ranges.most_usd(job, clock, now)
         why = "some of its runs ended unseen. The provider's bill will settle that, within hours"
     else:
-        most, why = ZERO, ""
-    if ranges.margin(job, clock, now).unbounded:
-        why = "a pod of it may have run in an outage, at a price that only the bill can tell"
-    elif not why or most + soon <= cap:
+        return None
+    if most + soon <= cap:
         return None
 
     remedies = [advice.offer("To see what is known of its spend", advice.on_job("job", job))]
