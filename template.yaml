@@ -411,15 +411,17 @@ Resources:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt WatchSpend.Arn}]
 
-  # The only role that can delete a snapshot. It cannot read one.
+  # The only role that can delete a snapshot. It can read which packs one has, but none of them.
   SweepBucket:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/sweep_bucket
+      Timeout: 900
       Policies:
         - Statement:
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt TableArn.Value}
             - {Effect: Allow, Action: [s3:ListBucket, s3:ListBucketMultipartUploads], Resource: !GetAtt BucketArn.Value}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/snapshots/*manifest.json"}
             - Effect: Allow
               Action: [s3:DeleteObject, s3:AbortMultipartUpload]
               Resource: [!Sub "${BucketArn.Value}/snapshots/*", !Sub "${BucketArn.Value}/launches/*"]
@@ -502,6 +504,9 @@ Resources:
         - Statement:
             # A URL that it signs carries these rights, for one object.
             - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/snapshots/*"}
+            # To join a snapshot's packs into one file.
+            - {Effect: Allow, Action: s3:ListBucketMultipartUploads, Resource: !GetAtt BucketArn.Value}
+            - {Effect: Allow, Action: s3:ListMultipartUploadParts, Resource: !Sub "${BucketArn.Value}/snapshots/*"}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${BucketArn.Value}/launches/*"}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/spend/*"}
 

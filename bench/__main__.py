@@ -22,6 +22,8 @@ MEASURES = (
     "import_time",
     "bill",
     "snapshot",
+    "increments",
+    "recovery",
     "estimates",
 )
 

@@ -1,18 +1,15 @@
 """A snapshot and a restore by the real agent, through the local stack's API and S3."""
 
-import hashlib
-import os
 import random
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 from bench.harness import local
+from bench.harness.agents import agent
+from bench.harness.trees import digest
 from bench.report import Row, peak_megabytes
 from leaseguard.services import aws
 from leaseguard_pod.bundle import write_zipapp
@@ -78,34 +75,6 @@ def resume(here, home):
         return local.seconds_until(started.exists, "the restore"), peak_megabytes(process.pid)
 
 
-@contextmanager
-def agent(here, home, pod_env):
-    pod = here.runpod.create_pod(env=pod_env, age_seconds=60)
-    here.stack.invoke("ReconcileLeases")
-    started = home / f"started-{pod}"
-    environment = pod_env | {
-        "PATH": os.environ["PATH"],
-        "RUNPOD_POD_ID": pod,
-        "RUNPOD_API_KEY": here.runpod.pod_key(pod),
-        "LEASEGUARD_STATE_DIR": str(home / pod),
-    }
-    workload = ["sh", "-c", 'touch "$0"; exec sleep 600', started]
-    command = [sys.executable, "-S", home / "leaseguard-pod", "--", *workload]
-    with (
-        (home / f"{pod}.log").open("w+") as log,
-        subprocess.Popen(command, env=environment, stderr=log, start_new_session=True) as process,
-    ):
-        try:
-            yield process, started
-        except TimeoutError as error:
-            error.add_note(Path(log.name).read_text())
-            raise
-        finally:
-            process.terminate()  # The agent forwards the signal to the workload.
-            time.sleep(0.2)
-            os.killpg(process.pid, signal.SIGKILL)
-
-
 def tar_to_s3(home, bucket):
     command = ["bash", "-o", "pipefail", "-c", "tar c data | gzip -1"]
     with subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE) as tar:
@@ -127,10 +96,6 @@ def fill(data, megabytes):
     for number in range(megabytes):
         content = chance.randbytes(500_000) + chance.randbytes(250_000).hex().encode()
         (data / str(number)).write_bytes(content)
-
-
-def digest(data):
-    return {path.name: hashlib.sha256(path.read_bytes()).digest() for path in data.iterdir()}
 
 
 def timed(work):

@@ -8,9 +8,12 @@ from pathlib import Path
 
 from leaseguard_local.simulators.server import Fault
 from leaseguard_pod.archive.contents import contents_of
-from leaseguard_pod.archive.pack import Archive
+from leaseguard_pod.archive.entries import inflate
 from leaseguard_pod.archive.paths import resolve
 from leaseguard_pod.archive.unpack import unpack
+from leaseguard_pod.packs.compression import Compressor
+from leaseguard_pod.packs.index import Index, Record
+from leaseguard_pod.packs.scan import Scan
 
 # This workload appends a line to the file "starts" each time it starts.
 WORKER = ["sh", "-c", "echo $$ >> starts; exec sleep 60"]
@@ -75,18 +78,27 @@ def contents(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in files}
 
 
-def chunks_of(*paths):
-    return Archive().chunks(contents_of([str(path) for path in paths]).roots)
+def scan_of(*paths, on_symlink=lambda _path, _real: None, check=lambda: None):
+    """Returns the scan of the paths, and their .tar.gz."""
+    packed, compressor = [], Compressor()
+
+    def store(chunk_id, chunk):
+        packed.append(compressor.compress(chunk))
+        return Record(chunk_id, 0, 1, len(packed) - 1, len(packed[-1]))
+
+    scan = Scan(Index(), store, check)
+    scan.run(contents_of([str(path) for path in paths]).roots, on_symlink)
+    return scan, b"".join(packed[record.offset] * record.times for record in scan.index)
 
 
 def archive_of(*paths):
-    return b"".join(chunks_of(*paths))
+    return scan_of(*paths)[1]
 
 
 def restore(archive, *paths, part_bytes=1 << 20):
     roots = resolve([str(path) for path in paths])
     starts = range(0, len(archive), part_bytes)
-    unpack((archive[start : start + part_bytes] for start in starts), roots, roots)
+    unpack(inflate(archive[start : start + part_bytes] for start in starts), roots, roots)
 
 
 def run_once(container):
@@ -103,15 +115,15 @@ def take_snapshot(guard, *paths, snapshot_id="s1", **options):
     return until(outcome)
 
 
-def saved_size(store):
-    with tarfile.open(fileobj=io.BytesIO(b"".join(store.parts_of("s1")))) as archive:
+def saved_size(guard):
+    content = guard.store.archive_of(guard.result("snapshot", "uploaded"))
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
         return next(entry.size for entry in archive if entry.name.endswith("model.ckpt"))
 
 
 def restore_from(result, guard, container, mode="replace"):
     """Boots with the snapshot that was reported, and returns the paths that were written."""
-    parts = guard.store.parts_of(result["id"])
-    guard.order_restore(result["id"], parts, *result["paths"], mode=mode, empty=result["empty"])
+    guard.order_restore_of(result, mode)
     run_once(container)
     return guard.last["restore"]["written"]
 
@@ -121,6 +133,8 @@ def patched(statement):
     modules = (
         "from leaseguard_pod import boot, main; from leaseguard_pod.archive import mounts; "
         "from leaseguard_pod.snapshots import volumes; "
+        "from leaseguard_pod.live import readiness, snapshot as live; "
+        "from leaseguard_pod.packs import scan; "
         "from leaseguard_pod.stopping import cuts, tracing, watch"
     )
     return [sys.executable, "-S", "-c", f"{modules}; {statement}; main.main()"]

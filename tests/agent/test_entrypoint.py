@@ -50,7 +50,7 @@ def test_each_boot_reports_under_a_new_name(container, guard):
     first = guard.reports[0]
     assert first == {
         "protocol": 1,
-        "revision": 3,
+        "revision": 4,
         "exit_code": None,
         "leaving": False,
         "quiet_seconds": None,
@@ -129,7 +129,7 @@ def test_the_zipapp_pauses_resumes_and_ends_a_pod_on_python_38(
     container.kill()
     shutil.rmtree(data / "logs")
 
-    guard.order_restore("s1", store.parts_of("s1"), data)
+    guard.order_restore_of(guard.result("snapshot", "uploaded"))
     container.boot(["sh", "-c", "exit 5"], program)
     assert container.exit_code() == 5
     assert picture(data) == before

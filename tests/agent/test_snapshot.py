@@ -1,22 +1,16 @@
-import base64
 import io
 import random
 import shutil
 import signal
 import tarfile
 import threading
-from types import SimpleNamespace
+from collections import Counter
 
 import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
-from leaseguard_pod.protocol import SignedUpload, SnapshotOrder
-from leaseguard_pod.snapshots import upload
 from leaseguard_pod.stopping import workload
-from leaseguard_pod.support import background
-from leaseguard_pod.support.failure import Failure
-from tests.agent.fakes import sha256
-from tests.agent.helpers import is_alive, let_reports_pass, patched, silence, until
+from tests.agent.helpers import is_alive, let_reports_pass, patched, silence, take_snapshot, until
 
 
 @pytest.fixture
@@ -35,32 +29,29 @@ def stalled_store(store):
     over.set()
 
 
-def test_a_snapshot_goes_up_in_parts_and_a_failed_one_is_retried_alone(running, guard, store, data):
-    big = random.Random(1).randbytes(17 << 20)
+def test_a_snapshot_goes_up_in_packs_and_a_failed_one_is_retried_alone(running, guard, store, data):
+    big = random.Random(1).randbytes(9 << 20)
     (data / "big").write_bytes(big)
-    store.faults.append(Fault("PUT /s1/00002", answer=Response(500), times=1))
+    store.faults.append(Fault("PUT /s1/", answer=Response(500), skip=1, times=1))
     guard.order_snapshot("s1", data)
 
     result = until(lambda: guard.result("snapshot", "uploaded"))
 
-    first, last = store.parts_of("s1")
-    digests = b"".join(base64.b64decode(sha256(part)) for part in (first, last))
+    content = store.archive_of(result)
     assert result == {
         "id": "s1",
         "state": "uploaded",
         "error": None,
-        "parts": 2,
-        "bytes": (16 << 20) + len(last),
+        "bytes": len(content),
         "files": 3,
-        "checksum": sha256(digests) + "-2",
+        "index": result["index"],
         "paths": [str(data)],
         "empty": [],
         "unclean": None,
         "left_out": [],
     }
-    assert sorted(request.path[-1] for request in store.requests) == ["1", "2", "2"]
-    assert sum(request.path.endswith("/parts") for request in guard.requests) == 3
-    with tarfile.open(fileobj=io.BytesIO(first + last)) as archive:
+    assert sorted(Counter(request.path for request in store.requests).values()) == [1, 1, 2]
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
         assert archive.extractfile(str(data / "big")[1:]).read() == big
 
 
@@ -140,15 +131,16 @@ def test_a_stopped_pod_that_boots_with_no_network_finds_its_freeze_on_the_volume
 def test_a_failure_starts_the_workload_again_though_the_guard_still_orders_a_freeze(
     running, guard, data
 ):
-    guard.order_snapshot("s1", data, data.parent / "wiped", stop_seconds=None)
-    assert "is missing" in until(lambda: guard.result("snapshot", "failed"))["error"]
+    (data / ".leaseguard-pod-restoring").touch()
+    guard.order_snapshot("s1", data)
+    assert "cut short" in until(lambda: guard.result("snapshot", "failed"))["error"]
     until(lambda: len(running.starts) == 2)
     let_reports_pass(guard)
     assert (len(running.starts), guard.last["phase"]) == (2, "running")
 
 
 def test_a_snapshot_that_is_no_longer_wanted_is_given_up(running, guard, store, data):
-    guard.faults.append(Fault("/parts", answer=Response(409)))
+    guard.faults.append(Fault("/packs", answer=Response(409)))
     guard.order_snapshot("s1", data)
     assert "no longer wants" in until(lambda: guard.result("snapshot", "failed"))["error"]
     assert store.requests == []
@@ -171,24 +163,8 @@ def test_a_new_snapshot_replaces_one_that_hangs(running, guard, stalled_store, d
     assert len(running.starts) == 1
 
 
-def upload_to(store, data):
-    def sign_part(snapshot_id, number, part):
-        url = store.signed(f"/{snapshot_id}/{number}")
-        return SignedUpload(url, {"x-amz-checksum-sha256": part.sha256})
-
-    order = SnapshotOrder("s1", [str(data)])
-    return upload.Upload(order, SimpleNamespace(sign_part=sign_part)).run()
-
-
-def test_a_part_that_keeps_failing_fails_the_snapshot(store, data, monkeypatch):
-    monkeypatch.setattr(background, "RETRY_PAUSES", (0, 0))
-    store.faults.append(Fault("PUT", answer=Response(503)))
-    with pytest.raises(Failure, match=r"^part 1 failed 3 times: HTTP 503$"):
-        upload_to(store, data)
-
-
-def test_too_many_parts_fail_clearly(store, data, monkeypatch):
-    monkeypatch.setattr(upload, "PART_BYTES", 16)
-    monkeypatch.setattr(upload, "MAX_PARTS", 1)
-    with pytest.raises(Failure, match="the snapshot is larger than"):
-        upload_to(store, data)
+def test_an_older_stack_is_told_at_once_and_its_order_disturbs_nothing(running, guard, data):
+    guard.order(revision=1)
+    assert "stack is older" in until(lambda: guard.last["complaints"])[0]
+    assert "stack is older" in take_snapshot(guard, data)["error"]
+    assert [is_alive(pid) for pid in running.starts] == [True]

@@ -26,7 +26,7 @@ LOGS_FOR_EVER = "while sleep 0.1; do date; done > data/a.log &"
 
 def test_a_save_on_sigterm_may_outlast_the_grace(run, guard, store, data):
     run("on_term(lambda: save(70)); ready()")
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 70_000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 70_000)
 
 
 def test_a_save_of_many_files_with_old_times_may_outlast_the_grace(run, guard, data):
@@ -57,12 +57,6 @@ def test_a_kill_in_mid_save_is_unclean_until_the_workload_has_run_again(
     guard.order(hold=False, snapshot=None)
     until(lambda: len(container.starts) == 2)
     assert take_snapshot(guard, data, snapshot_id="s4")["unclean"] is None
-
-
-def test_the_first_guard_is_told_that_an_unclean_snapshot_failed(run, guard, store, data):
-    run(ENDLESS_SAVE)
-    assert "killed while" in take_snapshot(guard, data, stop_seconds=None)["error"]
-    assert store.requests == []
 
 
 @pytest.mark.parametrize(
@@ -150,7 +144,7 @@ def test_a_process_that_hides_its_files_is_judged_by_their_changes(
 def test_a_checkpoint_with_no_handler_is_not_cut(run, guard, store, data, piece, grace):
     run(f"ready(); save(80, {piece})", grace)
     until((data / "model.ckpt").exists)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 80 * piece)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 80 * piece)
 
 
 def test_a_large_checkpoint_that_must_be_cut_is_unclean(run, guard, data):
@@ -351,7 +345,7 @@ def test_a_write_that_outlasts_the_wait_is_unclean_though_its_handler_exits_with
 
 def test_a_write_with_long_gaps_is_awaited_though_there_is_a_handler(run, guard, store, data):
     run("on_term(lambda: None); save(1); ready(); save(3, pause=1.5)", 0.2)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 3000)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_a_filter_outlasts_the_save_whose_output_it_reads(
     wrap, container, guard, store, data, line
 ):
     wrap(f"exec >/dev/null; {line}", TALKS_AS_IT_SAVES)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 10_000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 10_000)
     assert len(container.read("out").splitlines()) == 10
 
 
@@ -73,7 +73,7 @@ def test_a_compressor_outlasts_the_save_that_it_packs(wrap, guard, data):
 
 def test_a_save_outlasts_a_wrapper_that_relays_its_output(wrap, guard, store, data):
     wrap("$RELAY $WRITER", TALKS_AS_IT_SAVES)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 10_000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 10_000)
 
 
 def test_a_save_that_dies_with_the_socket_of_its_output_is_unclean(wrap, guard, data):
@@ -83,7 +83,7 @@ def test_a_save_that_dies_with_the_socket_of_its_output_is_unclean(wrap, guard, 
 
 def test_a_reader_with_a_handler_is_told(wrap, guard, store, data):
     wrap("(trap : TERM; sleep 60) | $WRITER", "on_term(lambda: save(3)); ready()")
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 3000)
 
 
 @pytest.mark.parametrize("line", ["timeout 1h $WRITER", TRAP])
@@ -136,7 +136,7 @@ def test_a_wrapper_can_still_tell_its_writer_to_save(wrap, guard, store, data):
     script = """signal.signal(15, signal.SIG_IGN)
 signal.signal(signal.SIGUSR1, lambda *_: (save(3), os._exit(0))); ready()"""
     wrap("trap 'sleep 0.1; sleep 0.1; kill -USR1 $p; wait' TERM; $WRITER & p=$!; wait", script)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 3000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 3000)
 
 
 LAUNCHER = """import signal, subprocess, sys, time
@@ -162,7 +162,7 @@ finally: save(20)"""
 )
 def test_a_sigterm_that_is_passed_on_does_not_break_the_save(wrap, guard, store, data, line):
     wrap(line, SAVES_AS_IT_EXITS)
-    assert (take_snapshot(guard, data)["unclean"], saved_size(store)) == (None, 20_000)
+    assert (take_snapshot(guard, data)["unclean"], saved_size(guard)) == (None, 20_000)
 
 
 @pytest.mark.parametrize(

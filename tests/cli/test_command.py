@@ -116,7 +116,7 @@ def test_bad_arguments_exit_2_before_any_call(dead, command, fix):
 @pytest.mark.parametrize(
     ("text", "fix"),
     [
-        (b"null", "give one launch"),
+        (b"null", "give a launch"),
         (b'{"runpod": {"image": "a", "gpu": NaN}}', "NaN"),
         (b'{"runpod": {"image": "a", "gpu": 1, "name": "M\xfcller"}}', "save it as UTF-8"),
     ],

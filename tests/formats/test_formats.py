@@ -15,6 +15,7 @@ from leaseguard.model.launch import Launch
 from leaseguard.model.spend import Day
 from leaseguard.rentals.rules.updates import DOUBTS
 from leaseguard.store import layout, packing
+from leaseguard_pod.archive.entries import inflate
 from leaseguard_pod.archive.paths import Root
 from leaseguard_pod.archive.unpack import unpack
 from leaseguard_pod.protocol import Manifest
@@ -186,7 +187,7 @@ def test_a_snapshot_restores(tmp_path):
     assert [part.size for part in parse(Manifest, manifest, "manifest").parts] == [len(archive)]
 
     roots = [Root(path="/data", real=str(tmp_path.resolve()), nested=frozenset())]
-    unpack(iter([archive]), roots, roots)
+    unpack(inflate(iter([archive])), roots, roots)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "latest", "state"]
     assert (tmp_path / "latest").read_text() == "the same bytes\n"
     assert (tmp_path / "state").stat().st_mode & 0o777 == 0o640

@@ -4,9 +4,11 @@ The real agent needs real time; tests/e2e runs it against the local stack.
 """
 
 import base64
+import gzip
 import hashlib
 import itertools
 import json
+import struct
 import time
 
 import httpx
@@ -15,12 +17,26 @@ from standardwebhooks import Webhook
 from leaseguard_local.simulators.server import Response, Simulator
 from tests.harness.world import HOOK_SECRET
 
+RECORD = struct.Struct("<20sHHII")
 _boots = itertools.count()
 loopback = httpx.Client(verify=False)  # Loading certificates is slow, and nothing here has TLS.
 
 
 def digest(data):
     return base64.b64encode(hashlib.sha256(data).digest()).decode()
+
+
+def unzipped(archive):
+    """A stand-in of the first release uploads its data as it is."""
+    return gzip.decompress(archive) if archive.startswith(b"\x1f\x8b") else archive
+
+
+def data_in(manifest, objects):
+    """Returns the data of an archive in packs. `objects` has its index and its packs, by name."""
+    line, _, records = objects[manifest["index"]["name"]].partition(b"\n")
+    packs = [name and objects[name] for name in json.loads(line)]
+    chunks = RECORD.iter_unpack(records)
+    return unzipped(b"".join(packs[n][at : at + size] * times for _, n, times, at, size in chunks))
 
 
 class Agent:
@@ -40,7 +56,7 @@ class Agent:
         *,
         member=None,
         volumes=None,
-        revision=3,
+        revision=4,
         eager=True,
     ):
         self.world, self.rental, self.data, self.flaw = world, rental, data, flaw
@@ -94,12 +110,17 @@ class Agent:
             body |= {"revision": 2, "volumes": self.volumes, "empty_at_start": self.empty_at_start}
         if self.revision > 2:
             quiet = int(time.time() - (self.quiet_since or time.time())) if self.has_gpu else None
-            body |= {"revision": 3, "exit_code": self.exit_code, "quiet_seconds": quiet}
+            body |= {"revision": self.revision, "exit_code": self.exit_code, "quiet_seconds": quiet}
         return self.world.api.post("/v1/agent/report", json=body | changes, headers=self.headers)
 
     def sign(self, attempt, data, number=1):
         body = self._sender() | {"number": number, "size": len(data), "sha256": digest(data)}
         path = f"/v1/agent/snapshots/{attempt}/parts"
+        return self.world.api.post(path, json=body, headers=self.headers)
+
+    def sign_pack(self, attempt, data):
+        body = self._sender() | {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        path = f"/v1/agent/snapshots/{attempt}/packs"
         return self.world.api.post(path, json=body, headers=self.headers)
 
     def _sender(self):
@@ -124,6 +145,7 @@ class Agent:
         is_restored = self.restore and self.restore["state"] == "restored"
         wanted = orders["snapshot"]
         is_new = wanted and wanted["id"] != (self.snapshot or {}).get("id")
+        assert not (wanted and wanted["live"] and self.revision < 4)
         if orders["restore"] and not (
             has_started or is_restored or self._restore(orders["restore"])
         ):
@@ -146,9 +168,8 @@ class Agent:
         if self.flaw == "restore":
             self.restore = {"id": order["id"], "state": "failed", "error": "no space left"}
             return False
-        manifest, archive = (loopback.get(order[url]).content for url in ("manifest_url", "url"))
-        assert hashlib.sha256(manifest).hexdigest() == order["manifest_sha256"]
-        assert json.loads(manifest)["parts"] == [{"size": len(archive), "sha256": digest(archive)}]
+        if (archive := self._download(order)) is None:
+            return False
         writes = order["mode"] == "replace" or not self.data
         if writes:
             self.data = archive
@@ -157,26 +178,72 @@ class Agent:
             self.restore["written"] = order["paths"] if writes else []
         return True
 
+    def _download(self, order):
+        """Returns None if the guard gives no URLs, and the restore is then tried again."""
+        content = loopback.get(order["manifest_url"]).content
+        assert hashlib.sha256(content).hexdigest() == order["manifest_sha256"]
+        if (manifest := json.loads(content))["format"] == 1:
+            archive = loopback.get(order["url"]).content
+            assert manifest["parts"] == [{"size": len(archive), "sha256": digest(archive)}]
+            return unzipped(archive)
+        assert self.revision > 3
+        names = [each["name"] for each in (manifest["index"], *manifest["packs"])]
+        signed = self.world.api.post("/v1/agent/packs", json={"names": names}, headers=self.headers)
+        if not signed.is_success:
+            return None
+        fetched = (loopback.get(url).raise_for_status().content for url in signed.json()["urls"])
+        return data_in(manifest, dict(zip(names, fetched, strict=True)))
+
+    def _put(self, signed, data):
+        if signed.is_success:
+            url, headers = signed.json()["url"], signed.json()["headers"]
+            loopback.put(url, content=data, headers=headers).raise_for_status()
+        return signed.is_success
+
+    def _send_whole(self, order, data):
+        if not self._put(self.sign(order["id"], data), data):
+            return None
+        claimed = b"other" if self.flaw == "corrupt" else data
+        return {
+            "parts": 2 if self.flaw == "partial" else 1,
+            "bytes": len(data),
+            "checksum": f"{digest(hashlib.sha256(claimed).digest())}-1",
+        }
+
+    def _send_packs(self, order, data):
+        """Each line is a chunk and a pack of its own, and the parent's packs are used again."""
+        listed = loopback.get(order["parent"]["manifest_url"]) if order["parent"] else None
+        earlier = listed.json()["packs"] if listed and listed.is_success else []
+        known = {pack["name"][-64:]: pack["name"] for pack in earlier}
+
+        def store(content, sends=True):
+            sha256 = hashlib.sha256(content).hexdigest()
+            if sha256 not in known:
+                if sends and not self._put(self.sign_pack(order["id"], content), content):
+                    return None
+                known[sha256] = f"{order['id']}/{sha256}"
+            return known[sha256]
+
+        names, records, size = [], b"", 0
+        for chunk in data.splitlines(keepends=True) + [b"unsent"] * (self.flaw == "partial"):
+            packed, chunk_id = gzip.compress(chunk, mtime=0), hashlib.sha256(chunk).digest()[:20]
+            records += RECORD.pack(chunk_id, len(names), 1, 0, len(packed))
+            names.append(store(packed, sends=chunk != b"unsent"))
+            size += len(packed)
+        index = json.dumps(names).encode() + b"\n" + records + b"?" * (self.flaw == "corrupt")
+        return {"index": name, "bytes": size} if all(names) and (name := store(index)) else None
+
     def _upload(self, order):
         if self.flaw == "fails":
             return {"state": "failed", "error": "out of memory"}
-        data = self.data or b"an archive of empty folders"
-        signed = self.sign(order["id"], data)
-        if not signed.is_success:
+        send = self._send_packs if self.revision > 3 else self._send_whole
+        if (sent := send(order, self.data or b"an archive of empty folders")) is None:
             return {"state": "failed", "error": "no URL"}
-        loopback.put(
-            signed.json()["url"], content=data, headers=signed.json()["headers"]
-        ).raise_for_status()
-        claimed, is_empty = (
-            b"other" if self.flaw == "corrupt" else data,
-            self.flaw == "empty" or not self.data,
-        )
-        result = {
+        is_empty = self.flaw == "empty" or not self.data
+        result = sent | {
             "state": "uploading" if self.flaw == "hangs" else "uploaded",
-            "parts": 2 if self.flaw == "partial" else 1,
-            "bytes": len(data) + (self.flaw == "short"),
+            "bytes": sent["bytes"] + (self.flaw == "short"),
             "files": 0 if is_empty else 1,
-            "checksum": f"{digest(hashlib.sha256(claimed).digest())}-1",
         }
         if self.revision > 1:
             killed = (

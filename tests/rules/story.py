@@ -215,7 +215,7 @@ class Story:
         pending = self.job.pending_snapshot
         for save in pending.saves if pending else ():
             if save.upload and not (save.archive or save.error):
-                said = save.upload.model_dump(exclude={"parts", "unclean", "left_out"})
+                said = save.upload.model_dump(exclude={"parts", "index", "unclean", "left_out"})
                 archive = Archive(member=save.member, manifest_sha256="proven", **said)
                 self.store(saves.verified(self.job, pending.id, archive))
                 self.do(snapshots.check)

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leaseguard.model.snapshot import Archive, Rollback, Snapshot, SnapshotMethod
-from leaseguard.model.times import MINUTE
+from leaseguard.model.times import DAY, HOUR, MINUTE
 from leaseguard.snapshots.rules import archives
+from leaseguard.snapshots.rules.history import NEWEST_KEPT, add
 from tests.rules.story import HOOK, PATHS, START, service, with_pods
 
 SOUND, MISSING = "sound", "missing"
@@ -34,7 +35,7 @@ def snapshot(number, outcomes):
 def after(*history):
     job = service(snapshot=PATHS).job
     for number, outcomes in enumerate(history):
-        job = archives.add(job, snapshot(number, outcomes))
+        job = add(job, snapshot(number, outcomes))
     return job
 
 
@@ -56,13 +57,13 @@ def histories(count):
 def test_the_last_clean_snapshot_and_each_last_sound_archive_are_kept_and_restored(history):
     job, clean, sound = after(), [], {}
     for number, outcomes in enumerate(history):
-        job = archives.add(job, snapshot(number, outcomes))
+        job = add(job, snapshot(number, outcomes))
         clean = [number] if set(outcomes.values()) == {SOUND} else clean
         sound |= {member: number for member, how in outcomes.items() if how == SOUND}
         assert {number, *clean, *sound.values()} <= set(kept(job))
         assert restored(job).items() >= sound.items()
         assert kept(job) == sorted(kept(job))
-        assert len(kept(job)) <= archives.NEWEST_KEPT + 1 + len(outcomes)
+        assert len(kept(job)) <= NEWEST_KEPT + 2 + len(outcomes)
 
 
 def test_each_of_many_members_keeps_its_last_sound_archive():
@@ -108,11 +109,42 @@ def test_a_rollback_holds_until_the_next_clean_snapshot():
     job = after({"a": SOUND}, {"a": SOUND})
     job = job.with_snapshots(rollback=Rollback(snapshot="0", at=START + 2 * MINUTE))
     for number in range(3, 9):
-        job = archives.add(job, snapshot(number, {"a": "cut_short"}))
+        job = add(job, snapshot(number, {"a": "cut_short"}))
         assert restored(job) == {"a": 0}
-    assert restored(archives.add(job, snapshot(9, {"a": SOUND}))) == {"a": 9}
+    assert restored(add(job, snapshot(9, {"a": SOUND}))) == {"a": 9}
 
 
 def test_a_hook_is_not_offered_what_an_agent_saved():
     job = after({"main": SOUND}).with_terms(snapshot_method=SnapshotMethod(**HOOK))
     assert (restored(job), archives.saved_at(job)) == ({}, None)
+
+
+def routine(number, every, **archive):
+    one = Archive(**{"bytes": 9, "manifest_sha256": "x"} | archive)
+    return snapshot(number, {"main": SOUND}).replace(
+        cause="routine", created_at=START + number * every, archives=(one,)
+    )
+
+
+def test_history_is_hourly_for_a_day_and_daily_for_a_week_and_has_the_last_clean_snapshot():
+    job = after({"main": SOUND})
+    for number in range(1, 10 * 48):
+        job = add(job, routine(number, 30 * MINUTE))
+    ages = [job.snapshots.kept[-1].created_at - each.created_at for each in job.snapshots.kept[1:]]
+    assert kept(job)[0] == 0
+    assert 24 <= sum(age < DAY for age in ages) <= 27
+    assert (6 <= sum(age >= DAY for age in ages) <= 7, 6 * DAY <= max(ages) < 7 * DAY) == (
+        True,
+        True,
+    )
+
+
+def test_history_is_thinned_to_its_size_oldest_first_but_never_the_newest_three():
+    gb = 10**9
+    for sent, count in ((1, 11), (5, 3), (90, 3)):
+        job = service(snapshot=PATHS).job
+        for number in range(20):
+            job = add(
+                job, routine(number, HOUR, packed_bytes=90 * gb, sent_bytes=number * sent * gb)
+            )
+        assert kept(job) == list(range(20 - count, 20))

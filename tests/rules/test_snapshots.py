@@ -9,8 +9,6 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.snapshot import Archive
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.snapshots.rules import archives
-from leaseguard_pod.archive.links import say_left_out
-from leaseguard_pod.protocol import LeftOut
 from tests.rules.story import HOOK, service, with_pods
 
 TWO_PATHS = {"paths": ["/data", "/output"]}
@@ -134,7 +132,7 @@ def test_data_behind_a_link_stops_a_pause_until_the_owner_accepts_its_loss():
     kept = story.begin("pause")
     agent.uploads(left_out=[found])
     story.verify()
-    assert has_failed(story, say_left_out(LeftOut(**found)))
+    assert has_failed(story, "whose data is not saved")
     assert archives.restore_point(story.job).id == kept
     finding = story.findings["snapshot_failed"].model_dump_json()
     assert "add /root/ckpt to the snapshot's paths" in finding
@@ -184,11 +182,11 @@ def test_only_the_boot_that_began_an_upload_may_add_to_it(other):
     story, agent = with_pods("a")
     attempt = story.begin("pause")
     part = PartRequest(rental="a", boot=agent.said["boot"], number=1, size=9, sha256="A" * 43 + "=")
-    story.store(saves.grant_part(story.job, attempt, part))
+    story.store(saves.grant(story.job, attempt, part))
     with pytest.raises(Refused):
-        saves.grant_part(story.job, attempt, part.replace(**other))
+        saves.grant(story.job, attempt, part.replace(**other))
     with pytest.raises(Refused):
-        saves.grant_part(story.job, "earlier", part)
+        saves.grant(story.job, "earlier", part)
 
 
 def test_a_hook_saves_all_rentals_at_once():

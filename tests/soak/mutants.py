@@ -108,7 +108,7 @@ MUTANTS = (
         2,
         "the object in S3 is not compared",
         "services/snapshot_store.py",
-        '(head["ContentLength"], head.get("ChecksumSHA256")) != (said.bytes, said.checksum)',
+        "(whole.bytes, whole.checksum) != (said.bytes, said.checksum)",
         "False",
         "state/test_pause.py::test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost",
     ),

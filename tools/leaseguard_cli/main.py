@@ -57,13 +57,15 @@ _PANELS: dict[str, dict[str, Command | typer.Typer]] = {
         "extend": limits.extend,
         "pause": operations.pause,
         "resume": operations.resume,
+        "move": operations.move,
         "collect": operations.collect,
         "snapshot": operations.snapshot,
         "finish": operations.finish,
         "snapshots": _group(
-            "List and download snapshots.",
+            "List, download and verify snapshots.",
             list=snapshots.list_snapshots,
             download=snapshots.download,
+            verify=snapshots.verify,
         ),
     },
     "Rentals and findings": {

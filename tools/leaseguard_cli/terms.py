@@ -1,6 +1,7 @@
 """The options that `leaseguard register` and `leaseguard amend` share."""
 
 import json
+import shlex
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -37,6 +38,24 @@ SnapshotHook = Annotated[
     typer.Option(metavar="NAME", help="A hook from the config that saves, in place of paths."),
 ]
 SnapshotTimeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Default: 5m.")]
+SnapshotEvery = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Save it this often while it runs, or none.")
+]
+SnapshotBefore = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Run this in the pod before each snapshot.")
+]
+SnapshotKeepGb = Annotated[
+    int | None, typer.Option(metavar="N", help="Thin its history to this size. Default: 100.")
+]
+Recover = Annotated[
+    bool | None,
+    typer.Option("--recover/--no-recover", help="Whether the guard runs it again once it is lost."),
+]
+RecoverOn = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ACCOUNT", help="Where to, in order; repeatable. Default: its own."),
+]
+RecoverPerDay = Annotated[int | None, typer.Option(metavar="N", help="How often. Default: 3.")]
 LimitWins = Annotated[
     bool | None,
     typer.Option(
@@ -63,6 +82,28 @@ UnusedAfter = Annotated[
     str | None,
     typer.Option(metavar="DURATION", help="Pause or stop it once its GPUs are quiet this long."),
 ]
+
+
+def of_routine(every: str | None, before: str | None, keep_gb: int | None) -> dict[str, Any]:
+    """Returns the fields of the snapshot method that were given. "none" empties one."""
+    fields: dict[str, Any] = {} if keep_gb is None else {"keep_gb": keep_gb}
+    if every is not None:
+        fields["every"] = None if every.lower() == "none" else duration("--snapshot-every", every)
+    if before is not None:
+        try:
+            fields["before"] = [] if before.lower() == "none" else shlex.split(before)
+        except ValueError as error:
+            raise BadInput(f"--snapshot-before: {error}; close each quote") from None
+        if set(fields["before"]) & {"&&", "||", "|", ">", ">>", ";"}:
+            raise BadInput("--snapshot-before: no shell runs it; give it as sh -c '...'")
+    return fields
+
+
+def recover(is_on: bool | None, accounts: list[str] | None, per_day: int | None) -> Any:
+    fields = given(accounts=accounts, max_per_day=per_day)
+    if is_on is False and fields:
+        raise BadInput("--no-recover: give it or the other --recover options, not both")
+    return "none" if is_on is False else fields or ({} if is_on else None)
 
 
 def of_workload(

@@ -5,8 +5,7 @@ Every failure is a `GuardError`, whose text gives the cause and the fix as the A
 
 from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, RemoteError
 from leaseguard_client.client import Client
-from leaseguard_client.connection import Denied
-from leaseguard_client.downloads import Corrupt
+from leaseguard_client.connection import Corrupt, Denied
 from leaseguard_client.polling import Unsettled
 
 __all__ = [

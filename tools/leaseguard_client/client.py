@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
 
 from leaseguard.model.account import InventoryReport
+from leaseguard.model.agent import PackNames, PackUrls
 from leaseguard.model.controls import CloseOrder, HoldRequest, Protection, Snooze
 from leaseguard.model.documents import (
     AccuracyReport,
@@ -43,16 +44,18 @@ from leaseguard.model.documents import (
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import JobState
 from leaseguard.model.job_requests import Amendment, Finish, JobKind, Registration
-from leaseguard.model.launch import COLLECT_FOR, CollectRequest, ResumeRequest
+from leaseguard.model.launch import COLLECT_FOR, CollectRequest, MoveRequest, ResumeRequest
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.tenant import TenantTerms
 from leaseguard.model.token import Scope, TokenRequest
 from leaseguard.model.workload import OnExit
-from leaseguard_client import downloads
 from leaseguard_client.arguments import checked, duration, route
 from leaseguard_client.connection import Connection, from_environment
 from leaseguard_client.polling import Unsettled, polls, rest
+
+if TYPE_CHECKING:
+    from leaseguard_client.downloads import Source
 
 Amount = Decimal | str | int
 Span = timedelta | str  # A string looks like "4h".
@@ -103,6 +106,7 @@ class Client:
         snapshot: Mapping[str, Any] | None = None,
         limit_wins: bool | None = None,
         launch: Mapping[str, Any] | None = None,
+        recover: Mapping[str, Any] | None = None,
         labels: Mapping[str, str] | None = None,
         max_crashes: int | None = None,
         on_exit: OnExit | None = None,
@@ -124,6 +128,7 @@ class Client:
             snapshot=snapshot,
             limit_wins=limit_wins,
             launch=launch,
+            recover=recover,
             labels=labels,
             max_crashes=max_crashes,
             on_exit=on_exit,
@@ -144,6 +149,7 @@ class Client:
         snapshot: Mapping[str, Any] | str | None = None,
         limit_wins: bool | None = None,
         launch: Mapping[str, Any] | None = None,
+        recover: Mapping[str, Any] | str | None = None,
         tenant: str | None = None,
         labels: Mapping[str, str] | None = None,
         max_crashes: int | str | None = None,
@@ -155,7 +161,7 @@ class Client:
         discard: bool = False,
         preview: bool = False,
     ) -> ChangedJob:
-        """None leaves a field as it is. "none" removes a limit or a snapshot method."""
+        """None leaves a field as it is. "none" removes a limit, `snapshot` or `recover`."""
         body = checked(
             Amendment,
             cap_usd=cap_usd,
@@ -165,6 +171,7 @@ class Client:
             snapshot=snapshot,
             limit_wins=limit_wins,
             launch=launch,
+            recover=recover,
             tenant=tenant,
             labels=labels,
             max_crashes=max_crashes,
@@ -199,9 +206,21 @@ class Client:
         body = checked(SaveRequest, accept=accept)
         return self._call(JobStatus, "POST", route("jobs", job, "pause"), body)
 
-    def resume(self, job: str, *, snapshot: str | None = None, discard: bool = False) -> JobStatus:
-        body = checked(ResumeRequest, snapshot=snapshot, discard=discard)
+    def resume(
+        self,
+        job: str,
+        *,
+        account: str | None = None,
+        snapshot: str | None = None,
+        discard: bool = False,
+    ) -> JobStatus:
+        body = checked(ResumeRequest, account=account, snapshot=snapshot, discard=discard)
         return self._call(JobStatus, "POST", route("jobs", job, "resume"), body)
+
+    def move(self, job: str, account: str) -> JobStatus:
+        """Pauses the job, and resumes it in the account. If that fails, it stays paused."""
+        body = checked(MoveRequest, account=account)
+        return self._call(JobStatus, "POST", route("jobs", job, "move"), body)
 
     def collect(self, job: str, span: Span = COLLECT_FOR) -> JobStatus:
         """Starts the job's stopped pods for `span`, even past the job's limits."""
@@ -234,10 +253,11 @@ class Client:
         timeout: Span = "15m",
         progress: Callable[[JobStatus], object] = lambda _: None,
     ) -> JobStatus:
-        """Waits until no pause, resume, snapshot or close is under way, and returns the job."""
+        """Returns the job once no pause, resume, move, snapshot or close is under way."""
         for _ in polls(duration("timeout", timeout)):
             latest = self.job(job)
-            if latest.state not in ("pausing", "closing", "resuming") and not latest.snapshotting:
+            is_busy = latest.snapshotting or latest.next_run == "move"
+            if latest.state not in ("pausing", "closing", "resuming") and not is_busy:
                 return latest
             progress(latest)
         doing = "taking a snapshot" if latest.snapshotting else latest.state
@@ -272,9 +292,43 @@ class Client:
         member: str | None = None,
     ) -> None:
         """Writes a new .tar.gz if every part matches the manifest. `progress` gets byte counts."""
-        path = route("jobs", job, "snapshots", snapshot)
-        signed = self._call(SnapshotDownload, "GET", path, query={"member": member})
-        downloads.download(signed, file, progress)
+
+        from leaseguard_client.downloads import download  # Few programs need the unpacker.
+
+        download(self._source(job, snapshot, member, progress), file)
+
+    def verify_snapshot(
+        self,
+        job: str,
+        snapshot: str,
+        folder: Path | None = None,
+        progress: Callable[[int], object] = lambda _: None,
+        *,
+        member: str | None = None,
+    ) -> int:
+        """Makes a trial restore inside `folder`, and removes it. Returns the number of files."""
+
+        from leaseguard_client.downloads import try_restore
+
+        return try_restore(self._source(job, snapshot, member, progress), folder)
+
+    def _source(
+        self, job: str, snapshot: str, member: str | None, progress: Callable[[int], object]
+    ) -> "Source":
+        from leaseguard_client.downloads import Source
+
+        def links() -> SnapshotDownload:
+            path, query = (
+                route("jobs", job, "snapshots", snapshot),
+                {"member": member, "packs": "true"},
+            )
+            return self._call(SnapshotDownload, "GET", path, query=query)
+
+        def sign_packs(names: list[str]) -> list[str]:
+            body = checked(PackNames, names=names)
+            return list(self._call(PackUrls, "POST", route("jobs", job, "packs"), body).urls)
+
+        return Source(links, sign_packs, progress)
 
     # Money
 

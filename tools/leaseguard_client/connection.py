@@ -29,6 +29,10 @@ class Denied(GuardError):
     """The token is wrong or revoked, or its scope is too small."""
 
 
+class Corrupt(GuardError):
+    """What was downloaded is not what the guard verified."""
+
+
 _ERRORS = {401: Denied, 403: Denied, 404: NotFound, 409: Refused, 413: BadInput, 422: BadInput}
 
 

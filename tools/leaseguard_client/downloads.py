@@ -1,74 +1,115 @@
-"""Downloading a snapshot from its signed URLs to a file that is either whole or absent."""
+"""Reading a snapshot from its signed URLs, as its agent would, into a file or a trial folder."""
 
-import base64
-import hashlib
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
-from pydantic import BaseModel
 
 from leaseguard.model.documents import SnapshotDownload
-from leaseguard.model.errors import BadInput, GuardError, RemoteError
-from leaseguard_client.connection import http_client
-
-_CHUNK_BYTES = 1 << 20
-
-
-class Corrupt(GuardError):
-    """What was downloaded is not what the guard verified."""
-
-
-class _Part(BaseModel):
-    size: int
-    sha256: str
+from leaseguard.model.errors import BadInput, RemoteError
+from leaseguard_client.connection import Corrupt, http_client
+from leaseguard_pod.archive.entries import inflate
+from leaseguard_pod.archive.paths import Root, is_file, walk
+from leaseguard_pod.archive.unpack import unpack
+from leaseguard_pod.packs.reader import PackReader, read_manifest, read_parts
+from leaseguard_pod.protocol import Manifest
+from leaseguard_pod.support.failure import Failure
+from leaseguard_pod.support.web import CallFailed
 
 
-class _Manifest(BaseModel):
-    parts: list[_Part]
+class Source(NamedTuple):
+    links: Callable[[], SnapshotDownload]
+    sign_packs: Callable[[list[str]], list[str]]
+    progress: Callable[[int], object]
 
 
-def download(snapshot: SnapshotDownload, file: Path, progress: Callable[[int], object]) -> None:
-    try:
-        if file.exists():
-            raise BadInput(f"{file}: exists already; give another name")
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".leaseguard-") as folder:
-            partial = Path(folder, "archive")
-            partial.touch(0o600)
-            _verify(partial, _fetch(snapshot, partial, progress))
-            partial.rename(file)
-    except OSError as error:
-        raise BadInput(f"{file}: {error.strerror}; give a file in a folder with room") from None
-    except (httpx.HTTPError, ValueError) as error:  # The error's text would show the signed URL.
-        status = isinstance(error, httpx.HTTPStatusError) and error.response.status_code
-        why = status or type(error).__name__
-        raise RemoteError(f"the download failed ({why}); try again") from None
+def download(source: Source, file: Path) -> None:
+    """The file is either whole or absent."""
+    if file.exists():
+        raise BadInput(f"{file}: exists already; give another name")
+    with _failing_plainly(file), tempfile.TemporaryDirectory(".part", ".", file.parent) as folder:
+        draft = Path(folder, "archive")
+        draft.touch(0o600)
+        with _opened(source) as (_, pieces), draft.open("wb") as output:
+            output.writelines(pieces)
+        draft.rename(file)
 
 
-def _fetch(snapshot: SnapshotDownload, file: Path, progress: Callable[[int], object]) -> _Manifest:
+def try_restore(source: Source, folder: Path | None) -> int:
+    """Restores into a folder of its own, which it removes again. Returns the number of files."""
+    place = folder or Path(tempfile.gettempdir())
+    with (
+        _failing_plainly(place),
+        tempfile.TemporaryDirectory(prefix="leaseguard-", dir=place) as trial,
+        _opened(source) as (manifest, pieces),
+    ):
+        # Each path gets a folder of its own, so that none can lead into another.
+        top = Path(trial).resolve()
+        paths = enumerate(sorted(manifest.paths))
+        roots = [Root(path, str(top / str(number) / "root"), frozenset()) for number, path in paths]
+        unpack(inflate(pieces), roots, roots)
+        return sum(is_file(status) for _, status in walk(Root("/", str(top), frozenset())))
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[Manifest, Iterator[bytes]]]:
+    """Provides the manifest, and the .tar.gz in pieces that match their checksums."""
+    links, abandoned = source.links(), threading.Event()
+
+    def get_part(start: int, size: int) -> bytes:
+        nonlocal links
+        try:
+            return _get_range(s3, str(links.url), start, size)
+        except CallFailed:
+            links = source.links()  # The URL may have expired.
+            raise
+
+    def counted(piece: bytes) -> bytes:
+        source.progress(len(piece))
+        return piece
+
     # The download has a client of its own, so that the token does not go to S3.
-    with http_client(snapshot.url) as s3, file.open("wb") as output:
-        listed = s3.get(snapshot.manifest_url).raise_for_status().content
-        if hashlib.sha256(listed).hexdigest() != snapshot.manifest_sha256:
-            raise _corrupt("its manifest has changed since the guard verified it")
-        with s3.stream("GET", snapshot.url) as response:
-            for chunk in response.raise_for_status().iter_bytes(_CHUNK_BYTES):
-                progress(output.write(chunk))
-    return _Manifest.model_validate_json(listed)
+    with http_client(links.manifest_url) as s3:
+        manifest = read_manifest(_get(s3, links.manifest_url), str(links.manifest_sha256))
+        if manifest.index:
+            reader = PackReader(
+                manifest.index, source.sign_packs, partial(_get_range, s3), abandoned
+            )
+            pieces: Iterator[bytes] = (packed for packed, _ in reader.chunks())
+        else:
+            pieces = read_parts(manifest.parts or [], get_part, abandoned)
+        try:
+            yield manifest, map(counted, pieces)
+        finally:
+            abandoned.set()
 
 
-def _verify(file: Path, manifest: _Manifest) -> None:
-    if file.stat().st_size != sum(part.size for part in manifest.parts):
-        raise _corrupt("its size is not the one in its manifest")
-    with file.open("rb") as archive:
-        for number, part in enumerate(manifest.parts, start=1):
-            digest = hashlib.sha256()
-            for start in range(0, part.size, _CHUNK_BYTES):
-                digest.update(archive.read(min(_CHUNK_BYTES, part.size - start)))
-            if base64.b64encode(digest.digest()).decode() != part.sha256:
-                raise _corrupt(f"part {number} does not have the checksum in its manifest")
+def _get_range(s3: httpx.Client, url: str, start: int, size: int) -> bytes:
+    return _get(s3, url, {"Range": f"bytes={start}-{start + size - 1}"})
 
 
-def _corrupt(why: str) -> Corrupt:
-    return Corrupt(f"the snapshot was not saved: {why}; try again, or take an older one")
+def _get(s3: httpx.Client, url: str, headers: dict[str, str] | None = None) -> bytes:
+    try:
+        return s3.get(url, headers=headers).raise_for_status().content
+    except httpx.HTTPError as error:  # The error's text would show the signed URL.
+        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+        raise CallFailed(f"HTTP {status}" if status else type(error).__name__, status) from None
+
+
+@contextmanager
+def _failing_plainly(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"{place}: {error.strerror}; give a place in a folder with room") from None
+    except CallFailed as failure:
+        raise RemoteError(f"the download failed ({failure}); try again") from None
+    except Failure as failure:
+        raise Corrupt(
+            f"the snapshot could not be read: {failure}; try again, or take an older one"
+        ) from None

@@ -11,7 +11,14 @@ from urllib.parse import quote
 
 from leaseguard_pod import protocol
 from leaseguard_pod.limits import DeadlineAnswer
-from leaseguard_pod.protocol import Orders, Part, Phase, RestoreResult, SignedUpload, SnapshotResult
+from leaseguard_pod.protocol import (
+    Orders,
+    Phase,
+    RestoreResult,
+    SignedDownloads,
+    SignedUpload,
+    SnapshotResult,
+)
 from leaseguard_pod.settings import Settings
 from leaseguard_pod.state import State
 from leaseguard_pod.support.background import backoff, in_background
@@ -24,6 +31,7 @@ BRIEF_SECONDS = 5  # This is long enough for a Lambda's cold start.
 FIRST_RETRY_SECONDS = 0.25
 DEFAULT_INTERVAL_SECONDS = 15
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.05, 3600
+OLD_STACK = "the stack is older than this agent, which can take no snapshot until it is upgraded"
 
 log = logging.getLogger(__name__)
 
@@ -108,10 +116,13 @@ class Guard:
                 lambda: not self.orders or self._last_tried == self._status, BRIEF_SECONDS
             )
 
-    def sign_part(self, snapshot_id: str, number: int, part: Part) -> SignedUpload:
-        path = f"snapshots/{quote(snapshot_id, safe='')}/parts"
-        answer = self._post(path, {"number": number, **asdict(part)})
+    def sign_upload(self, snapshot_id: str, sha256: str, size: int) -> SignedUpload:
+        path = f"snapshots/{quote(snapshot_id, safe='')}/packs"
+        answer = self._post(path, {"sha256": sha256, "size": size})
         return parse(SignedUpload, answer, "the signed upload")
+
+    def sign_downloads(self, names: List[str]) -> List[str]:
+        return parse(SignedDownloads, self._post("packs", {"names": names}), "the answer").urls
 
     def _keep_reporting(self) -> None:
         pauses = backoff(FIRST_RETRY_SECONDS, MAX_INTERVAL_SECONDS)
@@ -164,6 +175,10 @@ class Guard:
                 return
             if self._is_silent:
                 log.info("the guard answers again")
+            if orders.revision < protocol.REVISION:
+                self._complaints.add("stack", OLD_STACK)
+            else:
+                self._complaints.withdraw("stack")
             if orders.deadline:
                 self._state.put(DeadlineAnswer.of(orders.deadline, time.time()))
             if orders.paths is not None and self._state.get(JobPaths) != JobPaths(orders.paths):

@@ -17,6 +17,7 @@ from leaseguard_pod.guard import Guard
 from leaseguard_pod.protocol import Phase
 from leaseguard_pod.settings import read_settings
 from leaseguard_pod.snapshots.restore import Restorer
+from leaseguard_pod.snapshots.saver import Saver
 from leaseguard_pod.snapshots.volumes import keep_counting_volumes
 from leaseguard_pod.state import State
 from leaseguard_pod.stopping.stopper import Stopper
@@ -65,7 +66,8 @@ def _run(command: Sequence[str]) -> int:
     boot = Boot(guard, restorer, settings.wait_seconds)
     stopper = Stopper(workload, settings, state)
     exits = Exits(settings.runs_once, state)
-    supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot, exits)
+    saver = Saver(workload, stopper, guard, settings.outputs)
+    supervisor = Supervisor(workload, stopper, guard, deadline, state, restorer, boot, exits, saver)
 
     workload.take_charge()
     state.keep_in(settings.state_dir)
@@ -77,7 +79,7 @@ def _run(command: Sequence[str]) -> int:
 
 
 def _return_large_buffers_when_freed() -> None:
-    """By default, glibc learns to keep freed parts in the heap of each thread that had one."""
+    """By default, glibc learns to keep freed packs in the heap of each thread that had one."""
     with suppress(AttributeError, OSError):  # Another libc may lack mallopt.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
 

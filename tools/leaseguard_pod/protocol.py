@@ -3,12 +3,11 @@
 import base64
 import hashlib
 from dataclasses import dataclass, field
-from typing import Dict, List, Literal, Optional, Sequence, Union
+from typing import Dict, List, Literal, Optional
 
 VERSION = 1
-REVISION = 3
-PART_BYTES = 16 << 20
-MAX_PARTS = 10_000  # S3 allows no more parts.
+REVISION = 4
+MAX_SNAPSHOT_BYTES = 156 << 30
 MAX_LEFT_OUT = 3
 
 Phase = Literal["booting", "restoring", "running", "held", "beside", "ending"]
@@ -22,18 +21,21 @@ class DeadlineOrder:
 
 
 @dataclass(frozen=True)
+class Parent:
+    """An earlier snapshot, whose packs a new one may use again."""
+
+    manifest_url: str
+    manifest_sha256: str
+
+
+@dataclass(frozen=True)
 class SnapshotOrder:
     id: str
     paths: List[str]
-    stop_seconds: Optional[float] = None
-
-    @property
-    def guard_can_judge(self) -> bool:
-        """A guard of the first release sends no `stop_seconds`.
-
-        Such a guard takes any upload as whole, and restores only the job's paths.
-        """
-        return self.stop_seconds is not None
+    stop_seconds: float = 0
+    live: bool = False  # The workload runs on.
+    before: Optional[List[str]] = None
+    parent: Optional[Parent] = None
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class RestoreOrder:
     id: str
     paths: List[str]
     mode: Literal["replace", "fill"]
-    url: str
     manifest_url: str
     manifest_sha256: str
+    url: Optional[str] = None  # Only a snapshot of format 1 has one.
     empty: Optional[List[str]] = None
 
 
@@ -52,6 +54,7 @@ class Orders:
     protocol: Literal[1]
     interval_seconds: float
     hold: bool
+    revision: int = 1
     deadline: Optional[DeadlineOrder] = None  # With None, the guard's last answer stands.
     snapshot: Optional[SnapshotOrder] = None
     restore: Optional[RestoreOrder] = None
@@ -72,10 +75,9 @@ class SnapshotResult:
     id: str
     state: Literal["uploading", "uploaded", "failed"]
     error: Optional[str] = None
-    parts: int = 0
     bytes: int = 0
     files: int = 0
-    checksum: Optional[str] = None
+    index: Optional[str] = None
     paths: List[str] = field(default_factory=list)
     empty: List[str] = field(default_factory=list)
     unclean: Optional[str] = None
@@ -97,23 +99,32 @@ class SignedUpload:
 
 
 @dataclass(frozen=True)
+class SignedDownloads:
+    urls: List[str]
+
+
+@dataclass(frozen=True)
 class Part:
     size: int
     sha256: str
 
 
 @dataclass(frozen=True)
+class Pack:
+    name: str  # This is the id of the snapshot that sent the pack, a slash, and its SHA-256 in hex.
+    size: int
+
+
+@dataclass(frozen=True)
 class Manifest:
-    format: Literal[1]
+    """Format 1 lists the parts of one archive, and format 2 an index and its packs."""
+
+    format: Literal[1, 2]
     paths: List[str]
-    parts: List[Part]
+    parts: Optional[List[Part]] = None
+    index: Optional[Pack] = None
+    packs: Optional[List[Pack]] = None
 
 
-def checksum(content: Union[bytes, bytearray]) -> str:
+def checksum(content: bytes) -> str:
     return base64.b64encode(hashlib.sha256(content).digest()).decode()
-
-
-def composite_checksum(parts: Sequence[Part]) -> str:
-    """Returns the checksum that S3 gives to a multipart object."""
-    digests = b"".join(base64.b64decode(part.sha256) for part in parts)
-    return f"{checksum(digests)}-{len(parts)}"

@@ -2,21 +2,22 @@
 
 import logging
 import time
-from dataclasses import dataclass, replace
-from typing import List, Optional, Set
+from collections import deque
+from dataclasses import dataclass
+from typing import Deque, List, Optional
 
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
 from leaseguard_pod.exits import Exits, Leftovers, Success
 from leaseguard_pod.guard import Guard, JobPaths
-from leaseguard_pod.protocol import Orders, SnapshotOrder, SnapshotResult
+from leaseguard_pod.protocol import SnapshotOrder, SnapshotResult
 from leaseguard_pod.snapshots.restore import Restored, Restorer
-from leaseguard_pod.snapshots.upload import Upload
+from leaseguard_pod.snapshots.saver import Saver
 from leaseguard_pod.state import State
 from leaseguard_pod.stopping.stopper import Stopper, Unclean
 from leaseguard_pod.stopping.workload import Workload
-from leaseguard_pod.support.background import TICK_SECONDS, await_result
-from leaseguard_pod.support.failure import Failure, describe
+from leaseguard_pod.support.background import TICK_SECONDS
+from leaseguard_pod.support.failure import Failure
 
 BESIDE = "the agent runs beside the workload; start it as `leaseguard-pod -- COMMAND`"
 
@@ -39,12 +40,6 @@ class _Leave(BaseException):
         self.exit_code = exit_code
 
 
-def calls_off(orders: Optional[Orders], snapshot_id: str) -> bool:
-    if orders is None:
-        return False
-    return not orders.hold or (orders.snapshot is not None and orders.snapshot.id != snapshot_id)
-
-
 class Supervisor:
     def __init__(
         self,
@@ -56,7 +51,9 @@ class Supervisor:
         restorer: Restorer,
         boot: Boot,
         exits: Exits,
+        saver: Saver,
     ) -> None:
+        self._saver = saver
         self._exits = exits
         self._is_resting = False  # The command has succeeded, and is not run again.
         self._leftovers: Optional[Leftovers] = None  # The command has exited, and these ran on.
@@ -68,7 +65,7 @@ class Supervisor:
         self._restorer = restorer
         self._boot = boot
         self._empty_at_start: Optional[List[str]] = None
-        self._snapshots_seen: Set[str] = set()
+        self._snapshots_seen: Deque[str] = deque(maxlen=100)
 
     def run(self) -> int:
         try:
@@ -147,7 +144,7 @@ class Supervisor:
         self._workload.start()
 
     def _work(self) -> SnapshotOrder:
-        """Lets the workload run until a snapshot is ordered."""
+        """Lets the workload run until a snapshot is ordered that stops it."""
         while True:
             self._workload.reap()
             if self._is_resting:
@@ -161,6 +158,8 @@ class Supervisor:
                 self._note_exit(self._workload.exit_code)
             if snapshot := self._new_snapshot():
                 return snapshot
+            if snapshot := self._new_snapshot(live=True):
+                self._snapshot_live(snapshot)
             time.sleep(TICK_SECONDS)
 
     def _awaits_leftovers(self) -> bool:
@@ -197,51 +196,41 @@ class Supervisor:
                 return
             self._tick()
 
-    def _new_snapshot(self) -> Optional[SnapshotOrder]:
+    def _new_snapshot(self, live: bool = False) -> Optional[SnapshotOrder]:
         orders = self._guard.orders
-        snapshot = orders.snapshot if orders and orders.hold else None
-        if snapshot is None or snapshot.id in self._snapshots_seen:
+        snapshot = orders.snapshot if orders and (live or orders.hold) else None
+        if snapshot is None or snapshot.live != live or snapshot.id in self._snapshots_seen:
             return None
-        self._snapshots_seen.add(snapshot.id)
+        self._snapshots_seen.append(snapshot.id)
         return snapshot
 
     def _snapshot(self, order: SnapshotOrder) -> bool:
-        log.info("snapshot %s: stopping the workload", order.id)
-        upload = Upload(order, self._guard)
-        self._guard.tell(snapshot=upload.progress())
-
-        def check() -> None:
-            self._leave_if_asked()
-            if calls_off(self._guard.orders, order.id):
-                raise Failure("the guard called this snapshot off")
-            self._guard.note_progress(upload.progress())
-
-        try:
-            with self._guard.monitor.paused():
-                self._stopper.stop(order, check)
+        def on_stopped() -> None:
             if self._workload.has_succeeded and not (self._is_resting or self._leftovers):
                 self._note_success()  # It succeeded during the wait.
             self._guard.tell(phase="held")
-            result = await_result(lambda: upload.run(self._stopper.unclean), check)
-            self._stopper.expect_no_stranger(order.paths, check)
-        except Exception as error:  # noqa: BLE001
-            # Whatever the error was, the workload must start again.
-            self._fail(upload.progress(), error)
+
+        if (result := self._saver.save(order, self._leave_if_asked, on_stopped)) is None:
             return False
-        finally:
-            upload.abandon()
         self._remember(Freeze(after_upload=True))
         log.info("snapshot %s: uploaded %d files in %d bytes", order.id, result.files, result.bytes)
         self._guard.tell(snapshot=result)
         return True
 
-    def _refuse_snapshot(self, reason: str) -> None:
-        if snapshot := self._new_snapshot():
-            self._fail(SnapshotResult(snapshot.id, "failed"), Failure(reason))
+    def _snapshot_live(self, order: SnapshotOrder) -> None:
+        exit_code = self._workload.exit_code
 
-    def _fail(self, progress: SnapshotResult, error: Exception) -> None:
-        log.error("snapshot %s failed: %s", progress.id, describe(error))
-        self._guard.tell(snapshot=replace(progress, state="failed", error=describe(error)))
+        def check() -> None:
+            self._workload.reap()
+            if self._workload.ending_signal or self._workload.exit_code != exit_code:
+                raise Failure("the workload ended meanwhile")
+
+        if result := self._saver.save(order, check):
+            self._guard.tell(snapshot=result)
+
+    def _refuse_snapshot(self, reason: str) -> None:
+        if snapshot := self._new_snapshot() or self._new_snapshot(live=True):
+            self._saver.fail(SnapshotResult(snapshot.id, "failed"), Failure(reason))
 
     def _remember(self, freeze: Freeze) -> None:
         self._state.put(freeze)

@@ -1,5 +1,6 @@
 import gzip
 import io
+import itertools
 import os
 import shutil
 import socket
@@ -15,17 +16,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaseguard_pod.archive import pack
-from leaseguard_pod.archive.contents import plain_contents_of
-from leaseguard_pod.archive.entries import BadArchive, read_entries
+from leaseguard_pod.archive.entries import BadArchive, inflate, read_entries
 from leaseguard_pod.archive.paths import resolve
 from leaseguard_pod.support.failure import Failure
-from tests.agent.helpers import archive_of, chunks_of, contents, picture, restore, write
+from tests.agent.helpers import archive_of, contents, picture, restore, scan_of, write
 
 NOBODY = 65534
 
 
 def names_in(archive):
-    return [Path(entry.path).name for entry in read_entries(iter([archive]))]
+    return [Path(entry.path).name for entry in read_entries(inflate(iter([archive])))]
 
 
 @contextmanager
@@ -138,36 +138,19 @@ def test_the_agents_state_is_neither_saved_nor_removed_and_sockets_are_skipped(d
     assert contents(data)["logs/.leaseguard-pod/pod.json"] == b"{}"
 
 
-@pytest.mark.parametrize(
-    ("files", "problem"),
-    [
-        ({}, "is missing"),
-        ({"data": b""}, "is empty"),
-        ({"data/state/.leaseguard-pod/pod.json": b"{}"}, "is empty"),
-        ({"data/file": b"half", "data/.leaseguard-pod-restoring": b""}, "cut short"),
-        ({"data": b"pages", "data-wal": b"commits"}, "part of a database"),
-    ],
-)
-def test_a_path_that_the_first_guard_would_misjudge_fails(tmp_path, files, problem):
-    with pytest.raises(Failure, match=problem):
-        plain_contents_of([str(write(tmp_path, files) / "data")])
-
-
 @pytest.mark.parametrize("path", ["data", "/", "/data/../etc", ""])
 def test_a_path_must_be_absolute_and_plain(path):
     with pytest.raises(Failure, match="not an absolute path"):
         resolve([path])
 
 
-@pytest.mark.parametrize("size", [0, 1 << 20, 2 << 20])
-def test_a_file_that_changes_while_it_is_read_fails(tmp_path, size):
-    file = write(tmp_path, {"file": bytes(1 << 20)}) / "file"
+@pytest.mark.parametrize("size", [0, 3 << 20, 4 << 20])
+def test_a_file_that_changes_while_it_is_read_is_torn_and_the_tar_stays_valid(tmp_path, size):
+    file = write(tmp_path, {"file": bytes(3 << 20)}) / "file"
     os.utime(file, (0, 0))
-    chunks = chunks_of(file)
-    next(chunks), next(chunks)
-    file.write_bytes(b"x" * size)
-    with pytest.raises(Failure, match="changed while it was read"):
-        list(chunks)
+    checks = itertools.count()
+    scan, archive = scan_of(file, check=lambda: next(checks) == 2 and file.write_bytes(b"x" * size))
+    assert (scan.torn, names_in(archive)) == ([str(file)], ["file"])
 
 
 def test_without_root_read_only_folders_are_restored_and_unreadable_files_fail():
@@ -183,18 +166,19 @@ def test_without_root_read_only_folders_are_restored_and_unreadable_files_fail()
             archive_of(data)
 
 
-def test_memory_does_not_grow_with_the_number_of_files(tmp_path, monkeypatch):
+def test_a_restores_memory_does_not_grow_with_the_number_of_files(tmp_path, monkeypatch):
     def peak_of(count):
         data = write(tmp_path / f"data{count}", {str(n): b"x" for n in range(count)})
         shutil.copytree(data, tmp_path / f"cache{count}", copy_function=os.link)
+        archive = archive_of(data)
         tracemalloc.start()
-        restore(archive_of(data), data, part_bytes=1000)
+        restore(archive, data, part_bytes=1000)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
     monkeypatch.setattr(pack, "LINK_TABLE_BYTES", 10_000)
-    assert peak_of(1000) < peak_of(100) + 150_000
+    assert peak_of(2000) < peak_of(500) + 150_000
 
 
 def forge(*entries):

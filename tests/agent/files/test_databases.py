@@ -14,6 +14,7 @@ from tests.agent.helpers import (
     contents,
     restore,
     restore_from,
+    run_once,
     take_snapshot,
     until,
     write,
@@ -111,13 +112,13 @@ def test_companions_lie_beside_the_real_file(container, guard, path, tmp_path):
 
 
 def test_a_file_whose_restore_was_cut_short_does_not_pass_for_whole(container, guard, path):
-    before = contents(write(path.parent, {"app.db": b"pages", "app.db-wal": b"commits"}))
+    before = contents(write(path.parent, {"app.db": b"pages" * 99_999, "app.db-wal": b"commits"}))
     paths = (path, f"{path}-wal")
     archive = archive_of(path)
     with pytest.raises(Failure, match="damaged"):
         restore(archive[:-8], *paths)
     with pytest.raises(Failure, match="cut short"):
         contents_of([str(path)])
-    guard.store.parts["/s1/1"] = archive
-    assert restore_from({"id": "s1", "paths": paths, "empty": []}, guard, container, "fill")
+    guard.order_restore("s1", [archive], *paths, mode="fill")
+    run_once(container)
     assert contents(path.parent) == before

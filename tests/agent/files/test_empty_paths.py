@@ -55,7 +55,7 @@ def test_empty_and_missing_paths_do_not_lose_the_data_beside_them(container, gua
 def test_a_snapshot_may_hold_nothing(container, guard, tmp_path):
     container.boot()
     result = take_snapshot(guard, tmp_path / "missing")
-    assert (result["state"], result["paths"], result["parts"]) == ("uploaded", [], 1)
+    assert (result["state"], result["paths"], result["files"]) == ("uploaded", [], 0)
     assert restore_from(result, guard, container) == []
 
 

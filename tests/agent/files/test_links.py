@@ -9,9 +9,16 @@ from pathlib import Path
 import pytest
 
 from leaseguard_pod.archive import links, mounts
-from leaseguard_pod.archive.pack import Archive
 from leaseguard_pod.archive.paths import resolve
-from tests.agent.helpers import archive_of, contents, restore, restore_from, take_snapshot, write
+from tests.agent.helpers import (
+    archive_of,
+    contents,
+    restore,
+    restore_from,
+    scan_of,
+    take_snapshot,
+    write,
+)
 
 
 @pytest.fixture
@@ -34,7 +41,7 @@ def left_out(data, *others, **targets):
         (data / name).symlink_to(target)
     roots = resolve([str(path) for path in (data, *others)])
     found = links.Links(roots)
-    list(Archive().chunks(roots, found.note))
+    scan_of(data, *others, on_symlink=found.note)
     return [each.target for each in found.left_out]
 
 
@@ -53,14 +60,6 @@ def test_a_link_is_reported_and_adding_its_target_saves_both(container, guard, d
     restore_from(result, guard, container)
     assert (data / "ckpt").readlink() == outside
     assert contents(data / "ckpt") == {"run/last.pt": b"weights"}
-
-
-def test_the_first_guard_is_told_that_the_snapshot_failed(container, guard, data, outside):
-    container.boot()
-    (data / "ckpt").symlink_to(write(outside, {"last.pt": b"weights"}))
-    result = take_snapshot(guard, data, stop_seconds=None)
-    assert (result["state"], result["error"][: len(str(data))]) == ("failed", str(data))
-    assert f"leads into {outside}, whose data is not saved; add" in result["error"]
 
 
 def test_links_that_lose_nothing_are_not_reported(data, image, tmp_path):
@@ -171,7 +170,7 @@ def test_the_report_is_bounded(data, image):
 
 def test_a_tree_is_searched_once_for_all_its_links(data, image, monkeypatch):
     walked, walk = [], links.walk
-    monkeypatch.setattr(links, "walk", lambda root, **how: walked.append(root) or walk(root, **how))
+    monkeypatch.setattr(links, "walk", lambda root, *how: walked.append(root) or walk(root, *how))
     assert (left_out(data, a=image, b=image, c=image), len(walked)) == ([], 1)
 
 

@@ -12,10 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaseguard_pod.archive import unpack
+from leaseguard_pod.archive.entries import inflate
 from leaseguard_pod.archive.paths import resolve
 from leaseguard_pod.archive.space import SpaceCheck
 from leaseguard_pod.support.failure import Failure
-from tests.agent.helpers import archive_of, contents, picture, restore, run_once, until, write
+from tests.agent.helpers import (
+    archive_of,
+    contents,
+    picture,
+    restore,
+    run_once,
+    scan_of,
+    until,
+    write,
+)
 
 MIB = 1 << 20
 
@@ -43,8 +53,8 @@ def test_a_big_hole_is_not_read(data, monkeypatch):
     os.truncate(data / "model.bin", 4 << 30)
     asked, pread = [], os.pread
     monkeypatch.setattr(os, "pread", lambda *call: asked.append(call[1]) or pread(*call))
-    assert len(archive_of(data)) < 5 * MIB
-    assert sum(asked) < 2 * MIB
+    assert len(scan_of(data)[0].index) < 10
+    assert sum(asked) < 3 * MIB
 
 
 def test_zeros_that_were_packed_one_by_one_become_holes(data):
@@ -62,7 +72,7 @@ def free(monkeypatch):
 
 def check(archive, path, space=None):
     roots = resolve([str(path)])
-    (space or SpaceCheck()).run(iter([archive]), roots, roots)
+    (space or SpaceCheck()).run(inflate(iter([archive])), roots, roots)
 
 
 def test_what_is_erased_counts_as_room_and_holes_need_none(data, free):

@@ -10,10 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from leaseguard.services import aws
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import COMMAND, logged_in, parse, run
-from tests.harness.pods import Agent
+from tests.harness.pods import Agent, unzipped
 from tests.harness.world import HOUR, MINUTE
 
 gateway = pytest.fixture(logged_in, autouse=True)
@@ -112,30 +111,13 @@ def test_snapshot_pause_download_and_resume(world):
     run("snapshots download render-1")
     run(f"snapshots download render-1 {older['id']} -o old.tar.gz")
     saved = Path(f"render-1-{newest['id']}.tar.gz")
-    assert (saved.read_bytes(), Path("old.tar.gz").read_bytes()) == (b"later", b"state")
+    assert [unzipped(each.read_bytes()) for each in (saved, Path("old.tar.gz"))] == [
+        b"later",
+        b"state",
+    ]
     assert saved.stat().st_mode & 0o777 == 0o600
     assert "exists already" in run("snapshots download render-1 -o old.tar.gz", 2).err
     assert run("resume render-1 --no-wait --json").json["state"] == "resuming"
-
-
-@pytest.mark.parametrize(
-    ("name", "body", "why"),
-    [
-        ("archive.tar.gz", b"stale", "checksum"),
-        ("archive.tar.gz", b"state!", "size"),
-        ("manifest.json", b'{"parts": []}', "manifest has changed"),
-    ],
-)
-def test_a_damaged_download_leaves_no_file(world, name, body, why):
-    saving_job(world)
-    snapshot = run("snapshot render-1 --json").json["snapshot"]
-    bucket, key = (
-        world.deployment.stack.resources["Bucket"],
-        f"snapshots/render-1/{snapshot}/{name}",
-    )
-    aws.client("s3").put_object(Bucket=bucket, Key=key, Body=body)
-    assert why in run("snapshots download render-1", 1).err
-    assert list(Path().iterdir()) == []
 
 
 @pytest.mark.parametrize("command", ["pause", "snapshot"])

@@ -8,7 +8,7 @@ import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
-from tests.harness.pods import Agent
+from tests.harness.pods import Agent, unzipped
 from tests.harness.world import HOUR, MINUTE
 from tests.stack.state.test_resume import POD
 
@@ -184,7 +184,7 @@ def test_collect_has_the_agent_save_what_a_failed_snapshot_left(world):
     run("collect render-1 --for 2m")
     world.run(2 * MINUTE)
     run("snapshots download render-1 -o out.tar.gz")
-    assert (Path("out.tar.gz").read_bytes(), world.runpod.status(pod)) == (
+    assert (unzipped(Path("out.tar.gz").read_bytes()), world.runpod.status(pod)) == (
         b"partial output",
         "EXITED",
     )

@@ -224,3 +224,40 @@ def a_snapshot_fails_at_a_soft_cap(scene, is_raised):
         scene.world.call("PATCH", "/jobs/app", {"cap_usd": 100})
         scene.world.skip(HOUR + MINUTE)  # The reminder has the new advice.
     return lambda: setattr(agent, "flaw", None)
+
+
+# Routine snapshots, recoveries and moves
+
+
+@situation("stale_snapshot", failing=("fails",), emptied=("empty", "snapshot"))
+def routine_snapshots_stop(scene, flaw):
+    agent = scene.service()
+    scene.world.call("PATCH", "/jobs/app", {"snapshot": PATHS | {"every": "15s"}})
+    agent.flaw = flaw
+    scene.world.run(2 * MINUTE)
+
+
+def lose_with_recover(scene, in_stock):
+    rental = scene.service(launch={"runpod": POD}, recover={}).rental
+    scene.world.runpod.in_stock = in_stock
+    scene.world.runpod.terminate_pod(rental)
+    scene.world.run(2 * MINUTE)
+
+
+@situation("job.recovered")
+def a_lost_job_is_recovered(scene):
+    lose_with_recover(scene, in_stock=True)
+
+
+@situation("job.recovery_delayed")
+def a_recovery_finds_no_stock(scene):
+    lose_with_recover(scene, in_stock=False)
+
+
+@situation("job.move_failed", "resume")
+def a_move_finds_no_bid(scene):
+    scene.world.use_console()
+    scene.world.console.bid_prices = []
+    scene.service(launch={"runpod": POD, "akash": {"sdl": SDL, "max_usd_per_hour": "1"}})
+    scene.world.call("POST", "/jobs/app/move", {"account": "agents"})
+    scene.world.run(3 * MINUTE)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.cli.driver import logged_in, run
-from tests.harness.pods import Agent
+from tests.harness.pods import Agent, unzipped
 from tests.harness.world import HOUR, MINUTE
 from tests.stack.state.test_resume import POD
 
@@ -65,7 +65,7 @@ def test_both_services_of_a_lease_are_saved_and_each_gets_its_own_back(world):
     world.passes()
     assert (pause(world), world.akash.is_open(dseq)) == ("paused", False)
     run("snapshots download app")
-    assert {p.name.split("-")[-1]: p.read_bytes() for p in Path().glob("*.tar.gz")} == {
+    assert {p.name.split("-")[-1]: unzipped(p.read_bytes()) for p in Path().glob("*.tar.gz")} == {
         "web.tar.gz": b"uploads",
         "db.tar.gz": b"rows",
     }

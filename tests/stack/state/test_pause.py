@@ -6,16 +6,16 @@ import pytest
 
 from leaseguard.services import aws
 from leaseguard_local.simulators.server import Fault, Response
-from tests.harness.pods import Agent, loopback
+from tests.harness.pods import Agent, loopback, unzipped
 from tests.harness.world import DAY, HOUR, MINUTE
 
 PATHS = {"paths": ["/data"], "timeout": "1m"}
 
 
-def service(world, flaw=None, deposit=50_000_000, job="agent-1", **more):
+def service(world, flaw=None, deposit=50_000_000, job="agent-1", revision=4, **more):
     dseq = world.akash.deploy(deposit=deposit, age_blocks=600)
     env = world.service(job, rentals=[dseq], snapshot=PATHS, **more)["pod_env"]
-    agent = Agent(world, env, dseq, flaw=flaw)
+    agent = Agent(world, env, dseq, flaw=flaw, revision=revision)
     world.passes()
     return dseq, agent
 
@@ -55,22 +55,25 @@ def test_pause_is_snapshot_close_refund(world):
     assert evidence["snapshot"] == snapshot["id"]
     assert Decimal(evidence["refund_usd"]) * 10**6 == 50_000_000 - world.akash.spent(dseq)
     url = world.call("GET", f"/jobs/agent-1/snapshots/{snapshot['id']}")["url"]
-    assert loopback.get(url).content == b"state"
+    assert unzipped(loopback.get(url).content) == b"state"
 
 
 @pytest.mark.parametrize(
-    ("flaw", "words"),
+    ("flaw", "words", "revision"),
     [
-        ("fails", "out of memory"),
-        ("hangs", "did not finish"),
-        ("partial", "1 of its 2 parts"),
-        ("corrupt", "other checksums"),
-        ("short", "another size"),
-        ("empty", "it is empty"),
+        ("fails", "out of memory", 4),
+        ("hangs", "did not finish", 4),
+        ("partial", "S3 lacks one of its packs", 4),
+        ("corrupt", "its index is not valid", 4),
+        ("short", "another size", 4),
+        ("empty", "it is empty", 4),
+        ("partial", "1 of its 2 parts", 1),
+        ("corrupt", "other checksums", 1),
+        ("short", "another size", 1),
     ],
 )
-def test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world, flaw, words):
-    dseq, agent = service(world, flaw)
+def test_a_bad_snapshot_closes_nothing_and_alerts_with_the_cost(world, flaw, words, revision):
+    dseq, agent = service(world, flaw, revision=revision)
     ask(world, "pause")
     world.run(20)
     world.skip(3 * MINUTE)
@@ -288,10 +291,11 @@ def test_a_rescue_covers_runpod_credit_too(world):
     assert [each["cause"] for each in snapshots(world, "render-1")] == ["rescue"]
 
 
-def test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest(world):
-    _, agent = service(world, deposit=10**10)
-    for flaw in (None, None, None, None, "hangs"):
-        agent.flaw = flaw
+@pytest.mark.parametrize("revision", [1, 4])
+def test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest(world, revision):
+    _, agent = service(world, deposit=10**10, revision=revision)
+    for number, flaw in enumerate((None, None, None, None, "hangs")):
+        agent.flaw, agent.data = flaw, b"state %d" % number
         ask(world, "snapshot")
         world.run(15)
     world.skip(400 * DAY)

@@ -65,8 +65,14 @@ def register(
     snapshot_path: terms.SnapshotPaths = None,
     snapshot_hook: terms.SnapshotHook = None,
     snapshot_timeout: terms.SnapshotTimeout = None,
+    snapshot_every: terms.SnapshotEvery = None,
+    snapshot_before: terms.SnapshotBefore = None,
+    snapshot_keep_gb: terms.SnapshotKeepGb = None,
     limit_wins: terms.LimitWins = None,
     launch: terms.LaunchFile = None,
+    recover: terms.Recover = None,
+    recover_on: terms.RecoverOn = None,
+    recover_per_day: terms.RecoverPerDay = None,
     labels: terms.Labels = None,
     max_crashes: terms.MaxCrashes = None,
     on_exit: terms.OnExit = None,
@@ -79,10 +85,14 @@ def register(
     With --rental, the pod runs already and needs no variables, unless it is to have the agent.
     """
     cap_usd = None if cap is None else options.dollars("--cap", cap)
+    method = terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout) or {}
+    method |= terms.of_routine(snapshot_every, snapshot_before, snapshot_keep_gb)
+    recovery = terms.recover(recover, recover_on, recover_per_day)
     asked = terms.given(
         max_runtime=terms.runtime(runtime),
         expect=terms.given(dseq=expect_dseq, manifest_hash=expect_manifest),
-        snapshot=terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout),
+        snapshot=method or None,
+        recover=None if recovery == "none" else recovery,
         launch=terms.launch(launch),
         labels=terms.labels(labels),
         **terms.of_workload(max_crashes, on_exit, unused_after),

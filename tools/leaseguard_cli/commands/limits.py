@@ -68,11 +68,17 @@ def amend(
     snapshot_path: terms.SnapshotPaths = None,
     snapshot_hook: terms.SnapshotHook = None,
     snapshot_timeout: terms.SnapshotTimeout = None,
+    snapshot_every: terms.SnapshotEvery = None,
+    snapshot_before: terms.SnapshotBefore = None,
+    snapshot_keep_gb: terms.SnapshotKeepGb = None,
     no_snapshot: Annotated[
         bool, typer.Option("--no-snapshot", help="Remove its snapshot method.")
     ] = False,
     limit_wins: terms.LimitWins = None,
     launch: terms.LaunchFile = None,
+    recover: terms.Recover = None,
+    recover_on: terms.RecoverOn = None,
+    recover_per_day: terms.RecoverPerDay = None,
     labels: terms.Labels = None,
     max_crashes: terms.MaxCrashes = None,
     on_exit: terms.OnExit = None,
@@ -81,14 +87,16 @@ def amend(
     json: Json = False,
 ) -> None:
     """Change a job. What is not given stays; `none` removes a limit."""
-    method = terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout)
+    method = terms.given(paths=snapshot_path, hook=snapshot_hook, timeout=snapshot_timeout) or {}
+    method |= terms.of_routine(snapshot_every, snapshot_before, snapshot_keep_gb)
     if method and no_snapshot:
         raise BadInput("--no-snapshot: give it or a snapshot method, not both")
     changes = terms.given(
         cap_usd=terms.cap(cap),
         max_runtime=terms.runtime(runtime),
         tenant=tenant,
-        snapshot="none" if no_snapshot else method,
+        snapshot="none" if no_snapshot else method or None,
+        recover=terms.recover(recover, recover_on, recover_per_day),
         limit_wins=limit_wins,
         launch=terms.launch(launch),
         labels=terms.labels(labels),
@@ -99,8 +107,10 @@ def amend(
     guard = login.connect()
     before = guard.job(job)
     if method and (old := before.snapshot_method):
-        means = {} if snapshot_path or snapshot_hook else {"paths": old.paths, "hook": old.hook}
-        changes["snapshot"] = {"timeout": format_duration(old.timeout), **means, **method}
+        means = {"paths": (), "hook": None} if snapshot_path or snapshot_hook else {}
+        changes["snapshot"] = dict(old) | means | ({"before": ()} if snapshot_hook else {}) | method
+    if isinstance(changes.get("recover"), dict) and before.recover:
+        changes["recover"] = dict(before.recover) | changes["recover"]
     _change(guard, before, yes, json, **changes)
 
 

@@ -1,4 +1,4 @@
-"""`leaseguard pause`, `resume`, `collect`, `snapshot` and `finish`."""
+"""`leaseguard pause`, `resume`, `move`, `collect`, `snapshot` and `finish`."""
 
 import functools
 from collections.abc import Callable
@@ -37,6 +37,9 @@ def pause(
 
 def resume(
     job: JobId,
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run it there, on a new rental.")
+    ] = None,
     snapshot: Annotated[
         str | None, typer.Option(metavar="ID", help="Restore this one, and not the newest.")
     ] = None,
@@ -48,7 +51,7 @@ def resume(
     """Run a job again, from a snapshot or its stopped pods."""
     guard, patience = login.connect(), _patience(wait, timeout)
     asked = binding.asking_first(
-        lambda discard: guard.resume(job, snapshot=snapshot, discard=discard), yes
+        lambda discard: guard.resume(job, account=account, snapshot=snapshot, discard=discard), yes
     )
     if asked.awaits_deploy:  # Waiting here would only keep the owner from deploying.
         deploy = f"Run `leaseguard attempt {job}`, and deploy with the variables that it prints."
@@ -57,7 +60,43 @@ def resume(
             state = f"It gets snapshot {asked.snapshot}, of {tables.when(asked.snapshot_at)}."
         answer(asked, json, f"Job {job} waits for a rental from you. {deploy} {state}")
         return
-    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"))
+    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"), _say_where(guard))
+
+
+def move(
+    job: JobId,
+    account: Annotated[str, typer.Option(metavar="NAME", help="The account to run it in.")],
+    wait: Wait = True,
+    timeout: Timeout = "45m",
+    json: Json = False,
+) -> None:
+    """Pause a job, then resume it in another account. If that fails, it stays paused."""
+    guard, patience = login.connect(), _patience(wait, timeout)
+
+    def why_not(now: JobStatus) -> str | None:
+        if now.state == "running" and now.account != account:
+            return _why_not_paused(now)
+        return _why_not(now, "running")
+
+    _follow(guard, guard.move(job, account), patience, json, why_not, _say_where(guard))
+
+
+def _say_where(guard: Client) -> Callable[[JobStatus], str]:
+    def say(job: JobStatus) -> str:
+        if all(each.account in (None, job.account) for each in job.meters):
+            return waiting.say_state(job)
+        names = {each.account for each in job.meters}
+        left = (rental for rental in guard.status().rentals if rental.account in names)
+        disks = (r for r in left if r.id in job.rentals and r.state == "stopped")
+        return f"{waiting.say_state(job)} It is on {job.account}." + "".join(
+            _say_disk(f"{disk.account}/{disk.id}") for disk in disks
+        )
+
+    return say
+
+
+def _say_disk(path: str) -> str:
+    return f"\nA disk was kept, and bills until you run `leaseguard close {path} --discard`."
 
 
 def collect(
@@ -142,8 +181,7 @@ def finish(
     def say(now: JobStatus) -> str:
         disks = [f"{now.account}/{each.id}" for each in now.meters if each.state == "stopped"]
         return f"Job {job} has finished, and spent {tables.dollars(now.spent_usd)}." + "".join(
-            f"\nA disk was kept, and bills until you run `leaseguard close {disk} --discard`."
-            for disk in disks
+            map(_say_disk, disks)
         )
 
     _follow(guard, asked, patience, json, lambda now: _why_not(now, "finished"), say)

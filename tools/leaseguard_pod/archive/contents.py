@@ -37,27 +37,6 @@ def contents_of(paths: Sequence[str]) -> Contents:
     return Contents([companions.get(root.path, root) for root in roots], empty)
 
 
-def plain_contents_of(paths: Sequence[str]) -> Contents:
-    """Requires each path to be whole and not empty, as a guard of the first release assumes."""
-    contents, named = contents_of(paths), resolve(paths)
-    names = [root.path for root in named]
-    for root in named:
-        if not exists(root):
-            raise Failure(f"{root.path!r} is missing")
-        if root.path in contents.empty and not root.nested:
-            raise Failure(f"{root.path!r} is empty")
-    for root in contents.roots:
-        if root.path not in names and _is_in_use(root):
-            raise Failure(f"{root.path!r} holds part of a database: name its folder as the path")
-    return Contents(named, contents.empty)
-
-
-def _is_in_use(companion: Root) -> bool:
-    """SQLite can keep a finished journal, with zeros for its header."""
-    with open(companion.real, "rb") as source:
-        return any(source.read(16))
-
-
 def _expect_no_symlink(root: Root) -> None:
     for folder in map(os.path.dirname, root.nested):
         # A restore would have to write through a link that came out of the archive.

@@ -1,4 +1,4 @@
-"""Reads a gzipped tar in one pass and constant memory, and trusts nothing in it."""
+"""Reads a tar in one pass and constant memory, and trusts nothing in it."""
 
 import gzip
 import io
@@ -8,6 +8,7 @@ import zlib
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import IO, Iterator, Tuple, cast
 
 from leaseguard_pod.archive.paths import RESERVED_NAMES
@@ -44,8 +45,14 @@ class Entry:
     content: Iterator[bytes]  # The content is valid only until the next entry is read.
 
 
-def read_entries(parts: Iterator[bytes]) -> Iterator[Entry]:
-    stream = _Inflated(parts)
+def inflate(parts: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields the tar of a .tar.gz. Reading to the end also checks gzip's own checksum."""
+    with _damage_named(), gzip.GzipFile(fileobj=cast(IO[bytes], _Joined(parts))) as unzipped:
+        yield from iter(partial(unzipped.read, CHUNK_BYTES), b"")
+
+
+def read_entries(pieces: Iterator[bytes]) -> Iterator[Entry]:
+    stream = _Stream(pieces)
     with _damage_named(), tarfile.TarFile(
         fileobj=cast(IO[bytes], stream), encoding="utf-8", errors="surrogateescape"
     ) as archive:
@@ -56,7 +63,7 @@ def read_entries(parts: Iterator[bytes]) -> Iterator[Entry]:
         stream.expect_end()
 
 
-def _entry(header: tarfile.TarInfo, stream: "_Inflated") -> Entry:
+def _entry(header: tarfile.TarInfo, stream: "_Stream") -> Entry:
     if header.type not in KINDS or header.issparse() or header.size < 0:
         raise BadArchive(f"{header.name!r} is of a kind that snapshots do not hold")
     return Entry(
@@ -116,19 +123,18 @@ class _Joined:
         return chunk
 
 
-class _Inflated:
-    """The unzipped stream, as a file for tarfile. It moves only forwards, and in small steps."""
+class _Stream:
+    """The tar, as a file for tarfile. It moves only forwards, and in small steps."""
 
-    def __init__(self, parts: Iterator[bytes]) -> None:
-        self._gzip = gzip.GzipFile(fileobj=cast(IO[bytes], _Joined(parts)), mode="rb")
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._tar = _Joined(pieces)
         self._position = 0
         self._last_read = b""
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= CHUNK_BYTES:
             raise BadArchive("a header is too long")
-        with _damage_named():
-            self._last_read = self._gzip.read(size)
+        self._last_read = self._tar.read(size)
         if len(self._last_read) < size:
             raise BadArchive("it ends early")
         self._position += size
@@ -148,9 +154,9 @@ class _Inflated:
             yield self.read(min(CHUNK_BYTES, size - start))
 
     def expect_end(self) -> None:
-        """tarfile takes a broken header for the end. Reading on also checks gzip's own checksum."""
+        """tarfile takes a broken header for the end."""
         rest = self._last_read
         while rest:
             if any(rest):
                 raise BadArchive("a header is damaged")
-            rest = self._gzip.read(CHUNK_BYTES)
+            rest = self._tar.read(CHUNK_BYTES)

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from leaseguard_pod.archive.mounts import holder_of, read_mounts
-from leaseguard_pod.archive.paths import Root, is_inside, walk
+from leaseguard_pod.archive.paths import OUT_OF_REACH, Root, is_inside, walk
 from leaseguard_pod.protocol import MAX_LEFT_OUT, LeftOut
 from leaseguard_pod.stopping.processes import started_at
 from leaseguard_pod.support.failure import clip
@@ -30,14 +30,6 @@ _BROAD = re.compile(
     """,
     re.VERBOSE,
 )
-
-
-def say_left_out(found: LeftOut) -> str:
-    """The guard has a copy of this text."""
-    return (
-        f"{found.link} leads into {found.target}, whose data is not saved; "
-        f"add {found.target} to the snapshot's paths"
-    )
 
 
 def container_start() -> float:
@@ -72,7 +64,7 @@ class Links:
                 self._note_links_in(os.path.realpath(target))
 
     def _note_links_in(self, folder: str) -> None:
-        with closing(walk(Root(folder, folder, self._skipped), forgiving=True)) as entries:
+        with closing(walk(Root(folder, folder, self._skipped), OUT_OF_REACH)) as entries:
             for real, status in entries:
                 if stat.S_ISLNK(status.st_mode):
                     self.note(real, real)
@@ -155,7 +147,7 @@ class Links:
         if not stat.S_ISDIR(status.st_mode):
             return self._is_data(top, status, since, detours)
         root = Root(top, top, self._skipped.union(self._mounts))
-        with closing(walk(root, forgiving=True)) as entries:
+        with closing(walk(root, OUT_OF_REACH)) as entries:
             return any(self._is_data(real, status, since, detours) for real, status in entries)
 
     def _is_data(self, real: str, status: os.stat_result, since: float, detours: int) -> bool:

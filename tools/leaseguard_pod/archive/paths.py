@@ -4,9 +4,9 @@ import errno
 import hashlib
 import os
 import stat
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from typing import FrozenSet, Generator, List, Optional, Sequence, Tuple
+from typing import Callable, FrozenSet, Generator, List, Optional, Sequence, Tuple, Type
 
 from leaseguard_pod.support.failure import Failure
 
@@ -18,6 +18,8 @@ RESERVED_NAMES = frozenset({STATE_FOLDER, RESTORE_MARK})
 # SQLite and DuckDB keep commits beside a database, in a file that is named after it.
 COMPANIONS = ("-wal", "-journal", ".wal")
 SIDE_FILES = (*COMPANIONS, "-shm")  # SQLite builds the "-shm" index again by itself.
+VANISHED = (FileNotFoundError, NotADirectoryError)
+OUT_OF_REACH = (*VANISHED, PermissionError)
 
 
 @dataclass(frozen=True)
@@ -64,26 +66,33 @@ def is_inside(path: str, folder: str) -> bool:
     return path.startswith(folder + "/")
 
 
-def walk(root: Root, forgiving: bool = False) -> Generator[Tuple[str, os.stat_result], None, None]:
+def walk(
+    root: Root,
+    forgiven: Tuple[Type[OSError], ...] = (),
+    on_forgiven: Callable[[str], None] = lambda _: None,
+) -> Generator[Tuple[str, os.stat_result], None, None]:
     """Yields all that is below a root, each folder before its content, with no listing in memory.
 
-    A forgiving walk passes over what has just vanished, or may not be read.
+    It passes over any entry that raises one of the `forgiven` errors.
     """
-    forgiven = (FileNotFoundError, NotADirectoryError, PermissionError) if forgiving else ()
     listings = []
     try:
-        with suppress(*forgiven):
+        try:
             listings.append(os.scandir(root.real))
+        except forgiven:
+            on_forgiven(root.real)
         while listings:
             entry = next(listings[-1], None)
             if entry is None:
                 listings.pop().close()
             elif _belongs(entry, root):
-                with suppress(*forgiven):
+                try:
                     status = entry.stat(follow_symlinks=False)
                     yield entry.path, status
                     if stat.S_ISDIR(status.st_mode):
                         listings.append(os.scandir(entry.path))
+                except forgiven:
+                    on_forgiven(entry.path)
     finally:
         for listing in listings:
             listing.close()

@@ -22,13 +22,13 @@ class SpaceCheck:
     def __init__(self) -> None:
         self._needed: Dict[Tuple[Root, ...], _Room] = {}
 
-    def run(self, parts: Iterator[bytes], roots: Sequence[Root], targets: Sequence[Root]) -> None:
+    def run(self, tar: Iterator[bytes], roots: Sequence[Root], targets: Sequence[Root]) -> None:
         """Takes the same arguments as `unpack`, and writes nothing."""
         disks, key = _Disks(), tuple(targets)
         for root in targets:
             disks.survey(root)
         if key not in self._needed:
-            self._needed[key] = _measure(select(read_entries(parts), roots, targets), disks)
+            self._needed[key] = _measure(select(read_entries(tar), roots, targets), disks)
         needed = self._needed[key]
         for device, inodes in needed.inodes.items():
             disks.expect_room(device, needed.bytes[device], inodes)

@@ -16,7 +16,8 @@ def stretches(descriptor: int, status: os.stat_result) -> Iterator[Tuple[int, in
     while may_have_holes and position < size:
         start = _seek(descriptor, position, os.SEEK_HOLE, size)
         position = max(_seek(descriptor, start, os.SEEK_DATA, size), start + 1)
-        if length := (position - start) // BIG_HOLE_BYTES * BIG_HOLE_BYTES:
+        start += -start % BIG_HOLE_BYTES  # The chunks after a hole then keep their places.
+        if (length := (position - start) // BIG_HOLE_BYTES * BIG_HOLE_BYTES) > 0:
             yield done, start, False
             done = start + length
             yield start, done, True

@@ -25,13 +25,13 @@ WRITE_FAILED = (errno.EIO, errno.ENOSPC, errno.EDQUOT)
 
 
 def unpack(
-    parts: Iterator[bytes],
+    tar: Iterator[bytes],
     roots: Sequence[Root],
     targets: Sequence[Root],
     before_erasing: Callable[[], None] = lambda: None,
 ) -> List[str]:
     """Replaces `targets`, which are among the snapshot's `roots`. Returns the paths written."""
-    entries = select(read_entries(parts), roots, targets)
+    entries = select(read_entries(tar), roots, targets)
     # The first entry is read now, so that an unreadable archive erases nothing.
     first = list(itertools.islice(entries, 1))
     for root in targets:

@@ -1,19 +1,21 @@
-"""A snapshot's bytes, none of which is handed on before its checksum has been checked."""
+"""A stored snapshot, fetched through URLs that the guard has signed."""
 
-import hashlib
-import itertools
 import threading
-from functools import partial
-from typing import Iterator, Sequence
+from typing import Callable, Iterator
 
+from leaseguard_pod.archive.entries import inflate
 from leaseguard_pod.guard import Guard
-from leaseguard_pod.protocol import PART_BYTES, Manifest, Part, RestoreOrder, checksum
-from leaseguard_pod.support.background import in_background, with_retries
-from leaseguard_pod.support.failure import Failure
-from leaseguard_pod.support.shapes import parse
+from leaseguard_pod.packs.reader import PackReader, read_manifest, read_parts
+from leaseguard_pod.protocol import Manifest, RestoreOrder
+from leaseguard_pod.support.background import with_retries
 from leaseguard_pod.support.web import CallFailed, call
 
 SILENCE_SECONDS = 30
+
+
+def get_range(url: str, start: int, size: int) -> bytes:
+    headers = {"Range": f"bytes={start}-{start + size - 1}"}
+    return call("GET", url, headers, timeout=SILENCE_SECONDS, max_bytes=size)
 
 
 class Download:
@@ -26,50 +28,29 @@ class Download:
         self._abandoned.set()
 
     def manifest(self) -> Manifest:
-        document = with_retries(self._get_manifest, "fetching the manifest", self._abandoned)
-        if hashlib.sha256(document).hexdigest() != self._order.manifest_sha256.lower():
-            raise Failure("the manifest does not match its checksum")
-        manifest = parse(Manifest, document, "manifest")
-        if not manifest.parts or not all(0 < part.size <= PART_BYTES for part in manifest.parts):
-            raise Failure("manifest.parts is not valid")
-        return manifest
+        def get() -> bytes:
+            return self._by_fresh_urls(lambda order: call("GET", order.manifest_url, {}))
 
-    def parts(self, parts: Sequence[Part]) -> Iterator[bytes]:
-        """Each part is fetched while the one before it is unpacked."""
-        starts = itertools.accumulate((part.size for part in parts), initial=0)
-        fetches = (
-            in_background(partial(self._fetch, number, start, part))
-            for number, (start, part) in enumerate(zip(starts, parts), 1)
-        )
-        upcoming = next(fetches, None)
-        while upcoming:
-            content = upcoming.result()
-            upcoming = next(fetches, None)
-            yield content
+        document = with_retries(get, "fetching the manifest", self._abandoned)
+        return read_manifest(document, self._order.manifest_sha256)
 
-    def _fetch(self, number: int, start: int, part: Part) -> bytes:
-        return with_retries(lambda: self._get_part(start, part), f"part {number}", self._abandoned)
+    def tar(self, manifest: Manifest) -> Iterator[bytes]:
+        if manifest.index:
+            sign = self._guard.sign_downloads
+            reader = PackReader(manifest.index, sign, get_range, self._abandoned)
+            return (chunk for _, chunk in reader.chunks())
 
-    def _get_manifest(self) -> bytes:
-        try:
-            return call("GET", self._freshest().manifest_url, {})
-        except CallFailed:
-            self._guard.refresh()  # The URL may have expired.
-            raise
+        def get(start: int, size: int) -> bytes:
+            return self._by_fresh_urls(lambda order: get_range(order.url or "", start, size))
 
-    def _get_part(self, start: int, part: Part) -> bytes:
-        url, headers = self._freshest().url, {"Range": f"bytes={start}-{start + part.size - 1}"}
-        try:
-            content = call("GET", url, headers, timeout=SILENCE_SECONDS, max_bytes=part.size)
-        except CallFailed:
-            self._guard.refresh()
-            raise
-        if checksum(content) != part.sha256:
-            raise CallFailed("it does not match its checksum")
-        return content
+        return inflate(read_parts(manifest.parts or [], get, self._abandoned))
 
-    def _freshest(self) -> RestoreOrder:
+    def _by_fresh_urls(self, get: Callable[[RestoreOrder], bytes]) -> bytes:
         latest = self._guard.orders.restore if self._guard.orders else None
         if latest and latest.id == self._order.id:
             self._order = latest
-        return self._order
+        try:
+            return get(self._order)
+        except CallFailed:
+            self._guard.refresh()  # The URL may have expired.
+            raise

@@ -136,10 +136,9 @@ class Restorer:
             targets = [root for root in roots if root.path in wanted]
             if any(map(_has_something_to_lose, targets)):
                 space = self._space.setdefault(order.manifest_sha256, SpaceCheck())
-                space.run(download.parts(manifest.parts), roots, targets)
+                space.run(download.tar(manifest), roots, targets)
             begun = Restored(order.id, [], unfinished=wanted)
-            parts = download.parts(manifest.parts)
-            return unpack(parts, roots, targets, lambda: self._remember(begun))
+            return unpack(download.tar(manifest), roots, targets, lambda: self._remember(begun))
 
     def _remember(self, record: Restored) -> None:
         self._state.put(record)

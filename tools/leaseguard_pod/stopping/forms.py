@@ -24,6 +24,8 @@ _STORE_NAMES = re.compile(
       (-wal|-journal|-shm|\.wal)$                          # SQLite and DuckDB
     | /(MANIFEST-\d+|\d{6,}\.(sst|ldb|blob|vlog))$         # RocksDB and LevelDB
     | /pg_(wal|xact)/ | /(base/\d+|global)/\d+(_\w+)?(\.\d+)?$  # Postgres
+    | /(ibdata\d+|ib_logfile\d+|\#ib_[^/]+|undo_?\d{3})$ | \.ibd$  # MySQL
+    | /WiredTiger[^/]*$ | \.wt$                            # MongoDB
     | \.aof$                                               # Redis
     | /translog-\d+\.tlog$                                 # Elasticsearch
     """,
@@ -48,6 +50,9 @@ _MEDIA_NAMES = re.compile(
     r"\.(png|jpe?g|webp|gif|bmp|tga|tiff?|exr|hdr|dpx|wav|mp3|flac|ogg|mp4|m4s|mkv|mov|webm)$",
     re.IGNORECASE,
 )
+_TEMPORARY_NAMES = re.compile(
+    r"\.(te?mp|part|partial|incomplete|crdownload)([.-]?[\w-]*\d[\w-]*)?$"
+)
 _NUMBER = re.compile(rb"[\d\s.]{1,32}")  # Such a file has a process id or a heartbeat's time.
 _BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
 _JSON_DOCUMENT = re.compile(rb"[\[{]+\r?\n")
@@ -56,7 +61,7 @@ _INSIDE_JSON = re.compile(rb'\s*".*|.*[,\[{]\s*|\s+(\S*|[\[{].*)')
 
 def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Form:
     """Judges a file that is open for writing. `is_console` marks a process's stdout or stderr."""
-    if _STORE_NAMES.search(path) or _STORE_HEADS.match(head):
+    if is_store(path, head):
         return "store"
     if _LOG_NAMES.search(path) or _NUMBER.fullmatch(head):
         return "log"
@@ -72,6 +77,15 @@ def form_of(path: str, head: bytes, tail: bytes, is_console: bool = False) -> Fo
         return "unknown"
     is_printed = is_console and not _DATA_NAMES.search(path)
     return "lines" if is_printed or _LOG_WORDS.search(path) else "text"
+
+
+def is_store(path: str, head: bytes) -> bool:
+    return bool(_STORE_HEADS.match(head) or _STORE_NAMES.search(path))
+
+
+def is_temporary(path: str) -> bool:
+    """Returns whether the name says that the file is renamed once it is whole."""
+    return bool(_TEMPORARY_NAMES.search(path))
 
 
 def is_output(path: str, patterns: Iterable[str]) -> bool:

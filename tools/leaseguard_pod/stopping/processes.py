@@ -21,16 +21,31 @@ def other_processes() -> List[int]:
     ]
 
 
-def descendants() -> List[int]:
-    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
+def children_by_parent() -> DefaultDict[int, List[int]]:
     children: DefaultDict[int, List[int]] = defaultdict(list)
     for pid in other_processes():
         with suppress(OSError, IndexError):  # The process has just gone.
             children[int(_stat_of(pid)[1])].append(pid)
+    return children
+
+
+def descendants() -> List[int]:
+    """Lists parents first. Follows parentage, since a daemon leaves its group and session."""
+    children = children_by_parent()
     found = children.pop(os.getpid(), [])
     for pid in found:
         found.extend(children.pop(pid, []))
     return found
+
+
+def is_suspended(pid: int) -> bool:
+    """Returns whether no thread of the process can write. A stop waits for a write to return."""
+    with suppress(OSError):  # The process has just gone.
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError, IndexError):
+                if _stat_of(int(thread))[0] not in b"TtZX":
+                    return False
+    return True
 
 
 def send(pid: int, number: int) -> None:

@@ -72,7 +72,7 @@ class Stopper:
 
     def stop(self, order: SnapshotOrder, check: Check) -> None:
         """`check` may end any wait by raising. A later call goes on from where this one ended."""
-        limit = time.monotonic() + (order.stop_seconds or 0)
+        limit = time.monotonic() + order.stop_seconds
         if not self.has_begun:
             # The grace after SIGTERM must fit in as well.
             latest = max(limit - self._grace, time.monotonic() + self._grace)

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from typing import Collection, Iterator, Optional, Sequence
+from typing import Callable, Collection, Dict, Iterator, Optional, Sequence
 
 from leaseguard_pod.settings import POD_TOKEN
 from leaseguard_pod.stopping.ends import Ends, exit_code
@@ -38,6 +38,7 @@ class Workload:
         self._is_reaping = False
         self._command = command
         self._process: Optional[subprocess.Popen[bytes]] = None
+        self._aside: Optional[subprocess.Popen[bytes]] = None
 
     def take_charge(self) -> None:
         """From here on, signals are forwarded and orphaned descendants become our children."""
@@ -49,17 +50,33 @@ class Workload:
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
     def start(self) -> None:
-        env = {name: value for name, value in os.environ.items() if name != POD_TOKEN}
         self.exit_code, self.has_succeeded, self.began = None, False, time.monotonic()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.ends, self._tracer = Ends(), None
         try:
-            self._process = subprocess.Popen(self._command, env=env, close_fds=False)
+            self._process = subprocess.Popen(self._command, env=_environment(), close_fds=False)
         except OSError as error:
             log.error("cannot run %s: %s", self._command[0], error.strerror)
             self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
         if self.ending_signal:  # The signal came while there was no process to forward it to.
             self._forward(self.ending_signal)
+
+    def run_aside(
+        self, command: Sequence[str], seconds: float, check: Callable[[], None]
+    ) -> Optional[int]:
+        """Runs another command, and returns its exit code, or None if it was killed as late."""
+        limit = time.monotonic() + seconds
+        self._aside = process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, env=_environment(), start_new_session=True
+        )
+        try:
+            while self.reap() and process.returncode is None and time.monotonic() < limit:
+                check()
+                time.sleep(TICK_SECONDS)
+            return process.returncode
+        finally:
+            if process.returncode is None:
+                send(-process.pid, signal.SIGKILL)
 
     def reap(self) -> bool:
         """Returns whether any process lives on. The agent adopts orphans, so its children tell."""
@@ -86,7 +103,9 @@ class Workload:
         if self._tracer and os.WIFSTOPPED(status):
             self._tracer.resume(pid, status)
             return
-        if self._tracer:
+        if self._aside and pid == self._aside.pid:
+            self._aside.returncode, self._aside = exit_code(status), None
+        elif self._tracer:
             self.ends.note(pid, status)
         if self._process and pid == self._process.pid:
             self.exit_code = self._process.returncode = exit_code(status)
@@ -143,3 +162,7 @@ class Workload:
         for pid in dict.fromkeys(command + descendants()):
             if pid not in spared:
                 send(pid, number)
+
+
+def _environment() -> Dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != POD_TOKEN}

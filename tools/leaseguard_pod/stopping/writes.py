@@ -7,9 +7,17 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Callable, Dict, Iterable, Iterator, List, Literal, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, Literal, Optional, Sequence, Set, Tuple
 
-from leaseguard_pod.archive.paths import COMPANIONS, Root, is_inside, resolve, status_of, walk
+from leaseguard_pod.archive.paths import (
+    COMPANIONS,
+    OUT_OF_REACH,
+    Root,
+    is_inside,
+    resolve,
+    status_of,
+    walk,
+)
 from leaseguard_pod.stopping.forms import HEAD_BYTES, TAIL_BYTES, Form, form_of
 from leaseguard_pod.stopping.processes import (
     as_owner_of,
@@ -59,12 +67,22 @@ def open_for_writing(paths: Sequence[str], pids: Iterable[int]) -> List[OpenFile
     return found
 
 
+def mapped_for_writing(paths: Sequence[str], pids: Iterable[int]) -> Set[str]:
+    """Returns the files that may change while their times stay the same."""
+    roots = _watched(paths)
+    found: Set[str] = set()
+    for pid in pids:
+        with suppress(OSError), as_owner_of(pid):
+            found.update(real for real in _mapped_by(pid) if _is_in(real, roots))
+    return found
+
+
 def latest_change(paths: Sequence[str], abandoned: threading.Event) -> Optional[Change]:
     """Passes over logs, and stops early at anything that has changed since the walk began."""
     began, latest = time.monotonic(), None
     try:
         for real, status in _everything(_watched(paths), forgiving=False):
-            change = _change(real, status)
+            change = change_from(real, status)
             is_later = latest is None or change.at >= latest.at
             if is_later and not (stat.S_ISREG(status.st_mode) and read_form(change) == "log"):
                 latest = change
@@ -85,13 +103,13 @@ def files_changed(
     for real, status in _everything(_watched(paths), forgiving=True):
         if time.monotonic() > give_up_at:
             return
-        if is_kind(status.st_mode) and (change := _change(real, status)).at > since:
+        if is_kind(status.st_mode) and (change := change_from(real, status)).at > since:
             yield change
 
 
 def change_of(real: str) -> Optional[Change]:
     status = status_of(real)
-    return _change(real, status) if status else None
+    return change_from(real, status) if status else None
 
 
 def read_form(file: Change, is_console: bool = False) -> Form:
@@ -109,7 +127,7 @@ def _held_by(pid: int, roots: Sequence[Root]) -> Iterator[OpenFile]:
     for real, status, access, number, details in _holds(pid, roots):
         # A restore sets mtime back, so a file that was only restored does not count.
         if stat.S_ISREG(status.st_mode) and status.st_mtime >= started_at(pid) - CTIME_LAG_SECONDS:
-            change = _change(real, status)
+            change = change_from(real, status)
             # A compressor's output may stay empty for long, while its buffer fills.
             is_packing = number == "1" and is_compressor(pid)
             form = "unclosed" if is_packing else read_form(change, number in ("1", "2"))
@@ -129,8 +147,7 @@ def _holds(
                 if _is_in(real := os.readlink(link), roots):
                     details = fields_of(f"/proc/{pid}/fdinfo/{number}")
                     opened.append((real, os.stat(link), number, details))
-        with open(f"/proc/{pid}/maps", "rb") as maps:
-            mapped = {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
+        mapped = _mapped_by(pid)
 
     for real, status, number, details in opened:
         with suppress(OSError):  # The file has just been renamed.
@@ -139,6 +156,11 @@ def _holds(
     for real in mapped:
         if _is_in(real, roots) and (found := status_of(real)):
             yield real, found, "map", "", {}
+
+
+def _mapped_by(pid: int) -> Set[str]:
+    with open(f"/proc/{pid}/maps", "rb") as maps:
+        return {os.fsdecode(match[1]) for match in map(_SHARED_MAPPING.match, maps) if match}
 
 
 def _access(details: Dict[bytes, bytes]) -> Optional[Access]:
@@ -163,10 +185,10 @@ def _everything(roots: Sequence[Root], forgiving: bool) -> Iterator[Tuple[str, o
         if status := status_of(root.real):
             yield root.real, status
             if stat.S_ISDIR(status.st_mode):
-                yield from walk(root, forgiving)
+                yield from walk(root, OUT_OF_REACH if forgiving else ())
 
 
-def _change(real: str, status: os.stat_result) -> Change:
+def change_from(real: str, status: os.stat_result) -> Change:
     # A copy may set mtime back, but nothing sets ctime back.
     at = time.monotonic() - max(time.time() - status.st_ctime, 0)
     return Change(real, at, status.st_size, status.st_mtime_ns)

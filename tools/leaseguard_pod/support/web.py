@@ -16,7 +16,7 @@ from leaseguard_pod.support.failure import Failure, describe
 
 USER_AGENT = "leaseguard-pod/1"  # RunPod's CDN refuses urllib's own User-Agent.
 CALL_SECONDS = 10
-MAX_DOCUMENT_BYTES = 2 << 20  # A manifest of 10,000 parts takes under 1 MB.
+MAX_DOCUMENT_BYTES = 8 << 20  # The largest manifest fits in this.
 MAX_RETRY_AFTER_SECONDS = 3600
 
 

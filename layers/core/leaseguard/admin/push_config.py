@@ -16,6 +16,7 @@ from leaseguard.model.config import Config, check_url
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import Job
+from leaseguard.model.provider import Account
 from leaseguard.model.times import utcnow
 from leaseguard.policies import policy_jobs
 from leaseguard.runtime.guard import Guard
@@ -220,18 +221,25 @@ def _check_jobs(jobs: list[Job], old: Config, new: Config) -> None:
 def _losses(job: Job, old: Config, new: Config) -> Iterator[str]:
     if job.hook in old.hooks and job.hook not in new.hooks:
         yield f"hooks.{job.hook} is dropped"
-    before, after = old.accounts.get(job.account), new.accounts.get(job.account)
-    if before is None:
-        return
-    place = f"accounts.{job.account}"
-    needs_writes = job.needs_a_key or job.terms.snapshot_method or job.activity
+    recovers_in = job.terms.recover.accounts if job.terms.recover else ()
+    came_from = [job.origin.account] if job.origin else []
+    for name in dict.fromkeys((job.account, *came_from, *recovers_in)):
+        if (before := old.accounts.get(name)) and (
+            loss := _loss(job, before, new.accounts.get(name))
+        ):
+            yield f"accounts.{name} {loss}"
+
+
+def _loss(job: Job, before: Account, after: Account | None) -> str | None:
+    needs_writes = job.needs_a_key or job.terms.snapshot_method or job.terms.recover or job.activity
     if after is None:
-        yield f"{place} is dropped"
-    elif type(after) is not type(before):
-        yield f"{place} gets another provider"
-    elif after.identity != before.identity:
-        yield f"{place} gets another owner"
-    elif needs_writes and before.can_write and not after.can_write:
-        yield f"{place} loses its way to write"
-    elif job.terms.launch_digest and not before.lacks("launch") and after.lacks("launch"):
-        yield f"{place} loses its way to launch"
+        return "is dropped"
+    if type(after) is not type(before):
+        return "gets another provider"
+    if after.identity != before.identity:
+        return "gets another owner"
+    if needs_writes and before.can_write and not after.can_write:
+        return "loses its way to write"
+    if job.has_launch(before.provider) and not before.lacks("launch") and after.lacks("launch"):
+        return "loses its way to launch"
+    return None

@@ -23,6 +23,7 @@ from leaseguard.model.errors import (
     Conflict,
     GuardError,
     NotFound,
+    NotReady,
     Refused,
     RemoteError,
     explain,
@@ -35,7 +36,14 @@ Limit = Annotated[int, Field(ge=1, le=500)]
 
 MOST_BODY_BYTES = 512 * 1024
 PROBLEM = "application/problem+json"
-_STATUS = {BadInput: 422, NotFound: 404, Refused: 409, Conflict: 503, RemoteError: 502}
+_STATUS = {
+    BadInput: 422,
+    NotFound: 404,
+    Refused: 409,
+    Conflict: 503,
+    NotReady: 503,
+    RemoteError: 502,
+}
 
 
 class Rejection(GuardError):
@@ -51,6 +59,7 @@ class Call:
     caller: str  # The audit trail names the caller so.
     secret: str = field(repr=False)
     job: str = ""  # Only a pod's token names a job.
+    account: str | None = None  # The pod's token has this account.
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,7 @@ def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
             www_authenticate="Bearer",
         )
     if isinstance(token, PodToken) and route.scope == "pod":
-        return Call(guard, f"a pod of job {token.job}", secret.strip(), token.job)
+        return Call(guard, f"a pod of job {token.job}", secret.strip(), token.job, token.account)
     if isinstance(token, PodToken) or route.scope == "pod":
         raise Rejection(
             403,

@@ -9,11 +9,23 @@ from urllib.parse import quote
 from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import agents, naming
+from leaseguard.jobs.rules.moving import origins
 from leaseguard.jobs.rules.saving import restores, saves
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known
-from leaseguard.model.agent import Orders, PartRequest, PartUrl, Report, RestoreOrder
-from leaseguard.model.errors import Conflict, Refused, RemoteError
+from leaseguard.model.agent import (
+    REVISION,
+    Orders,
+    PackNames,
+    PackRequest,
+    PackUrls,
+    ParentOrder,
+    PartRequest,
+    PartUrl,
+    Report,
+    RestoreOrder,
+)
+from leaseguard.model.errors import Conflict, NotReady, Refused, RemoteError
 from leaseguard.model.job import MARKER, Job
 from leaseguard.model.money import format_usd
 from leaseguard.model.rental import RentalRecord
@@ -24,11 +36,13 @@ from leaseguard.rentals.rules import work_findings
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard
 from leaseguard.services.snapshot_store import MANIFEST
+from leaseguard.snapshots import joining
 from leaseguard.snapshots.rules import archives
 from leaseguard.workloads.rules import failures
 
 _READ_SECONDS = 2  # A booting agent waits 5 s for its orders.
 _JUST_BOOTED_SECONDS = 2
+_JOIN_SECONDS = 3  # Any agent gives a call up after 10 s.
 
 
 def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
@@ -37,9 +51,11 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
     The token is derived from `seed`, so a repeated call gets the same one and no secret is stored.
     """
     purpose = f"{job.id} {job.created_at.isoformat()} {job.starts.attempts}"
+    account = None if job.account == job.admission.registration.account else job.account
+    purpose += f" {account}" if account else ""
     token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
     with suppress(Conflict):  # A repeated call has stored this hash already.
-        guard.table.save(PodToken(hash=token_hash(token), job=job.id))
+        guard.table.save(PodToken(hash=token_hash(token), job=job.id, account=account))
     env = {
         MARKER: job.id,
         "LEASEGUARD_API": guard.environment["API_URL"],
@@ -61,7 +77,7 @@ def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
     return env
 
 
-def report(guard: Guard, job_id: str, said: Report) -> Orders:
+def report(guard: Guard, job_id: str, token_account: str | None, said: Report) -> Orders:
     """Returns the orders for a report. Agents call all day, so this reads as little as it can."""
     hold, is_unseen, last_clock = cache(guard.hold), False, WALL_CLOCK
 
@@ -75,10 +91,14 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
             return job
         if job.state == "finished":
             raise Refused(f"job {job.id} has finished")
+        if origins.is_stray(job, said.rental, token_account):
+            return job
         is_unseen, held = agents.is_worth_a_read(job, said), is_held(job, clock)
         return agents.hear(job, said, held, clock, now, came_used=_came_used(guard, job, said))
 
     job = change_job(guard, job_id, hear)
+    if said.rental not in job.stops.released and origins.is_stray(job, said.rental, token_account):
+        return agents.STAY_IDLE
     if said.exit_code is not None or said.uptime_seconds < _JUST_BOOTED_SECONDS:
         _tell_crash_loop(guard, job, said)
     if is_unseen:
@@ -93,20 +113,42 @@ def report(guard: Guard, job_id: str, said: Report) -> Orders:
     orders = agents.orders(job, said, held, last_clock, utcnow(), is_taken=is_taken)
     if record and not is_taken and naming.lacked_the_mark(record, job):
         orders = orders.replace(deadline=agents.PUT_OFF)
+    return _with_restore(guard, job, said, _with_parent(guard, job, said, orders))
+
+
+def _with_parent(guard: Guard, job: Job, said: Report, orders: Orders) -> Orders:
+    save = saves.wanted_from(job, said)
+    if not (orders.snapshot and save and (parent := save.parent)):
+        return orders
+    if save.member in job.snapshots.afresh:
+        return orders
+    url = guard.snapshot_store.download_url(job.id, parent.snapshot, parent.member, MANIFEST)
+    signed = ParentOrder(manifest_url=url, manifest_sha256=parent.manifest_sha256)
+    return orders.replace(snapshot=orders.snapshot.replace(parent=signed))
+
+
+def _with_restore(guard: Guard, job: Job, said: Report, orders: Orders) -> Orders:
     if (restore := agents.restore(job, said, utcnow())) is None:
         return orders
-    (snapshot, archive), store = restore.source, guard.snapshot_store
-    return orders.replace(
-        restore=RestoreOrder(
-            id=restore.id,
-            paths=restore.paths,
-            empty=archive.empty,
-            mode=restore.mode,
-            url=store.download_url(job.id, snapshot.id, archive.member),
-            manifest_url=store.download_url(job.id, snapshot.id, archive.member, MANIFEST),
-            manifest_sha256=str(archive.manifest_sha256),
-        )
+    snapshot, archive = restore.source
+    place = guard.snapshot_store, job.id, snapshot.id, archive
+    if said.revision >= REVISION:
+        links = joining.as_stored(*place)
+    else:
+        # An agent that gets no quick first answer may start its workload, so it is held first.
+        is_held = said.phase != "booting" or said.revision > 1
+        try:
+            links = joining.in_one_piece(*place, _JOIN_SECONDS * is_held)
+        except NotReady:
+            return orders.replace(hold=True, interval_seconds=0.5)
+    order = RestoreOrder(
+        id=restore.id,
+        paths=restore.paths,
+        empty=archive.empty,
+        mode=restore.mode,
+        **links._asdict(),
     )
+    return orders.replace(restore=order)
 
 
 def _tell_crash_loop(guard: Guard, job: Job, said: Report) -> None:
@@ -150,7 +192,18 @@ def _read_rental(guard: Guard, job: Job, rental_id: str) -> Job:
 
 
 def part_url(guard: Guard, job_id: str, snapshot_id: str, asked: PartRequest) -> PartUrl:
-    job = change_job(guard, job_id, lambda job, *_: saves.grant_part(job, snapshot_id, asked))
+    job = change_job(guard, job_id, lambda job, *_: saves.grant(job, snapshot_id, asked))
     if (save := saves.wanted_from(job, asked)) is None:
         raise Refused("this snapshot is no longer wanted")
     return guard.snapshot_store.part_url(job.id, snapshot_id, save, asked)
+
+
+def pack_url(guard: Guard, job_id: str, snapshot_id: str, asked: PackRequest) -> PartUrl:
+    change_job(guard, job_id, lambda job, *_: saves.grant(job, snapshot_id, asked))
+    return guard.snapshot_store.pack_url(job_id, snapshot_id, asked)
+
+
+def pack_download_urls(guard: Guard, job_id: str, asked: PackNames) -> PackUrls:
+    """A name has a pack's checksum, so only whoever has a manifest can ask for its packs."""
+    store = guard.snapshot_store
+    return PackUrls(urls=tuple(store.pack_download_url(job_id, name) for name in asked.names))

@@ -1,10 +1,10 @@
 """The owner's calls about jobs."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Literal, TypeVar
+from typing import Literal
 
 from leaseguard.budgets.rules import charges, churn, estimates, overruns, tenants
 from leaseguard.budgets.tenants import load_tenant
@@ -16,15 +16,15 @@ from leaseguard.jobs.rules import (
     resume_requests,
     terms,
 )
+from leaseguard.jobs.rules.moving import next_runs, tries
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model.job import RESTING, Job
 from leaseguard.model.job_requests import Amendment, Finish, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
-from leaseguard.model.provider import Account
 from leaseguard.model.quote import Quote
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import MINUTE, Clock, utcnow
@@ -32,8 +32,6 @@ from leaseguard.policies.rules import controls
 from leaseguard.rentals import looks, recording
 from leaseguard.rentals.rules import updates
 from leaseguard.runtime.guard import Guard, until_committed
-
-T = TypeVar("T")
 
 
 def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]:
@@ -45,7 +43,8 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
         before, now = guard.table.get(Job, job_id), utcnow()
         if before:
             news = admission.news_in_repeat(before, asked)
-            return _save(guard, before, before, news, view, now), False
+            has_moved = before.account != asked.account  # The view is then of another account.
+            return _save(guard, before, before, news, None if has_moved else view, now), False
         admission.check_account_has_room(guard.reading(asked.account), guard.pass_memory)
         tenant = load_tenant(guard, asked.tenant) if asked.tenant else None
         quote = _load_quote(guard, asked.quote) if asked.quote else None
@@ -55,7 +54,7 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
     job, is_new = until_committed(try_once)
     if job.launches_rentals:
-        until_committed(lambda: _note_first_job(guard, job.account))
+        watch_for_orphans(guard, job.account)
     # The launch is stored last, so that a refusal stores nothing. If this fails, the caller's
     # repeat stores it.
     if asked.launch:
@@ -64,13 +63,17 @@ def register(guard: Guard, job_id: str, asked: Registration) -> tuple[Job, bool]
 
 
 def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
-    view = None
+    view, account = None, None
     if asked.rentals or asked.ended or asked.release:
-        asked, view = _read_for(guard, load_job(guard, job_id), asked)
+        account = (stored := load_job(guard, job_id)).account
+        asked, view = _read_for(guard, stored, asked)
 
     def try_once() -> Job:
         before, now = load_job(guard, job_id), utcnow()
+        if account not in (None, before.account):
+            raise Refused(f"job {job_id} has just moved to {before.account}; check the ids")
         job, released = terms.amend(before, asked, guard.config, now), list[RentalRecord]()
+        job = next_runs.note_ended(job, asked.ended, now)
         if job.terms.cap_usd != before.terms.cap_usd and job.billing:
             job = overruns.excuse(job, guard.clock(job.account), now)
         for record in recording.load_records(guard, job.account, asked.release):
@@ -94,14 +97,7 @@ def warnings(
         said += [each.summary for each in guard.table.under(Finding, job.account, "cannot_close")]
     if named:
         said += naming.uncounted(job, recording.load_records(guard, job.account, named))
-    return (*said, *_launch_warnings(guard, job, launch))
-
-
-def _launch_warnings(guard: Guard, job: Job, launch: Launch | None) -> list[str]:
-    specs = launch.specs.values() if launch and job.paths else ()
-    return [
-        said for spec in specs for said in guard.config.account(job.account).launch_warnings(spec)
-    ]
+    return (*said, *(terms.launch_warnings(job, launch, guard.config) if launch else ()))
 
 
 def begin_attempt(guard: Guard, job_id: str) -> Job:
@@ -121,6 +117,8 @@ def begin_attempt(guard: Guard, job_id: str) -> Job:
 def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], accept: bool) -> Job:
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
         account = guard.config.account(job.account)
+        if cause == "pause" and job.next_run and job.resume is None:
+            return next_runs.call_off(job, "its owner asked for a pause", now)
         after = requests.save_state(job, cause, accept, account, clock, now)
         return _unless_held(guard, job, after) if cause == "pause" else after
 
@@ -128,11 +126,38 @@ def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], a
 
 
 def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
-    return _start_again(guard, job_id, resume_requests.request, asked)
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account = guard.config.account(asked.account or job.account)
+        own = job.with_starts(next_run=None) if job.state in RESTING else job
+        after = resume_requests.request(own, asked, secrets.token_hex(8), account, clock, now)
+        _check_pods_can_wait(guard, job, after)
+        return _unless_held(guard, job, after)
+
+    if asked.account:  # A pod that was started since the last pass must not be left behind.
+        stored = load_job(guard, job_id)
+        with suppress(RemoteError):
+            _read_own(guard, stored, [pod.id for pod in stored.stopped_pods])
+    job = change_job(guard, job_id, decide)
+    if job.origin:
+        watch_for_orphans(guard, job.account)
+    return job
+
+
+def move(guard: Guard, job_id: str, account: str) -> Job:
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        return _unless_held(guard, job, tries.move(job, account, guard.config, clock, now))
+
+    return change_job(guard, job_id, decide)
 
 
 def collect(guard: Guard, job_id: str, span: timedelta) -> Job:
-    return _start_again(guard, job_id, resume_requests.collect, span)
+    def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        account, resume_id = guard.config.account(job.account), secrets.token_hex(8)
+        return _unless_held(
+            guard, job, resume_requests.collect(job, span, resume_id, account, clock, now)
+        )
+
+    return change_job(guard, job_id, decide)
 
 
 def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
@@ -163,23 +188,21 @@ def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     return until_committed(try_once)
 
 
-def _start_again(
-    guard: Guard,
-    job_id: str,
-    rule: Callable[[Job, T, str, Account, Clock, datetime], Job],
-    asked: T,
-) -> Job:
-    def decide(job: Job, clock: Clock, now: datetime) -> Job:
-        account = guard.config.account(job.account)
-        return _unless_held(guard, job, rule(job, asked, secrets.token_hex(8), account, clock, now))
-
-    return change_job(guard, job_id, decide)
+def _check_pods_can_wait(guard: Guard, before: Job, after: Job) -> None:
+    ids = [pod.id for pod in after.origin.pods] if after.origin and not before.origin else []
+    for record in recording.load_records(guard, before.account, ids):
+        if record.activity:
+            raise Refused(f"account: {record.id} is being closed; wait until that has ended")
 
 
-def _note_first_job(guard: Guard, account: str) -> None:
-    """Turns on orphan findings for the account, even if the job ends before any pass sees it."""
-    if not (reading := guard.reading(account)).has_had_jobs:
-        guard.table.save(reading.replace(has_had_jobs=True))
+def watch_for_orphans(guard: Guard, account: str) -> None:
+    """Turns on orphan findings for the account, even if its job ends before any pass sees it."""
+
+    def try_once() -> None:
+        if not (reading := guard.reading(account)).has_had_jobs:
+            guard.table.save(reading.replace(has_had_jobs=True))
+
+    until_committed(try_once)
 
 
 def _read_own(guard: Guard, job: Job, ids: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 from leaseguard.budgets.rules import charges, estimates, tenants
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.jobs.rules import parking, timers
+from leaseguard.jobs.rules.moving import origins
 from leaseguard.model.errors import NotFound
 from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
@@ -55,6 +56,7 @@ def save_job(
     if job == before and not (records or delete) and timers.arm(job, clock, now) is job:
         return job
     also = [charges.file(each, job) if isinstance(each, RentalRecord) else each for each in records]
+    also = _with_freed(guard, job, also, now)
     if before and before.terms.tenant and before.terms.tenant != job.terms.tenant:
         former, job = tenants.remove_share(load_tenant(guard, before.terms.tenant), job)
         also.append(former)
@@ -86,6 +88,17 @@ def save_job(
     if job.activity and (before is None or job.generation != before.generation):
         guard.workflow(job).start(ticket_for(job))
     return job.stored()
+
+
+def _with_freed(guard: Guard, job: Job, records: list[Record], now: datetime) -> list[Record]:
+    """Adds the records of the rentals that the job has just left behind."""
+    for left in job.starts.leaving:
+        key = left.account, left.rental
+        given = (r for r in records if isinstance(r, RentalRecord) and (r.account, r.id) == key)
+        if record := next(given, None) or guard.table.get(RentalRecord, *key):
+            others = [each for each in records if each is not record]
+            records = [*others, origins.freed(record, left, job, now)]
+    return records
 
 
 def within_tenants(

@@ -49,15 +49,15 @@ class _Activity(Value):
 
 
 class Timer(_Activity):
-    """A wait until the job must be saved or closed for a limit."""
+    """A wait until the job must be ended for a limit, or is due to be saved or run again."""
 
     tag: Literal["timer"] = "timer"
-    cause: Limit
+    cause: Limit | Literal["routine", "next_run"]
 
 
 class Saving(_Activity):
     tag: Literal["saving"] = "saving"
-    cause: Literal["snapshot", "rescue", "pause"] | Limit
+    cause: Literal["snapshot", "rescue", "routine", "pause"] | Limit
     accept: bool = False  # The owner vouches for the paths as they are.
     # This is None until the workflow has begun the snapshot.
     pending: PendingSnapshot | None = None

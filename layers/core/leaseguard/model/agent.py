@@ -5,9 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from leaseguard.model.packs import MOST_PACK_BYTES, PackName
 from leaseguard.model.snapshot import MOST_PARTS
 from leaseguard.model.values import Foreign, MemberName, RentalId, Value, shaped
 from leaseguard.model.workload import NO_WORK, AgentWork
+
+REVISION = 4  # From this revision on, an agent uploads packs, and can save a running workload.
 
 Id = Annotated[str, Field(max_length=64)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -33,6 +36,7 @@ class SnapshotReport(_Message):
     bytes: Count = 0
     files: Count = 0
     checksum: Id | None = None
+    index: PackName | None = None
     paths: Paths | None = None
     empty: Paths = ()
     unclean: Foreign | None = None
@@ -78,10 +82,18 @@ class Deadline(_Message):
     ending: Literal["stop", "terminate"]
 
 
+class ParentOrder(_Message):
+    manifest_url: str
+    manifest_sha256: str
+
+
 class SnapshotOrder(_Message):
     id: str
     paths: tuple[str, ...]
     stop_seconds: float
+    live: bool = False
+    before: tuple[str, ...] = ()
+    parent: ParentOrder | None = None
 
 
 class RestoreOrder(_Message):
@@ -89,13 +101,14 @@ class RestoreOrder(_Message):
     paths: tuple[str, ...]
     empty: tuple[str, ...]
     mode: Literal["replace", "fill"]
-    url: str
+    url: str | None  # An archive in packs has none.
     manifest_url: str
     manifest_sha256: str
 
 
 class Orders(_Message):
     protocol: Literal[1] = 1
+    revision: int = REVISION
     interval_seconds: float
     deadline: Deadline | None  # None tells the agent to keep the deadline that it has.
     hold: bool
@@ -112,6 +125,19 @@ class PartRequest(Sender):
     number: Annotated[int, Field(ge=1, le=MOST_PARTS)]
     size: Annotated[int, Field(ge=1, le=64 * 2**20)]
     sha256: Annotated[str, shaped(r"[A-Za-z0-9+/]{43}=", "give the part's SHA-256 in base64")]
+
+
+class PackRequest(Sender):
+    size: Annotated[int, Field(ge=1, le=MOST_PACK_BYTES)]
+    sha256: Annotated[str, shaped("[0-9a-f]{64}", "give the pack's SHA-256 in hex")]
+
+
+class PackNames(_Message):
+    names: tuple[PackName, ...] = Field(max_length=100)
+
+
+class PackUrls(_Message):
+    urls: tuple[str, ...]
 
 
 class PartUrl(_Message):
@@ -138,6 +164,7 @@ class AgentSeen(Value):
     # The agent's service may be gone, so the agent counts only once it reports again.
     replaced: bool = False
     beside: bool = False
+    revision: int = 1
     volumes: int | None = None  # The snapshot paths cover this many persistent volumes.
     earlier_boots: tuple[str, ...] = ()
     twin_at: datetime | None = None  # A second live container last used the agent's name then.

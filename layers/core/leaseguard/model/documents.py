@@ -120,6 +120,7 @@ class Check(Status):
 
 class JobRentalStatus(Document):
     id: str
+    account: str | None = None
     state: str
     spent_usd: Usd | None
     rate_usd_per_hour: Usd | None
@@ -134,6 +135,14 @@ class MethodStatus(Document):
     paths: tuple[str, ...]
     hook: str | None
     timeout: Duration
+    every: Duration | None = None
+    before: tuple[str, ...] = ()
+    keep_gb: int = 100
+
+
+class RecoverStatus(Document):
+    max_per_day: int
+    accounts: tuple[str, ...]
 
 
 class MemberStatus(Document):
@@ -178,6 +187,10 @@ class JobStatus(Document):
     agent_heard_at: datetime | None
     members: tuple[MemberStatus, ...] = ()
     awaits_deploy: bool = False  # The job's resume needs a rental from the owner.
+    recover: RecoverStatus | None = None
+    next_run: Literal["loss", "reclaim", "move"] | None = Field(
+        None, description="Why the guard is about to run the job again, or is doing so."
+    )
     labels: dict[str, str] = Field(default_factory=dict)
     attempts: int
     rentals: list[str]
@@ -260,7 +273,7 @@ class SnapshotList(Document):
 
 
 class SnapshotDownload(SnapshotStatus):
-    url: str
+    url: str | None = Field(description="Null only with `packs=true`, for an archive in packs.")
     manifest_url: str
     expires_at: datetime
 

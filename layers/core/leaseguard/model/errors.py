@@ -30,6 +30,14 @@ class Damaged(GuardError):
     """A stored record cannot be opened."""
 
 
+class Unsound(GuardError):
+    """What is in S3 is not what the agent says that it sent."""
+
+
+class NotReady(GuardError):
+    """The answer takes more work than one call has time for. Each call does some of it."""
+
+
 class RemoteError(GuardError):
     """Another system gave no usable answer. A write may have happened all the same."""
 

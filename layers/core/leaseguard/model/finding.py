@@ -47,6 +47,7 @@ FindingKind = Literal[
     "hold",
     "cannot_save",
     "snapshot_failed",
+    "stale_snapshot",
     "restore_failed",
     "empty_start",
     "silent_agent",

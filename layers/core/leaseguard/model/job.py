@@ -10,18 +10,16 @@ from leaseguard.model.activity import Activity, Closing, HookCall, Resuming, Sav
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.event import Key
 from leaseguard.model.job_parts import Admission, Snapshots, Spend, Starts, Stops, Terms
+from leaseguard.model.job_rental import JobRental, Origin
 from leaseguard.model.job_requests import JobKind
-from leaseguard.model.launch import Collection, Resume
-from leaseguard.model.money import ZERO
+from leaseguard.model.launch import Collection, NextRun, Resume
 from leaseguard.model.policy import UnderPolicy
 from leaseguard.model.provider import Traits, traits_of
-from leaseguard.model.rental import EndedBy, Facts, RentalState
 from leaseguard.model.snapshot import (
     PendingSnapshot,
 )
 from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import format_duration
-from leaseguard.model.workload import NO_FAILURES, Failures
 
 JobState = Literal[
     "admitted",
@@ -42,52 +40,6 @@ MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"
 MOST_RENTALS_A_JOB = 1000  # A job is one table item, so it can have only this many open rentals.
 FEW_RENTALS = 8  # Up to this many rentals are read one by one, and more are read from a list.
-
-
-class JobRental(Facts):
-    """A job's own meter on one rental, so that a limit can be judged from the job alone."""
-
-    id: str
-    kind: str | None = None  # This is None until a read has shown the rental.
-    state: RentalState | Literal["named"] = "named"
-    banked_usd: Decimal = ZERO  # The rental spent this much before `since`.
-    rate_usd: Decimal = ZERO  # The rental costs this much for each tick from `since` on.
-    since: Decimal = ZERO
-    # The run began at this tick, which tells one run of a pod from the next.
-    started: Decimal | None = None
-    running_since: datetime | None = None
-    earlier_seconds: int = 0  # The rental's earlier runs lasted this long in all.
-    prior_usd: Decimal = ZERO  # Other jobs have counted this much of the rental's cost.
-    funded_usd: Decimal = ZERO
-    refund_usd: Decimal | None = None
-    priced: bool = True
-    has_disk: bool = False
-    has_volume: bool = False
-    volumes: tuple[str, ...] = ()  # The first release did not store the ids of volumes.
-    # The disk was in use before the rental joined the job, and no pause has saved it since.
-    came_used: bool = False
-    containers: int = 1
-    persistent_volumes: int = 0
-    manifest_hash: str | None = None
-    # The rental was not launched for the job, so the default runtime spares it.
-    by_hand: bool = False
-    wanted: bool = False  # The owner has named the rental, and has not given it up for a retry.
-    unrestored: bool = False  # The job's hook has yet to restore into the rental.
-    # The hook's restore failed with this error, and the hook is not asked again.
-    restore_error: str | None = None
-    doubted: bool = False
-    # A read last showed the rental at this tick. None means that the last pass showed it.
-    seen_until: Decimal | None = None
-    # Lists have lacked the rental since this tick, and no direct read has asked for it.
-    missed_at: Decimal | None = None
-    closed_at: Decimal | None = None  # The provider accepted the guard's close at this tick.
-    run_rate_usd: Decimal | None = None  # A stopped pod has this rate again if it is started.
-    reason: str | None = None
-    ended_by: EndedBy | None = None
-    name: str | None = None  # Only a rental that was started by hand is known by its name.
-    came_up: bool = False  # A sample has shown the container of the present run.
-    # Samples have shown these failures in the present run. They are kept only for `max_crashes`.
-    failures: Failures = NO_FAILURES
 
 
 class Job(Subject, key=Key("job", ("id",))):
@@ -130,6 +82,8 @@ class Job(Subject, key=Key("job", ("id",))):
         match activity:
             case None:
                 return self.state not in ("pausing", "closing", "resuming")
+            case Timer(cause="next_run"):
+                return self.state in RESTING
             case Timer() | HookCall():
                 return self.state == "running"
             case Saving():
@@ -145,6 +99,19 @@ class Job(Subject, key=Key("job", ("id",))):
         return self.activity if isinstance(self.activity, Saving) else None
 
     @property
+    def in_routine(self) -> bool:
+        """Returns whether a routine snapshot is due or under way. Any other activity ends it."""
+        return self.activity is not None and self.activity.cause == "routine"
+
+    @property
+    def is_busy(self) -> bool:
+        return self.activity is not None and not self.in_routine
+
+    @property
+    def is_stopping_to_save(self) -> bool:
+        return self.pending_snapshot is not None and not self.in_routine
+
+    @property
     def pending_snapshot(self) -> PendingSnapshot | None:
         return self.activity.pending if isinstance(self.activity, Saving) else None
 
@@ -154,12 +121,24 @@ class Job(Subject, key=Key("job", ("id",))):
         return self.activity.resume if isinstance(self.activity, Resuming | Closing) else None
 
     @property
+    def next_run(self) -> NextRun | None:
+        return self.starts.next_run
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.starts.origin
+
+    @property
     def traits(self) -> Traits:
         return traits_of(self.provider)
 
     @property
     def paths(self) -> tuple[str, ...]:
         return self.terms.snapshot_method.paths if self.terms.snapshot_method else ()
+
+    @property
+    def every(self) -> timedelta | None:
+        return self.terms.snapshot_method.every if self.terms.snapshot_method else None
 
     @property
     def hook(self) -> str | None:
@@ -215,6 +194,16 @@ class Job(Subject, key=Key("job", ("id",))):
         launched = (not r.by_hand and (r.kind or r.id not in named) for r in self.rentals)
         return self.policy is None and (not self.rentals or any(launched))
 
+    def has_launch(self, provider: str | None = None) -> bool:
+        """Returns whether the job has a launch for this provider, or else for its own."""
+        providers = self.terms.launch_for or (self.provider,)
+        return self.terms.launch_digest is not None and (provider or self.provider) in providers
+
+    def may_go_back_to(self, account: str, rental_id: str) -> bool:
+        origin = self.origin
+        pods = origin.pods if origin and origin.account == account else ()
+        return any(pod.id == rental_id for pod in pods)
+
     @property
     def billing(self) -> tuple[JobRental, ...]:
         return tuple(rental for rental in self.rentals if rental.state == "billing")
@@ -237,7 +226,7 @@ class Job(Subject, key=Key("job", ("id",))):
         return any(rental.id == rental_id and rental.state == "billing" for rental in self.rentals)
 
     def stored(self) -> Self:
-        return super().stored().with_spend(new_charges=())
+        return super().stored().with_spend(new_charges=()).with_starts(leaving=())
 
     def with_agent(self, agent: AgentSeen) -> Self:
         return self.replace(agents=self.agents | {agent.key: agent})
@@ -250,6 +239,11 @@ class Job(Subject, key=Key("job", ("id",))):
                 "it reached its cap"
                 if self.spend.granted_usd is None
                 else "its tenant's cap is spent"
+            )
+        if cause == "pause" and self.next_run:
+            is_asked = self.next_run.cause == "move"
+            return (
+                "its owner asked for a move" if is_asked else "its provider takes its rental back"
             )
         if cause == "collect":
             return "the time for collecting its output is over"

@@ -6,12 +6,15 @@ from decimal import Decimal
 from pydantic import Field
 
 from leaseguard.model.charge import Charge, Margin
+from leaseguard.model.job_rental import LeftBehind, Origin
 from leaseguard.model.job_requests import Registration
+from leaseguard.model.launch import NextRun, Recover
 from leaseguard.model.money import ZERO
 from leaseguard.model.quote import Estimate
 from leaseguard.model.snapshot import (
     HookRestore,
     Rollback,
+    Routine,
     Snapshot,
     SnapshotFailure,
     SnapshotMethod,
@@ -40,6 +43,9 @@ class Terms(Value):
     tenant: str | None = None
     snapshot_method: SnapshotMethod | None = None
     launch_digest: str | None = None
+    # The launch is for these providers. Format 1 had only one, which was the job's own.
+    launch_for: tuple[str, ...] = ()
+    recover: Recover | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     max_crashes: int | None = None
     on_exit: OnExit = "tell"
@@ -92,6 +98,12 @@ class Starts(Value):
     expected: Expected | None = None
     churned_at: datetime | None = None  # The job's rentals last came and went quickly at this time.
     relaunches: Relaunches | None = None
+    recovered_at: tuple[datetime, ...] = ()  # These recoveries began within a day of the last.
+    moved_for: datetime | None = None  # The job began a move for the reclaim that is due then.
+    next_run: NextRun | None = None
+    origin: Origin | None = None
+    # The records of these rentals are freed in the transaction that stores the job.
+    leaving: tuple[LeftBehind, ...] = Field(default=(), exclude=True)
 
 
 class Finishing(Value):
@@ -113,6 +125,7 @@ class Stops(Value):
     last_running: tuple[str, ...] = ()  # These rentals were billing when the job last stopped.
     # The agents of these released rentals still report, and must be told to stand down.
     released: tuple[str, ...] = ()
+    given_up: tuple[str, ...] = ()  # The owner has said that it ended these rentals itself.
     finishing: Finishing | None = None
     unused: UnusedOrder | None = None
     crashed_out: bool = False  # `max_crashes` has ended the job, and its owner has yet to answer.
@@ -135,3 +148,7 @@ class Snapshots(Value):
     # These members have not been restored since the job came to rest.
     awaited: tuple[str, ...] = ()
     hook_restore: HookRestore | None = None
+    routine: Routine | None = None
+    accepted: str | None = None  # The owner has vouched for the paths despite this suspicion.
+    # The last upload of each of these members was unsound, so its next builds on no other.
+    afresh: tuple[str, ...] = ()

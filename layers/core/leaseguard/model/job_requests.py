@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
-from leaseguard.model.launch import Launch
+from leaseguard.model.launch import Launch, Recover
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.quote import Seconds, Work
 from leaseguard.model.snapshot import (
@@ -79,6 +79,7 @@ class Registration(Naming):
     snapshot: SnapshotMethod | None = None
     limit_wins: StrictBool | None = None
     launch: Launch | None = None
+    recover: Recover | None = None
     labels: Labels | None = None
     max_crashes: MaxCrashes | None = None
     on_exit: OnExit | None = None
@@ -93,6 +94,7 @@ class Amendment(Naming):
     snapshot: Annotated[SnapshotMethod | Off | None, or_none(SnapshotMethod)] = None
     limit_wins: StrictBool | None = None
     launch: Launch | None = None
+    recover: Annotated[Recover | Off | None, or_none(Recover)] = None
     tenant: Name | None = None
     labels: Labels | None = None
     max_crashes: Annotated[MaxCrashes | Off | None, or_none(MaxCrashes)] = None

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, JsonValue, StrictBool, model_validator
 
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import HOUR, MINUTE, Duration
-from leaseguard.model.values import Name, Value
+from leaseguard.model.values import AccountName, Name, Value
 
 MOST_LAUNCH_BYTES = 90_000  # Providers take about 100,000 bytes, and pod_env must fit too.
 COLLECT_FOR = 10 * MINUTE
@@ -26,7 +26,7 @@ class AkashLaunch(Value):
 
 
 class Launch(Value):
-    """A launch, under its provider's name. It may contain secrets, so no answer shows it."""
+    """A launch for each provider, under its name. It may hold secrets, so no answer shows it."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -45,8 +45,8 @@ class Launch(Value):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if len(self.specs) != 1:
-            raise ValueError("give one launch, under the name of its account's provider")
+        if not self.specs:
+            raise ValueError("give a launch, under the name of its account's provider")
         if len(self.model_dump_json()) > MOST_LAUNCH_BYTES:
             raise ValueError(f"is over {MOST_LAUNCH_BYTES} bytes; move data out of it")
         return self
@@ -55,8 +55,42 @@ class Launch(Value):
 class ResumeRequest(Value):
     """The body of `POST /v1/jobs/{id}/resume`."""
 
+    account: AccountName | None = Field(None, description="Run it there, on a new rental.")
     snapshot: Name | None = None
     discard: StrictBool = False
+
+
+class MoveRequest(Value):
+    """The body of `POST /v1/jobs/{id}/move`."""
+
+    account: AccountName
+
+
+class Recover(Value):
+    """How the guard runs a lost job again by itself."""
+
+    max_per_day: int = Field(3, ge=1, le=48)
+    accounts: tuple[AccountName, ...] = Field(
+        (), max_length=8, description="They are tried in order. Default: the job's own."
+    )
+
+
+class Try(Value):
+    account: str
+    starts_pods: bool = False  # The job's stopped pods are started, and no new rental is launched.
+
+
+class NextRun(Value):
+    """The guard is to run the job again, as soon as it is at rest."""
+
+    cause: Literal["loss", "reclaim", "move"]
+    since: datetime
+    what: str  # This tells what happened to the job, as in "lost pod 1".
+    at: datetime  # The next try is not made before this time.
+    tries: tuple[Try, ...] = ()  # These are left in the present round.
+    rounds: int = 0  # Every account has failed this many times.
+    errors: dict[str, str] = Field(default_factory=dict)  # These are keyed by account.
+    is_counted: bool = False  # The next try counts against `max_per_day` already.
 
 
 class Resume(Value):
@@ -70,9 +104,12 @@ class Resume(Value):
     launches: tuple[str, ...] = ()
     sent: int = 0  # Each call is counted before it is sent, so that none is sent twice.
     sent_at: datetime | None = None
-    created: tuple[str, ...] = ()  # These rentals have had the first of a launch's two steps.
+    created: tuple[str, ...] = ()  # The guard has launched these, or taken their first step.
     completed: tuple[str, ...] = ()
     rolls_back: bool = False  # The owner named a snapshot, which replaces whatever is on disk.
+    # These are set when the resume fails.
+    error: str | None = None
+    has_billed: bool = False
 
     @property
     def calls(self) -> int:

@@ -36,6 +36,7 @@ class Traits:
     close_lead: timedelta  # Closing starts this long before a limit.
     close_takes: timedelta  # No read can confirm a close any sooner.
     close_gap: timedelta  # Two closes in one account are this far apart.
+    has_services: bool  # One rental can run several containers.
     can_stop: bool  # Some rentals can end their compute and keep their disk.
     deadline_by: Literal["agent", "escrow"] | None  # This ends a rental while the guard is down.
 

@@ -4,13 +4,14 @@ from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
-from leaseguard.model.times import MINUTE, Duration
-from leaseguard.model.values import AccountName, Value
+from leaseguard.model.times import DAY, MINUTE, SECOND, Duration
+from leaseguard.model.values import AccountName, Value, shaped
 
 MOST_PARTS = 10_000  # S3 allows no more parts in one upload.
 MOST_MEMBERS = 32  # All members report to the job's one table item during a pause.
+LEAST_EVERY, MOST_EVERY = 15 * SECOND, 7 * DAY
 MAIN = "main"  # This stands for a member with no name: a job's only agent, or its hook.
 # A database keeps commits beside its main file, in files with these suffixes.
 COMPANIONS = ("-wal", "-journal", ".wal")
@@ -18,6 +19,7 @@ COMPANIONS = ("-wal", "-journal", ".wal")
 # An archive with a flaw is restored only if its snapshot is named, or there is no other.
 Flaw = Literal[
     "cut_short",  # The workload was killed while it wrote.
+    "torn",  # The workload ran on, and may have been in the middle of a checkpoint.
     "emptied",  # A path had content, and has lost it.
     "unrestored",  # The workload had started without its earlier state.
 ]
@@ -36,6 +38,7 @@ def _check_path(text: str) -> str:
 
 
 AbsolutePath = Annotated[str, Field(max_length=300), AfterValidator(_check_path)]
+Argument = Annotated[str, shaped(r"[^\0]{0,1000}", "give at most 1,000 characters")]
 
 
 class SnapshotMethod(Value):
@@ -43,9 +46,25 @@ class SnapshotMethod(Value):
     paths: tuple[AbsolutePath, ...] = Field(default=(), max_length=16)
     hook: AccountName | None = None  # This hook of the config saves the job, in place of the agent.
     timeout: Duration = 5 * MINUTE  # A pause for a limit starts this much early.
+    every: Duration | None = Field(None, description="Save it this often while it runs.")
+    before: tuple[Argument, ...] = Field(
+        (), max_length=32, description="A command that the agent runs before each snapshot."
+    )
+    keep_gb: int = Field(100, ge=0, le=100_000, description="History is thinned to this size.")
+
+    @field_validator("before", mode="before")
+    @classmethod
+    def _a_list(cls, command: object) -> object:
+        if isinstance(command, str):
+            raise ValueError('give a list, such as ["python", "checkpoint.py"]; no shell runs it')
+        return command
 
     @model_validator(mode="after")
     def _one(self) -> Self:
+        if self.every and not LEAST_EVERY <= self.every <= MOST_EVERY:
+            raise ValueError('every: give a time from "15s" to "7d"')
+        if self.before and self.hook:
+            raise ValueError("before: is run by the agent, and a hook needs none; remove it")
         if bool(self.paths) == bool(self.hook):
             raise ValueError("give either paths or hook")
         paths = [PurePosixPath(path) for path in self.paths]
@@ -68,6 +87,7 @@ class Upload(Value):
     bytes: int
     files: int
     checksum: str
+    index: str | None = None  # An upload in packs has this, and no parts and no checksum.
     paths: tuple[str, ...]
     empty: tuple[str, ...] = ()
     unclean: str | None = None
@@ -87,6 +107,9 @@ class Archive(Value):
     empty: tuple[str, ...] = ()
     flaw: Flaw | None = None
     inherits: str | None = None  # The member's older archives are under this name.
+    # Only an archive in packs has these: the size of its packs, and all that its member has sent.
+    packed_bytes: int | None = None
+    sent_bytes: int = 0
 
     @property
     def filled(self) -> set[str]:
@@ -94,12 +117,24 @@ class Archive(Value):
         return set(self.paths) - set(self.empty)
 
 
+class Parent(Value):
+    """The archive whose packs a new one may use again."""
+
+    snapshot: str
+    member: str
+    manifest_sha256: str
+    sent_bytes: int
+
+
 class Save(Value):
     """One member's part of the pending snapshot."""
 
     member: str = MAIN
     rental: str | None = None  # This is None for a hook, which saves all the rentals.
-    upload_id: str | None = None
+    upload_id: str | None = None  # An agent of the first release uploads one archive, in parts.
+    in_packs: bool = False
+    parent: Parent | None = None
+    waits_for: str | None = None  # This says why the agent puts a routine snapshot off.
     boot: str | None = None
     upload: Upload | None = None
     archive: Archive | None = None
@@ -139,6 +174,16 @@ class Snapshot(Value):
     members: dict[str, str | None]
     archives: tuple[Archive, ...]
     gap: str | None = None  # This says why the snapshot is not clean, and so warrants no close.
+    kept_until: datetime | None = None  # Somebody is downloading the snapshot.
+
+    @property
+    def is_sound(self) -> bool:
+        return self.gap is None and not any(archive.flaw for archive in self.archives)
+
+    @property
+    def is_live(self) -> bool:
+        """Returns whether the workload ran on, which leaves what a power cut would."""
+        return self.cause == "routine"
 
     def archive_of(self, member: str | None) -> Archive | None:
         return next((archive for archive in self.archives if archive.member == member), None)
@@ -174,3 +219,10 @@ class SnapshotFailure(Value):
     error: str
     count: int = 1
     suspect: bool = False  # The snapshot would have passed with the owner's `accept`.
+
+
+class Routine(Value):
+    """The snapshots that `every` asks for, in the job's present run."""
+
+    since: datetime
+    failure: SnapshotFailure | None = None

@@ -46,3 +46,4 @@ class PodToken(Record, key=Key("pod-token", ("hash",))):
 
     hash: str
     job: str
+    account: str | None = None  # It was issued for a rental there. None means the job's first.

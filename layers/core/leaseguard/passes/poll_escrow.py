@@ -131,7 +131,8 @@ def _rescue(guard: Guard, known: Known, view: View, low_funds: list[Finding]) ->
     ends_at = next((each.runs_out_at or utcnow() for each in low_funds), None)
 
     def decide(job: Job, _clock: Clock, now: datetime) -> Job:
-        return rescues.rescue(job, view, ends_at, now)
+        # The index may still list a job that has moved to another account.
+        return rescues.rescue(job, view, ends_at, now) if job.account == known.account else job
 
     due = [job.id for job in known.jobs.values() if decide(job, view.clock, utcnow()) is not job]
     parallel.for_each(due, lambda job_id: change_job(guard, job_id, decide))

@@ -15,7 +15,7 @@ from leaseguard.model.times import EPOCH, MINUTE, Clock, utcnow
 from leaseguard.model.workflow import Next, then
 from leaseguard.policies import leaks, policy_jobs, unused
 from leaseguard.providers.protocol import Provider
-from leaseguard.rentals import bills, intake, looks, reads, sampling
+from leaseguard.rentals import bills, intake, looks, reads, reclaims, sampling
 from leaseguard.rentals.rules import all_findings, settlement, unreadable
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard, until_committed
@@ -141,6 +141,7 @@ def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
         intake.note_mounts(guard, known)
         sampling.count_failures(guard, drift)
         policy_jobs.keep_up(guard, drift)
+        reclaims.move_jobs(guard, drift)
     finally:  # A job that cannot be stored must not hide any finding.
         findings = _report(guard, drift, reading)
     if any(each.will_close and each.kind != "unused" for each in findings):

@@ -30,7 +30,9 @@ def tick_budgets(guard: Guard, account: str) -> None:
     reading, now = guard.reading(account), utcnow()
     clock, ahead = reading.billing_clock, stagger.LOOK_AHEAD
     near = [
-        job for job in jobs if limit_findings.may_need_attention(job, reading.clock, now, ahead)
+        job
+        for job in jobs
+        if job.every or limit_findings.may_need_attention(job, reading.clock, now, ahead)
     ]
     earlier = stagger.head_starts(near, clock, now)
     work = {

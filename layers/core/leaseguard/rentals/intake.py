@@ -136,5 +136,5 @@ def _foresee(
         for job in changed
         if limit_findings.may_need_attention(job, view.clock, now, stagger.LOOK_AHEAD)
     ]
-    armed = [job for job in known.jobs.values() if job.activity and job.id not in by_job]
+    armed = [job for job in known.jobs.values() if job.is_busy and job.id not in by_job]
     return [job.id for job in near], stagger.head_starts([*near, *armed], view.clock, now)

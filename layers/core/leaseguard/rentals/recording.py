@@ -50,6 +50,9 @@ def observe(
         job = guard.table.get(Job, job_id) if job_id else None
         stored, now = load_records(guard, account, ids), utcnow()
         folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
+        # A pod that its job may go back to stays as recorded, so that the job misses no change.
+        for place, old in enumerate(stored if job and job.origin else ()):
+            folded[place] = old if job and job.may_go_back_to(account, old.id) else folded[place]
         if job is None or job.account != account:
             return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
         after = job

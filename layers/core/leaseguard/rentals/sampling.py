@@ -34,7 +34,7 @@ class Sampling:
         self._drift, self._known, self._is_extra = drift, drift.known, is_extra
         self._candidates = list(candidates(drift))
         last = drift.known.telemetry
-        if sum(len(job.billing) for job in drift.known.jobs.values() if job.activity) > FEW_RENTALS:
+        if sum(len(job.billing) for job in drift.known.jobs.values() if job.is_busy) > FEW_RENTALS:
             last = last.replace(spare_calls=0)  # Many closes are near, and need the whole quota.
         self._choice = samples.choose(self._candidates, last, drift.now, is_extra=is_extra)
         self._samples: dict[str, Sample] = {}

@@ -37,8 +37,7 @@ def prepare(guard: Guard, ticket: Ticket, job: Job) -> Callable[[], None]:
     def launch() -> None:
         with _outcome():
             rental_id = provider.launch(spec, job.id, env)
-            if job.traits.launches_in_two_steps:
-                _note(guard, ticket, rental_id, is_complete=False)
+            _note(guard, ticket, rental_id, is_complete=False)
             with suppress(Refused):  # If the job has finished, the rental's marker gets it closed.
                 owner_calls.amend(guard, job.id, Amendment(rentals=(rental_id,), discard=True))
 
@@ -63,8 +62,9 @@ def _launcher(guard: Guard, job: Job) -> Launches | None:
 
 
 def _spec(guard: Guard, job: Job) -> JsonValue:
-    (spec,) = guard.snapshot_store.get_launch(job.id, str(job.terms.launch_digest)).specs.values()
-    return spec
+    return guard.snapshot_store.get_launch(job.id, str(job.terms.launch_digest)).specs[
+        job.traits.name
+    ]
 
 
 def _impossible() -> None:

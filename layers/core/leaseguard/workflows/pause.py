@@ -26,6 +26,7 @@ from leaseguard.rentals.rules import stuck_closes
 from leaseguard.runtime.guard import Guard, until_committed
 from leaseguard.workflows import snapshotting, steps
 from leaseguard.workflows.closing import after_close, send_closes
+from leaseguard.workflows.next_runs import next_run
 from leaseguard.workflows.steps import HOLD_CHECK_EVERY
 
 _RELEASE_AGAIN_AFTER = 20 * SECOND
@@ -145,7 +146,8 @@ def confirm(guard: Guard, ticket: Ticket) -> Next:
 
 
 STEPS: dict[str, steps.Step] = {
-    step.__name__: step for step in (recheck, snapshot, verify, release, restore, close, confirm)
+    step.__name__: step
+    for step in (recheck, snapshot, verify, release, restore, next_run, close, confirm)
 } | {"claim": commit_to_close}  # The name stays, since workflows that outlive an upgrade send it.
 
 

@@ -9,14 +9,14 @@ from typing import Any
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import resumes, states, timers
 from leaseguard.jobs.rules.saving import hook_restores, saves, snapshots
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.errors import RemoteError, Unsound
 from leaseguard.model.job import Job
 from leaseguard.model.snapshot import MAIN, Archive, PendingSnapshot, Save, Upload
 from leaseguard.model.times import SECOND, Clock, utcnow
 from leaseguard.model.workflow import Ticket
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import hooks
-from leaseguard.services.snapshot_store import Unsound
+from leaseguard.snapshots import verifying
 from leaseguard.workflows import steps
 
 
@@ -31,7 +31,6 @@ def begin(guard: Guard, ticket: Ticket) -> None:
     if job is None or (pending := job.pending_snapshot) is None or pending.begun:
         return
     _open_uploads(guard, ticket, job, pending)
-    steps.change(guard, ticket, _amend(pending, begun=True))
 
 
 def verify(guard: Guard, ticket: Ticket) -> None:
@@ -99,19 +98,21 @@ def ask_hook(guard: Guard, job: Job, type_: str, snapshot_id: str, **more: Any) 
 
 def _open_uploads(guard: Guard, ticket: Ticket, job: Job, pending: PendingSnapshot) -> None:
     """Opens an upload for each member, even one that first reports after the snapshot began."""
+    unasked = snapshots.unasked(job)
     opened = {
         save.member: guard.snapshot_store.open_upload(job.id, pending.id, save.member)
-        for save in snapshots.unasked(job)
+        for save in unasked
+        if not save.in_packs
     }
 
-    def ask(job: Job, *_: object) -> Job:
+    def ask(job: Job, clock: Clock, now: datetime) -> Job:
         for save in snapshots.unasked(job):
-            if job.pending_snapshot and save.member in opened:
-                asked = job.pending_snapshot.with_save(save.replace(upload_id=opened[save.member]))
-                job = states.with_pending(job, asked)
-        return job
+            if job.pending_snapshot and (save.in_packs or save.member in opened):
+                asked = save.replace(upload_id=opened.get(save.member))
+                job = states.with_pending(job, job.pending_snapshot.with_save(asked))
+        return _amend(pending, begun=True)(job, clock, now)
 
-    if opened:
+    if unasked or not pending.begun:
         steps.change(guard, ticket, _for(pending, ask))
 
 
@@ -130,7 +131,7 @@ def _judge(
 
     def note(job: Job, clock: Clock, now: datetime) -> Job:
         if archive is None:
-            return snapshots.check(saves.change(job, pending.id, member, error=error), clock, now)
+            return snapshots.check(saves.unsound(job, pending.id, member, str(error)), clock, now)
         job = snapshots.check(saves.verified(job, pending.id, archive), clock, now)
         # A hook answers "done" only while the workload is frozen. An agent reports that itself.
         return snapshots.still_frozen(job, pending.id, member, asked_at) if job.hook else job
@@ -143,16 +144,8 @@ def _verify_upload(
     guard: Guard, job: Job, pending: PendingSnapshot, save: Save, said: Upload
 ) -> Archive:
     own = (agent for agent in job.agents.values() if agent.member == save.member)
-    return Archive(
-        member=save.member,
-        inherits=next((agent.inherits for agent in own), None),
-        bytes=said.bytes,
-        files=said.files,
-        checksum=said.checksum,
-        manifest_sha256=guard.snapshot_store.verify(job.id, pending.id, save, said),
-        paths=said.paths,
-        empty=said.empty,
-    )
+    archive = verifying.verify(guard.snapshot_store, job.id, pending.id, save, said)
+    return archive.replace(inherits=next((agent.inherits for agent in own), None))
 
 
 def _poll_hook(guard: Guard, ticket: Ticket, job: Job, pending: PendingSnapshot) -> Archive | None:

@@ -17,6 +17,7 @@ class AwkwardAccount(Account):
         close_lead=15 * SECOND,
         close_takes=2 * SECOND,
         close_gap=3 * SECOND,
+        has_services=False,
         can_stop=False,
         deadline_by=None,
         can_halt=False,

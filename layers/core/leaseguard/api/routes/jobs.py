@@ -11,7 +11,7 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.job import Job, JobState
 from leaseguard.model.job_requests import Amendment, Finish, Registration
-from leaseguard.model.launch import CollectRequest, ResumeRequest
+from leaseguard.model.launch import CollectRequest, MoveRequest, ResumeRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
 from leaseguard.status import queries
@@ -54,6 +54,11 @@ def snapshot_job(call: Call, job_id: Name, body: SaveRequest) -> JobStatus:
 def resume_job(call: Call, job_id: Name, body: ResumeRequest) -> JobStatus:
     """Run again, from the newest sound snapshot or from the one that is named."""
     return _status(call, owner_calls.resume(call.guard, job_id, body))
+
+
+def move_job(call: Call, job_id: Name, body: MoveRequest) -> JobStatus:
+    """Pause a job, then resume it in another account. If that fails, it stays paused."""
+    return _status(call, owner_calls.move(call.guard, job_id, body.account))
 
 
 def collect_job(call: Call, job_id: Name, body: CollectRequest) -> JobStatus:
@@ -101,6 +106,7 @@ ROUTES = [
     Route("POST", "/v1/jobs/{job_id}/pause", "jobs", pause_job, 202),
     Route("POST", "/v1/jobs/{job_id}/snapshot", "jobs", snapshot_job, 202),
     Route("POST", "/v1/jobs/{job_id}/resume", "jobs", resume_job, 202),
+    Route("POST", "/v1/jobs/{job_id}/move", "jobs", move_job, 202),
     Route("POST", "/v1/jobs/{job_id}/collect", "jobs", collect_job, 202),
     Route("POST", "/v1/jobs/{job_id}/finish", "jobs", finish_job, 202),
 ]

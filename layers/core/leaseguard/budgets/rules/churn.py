@@ -8,8 +8,9 @@ from math import ceil
 from leaseguard.budgets.rules import job_advice, limits, meters, ranges
 from leaseguard.model import advice
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
 from leaseguard.model.job_parts import Relaunches
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.provider import FASTEST_LOOK, Account
 from leaseguard.model.times import HOUR, MINUTE, SECOND, Clock, say_span, say_time, seconds

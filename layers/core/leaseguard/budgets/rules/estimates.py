@@ -147,7 +147,8 @@ def sample_of(job: Job, asked: Finish, clock: Clock, now: datetime) -> Sample | 
     in_one_go = (
         job.state in ("running", "lost") and job.starts.runs == 1 and len(ran) == quoted.pods
     )
-    if asked.outcome != "succeeded" or not in_one_go or job.stops.stopped_by or job.snapshots.kept:
+    was_stopped = job.stops.stopped_by or any(not each.is_live for each in job.snapshots.kept)
+    if asked.outcome != "succeeded" or not in_one_go or was_stopped:
         return None
     total = sum((r.earlier_seconds + seconds(now - (r.running_since or now)) for r in ran), ZERO)
     if (each := round(total / quoted.pods, 3)) <= 0:

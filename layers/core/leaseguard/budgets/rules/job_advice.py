@@ -62,7 +62,7 @@ def go_on(
     purpose = "Once the cause is fixed" if job.stops.crashed_out else "To go on"
     if can_write and job.stopped_pods:
         return offer(purpose, *steps, on_job("resume", job))
-    if can_write and job.terms.launch_digest:
+    if can_write and job.has_launch():
         empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
         return offer(
             purpose if job.stops.crashed_out else "To go on with a new rental",

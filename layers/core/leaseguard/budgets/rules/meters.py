@@ -7,7 +7,8 @@ from decimal import Decimal
 from math import floor
 
 from leaseguard.budgets.rules import charges, runs
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import Counted, Meter, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
@@ -130,6 +131,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         is_instance=seen.is_instance,
         holds_deposit=seen.holds_deposit,
         state=seen.state,
+        left_in=None,
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
         has_disk=seen.has_disk,
         can_stop=seen.can_stop,

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.charge import Use
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import WALL_CLOCK

@@ -9,7 +9,8 @@ from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from leaseguard.budgets.rules import limits
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import Rental
 from leaseguard.model.stake import NOTHING_SAVED, Saved, Stake
 from leaseguard.model.times import format_duration

@@ -34,6 +34,6 @@ def dead_key(tried: Reading, account: Account, now: datetime) -> Finding:
 def with_exposed_jobs(finding: Finding, jobs: Iterable[Job]) -> Finding:
     if finding.kind != "cannot_close":
         return finding
-    limited = [job.id for job in jobs if job.needs_a_key or job.activity]
+    limited = [job.id for job in jobs if job.needs_a_key or job.is_busy]
     exposed = f" No limit is kept for {say_some(limited)}." if limited else ""
     return finding.replace(summary=finding.summary + exposed, urgent=bool(limited))

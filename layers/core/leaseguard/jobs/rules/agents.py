@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import resumes, states
-from leaseguard.jobs.rules.saving import restores, saves, snapshots
+from leaseguard.jobs.rules.saving import restores, routines, saves, snapshots
 from leaseguard.model.activity import Saving
 from leaseguard.model.agent import AgentSeen, Deadline, Orders, Report, SnapshotOrder
 from leaseguard.model.job import Job
@@ -29,7 +29,8 @@ STAND_DOWN = Orders(
     hold=False,
     snapshot=None,
 )
-
+# The job runs elsewhere, so a workload here would be a second copy.
+STAY_IDLE = STAND_DOWN.replace(interval_seconds=30, hold=True)
 
 # A job's limits could at once end an old pod that has just got the job's mark, so the pod's
 # deadline waits for the next pass.
@@ -98,7 +99,7 @@ def orders(
             job, report, is_unplaced or is_barred, clock, now
         ).total_seconds(),
         deadline=deadline,
-        hold=snapshot is not None or is_over or is_unplaced,
+        hold=(snapshot is not None and not snapshot.live) or is_over or is_unplaced,
         snapshot=snapshot,
         paths=job.paths,
         stays=job.stays_exited,
@@ -174,7 +175,7 @@ def _first_heard(job: Job, report: Report, now: datetime) -> AgentSeen:
 def _hear_work(job: Job, report: Report, now: datetime) -> Job:
     agent, work = job.agents[report.key], reports.hear(job, report, now)
     job = job.with_agent(agent.replace(work=work))
-    if (order := job.stops.unused) and job.pending_snapshot is None and work.is_measured:
+    if (order := job.stops.unused) and not job.is_stopping_to_save and work.is_measured:
         left = tuple(key for key in order.unconfirmed if key != agent.key)
         job = job.with_stops(unused=order.replace(unconfirmed=left) if work.quiet_since else None)
     elif order and agent.key in order.unconfirmed:
@@ -194,9 +195,10 @@ def _hear_work(job: Job, report: Report, now: datetime) -> Job:
 
 def _save_if_done(job: Job, now: datetime) -> Job:
     """Saves a job whose work is all done. A snapshot would disturb any that still goes on."""
-    is_free = job.state == "running" and job.activity is None and job.terms.on_exit == "tell"
+    is_free = job.state == "running" and not job.is_busy and job.terms.on_exit == "tell"
     is_done = all(agent.work.exited_at for agent in members.present(job))
     if job.terms.snapshot_method and is_free and is_done:
+        job = snapshots.drop_pending(job, "its command exited meanwhile", now)
         return states.begin(job, Saving(cause="snapshot", due_at=now))
     return job
 
@@ -256,14 +258,22 @@ def _snapshot_order(job: Job, report: Report, clock: Clock, now: datetime) -> Sn
     left = min(pending.deadline, plan.hard_at if plan and plan.hard_at else pending.deadline) - now
     # A workload that is slow to stop must leave time for the upload.
     stop = max(min(method.timeout, left * 0.75), timedelta(0))
-    return SnapshotOrder(id=pending.id, paths=job.paths, stop_seconds=stop // SECOND)
+    return SnapshotOrder(
+        id=pending.id,
+        paths=job.paths,
+        stop_seconds=(method.timeout if job.in_routine else stop) // SECOND,
+        live=job.in_routine,
+        before=method.before,
+    )
 
 
 def _interval(job: Job, report: Report, is_waiting: bool, clock: Clock, now: datetime) -> timedelta:
     """Returns the wait until the next report. Each costs money, so a quiet job reports seldom."""
-    if job.pending_snapshot or job.state in ("pausing", "resuming") or is_waiting:
+    if job.is_stopping_to_save or job.state in ("pausing", "resuming") or is_waiting:
         return 2 * _BUSY
     interval = min(report.uptime_seconds / 4, members.SLOWEST_AGENT / SECOND) * SECOND
+    if (routine := routines.report_within(job, now)) is not None:
+        interval = min(interval, routine)
     plan = limits.plan(job, clock, now)
     if plan and plan.pause_at:
         due_at = max(plan.pause_at, snapshots.retry_at(job) or plan.pause_at)

@@ -7,13 +7,15 @@ from typing import Any, Literal, TypeVar
 
 from leaseguard.budgets.rules import churn, job_advice, limits, ranges, stakes
 from leaseguard.jobs.rules import states, timers
+from leaseguard.jobs.rules.moving import next_runs, origins
 from leaseguard.jobs.rules.parking import is_parked
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import Trigger, move
 from leaseguard.model import advice
 from leaseguard.model.activity import WORKLESS, CloseCause, Closing
 from leaseguard.model.event import Alert
-from leaseguard.model.job import FEW_RENTALS, Job, JobRental
+from leaseguard.model.job import FEW_RENTALS, Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, format_usd, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
@@ -62,7 +64,7 @@ def commit_to_close(job: Job, clock: Clock, now: datetime, *, is_unread: bool = 
 def pause_cause(job: Job) -> CloseCause:
     """Returns the limit for which the job is being paused, or else "pause"."""
     cause = job.saving.cause if job.saving else "pause"
-    return "pause" if cause in ("snapshot", "rescue") else cause
+    return "pause" if cause in ("snapshot", "rescue", "routine") else cause
 
 
 def _judge_again(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
@@ -213,7 +215,7 @@ def come_to_rest(
     if cause == "exit" and trigger == "others_run_on":
         reason = f"only the command in {say_some(list(ids))} has exited"
     if failed:
-        job = _tell_failed_resume(job, closed, clock, now)
+        job, reason = _undo_resume(job, closed, reason, clock, now)
 
     job = job.replace(collection=None)
     if trigger != "others_run_on":
@@ -257,7 +259,9 @@ def come_back(
     alert: Alert = "none"
     remedies: list[Remedy] = []
     has_run = any(rental.earlier_seconds for rental in job.rentals)
-    if was_lost and has_run and (saved_at := archives.saved_at(job)):
+    if trigger == "restored" and (job.next_run or job.origin):
+        job = next_runs.succeed(job, now)
+    elif was_lost and has_run and (saved_at := archives.saved_at(job)):
         # The restore raises its own alert.
         reason += f"; its snapshot is {say_span(now - saved_at)} old"
     elif was_lost:
@@ -298,6 +302,22 @@ def _close_over_snapshot(job: Job, ids: Collection[str], reason: str) -> tuple[J
     elif point and older:
         reason += f", though member {say_some(older)} is restored from as far back as {point.id}"
     return job.with_snapshots(closed_over=snapshot.id).replace(agents=job.agents | agents), reason
+
+
+def _undo_resume(
+    job: Job, closed: list[JobRental], reason: str, clock: Clock, now: datetime
+) -> tuple[Job, str]:
+    """Returns the job as it was before the resume, and why it is at rest."""
+    account, resume, run = job.account, job.resume, job.next_run
+    job = origins.turn_back(job)
+    if run is None or resume is None:
+        return _tell_failed_resume(job, closed, clock, now), reason
+    # The owner's backend may have paid for rentals that no read has shown.
+    has_billed = resume.way == "owner" or resume.has_billed
+    job = next_runs.note_failure(
+        job, account, resume.error or "", clock, now, has_billed=has_billed
+    )
+    return job, reason if job.next_run else str(job.reason)
 
 
 def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: datetime) -> Job:

@@ -5,11 +5,13 @@ from datetime import datetime
 
 from leaseguard.budgets.rules import churn, limits, meters, overruns, ranges, runs, stakes
 from leaseguard.jobs.rules import closes, resumes
+from leaseguard.jobs.rules.moving import next_runs
 from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import CloseCause
-from leaseguard.model.job import RESTING, Job, JobRental
+from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import Meter, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
@@ -108,7 +110,8 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
     elif plan and any(deadline <= ended_at for deadline in deadlines if deadline):
         cause = plan.limit
     else:
-        return _lose(job, last, clock, now)
+        lost = [rental for rental in job.rentals if before.is_billing(rental.id)]
+        return _lose(next_runs.after_loss(job, lost, now), last, clock, now)
     return closes.come_to_rest(job, cause, job.stops.last_running, job.why(cause), clock, now)
 
 
@@ -145,6 +148,7 @@ def _lose(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
         stake=stakes.of_loss(job),
         rental=last.id,
         asked=last.ended_by == "guard",
+        recovering=job.next_run is not None,
     )
 
 

@@ -8,8 +8,9 @@ from leaseguard.budgets.rules import limits, meters, overruns, stakes
 from leaseguard.jobs.rules import binding, lifecycle, requests
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
 from leaseguard.model.job_parts import Expected
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.job_requests import Expect, Naming
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.provider import Account

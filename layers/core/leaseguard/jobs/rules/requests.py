@@ -7,13 +7,15 @@ from typing import Literal
 
 from leaseguard.budgets.rules import churn, job_advice, limits, stakes
 from leaseguard.jobs.rules import closes, resumes, states
+from leaseguard.jobs.rules.moving import next_runs, origins
 from leaseguard.jobs.rules.saving import restores, snapshots
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Closing, Saving
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import RESTING, Job
 from leaseguard.model.job_parts import Finishing
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.job_requests import Finish
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
@@ -26,6 +28,10 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
     check_open(job)
     check_not_a_policys(job, "attempts")
     limits.check_room(job, clock, now)
+    if job.next_run and job.state in RESTING:
+        job = next_runs.call_off(job, "its owner deploys it", now)
+    elif job.next_run and not resumes.awaits_deploy(job):
+        raise Refused(f"the guard is starting job {job.id} on a new rental itself; deploy none")
     streak = len(failures.streak(job.stops.failures, now))
     if job.stops.crashed_out or streak >= (job.terms.max_crashes or math.inf):
         raise Refused(
@@ -74,7 +80,8 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     launch_by = sent_at + resumes.TIME_TO_APPEAR if sent_at else None
     if finishing:
         launch_by = job.starts.launch_by
-    job = job.replace(collection=None).with_starts(launch_by=launch_by)
+    job = origins.arrive(job.replace(collection=None).with_starts(next_run=None))
+    job = job.with_starts(launch_by=launch_by)
     job = job.with_stops(finishing=(call or Finishing(at=now)).replace(discard=asked.discard))
     if job.state == "closing":
         job = job.replace(reason=reason).with_event(
@@ -138,7 +145,7 @@ def save_state(
         raise Refused(f"account {job.account} is only watched, so the guard cannot close there")
     # A pause cannot use a pending snapshot that does not keep the workload frozen.
     if job.state == "running":
-        job = snapshots.drop_pending(job, "it gave way to a pause", now)
+        job = snapshots.drop_pending(job, f"it gave way to a {cause}", now)
     if accept:
         job = restores.accept(job)
     saving = Saving(cause=cause, due_at=now, accept=accept, pending=job.pending_snapshot)

@@ -5,16 +5,18 @@ from typing import Any, cast
 
 from leaseguard.budgets.rules import job_advice, limits
 from leaseguard.jobs.rules import closes, resumes
+from leaseguard.jobs.rules.moving import origins
 from leaseguard.jobs.rules.saving import restores
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Resuming
 from leaseguard.model.errors import NotFound, Refused
 from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job_requests import MOST_RENTALS_A_CALL
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.provider import Account
 from leaseguard.model.snapshot import COMPANIONS, Rollback, Snapshot
-from leaseguard.model.times import MINUTE, Clock
+from leaseguard.model.times import MINUTE, Clock, say_time
 from leaseguard.model.values import say_some
 from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
@@ -27,8 +29,21 @@ _WAYS = {
 
 
 def request(
-    job: Job, asked: ResumeRequest, resume_id: str, account: Account, clock: Clock, now: datetime
+    job: Job,
+    asked: ResumeRequest,
+    resume_id: str,
+    account: Account,
+    clock: Clock,
+    now: datetime,
+    *,
+    on_new_rentals: bool = False,
 ) -> Job:
+    """`account` is the one to run in. With `on_new_rentals`, stopped pods are left behind."""
+    is_elsewhere = asked.account not in (None, job.account)
+    if is_elsewhere and job.state not in RESTING:
+        move_it = advice.run("move", job.id, "--account", asked.account).command
+        fix = f"to pause it and resume it there, run `{move_it}`"
+        raise Refused(f"account: job {job.id} is {job.state} on {job.account}; {fix}")
     if job.collection and job.state in ("resuming", "running", "pausing") and not asked.snapshot:
         limits.check_room(job, clock, now)
         _check_runtime(job, now)
@@ -46,6 +61,8 @@ def request(
     if job.state not in RESTING:
         raise Refused(f"job {job.id} is {job.state}; only one at rest can be resumed")
     limits.check_room(job, clock, now)
+    if is_elsewhere or (on_new_rentals and job.stopped_pods):
+        job = _depart(job, asked, account)
     pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
     if pods:
         _check_runtime(job, now)
@@ -55,7 +72,8 @@ def request(
     missing = resumes.missing_rentals(
         job, (*pods, *{a.rental for a in restores.restored_early(job)})
     )
-    launches = missing if job.terms.launch_digest else ()
+    by_owner = account.can_write and account.lacks("launch")
+    launches = missing if job.has_launch() and not by_owner else ()
     way: Way = "start" if pods else "launch" if launches else "owner"
     how = {"way": way, "launches": launches, "rolls_back": bool(asked.snapshot)}
     resume = _plan(job, resume_id, pods, account, now, **how)
@@ -78,9 +96,51 @@ def collect(
         raise Refused(f"account {job.account} is only watched; start the pod at the provider")
     pods = tuple(pod.id for pod in job.stopped_pods)
     collection = Collection(pods=pods, since=now, until=now + span, back_to=job.state)
-    job = _tell_collection(job.replace(collection=collection), collection, now)
+    job = _tell_collection(
+        job.replace(collection=collection).with_starts(next_run=None), collection, now
+    )
     reason = "its stopped pods are started, so that their output can be collected"
     return _begin(job, _plan(job, resume_id, pods, account, now, way="start"), reason, clock, now)
+
+
+def check_fits(job: Job, account: Account) -> None:
+    """Refuses a provider whose rentals could not hold the job's members as they are."""
+    snapshots = archives.lineage(job)[:1]
+    homes = [agent.rental for agent in members.present(job)] or [
+        str(rental) for snapshot in snapshots for rental in snapshot.members.values()
+    ]
+    if job.paths and len(set(homes)) < len(homes) and not account.traits.has_services:
+        raise Refused(
+            f"account: job {job.id} has several services in one rental, and a "
+            f"{account.traits.rental_noun} on {account.traits.title} runs only one"
+        )
+
+
+def check_nothing_stays_behind(job: Job, fix: str) -> None:
+    last = next((each for each in job.snapshots.kept if each.id == job.snapshots.closed_over), None)
+    disks = [pod.id for pod in job.stopped_pods if not (last and pod.id in last.rentals)]
+    ran = (each for each in job.rentals if each.id in job.stops.last_running)
+    disks += ["its network volume"] * (last is None and any(each.has_volume for each in ran))
+    if disks:
+        at = archives.saved_at(job)
+        saved = f"Its snapshot is of {say_time(at)}." if at else "There is no snapshot."
+        raise Refused(
+            f"discard: the job would go on without the files on {say_some(disks)}, which stay "
+            f"where they are. {saved} To go on, {fix}"
+        )
+
+
+def _depart(job: Job, asked: ResumeRequest, account: Account) -> Job:
+    if job.needs_a_key and (means := account.lacks("close")):
+        raise Refused(f"account: {asked.account} is only watched; give it a {means} in the config")
+    if unsettled := [each.id for each in job.rentals if each.state in ("named", "waiting")]:
+        raise Refused(f"account: {say_some(unsettled)} may yet start; close or release that first")
+    if len(job.open_rentals) > MOST_RENTALS_A_CALL:
+        raise Refused(f"account: a job can leave {MOST_RENTALS_A_CALL} rentals behind; close some")
+    check_fits(job, account)
+    if not asked.discard:
+        check_nothing_stays_behind(job, 'send {"discard": true}')
+    return origins.depart(job, asked.account or job.account, account.provider)
 
 
 def _check_runtime(job: Job, now: datetime) -> None:
@@ -114,7 +174,8 @@ def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -
     if job.collection is None:  # Collecting output says nothing of whether the cause is fixed.
         job = job.with_stops(crashed_out=False, failures=NO_FAILURES)
     job, resuming = _keep_exits(job, resume.pods), Resuming(due_at=now, resume=resume)
-    return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way)
+    cause = job.next_run.cause if job.next_run else "asked"
+    return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way, cause=cause)
 
 
 def _keep_exits(job: Job, pods: tuple[str, ...]) -> Job:
@@ -130,7 +191,7 @@ def _roll_back(job: Job, asked: ResumeRequest, pods: tuple[str, ...], now: datet
     last = next((each for each in job.snapshots.kept if each.id == job.snapshots.closed_over), None)
     saved = last.rentals if last and _paths(last) >= _paths(chosen) else ()
     # Anybody may have written to a network volume while the job was at rest.
-    volumes = ["its network volume"] * any(rental.has_volume for rental in job.rentals)
+    volumes = ["its network volume"] * any(r.has_volume and not r.left_in for r in job.rentals)
     disks = [*(pod for pod in pods if pod not in saved), *volumes]
     if disks and not asked.discard:
         raise Refused(

@@ -5,11 +5,13 @@ from typing import Literal
 
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.jobs.rules import closes, states
+from leaseguard.jobs.rules.moving import next_runs
 from leaseguard.jobs.rules.saving import restores
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Closing
-from leaseguard.model.job import FEW_RENTALS, Job, JobRental
+from leaseguard.model.job import FEW_RENTALS, Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.launch import Resume
 from leaseguard.model.rental import View
 from leaseguard.model.snapshot import MAIN, name_of
@@ -126,9 +128,12 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     if unseen or _holds_new_work(job, resume, now):
         return _run_on(job, why, clock, now)
     own = [r for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
-    own = [rental for rental in own if rental.state != "stopped" or not _was_brought(rental)]
+    own = [
+        rental for rental in own if rental.state != "stopped" or not _was_brought(rental, resume)
+    ]
     ids = [rental.id for rental in own]
-    is_launched_only = not any(_was_brought(r) or r.id in resume.old for r in own)
+    new_runs = [r for r in job.rentals if r.id not in (*resume.old, *resume.pods) and r.started]
+    is_launched_only = not any(_was_brought(r, resume) or r.id in resume.old for r in own)
     new_disks_only = resume.way == "launch" and is_launched_only
     closing = Closing(
         cause="failed_resume",
@@ -136,7 +141,7 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
         warrant="discard",
         rentals=tuple(ids),
         discard=new_disks_only,
-        resume=resume,
+        resume=resume.replace(error=why, has_billed=bool(job.billing or new_runs)),
     )
     left = (rental for rental in own if not closing.is_done_with(rental.state, rental.can_stop))
     stake = stakes.of_job(job, left, "discard" if new_disks_only else "close")
@@ -179,7 +184,9 @@ def to_complete(job: Job) -> str | None:
     new = [each for each in job.open_rentals if each.id not in (*resume.old, *resume.completed)]
     own = [each.id for each in new if each.id in resume.created]
     if len(resume.created) < resume.sent:
-        own += [each.id for each in new if each.state != "billing" and not _was_brought(each)]
+        own += [
+            each.id for each in new if each.state != "billing" and not _was_brought(each, resume)
+        ]
     return next(iter(own), None)
 
 
@@ -238,9 +245,10 @@ def _is_restored_by_hook(job: Job) -> bool:
     return any(event.type == "job.restored" for event in job.unsaved)
 
 
-def _was_brought(rental: JobRental) -> bool:
+def _was_brought(rental: JobRental, resume: Resume) -> bool:
     """Returns whether the rental is known to come from the owner, and not from the guard."""
-    return rental.wanted or rental.by_hand or rental.came_used
+    is_named = rental.wanted and rental.id not in resume.created  # The guard names its own too.
+    return is_named or rental.by_hand or rental.came_used
 
 
 def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
@@ -251,7 +259,7 @@ def _holds_new_work(job: Job, resume: Resume, now: datetime) -> bool:
     waiting = {agent.rental for agent in agents if not agent.has_run and not agent.started_boot}
     return any(
         rental.id not in (*resume.pods, *waiting)
-        and (_was_brought(rental) or not resume.launches)
+        and (_was_brought(rental, resume) or not resume.launches)
         and (
             rental.by_hand
             or rental.came_used
@@ -276,4 +284,5 @@ def _run_on(job: Job, why: str, clock: Clock, now: datetime) -> Job:
         alert="urgent",
         remedies=[advice.offer("To see what is missing", advice.why(job))],
     )
+    job = next_runs.succeed(job, now)
     return move(job, "restored", f"it runs in part, since {why}", clock, now)

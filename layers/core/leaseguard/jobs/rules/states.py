@@ -65,6 +65,11 @@ _MOVES: dict[Trigger, tuple[tuple[JobState, ...], JobState]] = {
 }
 # After any other move, the job's present workflow goes on.
 _NEW_WORKFLOW: tuple[Trigger, ...] = ("pause", "resume", "resume_failed", "finish")
+# After any other move, the job runs or is meant to end, so the guard has no next run to start.
+_ON_THE_WAY: tuple[Trigger, ...] = (
+    *("pause", "snapshot_verified", "paused", "rentals_ended", "limit_reached"),
+    *("resume", "resume_failed"),
+)
 
 
 def new_job(now: datetime, **fields: Any) -> Job:
@@ -133,6 +138,8 @@ def move(
     runs = job.starts.runs + (trigger in ("billing_seen", "restored"))
     moved = _set(job, state=target, activity=activity, generation=generation)
     moved = moved.replace(state_since=now, reason=reason).with_starts(runs=runs)
+    if trigger not in _ON_THE_WAY:
+        moved = moved.with_starts(next_run=None)
     if trigger in ("billing_seen", "restored") and not job.collection:
         stake = stakes.at_limit(moved, now)  # The job's rentals are known only now.
     told = f" {stake.say(now)}" if stake and stake.fate else ""

@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from leaseguard.budgets.rules import limits, stakes
-from leaseguard.jobs.rules import requests
-from leaseguard.jobs.rules.saving import restores
+from leaseguard.jobs.rules import requests, states
+from leaseguard.jobs.rules.moving import next_runs, tries
+from leaseguard.jobs.rules.saving import restores, routines, saves, snapshots
 from leaseguard.model import advice
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
@@ -13,10 +14,11 @@ from leaseguard.model.job import RESTING, Job
 from leaseguard.model.job_requests import Amendment
 from leaseguard.model.launch import Launch
 from leaseguard.model.money import format_usd, say_usd
+from leaseguard.model.provider import Account
 from leaseguard.model.times import format_duration, say_time
 from leaseguard.model.values import say_some
 from leaseguard.model.workload import NO_FAILURES
-from leaseguard.snapshots.rules import archives
+from leaseguard.snapshots.rules import archives, members
 
 _FOR_ANY_JOB = {"cap_usd", "max_runtime", "unused_after", "labels", "preview", "discard", "ended"}
 
@@ -30,6 +32,7 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         "snapshot_method": asked.snapshot,
         "limit_wins": asked.limit_wins,
         "launch_digest": asked.launch and asked.launch.digest,
+        "recover": asked.recover,
         "labels": asked.labels,
         "max_crashes": asked.max_crashes,
         "on_exit": asked.on_exit,
@@ -39,6 +42,8 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         name: None if new == "none" else new for name, new in given.items() if new is not None
     }
     amended = job.with_terms(**changes, tenant=asked.tenant or job.terms.tenant)
+    if asked.launch and amended.terms.launch_digest != job.terms.launch_digest:
+        amended = amended.with_terms(launch_for=tuple(asked.launch.specs))
     if asked.max_runtime:
         amended = amended.with_terms(runtime_is_default=False)
     if asked.max_crashes:
@@ -49,10 +54,14 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         amended = amended.with_stops(unused=None)
     requests.check_open(job)
     check(amended, asked.launch, config)
+    if asked.recover or asked.launch:
+        check_recover(amended, config)
+    if asked.recover == "none" and job.next_run and job.next_run.cause != "move":
+        amended = next_runs.call_off(amended, "its owner removed `recover`", now)
     if amended.terms.launch_digest != job.terms.launch_digest and job.state == "resuming":
         raise Refused(f"launch: job {job.id} is resuming; wait until that has ended")
     if amended.terms.snapshot_method != job.terms.snapshot_method:
-        amended = _change_method(amended, job)
+        amended = _change_method(amended, job, now)
     # With new terms, the job may no longer be due together with the same other jobs.
     amended = amended.with_stops(head_start=timedelta(0))
     if (amended.terms.cap_usd, amended.terms.max_runtime) != (
@@ -81,15 +90,11 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
     if job.hook and job.hook not in config.hooks:
         known = ", ".join(config.hooks) or "none yet"
         raise BadInput(f"snapshot.hook: is not in the config; use one of its hooks: {known}")
+    goes_elsewhere = account.lacks("launch") or (job.terms.recover and job.terms.recover.accounts)
+    if launch and account.traits.name not in launch.specs and not goes_elsewhere:
+        raise BadInput(f"launch: account {job.account} needs launch.{account.traits.name}")
     for name, spec in launch.specs.items() if launch else ():
-        if name != account.traits.name:
-            raise BadInput(f"launch: account {job.account} needs launch.{account.traits.name}")
-        account.check_launch(spec, job.id)
-    if launch and (means := account.lacks("launch")):
-        raise Refused(
-            f"launch: the guard can launch on {job.account} only with a {means}; "
-            "add one, or leave launch out and deploy after /attempts yourself"
-        )
+        _launching_account(job, name, config).check_launch(spec, job.id)
     if job.terms.tenant and job.terms.cap_usd is None:
         raise BadInput('cap_usd: a job with a tenant needs a cap; add one, such as "50.00"')
     if job.terms.tenant and not job.terms.limit_wins:
@@ -108,11 +113,43 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
         )
 
 
+def check_recover(job: Job, config: Config) -> None:
+    for name in (job.terms.recover.accounts or [job.account]) if job.terms.recover else ():
+        tries.check_way(job, name, config, "recover")
+
+
+def launch_warnings(job: Job, launch: Launch, config: Config) -> list[str]:
+    specs = launch.specs.items() if job.paths else ()
+    return [
+        w for n, spec in specs for w in _launching_account(job, n, config).launch_warnings(spec)
+    ]
+
+
+def _launching_account(job: Job, provider: str, config: Config) -> Account:
+    """Returns an account in which the guard could use a launch for this provider."""
+    own = config.account(job.account)
+    alike = [each for each in (own, *config.accounts.values()) if each.traits.name == provider]
+    if not alike:
+        raise BadInput(f"launch: no account in the config is on {provider}; remove that launch")
+    if (able := next((each for each in alike if not each.lacks("launch")), None)) is None:
+        name = job.account if own in alike else alike[0].traits.title
+        raise Refused(
+            f"launch: the guard can launch on {name} only with a {alike[0].lacks('launch')}; "
+            "add one, or leave launch out and deploy after /attempts yourself"
+        )
+    return able
+
+
 def warnings(job: Job, *, is_launching: bool) -> list[str]:
     """Returns what the owner may not expect. If `is_launching`, the answer has `pod_env`."""
     said = list(
         filter(None, (stakes.at_exit(job), stakes.when_unused(job), stakes.when_crashing(job)))
     )
+    if job.terms.recover and not job.every:
+        since = "since its last pause or snapshot" if job.terms.snapshot_method else "it has done"
+        said.append(f"A recovery loses all the work {since}. To bound that, set snapshot.every.")
+    if job.every and (old := [a for a in members.present(job) if not routines.is_able(a)]):
+        said.append(f"It gets no routine snapshots yet: {saves.say_too_old(old[0])}.")
     if job.collection and job.state != "closing":
         said.append(
             f"It runs only to be collected, and is stopped at {say_time(job.collection.until)}. "
@@ -145,12 +182,14 @@ def say(job: Job, now: datetime) -> str:
     return f"{cap}{runtime}{crashes}.{f' {stake.say(now)}' if stake else ''}"
 
 
-def _change_method(job: Job, before: Job) -> Job:
-    if before.saving or before.state == "resuming" or before.snapshots.hook_restore:
+def _change_method(job: Job, before: Job, now: datetime) -> Job:
+    if job.in_routine:
+        job = states.end(snapshots.drop_pending(job, "its method was changed", now))
+    if job.saving or before.state == "resuming" or before.snapshots.hook_restore:
         raise Refused(
             f"snapshot: job {job.id} is being saved or restored; wait until that has ended"
         )
-    job = job.with_snapshots(failure=None)
+    job = job.with_snapshots(failure=None, routine=None)
     if (job.hook, bool(job.paths)) == (before.hook, bool(before.paths)):
         return job
     if job.state in RESTING and job.snapshots.kept:

@@ -1,14 +1,14 @@
 """What a job's workflow should do next, and when. Every write of a job goes through `arm`."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules import states
-from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.jobs.rules.saving import routines, snapshots
 from leaseguard.model.activity import LIMITS, WORKLESS, HookCall, Timer, Warrant
-from leaseguard.model.job import Job
+from leaseguard.model.job import RESTING, Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
 from leaseguard.snapshots.rules import members
 
@@ -18,20 +18,46 @@ _SLACK = 2 * SECOND  # The measured block time wobbles, and a timer ignores chan
 EARLY = _SLACK + SECOND
 # A pause under way is called off only if it is now due more than this far ahead.
 LEAST_RAISE = 30 * SECOND
+_TWO_TICKS = 2 * MINUTE
+_SLOWEST_POLL = 20 * SECOND  # Each poll is billed, and routine snapshots are many.
 
-Step = Literal["wait", "snapshot", "pending", "release", "restore", "done"] | Warrant
+Step = Literal["wait", "snapshot", "pending", "release", "restore", "next_run", "done"] | Warrant
 
 
 def arm(job: Job, clock: Clock, now: datetime) -> Job:
-    """Returns the job with a timer if a limit is near, and with any hook call that is due."""
+    """Returns the job with a timer if a limit is near, and with any other work that is due."""
+    if job.state in RESTING:
+        return _follow_next_run(job)
     if job.state in ("running", "pausing"):
         job = _follow(job, limits.plan(job, clock, now), clock, now)
     call = _hook_call(job) if job.state == "running" else None
-    if call and job.activity is None:
+    if call and not job.is_busy:
+        job = snapshots.drop_pending(job, "its hook had to be called", now)
         return states.begin(job, HookCall(cause=call, due_at=now))
     if call is None and isinstance(job.activity, HookCall):
-        return states.end(job)
-    return job
+        job = states.end(job)
+    return _follow_routine(routines.follow(job, now), now) if job.state == "running" else job
+
+
+def _follow_next_run(job: Job) -> Job:
+    if job.next_run is None:
+        return states.end(job) if job.activity else job
+    due_at = job.next_run.at.replace(microsecond=0)
+    if job.activity and job.activity.due_at == due_at:
+        return job
+    return states.begin(job, Timer(cause="next_run", due_at=due_at))
+
+
+def _follow_routine(job: Job, now: datetime) -> Job:
+    if job.is_busy or job.saving:
+        return job
+    # An agent reports when its snapshot is due, while only a tick thinks of a hook's.
+    ahead, due_at = _TWO_TICKS if job.hook else timedelta(0), routines.due_at(job)
+    if due_at is None or due_at > now + ahead:
+        return states.end(job) if job.activity else job
+    if job.activity and job.activity.due_at == due_at:
+        return job
+    return states.begin(job, Timer(cause="routine", due_at=due_at))
 
 
 def is_due_to_pause(job: Job, clock: Clock, now: datetime) -> bool:
@@ -77,8 +103,9 @@ def _follow(job: Job, plan: Plan | None, clock: Clock, now: datetime) -> Job:
         )
     due_at = _due_at(job, plan) if plan else None
     # The workflow is awake, so the snapshot can go on until the limit is due.
-    if cause in ("snapshot", "rescue"):
-        if due_at is None or max(due_at, job.stops.save_by or due_at) > now:
+    if job.saving and not job.saving.closes:
+        awake_by = now + _SLOWEST_POLL * job.in_routine
+        if due_at is None or max(due_at, job.stops.save_by or due_at) > awake_by:
             return job
         job = snapshots.drop_pending(job, "it gave way to a limit", now)
     if plan and due_at and due_at <= now + ARM_AHEAD:
@@ -136,10 +163,14 @@ def next_step(job: Job, clock: Clock, now: datetime) -> tuple[Step, datetime]:
     activity, plan = job.activity, limits.plan(job, clock, now)
     if activity is None:
         return "done", now
+    if activity.cause == "next_run":
+        return ("wait", activity.due_at) if activity.due_at > now else ("next_run", now)
     if allowed := warrant(job, clock, now):
         return allowed, now
     if (pending := job.pending_snapshot) and pending.begun:
         pause = min(max((now - pending.started_at) / 10, SECOND), 10 * SECOND)
+        if job.in_routine:
+            pause = min(max((now - pending.started_at) / 2, 4 * SECOND), _SLOWEST_POLL)
         at = now + (SECOND if pending.verified_at else pause)
         return "pending", min(at, plan.hard_at if plan and plan.hard_at else at)
     if (call := _hook_call(job)) and (isinstance(activity, HookCall) or activity.due_at > now):

@@ -71,7 +71,7 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
         raise Refused(f"the state of {record.id} is unknown; see the `unreadable` finding")
     if drift.is_protected(record):
         raise Refused(f"{record.id} is protected; take its protection away first")
-    if job and job.state == "resuming" and seen.state in ("billing", "stopped"):
+    if job and (job.state == "resuming" or job.origin) and seen.state in ("billing", "stopped"):
         raise Refused(f"{record.id} belongs to job {job.id}, which is resuming; wait, or finish it")
     if record.id in drift.mounted:
         raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")

@@ -7,8 +7,9 @@ from typing import Any
 from leaseguard.budgets.rules import charges, limits, runs, stakes
 from leaseguard.jobs.rules import binding, lifecycle, naming, states, terms
 from leaseguard.model import advice
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
 from leaseguard.model.job_parts import Admission, Stops, Terms
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.job_requests import Registration
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.policy import PolicyLimits, PolicyTerms, UnderPolicy

@@ -70,6 +70,7 @@ class AkashAccount(Account):
         close_lead=40 * SECOND,  # This is time for a cold start, and for a transaction to land.
         close_takes=7 * SECOND,
         close_gap=0.5 * SECOND,  # A transaction carries 50 closes, and lands in a few blocks.
+        has_services=True,
         can_stop=False,
         deadline_by="escrow",
         can_halt=True,

@@ -32,6 +32,7 @@ class RunPodAccount(Account):
         close_lead=10 * SECOND,  # This is time for a cold start and the call.
         close_takes=2 * SECOND,
         close_gap=0.5 * SECOND,  # RunPod allows 180 calls a minute for everything.
+        has_services=False,
         can_stop=True,
         deadline_by="agent",
         can_halt=False,

@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from leaseguard.budgets.rules import job_advice, limits, stakes
-from leaseguard.jobs.rules import lifecycle
+from leaseguard.jobs.rules import lifecycle, resumes
+from leaseguard.jobs.rules.moving import next_runs
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.finding import Finding, FindingKind
 from leaseguard.model.job import Job
+from leaseguard.model.launch import NextRun
 from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
@@ -126,6 +128,8 @@ class Drift:
         return {r.seen.queued_as for r in self.known.rentals.values() if r.seen and r.is_open}
 
     def _lost_job(self, job: Job) -> Finding | None:
+        if job.next_run:
+            return self._recovering(job, job.next_run)
         if not lifecycle.is_told_lost(job, self.now):
             return None
         last = max(job.rentals, key=lambda rental: rental.since, default=None)
@@ -146,6 +150,27 @@ class Drift:
             stake=stake if stake.fate else None,
             remedies=tuple(remedies),
             locked=locked,
+        )
+
+    def _recovering(self, job: Job, run: NextRun) -> Finding | None:
+        """One notice follows the recovery, so this sends none unless that takes long."""
+        is_overdue = next_runs.is_overdue(job, self.now)
+        if job.billing or (run.cause == "move" and not is_overdue):
+            return None
+        doing = "The guard is trying to run it again."
+        remedies = [advice.offer("To follow it", advice.why(job))]
+        if resumes.awaits_deploy(job):
+            doing = "The webhook has asked your backend to deploy it."
+            remedies.insert(0, job_advice.redeploy("To deploy it yourself", job))
+        return Finding(
+            kind="lost",
+            account=job.account,
+            subject=f"job:{job.id}",
+            job=job.id,
+            as_of=self.now,
+            summary=f"Job {job.id} should be running and is not: it {run.what}. {doing}",
+            remedies=tuple(remedies),
+            quiet=not is_overdue,
         )
 
     def _extra_rental(self, job: Job) -> Finding | None:
@@ -251,7 +276,8 @@ class Drift:
             f"has no live lease, and locks {locked}: {seen.reason or 'it never got one'}.{drains}",
             self.close("To get the deposit back", record),
             locked=locked,
-            quiet=bool(lost) and seen.state == "idle",  # The alert for `lost` gives the sum.
+            # The alert for `lost` gives the sum, and a recovery gets the deposit back.
+            quiet=(bool(lost) or bool(job and job.next_run)) and seen.state == "idle",
         )
 
     def close(self, purpose: str, record: RentalRecord) -> list[Remedy]:
@@ -289,13 +315,16 @@ class Drift:
         if seen.reclaim_at is None:
             return None
         job = self.known.job_of(record.id)
+        is_moving = job is not None and job.next_run is not None
         remedies = [
             advice.offer("Copy its files off, and start it elsewhere before then."),
             advice.offer("To see what the guard will do", advice.why(record)),
         ]
-        if job and job.terms.snapshot_method and job.state in ("running", "pausing"):
+        if job and is_moving:
+            remedies = [advice.offer("The guard is moving it. To follow that", advice.why(job))]
+        elif job and job.terms.snapshot_method and job.state in ("running", "pausing"):
             remedies = [advice.offer("To save it now", advice.on_job("snapshot", job))]
-            can_move = job.terms.launch_digest and job_advice.can_pause(job, self.account, self.now)
+            can_move = job.has_launch() and job_advice.can_pause(job, self.account, self.now)
             if can_move and limits.has_room(job, self.clock, self.now):
                 steps = advice.on_job("pause", job), advice.on_job("resume", job)
                 remedies.append(advice.offer("To move it", *steps))
@@ -308,7 +337,8 @@ class Drift:
             remedies,
             stake=stakes.when("At the deadline", stakes.of_one(seen, "discard", job)),
             runs_out_at=seen.reclaim_at,
-            urgent=seen.reclaim_at - self.now < 60 * MINUTE,
+            urgent=seen.reclaim_at - self.now < 60 * MINUTE and not is_moving,
+            quiet=is_moving,
         )
 
     def _stale_inventory(self) -> Finding | None:

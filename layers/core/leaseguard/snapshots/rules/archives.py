@@ -1,4 +1,4 @@
-"""Which archive each member is restored from, and so which snapshots a job keeps."""
+"""Which archive each member is restored from."""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -6,11 +6,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from leaseguard.model.job import Job
-from leaseguard.model.snapshot import MAIN, MOST_MEMBERS, Archive, Snapshot, name_of
+from leaseguard.model.snapshot import MAIN, Archive, Parent, Snapshot, name_of
 from leaseguard.model.stake import NOTHING_SAVED, Saved
 from leaseguard.model.values import say_some
-
-NEWEST_KEPT = 3
 
 
 class Source(NamedTuple):
@@ -57,7 +55,7 @@ def source(job: Job, member: str | None, inherits: str | None = None) -> Source 
             names = [name, archive.inherits, *names]
     chosen = job.snapshots.rollback and job.snapshots.rollback.snapshot
     sound = (each for each in found if not each.archive.flaw or each.snapshot.id == chosen)
-    cut_short = (each for each in found if each.archive.flaw == "cut_short")
+    cut_short = (each for each in found if each.archive.flaw in ("cut_short", "torn"))
     return next(chain(sound, cut_short, found), None)
 
 
@@ -147,34 +145,18 @@ def saved(job: Job | None, rental_ids: Collection[str]) -> Saved:
     return Saved(at=point.created_at, caveat=" ".join(caveats) or None)
 
 
-def add(job: Job, snapshot: Snapshot) -> Job:
-    """Adds a snapshot and drops old ones, but not the last clean one or an archive still needed."""
-    job = job.with_snapshots(kept=(*job.snapshots.kept, snapshot))
-    last_clean = [each for each in lineage(job) if _is_sound(each)][:1]
-    whole = {each.id for each in (*job.snapshots.kept[-NEWEST_KEPT:], *last_clean)}
-    present = (agent for agent in job.agents.values() if job.is_billing(agent.rental))
-    needed = [
-        *sources(job).values(),
-        *(source(job, agent.member, agent.inherits) for agent in present),
-        *(source(job, member) for member in vacated(job)[:MOST_MEMBERS]),
-    ]
-    wanted = {(each.snapshot.id, each.archive.member) for each in needed if each}
-    kept = (each if each.id in whole else _pruned(each, wanted) for each in job.snapshots.kept)
-    return job.with_snapshots(
-        kept=tuple(each for each in kept if each.archives),
-        rollback=None if _is_sound(snapshot) else job.snapshots.rollback,
-    )
+def parent_of(job: Job, member: str, inherits: str | None) -> Parent | None:
+    """Returns the member's newest archive in packs, whatever its flaws.
 
-
-def _pruned(snapshot: Snapshot, wanted: set[tuple[str, str]]) -> Snapshot:
-    """Keeps only the needed archives of an old snapshot, since a job must fit one table item."""
-    left = tuple(each for each in snapshot.archives if (snapshot.id, each.member) in wanted)
-    if left == snapshot.archives:
-        return snapshot
-    return snapshot.replace(
-        archives=left, gap=snapshot.gap or "only some of its members are still kept"
-    )
-
-
-def _is_sound(snapshot: Snapshot) -> bool:
-    return snapshot.gap is None and not any(archive.flaw for archive in snapshot.archives)
+    Only a new snapshot drops an old one, so the parent stays for as long as that is pending.
+    """
+    for name in (member, inherits):
+        for snapshot in reversed(job.snapshots.kept):
+            if (archive := snapshot.archive_of(name)) and archive.packed_bytes:
+                return Parent(
+                    snapshot=snapshot.id,
+                    member=archive.member,
+                    manifest_sha256=str(archive.manifest_sha256),
+                    sent_bytes=archive.sent_bytes,
+                )
+    return None

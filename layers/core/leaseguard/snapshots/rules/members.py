@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from leaseguard.model.agent import AgentSeen, Report
-from leaseguard.model.job import MEMBER, Job, JobRental
+from leaseguard.model.job import MEMBER, Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.snapshot import MAIN, MOST_MEMBERS, name_of
 from leaseguard.model.times import MINUTE, SECOND
 from leaseguard.snapshots.rules import archives
@@ -35,7 +36,9 @@ def sharing(job: Job, agent: AgentSeen) -> list[AgentSeen]:
 
 
 def hear(job: Job, report: Report, now: datetime) -> Job:
-    agent = job.agents[report.key].replace(beside=report.phase == "beside")
+    agent = job.agents[report.key].replace(
+        beside=report.phase == "beside", revision=report.revision
+    )
     if agent.replaced:
         agent = agent.replace(replaced=False, boot_since=now)
     is_new_boot = report.boot != agent.boot

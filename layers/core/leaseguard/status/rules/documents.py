@@ -16,10 +16,12 @@ from leaseguard.model.documents import (
     JobStatus,
     MemberStatus,
     MethodStatus,
+    RecoverStatus,
     RentalStatus,
 )
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
 from leaseguard.model.stake import NOTHING_SAVED
@@ -173,7 +175,7 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
         else None,
         snapshot=point.id if point else None,
         snapshot_at=point.created_at if point else None,
-        snapshotting=job.saving is not None and not job.saving.closes,
+        snapshotting=job.saving is not None and not (job.saving.closes or job.in_routine),
         snapshot_error=job.snapshots.failure.error if job.snapshots.failure else None,
         agent_heard_at=max((agent.heard_at for agent in job.agents.values()), default=None),
         members=tuple(
@@ -182,6 +184,8 @@ def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: dat
             if agent.member
         ),
         awaits_deploy=resumes.awaits_deploy(job),
+        recover=RecoverStatus(**dict(job.terms.recover)) if job.terms.recover else None,
+        next_run=job.next_run.cause if job.next_run else None,
         labels=job.terms.labels,
         attempts=job.starts.attempts,
         rentals=[rental.id for rental in job.rentals],
@@ -193,6 +197,7 @@ def _meter_status(job: Job, rental: JobRental, clock: Clock, now: datetime) -> J
     saved = NOTHING_SAVED if rental.state == "ended" else archives.saved(job, [rental.id])
     return JobRentalStatus(
         id=rental.id,
+        account=rental.left_in or job.account,
         state=rental.state,
         spent_usd=meters.spent_on(rental, clock, now) if rental.priced else None,
         rate_usd_per_hour=clock.hourly(rental.rate_usd) if rental.priced else None,
@@ -222,7 +227,7 @@ def _health(
         or (job.snapshots.awaited and not job.collection)
         or any(agent.restore_error or agent.started_empty for agent in members.present(job))
     )
-    return "at_risk" if threatened or job.activity or is_unrestored else "ok"
+    return "at_risk" if threatened or job.is_busy or is_unrestored else "ok"
 
 
 def _threatens(finding: Finding, job: Job) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from leaseguard.budgets.rules import job_advice, limits, stakes
 from leaseguard.budgets.rules.limits import Plan
-from leaseguard.jobs.rules.saving import snapshots
+from leaseguard.jobs.rules.moving import next_runs
+from leaseguard.jobs.rules.saving import routines, snapshots
 from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.activity import WORKLESS, Closing
@@ -73,6 +74,9 @@ def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
     clock, now = facts.drift.clock, facts.drift.now
     if job.closing:
         yield _closing(job.closing)
+    elif job.state in RESTING and job.next_run:
+        what = f"Run job {job.id} again, since it {job.next_run.what}."
+        yield NextStep(what=what, at=max(job.next_run.at, now))
     elif job.state in RESTING:
         remedy = job_advice.go_on(job, clock, now, can_write=facts.drift.account.can_write)
         yield NextStep(what=f"Start nothing: job {job.id} is {job.state}. {remedy}")
@@ -105,12 +109,18 @@ def _saving(job: Job) -> Iterator[NextStep]:
         yield NextStep(what=f"Close job {job.id} as soon as its snapshot is verified.")
     if job.snapshots.hook_restore:
         yield NextStep(what=f"Ask hook {job.hook} to restore job {job.id}, until it is done.")
+    if job.pending_snapshot is None and (at := routines.due_at(job)):
+        yield NextStep(what=f"Take a routine snapshot of job {job.id}, while it runs.", at=at)
     if job.pending_snapshot and not job.pending_snapshot.verified_at:
         what = "Give up on the snapshot under way, unless it is verified by then."
         yield NextStep(what=what, at=job.pending_snapshot.deadline)
 
 
 def _when_workless(job: Job, facts: Facts) -> Iterator[NextStep]:
+    if recover := job.terms.recover:
+        where = " or ".join(recover.accounts or [job.account])
+        left = max(next_runs.left_today(job, facts.drift.now), 0)
+        yield NextStep(what=f"If it is lost, run it again on {where}. Left within a day: {left}.")
     if job.terms.max_crashes:
         yield NextStep(what=f"Treat {job.terms.max_crashes} failures of its workload as a limit.")
     if what := stakes.at_exit(job):

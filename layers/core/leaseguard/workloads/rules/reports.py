@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from leaseguard.model.agent import Report
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.times import MINUTE, SECOND, WALL_CLOCK
 from leaseguard.model.workload import NO_FAILURES, AgentWork
 from leaseguard.workloads.rules import failures
@@ -29,7 +30,7 @@ def hear(job: Job, report: Report, now: datetime) -> AgentWork:
         if boot in work.boots[1:]:
             return _hear_earlier_boot(work, now)
         work = _follow_boot(work, boot, booted_at, now)
-        work = _follow_quiet(work, report, now) if job.pending_snapshot is None else work
+        work = work if job.is_stopping_to_save else _follow_quiet(work, report, now)
     if report.phase in ("running", "beside"):
         work = work.replace(has_started=True)
     return _follow_exit(work, job, report, boot, now)

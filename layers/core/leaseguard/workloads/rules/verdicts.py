@@ -7,7 +7,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from leaseguard.model.agent import AgentSeen
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE
 from leaseguard.model.workload import (

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 
 from leaseguard.jobs.rules.saving import restores
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.snapshot import MAIN, HookRestore
 from leaseguard.model.times import SECOND
 from leaseguard.snapshots.rules import archives, members

@@ -21,7 +21,7 @@ def warning_for(job: Job) -> timedelta:
 
 def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime) -> Job:
     method = job.terms.snapshot_method
-    is_busy = not isinstance(job.activity, HookCall | None)
+    is_busy = job.is_busy and not isinstance(job.activity, HookCall)
     if method is None or job.state != "running" or is_busy:
         return job
     if now < (snapshots.retry_at(job) or now):
@@ -34,10 +34,12 @@ def rescue(job: Job, view: View, credit_ends_at: datetime | None, now: datetime)
     if ends_at and plan and plan.hard_at and plan.hard_at <= ends_at:
         return job  # The job's limit comes first, and takes a snapshot of its own.
     window = warning_for(job)
-    saved_lately = job.snapshots.kept and now - job.snapshots.kept[-1].created_at < window * 2 / 3
+    tries = [each for each in job.snapshots.kept if each.is_sound or not each.is_live]
+    saved_lately = tries and now - tries[-1].created_at < window * 2 / 3
     announced = reclaim_at is not None and reclaim_at != job.snapshots.rescued_for
     if ends_at is None or not (announced or (ends_at - now < window and not saved_lately)):
         return job
+    job = snapshots.drop_pending(job, "it gave way to a rescue", now)
     job = states.begin(job, Saving(cause="rescue", due_at=now)).with_snapshots(
         rescued_for=reclaim_at
     )

@@ -10,7 +10,8 @@ from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
 from leaseguard.model.event import Alert
-from leaseguard.model.job import Job, JobRental
+from leaseguard.model.job import Job
+from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.snapshot import MAIN, Snapshot
 from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
@@ -32,7 +33,7 @@ def await_all(job: Job) -> Job:
     stopped = (each.id for each in job.rentals if each.state == "stopped" and each.id in homes)
     last = tuple(dict.fromkeys((*job.stops.last_running, *stopped)))
     return (
-        job.with_snapshots(awaited=awaited, hook_restore=None)
+        job.with_snapshots(awaited=awaited, hook_restore=None, routine=None)
         .replace(agents=agents)
         .with_stops(last_running=last)
     )
@@ -323,7 +324,8 @@ def tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> 
         f"When it was taken, {flaw}." if flaw else "",
         _say_newer(job, snapshot),
     ]
-    alert: Alert = "none" if is_quiet and not flaw else "normal"
+    is_told_later = job.next_run is not None and job.next_run.cause != "move"
+    alert: Alert = "none" if (is_quiet and not flaw) or is_told_later else "normal"
     return job.with_event(
         "restored",
         now,

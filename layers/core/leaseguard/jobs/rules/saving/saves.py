@@ -3,7 +3,15 @@
 from datetime import datetime
 
 from leaseguard.jobs.rules import states
-from leaseguard.model.agent import PartRequest, Report, Sender, SnapshotReport
+from leaseguard.jobs.rules.saving import routines
+from leaseguard.model.agent import (
+    AgentSeen,
+    PackRequest,
+    PartRequest,
+    Report,
+    Sender,
+    SnapshotReport,
+)
 from leaseguard.model.documents import ArchiveStatus, SnapshotStatus
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
@@ -21,6 +29,7 @@ from leaseguard.snapshots.rules import archives, members
 
 _FLAWS: dict[Flaw, str] = {
     "cut_short": "its workload was killed in mid-write",
+    "torn": "some of its files may have been half-written",
     "emptied": "a path had lost its content",
     "unrestored": "its workload had started without its earlier state",
 }
@@ -29,7 +38,8 @@ _FLAWS: dict[Flaw, str] = {
 def wanted_from(job: Job, sender: Sender) -> Save | None:
     pending, agent = job.pending_snapshot, job.agents.get(sender.key)
     save = pending.save_of(agent.member) if pending and agent else None
-    return save if save and save.upload_id and save.rental == sender.rental else None
+    is_open = save and (save.in_packs or save.upload_id) and save.rental == sender.rental
+    return save if is_open else None
 
 
 def hear(job: Job, report: Report, now: datetime) -> Job:
@@ -37,16 +47,22 @@ def hear(job: Job, report: Report, now: datetime) -> Job:
     if pending is None or save is None or is_over(pending, save):
         return job
     result = report.snapshot if report.snapshot and report.snapshot.id == pending.id else None
+    if job.in_routine and save.upload:
+        return job  # Nothing that the workload does now can spoil it.
     if save.boot not in (None, report.boot):
         if members.has_twin(job.agents[report.key], now):
             return job  # One twin's save is better than none, and no pause closes on it.
         save = save.replace(error="the container restarted, and may have written since")
-    elif error := _spoiled(save, report, result):
+    elif error := _spoiled(job, save, report, result):
         save = save.replace(error=error)
     elif result and result.state == "uploaded" and save.upload is None:
         save = _uploaded(save.replace(boot=report.boot), result, job.paths)
     elif result:
-        save = save.replace(boot=report.boot)
+        save = save.replace(boot=report.boot, waits_for=result.unclean if job.in_routine else None)
+        # A first upload may take hours, and nothing waits for a routine snapshot.
+        if job.in_routine and pending.deadline - now < members.SLOWEST_AGENT:
+            longer = min(now + 3 * members.SLOWEST_AGENT, pending.started_at + routines.LONGEST)
+            pending = pending.replace(deadline=max(longer, pending.deadline))
     return states.with_pending(job, pending.with_save(save))
 
 
@@ -55,13 +71,14 @@ def is_over(pending: PendingSnapshot, save: Save) -> bool:
     return save.error is not None or (save.archive is not None and not pending.keeps_frozen)
 
 
-def grant_part(job: Job, snapshot_id: str, asked: PartRequest) -> Job:
-    """Lets the agent upload a part, or raises Refused. The first part ties the save to a boot."""
+def grant(job: Job, snapshot_id: str, asked: PartRequest | PackRequest) -> Job:
+    """Lets the agent upload, or raises Refused. The first grant ties the save to a boot."""
     pending, save = job.pending_snapshot, wanted_from(job, asked)
     if (
         not (pending and save)
         or pending.id != snapshot_id
         or save.boot not in (None, asked.boot)
+        or save.in_packs != isinstance(asked, PackRequest)
         or save.upload
         or save.error
     ):
@@ -75,6 +92,13 @@ def change(job: Job, snapshot_id: str, member: str, **changes: object) -> Job:
     if pending is None or pending.id != snapshot_id or (save := pending.save_of(member)) is None:
         return job
     return states.with_pending(job, pending.with_save(save.replace(**changes)))
+
+
+def unsound(job: Job, snapshot_id: str, member: str, error: str) -> Job:
+    """Fails the member's save. A pack of its parent may be gone, so the next has no parent."""
+    failed = change(job, snapshot_id, member, error=error)
+    afresh = tuple(dict.fromkeys((*job.snapshots.afresh, member)))
+    return failed.with_snapshots(afresh=afresh) if job.paths and failed != job else failed
 
 
 def verified(job: Job, snapshot_id: str, archive: Archive) -> Job:
@@ -94,7 +118,8 @@ def verified(job: Job, snapshot_id: str, archive: Archive) -> Job:
         flaw = "emptied"
         error = error or f"{min(lost)} had content in the last snapshot, and is now empty"
     elif error:
-        flaw = "cut_short"
+        flaw = "torn" if job.in_routine else "cut_short"
+    job = job.with_snapshots(afresh=tuple(m for m in job.snapshots.afresh if m != save.member))
     return change(
         job, snapshot_id, save.member, archive=archive.replace(flaw=flaw), error=error or save.error
     )
@@ -108,7 +133,7 @@ def fault(pending: PendingSnapshot) -> str | None:
 
 def suspicion(job: Job, pending: PendingSnapshot) -> str | None:
     """Returns why a complete snapshot seems to miss some of the job's state, or None."""
-    if not job.paths or _is_accepted(job):
+    if not job.paths:
         return None
     for save in pending.saves:
         if save.upload and save.upload.left_out:
@@ -131,6 +156,12 @@ def of_member(pending: PendingSnapshot, save: Save, why: str) -> str:
     return f"member {save.member} in {save.rental}: {why}" if len(pending.saves) > 1 else why
 
 
+def say_too_old(agent: AgentSeen) -> str:
+    return (
+        f"the agent of {agent} cannot save a workload that runs; put the current one in its image"
+    )
+
+
 def say_flaw(archive: Archive) -> str | None:
     return _FLAWS[archive.flaw] if archive.flaw else None
 
@@ -151,7 +182,7 @@ def status_of(snapshot: Snapshot, only: Archive | None = None) -> SnapshotStatus
         checksum=alone.checksum,
         manifest_sha256=alone.manifest_sha256,
         reference=alone.reference,
-        clean=snapshot.gap is None,
+        clean=snapshot.gap is None and not snapshot.is_live,
         problem=problem,
         members=tuple(ArchiveStatus(**dict(archive)) for archive in shown),
     )
@@ -168,12 +199,13 @@ def _is_accepted(job: Job) -> bool:
     return job.saving is not None and job.saving.accept
 
 
-def _spoiled(save: Save, report: Report, result: SnapshotReport | None) -> str | None:
+def _spoiled(job: Job, save: Save, report: Report, result: SnapshotReport | None) -> str | None:
     if result and result.state == "failed":
         return result.error or "the agent gave up"
     if report.phase == "beside":
         return "the agent runs beside the workload and cannot freeze it; make it the entrypoint"
-    if (save.upload or (result and result.state == "uploaded")) and report.phase != "held":
+    is_uploaded = save.upload or (result and result.state == "uploaded")
+    if is_uploaded and report.phase != "held" and not job.in_routine:
         return None if report.phase == "ending" else "the workload is running again"
     return None
 
@@ -189,6 +221,7 @@ def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Sav
         bytes=result.bytes,
         files=result.files,
         checksum=result.checksum or "",
+        index=result.index,
         paths=saved,
         empty=tuple(path for path in saved if path in result.empty or not result.files),
         unclean=result.unclean,

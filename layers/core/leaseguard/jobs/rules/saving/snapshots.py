@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import states
-from leaseguard.jobs.rules.saving import saves
+from leaseguard.jobs.rules.saving import routines, saves
 from leaseguard.jobs.rules.states import move
 from leaseguard.model.activity import Saving, Timer
+from leaseguard.model.agent import REVISION, AgentSeen
 from leaseguard.model.job import Job
 from leaseguard.model.snapshot import MOST_MEMBERS, PendingSnapshot, Save, Snapshot, SnapshotFailure
 from leaseguard.model.times import MINUTE, SECOND, Clock, say_span
-from leaseguard.snapshots.rules import archives, members
+from leaseguard.snapshots.rules import archives, history, members
 
 FRESH_REPORT = 15 * SECOND
 _LONGEST_BACKOFF = 30 * MINUTE
@@ -21,7 +22,7 @@ _LONGEST_BACKOFF = 30 * MINUTE
 
 def begin(job: Job, snapshot_id: str, clock: Clock, now: datetime) -> Job:
     method, saving = job.terms.snapshot_method, job.saving
-    if isinstance(job.activity, Timer):
+    if isinstance(job.activity, Timer) and job.activity.cause != "next_run":
         saving = Saving(cause=job.activity.cause, due_at=job.activity.due_at)
     if method is None or saving is None:
         return job
@@ -36,16 +37,12 @@ def begin(job: Job, snapshot_id: str, clock: Clock, now: datetime) -> Job:
         keeps_frozen=keeps_frozen,
         saves=(Save(),) if method.hook else (),
     )
-    job = (
-        states.with_pending(job, pending)
-        .with_snapshots(unreleased=None if keeps_frozen else job.snapshots.unreleased)
-        .with_event(
-            "snapshot_started",
-            now,
-            f"Job {job.id} begins snapshot {snapshot_id}.",
-            attempt=snapshot_id,
-        )
-    )
+    job = states.with_pending(states.update(job, saving), pending)
+    job = job.with_snapshots(unreleased=None if keeps_frozen else job.snapshots.unreleased)
+    # Routine snapshots have no events, which would bury the rest of the job's history.
+    if not job.in_routine:
+        message = f"Job {job.id} begins snapshot {snapshot_id}."
+        job = job.with_event("snapshot_started", now, message, attempt=snapshot_id)
     return check(job, clock, now)
 
 
@@ -54,9 +51,20 @@ def unasked(job: Job) -> list[Save]:
     pending = job.pending_snapshot
     if pending is None or pending.verified_at or not job.paths:
         return []
-    agents = (each for each in members.present(job) if pending.save_of(each.member) is None)
-    new = [Save(member=agent.member, rental=agent.rental) for agent in agents if agent.member]
+    agents = (each for each in _asked(job) if pending.save_of(each.member) is None)
+    new = [_save_for(job, agent, agent.member) for agent in agents if agent.member]
     return new[: MOST_MEMBERS - len(pending.saves)]
+
+
+def _asked(job: Job) -> list[AgentSeen]:
+    """Returns the agents to ask. An old one would stop its workload for a routine snapshot."""
+    return [each for each in members.present(job) if not job.in_routine or routines.is_able(each)]
+
+
+def _save_for(job: Job, agent: AgentSeen, member: str) -> Save:
+    in_packs = agent.revision >= REVISION
+    parent = archives.parent_of(job, member, agent.inherits) if in_packs else None
+    return Save(member=member, rental=agent.rental, in_packs=in_packs, parent=parent)
 
 
 def check(job: Job, clock: Clock, now: datetime) -> Job:
@@ -78,9 +86,15 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
     if why := (None if goes_on else is_doomed) or _gap(job, pending, now):
         is_emptied = any(save.archive and save.archive.flaw == "emptied" for save in pending.saves)
         return fail(job, why, clock, now, suspect=is_emptied)
-    if why := saves.suspicion(job, pending):
+    why = saves.suspicion(job, pending)
+    if job.saving and job.saving.accept:
+        job = job.with_snapshots(accepted=why)
+    elif why and not (job.in_routine and why == job.snapshots.accepted):
         return fail(job, why, clock, now, suspect=True)
-    job = _keep(job, pending, None, now).with_snapshots(failure=None)
+    routine = job.snapshots.routine and job.snapshots.routine.replace(failure=None)
+    job = _keep(job, pending, None, now).with_snapshots(routine=routine)
+    if not job.in_routine:  # A failed pause is not put right by a snapshot that is not clean.
+        job = job.with_snapshots(failure=None)
     if pending.keeps_frozen:
         return states.with_pending(job, pending.replace(verified_at=now))
     return states.end(job)
@@ -88,7 +102,8 @@ def check(job: Job, clock: Clock, now: datetime) -> Job:
 
 def fail(job: Job, error: str, clock: Clock, now: datetime, *, suspect: bool = False) -> Job:
     """Fails the pending snapshot. The rentals stay open, and the workloads start again."""
-    pending, last = job.pending_snapshot, job.snapshots.failure
+    pending, routine = job.pending_snapshot, job.snapshots.routine if job.in_routine else None
+    last = routine.failure if routine else job.snapshots.failure
     failure = SnapshotFailure(
         at=now,
         cause=job.saving.cause if job.saving else "snapshot",
@@ -96,7 +111,12 @@ def fail(job: Job, error: str, clock: Clock, now: datetime, *, suspect: bool = F
         count=last.count + 1 if last else 1,
         suspect=suspect,
     )
-    job = drop_pending(job, error, now).with_snapshots(failure=failure)
+    job = drop_pending(job, error, now)
+    if routine:  # The finding `stale_snapshot` tells of this, if it lasts.
+        message = f"A routine snapshot of job {job.id} failed: {error}."
+        job = states.end(job.with_snapshots(routine=routine.replace(failure=failure)))
+        return job if last else job.with_event("routine_failed", now, message)
+    job = job.with_snapshots(failure=failure)
     job = job.with_event(
         "snapshot_failed",
         now,
@@ -175,7 +195,9 @@ def _saves_what_it_can(job: Job) -> bool:
     A pause that cannot close is given up at once, unless the job will be ended all the same.
     """
     cause = job.saving.cause if job.saving else None
-    return cause in ("snapshot", "rescue", "collect") or (cause != "pause" and limits.is_hard(job))
+    return cause in ("snapshot", "rescue", "routine", "collect") or (
+        cause != "pause" and limits.is_hard(job)
+    )
 
 
 def _is_waiting(job: Job, pending: PendingSnapshot, now: datetime) -> bool:
@@ -183,7 +205,7 @@ def _is_waiting(job: Job, pending: PendingSnapshot, now: datetime) -> bool:
         return True
     if not job.paths or len(pending.saves) >= MOST_MEMBERS:
         return False
-    if any(pending.save_of(agent.member) is None for agent in members.present(job)):
+    if any(pending.save_of(agent.member) is None for agent in _asked(job)):
         return True
     return members.may_hear_more(job, now) and not members.gap(job, now)
 
@@ -203,6 +225,8 @@ def _gap(job: Job, pending: PendingSnapshot, now: datetime) -> str | None:
         return None
     missed = [agent for agent in members.present(job) if pending.save_of(agent.member) is None]
     joined = f"its agent never answered in time from {missed[0]}" if missed else None
+    if old := [agent for agent in missed if agent not in _asked(job)]:
+        joined = saves.say_too_old(old[0])
     return members.unaccounted(job, now) or joined
 
 
@@ -218,9 +242,12 @@ def _keep(job: Job, pending: PendingSnapshot, gap: str | None, now: datetime) ->
         archives=tuple(save.archive for save in pending.saves if save.archive),
         gap=gap,
     )
+    job = history.add(job, snapshot)
+    if snapshot.is_live:
+        return job
     shown = saves.status_of(snapshot)
     verdict = f"is kept, though it is not clean ({gap})" if gap else "is verified"
-    return archives.add(job, snapshot).with_event(
+    return job.with_event(
         "snapshot_kept" if gap else "snapshot_verified",
         now,
         f"Snapshot {snapshot.id} of job {job.id} {verdict}: {shown.bytes:,} bytes.",

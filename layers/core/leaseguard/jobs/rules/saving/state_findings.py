@@ -5,16 +5,17 @@ from datetime import datetime
 from typing import Any
 
 from leaseguard.budgets.rules import job_advice, limits, meters, stakes
-from leaseguard.jobs.rules.saving import hook_restores
+from leaseguard.jobs.rules.saving import hook_restores, routines, saves
 from leaseguard.model import advice
 from leaseguard.model.activity import CLOSING_CAUSES, LIMITS
 from leaseguard.model.agent import AgentSeen
 from leaseguard.model.finding import Finding, FindingKind
-from leaseguard.model.job import MEMBER, Job, JobRental
-from leaseguard.model.remedy import Remedy
+from leaseguard.model.job import MEMBER, Job
+from leaseguard.model.job_rental import JobRental
+from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.snapshot import SnapshotFailure
 from leaseguard.model.stake import Saved, Stake
-from leaseguard.model.times import Clock, say_time
+from leaseguard.model.times import MINUTE, Clock, format_duration, say_time
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives, members
 from leaseguard.workloads.rules.verdicts import SILENT_AFTER
@@ -28,6 +29,10 @@ def findings(job: Job, can_write: bool, clock: Clock, now: datetime) -> Iterator
     if gap := members.gap(job, now):
         yield _cannot_save(job, gap, clock, now)
     agents = members.present(job)
+    # Each of these has a finding of its own.
+    is_told = gap or archives.lacks_its_state(job) or any(each.started_empty for each in agents)
+    if routines.is_stale(job, now) and not is_told:
+        yield _stale_snapshot(job, agents, now)
     yield from _restores(job, agents, can_write, clock, now)
     for rental in job.billing:
         own = [agent for agent in agents if agent.rental == rental.id]
@@ -72,6 +77,36 @@ def _snapshot_failed(
     )
 
 
+def _stale_snapshot(job: Job, agents: list[AgentSeen], now: datetime) -> Finding:
+    newest, failure = (
+        routines.newest_sound(job),
+        job.snapshots.routine and job.snapshots.routine.failure,
+    )
+    saves_under_way = job.pending_snapshot.saves if job.pending_snapshot else ()
+    causes = [
+        *(saves.say_too_old(agent) for agent in agents if not routines.is_able(agent)),
+        failure and failure.error,
+        *(save.waits_for for save in saves_under_way),
+        job.is_busy and "it is due to be ended, and no routine snapshot is taken meanwhile",
+        any(save.boot or not save.rental for save in saves_under_way) and "one is still under way",
+    ]
+    why = next(filter(None, causes), "its agent has not answered")
+    since = f" since {say_time(newest.created_at)}" if newest else ""
+    remedies = [advice.offer("Once the cause is fixed, they go on. To see them", _list(job))]
+    if failure and failure.suspect:
+        step = advice.on_job("snapshot", job, accept=True)
+        note = "That stops the workload for a moment, and starts it again."
+        remedies.append(advice.offer("If the paths are as they should be", step, note=note))
+    return _finding(
+        "stale_snapshot",
+        job,
+        f"Job {job.id} should be saved every {format_duration(job.every or MINUTE)}, and has had "
+        f"no sound snapshot{since}: {why}.",
+        remedies,
+        now,
+    )
+
+
 def _cannot_save(job: Job, gap: str, clock: Clock, now: datetime) -> Finding:
     plan = limits.plan(job, clock, now)
     stake = stakes.of_job(job, job.billing, "close")
@@ -112,7 +147,7 @@ def _restores(
             is_idle = all(agent in failed for agent in agents if agent.rental == rental.id)
             close = job_advice.close if is_idle else job_advice.close_in_use
             remedies.append(close("To stop paying for it", job.account, rental, job))
-        remedies.append(advice.offer("To see its snapshots", advice.on_job("snapshots list", job)))
+        remedies.append(advice.offer("To see its snapshots", _list(job)))
         yield _finding("restore_failed", job, summary, remedies, now, **common)
     elif blank := hook_restores.failed(job):
         summary = (
@@ -153,14 +188,10 @@ def _never_came(job: Job, agents: list[AgentSeen], now: datetime) -> list[str]:
 
 def _go_back(job: Job, can_write: bool, now: datetime) -> list[Remedy]:
     if not can_write or members.gap(job, now) or any(each.has_volume for each in job.billing):
-        return [
-            advice.offer(
-                "To find the snapshot that you can download", advice.on_job("snapshots list", job)
-            )
-        ]
+        return [advice.offer("To find the snapshot that you can download", _list(job))]
     pause, purpose = advice.on_job("pause", job), "To go back to its saved state"
     remedy = job_advice.redeploy(purpose, job, pause)
-    if job.terms.launch_digest or all(rental.can_stop for rental in job.billing):
+    if job.has_launch() or all(rental.can_stop for rental in job.billing):
         remedy = advice.offer(purpose, pause, advice.on_job("resume", job))
     kept = "What it holds now is kept only in that pause's snapshot, until newer ones displace it."
     return [remedy.replace(note=f"{remedy.note} {kept}".strip())]
@@ -210,6 +241,10 @@ def _agent(
 
 def _saved(job: Job) -> Saved:
     return archives.saved(job, {rental.id for rental in job.billing})
+
+
+def _list(job: Job) -> Step:
+    return advice.on_job("snapshots list", job)
 
 
 def _look(job: Job) -> Remedy:

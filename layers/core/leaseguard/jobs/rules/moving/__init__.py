@@ -1,0 +1,1 @@
+"""Running a job again with nobody asking: recoveries, and moves between accounts."""

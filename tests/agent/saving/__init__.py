@@ -1,0 +1,1 @@
+"""Packs, and snapshots of a workload that runs on."""

@@ -1,0 +1,1 @@
+"""A job outlives its rental: routine snapshots, packs, recoveries and moves."""

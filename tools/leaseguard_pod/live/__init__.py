@@ -1,0 +1,1 @@
+"""Snapshots of a workload that runs on."""
