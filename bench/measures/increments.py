@@ -40,11 +40,12 @@ def compare(here, home, tree):
     restic, method = Restic(here, home), {"paths": [str(tree.data)]}
     terms = {"account": "render", "kind": "service", "snapshot": method}
     ours, theirs = [], [restic.run("backup", tree.data)]
-    with agent(here, home, here.call("PUT", JOB, terms)["pod_env"]) as (process, _):
-        ours.append(routine(here, process, method, Cost(0)))
+    with agent(here, home, here.call("PUT", JOB, terms)["pod_env"]) as (process, started):
+        local.seconds_until(started.exists, "the workload's start")
+        ours.append(routine(here, process, method))
         tree.change()
         theirs.append(restic.run("backup", tree.data))
-        ours.append(routine(here, process, method, cost_so_far(here, process)))
+        ours.append(routine(here, process, method))
         peak = peak_megabytes(process.pid)
 
     changed = digest(tree.data)
@@ -54,22 +55,22 @@ def compare(here, home, tree):
     shutil.rmtree(tree.data)
     here.runpod.terminate_pod(*here.runpod.pod_ids())
     with agent(here, home, here.call("POST", f"{JOB}/attempts")["pod_env"]) as (process, started):
-        local.seconds_until(started.exists, "the restore", every=0.2, patience=900)
+        local.seconds_until(started.exists, "the restore", every=0.2)
         ours.append(cost_so_far(here, process))
         peak = max(peak, peak_megabytes(process.pid))
     expect(digest(tree.data) == changed, "the agent restored other files")
     return ours, theirs, peak
 
 
-def routine(here, process, method, before):
+def routine(here, process, method):
     """Lets one routine snapshot happen. All that the agent does meanwhile counts."""
 
     def listed():
         return here.call("GET", f"{JOB}/snapshots")["snapshots"]
 
-    count = len(listed())
+    count, before = len(listed()), cost_so_far(here, process)
     here.call("PATCH", JOB, {"snapshot": method | {"every": "20s"}})
-    local.seconds_until(lambda: len(listed()) > count, "the snapshot", every=1, patience=900)
+    local.seconds_until(lambda: len(listed()) > count, "the snapshot", every=1)
     here.call("PATCH", JOB, {"snapshot": method})
     expect([each["problem"] for each in listed()] == [None] * (count + 1), "a snapshot is in doubt")
     after = cost_so_far(here, process)

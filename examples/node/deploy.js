@@ -9,7 +9,7 @@ export const TERMS = {
   account: "agents",
   kind: "service",
   cap_usd: "200",
-  snapshot: { paths: ["/data"] },
+  snapshot: { paths: ["/data"], every: "10m" },
 };
 
 const isLive = (job) => job.meters.some((rental) => rental.state === "billing");
@@ -42,6 +42,15 @@ export function deploy(agent, command, isWanted = () => true) {
 function findOrRegister(agent) {
   return guard(agent, "GET").catch((error) => {
     if (error.status !== 404) throw error;
+    return register(agent);
+  });
+}
+
+// The guard asks for a lost agent's deploy through the webhook, so without one it refuses `recover`.
+function register(agent) {
+  return guard(agent, "PUT", "", { ...TERMS, recover: {} }).catch((error) => {
+    if (error.status !== 409 || !error.message.startsWith("recover:")) throw error;
+    console.log(`${agent} will not be redeployed if it is lost, since there is no webhook`);
     return guard(agent, "PUT", "", TERMS);
   });
 }

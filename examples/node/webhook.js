@@ -2,7 +2,7 @@
 //
 //   WEBHOOK_SECRET=... PORT=8080 node webhook.js [COMMAND [ARGUMENT...]]
 //
-// With the COMMAND that launch.js takes, it also redeploys agents that are lost or resumed.
+// With the COMMAND that launch.js takes, it also deploys the agents that the guard resumes.
 // It listens on loopback: put it behind the host's own https.
 
 import { createServer } from "node:http";

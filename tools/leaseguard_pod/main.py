@@ -26,7 +26,7 @@ from leaseguard_pod.supervisor import BESIDE, Supervisor
 from leaseguard_pod.support.background import in_background
 from leaseguard_pod.support.failure import Complaints
 
-M_MMAP_THRESHOLD = -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def main() -> NoReturn:
@@ -82,6 +82,8 @@ def _return_large_buffers_when_freed() -> None:
     """By default, glibc learns to keep freed packs in the heap of each thread that had one."""
     with suppress(AttributeError, OSError):  # Another libc may lack mallopt.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
+        # Otherwise the memory of each chunk would go back to the kernel, and be cleared again.
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 6 << 20)
 
 
 @contextmanager

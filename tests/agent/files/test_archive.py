@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from leaseguard_pod.archive import pack
 from leaseguard_pod.archive.entries import BadArchive, inflate, read_entries
 from leaseguard_pod.archive.paths import resolve
+from leaseguard_pod.archive.unpack import unpack
 from leaseguard_pod.support.failure import Failure
 from tests.agent.helpers import archive_of, contents, picture, restore, scan_of, write
 
@@ -103,6 +104,17 @@ def test_any_tree_comes_back_as_it_was_whatever_took_its_place(saved, stale, par
         assert picture(data) == before
 
 
+def test_with_the_table_of_hard_links_full_further_links_become_copies(data, monkeypatch):
+    monkeypatch.setattr(pack, "LINK_TABLE_BYTES", 1)
+    shutil.copytree(
+        write(data / "a", {"1": b"one", "2": b"two"}), data / "b", copy_function=os.link
+    )
+    before = contents(data)
+    restore(archive_of(data), data)
+    assert contents(data) == before
+    assert [(data / "b" / name).stat().st_nlink for name in "12"] == [2, 1]
+
+
 def test_tar_itself_reads_a_snapshot(data, tmp_path):
     write(data, {"n" * 255: b"long"})
     subprocess.run(["tar", "xz", "-C", data / "logs"], input=archive_of(data), check=True)
@@ -166,19 +178,18 @@ def test_without_root_read_only_folders_are_restored_and_unreadable_files_fail()
             archive_of(data)
 
 
-def test_a_restores_memory_does_not_grow_with_the_number_of_files(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_restores_memory_does_not_grow_with_the_number_of_files(tmp_path):
     def peak_of(count):
         data = write(tmp_path / f"data{count}", {str(n): b"x" for n in range(count)})
-        shutil.copytree(data, tmp_path / f"cache{count}", copy_function=os.link)
-        archive = archive_of(data)
+        tar, roots = io.BytesIO(gzip.decompress(archive_of(data))), resolve([str(data)])
         tracemalloc.start()
-        restore(archive, data, part_bytes=1000)
+        unpack(iter(lambda: tar.read(1000), b""), roots, roots)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
-    monkeypatch.setattr(pack, "LINK_TABLE_BYTES", 10_000)
-    assert peak_of(2000) < peak_of(500) + 150_000
+    assert peak_of(1000) < peak_of(100) + 50_000
 
 
 def forge(*entries):

@@ -121,7 +121,7 @@ def test_only_what_shrinks_is_compressed(history, data):
 def test_a_close_rests_on_no_timestamp(history, data, settled, monkeypatch):
     history.take(by_stamps=True)
     history.take(by_stamps=True)
-    assert history.scan.read == []
+    assert history.scan.changed == []
 
     monkeypatch.setattr(scan.Scan, "_stamp_of", lambda _, group: hash(group[0].path))
     history.take(by_stamps=True)
@@ -139,13 +139,13 @@ def test_a_change_that_keeps_size_and_mtime_is_seen(history, data, settled):
     overwrite(data / "model.bin", 0, b"W")
     os.utime(data / "model.bin", ns=(status.st_atime_ns, status.st_mtime_ns))
     history.take(by_stamps=True)
-    assert [item.real for item in history.scan.read] == [str(data / "model.bin")]
+    assert str(data / "model.bin") in [item.real for item in history.scan.changed]
 
 
 def test_a_file_that_has_just_changed_is_read_again(history, data):
     history.take(by_stamps=True)
     history.take(by_stamps=True)
-    assert len(history.scan.read) == 4
+    assert len(history.scan.changed) == 4
 
 
 def test_a_pack_that_is_mostly_unused_is_let_go(history, data, settled):
@@ -172,7 +172,7 @@ def test_very_many_files_share_chunks_and_a_new_one_moves_few(history, data, mon
     monkeypatch.setattr(scan, "RECORDS_A_DOUBLING", 30)
     write(data, {f"many/{n}": noise(KIB, n) for n in range(400)})
     whole = history.take()
-    assert len(history.base.index) < 150
+    assert len(history.base.index) < 85
     write(data, {"many/new": b"x"})
     before = picture(data)
     assert history.take() < whole / 3

@@ -1,32 +1,30 @@
-"""Reads a tar in one pass and constant memory, and trusts nothing in it."""
+"""Reads a PAX tar in one pass and constant memory, and trusts nothing in it.
+
+tarfile would take half of a restore's time, and accepts much that no snapshot holds.
+"""
 
 import gzip
 import io
 import os
+import re
+import struct
 import tarfile
 import zlib
-from contextlib import contextmanager
-from dataclasses import dataclass
-from decimal import Decimal
-from functools import partial
-from typing import IO, Iterator, Tuple, cast
+from functools import lru_cache, partial
+from typing import IO, Dict, Iterator, NamedTuple, Tuple, cast
 
+from leaseguard_pod.archive.headers import BLOCK_BYTES
 from leaseguard_pod.archive.paths import RESERVED_NAMES
 from leaseguard_pod.support.failure import Failure
 
 CHUNK_BYTES = 256 << 10  # This is also the longest header that is accepted.
 KINDS = (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE)
-# On a bad header, tarfile can raise nearly any exception.
-DAMAGE = (
-    tarfile.TarError,
-    gzip.BadGzipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    IndexError,
-    ArithmeticError,
-    RecursionError,
-)
+
+_HEADER = struct.Struct("100s8s8s8s12s12s8sc100s255x")
+_KIND_AT = 156
+_NO_HEADER = bytes(BLOCK_BYTES)
+_BAD_STEPS = frozenset(("", ".", "..", *RESERVED_NAMES))
+_TIME = re.compile(rb"(-?)(\d{1,19})(?:\.(\d{0,9})\d*)?")
 
 
 class BadArchive(Failure):
@@ -34,8 +32,7 @@ class BadArchive(Failure):
         super().__init__(f"the archive is not a valid snapshot: {problem}")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     path: str  # The path is absolute, and has no "." or "..".
     kind: bytes
     link: str  # The target of a hard link is as clean as `path`.
@@ -47,116 +44,123 @@ class Entry:
 
 def inflate(parts: Iterator[bytes]) -> Iterator[bytes]:
     """Yields the tar of a .tar.gz. Reading to the end also checks gzip's own checksum."""
-    with _damage_named(), gzip.GzipFile(fileobj=cast(IO[bytes], _Joined(parts))) as unzipped:
-        yield from iter(partial(unzipped.read, CHUNK_BYTES), b"")
-
-
-def read_entries(pieces: Iterator[bytes]) -> Iterator[Entry]:
-    stream = _Stream(pieces)
-    with _damage_named(), tarfile.TarFile(
-        fileobj=cast(IO[bytes], stream), encoding="utf-8", errors="surrogateescape"
-    ) as archive:
-        while header := archive.next():
-            # Otherwise tarfile keeps every header in memory.
-            archive.members.clear()  # type: ignore[attr-defined]
-            yield _entry(header, stream)
-        stream.expect_end()
-
-
-def _entry(header: tarfile.TarInfo, stream: "_Stream") -> Entry:
-    if header.type not in KINDS or header.issparse() or header.size < 0:
-        raise BadArchive(f"{header.name!r} is of a kind that snapshots do not hold")
-    return Entry(
-        path=_absolute(header.name),
-        kind=header.type,
-        link=_absolute(header.linkname) if header.islnk() else _native(header.linkname),
-        mode=header.mode & 0o7777,
-        owner=(header.uid, header.gid),
-        mtime_ns=_nanoseconds(header.pax_headers.get("mtime", str(header.mtime))),
-        content=stream.take(header.size),
-    )
-
-
-def _absolute(name: str) -> str:
-    steps = set(name.split("/"))
-    if steps & {"", ".", "..", *RESERVED_NAMES} or "\0" in name:
-        raise BadArchive(f"the name {name!r} is not allowed")
-    return "/" + _native(name)
-
-
-def _native(name: str) -> str:
-    return os.fsdecode(name.encode("utf-8", "surrogateescape"))
-
-
-def _nanoseconds(seconds: str) -> int:
-    nanoseconds = Decimal(seconds).scaleb(9)
-    if not abs(nanoseconds) < 10**28:
-        raise BadArchive("a time is out of range")
-    return int(nanoseconds)
-
-
-@contextmanager
-def _damage_named() -> Iterator[None]:
     try:
-        yield
-    except DAMAGE as error:
+        with gzip.GzipFile(fileobj=cast(IO[bytes], _Joined(parts))) as unzipped:
+            yield from iter(partial(unzipped.read, CHUNK_BYTES), b"")
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise BadArchive(f"it is damaged ({type(error).__name__})") from None
 
 
+def read_entries(pieces: Iterator[bytes]) -> Iterator[Entry]:
+    tar = _Joined(pieces)
+    records: Dict[bytes, bytes] = {}
+    while (block := tar.read_exactly(BLOCK_BYTES)) != _NO_HEADER:
+        try:
+            if block[_KIND_AT] == tarfile.XHDTYPE[0] and not records:
+                records = _records(tar, _size_of_records(block))
+                continue
+            name, mode, uid, gid, size, mtime, _, kind, link = _fields(block)
+            length = int(records[b"size"]) if b"size" in records else _octal(size)
+            content = tar.take(length)
+            entry = Entry(
+                _absolute(records.get(b"path") or _text(name), kind),
+                kind,
+                _target(records.get(b"linkpath") or _text(link), kind),
+                _octal(mode) & 0o7777,
+                (int(records.get(b"uid") or _octal(uid)), int(records.get(b"gid") or _octal(gid))),
+                _nanoseconds(records.get(b"mtime") or b"%d" % _octal(mtime)),
+                content,
+            )
+        except ValueError:
+            raise BadArchive("a header is damaged") from None
+        is_sparse = any(key.startswith(b"GNU.") for key in records)
+        if kind not in KINDS or is_sparse or length < 0 or (length and kind != tarfile.REGTYPE):
+            raise BadArchive(f"{entry.path!r} is of a kind that snapshots do not hold")
+        yield entry
+        for _ in content:
+            pass
+        tar.read_exactly(-length % BLOCK_BYTES)
+        records = {}
+    if records or any(any(rest) for rest in iter(partial(tar.read, CHUNK_BYTES), b"")):
+        raise BadArchive("a header is damaged")
+
+
+def _fields(block: bytes) -> Tuple[bytes, ...]:
+    fields = _HEADER.unpack(block)
+    if _octal(fields[6]) != sum(block.rstrip(b"\0")) - sum(fields[6]) + 8 * ord(" "):
+        raise ValueError
+    return fields
+
+
+@lru_cache(maxsize=64)  # Most entries have the same header before their records.
+def _size_of_records(block: bytes) -> int:
+    return _octal(_fields(block)[4])
+
+
+def _records(tar: "_Joined", size: int) -> Dict[bytes, bytes]:
+    """Each record is its length, a space, KEY=VALUE and a newline."""
+    if not 0 < size <= CHUNK_BYTES:
+        raise BadArchive("a header is too long")
+    text, records, start = tar.read_exactly(size + -size % BLOCK_BYTES), {}, 0
+    while start < size:
+        space = text.index(b" ", start)
+        end = start + int(text[start:space])
+        if not space < end <= size or text[end - 1 : end] != b"\n":
+            raise ValueError
+        key, value = text[space + 1 : end - 1].split(b"=", 1)
+        records[key], start = value, end
+    return records
+
+
+def _text(field: bytes) -> bytes:
+    return field.partition(b"\0")[0]
+
+
+def _octal(field: bytes) -> int:
+    return int(field.strip(b"\0 ") or b"0", 8)
+
+
+def _absolute(name: bytes, kind: bytes) -> str:
+    path = os.fsdecode(name.rstrip(b"/") if kind == tarfile.DIRTYPE else name)
+    if not _BAD_STEPS.isdisjoint(path.split("/")) or "\0" in path:
+        raise BadArchive(f"the name {path!r} is not allowed")
+    return "/" + path
+
+
+def _target(link: bytes, kind: bytes) -> str:
+    return _absolute(link, kind) if kind == tarfile.LNKTYPE else os.fsdecode(link)
+
+
+def _nanoseconds(seconds: bytes) -> int:
+    if not (match := _TIME.fullmatch(seconds)):
+        raise BadArchive("a time is out of range")
+    return int(match[1] + match[2] + (match[3] or b"").ljust(9, b"0"))
+
+
 class _Joined:
-    """The parts as one file."""
-
-    def __init__(self, parts: Iterator[bytes]) -> None:
-        self._parts = parts
-        self._part = io.BytesIO()
-
-    def read(self, size: int) -> bytes:
-        chunk = self._part.read(size)
-        while len(chunk) < size:
-            self._part = io.BytesIO()  # This frees one part before the next arrives.
-            part = next(self._parts, None)
-            if part is None:
-                break
-            self._part = io.BytesIO(part)
-            del part
-            chunk += self._part.read(size - len(chunk))
-        return chunk
-
-
-class _Stream:
-    """The tar, as a file for tarfile. It moves only forwards, and in small steps."""
+    """Pieces as one file, which moves only forwards."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._tar = _Joined(pieces)
-        self._position = 0
-        self._last_read = b""
+        self._pieces = pieces
+        self._piece = io.BytesIO()
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= CHUNK_BYTES:
-            raise BadArchive("a header is too long")
-        self._last_read = self._tar.read(size)
-        if len(self._last_read) < size:
+        chunk = self._piece.read(size)
+        while len(chunk) < size:
+            self._piece = io.BytesIO()  # This frees one piece before the next arrives.
+            piece = next(self._pieces, None)
+            if piece is None:
+                break
+            self._piece = io.BytesIO(piece)
+            del piece
+            chunk += self._piece.read(size - len(chunk))
+        return chunk
+
+    def read_exactly(self, size: int) -> bytes:
+        if len(chunk := self.read(size)) < size:
             raise BadArchive("it ends early")
-        self._position += size
-        return self._last_read
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, position: int) -> None:
-        if position < self._position:
-            raise BadArchive("its entries overlap")
-        for _ in self.take(position - self._position):
-            pass
+        return chunk
 
     def take(self, size: int) -> Iterator[bytes]:
         for start in range(0, size, CHUNK_BYTES):
-            yield self.read(min(CHUNK_BYTES, size - start))
-
-    def expect_end(self) -> None:
-        """tarfile takes a broken header for the end."""
-        rest = self._last_read
-        while rest:
-            if any(rest):
-                raise BadArchive("a header is damaged")
-            rest = self._tar.read(CHUNK_BYTES)
+            yield self.read_exactly(min(CHUNK_BYTES, size - start))

@@ -6,6 +6,8 @@ import os
 import stat
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
 from typing import Callable, FrozenSet, Generator, List, Optional, Sequence, Tuple, Type
 
 from leaseguard_pod.support.failure import Failure
@@ -20,6 +22,8 @@ COMPANIONS = ("-wal", "-journal", ".wal")
 SIDE_FILES = (*COMPANIONS, "-shm")  # SQLite builds the "-shm" index again by itself.
 VANISHED = (FileNotFoundError, NotADirectoryError)
 OUT_OF_REACH = (*VANISHED, PermissionError)
+MOST_SORTED = 10_000
+_NAME = attrgetter("name")
 
 
 @dataclass(frozen=True)
@@ -71,31 +75,41 @@ def walk(
     forgiven: Tuple[Type[OSError], ...] = (),
     on_forgiven: Callable[[str], None] = lambda _: None,
 ) -> Generator[Tuple[str, os.stat_result], None, None]:
-    """Yields all that is below a root, each folder before its content, with no listing in memory.
+    """Yields all that is below a root, each folder before its content, in bounded memory.
 
     It passes over any entry that raises one of the `forgiven` errors.
     """
-    listings = []
+    listings = [_listing(root.real, forgiven, on_forgiven)]
     try:
-        try:
-            listings.append(os.scandir(root.real))
-        except forgiven:
-            on_forgiven(root.real)
         while listings:
             entry = next(listings[-1], None)
             if entry is None:
-                listings.pop().close()
+                listings.pop()
             elif _belongs(entry, root):
                 try:
                     status = entry.stat(follow_symlinks=False)
-                    yield entry.path, status
-                    if stat.S_ISDIR(status.st_mode):
-                        listings.append(os.scandir(entry.path))
                 except forgiven:
                     on_forgiven(entry.path)
+                    continue
+                yield entry.path, status
+                if stat.S_ISDIR(status.st_mode):
+                    listings.append(_listing(entry.path, forgiven, on_forgiven))
     finally:
         for listing in listings:
             listing.close()
+
+
+def _listing(
+    folder: str, forgiven: Tuple[Type[OSError], ...], on_forgiven: Callable[[str], None]
+) -> Generator["os.DirEntry[str]", None, None]:
+    """Sorts by name, so that a restored folder is packed as it was, unless it is huge."""
+    try:
+        with os.scandir(folder) as entries:
+            while batch := sorted(islice(entries, MOST_SORTED), key=_NAME, reverse=True):
+                while batch:
+                    yield batch.pop()
+    except forgiven:
+        on_forgiven(folder)
 
 
 def status_of(real: str) -> Optional[os.stat_result]:

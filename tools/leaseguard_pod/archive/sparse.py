@@ -53,7 +53,8 @@ def disk_needed(chunks: Iterable[bytes]) -> int:
 
 def _filled_runs(chunk: bytes) -> Iterator[Tuple[int, int]]:
     start = 0
-    for block in range(0, len(chunk), BLOCK_BYTES):
+    # Most data has no block that even begins with a zero.
+    for block in range(0, len(chunk), BLOCK_BYTES) if 0 in chunk[::BLOCK_BYTES] else ():
         if chunk.startswith(_ZERO_BLOCK, block):
             if start < block:
                 yield start, block

@@ -171,7 +171,15 @@ def _make_folder(real: str) -> None:
 
 
 def _make_file(real: str, entry: Entry) -> None:
-    _unlink(real)  # Two of a job's paths may lead to the same place.
+    try:
+        _create(real, entry)
+    except FileExistsError:  # Two of a job's paths may lead to the same place.
+        os.unlink(real)
+        _create(real, entry)
+    _set_metadata(real, entry)
+
+
+def _create(real: str, entry: Entry) -> None:
     if entry.kind == tarfile.SYMTYPE:
         if not entry.link or "\0" in entry.link:
             raise BadArchive(f"{entry.path!r} is a symlink to nothing")
@@ -184,7 +192,6 @@ def _make_file(real: str, entry: Entry) -> None:
             write_sparsely(descriptor, entry.content)
         finally:
             os.close(descriptor)
-    _set_metadata(real, entry)
 
 
 def _set_folder_metadata(real: str, entry: Entry) -> None:
@@ -203,7 +210,7 @@ def _set_metadata(real: str, entry: Entry) -> None:
 
 
 def _set_owner(real: str, entry: Entry) -> bool:
-    if not all(0 <= number < 2**32 - 1 for number in entry.owner):
+    if not 0 <= min(entry.owner) <= max(entry.owner) < 2**32 - 1:
         return False
     try:
         os.lchown(real, *entry.owner)

@@ -56,6 +56,7 @@ class LiveSnapshot:
         self._freeze_seconds = FREEZE_SECONDS
         self._freezing = threading.Lock()
         self._files: List[OpenFile] = []
+        self._scanned_at = 0.0
 
     def run(self, unclean: Optional[str]) -> SnapshotResult:
         """Files that may be torn are uploaded all the same, since there may be nothing better."""
@@ -99,9 +100,9 @@ class LiveSnapshot:
             began, scan = time.monotonic(), self._scan()
             seconds = time.monotonic() - began
             is_same = (
-                number > 0 and contents == self._upload.contents and len(scan.read) < MOST_NOTED
+                number > 0 and contents == self._upload.contents and len(scan.changed) < MOST_NOTED
             )
-            changed = (*scan.torn, *(item.real for item in scan.read))
+            changed = (*scan.torn, *(item.real for item in scan.changed))
             if is_whole and is_same and all(map(_is_log, changed)):
                 return scan, True
             if seconds < QUICK_SCAN_SECONDS or seconds > 0.8 * last_seconds:
@@ -139,8 +140,10 @@ class LiveSnapshot:
             "trusts_stamps": True,
             "unstamped": mapped_for_writing(self._paths, other_processes()),
             "left_out": {file.change.path for file in drafts if is_temporary(file.change.path)},
+            "previous_began": self._scanned_at,
             "recent_since": time.time() - cuts.LULL_SECONDS,
         }
+        self._scanned_at = time.time()
         for _ in range(MOST_SCANS):
             with suppress(*VANISHED):  # A path, such as a database's journal, has just gone.
                 return self._upload.scan(spool, check, **how)

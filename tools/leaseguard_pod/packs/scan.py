@@ -16,8 +16,11 @@ from leaseguard_pod.support.failure import Failure
 # A file system may give one time to all the changes within this long, so a younger file is
 # read again whatever its times say.
 RACY_SECONDS = 2
-# Past this many records, small files share chunks, and databases get large ones.
-FINE_RECORDS, RECORDS_A_DOUBLING = 1 << 18, 1 << 14
+# On average this many small files share a chunk. Fewer would be slower and compress worse, and
+# more would send much again for one change.
+FILES_A_CHUNK = 4
+# Past this many records, ever more files share a chunk, and databases get large chunks.
+FINE_RECORDS, RECORDS_A_DOUBLING = 1 << 17, 1 << 14
 HEADER_BYTES = 1536
 MOST_NOTED = 1000
 MOST_REMEMBERED = 50_000
@@ -36,13 +39,15 @@ class Scan:
     trusts_stamps: bool = False
     unstamped: AbstractSet[str] = frozenset()
     left_out: AbstractSet[str] = frozenset()
+    # These two times are on the wall clock.
+    previous_began: float = 0
     recent_since: float = float("inf")
 
     index: Index = field(default_factory=Index)
     files: int = 0  # This counts no folders.
     # Each of these lists has only its first MOST_NOTED entries.
     torn: List[str] = field(default_factory=list)  # These changed or vanished as they were read.
-    read: List[Item] = field(default_factory=list)  # These had no stamp in `previous`.
+    changed: List[Item] = field(default_factory=list)  # These may differ from `previous`.
     recent: List[Item] = field(default_factory=list)  # These changed after `recent_since`.
 
     _new: Dict[bytes, Record] = field(default_factory=dict)
@@ -62,24 +67,23 @@ class Scan:
     def _groups(self, items: Iterable[Item]) -> Iterator[List[Item]]:
         """A group ends by the name of its last file, so that a new file moves no other group."""
         group: List[Item] = []
-        size = 0
+        size, share = 0, FILES_A_CHUNK
         for item in items:
             if item.real in self.left_out and item.status.st_nlink == 1:
                 continue
             self.files += not stat.S_ISDIR(item.status.st_mode)
             if item.status.st_ctime > self.recent_since and len(self.recent) < MOST_NOTED:
                 self.recent.append(item)
-            crowding = (len(self.index) - FINE_RECORDS) // RECORDS_A_DOUBLING + 1
-            if crowding <= 0 or item.content_bytes > SMALL_BYTES:
+            if item.content_bytes > SMALL_BYTES:
                 yield from (group, [item]) if group else ([item],)
                 group, size = [], 0
                 continue
             group.append(item)
             size += HEADER_BYTES + item.content_bytes
-            name = item.path.encode("utf-8", "surrogateescape")
-            if size >= CHUNK_BYTES or zlib.crc32(name) % (1 << crowding) == 0:
+            if size >= CHUNK_BYTES or len(group) == 2 * share or not _lot_of(item.path) % share:
                 yield group
-                group, size = [], 0
+                doublings = max(len(self.index) - FINE_RECORDS, 0) // RECORDS_A_DOUBLING
+                group, size, share = [], 0, FILES_A_CHUNK << doublings
         if group:
             yield group
 
@@ -88,8 +92,10 @@ class Scan:
         stamp = self._stamp_of(group)
         if stamp and self.trusts_stamps and self.previous.copy(stamp, self.index):
             return
-        if len(self.read) < MOST_NOTED:
-            self.read += group
+        if len(self.changed) < MOST_NOTED:
+            since, suspects = self.previous_began - RACY_SECONDS, self.unstamped
+            late = [item for item in group if item.status.st_ctime > since or item.real in suspects]
+            self.changed += late or group
 
         start, tears, is_fine = len(self.index), self._tears, len(self.index) < FINE_RECORDS
         settled_at = time.time() - RACY_SECONDS
@@ -105,7 +111,7 @@ class Scan:
     def _stamp_of(self, group: List[Item]) -> int:
         """Any change of a file's content or header sets its ctime, which nobody can set back."""
         stamp = 0
-        for path, real, status, first_name in group:
+        for path, real, status, _, first_name in group:
             if real in self.unstamped:
                 return NO_STAMP
             times = status.st_mtime_ns, status.st_ctime_ns
@@ -139,6 +145,11 @@ class Scan:
         self._tears += 1
         if len(self.torn) < MOST_NOTED:
             self.torn.append(real)
+
+
+def _lot_of(path: str) -> int:
+    """A CRC alone has patterns where names are numbered, so it is mixed."""
+    return zlib.crc32(path.encode(errors="replace")) * 0x9E3779B1 >> 24
 
 
 @lru_cache(maxsize=None)

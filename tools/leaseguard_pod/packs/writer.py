@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from concurrent.futures import Future
 from functools import partial
-from typing import Callable, Deque, Dict, Optional, Set, Tuple
+from typing import Callable, Deque, Dict, List, Optional, Set, Tuple
 
 from leaseguard_pod.packs.compression import Compressor
 from leaseguard_pod.packs.index import UNSENT, Index, PackNames, Record
@@ -17,7 +17,7 @@ PACKS_IN_FLIGHT = 2
 SMALL_PACK_BYTES = PACK_BYTES // 8
 MOST_SMALL_PACKS = 32
 
-Send = Callable[[bytearray], Pack]
+Send = Callable[[memoryview], Pack]
 
 
 class PackWriter:
@@ -26,7 +26,8 @@ class PackWriter:
         self._send = send
         self._compressor = Compressor()
         self._numbers = (number for number in itertools.count() if number not in earlier)
-        self._in_flight: Deque[Tuple[int, Future[Pack]]] = deque()
+        self._in_flight: Deque[Tuple[int, bytearray, Future[Pack]]] = deque()
+        self._spare: List[bytearray] = []
         self._number = next(self._numbers)
         self._pack: Optional[bytearray] = None
         self._filled = 0
@@ -37,8 +38,8 @@ class PackWriter:
             self._dispatch()
         if self._number >= UNSENT:
             raise Failure(f"the snapshot needs over {UNSENT:,} packs")
-        # A pack starts at full size, since a growing buffer is copied and leaves holes in the heap.
-        self._pack = self._pack or bytearray(PACK_BYTES)
+        # A buffer is used again, since a new one costs more than filling it.
+        self._pack = self._pack or (self._spare.pop() if self._spare else bytearray(PACK_BYTES))
         offset, self._filled = self._filled, self._filled + len(packed)
         self._pack[offset : self._filled] = packed
         return Record(chunk_id, self._number, 1, offset, len(packed))
@@ -47,21 +48,23 @@ class PackWriter:
         self._dispatch()
         while self._in_flight:
             self._land()
+        self._spare.clear()
 
     def _dispatch(self) -> None:
         if self._pack is None:
             return
         while self._in_flight and (
-            self._in_flight[0][1].done() or len(self._in_flight) == PACKS_IN_FLIGHT
+            self._in_flight[0][2].done() or len(self._in_flight) == PACKS_IN_FLIGHT
         ):
             self._land()
-        del self._pack[self._filled :]
-        self._in_flight.append((self._number, in_background(partial(self._send, self._pack))))
+        sent = in_background(partial(self._send, memoryview(self._pack)[: self._filled]))
+        self._in_flight.append((self._number, self._pack, sent))
         self._number, self._pack, self._filled = next(self._numbers), None, 0
 
     def _land(self) -> None:
-        number, sent = self._in_flight.popleft()
+        number, buffer, sent = self._in_flight.popleft()
         self.packs[number] = sent.result()
+        self._spare.append(buffer)
 
 
 def names_of(packs: Dict[int, Pack]) -> PackNames:

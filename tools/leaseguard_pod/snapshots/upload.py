@@ -142,13 +142,13 @@ class Upload:
         packs = {number: by_name[name] for number, name in enumerate(names) if name}
         return Base(manifest.index.name, index, packs)
 
-    def _send(self, content: Union[bytes, bytearray]) -> Pack:
+    def _send(self, content: Union[bytes, memoryview]) -> Pack:
         sha256 = hashlib.sha256(content).hexdigest()
         with_retries(lambda: self._put(sha256, content), "sending a pack", self.abandoned)
         self._sent_bytes += len(content)
         return Pack(f"{self._order.id}/{sha256}", len(content))
 
-    def _put(self, sha256: str, content: Union[bytes, bytearray]) -> None:
+    def _put(self, sha256: str, content: Union[bytes, memoryview]) -> None:
         self.check()
         try:
             upload = self._guard.sign_upload(self._order.id, sha256, len(content))

@@ -45,7 +45,7 @@ def call(
     method: str,
     url: str,
     headers: Mapping[str, str],
-    body: Union[bytes, bytearray, None] = None,
+    body: Union[bytes, memoryview, None] = None,
     *,
     timeout: float = CALL_SECONDS,
     max_bytes: int = MAX_DOCUMENT_BYTES,
