@@ -35,6 +35,12 @@ MUST_REACH = (
     "pauses of several members",
     "fault: container wiped disk",
     "fault: container empty start",
+    "routine snapshots",
+    "packs swept",
+    "swept during a snapshot",
+    "the sweep crashes",
+    "event job.recovered",
+    "event job.moved",
     "event job.paused",
     "event job.resuming",
     "event job.budget_exceeded",
@@ -66,7 +72,7 @@ def main():
     many = range(asked.first, asked.first + asked.seeds)
     stories = run_all(asked.seed or many, asked.jobs)
     counts = sum((story.counts for _, story in stories), Counter())
-    reached = Counter(name for _, story in stories for name in story.counts)
+    reached = Counter(name for _, story in stories for name in +story.counts)
     if asked.seed is None:
         print(f"{'':34}{'times':>8}{'seeds':>8}")
         print("\n".join(f"{n:34}{counts[n]:8}{reached[n]:8}" for n in sorted(counts)))

@@ -18,13 +18,14 @@ IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "abor
 IN_LISTS = ("partial list", "empty list")
 SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
 DEAD = ("dead channels", "dead read key", "dead write key", "outage", "chain halt")
-SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold")
+SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold", "no stock")
 KINDS = (*SPELLS, "guard down")
 HOLD_TAKES = 90  # A launch that is waiting for bids still goes on to its lease.
 HARMLESS = {  # These faults do not affect the account, so they excuse no late close.
     "render": (
         "dead channels",
         "repeated passes",
+        "no stock",
         "stalled mempool",
         "failed transaction",
         "chain halt",
@@ -32,6 +33,7 @@ HARMLESS = {  # These faults do not affect the account, so they excuse no late c
     "agents": (
         "dead channels",
         "repeated passes",
+        "no stock",
         "swapped key",
         "dead read key",
         "dead write key",
@@ -50,7 +52,7 @@ class Faults:
         self.ended_at = dict.fromkeys(KINDS, 0)
         self.held_since = None
         self.answered_at = {}  # This is keyed by simulator.
-        self.after_write = lambda: None
+        self.after_write = self.before_removal = None
         self.callers = set()  # (function, simulator)
         self._invocation = threading.local()
         self._invoke = world.deployment.invoke
@@ -132,6 +134,8 @@ class Faults:
             world.akash.fail_next_in_block("sdk", 11, "out of gas")
         elif kind == "failed transaction":
             world.akash.forget_staged_failures()
+        elif kind == "no stock":
+            world.runpod.in_stock = not on
         elif kind == "hold":
             with world.deployment.as_deployer():
                 switch_hold(world.deployment.stack.guard, HoldRequest(on=on), "the owner")
@@ -163,15 +167,27 @@ class Faults:
         if time.time() > self._invocation.dies_at:
             raise Crash
 
-    def _before_aws_call(self, function, operation, _parameters):
+    def _before_aws_call(self, function, operation, parameters):
         if operation == "GetConfig":  # Python 3.11 holds a lock around a cached property.
             return
+        if function == "SweepBucket":
+            self._hinder_the_sweep()
         self._before_effect()
+        if operation == "DeleteObject":
+            self.before_removal(parameters["Key"])
         if operation in TABLE_CALLS:
             self.callers.add((function, "table"))
         throttled = operation in TABLE_CALLS and self._strikes("throttling", 0.5)
         if throttled or (operation == "Publish" and self._strikes("dead channels")):
             raise ClientError({"Error": {"Code": "ThrottlingException"}}, operation)
+
+    def _hinder_the_sweep(self):
+        """Snapshots come and go, and other sweeps run, between any two of its steps."""
+        if self.chance.random() < 0.1:
+            time.sleep(self.chance.uniform(0, MINUTE))
+        if self.chance.random() < 0.03:
+            self.story.tell("the sweep crashes")
+            self._invocation.dies_at = 0
 
     def _before_state(self, execution):
         if self._strikes("aborted workflows", 0.3):

@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 import yaml
 
-from tests.harness.world import MINUTE
+from tests.harness.world import HOUR, MINUTE
 from tests.soak.truth import NEVER, Wish
 
 LAUNCH_SECRET = "planted-in-the-launch"
 SNAPSHOT_SECONDS = 40
 TENANT_CAP = 14
+MOST_RECOVERIES = 2
 WIDE = 10  # This many pods are read by a list call instead of one by one.
 POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
 
@@ -38,7 +39,7 @@ class Owner:
         self.inventories = {}  # This maps each account to the inventories that the guard may have.
         self.dead_until, self.gives_up_at = 0, NEVER
         self._keeps_inventory = chance.random() < 0.6
-        self._dseq = 1000
+        self._dseq, self._webhooks_seen = 1000, set()
 
     def act(self):
         if time.time() < self.dead_until:
@@ -50,6 +51,8 @@ class Owner:
                 self.close_one: 0.7,
                 self.churn: 0.8,
                 self.resume: 7,
+                self.move: 3 * (len(self.accounts) > 1),
+                self.mishap: 3,
                 self.register: 5 if len(self._unfinished()) < 3 else 0.5,
             }
         self.chance.choices(list(deeds), list(deeds.values()))[0]()
@@ -81,7 +84,7 @@ class Owner:
         body = {"account": account, "kind": kind, "cap_usd": str(cap), "limit_wins": hard}
         body |= {"max_runtime": f"{runtime}s"} | ({"tenant": "acme"} if tenant else {})
         if method == "paths":
-            wish.revision = chance.choice((1, 2, 2, 2))
+            wish.revision = chance.choice((1, 2, 4, 4, 4, 4))
             if account == "render":
                 wish.pods = chance.choice((1, 1, 2, 3))
             elif chance.random() < 0.5:
@@ -92,13 +95,21 @@ class Owner:
         if method:
             how = {"paths": ["/data"]} if method == "paths" else {"hook": "backup"}
             body["snapshot"] = how | {"timeout": f"{SNAPSHOT_SECONDS}s"}
-        if account == "render" and chance.random() < 0.7:
-            body["launch"] = {"runpod": POD | {"env": {"DB": LAUNCH_SECRET}}}
-        elif account == "agents" and self.world.console:
-            body["launch"] = {"akash": {"sdl": sdl_of(wish.services), "max_usd_per_hour": "40"}}
+            if chance.random() < 0.5:
+                body["snapshot"]["every"] = chance.choice(("30s", "1m", "3m"))
+        launch = {}
+        if "render" in self.accounts and chance.random() < 0.8:
+            launch["runpod"] = POD | {"env": {"DB": LAUNCH_SECRET}}
+        if "agents" in self.accounts and self.world.console:
+            launch["akash"] = {"sdl": sdl_of(wish.services), "max_usd_per_hour": "40"}
+        body |= {"launch": launch} if launch else {}
+        able = [each for each in self.accounts if each == "agents" or "runpod" in launch]
+        if able and wish.pods != WIDE and chance.random() < 0.4:
+            wish.recovers, accounts = True, chance.sample(able, chance.randint(1, len(able)))
+            body["recover"] = {"max_per_day": MOST_RECOVERIES, "accounts": accounts}
         self.truth.wishes[name] = wish
         if answer := self.call("PUT", f"/jobs/{name}", body):
-            wish.env = answer["pod_env"]
+            wish.env, wish.env_for = answer["pod_env"], account
             wish.warned = (
                 "erases all" in answer["at_stake"] and "are paged" not in answer["at_stake"]
             )
@@ -115,7 +126,7 @@ class Owner:
             if rented.billing and self.chance.random() < 0.7:
                 self._end(rented)
         # A careless orchestrator launches even when it is told not to.
-        if self.call("POST", f"/jobs/{wish.id}/attempts") or self.chance.random() < 0.3:
+        if self._attempt(wish) or self.chance.random() < 0.3:
             self._launch(wish)
 
     def churn(self):
@@ -134,7 +145,7 @@ class Owner:
             for rented in billing * (not is_loop):
                 self._end(rented)
             with suppress(TimeoutError):
-                if not billing if is_loop else self.call("POST", f"/jobs/{wish.id}/attempts"):
+                if not billing if is_loop else self._attempt(wish):
                     self._launch(wish)
 
         at = 0
@@ -149,6 +160,8 @@ class Owner:
             self._start(self.chance.choice(pods))
 
     def end_everything(self):
+        for wish in (each for each in self._unfinished() if each.recovers):
+            self.call("PATCH", f"/jobs/{wish.id}", {"recover": "none"})
         for rented in list(self.truth.rentals.values()):
             self._end(rented)
 
@@ -180,13 +193,31 @@ class Owner:
         wish = self.chance.choice(idle)
         if self.chance.random() < 0.6:
             self._raise(wish, wish.caps, 3, lambda cap: {"cap_usd": str(cap)})
-        answer = self._ask(wish, "resume")
+        elsewhere = {"account": self.chance.choice(self.accounts), "discard": True}
+        answer = self._ask(wish, "resume", elsewhere if self.chance.random() < 0.3 else None)
         if answer and "owner must" in answer["reason"] and self.chance.random() < 0.8:
-            self._launch(wish)
+            if wish.account == wish.env_for or self._attempt(wish):
+                self._launch(wish)
         # The owner changes its mind during the launch.
         elif answer and self.chance.random() < 0.15:
             time.sleep(self.chance.random())
             self.finish(wish)
+
+    def move(self):
+        able = [w for w in self._unfinished() if w.method and any(r.billing for r in w.rentals)]
+        wish = self.chance.choice(able or self._unfinished())
+        self._ask(wish, "move", {"account": next(a for a in self.accounts if a != wish.account)})
+
+    def obey_webhook(self):
+        """Deploys when the guard asks for that, as the Node example does."""
+        for call in list(self.world.webhook.calls) if time.time() > self.dead_until else ():
+            said, is_new = call["data"]["evidence"], call["id"] not in self._webhooks_seen
+            self._webhooks_seen.add(call["id"])
+            if is_new and said.get("way") == "owner" and said["cause"] != "asked":
+                wish = self.truth.wishes[call["data"]["job"]]
+                job = self.call("GET", f"/jobs/{wish.id}")
+                if job and job["state"] == "resuming" and self._attempt(wish):
+                    self._launch(wish)
 
     def finish(self, wish=None):
         wish = wish or self.chance.choice(self._unfinished())
@@ -201,7 +232,13 @@ class Owner:
 
     def mishap(self):
         if billing := [rented for rented in self.truth.rentals.values() if rented.billing]:
-            self._end(self.chance.choice(billing))
+            rented = self.chance.choice(billing)
+            if rented.account == "render" or rented.is_reclaimed or self.chance.random() < 0.6:
+                self._end(rented)
+                return
+            self.story.tell("reclaim", rented.id)
+            self.world.akash.reclaim(rented.id, HOUR)
+            rented.is_reclaimed = True
 
     def tidy(self):
         account = self.chance.choice(self.accounts)
@@ -262,6 +299,12 @@ class Owner:
             if verb == "finish" and not refused:
                 wish.finished_at = time.time()
 
+    def _attempt(self, wish):
+        if answer := self.call("POST", f"/jobs/{wish.id}/attempts"):
+            wish.env, wish.env_for = answer["pod_env"], wish.account
+            self.world.planted.add(wish.env["LEASEGUARD_POD_TOKEN"])
+        return answer
+
     def _launch(self, wish):
         path, way = f"/jobs/{wish.id}", self.chance.choice(("named", "expected", "hash"))
         if wish.account == "render":
@@ -315,7 +358,7 @@ class Owner:
         akash, runpod = self.world.akash, self.world.runpod
         pods, leases = (
             (runpod.terminate_pod, runpod.stop_pod),
-            (akash.owner_close, akash.provider_close),
+            (akash.owner_close, akash.owner_close if rented.is_reclaimed else akash.provider_close),
         )
         end = self.chance.choice(pods if rented.account == "render" else leases)
         self.story.note(f"outside the guard: {end.__name__} {rented.id}")

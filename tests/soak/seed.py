@@ -1,5 +1,6 @@
 """One seed: a config, a period of random actions and faults, and then a quiet period."""
 
+from tests.soak.bucket import Bucket
 import gc
 import random
 import re
@@ -55,14 +56,13 @@ def run_seed(deployment, seed):
     with staged(deployment, seed, start) as world:
         _configure(world, chance, story)
         truth, claims = Truth(world, story), Claims(story)
-        workloads, faults = (
-            Workloads(world, truth, chance, story),
-            Faults(world, truth, chance, story),
-        )
+        bucket, faults = Bucket(world, claims, story), Faults(world, truth, chance, story)
+        workloads = Workloads(world, truth, bucket, chance, story)
         owner, idlers = Owner(world, truth, chance, story), Idlers(world, truth, chance, story)
         warrants = Warrants(world, truth, claims, owner, idlers, faults)
-        referee = Referee(world, truth, claims, warrants, faults, workloads, story)
+        referee = Referee(world, truth, claims, warrants, faults, workloads, bucket, story)
         deployment.table.after_write, faults.after_write = claims.hear, truth.look
+        faults.before_removal = bucket.check_removal
         world.planted |= {*world.secrets.values(), world.token, "secret-path", LAUNCH_SECRET}
         world.planted |= {keys.FOREIGN_KEY, keys.RENEWED_KEY, keys.EXPIRED_KEY}
         world.timeline.at(MONTHS_END.timestamp(), referee.turn_month)
@@ -122,7 +122,7 @@ def _configure(world, chance, story):
     for account in accounts.values():
         account |= {"orphan_after": f"{ORPHAN_AFTER}s", "orphans": chance.choice(rules)}
     accounts["agents"]["locked_deposits"] = chance.choice(rules)
-    wallet = chance.choice(("own wallet", "own wallet", "Console"))
+    wallet = chance.choice(("own wallet", "Console"))
     if wallet == "Console":
         world.use_console()
         world.console.bid_prices = [50_000]
@@ -130,7 +130,7 @@ def _configure(world, chance, story):
         limits = {"reserve_usd": RESERVE, "daily_limit_usd": DAILY_LIMIT}
         accounts["agents"]["top_up"] = {"below": "6m", "to": f"{TOP_UP_TO}s", **limits}
         world.akash.set_wallet(chance.choice((20, 1000)) * 1_000_000)
-    accounts.pop(chance.choice(("agents", "agents", "render", "render", None)), None)
+    accounts.pop(chance.choice(("agents", "render", None)), None)
     for name, account in accounts.items():
         story.tell(f"account: {wallet if name == 'agents' else 'RunPod'}", str(account))
     world.settings["spend"] = {"email_usd": 10, "slack_usd": 20}
@@ -165,12 +165,17 @@ def _plan_storm(world, chance, owner, idlers, faults, workloads, referee):
         if status := owner.call("GET", "/status"):
             referee.check_unknown(status)
 
+    def sweep():
+        world.timeline.after(0, lambda: world.invoke("SweepBucket"))
+
     tenant = {"monthly_cap_usd": str(TENANT_CAP)}
     world.timeline.after(0, lambda: owner.call("PUT", "/tenants/acme", tenant))
     keep_doing(owner.act, lambda: 1 + chance.expovariate(1 / 22))
     keep_doing(owner.send_inventories, lambda: chance.uniform(40, 120))
     keep_doing(idlers.act_once, lambda: chance.expovariate(1 / 100))
+    keep_doing(owner.obey_webhook, lambda: 10)
     keep_doing(read_status, lambda: 100)
     keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 90))
+    keep_doing(sweep, lambda: chance.expovariate(1 / 90))
     between_spells = chance.choice((45, 90, 90, 400))
     keep_doing(lambda: faults.begin_spell(end), lambda: 2 + chance.expovariate(1 / between_spells))

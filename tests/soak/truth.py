@@ -15,7 +15,7 @@ class Wish:
     """
 
     id: str
-    account: str
+    account: str  # This follows the job when it moves.
     kind: str
     hard: bool
     method: str | None  # "paths" or "hook"
@@ -25,8 +25,10 @@ class Wish:
     services: tuple = (None,)  # Each rental runs an agent for each service.
     revision: int = 2  # This is the revision of its agents.
     pods: int = 1
+    recovers: bool = False
     warned: bool = False  # An answer has said that its limit may erase what is not saved.
     env: dict = field(default_factory=dict)
+    env_for: str | None = None  # The guard issued `env` for this account.
     asked: set = field(default_factory=set)  # The guard has yet to carry out these calls.
     calling: list = field(default_factory=list)  # These calls are in progress.
     finish_asked_at: float = NEVER
@@ -56,6 +58,9 @@ class Rented:
     is_open: bool = True
     launched_by_guard: bool = False
     closed_by_guard: bool = False
+    was_lost: bool = False  # It has stopped billing, and not by the guard.
+    is_reclaimed: bool = False  # Its provider has announced that it will take it back.
+    is_left: bool = False  # Its job has gone on without it.
     created_at: float = field(default_factory=lambda: time.time())
     started_at: float = 0  # Its last run began at this time.
     stopped_at: float = 0
@@ -155,7 +160,7 @@ class Truth:
         if by_guard and (not is_open or (was_billing and not billing)):
             self.on_guards_close(rented, was_billing)
         if was_billing and not billing:
-            rented.stopped_at = time.time()
+            rented.stopped_at, rented.was_lost = time.time(), rented.was_lost or not by_guard
         if rented.account == "agents":
             for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
                 rented.deposits += 1

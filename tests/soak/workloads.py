@@ -3,12 +3,16 @@
 import json
 import time
 
-from leaseguard.services import aws
 from leaseguard_local.simulators.server import Response
 from tests.harness.pods import Agent, Backend
 
 SNAPSHOT_FLAWS = ("fails", "hangs", "corrupt", "partial", "short", "empty", "killed")
 FLAWS = (None,) * 16 + SNAPSHOT_FLAWS + ("restore",) * 2
+
+
+def written(data):
+    """Returns the job, rental, member and number of a write, and whether it is of a fork."""
+    return json.loads(data.partition(b"\n")[0])
 
 
 class Hook(Backend):
@@ -62,8 +66,9 @@ class Member(Agent):
 
 
 class Workloads:
-    def __init__(self, world, truth, chance, story):
+    def __init__(self, world, truth, bucket, chance, story):
         self.world, self.truth, self.chance, self.story = world, truth, chance, story
+        self.archives = bucket.archives
         self.hook = world.endpoint(("hooks", "backup"), Hook(truth, chance))
         self.on_restore = self.has_snapshot = None
 
@@ -119,7 +124,8 @@ class Workloads:
                 rented.work += 1
             for agent in running:
                 work = [rented.wish.id, rented.id, agent.member, rented.work, agent.is_forked]
-                agent.data = json.dumps(work).encode()
+                # The second line changes seldom and comes back, so that snapshots share packs.
+                agent.data = f"{json.dumps(work)}\n{rented.work // 7 % 2}".encode()
 
     def is_saved(self, rented, snapshots):
         """Says whether these snapshots contain all that each member of the rental has written."""
@@ -129,11 +135,3 @@ class Workloads:
             )
         stored = set().union(*(self.archives(rented.wish, f"{each.id}/") for each in snapshots))
         return bool(rented.agents) and all(a.data in stored or not a.data for a in rented.agents)
-
-    def archives(self, wish, folder=""):
-        where = {"Bucket": self.world.deployment.stack.resources["Bucket"]}
-        with self.world.deployment.as_deployer():
-            s3 = aws.client("s3")
-            listed = s3.list_objects_v2(**where, Prefix=f"snapshots/{wish.id}/{folder}")
-            keys = [each["Key"] for each in listed.get("Contents", ())]
-            return {s3.get_object(**where, Key=k)["Body"].read() for k in keys if k.endswith(".gz")}

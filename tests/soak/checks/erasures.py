@@ -3,7 +3,7 @@
 The check uses what the fake workloads have written, and the responses that the owner got.
 """
 
-import json
+from tests.soak.workloads import written
 
 TOLD_BY = {
     "failed": ("restore_failed", "job.resume_failed"),
@@ -74,11 +74,11 @@ class Erasures:
         self.story.tell("truth: restore", f"{agent.data} into {agent.rental}")
         if not agent.data.startswith(b"["):
             return
-        job, _, member, _, is_forked = json.loads(agent.data)
+        job, _, member, _, is_forked = written(agent.data)
         self.require(
             (job, member) == (wish.id, agent.member), 2, f"{agent.rental} got another's state"
         )
-        is_kept = not before or before in self.workloads.archives(wish) or json.loads(before)[-1]
+        is_kept = not before or before in self.workloads.archives(wish) or written(before)[-1]
         self.require(is_kept, 1, f"a restore erased unsaved work in {agent.rental}")
         is_twin = agent.revision == 1 and len(wish.services) > 1
         self.require(

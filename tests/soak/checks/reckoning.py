@@ -17,6 +17,8 @@ def loose_ends(world, truth, claims):
         wish = None if job.policy else truth.wishes[job.id]
         if job.state in ("closing", "resuming") or (job.state == "pausing" and wish.hard):
             yield 4, f"{job.id} is still {job.state}"
+        if job.next_run and job.state != "pausing":
+            yield 4, f"{job.id} is still to be run again"
         for rented in wish.rentals if wish else ():
             yield from _rental_ends(job, rented, claims)
     for record in claims.records.values():

@@ -6,7 +6,7 @@ from tests.harness.world import MINUTE
 from tests.soak.checks.erasures import Erasures
 from tests.soak.checks.spending import Spending
 from tests.soak.faults import IN_AWS, KINDS
-from tests.soak.owner import TENANT_CAP
+from tests.soak.owner import MOST_RECOVERIES, TENANT_CAP
 
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
@@ -15,10 +15,10 @@ CENT = 0.01
 
 
 class Referee:
-    def __init__(self, world, truth, claims, warrants, faults, workloads, story):
+    def __init__(self, world, truth, claims, warrants, faults, workloads, bucket, story):
         self.world, self.truth, self.claims, self.warrants = world, truth, claims, warrants
         self.faults, self.workloads, self.story = faults, workloads, story
-        self.require = story.require
+        self.bucket, self.require = bucket, story.require
         self.erasures = Erasures(world, truth, claims, workloads, story)
         self.spending = Spending(truth, claims, faults, story)
         self.new_month = False
@@ -36,6 +36,10 @@ class Referee:
         self._check_dead_key()
         for job in self.claims.jobs.values():
             self._check_paged(job)
+        for rented in self.truth.rentals.values():
+            if rented.is_left and rented.billing:
+                works = any(agent.phase == "running" for agent in rented.agents if agent.alive)
+                self.require(not works, 5, f"{rented.id} was left behind, and does its job's work")
 
     def turn_month(self):
         self.truth.glance()
@@ -132,7 +136,13 @@ class Referee:
         wish = None if job.policy else self.truth.wishes[job.id]
         for rented in wish.rentals if wish else ():
             rented.is_known |= job.rental(rented.id) is not None
+        if wish:
+            self._follow_move(wish, job, events)
         self._note_claim(before, job)
+        for snapshot in job.snapshots.kept[-1:]:
+            if not before or snapshot.id not in {each.id for each in before.snapshots.kept}:
+                self.story.counts["routine snapshots"] += snapshot.is_live
+                self.bucket.check_whole(job, snapshot)
         if (
             wish
             and wish.tenant
@@ -144,7 +154,8 @@ class Referee:
         told = any(event.type == f"job.{job.state}" for event in events)
         self.require(told, 7, f"{job.id} became {job.state} with no event")
         if job.state == "resuming":
-            self.require(wish and wish.wants("resume"), 5, f"{job.id} resumes unasked")
+            if not wish.wants("resume"):
+                self._check_next_run(wish)
             # One call starts its stopped pods, and each saved rental may be launched once.
             saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
             homes = {m: rental for each in job.snapshots.kept for m, rental in each.members.items()}
@@ -161,6 +172,30 @@ class Referee:
                 self._warranted.pop(id_, None)
         elif was == "closing":
             self._check_closed(before)
+
+    def _follow_move(self, wish, job, events):
+        wish.account = job.account
+        if not job.next_run:
+            wish.asked.discard("move")
+        for rented in wish.rentals:
+            line = job.rental(rented.id)
+            if line and line.left_in and not (job.origin or rented.is_left):
+                rented.is_left, rented.told = True, False
+                rented.spent_when_released = None if not rented.is_open else rented.spent
+        recovered = (e for e in self.claims.events if (e.type, e.job) == ("job.recovered", job.id))
+        if any(event.type == "job.recovered" for event in events):
+            self.require(len(list(recovered)) <= MOST_RECOVERIES, 5, f"{job.id} recovers too often")
+
+    def _check_next_run(self, wish):
+        """The guard resumes a job only for a move, a reclaim or a loss, and only if it is down."""
+        is_lost = any(r.was_lost for r in wish.rentals)
+        is_reclaimed = any(r.is_reclaimed for r in wish.rentals)
+        is_due = wish.wants("move") or (wish.recovers and (is_lost or is_reclaimed))
+        self.require(is_due, 5, f"{wish.id} resumes unasked")
+        # A pod that its owner has only just started again may be unseen yet.
+        live = [r.id for r in wish.rentals if r.billing and r.is_known and r.runs == 1]
+        self.require(not live, 5, f"{wish.id} is to run twice, beside {live}")
+        wish.asked.add("resume")
 
     def _note_claim(self, before, subject):
         closing, earlier = (s.closing.rentals if s and s.closing else () for s in (subject, before))

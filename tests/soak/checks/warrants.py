@@ -35,6 +35,10 @@ class Warrants:
         if wish:
             saving = SNAPSHOT_SECONDS if wish.method else 0
             found |= {call: wish.wants(call) for call in ("finish", "discard", "pause", "resume")}
+            is_reclaimed = any(each.is_reclaimed and each.billing for each in wish.rentals)
+            found["move"] = wish.wants("move") or (wish.recovers and is_reclaimed)
+            is_dead = rented.account == "agents" and not rented.billing
+            found["dead deposit"] = is_dead and (wish.recovers or wish.wants("move"))
             is_at_limit = self._near_limit(rented, EARLY[wish.account])
             found["hard limit"] = wish.hard and is_at_limit
             can_stop = rented.account == "render" and rented.has_disk
