@@ -21,9 +21,9 @@ MEASURES = (
     "limits",
     "import_time",
     "bill",
-    "snapshot",
-    "increments",
-    "recovery",
+    "saving.snapshot",
+    "saving.increments",
+    "saving.recovery",
     "estimates",
 )
 

@@ -26,7 +26,8 @@ export function deploy(agent, command, isWanted = () => true) {
     if (isLive(job)) return console.log(`${agent} is running already`);
 
     await takeBackDeposits(job);
-    job = await guard(agent, "POST", "/attempts"); // It is refused once the cap is spent.
+    // It is refused once the cap is spent, and if the agent has moved to another account.
+    job = await guard(agent, "POST", "/attempts", { account: TERMS.account });
     if (isLive(job)) return console.log(`${agent} is running already`);
     console.log(`${agent} ${startingPoint(job)}`);
 

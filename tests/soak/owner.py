@@ -159,9 +159,11 @@ class Owner:
         if pods := [rented for rented in stopped if rented.account == "render"]:
             self._start(self.chance.choice(pods))
 
-    def end_everything(self):
+    def stop_recovering(self):
         for wish in (each for each in self._unfinished() if each.recovers):
             self.call("PATCH", f"/jobs/{wish.id}", {"recover": "none"})
+
+    def end_everything(self):
         for rented in list(self.truth.rentals.values()):
             self._end(rented)
 
@@ -300,7 +302,7 @@ class Owner:
                 wish.finished_at = time.time()
 
     def _attempt(self, wish):
-        if answer := self.call("POST", f"/jobs/{wish.id}/attempts"):
+        if answer := self.call("POST", f"/jobs/{wish.id}/attempts", {"account": wish.account}):
             wish.env, wish.env_for = answer["pod_env"], wish.account
             self.world.planted.add(wish.env["LEASEGUARD_POD_TOKEN"])
         return answer

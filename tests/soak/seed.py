@@ -1,6 +1,5 @@
 """One seed: a config, a period of random actions and faults, and then a quiet period."""
 
-from tests.soak.bucket import Bucket
 import gc
 import random
 import re
@@ -15,6 +14,7 @@ from tests.harness.deployment import deployed
 from tests.harness.pods import Backend
 from tests.harness.world import HOUR, MINUTE, START
 from tests.soak import faults as keys
+from tests.soak.bucket import Bucket
 from tests.soak.checks import reckoning
 from tests.soak.checks.referee import DAILY_LIMIT, RESERVE, TOP_UP_TO, Referee
 from tests.soak.checks.spending import RECOVERY
@@ -104,6 +104,8 @@ def run_seed(deployment, seed):
 
 
 def _await_the_bill(world, owner, run):
+    world.timeline.after(0, owner.stop_recovering)
+    run(STEP)
     world.disabled |= set(world.deployment.stack.scheduled) - {"ReconcileLeases"}
     owner.end_everything()
     for hours in (0, 10, 1, 1):

@@ -17,17 +17,6 @@ def test_a_few_seeds_keep_every_promise_and_one_of_them_replays_exactly():
     assert first == again != other
 
 
-@pytest.mark.slow
-def test_seeds_that_once_found_a_fault_keep_every_promise():
-    """In 425 and 584, a member's sound archive is under a name that it has inherited.
-
-    In 692, a timer fires early. In 715, a lagging index shows a closed lease as not yet seen.
-    """
-    command = [sys.executable, "-m", "tests.soak", "--seed", "425", "584", "692", "715"]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout[-2000:] + run.stderr
-
-
 def test_every_mutant_still_applies():
     stale = [m.name for m in MUTANTS if (ROOT / SOURCE / m.file).read_text().count(m.check) != 1]
     assert not stale

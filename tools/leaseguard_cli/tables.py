@@ -115,6 +115,7 @@ def job(job: JobStatus) -> RenderableType:
         "Stops" if job.at_limit == "stop" else "Ends": when(job.stops_at),
         "At stake": job.at_stake and for_people(job.at_stake),
         "Snapshot": "one is being taken" if job.snapshotting else job.snapshot,
+        "Survival": survival(job),
         "Members": job.members[1:] and ", ".join(f"{m.name} in {m.rental}" for m in job.members),
         "Labels": ", ".join(f"{name}={text}" for name, text in job.labels.items()),
         "Failure": job.snapshot_error,
@@ -160,6 +161,16 @@ def limits(job: JobStatus) -> str:
     runtime = f" and a runtime of {format_duration(job.max_runtime)}" if job.max_runtime else ""
     crashes = f", and a limit of {job.max_crashes} crashes" if job.max_crashes else ""
     return f"{cap}{runtime}{crashes}"
+
+
+def survival(job: JobStatus) -> str:
+    every, said = job.snapshot_method and job.snapshot_method.every, []
+    if every:
+        said.append(f"It is saved every {format_duration(every)}.")
+    if recover := job.recover:
+        where = " or else ".join(recover.accounts) or job.account
+        said.append(f"If lost, it is run again on {where} (at most {recover.max_per_day} a day).")
+    return " ".join(said)
 
 
 def cautions(job: ChangedJob) -> list[Prose]:

@@ -44,7 +44,13 @@ from leaseguard.model.documents import (
 from leaseguard.model.errors import BadInput
 from leaseguard.model.job import JobState
 from leaseguard.model.job_requests import Amendment, Finish, JobKind, Registration
-from leaseguard.model.launch import COLLECT_FOR, CollectRequest, MoveRequest, ResumeRequest
+from leaseguard.model.launch import (
+    COLLECT_FOR,
+    AttemptRequest,
+    CollectRequest,
+    MoveRequest,
+    ResumeRequest,
+)
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.tenant import TenantTerms
@@ -194,9 +200,13 @@ class Client:
         path = route("jobs", job, "rentals", rental, "close")
         return self._call(RentalStatus, "POST", path, checked(CloseOrder, discard=discard))
 
-    def attempt(self, job: str) -> Admission:
-        """Call this before a retry, for a fresh `pod_env`. Raises Refused if the cap is spent."""
-        return self._call(Admission, "POST", route("jobs", job, "attempts"), repeatable=False)
+    def attempt(self, job: str, *, account: str | None = None) -> Admission:
+        """Call this before a retry, for a fresh `pod_env`. If it raises Refused, deploy nothing.
+
+        A job that has moved needs `account`, the one in which you will deploy.
+        """
+        body = checked(AttemptRequest, account=account)
+        return self._call(Admission, "POST", route("jobs", job, "attempts"), body, repeatable=False)
 
     def pause(self, job: str, *, accept: bool = False) -> JobStatus:
         """Starts a snapshot, and then a close.

@@ -154,8 +154,7 @@ class Referee:
         told = any(event.type == f"job.{job.state}" for event in events)
         self.require(told, 7, f"{job.id} became {job.state} with no event")
         if job.state == "resuming":
-            if not wish.wants("resume"):
-                self._check_next_run(wish)
+            self._check_next_run(wish)
             # One call starts its stopped pods, and each saved rental may be launched once.
             saved = max((len(each.rentals) for each in job.snapshots.kept), default=1)
             homes = {m: rental for each in job.snapshots.kept for m, rental in each.members.items()}
@@ -187,7 +186,9 @@ class Referee:
             self.require(len(list(recovered)) <= MOST_RECOVERIES, 5, f"{job.id} recovers too often")
 
     def _check_next_run(self, wish):
-        """The guard resumes a job only for a move, a reclaim or a loss, and only if it is down."""
+        """Unasked, the guard resumes only for a move, a reclaim or a loss, and never twice."""
+        if wish.wants("resume"):
+            return
         is_lost = any(r.was_lost for r in wish.rentals)
         is_reclaimed = any(r.is_reclaimed for r in wish.rentals)
         is_due = wish.wants("move") or (wish.recovers and (is_lost or is_reclaimed))

@@ -6,7 +6,7 @@ import pytest
 
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
-from tests.harness.world import HOUR, MINUTE
+from tests.harness.world import HOUR, IN_MEMORY, MINUTE
 from tests.stack.money.test_settlement import await_the_bill, check_range, spent, true_cost
 
 
@@ -255,6 +255,19 @@ def test_a_run_in_an_outage_pages_though_its_job_was_long_at_rest(world):
     world.runpod.terminate_pod(pod)
     world.run(2 * MINUTE)
     assert world.emails("URGENT: uncertain spend")
+
+
+@pytest.mark.skipif(not IN_MEMORY, reason="MiniStack's index cannot lag")
+def test_a_lease_that_the_index_shows_as_unseen_is_not_taken_to_run_on(world):
+    world.batch(account="agents", expect={"dseq": "1001"})
+    world.deployment.table.freeze_index()
+    world.akash.deploy("1001", deposit=10**8, price=50_000)
+    world.passes()
+    world.skip(20)
+    world.akash.owner_close("1001")
+    world.skip(40)
+    world.passes()
+    assert Decimal(world.job()["spent_min_usd"]) <= Decimal(world.akash.spent("1001")) / 10**6
 
 
 def test_a_pod_that_the_index_has_yet_to_list_is_not_taken_to_run_on(world):

@@ -215,7 +215,8 @@ def test_launch_brings_back_one_pod_for_each_member(world, names):
     agents = boot_new_pods(world)
     run("resume app")
     assert sorted(agent.data for agent in agents) == [f"shard {n}".encode() for n in range(4)]
-    assert [agent.member for agent in sorted(agents, key=lambda a: a.data)] == list(names)
+    agents.sort(key=lambda agent: agent.data)
+    assert [agent.member for agent in agents] == [name or "main" for name in names]
 
 
 def test_stopped_pods_each_get_their_own(world):

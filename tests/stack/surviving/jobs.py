@@ -3,6 +3,7 @@
 import yaml
 
 from tests.harness.pods import Agent
+from tests.harness.world import MINUTE
 from tests.stack.state.test_resume import POD, SDL
 
 LAUNCH = {"runpod": POD, "akash": {"sdl": SDL, "max_usd_per_hour": "1"}}
@@ -37,6 +38,17 @@ class App:
             env = dict(entry.split("=", 1) for entry in listed)
         if "LEASEGUARD_POD_TOKEN" in env:
             self.agents.append(Agent(world, env, rental, data, self.flaw, revision=self.revision))
+
+    def add_pod(self, member, data=b"more work", volume=0):
+        """Adds a member on a pod of its own, and waits until a snapshot has it."""
+        world, env = self.world, self.admission["pod_env"]
+        world.runpod.on_start = None
+        pod = world.runpod.create_pod(cost="1", volume=volume, env=env)
+        world.call("PATCH", "/jobs/app", {"rentals": [pod]})
+        self.agents.append(Agent(world, env, pod, data, member=member))
+        world.run(3 * MINUTE)
+        world.runpod.on_start = self.boot
+        return pod
 
     @property
     def agent(self):

@@ -7,6 +7,7 @@ import pytest
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
+from tests.soak.owner import sdl_of
 from tests.stack.state.test_resume import POD
 from tests.stack.surviving.jobs import LAUNCH, WORK, App
 
@@ -45,6 +46,10 @@ def test_to_akash_and_back_with_the_same_bytes_one_cap_and_one_line(world, volum
     assert abs(Decimal(job["spent_usd"]) - true_spend(app)) < CENT
     assert Decimal(job["spent_min_usd"]) <= true_spend(app) <= Decimal(job["spent_max_usd"])
     assert (row["job"], row["spent_usd"]) == ("app", job["spent_usd"])
+    gaps = {each["account"]: each for each in world.call("GET", "/report")["accounts"]}
+    on_akash = Decimal(world.akash.spent(app.agents[1].rental)) / 10**6
+    assert abs(Decimal(gaps["agents"]["jobs_usd"]) - on_akash) < CENT / 10
+    assert abs(Decimal(gaps["render"]["jobs_usd"]) + on_akash - true_spend(app)) < CENT
     assert [meter["account"] for meter in job["meters"]] == ["render", "agents", "render"]
     assert (job["health"], world.emails()) == ("ok", [])
     assert world.runpod.status(app.first) == ("EXITED" if volume else None)
@@ -99,7 +104,8 @@ def test_a_failed_move_leaves_the_job_paused_where_it_was(world, failure, volume
 def test_a_move_whose_snapshot_fails_closes_and_launches_nothing(world):
     app = App(world)
     app.agent.flaw = "fails"
-    app.ask("move", account="agents")
+    app.ask("move", MINUTE, account="agents")
+    assert "leaseguard move app --account agents" in world.findings("snapshot_failed")[0]["action"]
     app.agent.flaw = None
     app.ask("pause", 2 * MINUTE)
     assert (app.job["state"], len(app.agents)) == ("paused", 1)
@@ -125,15 +131,45 @@ def test_a_pod_that_is_started_during_a_move_that_fails_is_counted(world):
     assert Decimal(app.job["spent_usd"]) > world.runpod.running_cost_of(app.first) - 2 * CENT
 
 
-def test_a_deploy_to_the_old_account_does_no_work(world):
+@pytest.mark.parametrize("variables", ["old", "fresh"])
+def test_a_deploy_to_the_old_account_is_refused_and_does_no_work(world, variables):
     app = App(world)
     move(app, "agents")
-    world.runpod.create_pod(env=app.admission["pod_env"])
+    assert "is on agents, and not on render" in app.refusal("attempts")
+    answer = app.ask("attempts", 0, account="agents") if variables == "fresh" else app.admission
+    world.runpod.create_pod(env=answer["pod_env"])
     world.run(2 * MINUTE)
-    assert (app.agent.starts, [member["rental"] for member in app.job["members"]]) == (
-        0,
-        [app.agents[1].rental],
-    )
+    rentals = [member["rental"] for member in app.job["members"]]
+    assert (app.agent.starts, rentals) == (0, [app.agents[1].rental])
+
+
+@pytest.mark.parametrize("name", [None, "b"])
+def test_each_of_several_pods_keeps_its_own_files_through_moves(world, name):
+    app = App(world)
+    app.add_pod(name, b"other work")
+    for account in ("agents", "render"):
+        move(app, account)
+        running = [agent for agent in app.agents if agent.rental in app.billing]
+        assert sorted(agent.data for agent in running) == [WORK, b"other work"]
+        assert (app.job["account"], app.job["health"]) == (account, "ok")
+
+
+def test_a_member_that_no_service_can_take_fails_the_move_at_once(world):
+    app = App(world, launch=LAUNCH | {"akash": LAUNCH["akash"] | {"sdl": sdl_of(["web", "db"])}})
+    app.add_pod("b")
+    app.ask("move", MINUTE, account="agents")
+    assert (app.job["state"], world.akash.dseqs()) == ("paused", [])
+    assert "no service for the saved member" in world.emails("move failed")[0].body
+
+
+def test_a_running_job_leaves_no_unsaved_disk_behind_unasked(world):
+    app = App(world, volume=10)
+    other = app.add_pod("b", volume=10)
+    world.runpod.stop_pod(other)
+    world.run(2 * MINUTE)
+    assert f"without the files on {other}" in app.refusal("move", account="agents")
+    app.ask("pause")
+    assert f"without the files on {other}," in app.refusal("resume", account="agents")
 
 
 def test_a_repeated_registration_does_not_move_it_back(world):

@@ -8,6 +8,7 @@ from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Backend
 from tests.harness.world import DAY, HOUR, MINUTE
+from tests.stack.state.test_resume import POD
 from tests.stack.surviving.jobs import LAUNCH, WORK, App
 
 gateway = pytest.fixture(logged_in)
@@ -174,8 +175,74 @@ def test_the_owner_may_not_deploy_beside_the_guards_launch(world):
     assert "deploy none" in app.refusal("attempts")
 
 
-def test_a_stopped_pod_is_started_with_its_newer_disk(world):
-    app = saved(world, volume=10)
+def test_a_late_retry_is_refused_until_the_owner_knows_of_the_recovery(world):
+    app = saved(world, kind="batch", cap_usd="50")
+    app.lose()
+    app.until_running_anew()
+    assert f"leaseguard bind app --rental {app.agent.rental}" in app.refusal("attempts")
+    world.call("PATCH", "/jobs/app", {"rentals": [app.agent.rental]})
+    assert app.ask("attempts", 0)["pod_env"]
+
+
+def test_a_resume_that_fails_leaves_the_recovery_to_go_on(world):
+    app = saved(world)
+    world.runpod.in_stock = False
+    app.lose()
+    world.run(3 * MINUTE)
+    app.ask("resume")
+    world.runpod.in_stock = True
+    app.until_running_anew()
+    assert app.agent.data == WORK
+
+
+def test_crashes_count_across_recoveries(world):
+    app = saved(world, kind="batch", cap_usd="50", max_crashes=3)
+    for _ in range(2):
+        app.agent.exits(1)
+        world.run(20)
+    app.lose()
+    app.until_running_anew()
+    app.agent.exits(1)
+    world.run(20)
+    app.lose()
+    world.run(3 * MINUTE)
+    assert (app.billing, "failed 3 times" in app.job["reason"]) == ([], True)
+
+
+def test_the_only_copy_of_the_work_is_not_left_behind(world):
+    app = App(world, volume=10, recover=BOTH, snapshot={"paths": ["/data"]})
+    world.runpod.stop_pod(app.first)
+    app.agent.alive, world.runpod.in_stock = False, False
+    world.run(4 * MINUTE)
+    assert (app.billing, len(world.emails("recovery delayed"))) == ([], 1)
+    world.runpod.in_stock = True
+    app.until_running_anew()
+    assert app.billing == [app.first]
+
+
+def test_the_notice_names_a_member_that_does_not_come_back(world):
+    app = App(world, recover={})
+    second = app.add_pod("b")
+    world.runpod.terminate_pod(second)
+    world.run(4 * MINUTE)
+    world.runpod.terminate_pod(app.first)
+    app.until_running_anew()
+    assert "without member b" in world.events("job.recovered")[0]["message"]
+
+
+def test_the_notice_names_a_network_volume_that_the_launch_does_not_mount(world):
+    volume = world.runpod.create_volume(50)
+    pod = world.runpod.create_pod(network_volume=volume)
+    world.service("app", "render", rentals=[pod], launch={"runpod": POD}, recover={})
+    world.run(MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.run(4 * MINUTE)
+    assert f"no longer mounts network volume {volume}" in world.emails("recovered")[0].body
+
+
+@pytest.mark.parametrize("recover", [{}, {"accounts": ["agents"]}])
+def test_a_stopped_pod_is_started_with_its_newer_disk(world, recover):
+    app = saved(world, volume=10, recover=recover)
     world.runpod.stop_pod(app.first)
     app.agent.alive = False
     world.runpod.on_start = lambda pod: app.boot(pod, b"newer than the snapshot")
@@ -232,6 +299,37 @@ def test_a_reclaim_closes_nothing_otherwise(world, why):
     assert any("is being taken back" in email.body for email in world.emails())
 
 
+def test_a_reclaim_whose_snapshot_failed_is_tried_again(world):
+    app = saved(world, "agents")
+    app.agent.flaw = "fails"
+    world.akash.reclaim(app.first, DAY)
+    world.run(3 * MINUTE)
+    assert "owner asked" not in world.findings("snapshot_failed")[0]["message"]
+    app.agent.flaw = None
+    app.until_running_anew()
+    assert (app.agent.data, world.akash.is_open(app.first)) == (WORK, False)
+
+
+def test_a_job_that_a_reclaim_leaves_paused_is_a_finding(world):
+    app = saved(world, "agents")
+    world.console.bid_prices = []
+    world.akash.reclaim(app.first, DAY)
+    world.run(3 * MINUTE)
+    world.skip(HOUR)
+    assert stays_down(app, 4)
+    assert "could not be run again" in world.findings("lost")[0]["message"]
+    assert world.emails("lost")
+
+
+def test_a_batch_whose_work_is_done_is_saved_and_not_moved(world):
+    app = saved(world, "agents", kind="batch", cap_usd="50")
+    app.agent.exits(0)
+    world.akash.reclaim(app.first, DAY)
+    world.run(3 * MINUTE)
+    assert (len(app.agents), app.agent.starts, app.snapshots[0]["files"]) == (1, 1, 1)
+    assert "would run it again" in app.refusal("move", account="render")
+
+
 def test_on_an_own_wallet_the_webhook_asks_the_backend(world):
     backend = world.endpoint(("alerts", "webhook"), Backend())
     app = saved(world, "agents", console=False)
@@ -262,6 +360,7 @@ def test_a_backend_that_does_not_deploy_is_reported(world):
         ({"account": "render"}, "needs launch.runpod"),
         ({"account": "agents"}, "set alerts.webhook"),
         ({"account": "render", "recover": {"accounts": ["rendr"]}}, "not in the config"),
+        ({"account": "render", "recover": True}, "give {} for the defaults"),
         ({"account": "render", "recover": {"max_per_day": 0}}, "max_per_day"),
     ],
 )
@@ -273,7 +372,7 @@ def test_a_recovery_that_could_not_work_is_refused_at_once(world, terms, words):
 def test_the_command_line_sets_and_removes_it(world, gateway):
     app = App(world, launch=LAUNCH)
     run("amend app --recover-on agents --recover-on render --yes")
-    run("amend app --recover-per-day 5 --yes")
+    assert "(at most 5 a day)" in " ".join(run("amend app --recover-per-day 5 --yes").out.split())
     assert app.job["recover"] == {"max_per_day": 5, "accounts": ["agents", "render"]}
     assert "run it again on agents or render" in " ".join(run("why app").out.split())
     run("amend app --no-recover --yes")

@@ -123,9 +123,15 @@ def register(
         _print_admission(admitted, json)
 
 
-def attempt(job: JobId, json: Json = False) -> None:
+def attempt(
+    job: JobId,
+    account: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where you will deploy, if it has moved.")
+    ] = None,
+    json: Json = False,
+) -> None:
     """Ask before a retry, and print fresh variables for its pod. Exit 4: the cap is spent."""
-    _print_admission(login.connect().attempt(job), json)
+    _print_admission(login.connect().attempt(job, account=account), json)
 
 
 def bind(

@@ -181,6 +181,7 @@ def _print_limits(job: ChangedJob, json: bool) -> None:
     said = f"Job {job.id} has {tables.limits(job)}; it has spent {tables.dollars(job.spent_usd)}."
     if due := job.pauses_at or job.stops_at:
         said += f" It reaches a limit at {tables.when(due)}."
+    said = f"{said} {tables.survival(job)}".strip()
     rest = f"It is {job.state}. To see how it can go on, run `leaseguard why {job.id}`."
     if any(rental.state == "stopped" and rental.can_stop for rental in job.meters):
         rest = f"It is {job.state}. To go on, run `leaseguard resume {job.id}`."

@@ -54,7 +54,11 @@ def resume(
         lambda discard: guard.resume(job, account=account, snapshot=snapshot, discard=discard), yes
     )
     if asked.awaits_deploy:  # Waiting here would only keep the owner from deploying.
-        deploy = f"Run `leaseguard attempt {job}`, and deploy with the variables that it prints."
+        has_moved = account or any(
+            each.account not in (None, asked.account) for each in asked.meters
+        )
+        attempt = f"leaseguard attempt {job}{f' --account {asked.account}' * bool(has_moved)}"
+        deploy = f"Run `{attempt}`, and deploy with the variables that it prints."
         state = "There is no snapshot."
         if asked.snapshot_at:
             state = f"It gets snapshot {asked.snapshot}, of {tables.when(asked.snapshot_at)}."
@@ -96,7 +100,10 @@ def _say_where(guard: Client) -> Callable[[JobStatus], str]:
 
 
 def _say_disk(path: str) -> str:
-    return f"\nA disk was kept, and bills until you run `leaseguard close {path} --discard`."
+    return (
+        f"\nA disk was kept, and bills. Once nothing on it is needed, erase it with "
+        f"`leaseguard close {path} --discard`."
+    )
 
 
 def collect(

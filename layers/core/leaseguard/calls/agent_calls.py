@@ -45,17 +45,17 @@ _JUST_BOOTED_SECONDS = 2
 _JOIN_SECONDS = 3  # Any agent gives a call up after 10 s.
 
 
-def pod_env(guard: Guard, job: Job, seed: str) -> dict[str, str]:
-    """Returns the variables for a new pod.
+def pod_env(guard: Guard, job: Job, account: str, seed: str) -> dict[str, str]:
+    """Returns the variables for a new pod in the account. They work only while the job is there.
 
     The token is derived from `seed`, so a repeated call gets the same one and no secret is stored.
     """
     purpose = f"{job.id} {job.created_at.isoformat()} {job.starts.attempts}"
-    account = None if job.account == job.admission.registration.account else job.account
-    purpose += f" {account}" if account else ""
+    moved_to = None if account == job.admission.registration.account else account
+    purpose += f" {moved_to}" if moved_to else ""
     token = POD_PREFIX + hmac.digest(seed.encode(), purpose.encode(), "sha256").hex()
     with suppress(Conflict):  # A repeated call has stored this hash already.
-        guard.table.save(PodToken(hash=token_hash(token), job=job.id, account=account))
+        guard.table.save(PodToken(hash=token_hash(token), job=job.id, account=moved_to))
     env = {
         MARKER: job.id,
         "LEASEGUARD_API": guard.environment["API_URL"],
@@ -98,7 +98,9 @@ def report(guard: Guard, job_id: str, token_account: str | None, said: Report) -
 
     job = change_job(guard, job_id, hear)
     if said.rental not in job.stops.released and origins.is_stray(job, said.rental, token_account):
-        return agents.STAY_IDLE
+        # Only a pod that was left behind loses its deadline, so that its files can be copied off.
+        idle = agents.STAY_IDLE
+        return idle if job.rental(said.rental) else idle.replace(deadline=None)
     if said.exit_code is not None or said.uptime_seconds < _JUST_BOOTED_SECONDS:
         _tell_crash_loop(guard, job, said)
     if is_unseen:

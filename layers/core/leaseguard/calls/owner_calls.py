@@ -16,7 +16,7 @@ from leaseguard.jobs.rules import (
     resume_requests,
     terms,
 )
-from leaseguard.jobs.rules.moving import next_runs, tries
+from leaseguard.jobs.rules.moving import next_runs, origins, tries
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused, RemoteError
@@ -73,7 +73,7 @@ def amend(guard: Guard, job_id: str, asked: Amendment) -> Job:
         if account not in (None, before.account):
             raise Refused(f"job {job_id} has just moved to {before.account}; check the ids")
         job, released = terms.amend(before, asked, guard.config, now), list[RentalRecord]()
-        job = next_runs.note_ended(job, asked.ended, now)
+        job = next_runs.note_named(next_runs.note_ended(job, asked.ended, now), asked.rentals)
         if job.terms.cap_usd != before.terms.cap_usd and job.billing:
             job = overruns.excuse(job, guard.clock(job.account), now)
         for record in recording.load_records(guard, job.account, asked.release):
@@ -100,8 +100,9 @@ def warnings(
     return (*said, *(terms.launch_warnings(job, launch, guard.config) if launch else ()))
 
 
-def begin_attempt(guard: Guard, job_id: str) -> Job:
+def begin_attempt(guard: Guard, job_id: str, account: str | None) -> Job:
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
+        origins.check_is_on(job, account or job.admission.registration.account)
         return requests.attempt(job, guard.config.account(job.account), clock, now)
 
     before = load_job(guard, job_id)
@@ -128,7 +129,9 @@ def save_state(guard: Guard, job_id: str, cause: Literal["pause", "snapshot"], a
 def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
     def decide(job: Job, clock: Clock, now: datetime) -> Job:
         account = guard.config.account(asked.account or job.account)
-        own = job.with_starts(next_run=None) if job.state in RESTING else job
+        # If this resume fails, a recovery goes on. A move does not.
+        is_moving = job.next_run and job.next_run.cause == "move" and job.state in RESTING
+        own = next_runs.call_off(job, "its owner resumes it", now) if is_moving else job
         after = resume_requests.request(own, asked, secrets.token_hex(8), account, clock, now)
         _check_pods_can_wait(guard, job, after)
         return _unless_held(guard, job, after)

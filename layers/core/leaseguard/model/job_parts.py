@@ -65,6 +65,8 @@ class Spend(Value):
     earlier_usd: dict[str, Decimal] = Field(default_factory=dict)
     deposited_usd: dict[str, Decimal] = Field(default_factory=dict)
     refunded_usd: dict[str, Decimal] = Field(default_factory=dict)
+    # The job had spent this much in each account when it left that account.
+    left_usd: dict[str, dict[str, Decimal]] = Field(default_factory=dict)
     new_charges: tuple[tuple[str, Charge], ...] = Field(default=(), exclude=True)
     last_rate_usd_per_hour: Decimal = ZERO
     passed_cap_usd: Decimal | None = None  # The owner knows that the job has passed this cap.
@@ -99,7 +101,10 @@ class Starts(Value):
     churned_at: datetime | None = None  # The job's rentals last came and went quickly at this time.
     relaunches: Relaunches | None = None
     recovered_at: tuple[datetime, ...] = ()  # These recoveries began within a day of the last.
-    moved_for: datetime | None = None  # The job began a move for the reclaim that is due then.
+    # The guard has launched these in a recovery, and the owner has yet to name one of them.
+    recovered_on: tuple[str, ...] = ()
+    reclaim_tried_at: datetime | None = None  # The job last began a move for a reclaim then.
+    is_stranded: bool = False  # The job was paused for a reclaim, and could not be run again.
     next_run: NextRun | None = None
     origin: Origin | None = None
     # The records of these rentals are freed in the transaction that stores the job.

@@ -60,6 +60,14 @@ class ResumeRequest(Value):
     discard: StrictBool = False
 
 
+class AttemptRequest(Value):
+    """The body of `POST /v1/jobs/{id}/attempts`."""
+
+    account: AccountName | None = Field(
+        None, description="Where you will deploy. Default: the account of its registration."
+    )
+
+
 class MoveRequest(Value):
     """The body of `POST /v1/jobs/{id}/move`."""
 
@@ -73,6 +81,13 @@ class Recover(Value):
     accounts: tuple[AccountName, ...] = Field(
         (), max_length=8, description="They are tried in order. Default: the job's own."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_switch(cls, given: object) -> object:
+        if isinstance(given, bool):
+            raise ValueError('give {} for the defaults, or "none" in a PATCH to remove it')
+        return given
 
 
 class Try(Value):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
+from leaseguard.model.launch import NextRun
 from leaseguard.model.times import DAY, MINUTE, SECOND, Duration
 from leaseguard.model.values import AccountName, Value, shaped
 
@@ -219,6 +220,7 @@ class SnapshotFailure(Value):
     error: str
     count: int = 1
     suspect: bool = False  # The snapshot would have passed with the owner's `accept`.
+    next_run: NextRun | None = None  # The snapshot was for this move.
 
 
 class Routine(Value):

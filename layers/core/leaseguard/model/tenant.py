@@ -66,6 +66,8 @@ class ReportRow(Record, key=Key("line", ("month",), ("tenant", "job"))):
     # The job may yet spend in this month, or has a run that no read has proven.
     is_open: bool = False
     earlier_usd: Decimal = ZERO
+    # The job spent these parts of `spent_usd` in accounts that it has left.
+    left_usd: dict[str, Decimal] = Field(default_factory=dict)
     labels: dict[str, str] = Field(default_factory=dict)
     rental: str | None = None  # A policy registered the job for this rental.
     reserved_usd: Decimal

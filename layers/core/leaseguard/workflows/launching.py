@@ -8,10 +8,11 @@ from pydantic import JsonValue
 
 from leaseguard.calls import agent_calls, owner_calls
 from leaseguard.jobs.rules import resumes
-from leaseguard.model.errors import Refused, RemoteError
+from leaseguard.model.errors import BadInput, Refused, RemoteError
 from leaseguard.model.job import MEMBER, Job
 from leaseguard.model.job_requests import Amendment
 from leaseguard.model.rental import RentalRecord
+from leaseguard.model.snapshot import MAIN
 from leaseguard.model.workflow import Ticket
 from leaseguard.providers.protocol import Launches, LaunchFailed, Restarts
 from leaseguard.providers.remote import Rejected
@@ -30,8 +31,14 @@ def prepare(guard: Guard, ticket: Ticket, job: Job) -> Callable[[], None]:
     if resume.pods and not resume.sent and isinstance(provider, Restarts):
         return lambda: _start(guard, job, provider, resume.pods)
 
-    spec, env = _spec(guard, job), agent_calls.pod_env(guard, job, secrets.token_hex(32))
-    if member := resume.launches[resume.sent - bool(resume.pods)]:
+    spec, env = (
+        _spec(guard, job),
+        agent_calls.pod_env(guard, job, job.account, secrets.token_hex(32)),
+    )
+    # Several rentals with no name would each take their service's, and match no saved member.
+    if member := resume.launches[resume.sent - bool(resume.pods)] or MAIN * (
+        len(resume.launches) > 1
+    ):
         env[MEMBER] = member
 
     def launch() -> None:
@@ -89,6 +96,8 @@ def _outcome() -> Iterator[None]:
     """Raises LaunchFailed for a refusal. After any other failure, a read shows the outcome."""
     try:
         yield
+    except BadInput as error:
+        raise LaunchFailed(str(error)) from None
     except RemoteError as error:
         if error.retry_at or (isinstance(error, Rejected) and error.status < 500):
             raise LaunchFailed(str(error)) from None

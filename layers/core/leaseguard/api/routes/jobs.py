@@ -11,7 +11,7 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.job import Job, JobState
 from leaseguard.model.job_requests import Amendment, Finish, Registration
-from leaseguard.model.launch import CollectRequest, MoveRequest, ResumeRequest
+from leaseguard.model.launch import AttemptRequest, CollectRequest, MoveRequest, ResumeRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
 from leaseguard.status import queries
@@ -20,7 +20,7 @@ from leaseguard.status import queries
 def register_job(call: Call, job_id: Name, body: Registration) -> Admission | Created:
     """Register a job, before launch or after. A repeat changes nothing."""
     job, is_new = owner_calls.register(call.guard, job_id, body)
-    admission = _admission(call, job).replace(
+    admission = _admission(call, job, body.account).replace(
         warnings=owner_calls.warnings(call.guard, job, body.rentals, body.launch, is_launching=True)
     )
     return Created(admission) if is_new else admission
@@ -33,10 +33,10 @@ def amend_job(call: Call, job_id: Name, body: Amendment) -> ChangedJob:
     return ChangedJob(**dict(_status(call, job)), warnings=warnings)
 
 
-def begin_attempt(call: Call, job_id: Name) -> Admission:
+def begin_attempt(call: Call, job_id: Name, body: AttemptRequest) -> Admission:
     """Ask before a retry. Refused when the cap is spent."""
-    job = owner_calls.begin_attempt(call.guard, job_id)
-    return _admission(call, job).replace(
+    job = owner_calls.begin_attempt(call.guard, job_id, body.account)
+    return _admission(call, job, job.account).replace(
         warnings=owner_calls.warnings(call.guard, job, (), None, is_launching=True)
     )
 
@@ -91,10 +91,9 @@ def _status(call: Call, job: Job) -> JobStatus:
     return queries.job_statuses(call.guard, [job])[0]
 
 
-def _admission(call: Call, job: Job) -> Admission:
-    return Admission(
-        **dict(_status(call, job)), pod_env=agent_calls.pod_env(call.guard, job, call.secret)
-    )
+def _admission(call: Call, job: Job, account: str) -> Admission:
+    pod_env = agent_calls.pod_env(call.guard, job, account, call.secret)
+    return Admission(**dict(_status(call, job)), pod_env=pod_env)
 
 
 ROUTES = [

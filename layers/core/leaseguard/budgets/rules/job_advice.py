@@ -87,7 +87,8 @@ def _waits_for_the_bill(job: Job, clock: Clock, now: datetime) -> bool:
 def redeploy(purpose: str, job: Job, *first: Step) -> Remedy:
     start = "is restored from the snapshot" if archives.saved_at(job) else _say_empty(job)
     note = f"Deploy with the variables that it prints: the new rental {start}."
-    return offer(purpose, *first, on_job("attempt", job), note=note)
+    where = ("--account", job.account) * (job.account != job.admission.registration.account)
+    return offer(purpose, *first, run("attempt", job.id, *where, job=job.id), note=note)
 
 
 def _say_empty(job: Job) -> str:

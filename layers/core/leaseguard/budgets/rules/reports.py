@@ -85,7 +85,7 @@ def account_gap(
     known: Mapping[date, Day],
     now: datetime,
 ) -> AccountGap:
-    jobs_usd = sum((row.spent_usd for row in rows if row.account == account), ZERO)
+    jobs_usd = sum((_spent_in(account, row) for row in rows), ZERO)
     provider_usd = sum((day.total_usd for day in known.values()), ZERO) if known else None
     return AccountGap(
         account=account,
@@ -95,6 +95,12 @@ def account_gap(
         days_covered=sum(_is_covered(day, now) for day in known.values()),
         days=len(days),
     )
+
+
+def _spent_in(account: str, row: ReportRow) -> Decimal:
+    if account == row.account:
+        return row.spent_usd - sum(row.left_usd.values())
+    return row.left_usd.get(account, ZERO)
 
 
 def _is_covered(day: Day, now: datetime) -> bool:

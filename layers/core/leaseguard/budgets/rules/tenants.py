@@ -256,6 +256,7 @@ def report_rows(
             margin=job.spend.margins.get(month, EXACT).plus(more),
             is_open=month in unread or (month == this_month and job.state != "finished"),
             earlier_usd=job.spend.earlier_usd.get(month, ZERO),
+            left_usd=job.spend.left_usd.get(month, {}),
             labels=job.terms.labels,
             rental=job.rentals[0].id if job.policy else None,
             reserved_usd=reserved if _may_spend(job) and month == this_month else ZERO,

@@ -52,7 +52,8 @@ def is_told_lost(job: Job, now: datetime) -> bool:
     last = [rental for rental in job.rentals if rental.id in job.stops.last_running]
     asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
     waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
-    return job.state == "lost" and waited and not asked
+    is_stranded = job.state == "paused" and job.starts.is_stranded
+    return (job.state == "lost" and waited and not asked) or is_stranded
 
 
 def _within_one_run(job: Job, record: RentalRecord) -> RentalRecord:

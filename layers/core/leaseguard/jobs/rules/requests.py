@@ -20,6 +20,7 @@ from leaseguard.model.job_requests import Finish
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
+from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import members
 from leaseguard.workloads.rules import failures
 
@@ -32,12 +33,12 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
         job = next_runs.call_off(job, "its owner deploys it", now)
     elif job.next_run and not resumes.awaits_deploy(job):
         raise Refused(f"the guard is starting job {job.id} on a new rental itself; deploy none")
-    streak = len(failures.streak(job.stops.failures, now))
-    if job.stops.crashed_out or streak >= (job.terms.max_crashes or math.inf):
+    if own := [each.id for each in job.billing if each.id in job.starts.recovered_on]:
         raise Refused(
-            f"job {job.id} may not be tried again, since {job.why('crashes')}; once the cause is "
-            f"fixed, run `{job_advice.allow_crashes(job).command}`, which starts the count again"
+            f"the guard has recovered job {job.id}, and it runs in {say_some(own)}; deploy none. "
+            f"To run another beside that, first run `{advice.bind(job.id, own[0]).command}`"
         )
+    check_crashes(job, now)
     # This attempt replaces any launch that has not come up. One that comes late counts as extra.
     rentals = tuple(r if r.started is not None else r.replace(wanted=False) for r in job.rentals)
     job = churn.note_attempt(job, clock, now).replace(rentals=rentals)
@@ -46,6 +47,15 @@ def attempt(job: Job, account: Account, clock: Clock, now: datetime) -> Job:
         attempts=job.starts.attempts + 1, attempt_at=now, launch_by=now + account.orphan_after
     )
     return job.with_event("attempt", now, f"Job {job.id} begins attempt {job.starts.attempts}.")
+
+
+def check_crashes(job: Job, now: datetime) -> None:
+    streak = len(failures.streak(job.stops.failures, now))
+    if job.stops.crashed_out or streak >= (job.terms.max_crashes or math.inf):
+        raise Refused(
+            f"job {job.id} may not be tried again, since {job.why('crashes')}; once the cause is "
+            f"fixed, run `{job_advice.allow_crashes(job).command}`, which starts the count again"
+        )
 
 
 def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
@@ -60,6 +70,7 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
     if not asked.discard and (unsaved := stakes.unsaved(job)):
         lost = stakes.of_job(job, unsaved, "close")
         first = "pause the job first, or " if job.terms.snapshot_method else ""
+        first = "wait until it runs, and pause it, or " if first and job.resume else first
         raise Refused(
             f"discard: finishing loses unsaved state. {lost.say(now)} "
             f'To go on, {first}send {{"discard": true}}'
@@ -149,7 +160,8 @@ def save_state(
     if accept:
         job = restores.accept(job)
     saving = Saving(cause=cause, due_at=now, accept=accept, pending=job.pending_snapshot)
-    job = job.with_event(f"{cause}_asked", now, f"The owner of job {job.id} asks for a {cause}.")
+    who = f"The {'guard' if job.next_run else 'owner'} of job {job.id}"
+    job = job.with_event(f"{cause}_asked", now, f"{who} asks for a {cause}.")
     if cause == "pause":
         return move(job, "pause", job.why(cause), clock, now, activity=saving)
     return states.begin(job, saving)

@@ -36,6 +36,7 @@ def request(
     clock: Clock,
     now: datetime,
     *,
+    cause: str = "asked",
     on_new_rentals: bool = False,
 ) -> Job:
     """`account` is the one to run in. With `on_new_rentals`, stopped pods are left behind."""
@@ -79,7 +80,7 @@ def request(
     resume = _plan(job, resume_id, pods, account, now, **how)
     who = "launches" if launches else "its owner must deploy"
     more = f", and {who} {len(missing)} more" if pods and missing else ""
-    return _begin(job, resume, _WAYS[way] + more, clock, now)
+    return _begin(job, resume, _WAYS[way] + more, cause, clock, now)
 
 
 def collect(
@@ -100,7 +101,8 @@ def collect(
         job.replace(collection=collection).with_starts(next_run=None), collection, now
     )
     reason = "its stopped pods are started, so that their output can be collected"
-    return _begin(job, _plan(job, resume_id, pods, account, now, way="start"), reason, clock, now)
+    resume = _plan(job, resume_id, pods, account, now, way="start")
+    return _begin(job, resume, reason, "asked", clock, now)
 
 
 def check_fits(job: Job, account: Account) -> None:
@@ -118,8 +120,9 @@ def check_fits(job: Job, account: Account) -> None:
 
 def check_nothing_stays_behind(job: Job, fix: str) -> None:
     last = next((each for each in job.snapshots.kept if each.id == job.snapshots.closed_over), None)
-    disks = [pod.id for pod in job.stopped_pods if not (last and pod.id in last.rentals)]
-    ran = (each for each in job.rentals if each.id in job.stops.last_running)
+    stopped = (each for each in job.rentals if each.state == "stopped" and each.can_stop)
+    disks = [pod.id for pod in stopped if not (last and pod.id in last.rentals)]
+    ran = (r for r in job.rentals if r.id in job.stops.last_running and not job.billing)
     disks += ["its network volume"] * (last is None and any(each.has_volume for each in ran))
     if disks:
         at = archives.saved_at(job)
@@ -169,12 +172,11 @@ def _longer_start(account: Account) -> timedelta:
     return max(account.never_started_after - members.TIME_TO_BOOT, timedelta(0))
 
 
-def _begin(job: Job, resume: Resume, reason: str, clock: Clock, now: datetime) -> Job:
+def _begin(job: Job, resume: Resume, reason: str, cause: str, clock: Clock, now: datetime) -> Job:
     job = job.with_starts(attempts=job.starts.attempts + 1).with_snapshots(failure=None)
-    if job.collection is None:  # Collecting output says nothing of whether the cause is fixed.
+    if cause == "asked" and job.collection is None:  # Nothing else says that the fault is fixed.
         job = job.with_stops(crashed_out=False, failures=NO_FAILURES)
     job, resuming = _keep_exits(job, resume.pods), Resuming(due_at=now, resume=resume)
-    cause = job.next_run.cause if job.next_run else "asked"
     return move(job, "resume", reason, clock, now, activity=resuming, way=resume.way, cause=cause)
 
 

@@ -139,7 +139,7 @@ def move(
     moved = _set(job, state=target, activity=activity, generation=generation)
     moved = moved.replace(state_since=now, reason=reason).with_starts(runs=runs)
     if trigger not in _ON_THE_WAY:
-        moved = moved.with_starts(next_run=None)
+        moved = moved.with_starts(next_run=None, is_stranded=False)
     if trigger in ("billing_seen", "restored") and not job.collection:
         stake = stakes.at_limit(moved, now)  # The job's rentals are known only now.
     told = f" {stake.say(now)}" if stake and stake.fate else ""

@@ -58,8 +58,9 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         check_recover(amended, config)
     if asked.recover == "none" and job.next_run and job.next_run.cause != "move":
         amended = next_runs.call_off(amended, "its owner removed `recover`", now)
-    if amended.terms.launch_digest != job.terms.launch_digest and job.state == "resuming":
-        raise Refused(f"launch: job {job.id} is resuming; wait until that has ended")
+    doing = "moving" if job.next_run and job.next_run.cause == "move" else job.state
+    if amended.terms.launch_digest != job.terms.launch_digest and doing in ("resuming", "moving"):
+        raise Refused(f"launch: job {job.id} is {doing}; wait until that has ended")
     if amended.terms.snapshot_method != job.terms.snapshot_method:
         amended = _change_method(amended, job, now)
     # With new terms, the job may no longer be due together with the same other jobs.

@@ -51,14 +51,20 @@ _Mapping: TypeAlias = dict[_Word, _Node]
 
 
 def prepare(sdl: str, job_id: str, env: dict[str, str]) -> str:
-    """Names the placement after the job, so that a lost launch can be found on the chain."""
+    """Names the placement after the job, so that a lost launch can be found on the chain.
+
+    A member that `env` names is the only service, or else must be one of the services.
+    """
     root = _read(sdl)
     _rename_placement(root, _Word(GROUP_PREFIX + job_id))
     members: set[str] = set()
-    for name, service in _children(root, "services").items():
+    services, wanted = _children(root, "services"), env.get(_MEMBER)
+    for name, service in services.items():
         entries = _env(name, service)
         own = [entry for entry in entries if _variable(entry) == _MEMBER]
         member, line = (own[-1].partition("=")[2], own[-1].line) if own else (name, name.line)
+        if wanted and len(services) == 1 and wanted != member:
+            member, own = wanted, []
         _claim(member, line, members)
         if env:
             added = {variable: value for variable, value in env.items() if variable != _MEMBER}
@@ -68,6 +74,11 @@ def prepare(sdl: str, job_id: str, env: dict[str, str]) -> str:
                 *(entry for entry in entries if _variable(entry) not in stale),
                 *(_Word(f"{variable}={value}") for variable, value in added.items()),
             ]
+    if wanted and wanted not in members:
+        raise BadInput(
+            f"launch: akash.sdl has no service for the saved member {wanted}; add "
+            f"{_MEMBER}={wanted} to the env of the service that needs its files"
+        )
     return _write(root)
 
 

@@ -11,9 +11,10 @@ from leaseguard.model import advice
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.launch import NextRun
+from leaseguard.model.snapshot import name_of
 from leaseguard.model.times import DAY, HOUR, MINUTE, SECOND, Clock, say_span, say_time
 from leaseguard.model.values import say_some
-from leaseguard.snapshots.rules import archives
+from leaseguard.snapshots.rules import archives, members
 
 # An owner who has ended a rental to retry or to finish gets this long to say so.
 TIME_TO_SAY_SO = 20 * SECOND
@@ -26,12 +27,11 @@ _GIVEN_UP_KEPT = 100
 def after_loss(job: Job, lost: Sequence[JobRental], now: datetime) -> Job:
     """Plans a recovery, unless somebody meant the job to end. `lost` were its last rentals."""
     ids = {rental.id for rental in lost}
-    agents = [agent for agent in job.agents.values() if agent.rental in ids and not agent.replaced]
     is_meant = (
         any(rental.ended_by in ("guard", "owner") for rental in lost)
         or ids & {*job.stops.released, *job.stops.given_up}
         or (job.starts.attempt_at and now < (job.starts.launch_by or now))
-        or (agents and job.stays_exited and all(agent.work.exited_at for agent in agents))
+        or is_done(job, ids)
         or (job.state == "pausing" and job.next_run is None)
         or job.collection
     )
@@ -44,6 +44,12 @@ def after_loss(job: Job, lost: Sequence[JobRental], now: datetime) -> Job:
     )
 
 
+def is_done(job: Job, ids: Collection[str]) -> bool:
+    """Returns whether a batch's command has succeeded in each of these rentals."""
+    agents = [agent for agent in job.agents.values() if agent.rental in ids and not agent.replaced]
+    return bool(agents) and job.stays_exited and all(agent.work.exited_at for agent in agents)
+
+
 def note_ended(job: Job, ids: Collection[str], now: datetime) -> Job:
     """The owner says that it has ended these rentals itself, so they are no loss."""
     if job.terms.recover is None or not ids:
@@ -54,9 +60,16 @@ def note_ended(job: Job, ids: Collection[str], now: datetime) -> Job:
     return call_off(job, "its owner ended its rental", now) if is_about_them else job
 
 
+def note_named(job: Job, ids: Collection[str]) -> Job:
+    """An owner who names a recovery's rental knows of it, and may deploy beside it."""
+    return job.with_starts(recovered_on=()) if set(ids) & set(job.starts.recovered_on) else job
+
+
 def call_off(job: Job, why: str, now: datetime) -> Job:
-    if job.next_run is None:
+    if (run := job.next_run) is None:
         return job
+    if job.state in RESTING:
+        job = job.replace(reason=f"it {run.what}, and is not run again, since {why}")
     message = f"The guard will not run job {job.id} again by itself, since {why}."
     return job.with_starts(next_run=None).with_event("recovery_called_off", now, message)
 
@@ -99,10 +112,10 @@ def note_failure(
 
 
 def give_up(job: Job, why: str, clock: Clock, now: datetime) -> Job:
-    """The finding `lost` tells of a lost job, and this event of any other."""
+    """This event tells of a move that was asked for, and the finding `lost` of all else."""
     if (run := job.next_run) is None:
         return job
-    job = job.with_starts(next_run=None).replace(
+    job = job.with_starts(next_run=None, is_stranded=run.cause == "reclaim").replace(
         reason=f"it {run.what}, and could not be run again ({why})"
     )
     intact = " Its snapshots are intact." if job.snapshots.kept else ""
@@ -110,7 +123,7 @@ def give_up(job: Job, why: str, clock: Clock, now: datetime) -> Job:
         "move_failed" if run.cause == "move" else "recovery_failed",
         now,
         f"Job {job.id} {run.what}. The guard could not run it again: {why}.{intact}",
-        alert="none" if run.cause == "loss" else "normal",
+        alert="normal" if run.cause == "move" else "none",
         remedies=[job_advice.go_on(job, clock, now)],
     )
 
@@ -135,7 +148,10 @@ def succeed(job: Job, now: datetime) -> Job:
             "moved", now, message, remedies=origins.close_left(origin), **evidence
         )
 
+    if job.resume and job.resume.way != "owner":
+        job = job.with_starts(recovered_on=tuple(rental.id for rental in job.billing))
     work, lost = _say_work_lost(job, run, has_old_disk=bool(origin and origin.pods))
+    work += _say_missing(job)
     more = max(left_today(job, now), 0)
     return job.with_event(
         "recovered",
@@ -166,3 +182,17 @@ def _say_work_lost(job: Job, run: NextRun, *, has_old_disk: bool) -> tuple[str, 
         f"It was restored from snapshot {point.id}, of {say_time(point.created_at)}, so up to "
         f"{say_span(lost)} of work was lost.{newer}{f' When that was taken, {flaw}.' * bool(flaw)}"
     ), lost
+
+
+def _say_missing(job: Job) -> str:
+    said, mounted = "", {volume for rental in job.billing for volume in rental.volumes}
+    lost = (rental for rental in job.rentals if rental.id in job.stops.last_running)
+    if volumes := sorted({volume for rental in lost for volume in rental.volumes} - mounted):
+        said += f" It no longer mounts network volume {say_some(volumes)}, which keeps its files."
+    here = {name_of(str(agent.member)) for agent in members.present(job)}
+    gone = (each for each in archives.vacated(job) if name_of(each) not in here)
+    if saved := [each for each in gone if archives.source(job, each)]:
+        said += (
+            f" It runs without member {say_some(saved)}, which ended earlier and is still saved."
+        )
+    return said

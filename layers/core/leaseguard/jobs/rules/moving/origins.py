@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from leaseguard.budgets.rules import job_advice, meters
+from leaseguard.model import advice
+from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental, LeftBehind, Origin
 from leaseguard.model.money import ZERO
@@ -27,7 +29,7 @@ def depart(job: Job, account: str, provider: str) -> Job:
     job = job.with_terms(launch_for=launch_for).with_starts(
         expected=None, churned_at=None, origin=origin
     )
-    return job.replace(account=account, provider=provider, rentals=rentals)
+    return _enter(job, account, provider).replace(rentals=rentals)
 
 
 def arrive(job: Job) -> Job:
@@ -44,9 +46,8 @@ def turn_back(job: Job) -> Job:
     pods = {pod.id: pod for pod in origin.pods}
     rentals = tuple(pods.get(each.id) or _left(each, job.account) for each in job.rentals)
     job = _free(job, job.account, job.open_rentals).with_stops(last_running=origin.last_running)
-    return job.with_starts(expected=None, origin=None).replace(
-        account=origin.account, provider=origin.provider, rentals=rentals
-    )
+    job = _enter(job.with_starts(expected=None, origin=None), origin.account, origin.provider)
+    return job.replace(rentals=rentals)
 
 
 def freed(record: RentalRecord, left: LeftBehind, job: Job, now: datetime) -> RentalRecord:
@@ -62,7 +63,21 @@ def is_stray(job: Job, rental_id: str, token_account: str | None) -> bool:
     """Returns whether a workload on this rental would be a second copy of the job."""
     if rental := job.rental(rental_id):
         return rental.left_in is not None
-    return (token_account or job.admission.registration.account) != job.account
+    is_foreign = job.traits.has_numeric_ids != rental_id.isdecimal()
+    has_moved = job.account != job.admission.registration.account
+    return (token_account or job.admission.registration.account) != job.account or (
+        has_moved and is_foreign
+    )
+
+
+def check_is_on(job: Job, account: str) -> None:
+    """Refuses a deploy in another account, where no limit of the job would reach it."""
+    if account != job.account:
+        back = advice.run("move", job.id, "--account", account).command
+        raise Refused(
+            f"account: job {job.id} is on {job.account}, and not on {account}; to deploy there, "
+            f"give that account, or else run `{back}`"
+        )
 
 
 def say_left(origin: Origin | None) -> str:
@@ -80,6 +95,16 @@ def close_left(origin: Origin | None) -> list[Remedy]:
         return []
     purpose = "Once nothing on its disk is needed"
     return [job_advice.close(purpose, origin.account, pod, None) for pod in origin.pods[:3]]
+
+
+def _enter(job: Job, account: str, provider: str) -> Job:
+    """Notes what the job has spent in the account that it leaves, for that account's report."""
+    left = {}
+    for month, usd in job.spend.banked_usd.items():
+        earlier = job.spend.left_usd.get(month, {})
+        by_account = earlier | {job.account: usd - sum(earlier.values())}
+        left[month] = {name: each for name, each in by_account.items() if each and name != account}
+    return job.with_spend(left_usd=left).replace(account=account, provider=provider)
 
 
 def _free(job: Job, account: str, rentals: Iterable[JobRental]) -> Job:

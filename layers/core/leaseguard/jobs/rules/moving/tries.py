@@ -6,13 +6,14 @@ from datetime import datetime
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import requests, resume_requests
 from leaseguard.jobs.rules.moving import next_runs
+from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.job import RESTING, Job
 from leaseguard.model.launch import NextRun, ResumeRequest, Try
 from leaseguard.model.times import Clock, say_time
 from leaseguard.model.values import say_some
-from leaseguard.snapshots.rules import members
+from leaseguard.snapshots.rules import archives, members
 
 
 def check_way(job: Job, name: str, config: Config, field: str) -> None:
@@ -46,8 +47,11 @@ def move(job: Job, name: str, config: Config, clock: Clock, now: datetime) -> Jo
     check_way(job, name, config, "account")
     resume_requests.check_fits(job, config.account(name))
     limits.check_room(job, clock, now)
-    if job.state in RESTING and name != job.account:
-        resume_requests.check_nothing_stays_behind(job, "resume it there with discard")
+    if next_runs.is_done(job, [each.id for each in job.billing]):
+        raise Refused(f"the command of job {job.id} has succeeded, and a move would run it again")
+    if name != job.account:
+        pause = "pause it, and " * (job.state not in RESTING)
+        resume_requests.check_nothing_stays_behind(job, f"{pause}resume it there with discard")
     run = NextRun(cause="move", since=now, what=f"was to move to {name}", at=now)
     tries = (Try(account=name, starts_pods=name == job.account),)
     return _pause_for(job, run.replace(tries=tries), config, clock, now)
@@ -59,12 +63,11 @@ def before_reclaim(
     """Begins a clean move, if `recover` allows one and the guard itself can launch the job."""
     tries = tuple(Try(account=name) for name in _launchable(job, _accounts(job), config))
     is_able = job.terms.snapshot_method and tries and next_runs.left_today(job, now) > 0
-    if (
-        not is_able
-        or job.state != "running"
-        or job.collection
-        or job.starts.moved_for == reclaim_at
-    ):
+    if not is_able or job.state != "running" or job.collection:
+        return job
+    tried_at = job.starts.reclaim_tried_at
+    waits = (snapshots.retry_at(job), tried_at and tried_at + next_runs.NEXT_ROUND_AFTER)
+    if any(at and now < at for at in waits) or next_runs.is_done(job, [r.id for r in job.billing]):
         return job
     if members.gap(job, now) or limits.is_nearly_spent(job, clock, now):
         return job
@@ -72,7 +75,7 @@ def before_reclaim(
     what = f"had to leave {ids}, which its provider takes back by {say_time(reclaim_at)}"
     run = NextRun(cause="reclaim", since=now, what=what, at=now, tries=tries)
     try:
-        return _pause_for(job.with_starts(moved_for=reclaim_at), run, config, clock, now)
+        return _pause_for(job.with_starts(reclaim_tried_at=now), run, config, clock, now)
     except Refused:  # The account is only watched.
         return job
 
@@ -96,6 +99,7 @@ def make(job: Job, config: Config, resume_id: str, clock: Clock, now: datetime) 
         run = run.replace(is_counted=True)
     try:
         limits.check_room(job, clock, now)
+        requests.check_crashes(job, now)
     except Refused as refusal:
         return next_runs.give_up(job, str(refusal), clock, now)
 
@@ -106,8 +110,9 @@ def make(job: Job, config: Config, resume_id: str, clock: Clock, now: datetime) 
             check_way(job, this.account, config, "recover")
         asked = ResumeRequest(account=this.account, discard=True)
         account = config.account(this.account)
+        is_new = not this.starts_pods
         return resume_requests.request(
-            job, asked, resume_id, account, clock, now, on_new_rentals=not this.starts_pods
+            job, asked, resume_id, account, clock, now, cause=run.cause, on_new_rentals=is_new
         )
     except (BadInput, Refused) as error:
         return next_runs.note_failure(job, this.account, str(error), clock, now)
@@ -118,8 +123,16 @@ def _round(job: Job, run: NextRun, config: Config) -> list[Try]:
     names = _accounts(job)
     if run.cause == "reclaim":
         names = _launchable(job, names, config) or names
-    starts = run.cause == "loss" and bool(job.stopped_pods) and job.account in names
-    return [Try(account=job.account, starts_pods=True)] * starts + [Try(account=n) for n in names]
+    if run.cause != "loss":
+        return [Try(account=name) for name in names]
+    starts = [Try(account=job.account, starts_pods=True)] * bool(job.stopped_pods)
+    # Only routine snapshots bound what is lost by leaving a disk or a network volume behind.
+    if not (job.every and archives.restore_point(job)):
+        if any(pod.has_disk for pod in job.stopped_pods):
+            return starts
+        if any(each.has_volume for each in job.rentals if each.id in job.stops.last_running):
+            names = [job.account]
+    return starts + [Try(account=name) for name in names]
 
 
 def _accounts(job: Job) -> list[str]:

@@ -110,6 +110,7 @@ def fail(job: Job, error: str, clock: Clock, now: datetime, *, suspect: bool = F
         error=error,
         count=last.count + 1 if last else 1,
         suspect=suspect,
+        next_run=job.next_run,
     )
     job = drop_pending(job, error, now)
     if routine:  # The finding `stale_snapshot` tells of this, if it lasts.

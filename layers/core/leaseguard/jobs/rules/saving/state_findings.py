@@ -52,7 +52,14 @@ def _snapshot_failed(
     is_raised = failure.cause in LIMITS and not (plan and plan.pause_at and plan.pause_at <= now)
     again = "pause" if failure.cause in CLOSING_CAUSES and not is_raised else "snapshot"
     why = f" It was to be paused, since {job.why(failure.cause)}." * (again == "pause")
-    remedies = [advice.offer("Once the cause is fixed", advice.on_job(again, job))]
+    steps: list[Step] = []
+    if run := failure.next_run:
+        again, why = "snapshot", f" It {run.what}."
+        if run.cause == "move":
+            steps = [advice.run("move", job.id, "--account", run.tries[0].account, job=job.id)]
+        else:
+            why += " The guard tries again to move it."
+    remedies = [advice.offer("Once the cause is fixed", *steps or [advice.on_job(again, job)])]
     if failure.suspect:
         step = advice.on_job(again, job, accept=True)
         remedies.append(advice.offer("If the paths are as they should be", step))
