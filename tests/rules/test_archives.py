@@ -47,6 +47,12 @@ def restored(job):
     return {member: int(each.snapshot.id) for member, each in archives.sources(job).items()}
 
 
+def test_a_members_sound_archive_is_found_under_a_name_that_it_has_inherited():
+    heir = snapshot(1, {"main.2": "unrestored"})
+    heir = heir.replace(archives=[heir.archives[0].replace(inherits="main")])
+    assert restored(add(after({"main": SOUND}), heir)) == {"main.2": 0}
+
+
 def histories(count):
     outcome = st.sampled_from([SOUND, SOUND, SOUND, MISSING, MISSING, *FLAWS])
     attempt = st.fixed_dictionaries(dict.fromkeys("abcdef"[:count], outcome))

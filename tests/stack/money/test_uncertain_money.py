@@ -265,6 +265,7 @@ def test_a_lease_that_the_index_shows_as_unseen_is_not_taken_to_run_on(world):
     world.passes()
     world.skip(20)
     world.akash.owner_close("1001")
+    world.akash.faults.append(Fault("/info", Response(503, {})))
     world.skip(40)
     world.passes()
     assert Decimal(world.job()["spent_min_usd"]) <= Decimal(world.akash.spent("1001")) / 10**6
