@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Deque, List, Optional
 
 from leaseguard_pod.boot import Boot
@@ -202,7 +202,8 @@ class Supervisor:
         if snapshot is None or snapshot.live != live or snapshot.id in self._snapshots_seen:
             return None
         self._snapshots_seen.append(snapshot.id)
-        return snapshot
+        # Work that is done has nothing left in memory.
+        return replace(snapshot, before=[]) if self._is_resting else snapshot
 
     def _snapshot(self, order: SnapshotOrder) -> bool:
         def on_stopped() -> None:

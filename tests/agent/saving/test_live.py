@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from leaseguard_local.simulators.server import Fault
+from leaseguard_pod.live.readiness import Habits, Series
+from leaseguard_pod.stopping.writes import Change
 from tests.agent.helpers import BRISK, is_alive, patched, restore_from, take_snapshot, until, write
 
 BRISKER = f"{BRISK}; readiness.STEADY_SECONDS = 1.5"
@@ -142,15 +144,74 @@ def test_the_shards_of_a_checkpoint_are_waited_for(run, guard, store, data):
     assert (result["unclean"], len(files_in(store, result))) == (None, 8)
 
 
-def test_a_draft_is_left_out_and_not_waited_for(run, guard, store, data):
-    run("file = open('data/model.bin.tmp', 'wb', 0); file.write(b'\\0half'); ready()")
+@pytest.mark.parametrize("name", ["model.bin.incomplete", "frame.png.tmp", "slow.bin.tmp"])
+def test_a_draft_that_is_no_checkpoint_is_left_out(run, guard, store, data, name):
+    script = f"file = open('data/{name}', 'wb', 0); file.write(b'\\0half'); ready()"
+    run(script, program=patched(BRISKER))
     result = take_live(guard, data)
     assert (result["unclean"], sorted(files_in(store, result))) == (None, ["model.bin", "run.txt"])
 
 
+SAVES = {
+    "the old one is deleted first": "os.remove('data/model.bin'); put('new.bin.tmp', 'new.bin')",
+    "each shard has a draft": "for name in 'model.bin', 'new.bin': put(name + '.tmp', name)",
+    "the shards are named as parts": "put('a.part0', 'a.part0', 0.3); put('a.part1', 'new.bin')",
+    "it is deleted early": "os.remove('data/model.bin'); ready(); time.sleep(0.4); put('new.bin')",
+}
+PUT = """
+def put(name, final="new.bin", seconds=1.2):
+    with open(f"data/{name}", "wb", 0) as file:
+        file.write(b"\\0new"), ready(), time.sleep(seconds)
+    os.rename(f"data/{name}", f"data/{final}")
+time.sleep(0.6)
+"""
+
+
+@pytest.mark.parametrize("how", SAVES)
+def test_a_save_is_waited_for_whatever_its_steps(run, guard, store, data, how):
+    run(PUT + SAVES[how])
+    result = take_live(guard, data)
+    assert (result["unclean"], files_in(store, result).get("new.bin")) == (None, b"\0new")
+
+
+def test_a_heartbeat_does_not_end_the_wait_for_a_checkpoint_beside_it(run, guard, store, data):
+    script = """
+for n in itertools.count():
+    open("data/status.json", "w").write("{}"), ready(), time.sleep(0.1)
+    if os.path.exists("go"):
+        for name in "a.safetensors", "b.pt", "c.pt":
+            open(f"data/{name}", "wb").write(bytes(99)), time.sleep(0.3)
+        os.remove("go")"""
+    run(script, program=patched(BRISKER))
+    take_live(guard, data)
+    (data.parent / "go").touch()
+    until((data / "a.safetensors").exists)
+    result = take_live(guard, data, snapshot_id="s2")
+    assert (result["unclean"], "c.pt" in files_in(store, result)) == (None, True)
+
+
+def test_a_checkpoint_that_a_crash_has_cut_spoils_snapshots_until_the_next(run, guard, data):
+    write(data, {"last.pt": b"PK\3\4" + bytes(100_000)})
+    run("ready()")
+    assert "last.pt' was written last, and lacks its end" in take_live(guard, data)["unclean"]
+    write(data, {"next.pt": bytes(100_000)})
+    assert take_live(guard, data, snapshot_id="s2")["unclean"] is None
+
+
+def test_a_large_checkpoint_is_not_counted_to_the_trickle_after_it():
+    series = Series(Habits(), 0)
+    assert series.unfinished([Change("/data/model.pt", 0, 70 << 20)], [], 0)
+    steps = ((at, Change(f"/data/step{at}/r.json", at, 7)) for at in range(4, 60, 4))
+    assert next(at for at, step in steps if not series.unfinished([step], [], at)) == 20
+
+
 @pytest.mark.parametrize(
     "step",
-    ["print(n, 'a,b', file=out, flush=True)", "open(f'data/{n}.json', 'w').write('{}')"],
+    [
+        "print(n, 'a,b', file=out, flush=True)",
+        "print(n, file=out)",
+        "open(f'data/{n}.json', 'w').write('{}')",
+    ],
 )
 def test_steady_output_is_waited_for_once_and_spoils_nothing(run, guard, data, step):
     opening = "out = open('data/results.csv', 'w')" if "out" in step else ""
@@ -250,11 +311,28 @@ def test_before_runs_first_without_the_token(run, guard, store, data, live):
     [
         ([sys.executable, "-c", "exit(3)"], "exited with 3"),
         (["no-such-program"], "cannot be run"),
-        (["sh", "-c", "sleep 60 & echo $! > late; wait"], "took over 1 s"),
     ],
 )
 def test_a_before_that_fails_spoils_the_snapshot_only(run, container, guard, data, before, said):
     pid = run("ready()")
     assert said in take_live(guard, data, before=before, stop_seconds=1)["unclean"]
-    until(lambda: not any(is_alive(int(each)) for each in container.read("late").split()))
     assert (container.starts, is_alive(pid)) == ([pid], True)
+
+
+def test_a_late_before_is_not_cut_until_the_next_begins(run, container, guard, data):
+    run("ready()")
+    before = ["sh", "-c", "sleep 60 & echo $! > late; wait"]
+    assert "took over 1 s" in take_live(guard, data, before=before, stop_seconds=2)["unclean"]
+    late = int(container.read("late"))
+    assert is_alive(late)
+    assert take_live(guard, data, snapshot_id="s2", before=["true"])["unclean"] is None
+    until(lambda: not is_alive(late))
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_before_runs_for_work_that_a_start_script_left_behind(container, guard, store, data, live):
+    guard.order(stays=True)
+    container.boot(["sh", "-c", "(while :; do :; done) & echo $$ >> starts"], patched(BRISK))
+    until(lambda: container.starts and not is_alive(container.starts[0]))
+    result = take_snapshot(guard, data, live=live, before=["touch", "data/memory"])
+    assert "memory" in files_in(store, result)

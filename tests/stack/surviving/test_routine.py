@@ -95,6 +95,19 @@ def test_a_half_written_checkpoint_never_displaces_the_last_good_one(world):
     assert app.agent.data == WORK
 
 
+def test_a_newer_snapshot_that_a_recovery_passed_over_is_named_and_kept(world):
+    app = App(world, recover={})
+    app.until(lambda: app.snapshots)
+    app.agent.flaw, app.agent.data = "killed", b"later, and in doubt"
+    app.until(lambda: app.snapshots[0]["problem"])
+    newer = app.snapshots[0]["id"]
+    app.lose()
+    app.until_running_anew()
+    world.run(10 * MINUTE)
+    assert (app.agent.data, newer in [each["id"] for each in app.snapshots]) == (WORK, True)
+    assert f"{newer} is newer" in world.emails("recovered")[0].body
+
+
 def test_failed_routine_snapshots_do_not_put_off_the_pause_at_a_limit(world):
     app = App(world, snapshot=EVERY | {"every": "15s", "timeout": "1m"}, max_runtime="5m")
     app.agent.flaw = "fails"

@@ -3,10 +3,12 @@
 Most is sent while the workload runs. A brief freeze then covers only what has changed since.
 """
 
-import stat
+import os
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
+from stat import S_ISDIR, S_ISREG
 from typing import Callable, List, Optional, Sequence, Tuple
 
 from leaseguard_pod.archive.paths import VANISHED
@@ -18,7 +20,7 @@ from leaseguard_pod.protocol import SnapshotOrder, SnapshotResult
 from leaseguard_pod.settings import OUTPUTS
 from leaseguard_pod.snapshots.upload import Upload
 from leaseguard_pod.stopping import cuts
-from leaseguard_pod.stopping.forms import DURABLE, is_output, is_temporary
+from leaseguard_pod.stopping.forms import DURABLE, final_name, is_download, is_output, is_temporary
 from leaseguard_pod.stopping.processes import (
     descendants,
     is_hidden,
@@ -56,6 +58,7 @@ class LiveSnapshot:
         self._freeze_seconds = FREEZE_SECONDS
         self._freezing = threading.Lock()
         self._files: List[OpenFile] = []
+        self._newest: List[Change] = []  # These are the large files that were written last.
         self._scanned_at = 0.0
 
     def run(self, unclean: Optional[str]) -> SnapshotResult:
@@ -86,7 +89,7 @@ class LiveSnapshot:
                 except SpoolFull as error:
                     return describe(error)
             if trouble is None or self._patience <= 0:
-                return trouble
+                return trouble or self._say_cut_short()
             self._wait(trouble, cuts.LULL_SECONDS)
 
     def _catch_up(self) -> Tuple[Scan, bool]:
@@ -135,35 +138,50 @@ class LiveSnapshot:
             self._upload.check()
             check_time()
 
-        drafts = (file for file in self._files if file.form not in DURABLE)
         how = {
             "trusts_stamps": True,
             "unstamped": mapped_for_writing(self._paths, other_processes()),
-            "left_out": {file.change.path for file in drafts if is_temporary(file.change.path)},
+            "left_out": {draft.path for draft in self._drafts()},
             "previous_began": self._scanned_at,
             "recent_since": time.time() - cuts.LULL_SECONDS,
         }
         self._scanned_at = time.time()
         for _ in range(MOST_SCANS):
             with suppress(*VANISHED):  # A path, such as a database's journal, has just gone.
-                return self._upload.scan(spool, check, **how)
-        return self._upload.scan(spool, check, **how)
+                return self._note(self._upload.scan(spool, check, **how))
+        return self._note(self._upload.scan(spool, check, **how))
+
+    def _note(self, scan: Scan) -> Scan:
+        self._newest = [change_from(item.real, item.status) for item in scan.newest]
+        return scan
 
     def _half_written(self) -> Optional[Change]:
         self._files = open_for_writing(self._paths, other_processes())
-        judged = [file for file in self._files if not self._may_be_cut(file.change.path)]
+        named = (file for file in self._files if not is_temporary(file.change.path))
+        judged = [file for file in named if not self._is_output(file.change.path)]
         return self._habits.half_written(judged, time.monotonic())
 
-    def _may_be_cut(self, real: str) -> bool:
-        return is_temporary(real) or is_output(real, self._outputs)
+    def _drafts(self) -> List[Change]:
+        files = (file.change for file in self._files if file.form not in DURABLE)
+        return [change for change in files if is_temporary(change.path)]
+
+    def _is_output(self, real: str) -> bool:
+        names = (real, final_name(real))
+        return is_download(real) or any(is_output(name, self._outputs) for name in names)
 
     def _say_series(self, series: Series, scan: Scan, now: float = 0) -> Optional[str]:
         now, held = now or time.monotonic(), {file.change.path for file in self._files}
-        files = (item for item in scan.recent if stat.S_ISREG(item.status.st_mode))
-        closed = (item for item in files if not (item.real in held or self._may_be_cut(item.real)))
-        changes = [change_from(item.real, item.status) for item in closed]
-        changes = [each for each in changes if read_form(each) not in (*DURABLE, "lines")]
-        if latest := series.unfinished(changes, now):
+        files = [change_from(i.real, i.status) for i in scan.recent if S_ISREG(i.status.st_mode)]
+        forms = {each.path: read_form(each) for each in files}
+        closed = (each for each in files if not (each.path in held or self._is_output(each.path)))
+        changes = [each for each in closed if forms[each.path] not in (*DURABLE, "lines")]
+        drafts = [each for each in self._drafts() if not self._is_output(each.path)]
+        # A folder that has changed, though nothing in it but a log has, may have lost a file.
+        others = (i.real for i in scan.recent if forms.get(i.real) not in ("log", "lines"))
+        explained = set(map(os.path.dirname, others))
+        folders = (i for i in scan.recent if S_ISDIR(i.status.st_mode) and i.real not in explained)
+        emptied = [replace(change_from(item.real, item.status), size=0) for item in folders]
+        if latest := series.unfinished([*changes, *emptied], drafts, now):
             return (
                 f"the workload kept writing a series of files, such as {latest.path!r}; if each "
                 f"is whole by itself, match them with {OUTPUTS}"
@@ -174,9 +192,22 @@ class LiveSnapshot:
             return _say_half_written(fresh[0])
         return None
 
+    def _say_cut_short(self) -> Optional[str]:
+        """A workload that crashed in mid-save has left a file that no process has open."""
+        held = {file.change.path for file in self._files}
+        files = (f for f in self._newest if not (f.path in held or self._is_output(f.path)))
+        for file in files:
+            if (form := read_form(file)) == "truncated":
+                return f"{file.path!r} was written last, and lacks its end; replace or remove it"
+            if form not in (*DURABLE, "lines", "text"):
+                break
+        return None
+
     def _await_whole_files(self) -> None:
+        until = time.monotonic() + self._patience
         while (half := self._half_written()) and self._patience > 0:
             self._wait(_say_half_written(half), POLL_SECONDS)
+            self._patience = until - time.monotonic()  # Each look takes time too.
         self._upload.unclean = None
 
     def _wait(self, reason: Optional[str], seconds: float) -> None:

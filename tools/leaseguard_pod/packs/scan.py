@@ -5,6 +5,7 @@ import time
 import zlib
 from dataclasses import dataclass, field
 from functools import lru_cache
+from heapq import nlargest
 from typing import AbstractSet, Callable, Dict, Iterable, Iterator, List, Sequence, Tuple
 
 from leaseguard_pod.archive import pack
@@ -23,6 +24,7 @@ FILES_A_CHUNK = 4
 FINE_RECORDS, RECORDS_A_DOUBLING = 1 << 17, 1 << 14
 HEADER_BYTES = 1536
 MOST_NOTED = 1000
+_NEWEST_NOTED = 8
 MOST_REMEMBERED = 50_000
 
 Store = Callable[[bytes, bytes], Record]
@@ -49,6 +51,8 @@ class Scan:
     torn: List[str] = field(default_factory=list)  # These changed or vanished as they were read.
     changed: List[Item] = field(default_factory=list)  # These may differ from `previous`.
     recent: List[Item] = field(default_factory=list)  # These changed after `recent_since`.
+    # These few large files were written last, and the latest is first.
+    newest: List[Item] = field(default_factory=list)
 
     _new: Dict[bytes, Record] = field(default_factory=dict)
     _tears: int = 0
@@ -75,6 +79,7 @@ class Scan:
             if item.status.st_ctime > self.recent_since and len(self.recent) < MOST_NOTED:
                 self.recent.append(item)
             if item.content_bytes > SMALL_BYTES:
+                self.newest = nlargest(_NEWEST_NOTED, (item, *self.newest), key=_written_at)
                 yield from (group, [item]) if group else ([item],)
                 group, size = [], 0
                 continue
@@ -145,6 +150,10 @@ class Scan:
         self._tears += 1
         if len(self.torn) < MOST_NOTED:
             self.torn.append(real)
+
+
+def _written_at(item: Item) -> int:
+    return item.status.st_mtime_ns
 
 
 def _lot_of(path: str) -> int:

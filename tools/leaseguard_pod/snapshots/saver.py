@@ -72,7 +72,7 @@ class Saver:
         self._guard.tell(snapshot=replace(progress, state="failed", error=describe(error)))
 
     def _save_live(self, order: SnapshotOrder, upload: Upload, check: Check) -> SnapshotResult:
-        unclean = self._run_before(order, order.stop_seconds, check)
+        unclean = self._run_before(order, check)
         live = LiveSnapshot(order, upload, self._habits, self._outputs)
         try:
             return await_result(lambda: live.run(unclean), check)
@@ -83,7 +83,7 @@ class Saver:
         self, order: SnapshotOrder, upload: Upload, check: Check, on_stopped: Check
     ) -> SnapshotResult:
         began = time.monotonic()
-        unclean = self._run_before(order, order.stop_seconds / 2, check)
+        unclean = self._run_before(order, check)
         left = order.stop_seconds - (time.monotonic() - began)
         log.info("snapshot %s: stopping the workload", order.id)
         with self._guard.monitor.paused():
@@ -94,16 +94,15 @@ class Saver:
         self._stopper.expect_no_stranger(order.paths, check)
         return result
 
-    def _run_before(self, order: SnapshotOrder, seconds: float, check: Check) -> Optional[str]:
+    def _run_before(self, order: SnapshotOrder, check: Check) -> Optional[str]:
         """Returns why the command failed, or None. With no workload, it has nothing to do."""
         if not order.before or self._stopper.has_begun or not self._workload.reap():
             return None
-        if self._workload.has_succeeded:
-            return None
+        seconds = order.stop_seconds / 2  # A stop needs the other half.
         try:
             code = self._workload.run_aside(order.before, seconds, check)
         except OSError as error:
             return f"its `before` command cannot be run ({describe(error)})"
         if code is None:
-            return f"its `before` command took over {seconds:g} s; raise the snapshot's timeout"
+            return f"its `before` command took over {seconds:g} s, which is half of `timeout`"
         return f"its `before` command exited with {code}; see the container's log" if code else None

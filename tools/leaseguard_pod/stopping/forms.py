@@ -88,6 +88,19 @@ def is_temporary(path: str) -> bool:
     return bool(_TEMPORARY_NAMES.search(path))
 
 
+def final_name(path: str) -> str:
+    """Returns the name that a temporary file is likely to get."""
+    return _TEMPORARY_NAMES.sub("", path)
+
+
+def is_download(path: str) -> bool:
+    return path.endswith((".incomplete", ".crdownload"))
+
+
+def is_named_as_rows(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv", ".jsonl", ".ndjson", ".txt"))
+
+
 def is_output(path: str, patterns: Iterable[str]) -> bool:
     """Output, such as a frame, is whole without the files that come after it."""
     return bool(_MEDIA_NAMES.search(path)) or any(fnmatchcase(path, each) for each in patterns)

@@ -64,19 +64,20 @@ class Workload:
     def run_aside(
         self, command: Sequence[str], seconds: float, check: Callable[[], None]
     ) -> Optional[int]:
-        """Runs another command, and returns its exit code, or None if it was killed as late."""
+        """Runs another command, and returns its exit code, or None if it is late.
+
+        A late one may be in mid-write, so it lives on as part of the workload until the next.
+        """
+        if self._aside:
+            send(-self._aside.pid, signal.SIGKILL)
         limit = time.monotonic() + seconds
         self._aside = process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, env=_environment(), start_new_session=True
         )
-        try:
-            while self.reap() and process.returncode is None and time.monotonic() < limit:
-                check()
-                time.sleep(TICK_SECONDS)
-            return process.returncode
-        finally:
-            if process.returncode is None:
-                send(-process.pid, signal.SIGKILL)
+        while self.reap() and process.returncode is None and time.monotonic() < limit:
+            check()
+            time.sleep(TICK_SECONDS)
+        return process.returncode
 
     def reap(self) -> bool:
         """Returns whether any process lives on. The agent adopts orphans, so its children tell."""

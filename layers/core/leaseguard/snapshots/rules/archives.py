@@ -89,6 +89,11 @@ def oldest(found: Iterable[Source]) -> Snapshot | None:
     return min(snapshots, key=lambda snapshot: snapshot.created_at, default=None)
 
 
+def passed_over(job: Job, used: Snapshot) -> Snapshot | None:
+    """Returns the newest snapshot, unless that is the one which a restore has used."""
+    return next((each for each in lineage(job)[:1] if each.id != used.id), None)
+
+
 def saved_at(job: Job | None) -> datetime | None:
     snapshot = restore_point(job) if job and job.snapshots.kept else None
     return snapshot.created_at if snapshot else None

@@ -1,7 +1,7 @@
 """Which snapshots a job keeps: those that it needs, and history in tiers as far as that fits."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from leaseguard.model.job import Job
 from leaseguard.model.snapshot import MOST_MEMBERS, Archive, Snapshot
@@ -13,6 +13,7 @@ NEWEST_KEPT = 3
 TIERS = ((HOUR, DAY), (DAY, 7 * DAY))
 MOST_ARCHIVES = 128  # A job must fit one table item, which each of its agents' reports reads.
 _MOST_PINNED = 3
+PASSED_OVER_STAYS = 7 * DAY
 
 
 def add(job: Job, snapshot: Snapshot) -> Job:
@@ -37,12 +38,12 @@ def add(job: Job, snapshot: Snapshot) -> Job:
     return job.with_snapshots(kept=with_only(history), rollback=rollback)
 
 
-def pin(job: Job, snapshot_id: str, now: datetime) -> Job:
-    """Keeps a snapshot that is being downloaded, since routine ones would soon displace it."""
+def pin(job: Job, snapshot_id: str, now: datetime, span: timedelta = DAY) -> Job:
+    """Keeps a snapshot that somebody may need, since routine ones would soon displace it."""
 
     def pinned(each: Snapshot) -> Snapshot:
-        is_due = each.id == snapshot_id and (each.kept_until or EPOCH) < now + DAY / 2
-        return each.replace(kept_until=now + DAY) if is_due else each
+        is_due = each.id == snapshot_id and (each.kept_until or EPOCH) < now + span / 2
+        return each.replace(kept_until=now + span) if is_due else each
 
     is_routine = job.state != "finished" and job.every
     return job.with_snapshots(kept=tuple(map(pinned, job.snapshots.kept))) if is_routine else job

@@ -178,9 +178,10 @@ def _say_work_lost(job: Job, run: NextRun, *, has_old_disk: bool) -> tuple[str, 
         return f"It was saved first, in snapshot {point.id}, so no work was lost.", timedelta(0)
     lost = max(run.since - point.created_at, timedelta(0))
     flaw = next(filter(None, (saves.say_flaw(each.archive) for each in sources)), None)
+    notes = (f"When that was taken, {flaw}." * bool(flaw), saves.say_newer(job, point))
     return (
         f"It was restored from snapshot {point.id}, of {say_time(point.created_at)}, so up to "
-        f"{say_span(lost)} of work was lost.{newer}{f' When that was taken, {flaw}.' * bool(flaw)}"
+        f"{say_span(lost)} of work was lost.{newer}{''.join(f' {n}' for n in notes if n)}"
     ), lost
 
 

@@ -13,9 +13,9 @@ from leaseguard.model.event import Alert
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.snapshot import MAIN, Snapshot
+from leaseguard.model.snapshot import MAIN
 from leaseguard.model.times import HOUR, MINUTE, SECOND, say_span, say_time
-from leaseguard.snapshots.rules import archives, members
+from leaseguard.snapshots.rules import archives, history, members
 from leaseguard.snapshots.rules.archives import Source
 
 WORKED_ON_AFTER = 10 * MINUTE  # A rental that has run this long unrestored may hold new work.
@@ -322,8 +322,10 @@ def tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> 
         if job.snapshots.closed_over == snapshot.id and is_quiet
         else "What it wrote later is not in it.",
         f"When it was taken, {flaw}." if flaw else "",
-        _say_newer(job, snapshot),
+        saves.say_newer(job, snapshot),
     ]
+    if newer := archives.passed_over(job, snapshot):
+        job = history.pin(job, newer.id, now, history.PASSED_OVER_STAYS)
     is_told_later = job.next_run is not None and job.next_run.cause != "move"
     alert: Alert = "none" if (is_quiet and not flaw) or is_told_later else "normal"
     return job.with_event(
@@ -335,13 +337,4 @@ def tell(job: Job, what: str, source: Source, is_quiet: bool, now: datetime) -> 
         remedies=[advice.offer("To see its snapshots", advice.on_job("snapshots list", job))],
         snapshot=snapshot.id,
         member=source.archive.member,
-    )
-
-
-def _say_newer(job: Job, used: Snapshot) -> str:
-    newest = archives.lineage(job)[:1]
-    if not newest or newest[0].id == used.id:
-        return ""
-    return (
-        f"Snapshot {newest[0].id} is newer, but {saves.status_of(newest[0]).problem or 'lacks it'}."
     )

@@ -228,3 +228,10 @@ def _uploaded(save: Save, result: SnapshotReport, paths: tuple[str, ...]) -> Sav
         left_out=tuple(LeftOut(link=each.link, target=each.target) for each in result.left_out),
     )
     return save.replace(upload=upload)
+
+
+def say_newer(job: Job, used: Snapshot) -> str:
+    if (newer := archives.passed_over(job, used)) is None:
+        return ""
+    stays = " It is kept for a week, in case you need it." * bool(job.every)
+    return f"Snapshot {newer.id} is newer, but {status_of(newer).problem or 'lacks it'}.{stays}"
