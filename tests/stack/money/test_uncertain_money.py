@@ -132,6 +132,22 @@ def test_a_limit_holds_if_that_read_fails(world):
     assert (world.runpod.status(pod), true_cost(world) <= 50) == (None, True)
 
 
+def test_a_stuck_close_takes_in_no_later_lease_for_rent_that_a_halt_never_took(world):
+    first = world.akash.deploy(deposit=10**8, price=100)
+    job = {"account": "agents", "rentals": [first], "snapshot": {"paths": ["/data"]}}
+    Agent(world, world.batch("train", cap="1", **job)["pod_env"], first, b"work")
+    world.run(MINUTE)
+    world.akash.mempool_stalled = True
+    world.call("POST", "/jobs/train/pause")
+    world.run(30)
+    world.call("PATCH", "/jobs/train", {"expect": {"dseq": "1001"}})
+    world.akash.deploy("1001", deposit=10**8, price=40_000)  # It takes 150 s to spend a dollar.
+    world.run(35)
+    world.akash.halt_now(HOUR)
+    world.run(5 * MINUTE)
+    assert ("1001" in world.job("train")["rentals"], world.events("job.closing_more")) == (True, [])
+
+
 @pytest.mark.parametrize("snapshot", [None, {"paths": ["/data"], "timeout": "1m"}])
 @pytest.mark.parametrize("minutes_left", [3, 90])
 def test_a_halted_chain_takes_no_rent_and_so_ends_nothing(world, minutes_left, snapshot):

@@ -194,7 +194,9 @@ def _on_a_fresh_read(
     activity = steps.activity_of(job, ticket)
     was_unread = job.closing is not None and job.closing.is_unread
     is_settled = job.state == "closing" and not was_unread
-    if is_settled or not (activity and activity.cause in LIMITS and job.billing):
+    # A close that is under way takes in later rentals at the job's limit, which needs proof too.
+    may_widen = job.traits.can_halt and not all(job.is_closing(each.id) for each in job.billing)
+    if not (may_widen if is_settled else activity and activity.cause in LIMITS and job.billing):
         return _Basis(reading.billing_clock)
 
     basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH
@@ -212,7 +214,8 @@ def _on_a_fresh_read(
     clock = basis.clock.halted_until(utcnow() - basis.clock.span_of(Decimal(2)))
     plan = limits.plan(job, clock, utcnow())
     at = due_at(plan) if plan else None
-    return basis._replace(clock=clock) if at is None or at <= utcnow() + timers.EARLY else None
+    is_due = is_settled or at is None or at <= utcnow() + timers.EARLY
+    return basis._replace(clock=clock) if is_due else None
 
 
 def _read_again(guard: Guard, subject: Job | RentalRecord) -> None:
