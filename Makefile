@@ -24,6 +24,9 @@ ON_MINISTACK := $(addprefix tests/stack/, \
   money/test_admission.py::test_the_price_comes_from_the_catalogue_unless_it_is_given \
   guard/test_channels.py::test_a_dead_slack_hook_is_reported_by_email_once \
   state/test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
+  surviving/test_packs.py::test_a_large_snapshot_is_joined_over_several_calls_and_the_copy_goes_again \
+  surviving/test_packs.py::test_the_sweep_keeps_the_old_packs_that_new_snapshots_use_and_no_others \
+  surviving/test_recovery.py::test_a_reclaim_becomes_a_clean_move \
   state/test_resume.py::test_a_lost_job_resumes_from_its_rescue_by_hook)
 
 .PHONY: demo setup test test-slow test-wall-clock test-large test-seeds test-ministack \
