@@ -79,7 +79,8 @@ class Spending:
         if wish.method:
             can_act = can_act and self.faults.calm_for(["hold"]) >= TIME_TO_SAVE
 
-        for rented in (r for r in wish.rentals if r.billing and r.is_known and can_act):
+        own = (r for r in wish.rentals if r.is_known and not r.is_left)
+        for rented in (r for r in own if r.billing and can_act):
             ran = rented.spent / rented.rate - LOOK_EVERY * (rented.runs - 1)
             if self._was_paged(wish, 0, ["uncertain_spend"]):  # Its earlier runs ended unseen.
                 ran = min(ran, now - rented.started_at)

@@ -132,6 +132,18 @@ def test_a_limit_holds_if_that_read_fails(world):
     assert (world.runpod.status(pod), true_cost(world) <= 50) == (None, True)
 
 
+def test_a_halted_chain_ends_no_job_that_its_owner_is_pausing(world):
+    dseq = world.akash.deploy(deposit=10**8, price=20_000)  # It takes 300 s to spend a dollar.
+    job = {"account": "agents", "rentals": [dseq], "snapshot": {"paths": ["/data"]}}
+    Agent(world, world.batch("train", cap="1", **job)["pod_env"], dseq, b"work", flaw="hangs")
+    world.run(MINUTE)
+    world.call("POST", "/jobs/train/pause")
+    world.akash.faults.append(Fault("", Response(503, {})))
+    world.akash.halt_now(HOUR)
+    world.run(5 * MINUTE)
+    assert world.events("job.closing") == []
+
+
 def test_a_stuck_close_takes_in_no_later_lease_for_rent_that_a_halt_never_took(world):
     first = world.akash.deploy(deposit=10**8, price=100)
     job = {"account": "agents", "rentals": [first], "snapshot": {"paths": ["/data"]}}

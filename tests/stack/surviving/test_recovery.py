@@ -150,6 +150,13 @@ def test_a_deployment_that_its_owner_closes_is_not_recovered(world):
     assert stays_down(app)
 
 
+def test_a_close_that_the_provider_forestalls_is_not_undone(world):
+    app = saved(world, "agents")
+    world.console.faults.append(Fault("DELETE", Response(503, {}), times=1, before=app.lose))
+    app.ask(f"rentals/{app.first}/close", discard=True)
+    assert stays_down(app)
+
+
 def test_a_batch_whose_work_is_done_is_not_run_again(world):
     app = saved(world, kind="batch", cap_usd="50")
     app.agent.exits(0)

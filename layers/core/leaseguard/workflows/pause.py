@@ -196,7 +196,10 @@ def _on_a_fresh_read(
     is_settled = job.state == "closing" and not was_unread
     # A close that is under way takes in later rentals at the job's limit, which needs proof too.
     may_widen = job.traits.can_halt and not all(job.is_closing(each.id) for each in job.billing)
-    if not (may_widen if is_settled else activity and activity.cause in LIMITS and job.billing):
+    is_for_a_limit = activity is not None and activity.cause in LIMITS
+    # A hard limit may also overtake a snapshot that was begun for another cause.
+    is_overtaken = timers.warrant(job, reading.billing_clock, utcnow()) == "hard_limit"
+    if not (may_widen if is_settled else (is_for_a_limit or is_overtaken) and job.billing):
         return _Basis(reading.billing_clock)
 
     basis, read_at = _Basis(reading.clock), reading.read_at or EPOCH

@@ -73,6 +73,9 @@ def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         job = job.with_starts(expected=None)  # The expected launch has arrived.
     if job.starts.attempt_at and _began_since(job.starts.attempt_at, record, clock):
         job = job.with_starts(attempt_at=None)
+    if old.state == "billing" and (record.closing or record.closed):
+        # Its owner has asked for this end, though the provider may get there first.
+        job = next_runs.note_ended(job, [record.id], now)
     job = meters.follow(job, record, clock, now)
     if job.terms.snapshot_method is None or (new := job.rental(record.id)) is None:
         return job
