@@ -60,7 +60,9 @@ class Spending:
 
     def check_settled(self):
         for wish in self.truth.wishes.values():
-            if job := self.claims.jobs.get(wish.id):
+            # The bill does not split an hour, so only the range holds for such a job.
+            shares_a_bill = any(r.is_left and r.spent > r.spent_for_job for r in wish.rentals)
+            if (job := self.claims.jobs.get(wish.id)) and not shares_a_bill:
                 said, true = float(self._shown(job).spent_usd), self._true_usd(wish)
                 self.require(
                     abs(said - true) < CENT / 2,

@@ -134,13 +134,14 @@ def test_a_limit_holds_if_that_read_fails(world):
 
 def test_a_halted_chain_ends_no_job_that_its_owner_is_pausing(world):
     dseq = world.akash.deploy(deposit=10**8, price=20_000)  # It takes 300 s to spend a dollar.
-    job = {"account": "agents", "rentals": [dseq], "snapshot": {"paths": ["/data"]}}
-    Agent(world, world.batch("train", cap="1", **job)["pod_env"], dseq, b"work", flaw="hangs")
-    world.run(MINUTE)
-    world.call("POST", "/jobs/train/pause")
+    job = {"rentals": [dseq], "snapshot": {"paths": ["/data"], "timeout": "30s"}}
+    Agent(world, world.batch("train", "1", "agents", **job)["pod_env"], dseq, b"work", flaw="hangs")
+    world.run(190)
     world.akash.faults.append(Fault("", Response(503, {})))
     world.akash.halt_now(HOUR)
-    world.run(5 * MINUTE)
+    world.run(55)
+    world.call("POST", "/jobs/train/pause")
+    world.run(3 * MINUTE)
     assert world.events("job.closing") == []
 
 

@@ -80,6 +80,20 @@ def test_the_bill_for_the_old_pod_still_reaches_the_job(world):
     assert abs(Decimal(app.job["spent_usd"]) - true_spend(app)) < CENT
 
 
+def test_the_job_does_not_pay_for_a_later_run_of_a_pod_that_it_left(world):
+    app = App(world, volume=10, cap_usd="50")
+    move(app, "agents")
+    app.ask("finish", discard=True)
+    spent = true_spend(app)
+    world.runpod.start_pod(app.first)
+    world.skip(HOUR)
+    world.runpod.terminate_pod(app.first)
+    for _ in range(3):
+        world.skip(9 * HOUR)
+        world.passes()
+    assert abs(Decimal(app.job["spent_usd"]) - spent) < CENT
+
+
 @pytest.mark.parametrize("failure", ["no bid", "restore", "no agent"])
 @pytest.mark.parametrize("volume", [0, 10])
 def test_a_failed_move_leaves_the_job_paused_where_it_was(world, failure, volume):

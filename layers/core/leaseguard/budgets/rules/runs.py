@@ -81,7 +81,12 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
     if rental.is_instance and has_restarted and seen.state != "billing":
         yield _ended(job, rental, record, max(seen.started, rental.since), latest, rate)
     if record.id in job.stops.released and rental.state != "ended":
-        yield _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
+        yield rest_of_hour(tick, rate)
+
+
+def rest_of_hour(tick: Decimal, rate: Decimal) -> Span:
+    """Returns the time in which a pod that has left its job may run, and share the job's bill."""
+    return _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
 
 
 def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:

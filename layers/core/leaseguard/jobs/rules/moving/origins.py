@@ -7,7 +7,7 @@ job's spend. Only stopped pods wait for the outcome, since a failed resume goes 
 from collections.abc import Iterable
 from datetime import datetime
 
-from leaseguard.budgets.rules import job_advice, meters
+from leaseguard.budgets.rules import charges, job_advice, meters, runs
 from leaseguard.model import advice
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
@@ -53,6 +53,11 @@ def turn_back(job: Job) -> Job:
 def freed(record: RentalRecord, left: LeftBehind, job: Job, now: datetime) -> RentalRecord:
     if record.job != job.id:
         return record
+    if record.charges and record.seen and (rate := record.seen.run_rate_usd):
+        later = list(charges.of(job.id, runs.rest_of_hour(left.counted.until, rate)))
+        record = charges.file(
+            record, charges.note(job.with_spend(new_charges=()), record.id, later)
+        )
     message = f"{record} no longer belongs to job {job.id}, which has left it behind."
     return record.with_event("released", now, message).replace(
         job=None, released_from=job.id, counted=left.counted
