@@ -3,6 +3,8 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+# Vast.ai's own client judges its simulator. It pins other packages, so it is kept apart.
+VASTAI := .tools/vastai
 
 # SAM's CLI holds back other packages, so it gets an environment of its own.
 SAM := SAM_CLI_TELEMETRY=0 $(UV) tool run --quiet --from aws-sam-cli==1.170.0 sam
@@ -47,7 +49,7 @@ test: $(READY)
 test-slow: test-wall-clock test-large test-seeds
 
 # These tests mostly wait, so there are more workers than cores.
-test-wall-clock: $(READY)
+test-wall-clock: $(READY) $(VASTAI)
 	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING))
 
 test-large: $(READY)
@@ -101,3 +103,6 @@ $(READY): $(UV) pyproject.toml requirements-dev.txt
 	$(UV) venv --quiet --allow-existing --no-project --python '>=3.11' .venv
 	$(UV) pip install --quiet --compile-bytecode --python .venv -r requirements-dev.txt -e .
 	touch $@
+
+$(VASTAI): | $(READY)
+	$(UV) pip install --quiet --python .venv --target $@ vastai==1.9.1

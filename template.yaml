@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: leaseguard, a guard for compute rented on Akash and RunPod
+Description: leaseguard, a guard for compute rented on Akash, RunPod and Vast.ai
 
 Metadata:
   cfn-lint:

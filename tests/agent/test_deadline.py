@@ -7,6 +7,7 @@ import pytest
 
 from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
+from leaseguard_local.simulators.vast import VastSimulator
 from tests.agent.helpers import let_reports_pass, silence, until
 
 HOUR = 3600
@@ -213,3 +214,44 @@ def test_a_cluster_member_complains_and_ends_nothing(container, guard, runpod, r
     let_reports_pass(guard)
     [complaint] = guard.last["complaints"]
     assert ("whole cluster" in complaint, writes(runpod)) == (True, [])
+
+
+@pytest.fixture
+def vast(container):
+    """Puts the container on an instance that has run for an hour at $6."""
+    with VastSimulator() as vast:
+        vast.own = vast.create("6", age_seconds=HOUR)
+        del container.env["AKASH_DEPLOYMENT_SEQUENCE"]
+        container.env |= vast.env_of(vast.own) | {"LEASEGUARD_VAST_ENDPOINT": vast.url}
+        yield vast
+
+
+@pytest.mark.parametrize("limit", [{"RUNTIME_SECONDS": "3601"}, {"BUDGET_USD": "6"}])
+def test_with_the_guard_dead_an_instance_stops_itself_and_keeps_its_disk(
+    container, guard, vast, limit
+):
+    container.env |= {f"LEASEGUARD_{name}": value for name, value in limit.items()}
+    vast.faults.append(Fault("PUT", Response(200, {"success": False}), times=1))
+    silence(guard)
+    container.boot()
+    until(lambda: vast.phase(vast.own) == "stopped")
+    assert vast.truth(vast.own).stopped_by == container.env["CONTAINER_API_KEY"]
+
+
+def test_an_instance_whose_job_may_have_moved_waits_for_the_guards_word(container, guard, vast):
+    guard.order(asks_first=True)
+    container.boot()
+    until(lambda: container.starts and "AsksFirst" in container.remembered)
+    silence(guard)
+    container.boot()
+    until(lambda: "only the guard knows" in container.read("log"))
+    guard.order(hold=True, deadline={"in_seconds": 0, "ending": "stop"})
+    guard.faults.clear()
+    until(lambda: vast.phase(vast.own) == "stopped")
+    assert len(container.starts) == 1
+
+
+def test_a_container_id_of_another_platform_is_not_taken_for_vasts(container, guard):
+    container.env["CONTAINER_ID"] = "123"
+    container.boot()
+    assert until(lambda: guard.reports)[0]["rental"] == "28337339"

@@ -38,6 +38,7 @@ class World:
         self.timeline = timeline
         self.providers = providers
         self.akash, self.runpod, self.slack = providers.akash, providers.runpod, providers.slack
+        self.vast = providers.vast
         self.workflows = deployment.workflows = Workflows(timeline, self._invoke_task)
         self.settings, self.secrets = providers.settings(), providers.secrets()
         self.failures = []  # (function, error) of invocations that raised
@@ -82,6 +83,11 @@ class World:
         self.configure(agents={"signer": None, **console})
         self._every(MINUTE, self.console.close_expired)
 
+    def use_vast(self, *others, **settings):
+        """Makes `spot` the only account, but for `others`."""
+        self.settings["accounts"] = self.providers.settings([*others, "spot"])["accounts"]
+        self.configure(spot=settings)
+
     def endpoint(self, place, simulator):
         """Adds a signed endpoint to the config: ("alerts", "webhook") or ("hooks", its name)."""
         self.cleanup.enter_context(simulator)
@@ -117,6 +123,8 @@ class World:
         return self.call("PUT", f"/accounts/{account}/inventory", body)
 
     def provider_of(self, rental):
+        if len(rental) == 8 and rental.startswith("3"):
+            return self.vast
         return self.akash if rental.isdecimal() else self.runpod
 
     # What the owner sees

@@ -14,7 +14,7 @@ from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
 from leaseguard.model.times import utcnow
 from leaseguard.passes.check import NoStack
 from leaseguard.providers import registry
-from leaseguard.providers.protocol import Bills, CloseBatch, Restarts
+from leaseguard.providers.protocol import CloseBatch, HourlyBills, Restarts, RunningBills
 from leaseguard.runtime.config_file import build_config
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.server import Fault, Response
@@ -55,6 +55,20 @@ def on_akash():
 
 
 @contextmanager
+def on_vast():
+    with simulated() as all_:
+        yield SimpleNamespace(
+            settings=all_.settings(["spot"])["accounts"]["spot"],
+            secrets=all_.secrets(),
+            reads=all_.vast,
+            writes=all_.vast,
+            create=lambda: all_.vast.create("3.6", env={"DB": SECRET}, age_seconds=100),
+            end=all_.vast.destroy,
+            is_billing=all_.vast.is_billing,
+        )
+
+
+@contextmanager
 def on_awkward():
     with awkward.installed() as cloud:
         yield SimpleNamespace(
@@ -68,7 +82,7 @@ def on_awkward():
         )
 
 
-CLOUDS = {"akash": on_akash, "runpod": on_runpod, "awkward": on_awkward}
+CLOUDS = {"akash": on_akash, "runpod": on_runpod, "vast": on_vast, "awkward": on_awkward}
 
 
 @pytest.fixture(params=CLOUDS)
@@ -171,6 +185,7 @@ def test_reading_needs_no_key_that_writes(cloud):
 
 def test_its_traits_agree_with_its_capabilities(cloud):
     provider, traits = cloud.connect(), cloud.account.traits
-    assert isinstance(provider, Bills) == traits.has_bill
+    assert isinstance(provider, HourlyBills) == (traits.bill == "hourly")
+    assert isinstance(provider, RunningBills) == (traits.bill == "running")
     assert isinstance(provider, Restarts) == traits.can_stop
     assert not cloud.account.only_watched().can_write

@@ -262,7 +262,7 @@ MUTANTS = (
         2,
         "a recovery leaves the only copy of the work behind",
         "jobs/rules/moving/tries.py",
-        "if not (job.every and archives.restore_point(job)):",
+        "if may_return or not (job.every and archives.restore_point(job)):",
         "if False:",
         "surviving/test_recovery.py::test_the_only_copy_of_the_work_is_not_left_behind",
     ),

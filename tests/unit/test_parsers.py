@@ -160,7 +160,7 @@ def test_runpods_billing_history(providers):
 
     def total():
         bill = runpod(providers).bill(daily.midnight(now), now)
-        day = daily.with_bill(daily.today(None, now), bill)
+        day = daily.with_bill(daily.today(None, now), bill, now)
         assert Day.model_validate_json(day.model_dump_json()).total_usd >= 0
         return day.total_usd and runpod(providers).remembers(pod)
 

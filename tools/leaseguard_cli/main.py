@@ -140,7 +140,7 @@ def leaseguard(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Keeps compute rented on Akash and RunPod from costing money or data by surprise."""
+    """Keeps compute rented on Akash, RunPod and Vast.ai from costing money or data by surprise."""
     # A pipe on Windows cannot encode every pod's name.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -12,7 +12,7 @@ from leaseguard.model.errors import BadInput, GuardError
 from leaseguard.model.times import MINUTE
 from leaseguard.runtime.config_file import build_config
 from leaseguard.services.settings import read_secret
-from leaseguard_local.simulated import Simulated, simulated
+from leaseguard_local.simulated import ALL_ACCOUNTS, Simulated, simulated
 from leaseguard_local.stack import LocalStack, local_stack
 
 
@@ -49,7 +49,7 @@ def serving(config: Config | None, every: timedelta, remote_writes: bool) -> Ite
             providers = running.enter_context(simulated())
             providers.grant(stack.akash_address)
             _populate(providers)
-            config, secrets = build_config(providers.settings()), providers.secrets()
+            config, secrets = build_config(providers.settings(ALL_ACCOUNTS)), providers.secrets()
             addresses |= providers.addresses()
         stack.push(config, secrets)
         stack.run_passes()
@@ -72,3 +72,5 @@ def _populate(providers: Simulated) -> None:
     providers.akash.deploy(deposit=50_000_000, age_blocks=600)
     providers.akash.deploy(deposit=6_000_000, settled_blocks_ago=1200)
     providers.runpod.create_pod(name="notebook", cost="0.44", disk=20, age_seconds=7200)
+    providers.vast.create("0.35", label="fine-tune", disk=40, age_seconds=3600)
+    providers.vast.add_offer()

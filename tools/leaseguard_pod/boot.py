@@ -38,7 +38,8 @@ class Boot:
     def await_guard(self, was_frozen: bool, tick: Callable[[], None]) -> None:
         if self._guard.is_configured and self._await_answer(BRIEF_SECONDS, tick):
             return
-        if was_frozen or _look(self._restorer.data_has_vanished, tick) is not False:
+        must_ask = was_frozen or self._guard.must_be_asked
+        if must_ask or _look(self._restorer.data_has_vanished, tick) is not False:
             log.warning("only the guard knows whether the workload may start: waiting for it")
             self._await_answer(math.inf, tick)
         elif self._guard.is_configured and self._guard.job_paths():

@@ -55,6 +55,13 @@ class JobPaths:
     paths: List[str]
 
 
+@dataclass(frozen=True)
+class AsksFirst:
+    """Whether the job may go on elsewhere while this rental is stopped, as the guard last said."""
+
+    is_so: bool
+
+
 class Guard:
     def __init__(
         self, settings: Settings, phase: Phase, state: State, complaints: Complaints
@@ -84,6 +91,10 @@ class Guard:
         if self._access:
             in_background(self._keep_reporting)
             self.monitor.start(on_busy_again=self.refresh)
+
+    @property
+    def must_be_asked(self) -> bool:
+        return self._state.get(AsksFirst) == AsksFirst(is_so=True)
 
     def job_paths(self) -> Optional[List[str]]:
         """Returns None if neither the guard nor the environment has given the paths."""
@@ -183,6 +194,8 @@ class Guard:
                 self._state.put(DeadlineAnswer.of(orders.deadline, time.time()))
             if orders.paths is not None and self._state.get(JobPaths) != JobPaths(orders.paths):
                 self._state.put(JobPaths(orders.paths))
+            if orders.asks_first != self.must_be_asked:
+                self._state.put(AsksFirst(orders.asks_first))
             self.orders, self._answered, self._is_silent = orders, number, False
 
     def _note_silence(self, error: Exception) -> None:

@@ -62,6 +62,7 @@ class Orders:
     restore_due: Optional[bool] = None
     stays: Optional[bool] = None  # A command that exits with 0 is not run again.
     exited: Optional[bool] = None  # The command has done so, perhaps in an earlier boot.
+    asks_first: bool = False  # A later boot must wait for the guard's word.
 
 
 @dataclass(frozen=True)

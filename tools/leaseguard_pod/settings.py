@@ -49,7 +49,7 @@ class Settings:
 def read_settings(environ: Mapping[str, str], complaints: Complaints) -> Settings:
     env = _Environment(environ, complaints)
     hosts = all_hosts()
-    host = next((each for each in hosts if environ.get(each.id_variable)), None)
+    host = next((each for each in hosts if each.is_in(environ)), None)
     guard = provider = None
     if host and (key := host.own_key):
         provider = env.access(key.endpoint_variable, key.key_variable, "cannot end this pod")

@@ -1,1 +1,1 @@
-"""A guard for compute rented on Akash and RunPod."""
+"""A guard for compute rented on Akash, RunPod and Vast.ai."""

@@ -1,4 +1,4 @@
-"""A job on either provider, whose new rentals each get an agent."""
+"""A job on any provider, whose new rentals each get an agent."""
 
 import yaml
 
@@ -14,24 +14,32 @@ WORK = b"a month of work"
 class App:
     def __init__(self, world, account="render", *, volume=0, revision=4, console=True, **terms):
         self.world, self.revision, self.flaw, self.agents = world, revision, None, []
+        if account == "spot":
+            world.use_vast("agents", "render")
         if console:
             world.use_console()
             world.configure(agents={"low_runway": "1h"})  # Console's first deposit lasts 8 hours.
             world.console.on_lease = self.boot
         if account == "render":
             self.first = world.runpod.create_pod(cost="1", volume=volume)
+        elif account == "spot":
+            self.first = world.vast.create("1", **terms.pop("instance", {}))
         else:
             self.first = world.akash.deploy(deposit=10**8)
         body = {"account": account, "kind": "service", "rentals": [self.first], "snapshot": EVERY}
         body |= ({"launch": LAUNCH} if console else {}) | terms
         self.admission = world.call("PUT", "/jobs/app", body)
         self.boot(self.first, WORK)
-        world.runpod.on_start = self.boot
+        world.runpod.on_start = world.vast.on_start = self.boot
         world.passes()
 
     def boot(self, rental, data=b"", env=None):
         world, env = self.world, env or self.admission["pod_env"]
-        if rental != self.first and not rental.isdecimal():
+        if world.provider_of(rental) is world.vast:
+            env = env if rental == self.first else world.vast.env_of(rental)
+            for earlier in (each for each in self.agents if each.rental == rental):
+                data, earlier.alive = earlier.data, False
+        elif rental != self.first and not rental.isdecimal():
             env = world.runpod.env_of(rental)
         elif rental != self.first and hasattr(world, "console"):
             listed = yaml.safe_load(world.console.sdl(rental))["services"]["agent"]["env"]
@@ -66,7 +74,8 @@ class App:
     def billing(self):
         world = self.world
         leases = filter(world.akash.is_billing, world.akash.dseqs())
-        return [*leases, *filter(world.runpod.is_billing, world.runpod.pod_ids())]
+        instances = filter(world.vast.is_billing, world.vast.ids())
+        return [*leases, *instances, *filter(world.runpod.is_billing, world.runpod.pod_ids())]
 
     def ask(self, what, seconds=30, **body):
         answer = self.world.call("POST", f"/jobs/app/{what}", body)

@@ -19,7 +19,7 @@ TenantId = Annotated[str, typer.Argument(metavar="TENANT")]
 
 def quote(
     account: Annotated[str, typer.Option(metavar="NAME", help="Its account in the config.")],
-    gpu: Annotated[str, typer.Option(metavar="ID", help="As RunPod's catalogue names it.")],
+    gpu: Annotated[str, typer.Option(metavar="ID", help="As the provider names it.")],
     work: Annotated[
         list[str], typer.Option(metavar="NAME=N", help="A factor, such as frames=240; repeatable.")
     ],

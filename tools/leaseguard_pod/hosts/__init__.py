@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from dataclasses import dataclass
-from typing import Callable, List, Optional, Protocol
+from typing import Callable, List, Mapping, Optional, Protocol
 
 from leaseguard_pod.limits import Pod
 from leaseguard_pod.protocol import Ending
@@ -36,6 +36,10 @@ class Host:
     id_variable: str  # The provider puts the rental's id in this variable.
     own_key: Optional[OwnKey]
     may_be_kubernetes: bool  # Host names then tell members apart, and volumes are counted.
+    also_sets: Optional[str] = None  # Others use `id_variable` too, and only this host sets this.
+
+    def is_in(self, environ: Mapping[str, str]) -> bool:
+        return all(environ.get(name) for name in (self.id_variable, self.also_sets) if name)
 
 
 def all_hosts() -> List[Host]:

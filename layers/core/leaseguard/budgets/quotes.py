@@ -46,10 +46,4 @@ def _rate(guard: Guard, asked: QuoteRequest) -> Decimal:
         raise BadInput(
             f"rate_usd_per_hour: {title} has no price list; give the rate that you expect"
         )
-    prices = provider.prices(asked.cloud)
-    if asked.gpu not in prices:
-        raise BadInput(
-            f"gpu: {title}'s {asked.cloud} cloud has no price for it; give rate_usd_per_hour, or "
-            f"one of: {', '.join(sorted(prices)[:60])}"
-        )
-    return prices[asked.gpu] * asked.gpu_count
+    return provider.price(asked.gpu, asked.gpu_count, asked.cloud)

@@ -98,9 +98,7 @@ def report(guard: Guard, job_id: str, token_account: str | None, said: Report) -
 
     job = change_job(guard, job_id, hear)
     if said.rental not in job.stops.released and origins.is_stray(job, said.rental, token_account):
-        # Only a pod that was left behind loses its deadline, so that its files can be copied off.
-        idle = agents.STAY_IDLE
-        return idle if job.rental(said.rental) else idle.replace(deadline=None)
+        return _orders_for_a_stray(guard, job, said.rental)
     if said.exit_code is not None or said.uptime_seconds < _JUST_BOOTED_SECONDS:
         _tell_crash_loop(guard, job, said)
     if is_unseen:
@@ -116,6 +114,19 @@ def report(guard: Guard, job_id: str, token_account: str | None, said: Report) -
     if record and not is_taken and naming.lacked_the_mark(record, job):
         orders = orders.replace(deadline=agents.PUT_OFF)
     return _with_restore(guard, job, said, _with_parent(guard, job, said, orders))
+
+
+def _orders_for_a_stray(guard: Guard, job: Job, rental_id: str) -> Orders:
+    """A rental that was left behind may run, for its files, unless it may have started itself."""
+    if (rental := job.rental(rental_id)) is None:
+        return agents.STAY_IDLE.replace(deadline=None)
+    record = (
+        guard.table.get(RentalRecord, str(rental.left_in), rental_id) if rental.may_start else None
+    )
+    is_unwanted = (
+        record and record.job in (None, job.id) and not (record.protected or guard.is_held())
+    )
+    return agents.STAY_IDLE.replace(deadline=agents.STOP_NOW) if is_unwanted else agents.STAY_IDLE
 
 
 def _with_parent(guard: Guard, job: Job, said: Report, orders: Orders) -> Orders:

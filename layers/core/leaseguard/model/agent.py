@@ -119,6 +119,8 @@ class Orders(_Message):
     # With None in these two, the agent goes by its environment and by its own state.
     stays: bool | None = None  # A command that exits with 0 is not run again.
     exited: bool | None = None  # The command has done so already.
+    # The job may go on elsewhere, so a later boot must wait for the guard's word.
+    asks_first: bool = False
 
 
 class PartRequest(Sender):

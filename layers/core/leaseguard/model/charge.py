@@ -71,10 +71,11 @@ class Charge(Value):
 
 
 class Billed(Value):
-    """What the bill charges for one pod in one hour."""
+    """What the bill charges for one rental, in one hour or in all."""
 
     compute_usd: Decimal
     disk_usd: Decimal
+    traffic_usd: Decimal = ZERO
 
 
 PodBills = dict[str, dict[datetime, Billed]]  # The keys are the pod's id, and then the hour.

@@ -46,6 +46,8 @@ class RentalStatus(Document):
     protected: str | None  # This is the note that protects the rental.
     has_disk: bool | None
     can_stop: bool = False
+    stop_keeps_all: bool = False
+    is_prepaid: bool = False
     has_volume: bool = False
     is_storage: bool = False
     holds_deposit: bool = False

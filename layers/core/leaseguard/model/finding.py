@@ -29,6 +29,7 @@ FindingKind = Literal[
     "long_running",
     "unpriced",
     "reclaiming",
+    "host_offline",
     "stale_inventory",
     "unreadable",
     "near_limit",

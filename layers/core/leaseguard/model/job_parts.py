@@ -45,6 +45,8 @@ class Terms(Value):
     launch_digest: str | None = None
     # The launch is for these providers. Format 1 had only one, which was the job's own.
     launch_for: tuple[str, ...] = ()
+    # A rental of the launch pays at most this for a GB of traffic, by provider.
+    traffic_prices: dict[str, Decimal] = Field(default_factory=dict)
     recover: Recover | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     max_crashes: int | None = None

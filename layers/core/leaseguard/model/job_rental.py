@@ -48,6 +48,7 @@ class JobRental(Facts):
     missed_at: Decimal | None = None
     closed_at: Decimal | None = None  # The provider accepted the guard's close at this tick.
     run_rate_usd: Decimal | None = None  # A stopped pod has this rate again if it is started.
+    is_queued: bool = False  # The guard's call to start the rental may yet take effect.
     reason: str | None = None
     ended_by: EndedBy | None = None
     name: str | None = None  # Only a rental that was started by hand is known by its name.

@@ -36,15 +36,21 @@ class Traits:
     close_lead: timedelta  # Closing starts this long before a limit.
     close_takes: timedelta  # No read can confirm a close any sooner.
     close_gap: timedelta  # Two closes in one account are this far apart.
+    shows_after: timedelta  # A read may show a rental as it was this long ago.
+    rentals_a_fast_look: int  # An account with more rentals than this gets fewer looks.
     has_services: bool  # One rental can run several containers.
     can_stop: bool  # Some rentals can end their compute and keep their disk.
+    stop_keeps_all: bool  # Every rental can stop, and that keeps all its files.
+    starts_by_itself: bool  # A stopped rental may start with no call, and a refused start later.
     deadline_by: Literal["agent", "escrow"] | None  # This ends a rental while the guard is down.
 
     can_halt: bool  # The provider's clock can stop, and then it takes no rent.
+    dates_starts: bool  # A read says when a rental's present run began.
     dates_ends: bool  # A read says when a rental ended.
     tells_who_ended: bool
     restarts_under_same_id: bool
-    has_bill: bool  # The provider says later what each rental cost in each hour.
+    # The provider says what each rental cost: late and for each hour, or soon and in all.
+    bill: Literal["hourly", "running"] | None
     has_telemetry: bool  # A direct read gives a sample of the rental's container.
     ends_all_at_zero: bool  # The provider ends every rental once the account's funds are spent.
 
@@ -151,6 +157,10 @@ class Account(Value):
     def launch_warnings(self, spec: JsonValue) -> list[str]:
         """Returns a warning for each part of a launch that would keep its job from being saved."""
         return []
+
+    def traffic_price(self, spec: JsonValue) -> Decimal:
+        """Returns the most dollars that a rental of this launch would pay for a GB of traffic."""
+        return Decimal(0)
 
     def agent_env(self) -> dict[str, str]:
         return {}

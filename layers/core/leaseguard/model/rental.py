@@ -72,6 +72,14 @@ class Meter(Value):
         return to_usd(self.rate, self.denom)
 
 
+class Traffic(Value):
+    """The network traffic of a rental that pays for it. It is in no rate."""
+
+    usd: Decimal = ZERO  # The provider has reported this much so far, in whole cents.
+    usd_per_gb: Decimal  # This is the dearer of the two directions.
+    used_gb: int  # The rental's disk holds no more than this.
+
+
 class Facts(Value):
     """What sort of thing a rental is. Rules go by these facts, and `kind` is only a label."""
 
@@ -80,6 +88,11 @@ class Facts(Value):
     # The rental pays from an escrow, and the provider's record outlives it.
     holds_deposit: bool = False
     can_stop: bool = False  # The rental's compute can end while its disk stays.
+    stop_keeps_all: bool = False
+    may_start: bool = False  # The provider may stop the rental, and later start it with no call.
+    is_prepaid: bool = False  # Ending the rental for good forfeits a discount.
+    is_stopping: bool = False  # The provider has agreed to stop the rental, and still shows it up.
+    traffic: Traffic | None = None
 
     def model_post_init(self, _context: object) -> None:
         self.model_fields_set.clear()  # Nothing reads this set, and it takes 2 KB for each rental.
@@ -117,6 +130,16 @@ class Rental(Facts):
     collecting_bids: bool = False
     sponsored: bool = False  # The deposit is another wallet's money.
     reclaim_at: datetime | None = None
+    # The provider does not date the rental's runs, so the guard does. `run_rate_usd` is always set.
+    is_undated: bool = False
+    began_unseen: bool = False  # Such a run was under way, for an unknown time, when first seen.
+    is_offline: bool = False  # The provider has lost touch with the rental's host.
+
+    @property
+    def running_rate_usd(self) -> Decimal | None:
+        """Returns the rate that is a job's, which a disk is only while its compute bills."""
+        is_disk_alone = self.is_undated and (self.meter.rate or ZERO) < (self.run_rate_usd or ZERO)
+        return ZERO if is_disk_alone else self.meter.rate_usd
 
     @property
     def will_bill(self) -> bool:
@@ -155,6 +178,7 @@ class View:
     only: frozenset[str] | None = None  # The list was cut down to these ids.
     # A call's read comes just after the change that the call is about.
     source: Literal["pass", "call", "other"] = "other"
+    lag: Decimal = ZERO  # The view may show a rental as it was this many ticks before.
     listed_until: Decimal | None = None  # This is a copy of `Reading.listed_until`.
 
 
@@ -197,6 +221,7 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     job: str | None = None
     # This job released the rental, so the rental's mark no longer ties the two.
     released_from: str | None = None
+    is_left: bool = False  # That job has gone on elsewhere.
     counted: Counted | None = None
     # The rental was named before any read showed it, so it may have used up a limit already.
     unchecked: bool = False
@@ -214,6 +239,7 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     # The bill has yet to settle these charges. The oldest comes first.
     charges: tuple[Charge, ...] = ()
     billed_until: datetime | None = None
+    settled_usd: Decimal = ZERO  # This much of a bill's running total has been shared out.
     ended_at: datetime | None = None
     doubt: Doubt | None = None
     written_off: bool = False  # A person says that the rental is gone, where no read can prove it.

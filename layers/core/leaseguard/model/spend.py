@@ -19,10 +19,11 @@ SPEND_FRESH_FOR = 16 * MINUTE  # This covers three runs of `watch_spend`.
 
 
 class Bill(Value):
-    """The provider's own history since midnight. It lags by an unknown time."""
+    """The provider's own history since midnight. It may lag by an unknown time."""
 
     by_hour: dict[int, Decimal] = Field(default_factory=dict)
     by_rental: dict[str, Decimal] = Field(default_factory=dict)
+    is_current: bool = False  # It does not lag, and has no hours.
 
 
 class Spender(Value):

@@ -15,7 +15,7 @@ from leaseguard.model.times import EPOCH, MINUTE, Clock, utcnow
 from leaseguard.model.workflow import Next, then
 from leaseguard.policies import leaks, policy_jobs, unused
 from leaseguard.providers.protocol import Provider
-from leaseguard.rentals import bills, intake, looks, reads, reclaims, sampling
+from leaseguard.rentals import bills, intake, looks, reads, reclaims, returns, sampling
 from leaseguard.rentals.rules import all_findings, settlement, unreadable
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard, until_committed
@@ -61,7 +61,8 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
 
     known = replace(known, telemetry=sampled.outcome(provider.spare_calls))
     changes = intake.changes(guard, known, view)
-    is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= settlement.ASK_EVERY
+    ask_every = settlement.ASK_EVERY[guard.config.account(name).traits.bill]
+    is_bill_due = not is_extra and started_at - (last.billed_at or EPOCH) >= ask_every
     good = unreadable.succeeded(last, view, started_at).replace(
         has_had_jobs=known.has_had_jobs,
         telemetry=known.telemetry,
@@ -142,6 +143,7 @@ def _judge(guard: Guard, known: Known, view: View, reading: Reading) -> None:
         sampling.count_failures(guard, drift)
         policy_jobs.keep_up(guard, drift)
         reclaims.move_jobs(guard, drift)
+        returns.stop_them(guard, drift)
     finally:  # A job that cannot be stored must not hide any finding.
         findings = _report(guard, drift, reading)
     if any(each.will_close and each.kind != "unused" for each in findings):

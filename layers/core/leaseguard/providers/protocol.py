@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from pydantic import JsonValue
 
 from leaseguard.model.account import Outlook, Reading
-from leaseguard.model.charge import PodBills
+from leaseguard.model.charge import Billed, PodBills
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
 from leaseguard.model.event import Record
@@ -145,10 +145,6 @@ class Bills(ABC):
         """Returns the provider's own history of charges, within one UTC day."""
 
     @abstractmethod
-    def rental_bills(self, start: datetime, end: datetime) -> tuple[PodBills, str]:
-        """Returns each rental's cost in each hour, and the identity of the key that asked."""
-
-    @abstractmethod
     def rental_totals(self, since: datetime) -> dict[str, Decimal]:
         """Returns all that each rental has been billed from that time on."""
 
@@ -157,10 +153,22 @@ class Bills(ABC):
         """Returns whether this account's bills name a rental that it no longer shows."""
 
 
+class HourlyBills(Bills):
+    @abstractmethod
+    def rental_bills(self, start: datetime, end: datetime) -> tuple[PodBills, str]:
+        """Returns each rental's cost in each hour, and the identity of the key that asked."""
+
+
+class RunningBills(Bills):
+    @abstractmethod
+    def running_totals(self, since: datetime) -> tuple[dict[str, Billed], str]:
+        """Returns each rental's cost since that day, and the identity of the key that asked."""
+
+
 class Prices(ABC):
     @abstractmethod
-    def prices(self, tier: str) -> dict[str, Decimal]:
-        """Returns the price in dollars of one GPU for one hour, by the GPU's id."""
+    def price(self, gpu: str, count: int, tier: str) -> Decimal:
+        """Returns the dollars that such a rental costs an hour, or raises BadInput."""
 
 
 class Ceilings(Protocol):

@@ -1,4 +1,4 @@
-"""The hourly settling of ended runs by the provider's own figures."""
+"""The settling of ended runs by the provider's own figures."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -10,9 +10,9 @@ from leaseguard.model.errors import Conflict, Damaged, NotFound, RemoteError
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Recount, RentalRecord, View
 from leaseguard.model.times import DAY, WALL_CLOCK, utcnow
-from leaseguard.providers.protocol import Bills, Provider
+from leaseguard.providers.protocol import Bills, HourlyBills, Provider, RunningBills
 from leaseguard.rentals import recording
-from leaseguard.rentals.rules import costs, settlement
+from leaseguard.rentals.rules import costs, settlement, totals
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 
@@ -22,9 +22,11 @@ _BILL_GOES_BACK = 365 * DAY
 
 
 def settle(guard: Guard, provider: Provider, known: Known) -> None:
-    _adopt_recounts(guard, known.account)
+    is_due = totals.is_due if isinstance(provider, RunningBills) else settlement.is_due
+    if isinstance(provider, HourlyBills):
+        _adopt_recounts(guard, known.account)
     ended = guard.table.indexed(RentalRecord, "unbilled-rentals", known.account)
-    ids = {r.id for r in (*known.rentals.values(), *ended) if settlement.is_due(r, utcnow())}
+    ids = {r.id for r in (*known.rentals.values(), *ended) if is_due(r, utcnow())}
     if not (records := recording.load_records(guard, known.account, sorted(ids))):
         return
 
@@ -57,15 +59,15 @@ def with_past_costs(provider: Provider, known: Known, view: View) -> list[Rental
         return []
     oldest = min((each.seen and each.seen.created) or view.tick for each in records)
     try:
-        totals = provider.rental_totals(max(view.clock.time_at(oldest), utcnow() - _BILL_GOES_BACK))
+        billed = provider.rental_totals(max(view.clock.time_at(oldest), utcnow() - _BILL_GOES_BACK))
     except RemoteError:
         return []  # The costs stay marked as partial.
-    return [costs.with_bill(each, totals.get(each.id, ZERO), view.tick) for each in records]
+    return [costs.with_bill(each, billed.get(each.id, ZERO), view.tick) for each in records]
 
 
 def note_past_costs(guard: Guard, provider: Provider, known: Known, view: View) -> None:
     for batch in parallel.chunks(with_past_costs(provider, known, view)[:_MOST_PASTS]):
-        with suppress(Conflict):  # The next hour's pass tries again.
+        with suppress(Conflict):  # A later pass tries again.
             guard.table.commit(batch)
 
 
@@ -76,7 +78,14 @@ def _ask(
     now = utcnow()
     if not records:
         return []
-    if not isinstance(provider, Bills):
+    if isinstance(provider, RunningBills):
+        created = (each.seen.created for each in records if each.seen and each.seen.created)
+        first = (each.charges[0].start for each in records)
+        billed, identity = provider.running_totals(
+            min(*first, *map(WALL_CLOCK.time_at, created), now)
+        )
+        return [(r, totals.settle(r, billed.get(r.id), identity, now)) for r in records]
+    if not isinstance(provider, HourlyBills):
         newest = sorted(records, key=lambda record: record.as_of)[-_MOST_ESCROWS:]
         shown = provider.find(newest).rentals
         return [(each, settlement.by_escrow(each, shown.get(each.id), now)) for each in records]
@@ -89,7 +98,7 @@ def _ask(
 
 def _hand_over(guard: Guard, by_job: dict[str, list[RentalRecord]], job_id: str) -> None:
     for batch in parallel.chunks(by_job[job_id], recording.AT_ONCE):
-        with suppress(Conflict, Damaged, NotFound):  # The next hour's pass tries again.
+        with suppress(Conflict, Damaged, NotFound):  # A later pass tries again.
             job = load_job(guard, job_id)
             clock, now = guard.clock(job.account), utcnow()
             after, records = settlement.take_over(job, batch, clock, now)

@@ -55,7 +55,9 @@ class Sampling:
         """Samples new runs at once, so that their first failure can be told from their boot."""
         known, old = self._known, {(each.id, each.run) for each in self._candidates}
         running = (
-            each for each in view.rentals.values() if each.is_instance and each.state == "billing"
+            each
+            for each in view.rentals.values()
+            if each.is_instance and each.state == "billing" and not each.is_undated
         )
         shown = islice((each for each in running if (each.id, each.started) not in old), _MOST_NEW)
         blank = RentalRecord(account=known.account, id="", known_since=utcnow())

@@ -43,7 +43,7 @@ def watch_spend(guard: Guard, account: str) -> None:
                 if isinstance(provider, Bills)
                 else Bill()
             )
-            day = daily.with_bill(day, bill)
+            day = daily.with_bill(day, bill, utcnow())
         except RemoteError as error:
             logger.warning("spend is judged without history", account=account, reason=str(error))
         day = _with_people(provider, daily.with_spenders(day, view), view)

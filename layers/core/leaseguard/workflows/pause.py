@@ -109,13 +109,16 @@ def close(guard: Guard, ticket: Ticket) -> Next:
         subject = steps.load(guard, ticket)
     if not isinstance(closing := steps.activity_of(subject, ticket), Closing):
         return then("done")
-    at = utcnow() + guard.config.account(ticket.account).traits.close_takes
+    traits = guard.config.account(ticket.account).traits
+    at = utcnow() + traits.close_takes
     accepted: dict[str, Decimal] = {}
     try:
         records = recording.load_records(guard, ticket.account, _left(subject))
         wanted = partial(steps.activity, guard, ticket)
         batch = CloseBatch(records, closing.discard, closing.rentals, wanted)
         send_closes(guard, ticket.account, batch, accepted)
+        if not closing.discard and any(r.seen and r.seen.state == "billing" for r in records):
+            at = max(at, utcnow() + traits.shows_after)
     except RemoteError as error:
         at = max(at, error.retry_at or at)
         if not (accepted and error.retry_at):  # A wide close expects to wait for its quota.
@@ -123,7 +126,7 @@ def close(guard: Guard, ticket: Ticket) -> Next:
             _note_try(guard, ticket, str(error), key_refused=refused)
 
     if accepted and ticket.job:
-        job = steps.change(guard, ticket, lambda job, *_: closes.note_accepted(job, accepted))
+        job = steps.change(guard, ticket, lambda job, *at: closes.note_accepted(job, accepted, *at))
         at = max(at, closing.due_at + stagger.time_to_spare(job)) if job else at
     return then("confirm", at)
 

@@ -24,8 +24,6 @@ _LOOK_FOR_RELAUNCHES = 8 * SECOND
 # Each run that ends between two looks adds the gap between them to the margin.
 _LOOK_WHILE_UNSURE = 6 * SECOND
 _LOOP_IS_OVER_AFTER = 15 * MINUTE
-# Each look reads the record of every rental, so an account with more than this gets fewer looks.
-_RENTALS_A_FAST_LOOK = 2000
 _ENDING = ("cap", "runtime")
 
 
@@ -48,6 +46,12 @@ def note(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     return _stamp(job, now) if (is_short or was_unseen) and not is_closing else job
 
 
+def note_restarts(job: Job, rentals: int, clock: Clock, now: datetime) -> Job:
+    is_ending = job.closing is not None and job.closing.cause in _ENDING
+    spent = meters.spent_usd(job, clock, now)
+    return _count(job, rentals, spent, now) if rentals and is_ending else job
+
+
 def note_attempt(job: Job, clock: Clock, now: datetime) -> Job:
     """Asks for fast looks after a quick retry, or a retry near the cap.
 
@@ -64,7 +68,8 @@ def look_every(account: Account, jobs: Iterable[Job], rentals: int, now: datetim
     is_past_limit = any(job.state == "budget_exceeded" or is_looping(job, now) for job in busy)
     every = _LOOK_FOR_RELAUNCHES if is_past_limit else FASTEST_LOOK
     every = _LOOK_WHILE_UNSURE if any(map(_is_getting_unsure, busy)) else every
-    return min(account.look_every, every * max(ceil(rentals / _RENTALS_A_FAST_LOOK), 1))
+    times = max(ceil(rentals / account.traits.rentals_a_fast_look), 1)
+    return min(account.look_every, every * times)
 
 
 def _is_getting_unsure(job: Job) -> bool:
@@ -91,15 +96,25 @@ def is_looping(job: Job, now: datetime) -> bool:
     )
 
 
+def is_told(job: Job, now: datetime) -> bool:
+    """One new rental may be a late launch, but a stopped one that starts again will do so again."""
+    loop, least = job.starts.relaunches, 1 if job.traits.starts_by_itself else 2
+    return loop is not None and loop.count >= least and is_looping(job, now)
+
+
 def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
     loop = job.starts.relaunches
-    if loop is None or loop.count < 2 or not is_looping(job, now):
+    if loop is None or not is_told(job, now):
         return None
 
     cost = max(meters.spent_usd(job, clock, now) - loop.spent_before_usd, ZERO)
     hours = seconds(max(loop.last_at - loop.first_at, FASTEST_LOOK)) / seconds(HOUR)
     key = f"take its key for {job.traits.title} away"
     more = job_advice.raise_cap(job, ranges.most_usd(job, clock, now))
+    itself = (
+        " A rental can also start itself, with its own key or by a bid that wins again. To end "
+        "that, copy its files off, and finish the job with discard."
+    )
     return Finding(
         kind="relaunching",
         account=job.account,
@@ -113,6 +128,8 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
             advice.offer(
                 f"Stop the program that launches them, or {key}. Make it call /attempts before "
                 "each launch, and give up when that answers 409."
+                + itself
+                * job.traits.starts_by_itself
             ),
             advice.offer(
                 "If the job should run on",
@@ -120,7 +137,7 @@ def finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
             ),
         ),
         urgent=True,
-        usd_per_hour=cost * (loop.count - 1) / loop.count / hours,
+        usd_per_hour=cost * (loop.count - 1) / loop.count / hours or None,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.budgets.rules import meters, ranges
+from leaseguard.budgets.rules import meters, ranges, traffic
 from leaseguard.model import workload
 from leaseguard.model.activity import WORKLESS, Limit
 from leaseguard.model.errors import Refused
@@ -146,9 +146,22 @@ def _budget_plan(job: Job, clock: Clock, now: datetime) -> Plan | None:
     return Plan(
         limit=limit,
         limit_at=limit_at,
-        pause_at=close_at - _time_to_save(job, whole) if job.terms.snapshot_method else None,
+        pause_at=_pause_at(job, close_at, whole, clock, now) if job.terms.snapshot_method else None,
         hard_at=max(close_at, job.stops.save_by or close_at) if hard else None,
         fund_until=limit_at if hard else None,
+    )
+
+
+def _pause_at(
+    job: Job, close_at: datetime, whole: timedelta, clock: Clock, now: datetime
+) -> datetime:
+    """Leaves the snapshot its time, and the price of its traffic, which is half the cap at most."""
+    at, rate = close_at - _time_to_save(job, whole), meters.rate_usd(job)
+    usd = min(traffic.saving_usd(job), (job.limit_usd or ZERO) / 2)
+    if not (usd and rate and (cap_at := cap_reached_at(job, clock, now))) or job.collection:
+        return at
+    return min(
+        at, cap_at - job.traits.close_lead - _time_to_save(job, whole) - clock.span_of(usd / rate)
     )
 
 
@@ -253,7 +266,8 @@ def least_room_usd(job: Job) -> Decimal:
     """Returns what a new rental would spend before the guard could see, save and close it."""
     rate = job.spend.last_rate_usd_per_hour / 3600
     saving = _time_to_save(job, WALL_CLOCK.span_of((job.terms.cap_usd or ZERO) / (rate or 1)))
-    return rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.stops.head_start + saving)
+    rent = rate * seconds(_TO_BE_SEEN + job.traits.close_lead + job.stops.head_start + saving)
+    return rent if job.billing else rent + traffic.next_run_usd(job)
 
 
 def has_room(job: Job, clock: Clock, now: datetime) -> bool:
@@ -272,6 +286,11 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
         return
 
     most, cap = ranges.most_usd(job, clock, now), say_usd(job.terms.cap_usd or ZERO)
+    if not job.billing and (usd := traffic.next_run_usd(job)) >= Decimal("0.01"):
+        raise Refused(
+            f"job {job.id} has spent {say_usd(most)} of its {cap} cap, and the traffic of its "
+            f"snapshots may cost {say_usd(usd)} more; raise its cap first"
+        )
     if (unsure := ranges.margin(job, clock, now).width_usd) < Decimal("0.01"):
         raise Refused(
             f"job {job.id} has spent {say_usd(most)} of its {cap} cap; raise its cap first"

@@ -1,17 +1,26 @@
 """What a job has spent. A meter runs at a steady rate between changes, so it needs no writes."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from math import floor
 
-from leaseguard.budgets.rules import charges, runs
+from leaseguard.budgets.rules import charges, runs, undated_runs
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import Counted, Meter, Rental, RentalRecord
-from leaseguard.model.times import MINUTE, SECOND, Clock, month_of, month_start, next_month
+from leaseguard.model.times import (
+    MINUTE,
+    SECOND,
+    WALL_CLOCK,
+    Clock,
+    month_of,
+    month_start,
+    next_month,
+    seconds,
+)
 from leaseguard.model.workload import NO_FAILURES
 
 # A job drops older ended rentals. Their spend stays banked, and the events tell the rest.
@@ -46,6 +55,12 @@ def paid_until(rental: JobRental, tick: Decimal) -> Decimal:
     return min(tick, rental.since + left / rental.rate_usd)
 
 
+def shown_until(job: Job, rental: JobRental, listed_until: Decimal) -> Decimal:
+    """Returns the tick up to which reads have proven that the rental is as the job has it."""
+    read = listed_until if rental.seen_until is None else rental.seen_until
+    return read - seconds(lag) if (lag := job.traits.shows_after) else read
+
+
 def spent_on(rental: JobRental, clock: Clock, now: datetime) -> Decimal:
     ticks = runs_until(rental, clock.tick_at(now)) - rental.since
     return rental.banked_usd + rental.rate_usd * max(ticks, ZERO)
@@ -63,7 +78,7 @@ def unread_by_month(
     """Returns, by month, the rent of the job's running rentals that no read has proven."""
     parts: list[tuple[str, Decimal]] = []
     for rental in job.billing:
-        sure = paid_until(rental, listed_until if rental.seen_until is None else rental.seen_until)
+        sure = paid_until(rental, shown_until(job, rental, listed_until))
         parts += _split(rental.replace(since=max(rental.since, sure)), clock, clock.tick_at(now))
     return add({}, parts)
 
@@ -117,9 +132,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if record.counted and (old.state == "named" or is_back):
         old = _take_over(old, record.counted)
     if seen.is_instance:
-        spans = list(runs.over(job, old, record, tick))
-        job, banked = _charge_for(job, record, spans)
-        new = _rerun_pod(old, seen, [span for span in spans if span.use == "counted"], clock)
+        job, new, banked = _follow_runs(job, old, record, seen, clock, now)
     else:
         boundary = _boundary(old, seen, tick)
         banked, new = list(_split(old, clock, boundary)), _rerun(old, seen, boundary, clock)
@@ -135,6 +148,12 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         banked_usd=old.banked_usd + sum(usd for _, usd in banked),
         has_disk=seen.has_disk,
         can_stop=seen.can_stop,
+        stop_keeps_all=seen.stop_keeps_all,
+        may_start=seen.may_start,
+        is_prepaid=seen.is_prepaid,
+        is_stopping=seen.is_stopping,
+        is_queued=old.is_queued and seen.state == "stopped",
+        traffic=seen.traffic,
         has_volume=seen.has_volume,
         volumes=seen.volumes,
         came_used=old.came_used or (old.state == "named" and _has_used_disk(seen, clock)),
@@ -211,12 +230,36 @@ def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bo
     return _with(job, rental, [(month, usd)])
 
 
+def _follow_runs(
+    job: Job, old: JobRental, record: RentalRecord, seen: Rental, clock: Clock, now: datetime
+) -> tuple[Job, JobRental, list[tuple[str, Decimal]]]:
+    """Returns the job with an instance's new charges, its meter, and what to bank by month."""
+    if seen.is_undated:
+        spans = list(undated_runs.over(job, old, record, seen))
+    else:
+        spans = list(runs.over(job, old, record, clock.tick_at(now)))
+    counted = [span for span in spans if span.use == "counted"]
+    rerun = undated_runs.rerun if seen.is_undated else _rerun_pod
+    traffic = [(month_of(now), usd)] if (usd := _new_traffic(job, old, record, seen)) else []
+    job, banked = _charge_for(job, record, spans)
+    return job, rerun(old, seen, counted), [*banked, *traffic]
+
+
+def _new_traffic(job: Job, old: JobRental, record: RentalRecord, seen: Rental) -> Decimal:
+    """Traffic from before a rental joined the job is not the job's."""
+    if seen.traffic is None or old.state == "ended":
+        return ZERO
+    if old.traffic:
+        return max(seen.traffic.usd - old.traffic.usd, ZERO)
+    return seen.traffic.usd if runs.is_own_to(job, record, seen) else ZERO
+
+
 def _charge_for(
     job: Job, record: RentalRecord, spans: list[runs.Span]
 ) -> tuple[Job, list[tuple[str, Decimal]]]:
     """Returns the job with the charges for these spans, and what to bank for them by month."""
     new = [charge for span in spans for charge in charges.of(job.id, span)]
-    is_billed = job.traits.has_bill and not (record.seen and record.seen.cluster)
+    is_billed = job.traits.bill is not None and not (record.seen and record.seen.cluster)
     job = charges.note(job, record.id, new, is_billed=is_billed)
     return job, [(month_of(each.start), each.counted.usd) for each in new if each.use == "counted"]
 
@@ -270,7 +313,7 @@ def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> Job
     return new.replace(running_since=None, earlier_seconds=old.earlier_seconds + ran)
 
 
-def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Clock) -> JobRental:
+def _rerun_pod(old: JobRental, seen: Rental, spans: Sequence[runs.Span]) -> JobRental:
     """Returns a pod's meter and running time after these spans."""
     since = max([old.since, *(span.until for span in spans)])
     if seen.state == "billing" and not runs.is_new(old, seen):
@@ -278,7 +321,7 @@ def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Cloc
 
     ran = sum((span.seconds for span in spans), ZERO)
     if old.running_since:  # A change of price moves `since`, but not `running_since`.
-        ran += old.since - clock.tick_at(old.running_since)
+        ran += old.since - WALL_CLOCK.tick_at(old.running_since)
     new = old.replace(
         earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since
     )
@@ -286,7 +329,7 @@ def _rerun_pod(old: JobRental, seen: Rental, spans: list[runs.Span], clock: Cloc
         return new
 
     since = max(since, seen.started or since)
-    return new.replace(since=since, running_since=clock.time_at(since), closed_at=None)
+    return new.replace(since=since, running_since=WALL_CLOCK.time_at(since), closed_at=None)
 
 
 def _with_sighting(rental: JobRental, record: RentalRecord) -> JobRental:
@@ -300,7 +343,7 @@ def _with_sighting(rental: JobRental, record: RentalRecord) -> JobRental:
 
 
 def _with_rate(rental: JobRental, seen: Rental) -> JobRental:
-    rental, rate = rental.replace(started=seen.started or rental.started), seen.meter.rate_usd
+    rental, rate = rental.replace(started=seen.started or rental.started), seen.running_rate_usd
     if seen.state != "billing":
         again = seen.run_rate_usd or rental.rate_usd or rental.run_rate_usd
         return rental.replace(
@@ -311,7 +354,7 @@ def _with_rate(rental: JobRental, seen: Rental) -> JobRental:
         # A missing price does not make a pod free, so the last rate stays.
         rate_usd=rental.rate_usd if rate is None else rate,
         priced=rate is not None or rental.rate_usd > 0,
-        run_rate_usd=None,
+        run_rate_usd=seen.run_rate_usd,
     )
 
 

@@ -58,7 +58,7 @@ def counted_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
     if unsure is EXACT:
         return spent
 
-    trusted = allowance_usd(job)
+    trusted = _trusted_usd(job, unsure)
     if all(now - (rental.running_since or now) < _JUST_BEGUN for rental in job.billing):
         # No rental has done any work yet, so ending the job is like refusing its admission.
         trusted = max(trusted, unsure.brief_usd if job.billing else ZERO)
@@ -72,7 +72,13 @@ def most_usd(job: Job, clock: Clock, now: datetime) -> Decimal:
 
 def is_wide(job: Job, clock: Clock, now: datetime) -> bool:
     """Returns whether more of the spend is uncertain than the job's cap takes on trust."""
-    return margin(job, clock, now).width_usd > allowance_usd(job)
+    unsure = margin(job, clock, now)
+    return unsure.width_usd > _trusted_usd(job, unsure)
+
+
+def _trusted_usd(job: Job, unsure: Margin) -> Decimal:
+    """Where a stop erases nothing, the minutes that no read can date count in full."""
+    return max(allowance_usd(job), unsure.brief_usd if job.traits.stop_keeps_all else ZERO)
 
 
 def of(job: Job, reading: Reading, now: datetime) -> Range:
@@ -88,12 +94,14 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
 
     is_over = job.state == "finished" and reading.listed_until >= clock.tick_at(job.state_since)
     for rental in job.billing if is_over else job.rentals:
-        seen_until = reading.listed_until if rental.seen_until is None else rental.seen_until
+        seen_until = meters.shown_until(job, rental, reading.listed_until)
         sure = min(meters.paid_until(rental, seen_until), tick)
         if rental.state == "billing" and not rental.missed_at:
             least -= rental.rate_usd * max(tick - max(sure, rental.since, opens), ZERO)
             least -= rental.rate_usd * max(min(sure, opens_by) - max(rental.since, opens), ZERO)
             most += rental.rate_usd * (latest - tick)
+            if not rental.rate_usd:  # Its compute may have begun to bill.
+                most += (rental.run_rate_usd or ZERO) * max(latest - max(seen_until, opens), ZERO)
         elif rental.state == "idle":  # The rental may have got a lease since the read.
             most += max(rental.funded_usd - rental.prior_usd - rental.banked_usd, ZERO)
         elif rental.state == "stopped":

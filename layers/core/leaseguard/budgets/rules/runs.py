@@ -39,10 +39,11 @@ class Span(NamedTuple):
     use: Use = "counted"
     is_unbounded: bool = False  # The span is long, and nothing hints at its price.
     read_at: Decimal = ZERO  # The read before the guard's own close still showed the pod then.
+    lag: Decimal = ZERO  # The provider shows a change this late.
 
     @property
     def is_brief(self) -> bool:
-        return self.until - self.sure <= BRIEF
+        return self.until - self.sure <= BRIEF + self.lag
 
     @property
     def seconds(self) -> Decimal:
@@ -76,7 +77,7 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
         )
     elif rental.state == "stopped" and (has_restarted or seen.state == "ended"):
         until = seen.started if has_restarted else latest
-        yield _possible(max(min(record.sure_until or ZERO, until), rental.since), until, rate)
+        yield possible(max(min(record.sure_until or ZERO, until), rental.since), until, rate)
 
     if rental.is_instance and has_restarted and seen.state != "billing":
         yield _ended(job, rental, record, max(seen.started, rental.since), latest, rate)
@@ -86,7 +87,7 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
 
 def rest_of_hour(tick: Decimal, rate: Decimal) -> Span:
     """Returns the time in which a pod that has left its job may run, and share the job's bill."""
-    return _possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
+    return possible(tick, tick - tick % HOUR + HOUR, rate)._replace(use="outside")
 
 
 def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
@@ -100,19 +101,19 @@ def never_seen(job: Job, record: RentalRecord, tick: Decimal) -> Iterator[Span]:
     )
     first = min(max(created - HOUR, named - _LOOK_BACK), asked)
 
-    yield _possible(first, asked, ZERO)
+    yield possible(first, asked, ZERO)
     rate = job.spend.last_rate_usd_per_hour / HOUR
     is_unbounded = not rate and tick - named > _FIRST_READ_WITHIN
-    yield _possible(asked, tick, rate)._replace(is_priced=False, is_unbounded=is_unbounded)
+    yield possible(asked, tick, rate)._replace(is_priced=False, is_unbounded=is_unbounded)
 
 
-def _is_own(job: Job, record: RentalRecord, seen: Rental) -> bool:
+def is_own_to(job: Job, record: RentalRecord, seen: Rental) -> bool:
     """Returns whether all of the pod's runs belong to the job."""
     is_younger = (seen.created or ZERO) >= WALL_CLOCK.tick_at(job.created_at) - _SKEW
-    return (is_younger or seen.marker == job.id) and not _had_a_job(record)
+    return (is_younger or seen.marker == job.id) and not had_a_job(record)
 
 
-def _had_a_job(record: RentalRecord) -> bool:
+def had_a_job(record: RentalRecord) -> bool:
     return bool(record.charges or record.billed_until or record.counted)
 
 
@@ -124,34 +125,34 @@ def _until_first_sight(
     A last run that is over belongs to the job if it began in the job's time, and in no other job's.
     """
     started, (sure, ended) = seen.started or latest, record.ended_between or (None, latest)
-    is_own, taken = _is_own(job, record, seen), _counted_until(record)
+    is_own, taken = is_own_to(job, record, seen), counted_until(record)
     opens = max(WALL_CLOCK.tick_at(job.created_at) - _SKEW, taken)
     has_last_run = is_own or seen.state == "billing" or started >= opens
 
     until = started if has_last_run else ended
     if seen.created is not None and until - seen.created > _SKEW and not record.counted:
-        if _had_a_job(record):
+        if had_a_job(record):
             since = max(seen.created, until - until % HOUR, taken)
-            yield _possible(since, until, rate)._replace(use="outside")
+            yield possible(since, until, rate)._replace(use="outside")
         else:
             use: Use = "counted" if is_own else "earlier"
-            yield _possible(seen.created, until, rate)._replace(use=use)
+            yield possible(seen.created, until, rate)._replace(use=use)
 
     if has_last_run and seen.state != "billing":
         then = record.replace(sure_until=sure, by_call=record.by_call and ended >= record.as_of)
         yield _ended(job, rental, then, max(started, rental.since), ended, rate)
     # A pod that was seen stopped before it vanished may have run once more.
     if seen.state == "ended" and record.as_of > ended:
-        yield _possible(max(record.sure_until or ended, ended, opens), latest, rate)
+        yield possible(max(record.sure_until or ended, ended, opens), latest, rate)
 
 
-def _counted_until(record: RentalRecord) -> Decimal:
+def counted_until(record: RentalRecord) -> Decimal:
     """Returns the tick up to which other jobs have counted the pod."""
     ends = [record.billed_until, *(c.ended_at for c in record.charges if c.use == "counted")]
     return max(map(WALL_CLOCK.tick_at, filter(None, ends)), default=ZERO)
 
 
-def _possible(start: Decimal, until: Decimal, rate: Decimal) -> Span:
+def possible(start: Decimal, until: Decimal, rate: Decimal) -> Span:
     return Span(start, start, start, max(until, start), rate, is_priced=rate > 0)
 
 

@@ -44,6 +44,10 @@ class RentalLike(Protocol):
     @property
     def can_stop(self) -> bool: ...
     @property
+    def stop_keeps_all(self) -> bool: ...
+    @property
+    def is_prepaid(self) -> bool: ...
+    @property
     def is_storage(self) -> bool: ...
     @property
     def holds_deposit(self) -> bool: ...
@@ -82,7 +86,11 @@ def fate(rental: RentalLike, ending: Ending) -> Fate:
     if rental.holds_deposit:
         storage = ", its persistent storage included" if rental.has_disk else ""
         return Fate("closed", f"all its files{storage}")
-    return _fate_of_pod(rental, ending)
+    return (
+        _fate_of_whole_disk(rental, ending)
+        if rental.stop_keeps_all
+        else _fate_of_pod(rental, ending)
+    )
 
 
 def as_heard(rental: Shown, job: Job | None) -> Shown:
@@ -135,7 +143,9 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     ends = of_job(job, (rental.replace(state="billing") for rental in rentals), "close")
     fate = _lower(ends.fate) if rentals else _fate_of_any(job)
     if job.terms.snapshot_method:
-        return ends.replace(fate=_say_pause(job, fate, now), erases=True)
+        return ends.replace(fate=_say_pause(job, fate, now), erases=not job.traits.stop_keeps_all)
+    if job.traits.stop_keeps_all:
+        return ends.replace(fate=f"At its limit, {fate}")
     if job.terms.limit_wins:
         later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" and not job.policy else ""
         return ends.replace(fate=f"At its limit, {fate}{later}", erases=True)
@@ -190,7 +200,8 @@ def _fate_if_idle(job: Job, may_erase: bool) -> str:
     fate = _lower(of_job(job, job.billing, "close").fate) if job.billing else _fate_of_any(job)
     if job.terms.snapshot_method:
         return f"{_say_saver(job)}. Then {fate} If the snapshot fails, it keeps running."
-    if may_erase or (job.billing and all(rental.can_stop for rental in job.billing)):
+    can_stop = job.billing and all(rental.can_stop for rental in job.billing)
+    if may_erase or can_stop or job.traits.stop_keeps_all:
         return fate
     if job.traits.can_stop and not job.billing:
         return f"{_STOPPED_POD}. Any other rental keeps running, and you are told."
@@ -203,6 +214,8 @@ def _say_saver(job: Job) -> str:
 
 def _fate_of_any(job: Job) -> str:
     """Describes the ending of a job before any read has shown one of its rentals."""
+    if job.traits.stop_keeps_all:
+        return f"its {job.traits.rental_noun} will be stopped, which keeps all its files."
     if job.traits.can_stop:
         return f"{_STOPPED_POD}. Any other rental will be closed, which erases all its files."
     return f"its {job.traits.rental_noun} will be closed, which erases all its files."
@@ -254,6 +267,17 @@ def _say_pause(job: Job, fate: str, now: datetime) -> str:
     gap = members.gap(job, now)
     known = f" As things stand it would fail: {gap}." if gap else ""
     return f"At its limit, {saver}. Then {fate} If the snapshot fails, {otherwise}.{known}"
+
+
+def _fate_of_whole_disk(rental: RentalLike, ending: Ending) -> Fate:
+    if ending == "no_credit":
+        return Fate("stopped", kept="its files only until they are deleted for the debt")
+    if ending == "close" or (ending == "past" and rental.state == "stopped"):
+        is_left = ending == "close" and rental.state == "stopped"
+        return Fate("left stopped" if is_left else "stopped", kept="all its files")
+    prepaid = " and its prepaid discount" if rental.is_prepaid else ""
+    volume = "its volume" if rental.has_volume else ""
+    return Fate("deleted", f"all its {'other ' if volume else ''}files{prepaid}", volume)
 
 
 def _fate_of_pod(pod: RentalLike, ending: Ending) -> Fate:

@@ -50,7 +50,6 @@ def admit(
             tenant=asked.tenant,
             snapshot_method=asked.snapshot,
             launch_digest=digest,
-            launch_for=tuple(asked.launch.specs) if asked.launch else (),
             recover=asked.recover,
             labels=asked.labels or {},
             max_crashes=asked.max_crashes,
@@ -64,6 +63,7 @@ def admit(
     if job.terms.cap_usd is None and batch:
         raise BadInput('cap_usd: a batch needs a cap or a quote; add one, such as "50.00"')
     terms.check(job, asked.launch, config)
+    job = terms.with_launch(job, asked.launch, config) if asked.launch else job
     terms.check_recover(job, config)
     message = f"Job {job_id} was admitted as a {job.kind}, with {terms.say(job, now)}"
     return job.with_event(

@@ -30,7 +30,8 @@ STAND_DOWN = Orders(
     snapshot=None,
 )
 # The job runs elsewhere, so a workload here would be a second copy.
-STAY_IDLE = STAND_DOWN.replace(interval_seconds=30, hold=True)
+STAY_IDLE = STAND_DOWN.replace(interval_seconds=30, hold=True, asks_first=True)
+STOP_NOW = Deadline(in_seconds=0, ending="stop")
 
 # A job's limits could at once end an old pod that has just got the job's mark, so the pod's
 # deadline waits for the next pass.
@@ -102,6 +103,7 @@ def orders(
         hold=(snapshot is not None and not snapshot.live) or is_over or is_unplaced,
         snapshot=snapshot,
         paths=job.paths,
+        asks_first=bool(job.terms.recover and job.every and job.traits.starts_by_itself),
         stays=job.stays_exited,
         exited=agent.work.exited_at is not None
         and not (rental and reports.is_crowded(job, rental)),

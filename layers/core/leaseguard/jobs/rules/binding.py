@@ -33,7 +33,7 @@ def bind(
         raise Refused(
             f"rentals: job {job.id} has {MOST_RENTALS_A_JOB:,} open rentals; split it into several"
         )
-    bound = states.end(record).replace(job=job.id, released_from=None)
+    bound = states.end(record).replace(job=job.id, released_from=None, is_left=False)
     return bound.with_event("bound", now, f"{record} belongs to job {job.id}, by {how}.", by=how)
 
 
@@ -169,11 +169,15 @@ def after_finish(
 def _close_if_left_behind(
     record: RentalRecord, job: Job, clock: Clock, now: datetime
 ) -> RentalRecord:
-    """Closes a rental that no read had shown running when its job was finished."""
+    """Closes a rental that no read had shown running when its job was finished.
+
+    So it does one that may have started again by itself.
+    """
     seen = record.seen
     if seen is None or record.protected or not _is_left_behind(record, job):
         return record
-    if not _began_before_finish(record, seen, job, clock):
+    has_returned = seen.may_start and record.job == job.id and not seen.is_stopping
+    if not (has_returned or _began_before_finish(record, seen, job, clock)):
         return record
     return close(record.replace(job=job.id), "finish", f"its job {job.id} has finished", now)
 

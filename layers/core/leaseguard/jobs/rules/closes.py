@@ -153,7 +153,8 @@ def left_to_close(job: Job) -> list[JobRental]:
     if (closing := job.closing) is None:
         return []
     own = (rental for rental in job.open_rentals if rental.id in closing.rentals)
-    return [rental for rental in own if not closing.is_done_with(rental.state, rental.can_stop)]
+    # Only a stop cancels a start that the provider has queued.
+    return [r for r in own if r.is_queued or not closing.is_done_with(r.state, r.can_stop)]
 
 
 def settle(job: Job, clock: Clock, now: datetime) -> Job:
@@ -206,9 +207,7 @@ def come_to_rest(
         remedies = job_advice.after_limit(job, cause, clock, now)
         if trigger == "others_run_on":
             remedies = [advice.offer("To see what still runs", advice.why(job))]
-        is_told = (
-            churn.is_looping(job, now) and job.starts.relaunches and job.starts.relaunches.count > 1
-        )
+        is_told = churn.is_told(job, now)
         evidence |= {"alert": "none" if is_told else "normal", "remedies": remedies}
     # Somebody may start a finished pod by hand, to fetch its output.
     job = keep_exits(job, ids if cause == "exit" else (), keeps=True)
@@ -261,12 +260,19 @@ def come_back(
     has_run = any(rental.earlier_seconds for rental in job.rentals)
     if trigger == "restored" and (job.next_run or job.origin):
         job = next_runs.succeed(job, now)
-    elif was_lost and has_run and (saved_at := archives.saved_at(job)):
+    elif (
+        was_lost
+        and has_run
+        and not job.traits.stop_keeps_all
+        and (saved_at := archives.saved_at(job))
+    ):
         # The restore raises its own alert.
         reason += f"; its snapshot is {say_span(now - saved_at)} old"
     elif was_lost:
         alert, remedies = "normal", [advice.offer("To see how it was lost", advice.why(job))]
-        if any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
+        if any(rental.earlier_seconds and rental.stop_keeps_all for rental in job.billing):
+            reason += ", with all the files that it had"
+        elif any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
             reason += ", on the volume disk that it had; there is no snapshot of the rest"
         elif has_run:
             volume = " but for its network volume" * any(r.has_volume for r in job.billing)
@@ -289,14 +295,15 @@ def _way_to_rest(job: Job, cause: CloseCause) -> Trigger:
 
 
 def _close_over_snapshot(job: Job, ids: Collection[str], reason: str) -> tuple[Job, str]:
-    # Stopping resets a pod's container disk, so its next boot needs the whole snapshot.
-    agents = {k: a.replace(has_run=False) for k, a in job.agents.items() if a.rental in ids}
     rentals = (r.replace(came_used=False) if r.id in ids else r for r in job.rentals)
     job = job.replace(rentals=tuple(rentals))
     snapshot, saved = job.snapshots.kept[-1], archives.sources(job)
     point = archives.oldest(saved.values())
     reason += f", and its state is in snapshot {snapshot.id}"
     older = [member for member, each in saved.items() if each.snapshot.id != snapshot.id]
+    # A stop may reset a part of the disk, and the next boot then needs the whole snapshot.
+    reset = [a for a in job.agents.values() if older or not job.traits.stop_keeps_all]
+    agents = {agent.key: agent.replace(has_run=False) for agent in reset if agent.rental in ids}
     if point and len(older) == len(saved):
         reason += f", though a resume restores the last good one, {point.id}, unless it names that"
     elif point and older:
@@ -367,10 +374,18 @@ def note_try(subject: S, error: str, now: datetime, *, key_refused: bool = False
     return subject.with_event("close_failed", now, f"Closing {subject.id} failed: {error}.")
 
 
-def note_accepted(job: Job, accepted: Mapping[str, Decimal]) -> Job:
+def note_accepted(job: Job, accepted: Mapping[str, Decimal], clock: Clock, now: datetime) -> Job:
     """Notes when the provider accepted each close, which dates the end but does not prove it."""
-    rentals = (r.replace(closed_at=accepted[r.id]) if r.id in accepted else r for r in job.rentals)
-    return job.replace(rentals=tuple(rentals))
+    own = [each for each in job.rentals if each.id in accepted]
+    news = {each.id for each in own if not (each.closed_at and each.is_stopping)}
+    rentals = (
+        r.replace(closed_at=accepted[r.id], is_queued=False) if r.id in news else r
+        for r in job.rentals
+    )
+    # Such a rental has been started again since the last stop, too quickly for a read to show it.
+    again = [r for r in job.billing if r.id in news and r.closed_at and job.traits.starts_by_itself]
+    job = churn.note_restarts(job, len(again), clock, now).replace(rentals=tuple(rentals))
+    return settle(job, clock, now)  # No read shows that a queued start is cancelled.
 
 
 def is_wide(job: Job) -> bool:

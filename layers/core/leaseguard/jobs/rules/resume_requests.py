@@ -64,6 +64,7 @@ def request(
     limits.check_room(job, clock, now)
     if is_elsewhere or (on_new_rentals and job.stopped_pods):
         job = _depart(job, asked, account)
+        limits.check_room(job, clock, now)  # Traffic may cost more there.
     pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
     if pods:
         _check_runtime(job, now)

@@ -128,9 +128,7 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
     if unseen or _holds_new_work(job, resume, now):
         return _run_on(job, why, clock, now)
     own = [r for r in job.open_rentals if r.id not in resume.old or r.state == "billing"]
-    own = [
-        rental for rental in own if rental.state != "stopped" or not _was_brought(rental, resume)
-    ]
+    own = [r for r in own if r.state != "stopped" or r.is_queued or not _was_brought(r, resume)]
     ids = [rental.id for rental in own]
     new_runs = [r for r in job.rentals if r.id not in (*resume.old, *resume.pods) and r.started]
     is_launched_only = not any(_was_brought(r, resume) or r.id in resume.old for r in own)
@@ -151,13 +149,17 @@ def fail(job: Job, why: str, clock: Clock, now: datetime) -> Job:
 
 
 def mark_sent(job: Job, now: datetime) -> Job:
-    if job.resume is None or job.activity is None:
+    if (resume := job.resume) is None or (activity := job.activity) is None:
         return job
     message = f"The provider is being asked for a rental for job {job.id}."
-    resume = job.resume.replace(sent=job.resume.sent + 1, sent_at=now)
-    return states.update(job, job.activity.replace(resume=resume)).with_event(
-        "launching", now, message
-    )
+    if job.traits.starts_by_itself and not resume.sent:
+        # A rental that was outbid may go on waiting for its turn, as it would with no recovery.
+        waits = job.next_run is not None and job.next_run.cause == "loss"
+        asked = {r.id for r in job.rentals if r.id in resume.pods and not (waits and r.may_start)}
+        rentals = (r.replace(is_queued=True) if r.id in asked else r for r in job.rentals)
+        job = job.replace(rentals=tuple(rentals))
+    resume = resume.replace(sent=resume.sent + 1, sent_at=now)
+    return states.update(job, activity.replace(resume=resume)).with_event("launching", now, message)
 
 
 def note_launch(job: Job, rental_id: str, is_complete: bool) -> Job:

@@ -43,7 +43,7 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     }
     amended = job.with_terms(**changes, tenant=asked.tenant or job.terms.tenant)
     if asked.launch and amended.terms.launch_digest != job.terms.launch_digest:
-        amended = amended.with_terms(launch_for=tuple(asked.launch.specs))
+        amended = with_launch(amended, asked.launch, config)
     if asked.max_runtime:
         amended = amended.with_terms(runtime_is_default=False)
     if asked.max_crashes:
@@ -112,6 +112,14 @@ def check(job: Job, launch: Launch | None, config: Config) -> None:
             f"account: {job.account} is only watched, so no limit could be kept there; "
             f"give it a {means} in the config, or register a service with no limit"
         )
+
+
+def with_launch(job: Job, launch: Launch, config: Config) -> Job:
+    """Notes what rules must know of the launch, which is stored apart for its secrets."""
+    accounts = {name: _launching_account(job, name, config) for name in launch.specs}
+    prices = {name: accounts[name].traffic_price(spec) for name, spec in launch.specs.items()}
+    paid = {name: usd for name, usd in prices.items() if usd}
+    return job.with_terms(launch_for=tuple(launch.specs), traffic_prices=paid)
 
 
 def check_recover(job: Job, config: Config) -> None:

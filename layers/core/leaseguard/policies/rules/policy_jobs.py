@@ -186,7 +186,7 @@ def _counted_before(record: RentalRecord, seen: Rental, clock: Clock, now: datet
 def _apart_from_its_past(job: Job, seen: Rental, since: Decimal) -> Job:
     """Keeps the bill from giving the job all of an hour in which the rental had run before it."""
     start = max(since - since % runs.HOUR, seen.created or ZERO)
-    if not job.traits.has_bill or seen.cluster or start >= since:
+    if job.traits.bill != "hourly" or seen.cluster or start >= since:
         return job
     span = runs.Span(start, start, start, since, seen.meter.rate_usd or ZERO, use="outside")
     return charges.note(job, seen.id, list(charges.of(job.id, span)))

@@ -9,13 +9,14 @@ from itertools import islice
 from typing import TypeVar
 
 from leaseguard.model.charge import Billed, PodBills
+from leaseguard.model.errors import BadInput
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Funds, Rental, RentalRecord, View
 from leaseguard.model.spend import Bill
 from leaseguard.model.times import HOUR, SECOND, WALL_CLOCK, utcnow
 from leaseguard.model.workload import Sample
 from leaseguard.providers import remote
-from leaseguard.providers.protocol import Bills, Prices
+from leaseguard.providers.protocol import HourlyBills, Prices
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod import wire
 from leaseguard.providers.runpod.client import Client
@@ -26,7 +27,7 @@ _AUDIT_PAGES = 5
 _SKEW = 5 * SECOND
 
 
-class RunPod(Bills, Prices):
+class RunPod(HourlyBills, Prices):
     def __init__(self, client: Client) -> None:
         self._client = client
         self._not_pods: dict[str, Rental] | None = None
@@ -131,6 +132,14 @@ class RunPod(Bills, Prices):
                 compute_usd=compute, disk_usd=line.disk_amount
             )
         return dict(bills), self._client.fingerprint
+
+    def price(self, gpu: str, count: int, tier: str) -> Decimal:
+        if gpu not in (prices := self.prices(tier)):
+            raise BadInput(
+                f"gpu: RunPod's {tier} cloud has no price for it; give rate_usd_per_hour, or "
+                f"one of: {', '.join(sorted(prices)[:60])}"
+            )
+        return prices[gpu] * count
 
     def prices(self, tier: str) -> dict[str, Decimal]:
         gpus = self._client.get(wire.Catalogue, "/catalog/gpus").gpus

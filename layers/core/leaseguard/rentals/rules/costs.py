@@ -11,12 +11,21 @@ _PLACES = 6
 
 def so_far(record: RentalRecord, tick: Decimal) -> Decimal | None:
     """Returns None if the rental has no price in dollars."""
+    rent = _rent(record, tick)
+    return None if rent is None else rent + _traffic(record)
+
+
+def _rent(record: RentalRecord, tick: Decimal) -> Decimal | None:
     seen, cost = record.seen, _cost_of(record)
     if seen is None or seen.meter.rate_usd is None:
         return None
     if cost:
         return cost.usd + seen.meter.rate_usd * max(tick - cost.until, ZERO)
     return to_usd(seen.meter.spent_at(tick), seen.meter.denom)
+
+
+def _traffic(record: RentalRecord) -> Decimal:
+    return record.seen.traffic.usd if record.seen and record.seen.traffic else ZERO
 
 
 def is_whole(record: RentalRecord) -> bool:
@@ -37,7 +46,7 @@ def follow(record: RentalRecord, seen: Rental, tick: Decimal, shown_at: Decimal)
     changed_at = min(seen.started or tick, tick) if is_new_run else tick
     is_blind = changed_at - shown_at > runs.BRIEF and not (is_new_run and before.state == "stopped")
     # The old rate is certain only until the last read that showed it.
-    usd = so_far(record, shown_at if is_blind else changed_at) or ZERO
+    usd = _rent(record, shown_at if is_blind else changed_at) or ZERO
     return Cost(
         usd=round(usd, _PLACES),
         until=changed_at,
@@ -53,7 +62,7 @@ def needs_the_bill(record: RentalRecord) -> bool:
 
 def with_bill(record: RentalRecord, billed_usd: Decimal, tick: Decimal) -> RentalRecord:
     """Takes the higher figure. The bill lags, so the past may still have cost more than that."""
-    usd = max(so_far(record, tick) or ZERO, billed_usd)
+    usd = max(_rent(record, tick) or ZERO, billed_usd - _traffic(record))
     cost = Cost(usd=round(usd, _PLACES), until=tick, has_unseen_past=True, is_billed=True)
     return record.replace(cost=cost)
 

@@ -47,7 +47,7 @@ class Drift:
             if lost := self._lost_rental(record) or self._lost_part(record):
                 yield lost
             if record.seen and record.is_open:
-                for check in (self._leak, self._unpriced, self._reclaiming):
+                for check in (self._leak, self._unpriced, self._reclaiming, self._offline):
                     if finding := check(record, record.seen):
                         yield finding
         if stale := self._stale_inventory():
@@ -325,20 +325,43 @@ class Drift:
         elif job and job.terms.snapshot_method and job.state in ("running", "pausing"):
             remedies = [advice.offer("To save it now", advice.on_job("snapshot", job))]
             can_move = job.has_launch() and job_advice.can_pause(job, self.account, self.now)
-            if can_move and limits.has_room(job, self.clock, self.now):
+            # A resume would start a stopped rental again, on the machine that is taken back.
+            if can_move and not seen.can_stop and limits.has_room(job, self.clock, self.now):
                 steps = advice.on_job("pause", job), advice.on_job("resume", job)
                 remedies.append(advice.offer("To move it", *steps))
             else:
                 remedies.append(advice.offer("Deploy a replacement in the same job before then."))
+        stake = stakes.when("At the deadline", stakes.of_one(seen, "discard", job))
+        if seen.stop_keeps_all:
+            fate = (
+                "At the deadline, it is stopped for good, and its files may be deleted soon after."
+            )
+            stake = stake.replace(fate=fate)
         return self.finding(
             "reclaiming",
             record,
             "is being taken back by its provider.",
             remedies,
-            stake=stakes.when("At the deadline", stakes.of_one(seen, "discard", job)),
+            stake=stake,
             runs_out_at=seen.reclaim_at,
             urgent=seen.reclaim_at - self.now < 60 * MINUTE and not is_moving,
-            quiet=is_moving,
+            quiet=is_moving or record.is_left,
+        )
+
+    def _offline(self, record: RentalRecord, seen: Rental) -> Finding | None:
+        if not (seen.is_offline and seen.state == "billing"):
+            return None
+        job = self.known.job_of(record.id)
+        remedies = [
+            advice.offer("It may come back with its files. To follow it", advice.why(record))
+        ]
+        remedies += self.close("To give it up, so that it does not bill if it comes back", record)
+        return self.finding(
+            "host_offline",
+            record,
+            "is on a host that is offline, and is not billed meanwhile."
+            + " Silence alone starts no second copy." * bool(job and job.terms.recover),
+            remedies,
         )
 
     def _stale_inventory(self) -> Finding | None:

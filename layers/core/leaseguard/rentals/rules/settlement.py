@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
@@ -17,7 +17,7 @@ from leaseguard.model.rental import Recount, Rental, RentalRecord
 from leaseguard.model.times import DAY, EPOCH, HOUR, WALL_CLOCK, Clock, month_of, seconds
 from leaseguard.model.values import say_some
 
-ASK_EVERY = HOUR
+ASK_EVERY = {"hourly": HOUR, "running": timedelta(0), None: HOUR}  # This is by the kind of bill.
 # The provider promises no bound, and the longest lag on record is seven hours.
 HISTORY_LAG = 8 * HOUR
 GIVE_UP_AFTER = 3 * DAY
@@ -74,11 +74,11 @@ def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
 
         ended_at = max(charge.ended_at for charge in group)
         rows = (row for hour, row in bill.pods.get(record.id, {}).items() if first <= hour < end)
-        billed = round(_running_usd(rows, record.seen) - _present_run(record, ended_at, end), 8)
+        billed = round(running_usd(rows, record.seen) - _present_run(record, ended_at, end), 8)
         agrees = is_in_order and all(charge.billed_usd == billed for charge in group)
 
         if first >= bill.start and agrees and _is_whole(bill, record, group, billed, now):
-            shares = _share(group, max(billed, ZERO), _ran_for_nobody(record, group))
+            shares = share_out(group, max(billed, ZERO), _ran_for_nobody(record, group))
             after += [c.replace(settled=share) for c, share in zip(group, shares, strict=True)]
         elif first < bill.start or (
             now - ended_at > GIVE_UP_AFTER and group[0].billed_usd is not None
@@ -130,7 +130,9 @@ def take_over(
         for charge in own:
             job = _apply_charge(job, record.id, charge, charge.settled or charge.counted)
         left = tuple(charge for charge in record.charges if charge not in own)
-        ends = [*(charge.end for charge in own), *filter(None, [record.billed_until])]
+        is_hourly = not (record.seen and record.seen.is_undated)
+        ends = [charge.end if is_hourly else charge.ended_at for charge in own]
+        ends += filter(None, [record.billed_until])
         after.append(record.replace(charges=left, billed_until=max(ends, default=None)))
     job = _tell(job, before, [record.id for record in records], clock, now)
     return overruns.tell(job, before, clock, now), after
@@ -148,7 +150,7 @@ def adopt(job: Job, recount: Recount) -> Job:
     return charges.note(job, recount.rental, list(charges.of(job.id, span)))
 
 
-def _running_usd(rows: Iterable[Billed], pod: Rental | None) -> Decimal:
+def running_usd(rows: Iterable[Billed], pod: Rental | None) -> Decimal:
     """Returns the cost of running. A stopped pod's disk is billed too, but is no job's spend."""
     share, total = pod.disk_share if pod else None, ZERO
     for row in rows:
@@ -174,7 +176,7 @@ def _ran_for_nobody(record: RentalRecord, group: Sequence[Charge]) -> bool:
     return WALL_CLOCK.time_at(seen.started) > max(charge.ended_at for charge in group)
 
 
-def _share(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list[Amount]:
+def share_out(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list[Amount]:
     """Shares the bill among the charges.
 
     The bill does not split an hour, so a shared hour only narrows each charge's range.

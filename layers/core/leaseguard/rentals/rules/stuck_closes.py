@@ -27,6 +27,8 @@ def is_overdue(subject: Job | RentalRecord, now: datetime) -> bool:
     pace = timedelta(0)
     if isinstance(subject, Job) and not closing.error:
         pace = limits.time_to_close(subject, len(closing.rentals))
+    if isinstance(subject, Job) and not closing.error and any(r.closed_at for r in subject.billing):
+        pace += subject.traits.shows_after
     usual = _AT_A_CAP if closing.cause == "cap" else CLOSE_SHOULD_TAKE
     return now - closing.due_at >= usual + pace
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.budgets.rules import stakes
+from leaseguard.budgets.rules import runs, stakes
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd
 from leaseguard.model.rental import Doubt, Meter, Rental, RentalRecord, View
 from leaseguard.model.times import MINUTE
-from leaseguard.rentals.rules import costs
+from leaseguard.rentals.rules import costs, dating
 
 DOUBTS: dict[Doubt, str] = {
     "no_answer": "the provider's list leaves it out, and a direct read has not answered yet",
@@ -43,7 +43,7 @@ def _needs_asking(record: RentalRecord, view: View) -> bool:
     # A list can be stale, so only a direct read takes a rental back in time.
     if record.seen is None or not listed.is_instance:
         return record.seen is not None and not record.is_open
-    if listed.started != record.seen.started:
+    if listed.started != record.seen.started and not listed.is_undated:
         return (listed.started or ZERO) < (record.seen.started or ZERO) or not record.is_open
     return record.seen.state != listed.state and record.seen.state != "billing"
 
@@ -139,6 +139,8 @@ def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> Doubt | Non
 
 def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
     before = record.seen
+    if seen.is_undated:
+        seen = dating.date(before, seen, view, last_shown(record, view))
     if before and before != seen:
         seen = _blame_credit(record, before, seen, view).replace(
             queued_as=seen.queued_as or before.queued_as,
@@ -150,7 +152,9 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
     is_proof = view.source == "call" and record.job and seen.is_instance and record.is_open
     is_same = (before, record.seen_with, record.is_listed) == (seen, view.identity, is_listed)
     up_since = _up_since(record, seen, view)
-    is_same = is_same and up_since == record.up_since
+    # Nothing shows whether such a rental has stopped and started meanwhile, so its job must know.
+    was_unseen = seen.is_undated and view.tick - last_shown(record, view) > runs.BRIEF
+    is_same = is_same and up_since == record.up_since and not (was_unseen and record.job)
     if is_same and not (record.doubt or (is_proof and view.tick > record.as_of)):
         return record
 

@@ -14,6 +14,7 @@ from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental, RentalRecord, rate_usd_per_hour
 from leaseguard.model.times import HOUR, MINUTE, say_time, seconds
 from leaseguard.model.values import say_some
+from leaseguard.rentals.rules import costs
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.workloads.rules import verdicts
 from leaseguard.workloads.rules.verdicts import Verdict
@@ -173,7 +174,9 @@ def _unused(drift: Drift, job: Job | None, judged: Sequence[Judged]) -> Finding 
 
 
 def _long_running(drift: Drift, record: RentalRecord, seen: Rental) -> Finding | None:
-    spent = seen.meter.spent_at(drift.clock.tick_at(drift.now)) if seen.meter.rate else ZERO
+    tick = drift.clock.tick_at(drift.now)
+    spent = seen.meter.spent_at(tick) if seen.meter.rate else ZERO
+    spent = (costs.so_far(record, tick) or spent) if seen.began_unseen else spent
     if spent < drift.account.long_running_usd or seen.meter.funded is not None:
         return None
     job = drift.known.job_of(record.id)
@@ -182,11 +185,12 @@ def _long_running(drift: Drift, record: RentalRecord, seen: Rental) -> Finding |
         return None
 
     doublings = int(spent / drift.account.long_running_usd).bit_length() - 1
-    began = drift.clock.time_at(seen.started or ZERO)
+    began = drift.clock.time_at((seen.created if seen.began_unseen else seen.started) or ZERO)
+    how = "runs, has been rented" if seen.began_unseen else "has run"
     return drift.finding(
         "long_running",
         record,
-        f"has run since {say_time(began)} under no limit, and has cost over "
+        f"{how} since {say_time(began)} under no limit, and has cost over "
         f"{say_usd(drift.account.long_running_usd * 2**doublings)}.",
         [
             *drift.close("If it was forgotten", record),
@@ -194,7 +198,7 @@ def _long_running(drift: Drift, record: RentalRecord, seen: Rental) -> Finding |
             advice.offer("A policy in the config can limit such runs."),
         ],
         level=doublings,
-        **_waste(drift, [record], began),
+        **_waste(drift, [record], began) | {"cost_usd": spent},
     )
 
 

@@ -77,7 +77,10 @@ def with_starters(day: Day, runs: dict[str, Decimal], people: dict[str, str]) ->
     return day.replace(spenders=day.spenders | asked)
 
 
-def with_bill(day: Day, bill: Bill) -> Day:
+def with_bill(day: Day, bill: Bill, now: datetime) -> Day:
+    if bill.is_current:  # It replaces all that was worked out from rates.
+        total = sum(bill.by_rental.values(), ZERO)
+        return day.replace(by_rental=bill.by_rental, by_hour={now.hour: total})
     billed = {id_: max(usd, day.by_rental.get(id_, ZERO)) for id_, usd in bill.by_rental.items()}
     return day.replace(
         by_rental=day.by_rental | billed, billed_by_hour=day.billed_by_hour | bill.by_hour
@@ -101,6 +104,8 @@ def sample(last: Day | None, view: View, funds: Funds, now: datetime) -> Day:
         began = view.clock.time_at(rental.started) if rental.started is not None else since
         # A rental that earlier samples missed counts from its own start.
         start = min(max(since if rental.id in day.by_rental else midnight(now), began), now)
+        if rental.is_undated:  # It may have been stopped for most of that time.
+            start = max(start, since if last and last.sampled_at else now)
         usd = _spent_since(rental, view.clock.tick_at(start), tick)
         total = to_usd(rental.meter.spent_at(tick), rental.meter.denom)
         if rental.meter.funded is not None and total is not None:

@@ -75,6 +75,8 @@ def rental_status(record: RentalRecord, reading: Reading, now: datetime) -> Rent
         protected=record.protected,
         has_disk=seen.has_disk if seen else None,
         can_stop=seen is not None and seen.can_stop,
+        stop_keeps_all=seen is not None and seen.stop_keeps_all,
+        is_prepaid=seen is not None and seen.is_prepaid,
         has_volume=seen is not None and seen.has_volume,
         is_storage=seen is not None and seen.is_storage,
         holds_deposit=seen is not None and seen.holds_deposit,

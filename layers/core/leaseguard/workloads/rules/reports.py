@@ -20,7 +20,8 @@ def hear(job: Job, report: Report, now: datetime) -> AgentWork:
     work, rental = job.agents[report.key].work, job.rental(report.rental)
     booted_at = now - min(report.uptime_seconds, 10**9) * SECOND
     run, boot = rental.started if rental else None, report.boot[-8:]
-    if run and job.traits.restarts_under_same_id and booted_at < WALL_CLOCK.time_at(run) - _SKEW:
+    is_dated = job.traits.restarts_under_same_id and job.traits.dates_starts
+    if run and is_dated and booted_at < WALL_CLOCK.time_at(run) - _SKEW:
         return work  # The container is left over from an earlier run.
     if work.run not in (None, run):
         work = AgentWork(exited_at=work.exited_at if work.outlasts_run else None)

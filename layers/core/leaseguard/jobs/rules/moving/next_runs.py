@@ -167,6 +167,8 @@ def succeed(job: Job, now: datetime) -> Job:
 
 def _say_work_lost(job: Job, run: NextRun, *, has_old_disk: bool) -> tuple[str, timedelta | None]:
     point, sources = archives.restore_point(job), archives.sources(job).values()
+    if any(rental.earlier_seconds and rental.stop_keeps_all for rental in job.billing):
+        return "It has all the files that it had.", None
     if any(rental.earlier_seconds and rental.has_disk for rental in job.billing):
         rest = f"restored from snapshot {point.id}" if point else "lost"
         return f"It has the volume disk that it had, and the rest was {rest}.", None

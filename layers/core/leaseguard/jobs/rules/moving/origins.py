@@ -53,14 +53,15 @@ def turn_back(job: Job) -> Job:
 def freed(record: RentalRecord, left: LeftBehind, job: Job, now: datetime) -> RentalRecord:
     if record.job != job.id:
         return record
-    if record.charges and record.seen and (rate := record.seen.run_rate_usd):
+    seen = record.seen
+    if record.charges and seen and not seen.is_undated and (rate := seen.run_rate_usd):
         later = list(charges.of(job.id, runs.rest_of_hour(left.counted.until, rate)))
         record = charges.file(
             record, charges.note(job.with_spend(new_charges=()), record.id, later)
         )
     message = f"{record} no longer belongs to job {job.id}, which has left it behind."
     return record.with_event("released", now, message).replace(
-        job=None, released_from=job.id, counted=left.counted
+        job=None, released_from=job.id, is_left=True, counted=left.counted
     )
 
 

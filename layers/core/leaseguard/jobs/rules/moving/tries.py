@@ -69,7 +69,9 @@ def before_reclaim(
     waits = (snapshots.retry_at(job), tried_at and tried_at + next_runs.NEXT_ROUND_AFTER)
     if any(at and now < at for at in waits) or next_runs.is_done(job, [r.id for r in job.billing]):
         return job
-    if members.gap(job, now) or limits.is_nearly_spent(job, clock, now):
+    plan = limits.plan(job, clock, now)
+    ends_first = plan and plan.hard_at and plan.hard_at < reclaim_at and job.traits.stop_keeps_all
+    if ends_first or members.gap(job, now) or limits.is_nearly_spent(job, clock, now):
         return job
     ids = say_some([rental.id for rental in job.billing])
     what = f"had to leave {ids}, which its provider takes back by {say_time(reclaim_at)}"
@@ -127,7 +129,9 @@ def _round(job: Job, run: NextRun, config: Config) -> list[Try]:
         return [Try(account=name) for name in names]
     starts = [Try(account=job.account, starts_pods=True)] * bool(job.stopped_pods)
     # Only routine snapshots bound what is lost by leaving a disk or a network volume behind.
-    if not (job.every and archives.restore_point(job)):
+    # Only an agent keeps a rental that comes back by itself from working beside the new one.
+    may_return = not job.paths and any(pod.may_start for pod in job.stopped_pods)
+    if may_return or not (job.every and archives.restore_point(job)):
         if any(pod.has_disk for pod in job.stopped_pods):
             return starts
         if any(each.has_volume for each in job.rentals if each.id in job.stops.last_running):

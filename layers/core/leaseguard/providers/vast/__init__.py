@@ -1,0 +1,1 @@
+"""Vast.ai: instances and volumes, paid from the account's credit."""
