@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import httpx
 
+from leaseguard_local.simulators import vast
 from leaseguard_local.simulators.runpod import WRITE_KEY
 
 CAP_USD, USD_AN_HOUR = 50, 48
@@ -54,6 +55,52 @@ class Ticker:
             self._left.pop(pod, None)
 
 
+class VastTicker:
+    """Stops all the instances that have reached their caps, in one call."""
+
+    def __init__(self, simulator, instances, _new_pool):
+        self._left, self._url = dict(instances), f"{simulator.url}/api/v0/instances/"
+
+    def tick(self):
+        due = [int(each) for each, cap_at in self._left.items() if cap_at <= time.time()]
+        headers = {"authorization": f"Bearer {vast.WRITE_KEY}"}
+        httpx.put(
+            self._url, json={"state": "stopped", "ids": due}, headers=headers, trust_env=False
+        )
+
+
+class OnRunPod:
+    account, ticker = "render", Ticker
+
+    def __init__(self, world):
+        self.simulator = world.runpod
+
+    def launch(self, caps_at):
+        return launch(self.simulator, caps_at)
+
+
+class OnVast:
+    account, ticker = "spot", VastTicker
+
+    def __init__(self, world):
+        self.simulator = world.vast
+        world.use_vast()
+
+    def launch(self, caps_at):
+        """A stop bills on for as long as it takes to show, which is the worst that is reported."""
+        settings = self.simulator.settings
+        settings.stop_takes, settings.status_lag = 55, 5
+        self.simulator.set_credit(10_000_000)
+        return {
+            self.simulator.create(
+                USD_AN_HOUR,
+                env={"LEASEGUARD_JOB": f"render-{number}"},
+                age_seconds=LIFE_SECONDS - (at - time.time()),
+            ): at
+            for number, at in enumerate(caps_at)
+        }
+
+
 @dataclass(frozen=True)
 class Outcome:
     """The result of a run, as the simulator's own meters measure it."""
@@ -62,8 +109,8 @@ class Outcome:
     billing: int
 
     @classmethod
-    def of(cls, runpod, pods):
-        return cls([runpod.running_cost_of(p) for p in pods], sum(map(runpod.is_billing, pods)))
+    def of(cls, provider, pods):
+        return cls(list(map(provider.running_cost_of, pods)), sum(map(provider.is_billing, pods)))
 
     @property
     def over(self):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from leaseguard.budgets.rules import estimates
 from leaseguard.model.errors import BadInput, RemoteError
+from leaseguard.model.job import MARKER
 from leaseguard.model.money import format_usd
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.spend import Day
@@ -24,8 +25,13 @@ from leaseguard.providers.akash.chain.grantee import Grantee
 from leaseguard.providers.akash.console.client import Bid, Console
 from leaseguard.providers.akash.wallet import grants
 from leaseguard.providers.akash.wallet.records import Intent
+from leaseguard.providers.protocol import LaunchFailed
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.reader import RunPod
+from leaseguard.providers.vast.client import Client as VastClient
+from leaseguard.providers.vast.launch import VastLaunch
+from leaseguard.providers.vast.reader import Vast
+from leaseguard.providers.vast.writer import VastWriter
 from leaseguard.runtime.config_file import build_config
 from leaseguard.services import hooks
 from leaseguard.spend.rules import daily
@@ -41,7 +47,7 @@ from tests.mangling import Recording, mangled
 @pytest.fixture
 def providers():
     with virtual_time(datetime(2027, 1, 12, 9, tzinfo=UTC)), simulated() as providers:
-        providers.runpod.quotas = None
+        providers.runpod.quotas, providers.vast.settings.has_gaps = None, False
         yield providers
 
 
@@ -62,7 +68,7 @@ def survives(action, examples=100, expected=RemoteError):
     return recording.honest_result
 
 
-@pytest.mark.parametrize("name", ["agents", "render"])
+@pytest.mark.parametrize("name", ["agents", "render", "spot"])
 def test_a_look(providers, name):
     providers.akash.deploy(age_blocks=900)
     providers.akash.reclaim(providers.akash.deploy(persistent=True), 3600)
@@ -71,7 +77,10 @@ def test_a_look(providers, name):
     volume = providers.runpod.create_volume(10)
     providers.runpod.create_pod(volume=5, network_volume=volume, env={"LEASEGUARD_JOB": "a"})
     providers.runpod.queue_pod()
-    config = build_config({"accounts": {name: providers.settings()["accounts"][name]}})
+    mounted, env = providers.vast.create_volume(), {"LEASEGUARD_JOB": "a"}
+    instance = providers.vast.create(env=env, disk=9, volume=mounted, age_seconds=9000, days=0.5)
+    providers.vast.transfer(instance, up_gb=1), time.sleep(99)
+    config = build_config({"accounts": providers.settings([name])["accounts"]})
 
     def look():
         status = check(config, {name: frozenset({"77"})}, lambda ref: providers.secrets()[ref[4:]])
@@ -183,6 +192,19 @@ def test_a_price_that_is_not_positive_is_no_price(providers):
     gpus = [{"id": str(usd), "price": {"secure": usd}} for usd in (-1, 0, None, 2)]
     providers.runpod.faults.append(Fault("catalog", Response(200, {"gpus": gpus})))
     assert runpod(providers).prices("secure") == {"2": 2}
+
+
+def test_vasts_offers_charges_and_writes(providers):
+    providers.vast.add_offer(), providers.vast.create(age_seconds=9000)
+    spec = {"image": "i", "gpu": "RTX 4090", "disk_gb": 9, "max_usd_per_hour": 1}
+
+    def rent():
+        client = VastClient(providers.vast.url, lambda: "vast_write_key")
+        rented = VastWriter(client).create(VastLaunch(**spec, interruptible=True), {MARKER: "a"})
+        VastWriter(client).stop([rented])
+        return rented.isdecimal() and Vast(client).running_totals(utcnow())[0]
+
+    assert survives(rent, expected=(RemoteError, LaunchFailed))
 
 
 def test_a_hooks_answer():

@@ -90,7 +90,7 @@ def test_the_examples_of_the_description_are_understood():
 def test_a_thousand_instances_are_listed_within_a_minute_and_no_call_is_refused(vast):
     ids, began = {vast.create() for _ in range(1000)}, time.time()
     assert Vast(client(vast)).look().rentals.keys() == ids
-    assert (len(vast.requests), time.time() - began < 45) == (41, True)
+    assert (len(vast.requests), time.time() - began < 50) == (41, True)
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,7 @@ def truth(world):
     rentals = {id_: runpod.is_billing(id_) for id_ in runpod.pod_ids()}
     rentals |= dict.fromkeys(runpod.volume_ids(), True)
     rentals |= {id_: akash.is_billing(id_) for id_ in akash.dseqs() if akash.is_open(id_)}
+    rentals |= {id_: world.vast.phase(id_) != "stopped" for id_ in world.vast.ids()}
     return {id_: "billing" if bills else "open" for id_, bills in rentals.items()}
 
 
@@ -155,6 +156,10 @@ def take(step, remedy, scene, before):
     ran = run(step["command"].removeprefix("leaseguard "), typed="y\n")
     if do == "close":
         return check_closed(world, step, remedy, before)
+    if do == "amend":
+        world.run(4 * MINUTE)
+        assert (scene.agents[-1].rental in own, scene.agents[-1].data) == (False, WORK)
+        return own
     if do == "snooze":
         assert world.findings("unused")[0]["snoozed_until"]
     if do == "release-brake":
@@ -208,7 +213,7 @@ def check_closed(world, step, remedy, before):
     rental = step["rental"]
     now = truth(world).get(rental)
     assert now != "billing"
-    if "keeps its volume disk" in remedy["note"]:
+    if "keeps its volume disk" in remedy["note"] or world.provider_of(rental) is world.vast:
         assert now == "open"
     elif before[rental] == "billing" or not rental.isdecimal():
         assert (now, "erases all its" in remedy["note"]) == (None, True)

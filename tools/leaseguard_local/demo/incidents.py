@@ -11,11 +11,11 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from leaseguard.model.job import MARKER
 from leaseguard.model.money import MICRO, say_usd
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.spend.rules.daily import midnight
 from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
+from leaseguard_local.demo.losses import instance_is_outbid, pod_is_lost
 from leaseguard_local.demo.stage import Stage, WrongOutcome, expect
 
 PLENTY = 100_000_000
@@ -111,39 +111,6 @@ def pause_is_refused(stage: Stage) -> str:
         stage.email_about("snapshot failed", "agent-10")
     expect(chain.is_billing(dseq), "it was closed without a snapshot")
     return "The snapshot failed, so the lease stayed open and a person was paged."
-
-
-def pod_is_lost(stage: Stage) -> str:
-    """A training run is saved while it works, and then its host goes away."""
-    runpod, disk = stage.providers.runpod, stage.folder / "train-5"
-    log, gpu = disk / "data" / "steps.log", "NVIDIA GeForce RTX 4090"
-    terms = {
-        "snapshot": {"paths": [str(log.parent)], "every": "15s"},
-        "launch": {"runpod": {"image": "train:1", "gpu": {"id": gpu, "count": 1}}},
-        "recover": {},
-    }
-    first = runpod.create_pod(env=stage.call("PUT", "/jobs/train-5", BATCH | terms)["pod_env"])
-    log.parent.mkdir(parents=True)
-    training = f"while sleep 1; do echo step >> '{log}'; done"
-    with container(on_runpod(runpod, first), disk, training):
-        stage.until(lambda: stage.call("GET", "/jobs/train-5")["snapshot"], "it was never saved")
-        runpod.terminate_pod(first)
-    done, lost_at = log.read_text().count("step"), time.monotonic()
-    shutil.rmtree(disk)
-
-    def find_new_pod() -> str | None:
-        marked = (p for p in runpod.pod_ids() if runpod.env_of(p).get(MARKER) == "train-5")
-        return next(marked, None)
-
-    second = stage.until(find_new_pod, "no new pod was launched")
-    with container(on_runpod(runpod, second), disk):
-        stage.email_about("job recovered", "train-5")
-    kept = log.read_text().count("step")
-    expect(0 < kept <= done, f"it has {kept} of its {done} steps")
-    return (
-        f"{first} was lost after step {done}. Within {time.monotonic() - lost_at:.0f} seconds, "
-        f"the guard had it running on {second} from step {kept}, and sent a notice."
-    )
 
 
 def render_runs_away(stage: Stage) -> str:
@@ -277,6 +244,7 @@ INCIDENTS: list[Callable[[Stage], str]] = [
     pause_and_resume,
     pause_is_refused,
     pod_is_lost,
+    instance_is_outbid,
     render_runs_away,
     render_keeps_crashing,
     pod_is_forgotten,

@@ -17,7 +17,7 @@ from leaseguard.model.documents import EventPage, PublicEvent
 from leaseguard.runtime.config_file import build_config
 from leaseguard_local.demo.incidents import FINALE, INCIDENTS, with_rules
 from leaseguard_local.demo.stage import Stage, WrongOutcome
-from leaseguard_local.simulated import simulated
+from leaseguard_local.simulated import ALL_ACCOUNTS, simulated
 from leaseguard_local.stack import LocalStack, local_stack
 
 PASS_SECONDS = 4
@@ -44,14 +44,15 @@ def run_demo(
     """Returns whether every outcome was right."""
     started = time.monotonic()
     with ExitStack() as running:
-        out.print("Deploying template.yaml on a local AWS, with simulated Akash and RunPod.")
+        out.print("Deploying template.yaml on a local AWS, with simulated providers.")
         providers = running.enter_context(simulated())
         providers.runpod.quotas = None  # Fifteen times the usual passes would use up the quotas.
+        providers.vast.settings.has_gaps, providers.vast.settings.status_lag = False, PASS_SECONDS
         folder = running.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
         aws = running.enter_context(ExitStack())
         stack = aws.enter_context(local_stack())
         providers.grant(stack.akash_address)
-        stack.push(build_config(with_rules(providers.settings())), providers.secrets())
+        stack.push(build_config(with_rules(providers.settings(ALL_ACCOUNTS))), providers.secrets())
         stack.run_passes()
         headers = {"authorization": f"Bearer {stack.issue_token()}"}
         # Each concurrent call starts a Lambda, and ten cold starts would delay the passes.

@@ -22,7 +22,7 @@ from leaseguard.providers.vast.wire import Outcome, Page
 P = TypeVar("P", bound=Page)
 
 _PAUSES_SECONDS = (0.2, 1.0)  # These come before the second and the third try of a read.
-_PAGE_GAP_SECONDS = 1.02
+_PAGE_GAP_SECONDS = 1.1
 _MOST_TRIES = 8
 _WORTH_WAITING_SECONDS = 15
 _BAD_KEY = "; the key is wrong or was revoked, so make a new one"
@@ -65,9 +65,8 @@ class Client:
     def pages(self, shape: type[P], path: str, **query: Any) -> Iterator[P]:
         tokens: set[str] = set()
         while True:
-            page = self.get(shape, path, **query)
             next_at = time.monotonic() + _PAGE_GAP_SECONDS
-            yield page
+            yield (page := self.get(shape, path, **query))
             if not (token := page.next_token):
                 return
             if token in tokens or len(tokens) >= remote.MOST_PAGES:

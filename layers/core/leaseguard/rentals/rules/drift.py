@@ -325,9 +325,10 @@ class Drift:
         elif job and job.terms.snapshot_method and job.state in ("running", "pausing"):
             remedies = [advice.offer("To save it now", advice.on_job("snapshot", job))]
             can_move = job.has_launch() and job_advice.can_pause(job, self.account, self.now)
-            # A resume would start a stopped rental again, on the machine that is taken back.
-            if can_move and not seen.can_stop and limits.has_room(job, self.clock, self.now):
-                steps = advice.on_job("pause", job), advice.on_job("resume", job)
+            if can_move and limits.has_room(job, self.clock, self.now):
+                steps = [advice.on_job("pause", job), advice.on_job("resume", job)]
+                if seen.can_stop:  # A resume would start it again where it is.
+                    steps = [advice.run("amend", job.id, "--recover", job=job.id)]
                 remedies.append(advice.offer("To move it", *steps))
             else:
                 remedies.append(advice.offer("Deploy a replacement in the same job before then."))
