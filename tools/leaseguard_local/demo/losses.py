@@ -68,6 +68,6 @@ def _lose(stage: Stage, job_id: str, env: dict[str, str], lose: Callable[[], Non
     kept = log.read_text().count("step")
     expect(0 < kept <= done, f"it has {kept} of its {done} steps")
     return (
-        f"after step {done}. Within {time.monotonic() - lost_at:.0f} seconds, the guard had the job "
-        f"running on RunPod's {pod} from step {kept}, and sent a notice."
+        f"after step {done}. Within {time.monotonic() - lost_at:.0f} seconds, the guard had the "
+        f"job running on RunPod's {pod} from step {kept}, and sent a notice."
     )
