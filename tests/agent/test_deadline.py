@@ -235,7 +235,7 @@ def test_with_the_guard_dead_an_instance_stops_itself_and_keeps_its_disk(
     silence(guard)
     container.boot()
     until(lambda: vast.phase(vast.own) == "stopped")
-    assert vast.truth(vast.own).stopped_by == container.env["CONTAINER_API_KEY"]
+    assert vast.truth(vast.own).ended_by == container.env["CONTAINER_API_KEY"]
 
 
 def test_an_instance_whose_job_may_have_moved_waits_for_the_guards_word(container, guard, vast):

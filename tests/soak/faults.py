@@ -18,26 +18,16 @@ IN_AWS = ("crash", "throttling", "slow", "late passes", "repeated passes", "abor
 IN_LISTS = ("partial list", "empty list")
 SWITCHED = ("stale list", "swapped key", "lagging index", "stalled mempool", "failed transaction")
 DEAD = ("dead channels", "dead read key", "dead write key", "outage", "chain halt")
-SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold", "no stock")
+AT_LAUNCH = ("no stock", "refused create rents")
+SPELLS = (*ON_THE_WIRE, *IN_AWS, *IN_LISTS, *SWITCHED, *DEAD, "hold", *AT_LAUNCH)
 KINDS = (*SPELLS, "guard down")
 HOLD_TAKES = 90  # A launch that is waiting for bids still goes on to its lease.
+_NO_HINDRANCE = ("dead channels", "repeated passes", *AT_LAUNCH)
+_ON_CHAIN = ("stalled mempool", "failed transaction", "chain halt")
 HARMLESS = {  # These faults do not affect the account, so they excuse no late close.
-    "render": (
-        "dead channels",
-        "repeated passes",
-        "no stock",
-        "stalled mempool",
-        "failed transaction",
-        "chain halt",
-    ),
-    "agents": (
-        "dead channels",
-        "repeated passes",
-        "no stock",
-        "swapped key",
-        "dead read key",
-        "dead write key",
-    ),
+    "render": (*_NO_HINDRANCE, *_ON_CHAIN),
+    "spot": (*_NO_HINDRANCE, *_ON_CHAIN, "swapped key", "stale list"),
+    "agents": (*_NO_HINDRANCE, "swapped key", "dead read key", "dead write key"),
 }
 TABLE_CALLS = ("GetItem", "BatchGetItem", "Query", "PutItem", "TransactWriteItems")
 PASSES = ("PollEscrow", "ReconcileLeases", "TickBudgets", "WatchSpend", "Notify", "TryKeys")
@@ -45,8 +35,8 @@ FOREIGN_KEY, RENEWED_KEY, EXPIRED_KEY = "rpa_foreign_key", "rpa_renewed_key", "r
 
 
 class Faults:
-    def __init__(self, world, truth, chance, story):
-        self.truth, self._began_at = truth, {}
+    def __init__(self, world, truth, market, chance, story):
+        self.truth, self.market, self._began_at = truth, market, {}
         self.world, self.chance, self.story = world, chance, story
         self.spells = {}  # This maps each kind to the share of calls that it affects.
         self.ended_at = dict.fromkeys(KINDS, 0)
@@ -136,19 +126,21 @@ class Faults:
             world.akash.forget_staged_failures()
         elif kind == "no stock":
             world.runpod.in_stock = not on
+            self.market.stock(not on)
+        elif kind == "refused create rents":
+            world.vast.settings.create_fails_and_rents = self.chance.random() < 0.5 if on else None
         elif kind == "hold":
             with world.deployment.as_deployer():
                 switch_hold(world.deployment.stack.guard, HoldRequest(on=on), "the owner")
             self.held_since = time.time() if on else None
         elif kind.endswith(" key"):
-            name = "RUNPOD_WRITE_KEY" if kind == "dead write key" else "RUNPOD_READ_KEY"
-            key = (
-                EXPIRED_KEY
-                if kind != "swapped key"
-                else self.chance.choice((FOREIGN_KEY, RENEWED_KEY))
-            )
-            world.secrets[name] = key if on else world.providers.secrets()[name]
-            self.story.note(f"{name} is now {world.secrets[name]}")
+            use = "WRITE" if kind == "dead write key" else "READ"
+            keys = dict.fromkeys((f"RUNPOD_{use}_KEY", f"VAST_{use}_KEY"), EXPIRED_KEY)
+            if kind == "swapped key":
+                keys = {"RUNPOD_READ_KEY": self.chance.choice((FOREIGN_KEY, RENEWED_KEY))}
+            for name, key in keys.items():
+                world.secrets[name] = key if on else world.providers.secrets()[name]
+                self.story.note(f"{name} is now {world.secrets[name]}")
             world.configure()
 
     def _strikes(self, kind, scale=1):
@@ -199,7 +191,7 @@ class Faults:
         self.callers.add((self._invocation.name, simulator))
         if simulator in (self.world.slack, self.world.webhook):
             return Response(503) if self._strikes("dead channels") else simulator.serve(request)
-        writes = request.method != "GET" and "simulate" not in request.path
+        writes = request.method != "GET" and not request.path.endswith(("simulate", "bundles/"))
         if self.held_since and writes and not isinstance(simulator, Backend):
             under_way = time.time() - self.held_since < HOLD_TAKES
             self.story.require(under_way, 1, f"{request} was sent under the hold")
@@ -234,12 +226,14 @@ class Faults:
         return None
 
     def _thinned(self, request, answer):
-        if not (request.path.endswith(("/pods", "/list")) and request.method == "GET"):
+        if not (
+            request.path.endswith(("/pods", "/list", "/instances/")) and request.method == "GET"
+        ):
             return answer
         for kind, kept in zip(IN_LISTS, (0.5, 0), strict=True):
             if self._strikes(kind):
                 body = dict(answer.body)
-                for name in ("pods", "deployments", "leases"):
+                for name in ("pods", "deployments", "leases", "instances"):
                     if name in body:
                         body[name] = [row for row in body[name] if self.chance.random() < kept]
                 return replace(answer, body=body)

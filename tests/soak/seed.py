@@ -14,6 +14,10 @@ from tests.harness.deployment import deployed
 from tests.harness.pods import Backend
 from tests.harness.world import HOUR, MINUTE, START
 from tests.soak import faults as keys
+from tests.soak.actors.idlers import Idlers
+from tests.soak.actors.market import Market
+from tests.soak.actors.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
+from tests.soak.actors.workloads import Workloads
 from tests.soak.bucket import Bucket
 from tests.soak.checks import reckoning
 from tests.soak.checks.referee import DAILY_LIMIT, RESERVE, TOP_UP_TO, Referee
@@ -21,12 +25,9 @@ from tests.soak.checks.spending import RECOVERY
 from tests.soak.checks.warrants import ORPHAN_AFTER, Warrants
 from tests.soak.claims import Claims
 from tests.soak.faults import Faults
-from tests.soak.idlers import Idlers
-from tests.soak.owner import LAUNCH_SECRET, POD, TENANT_CAP, Owner
 from tests.soak.stage import staged
 from tests.soak.story import Story
 from tests.soak.truth import Truth
-from tests.soak.workloads import Workloads
 
 STORM, STEP = 15 * MINUTE, 10
 LONGEST_CALM = 65 * MINUTE  # Under a new key only the bill may prove an end, and it lags an hour.
@@ -56,7 +57,8 @@ def run_seed(deployment, seed):
     with staged(deployment, seed, start) as world:
         _configure(world, chance, story)
         truth, claims = Truth(world, story), Claims(story)
-        bucket, faults = Bucket(world, claims, story), Faults(world, truth, chance, story)
+        bucket, market = Bucket(world, claims, story), Market(world, truth, chance, story)
+        faults = Faults(world, truth, market, chance, story)
         workloads = Workloads(world, truth, bucket, chance, story)
         owner, idlers = Owner(world, truth, chance, story), Idlers(world, truth, chance, story)
         warrants = Warrants(world, truth, claims, owner, idlers, faults)
@@ -75,7 +77,7 @@ def run_seed(deployment, seed):
                     workloads.write()
 
         with mock.patch.object(deployment, "invoke", faults.invoke):
-            _plan_storm(world, chance, owner, idlers, faults, workloads, referee)
+            _plan_storm(world, chance, owner, idlers, market, faults, workloads, referee)
             run(STORM)
             if start == START and chance.random() < 0.25 and not story.violations:
                 faults.stop_the_guard(chance.uniform(1, 3) * HOUR, owner.act_unseen)
@@ -108,9 +110,9 @@ def _await_the_bill(world, owner, run):
     run(STEP)
     world.disabled |= set(world.deployment.stack.scheduled) - {"ReconcileLeases"}
     owner.end_everything()
-    for hours in (0, 10, 1, 1):
+    for hours in (0, 10, 1, 1, 1):
         world.timeline.skip(hours * HOUR)
-        run(STEP if hours else MINUTE + STEP)
+        run(STEP if hours else 3 * MINUTE)
 
 
 def _configure(world, chance, story):
@@ -120,6 +122,8 @@ def _configure(world, chance, story):
     world.runpod.audit_lag_seconds = chance.choice((0, 0, 30))
     world.runpod.set_balance(10_000)
     world.runpod.spend_limit = 250  # The default would refuse most launches.
+    world.vast.set_credit(10_000)
+    world.use_vast("agents", "render")
     accounts, rules = world.settings["accounts"], ("report", "close", "close")
     for account in accounts.values():
         account |= {"orphan_after": f"{ORPHAN_AFTER}s", "orphans": chance.choice(rules)}
@@ -132,15 +136,16 @@ def _configure(world, chance, story):
         limits = {"reserve_usd": RESERVE, "daily_limit_usd": DAILY_LIMIT}
         accounts["agents"]["top_up"] = {"below": "6m", "to": f"{TOP_UP_TO}s", **limits}
         world.akash.set_wallet(chance.choice((20, 1000)) * 1_000_000)
-    accounts.pop(chance.choice(("agents", "render", None)), None)
+    for name in chance.sample(sorted(accounts), chance.choice((0, 1, 1, 2, 2))):
+        del accounts[name]
     for name, account in accounts.items():
-        story.tell(f"account: {wallet if name == 'agents' else 'RunPod'}", str(account))
+        story.tell(f"account: {wallet if name == 'agents' else account['provider']}", str(account))
     world.settings["spend"] = {"email_usd": 10, "slack_usd": 20}
     world.webhook = world.endpoint(("alerts", "webhook"), Backend())
 
     def env_of(rental):
-        if not rental.isdecimal():
-            return world.runpod.env_of(rental)
+        if (provider := world.provider_of(rental)) is not world.akash:
+            return provider.env_of(rental)
         with suppress(KeyError, AttributeError):  # The owner may have deployed it without Console.
             return dict(re.findall(r"(LEASEGUARD_\w+)=([^\s'\",]+)", world.console.sdl(rental)))
         return {}
@@ -148,7 +153,7 @@ def _configure(world, chance, story):
     world.env_of = env_of
 
 
-def _plan_storm(world, chance, owner, idlers, faults, workloads, referee):
+def _plan_storm(world, chance, owner, idlers, market, faults, workloads, referee):
     end = owner.gives_up_at = time.time() + STORM
 
     def keep_doing(deed, pause):
@@ -175,6 +180,7 @@ def _plan_storm(world, chance, owner, idlers, faults, workloads, referee):
     keep_doing(owner.act, lambda: 1 + chance.expovariate(1 / 22))
     keep_doing(owner.send_inventories, lambda: chance.uniform(40, 120))
     keep_doing(idlers.act_once, lambda: chance.expovariate(1 / 100))
+    keep_doing(market.act_once, lambda: chance.expovariate(1 / 40))
     keep_doing(owner.obey_webhook, lambda: 10)
     keep_doing(read_status, lambda: 100)
     keep_doing(workloads.restart_a_container, lambda: chance.expovariate(1 / 90))

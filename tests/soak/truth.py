@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 NEVER = float("inf")
+_NOT_THE_GUARD = (None, "owner", "credit", "a higher bid")
 
 
 @dataclass
@@ -60,6 +61,7 @@ class Rented:
     closed_by_guard: bool = False
     was_lost: bool = False  # It has stopped billing, and not by the guard.
     is_reclaimed: bool = False  # Its provider has announced that it will take it back.
+    is_returning: bool = False  # The market has just freed its GPUs.
     is_left: bool = False  # Its job has gone on without it.
     created_at: float = field(default_factory=lambda: time.time())
     started_at: float = 0  # Its last run began at this time.
@@ -72,10 +74,20 @@ class Rented:
     ran_dry: bool = False  # A late deposit would pay its arrears, so its cost is uncertain.
     spent_last_month: float = 0
     deposits: int = 0
+    transfers: list = field(default_factory=list)  # Each is a time and its cost.
+    transfers_shown: int = 0
     work: int = 0  # This rises whenever its workload writes.
     has_disk: bool = False
     agents: list = field(default_factory=list)
     use: object = None  # Only a pod under the policy has this.
+
+    @property
+    def can_stop(self):
+        return self.account != "agents"
+
+    @property
+    def seconds_billed(self):
+        return (self.spent - sum(usd for _, usd in self.transfers)) / self.rate
 
     @property
     def spent_for_job(self):
@@ -118,7 +130,7 @@ class Truth:
         if seen is None:
             self._find_launches()
         for rented in list(self.rentals.values()):
-            if rented.is_open and (rented.account == "render" or seen != self._height):
+            if rented.is_open and (rented.can_stop or seen != self._height):
                 self._follow(rented)
             elif rented.ran_dry and seen != self._height:  # A late deposit pays its arrears.
                 rented.spent = self._read(rented)[2]
@@ -133,6 +145,11 @@ class Truth:
             if pod not in self.rentals:
                 job = world.runpod.env_of(pod)["LEASEGUARD_JOB"]
                 self._launched(pod, "render", job, float(world.pod_usd_per_hour) / 3600)
+        for instance in world.vast.ids(with_gone=True):
+            if instance not in self.rentals:
+                found = world.vast.truth(instance)
+                rate = float(found.dph_base + found.disk_per_hour) / 3600
+                self._launched(instance, "spot", found.env["LEASEGUARD_JOB"], rate)
         for dseq in world.akash.dseqs():
             if dseq not in self.rentals:
                 job = world.env_of(dseq)["LEASEGUARD_JOB"]
@@ -141,6 +158,7 @@ class Truth:
     def _launched(self, rental_id, account, job, rate):
         wish = self.wishes[job]
         rented = self.rentals[rental_id] = self._new(rental_id, account, wish, rate, told=True)
+        rented.has_disk = account == "spot"
         wish.rentals.append(rented)
         self.on_launch(rented)
 
@@ -161,6 +179,9 @@ class Truth:
             self.on_guards_close(rented, was_billing)
         if was_billing and not billing:
             rented.stopped_at, rented.was_lost = time.time(), rented.was_lost or not by_guard
+        if rented.account == "spot" and not (rented.runs or rented.stopped_at):
+            is_loading = self.world.vast.phase(rented.id) == "loading"
+            rented.stopped_at = 0 if is_loading else time.time()
         if rented.account == "agents":
             for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
                 rented.deposits += 1
@@ -168,8 +189,12 @@ class Truth:
 
     def _read(self, rented):
         akash, runpod, id_ = self.world.akash, self.world.runpod, rented.id
+        if rented.account == "spot":
+            found, spent = self.world.vast.truth(id_), self.world.vast.running_cost_of(id_)
+            phase, by_guard = found.phases.now, found.ended_by not in _NOT_THE_GUARD
+            return phase == "running", phase != "gone", float(spent), by_guard
         if rented.account == "render":
-            by_guard = runpod.ended_by(id_) not in (None, "owner", "credit")
+            by_guard = runpod.ended_by(id_) not in _NOT_THE_GUARD
             spent = float(runpod.running_cost_of(id_))
             return runpod.is_billing(id_), runpod.status(id_) is not None, spent, by_guard
         by_guard = akash.closed_by(id_) in (self.world.address, "console")

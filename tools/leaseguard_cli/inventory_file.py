@@ -14,7 +14,10 @@ from leaseguard_cli.files import read_text
 
 MOST_BYTES = 10_000_000
 _SEPARATORS = ",;\t|"
-_ID_COLUMNS = ("id", "(pod|rental)[ _-]?id|dseq")  # The first pattern that a file has wins.
+_ID_COLUMNS = (
+    "id",
+    "(pod|instance|rental)[ _-]?id|dseq",
+)  # The first pattern that a file has wins.
 _GROUPED = r"[0-9]{1,3}([,.' \u00a0\u202f][0-9]{3})+"
 _ROUNDED = (
     r"[0-9]+([.,][0-9]+)?e[+-][0-9]+|[0-9]+[.,][0-9]+e[0-9]+|[1-9][0-9]{0,5}0{7,}|[0-9]{15}0+"

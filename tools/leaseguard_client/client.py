@@ -221,10 +221,17 @@ class Client:
         job: str,
         *,
         account: str | None = None,
+        new_rentals: bool = False,
         snapshot: str | None = None,
         discard: bool = False,
     ) -> JobStatus:
-        body = checked(ResumeRequest, account=account, snapshot=snapshot, discard=discard)
+        body = checked(
+            ResumeRequest,
+            account=account,
+            new_rentals=new_rentals,
+            snapshot=snapshot,
+            discard=discard,
+        )
         return self._call(JobStatus, "POST", route("jobs", job, "resume"), body)
 
     def move(self, job: str, account: str) -> JobStatus:

@@ -3,7 +3,7 @@
 The check uses what the fake workloads have written, and the responses that the owner got.
 """
 
-from tests.soak.workloads import written
+from tests.soak.actors.workloads import written
 
 TOLD_BY = {
     "failed": ("restore_failed", "job.resume_failed"),

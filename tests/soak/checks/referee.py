@@ -3,10 +3,10 @@
 import time
 
 from tests.harness.world import MINUTE
+from tests.soak.actors.owner import MOST_RECOVERIES, TENANT_CAP
 from tests.soak.checks.erasures import Erasures
-from tests.soak.checks.spending import Spending
+from tests.soak.checks.spending import RECOVERY, Spending
 from tests.soak.faults import IN_AWS, KINDS
-from tests.soak.owner import MOST_RECOVERIES, TENANT_CAP
 
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
@@ -50,7 +50,7 @@ class Referee:
 
     def check_unknown(self, status):
         for account in status["accounts"]:
-            simulator = self.world.akash if account["name"] == "agents" else self.world.runpod
+            simulator = getattr(self.world, account["provider"])
             if time.time() - self.faults.answered_at.get(simulator, 0) > 5 * MINUTE:
                 rentals = [r for r in status["rentals"] if r["account"] == account["name"]]
                 shown = account["readable"] or any(r["billing"] is not None for r in rentals)
@@ -65,7 +65,12 @@ class Referee:
         self.require(rented.wish.launches_left >= 0, 5, f"{rented.id} is a second launch")
 
     def _start(self, rented):
-        if rented.wish and rented.stopped_at and "start" not in rented.wish.calling:
+        if rented.is_returning and self.world.vast.truth(rented.id).bid:
+            pass  # Its bid has won again.
+        elif rented.wish and rented.stopped_at and "start" not in rented.wish.calling:
+            if rented.is_returning and self.faults.calm_for(KINDS) > RECOVERY:
+                is_wanted = self.claims.jobs[rented.wish.id].state == "resuming"
+                self.require(is_wanted, 5, f"a start of {rented.id} was left in the queue")
             # The pods that were stopped together are started as one launch, each once.
             others = rented.wish.started_again
             self._launch(rented, counts=not others or rented.id in others)
@@ -118,7 +123,7 @@ class Referee:
         for event in events:
             if (event.type, event.rental) == ("rental.left_running", record.id):
                 # A slow write stores the release some seconds after the time that it names.
-                late = (time.time() - event.at.timestamp()) * (rented.account == "render")
+                late = (time.time() - event.at.timestamp()) * rented.can_stop
                 rented.spent_when_released = rented.spent - late * rented.rate * rented.billing
         was, state = (r.seen.state if r and r.seen else None for r in (before, record))
         if state != was:

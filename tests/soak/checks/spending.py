@@ -7,17 +7,20 @@ from datetime import UTC, datetime
 
 from leaseguard.model.account import Reading
 from leaseguard.status.rules.documents import job_status
+from tests.soak.actors.owner import SNAPSHOT_SECONDS
 from tests.soak.faults import HARMLESS, IN_AWS, KINDS
-from tests.soak.owner import SNAPSHOT_SECONDS
 from tests.soak.truth import spent_by
 
 LOOK_EVERY = 60
-LEAD = {"render": 10, "agents": 40}
+LEAD = {"render": 10, "agents": 40, "spot": 80}
+TRAFFIC_LAG = 150  # Vast shows it up to 105 s late, and a look follows.
+CHARGES_LAG = 600  # Only the charges show the last traffic of a destroyed instance.
 PAGED_WITHIN = 120
 RECOVERY = 150  # This covers a transaction's life, a retry's longest wait and the close.
 # After a hold, a job needs time to save and then to close.
 TIME_TO_SAVE = SNAPSHOT_SECONDS + 180 + LEAD["agents"]
 ROUNDING = 0.0005  # The simulators keep whole milliseconds, and whole micro-units.
+VAST_ROUNDING = 0.002  # Its charges are rounded to a tenth of a cent for each item.
 CENT = 0.01
 _GUARD_DOWN = (*IN_AWS, "lagging index", "guard down")
 _PAGES_FOR_ALL = ("hold", "cannot_close", "unreadable")
@@ -39,8 +42,10 @@ class Spending:
     def launched(self, rented):
         """Allows time for a look and a close, because the guard cannot prevent a launch."""
         if rented.wish:
-            seconds = LOOK_EVERY + LEAD[rented.account] + 5
-            self._overruns[rented.wish.id].excused_until = time.time() + seconds
+            self._allow_a_close(rented.wish, rented.account)
+
+    def _allow_a_close(self, wish, account):
+        self._overruns[wish.id].excused_until = time.time() + LOOK_EVERY + LEAD[account] + 5
 
     def step(self, seconds):
         for wish in self.truth.wishes.values():
@@ -54,7 +59,8 @@ class Spending:
             return
         shown, true = self._shown(job), self._true_usd(wish)
         least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
-        holds = least - ROUNDING <= true <= most + ROUNDING
+        slack = VAST_ROUNDING * sum(r.account == "spot" for r in wish.rentals) + ROUNDING
+        holds = least - slack <= true <= most + slack + self._unreported_usd(wish)
         self.require(holds, 3, f"{wish.id} has spent ${true:.4f}, not ${least:.4f} to ${most:.4f}")
         self.story.counts["ranges over $1 wide"] += most - least > 1
 
@@ -76,6 +82,8 @@ class Spending:
             return
         overrun, now = self._overruns[wish.id], time.time()
         over = spent_by(wish, (r for r in wish.rentals if r.is_known)) - wish.caps[1]
+        if self._unreported_usd(wish):
+            self._allow_a_close(wish, "spot")
         can_act = self._calm_for(wish) >= RECOVERY and now > overrun.excused_until
         can_act = can_act and not wish.was_lied_about
         if wish.method:
@@ -83,7 +91,7 @@ class Spending:
 
         own = (r for r in wish.rentals if r.is_known and not r.is_left)
         for rented in (r for r in own if r.billing and can_act):
-            ran = rented.spent / rented.rate - LOOK_EVERY * (rented.runs - 1)
+            ran = rented.seconds_billed - LOOK_EVERY * (rented.runs - 1)
             if self._was_paged(wish, 0, ["uncertain_spend"]):  # Its earlier runs ended unseen.
                 ran = min(ran, now - rented.started_at)
             self.require(ran <= wish.runtimes[1], 6, f"{rented.id} ran for {ran:.0f} s")
@@ -118,6 +126,15 @@ class Spending:
 
     def _true_usd(self, wish):
         return spent_by(wish, (rented for rented in wish.rentals if rented.is_known))
+
+    def _unreported_usd(self, wish):
+        """Returns the traffic that Vast need not have shown to the guard yet."""
+        calm = self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS["spot"]])
+        for rented in wish.rentals:
+            lag = TRAFFIC_LAG if rented.is_open else CHARGES_LAG
+            if calm > lag:
+                rented.transfers_shown = sum(time.time() - at > lag for at, _ in rented.transfers)
+        return sum(usd for r in wish.rentals for _, usd in r.transfers[r.transfers_shown :])
 
     def _calm_for(self, wish):
         return self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS[wish.account]])

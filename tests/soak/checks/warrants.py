@@ -2,19 +2,20 @@
 
 import time
 
+from tests.soak.actors.owner import SNAPSHOT_SECONDS, TENANT_CAP
 from tests.soak.faults import HARMLESS, KINDS
-from tests.soak.owner import SNAPSHOT_SECONDS, TENANT_CAP
 from tests.soak.truth import spent_by
 
 ORPHAN_AFTER = 180
 TOGETHER = 60  # Rentals whose runtimes end this close to each other are ended together.
 # This covers the lead, the timer's slack and, on Akash, two blocks.
-EARLY = {"render": 15, "agents": 55}
+EARLY = {"render": 15, "agents": 55, "spot": 85}
 
 
-SECONDS_A_CLOSE = 0.5
+SECONDS_A_CLOSE = {"render": 0.5, "agents": 0.5, "spot": 1.5}
 UNCERTAIN_SHARE = 0.05
 JUST_BEGUN, BETWEEN_LOOKS = 30, 130
+UNDATED = 195  # Each start and stop on Vast may leave this many seconds in doubt.
 FRESH_READ = 20  # A read that timed out is at most this old when the guard commits to close.
 
 
@@ -39,9 +40,11 @@ class Warrants:
             found["move"] = wish.wants("move") or (wish.recovers and is_reclaimed)
             is_dead = rented.account == "agents" and not rented.billing
             found["dead deposit"] = is_dead and (wish.recovers or wish.wants("move"))
+            is_unwanted = rented.is_left or wish.wants("finish")
+            found["returned"] = rented.account == "spot" and rented.runs > 1 and is_unwanted
             is_at_limit = self._near_limit(rented, EARLY[wish.account])
             found["hard limit"] = wish.hard and is_at_limit
-            can_stop = rented.account == "render" and rented.has_disk
+            can_stop = rented.can_stop and rented.has_disk
             found["stop"] = not wish.method and can_stop and is_at_limit
             # A pause may be called off only by a raise of more than 30 seconds.
             found["limit"] = wish.method and self._near_limit(
@@ -52,7 +55,7 @@ class Warrants:
     def _near_limit(self, rented, seconds):
         wish = rented.wish
         running = [r for r in wish.rentals if r.billing or self._counts_as_running(r)]
-        seconds += SECONDS_A_CLOSE * (len(running) - 1)
+        seconds += SECONDS_A_CLOSE[wish.account] * (len(running) - 1)
         spend = self._counted(wish) + seconds * sum(rented.rate for rented in running)
 
         if wish.tenant and self.claims.jobs[wish.id].spend.granted_usd is not None:
@@ -67,10 +70,11 @@ class Warrants:
 
     def _counted(self, wish):
         """Returns the true spend plus all that promise 3 lets the guard add to it."""
-        pods = [r for r in wish.rentals if r.account == "render"]
+        pods = [r for r in wish.rentals if r.can_stop]
         unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods or any(r.ran_dry for r in wish.rentals))
         if all(time.time() - r.started_at < JUST_BEGUN for r in wish.rentals if r.billing):
             unsure = max(unsure, sum(2 * r.runs * r.rate * BETWEEN_LOOKS for r in pods))
+        unsure += sum(2 * r.runs * r.rate * UNDATED for r in pods if r.account == "spot")
 
         unseen = (r for r in wish.rentals if self._counts_as_running(r))
         phantom = sum(r.last_arrears + r.rate * (time.time() - r.stopped_at) for r in unseen)
@@ -89,7 +93,8 @@ class Warrants:
         """Counts an end between two looks at its best estimate, and a halt as running time."""
         if rented.account == "agents" or self._counts_as_running(rented):
             return time.time() - rented.created_at
-        return rented.spent / rented.rate + BETWEEN_LOOKS * (rented.runs - rented.billing)
+        doubt = UNDATED * (2 * rented.runs - rented.billing) * (rented.account == "spot")
+        return rented.seconds_billed + max(BETWEEN_LOOKS * (rented.runs - rented.billing), doubt)
 
     def _is_orphan(self, rented):
         wish, inventories = rented.wish, self.owner.inventories.get(rented.account, [[]])

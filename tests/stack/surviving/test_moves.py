@@ -7,7 +7,7 @@ import pytest
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
-from tests.soak.owner import sdl_of
+from tests.soak.actors.owner import sdl_of
 from tests.stack.state.test_resume import POD
 from tests.stack.surviving.jobs import LAUNCH, WORK, App
 

@@ -224,3 +224,97 @@ def test_quotes_cost_few_rows_of_the_search_quota_and_passes_none(world, vast):
     assert all(5 <= Decimal(quote["rate_usd_per_hour"]) < Decimal("5.01") for quote in quotes)
     assert sum("bundles" in each.path for each in vast.requests) == 1
     assert "no offer" in world.api.post("/v1/quotes", json=asked | {"gpu": "H999"}).text
+
+
+def outbid_repeatedly(world, instance, up, down, times):
+    for _ in range(times):
+        world.run(up)
+        if not world.vast.is_billing(instance):
+            return
+        world.vast.outbid(instance)
+        world.run(down)
+        world.vast.free_gpus(instance)
+
+
+def minutes_run(world, instance):
+    return world.vast.truth(instance).phases.seconds_in(("running",), 0, 2e9) / 60
+
+
+@pytest.mark.slow
+def test_the_doubt_of_many_short_outbids_does_not_use_up_a_cap(world, vast):
+    instance = start(world, cap="5", instance={"bid": True})
+    outbid_repeatedly(world, instance, 250, 170, 14)
+    assert world.job("train")["state"] == "budget_exceeded"
+    assert Decimal("4.3") < vast.running_cost_of(instance) <= 5
+
+
+@pytest.mark.slow
+def test_nor_does_it_use_up_a_runtime(world, vast):
+    instance = start(world, cap="50", max_runtime="1h", instance={"bid": True})
+    outbid_repeatedly(world, instance, 7 * MINUTE, 7 * MINUTE, 10)
+    assert 55 < minutes_run(world, instance) <= 60
+
+
+def test_a_stop_that_bills_on_for_a_while_is_settled_exactly(world, vast):
+    vast.settings.stop_takes = 30
+    instance = start(world, cap="1")
+    world.run(20 * MINUTE)
+    shown = world.job("train")
+    assert shown["spent_min_usd"] == shown["spent_usd"]
+    assert abs(spent(world) - vast.running_cost_of(instance)) <= ROUNDING
+
+
+def test_a_gap_in_the_passes_pages_nobody_about_a_job_that_rests_at_its_cap(world, vast):
+    start(world, cap="1")
+    world.run(20 * MINUTE)
+    world.skip(10 * MINUTE)
+    world.run(6 * MINUTE)
+    assert not world.emails("URGENT")
+
+
+def test_a_policys_cap_counts_the_first_download(world, vast):
+    world.set_policies({"account": "spot", "match": "*", "cap_usd": 3, "act": "stop"})
+    world.run(125)
+    instance = vast.create("0.4", per_gb="0.04")
+    vast.transfer(instance, down_gb=120)
+    world.run(6 * MINUTE)
+    assert vast.phase(instance) == "stopped"
+
+
+def test_a_policys_limits_carry_across_outbids(world, vast):
+    world.set_policies({"account": "spot", "match": "*", "cap_usd": 2, "act": "stop"})
+    instance = vast.create("6", bid=True)
+    outbid_repeatedly(world, instance, 12 * MINUTE, 6 * MINUTE, 3)
+    assert vast.phase(instance) == "stopped"
+    assert Decimal("1.4") < vast.running_cost_of(instance) <= 2
+    assert not world.emails("lost")
+
+
+def test_a_policys_job_finishes_when_its_outbid_instance_is_destroyed(world, vast):
+    world.set_policies({"account": "spot", "match": "*", "cap_usd": 2, "act": "stop"})
+    instance = vast.create("6", bid=True)
+    world.run(4 * MINUTE)
+    vast.outbid(instance)
+    world.run(3 * MINUTE)
+    (job,) = world.call("GET", "/jobs")["jobs"]
+    vast.destroy(instance)
+    world.run(2 * MINUTE)
+    assert world.job(job["id"])["state"] == "finished"
+
+
+def test_the_runway_follows_steady_traffic(world, vast):
+    instance = vast.create("0.4", per_gb="0.04")
+    vast.set_credit(30)
+    for _ in range(15):
+        world.run(MINUTE)
+        vast.transfer(instance, down_gb=3)
+    assert world.emails("low runway")
+
+
+def test_one_download_is_no_emergency(world, vast):
+    instance = vast.create("0.4", per_gb="0.04")
+    vast.set_credit(30)
+    world.run(2 * MINUTE)
+    vast.transfer(instance, down_gb=100)
+    world.run(5 * MINUTE)
+    assert not world.emails("URGENT")

@@ -215,8 +215,59 @@ def test_to_each_provider_and_back_with_the_same_bytes_and_one_cap(world):
 
 
 def test_a_resume_whose_traffic_the_cap_cannot_pay_is_refused(world, monkeypatch):
-    monkeypatch.setattr("leaseguard.budgets.rules.traffic._GB", 1)  # Each byte is now a GB.
+    monkeypatch.setattr("leaseguard.snapshots.rules.traffic._GB", 1)  # Each byte is now a GB.
     world.use_vast("agents", "render")
     app = App(world, cap_usd="2", launch=LAUNCH | {"vast": VAST})
     app.ask("pause")
     assert "traffic of its snapshots" in app.refusal("resume", account="spot")
+
+
+@pytest.mark.parametrize("call", ["resume", "collect"])
+def test_a_refused_start_leaves_an_outbid_instance_waiting_for_its_turn(world, call):
+    app = on_vast(world, instance={"bid": True})
+    world.vast.outbid(app.first)
+    world.run(4 * MINUTE)
+    assert "starts by itself" in world.emails("lost")[0].body
+    app.ask(call, 6 * MINUTE)
+    world.vast.free_gpus(app.first)
+    world.run(2 * MINUTE)
+    assert (app.job["state"], app.billing) == ("running", [app.first])
+
+
+@pytest.mark.parametrize("is_bid", [False, True])
+def test_a_finish_cancels_a_start_that_its_owner_has_queued(world, vast, is_bid):
+    instance = vast.create("6", bid=is_bid, env=world.batch("t", "5", "spot")["pod_env"])
+    world.run(2 * MINUTE)
+    vast.stop(instance)
+    world.run(3 * MINUTE)
+    vast.take_gpus(instance)
+    vast.start(instance)
+    world.call("POST", "/jobs/t/finish")
+    world.run(MINUTE)
+    vast.free_gpus(instance)
+    assert (world.job("t")["state"], vast.phase(instance)) == ("finished", "stopped")
+
+
+def test_after_its_contract_a_paused_job_resumes_on_a_new_instance(world):
+    app = on_vast(world, instance={"days": 2})
+    app.ask("pause", 3 * MINUTE)
+    world.skip(2 * DAY)
+    world.run(2 * MINUTE)
+    assert "cannot start again" in world.api.post("/v1/jobs/app/collect").json()["detail"]
+    world.vast.add_offer()
+    app.ask("resume", 3 * MINUTE)
+    assert (app.job["state"], app.agent.data) == ("running", WORK)
+    assert world.vast.phase(app.first) == "stopped"
+
+
+def test_a_job_whose_gpus_are_taken_can_leave_its_instance_behind(world):
+    app = on_vast(world)
+    app.ask("pause", 3 * MINUTE)
+    world.vast.take_gpus(app.first)
+    app.ask("resume", 6 * MINUTE)
+    assert "leaseguard resume app --new-rentals" in world.emails("resume failed")[0].body
+    world.vast.add_offer()
+    world.call("POST", "/jobs/app/resume", {"new_rentals": True})
+    world.run(3 * MINUTE)
+    assert (app.job["state"], app.agent.data) == ("running", WORK)
+    assert world.vast.phase(app.first) == "stopped"

@@ -9,6 +9,7 @@ import typer
 
 from leaseguard.budgets.rules import stakes
 from leaseguard.model.documents import JobStatus, SnapshotStatus
+from leaseguard.model.provider import traits_of
 from leaseguard.model.times import say_span
 from leaseguard.snapshots.rules.retention import AFTER_FINISH
 from leaseguard_cli import binding, login, losses, options, tables, waiting
@@ -40,6 +41,9 @@ def resume(
     account: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run it there, on a new rental.")
     ] = None,
+    new_rentals: Annotated[
+        bool, typer.Option("--new-rentals", help="Leave its stopped pods behind, as they are.")
+    ] = False,
     snapshot: Annotated[
         str | None, typer.Option(metavar="ID", help="Restore this one, and not the newest.")
     ] = None,
@@ -51,7 +55,10 @@ def resume(
     """Run a job again, from a snapshot or its stopped pods."""
     guard, patience = login.connect(), _patience(wait, timeout)
     asked = binding.asking_first(
-        lambda discard: guard.resume(job, account=account, snapshot=snapshot, discard=discard), yes
+        lambda discard: guard.resume(
+            job, account=account, new_rentals=new_rentals, snapshot=snapshot, discard=discard
+        ),
+        yes,
     )
     if asked.awaits_deploy:  # Waiting here would only keep the owner from deploying.
         has_moved = account or any(
@@ -231,9 +238,12 @@ def _why_not_paused(job: JobStatus) -> str | None:
 
 
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
-    rentals = [each for each in guard.status(job.account).rentals if each.job == job.id]
+    status = guard.status(job.account)
+    rentals = [each for each in status.rentals if each.job == job.id]
+    traits = [traits_of(each.provider) for each in status.accounts if each.name == job.account]
     lost = losses.of_closing([each for each in rentals if each.kind != "volume"], discard, job)
-    if job.state != "paused":
+    only_stops = not discard and bool(traits) and all(each.stop_keeps_all for each in traits)
+    if job.state != "paused" and not only_stops:
         lost.append(stakes.UNSEEN_AT_DISCARD if discard else stakes.UNSEEN_AT_FINISH)
     kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
     return [*lost, kept] if job.snapshot else lost

@@ -136,7 +136,8 @@ def resume(guard: Guard, job_id: str, asked: ResumeRequest) -> Job:
         _check_pods_can_wait(guard, job, after)
         return _unless_held(guard, job, after)
 
-    if asked.account:  # A pod that was started since the last pass must not be left behind.
+    # A pod that was started since the last pass must not be left behind.
+    if asked.account or asked.new_rentals:
         stored = load_job(guard, job_id)
         with suppress(RemoteError):
             _read_own(guard, stored, [pod.id for pod in stored.stopped_pods])
@@ -182,7 +183,9 @@ def finish(guard: Guard, job_id: str, asked: Finish) -> Job:
     def try_once() -> Job:
         before = load_job(guard, job_id)
         clock, now = guard.clock(before.account), utcnow()
-        job, learned = requests.finish(before, asked, clock, now), []
+        account = guard.config.accounts.get(before.account)
+        can_write = account is not None and account.can_write
+        job, learned = requests.finish(before, asked, clock, now, can_write=can_write), []
         sample = estimates.sample_of(before, asked, clock, now)
         if sample and (baseline := load_baseline(guard, before)):
             learned.append(estimates.learn(baseline, sample))

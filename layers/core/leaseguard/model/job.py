@@ -161,6 +161,10 @@ class Job(Subject, key=Key("job", ("id",))):
         return tuple(r for r in self.rentals if r.id in ran and r.state == "stopped" and r.can_stop)
 
     @property
+    def has_expired_pod(self) -> bool:
+        return any(pod.is_expired for pod in self.stopped_pods)
+
+    @property
     def limit_usd(self) -> Decimal | None:
         if self.terms.cap_usd is None or self.spend.granted_usd is None:
             return self.terms.cap_usd

@@ -48,7 +48,7 @@ class JobRental(Facts):
     missed_at: Decimal | None = None
     closed_at: Decimal | None = None  # The provider accepted the guard's close at this tick.
     run_rate_usd: Decimal | None = None  # A stopped pod has this rate again if it is started.
-    is_queued: bool = False  # The guard's call to start the rental may yet take effect.
+    is_queued: bool = False  # A call to start the rental may yet take effect.
     reason: str | None = None
     ended_by: EndedBy | None = None
     name: str | None = None  # Only a rental that was started by hand is known by its name.
@@ -57,6 +57,11 @@ class JobRental(Facts):
     failures: Failures = NO_FAILURES
     # The job has left the rental behind in this account, and so takes it as ended.
     left_in: str | None = None
+
+    @property
+    def may_be_outbid(self) -> bool:
+        """Returns whether it is stopped, and may be waiting for its turn to run again."""
+        return self.may_start and self.state == "stopped" and self.ended_by != "guard"
 
 
 class Origin(Value):

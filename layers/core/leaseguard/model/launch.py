@@ -56,6 +56,7 @@ class ResumeRequest(Value):
     """The body of `POST /v1/jobs/{id}/resume`."""
 
     account: AccountName | None = Field(None, description="Run it there, on a new rental.")
+    new_rentals: StrictBool = Field(False, description="Leave its stopped pods behind.")
     snapshot: Name | None = None
     discard: StrictBool = False
 

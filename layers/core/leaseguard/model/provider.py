@@ -41,6 +41,7 @@ class Traits:
     has_services: bool  # One rental can run several containers.
     can_stop: bool  # Some rentals can end their compute and keep their disk.
     stop_keeps_all: bool  # Every rental can stop, and that keeps all its files.
+    bills_traffic: bool
     starts_by_itself: bool  # A stopped rental may start with no call, and a refused start later.
     deadline_by: Literal["agent", "escrow"] | None  # This ends a rental while the guard is down.
 

@@ -24,6 +24,7 @@ class Step(Value):
     runtime: Duration | None = None
     discard: bool = False
     accept: bool = False
+    new_rentals: bool = False
 
 
 class Remedy(Value):

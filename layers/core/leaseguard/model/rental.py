@@ -90,6 +90,7 @@ class Facts(Value):
     can_stop: bool = False  # The rental's compute can end while its disk stays.
     stop_keeps_all: bool = False
     may_start: bool = False  # The provider may stop the rental, and later start it with no call.
+    is_expired: bool = False  # The rental can never start again, and its disk may soon be deleted.
     is_prepaid: bool = False  # Ending the rental for good forfeits a discount.
     is_stopping: bool = False  # The provider has agreed to stop the rental, and still shows it up.
     traffic: Traffic | None = None
@@ -189,6 +190,8 @@ class Funds(Value):
     spend_usd_per_hour: Decimal | None = None  # This is the provider's own figure.
     # Where the provider gives no such figure, its bill shows this much beyond the rentals' rate.
     other_usd_per_hour: Decimal | None = ZERO
+    # The balance has lately fallen this much faster than the rentals' rate. It can be negative.
+    traffic_usd_per_hour: Decimal = ZERO
     prepaid: bool = True
 
     @property

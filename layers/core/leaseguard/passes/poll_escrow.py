@@ -95,7 +95,8 @@ def _is_settled_by_outlook(
         return False
 
     def read(provider: Provider) -> tuple[Funds, list[Finding]] | None:
-        if not outlook.has_ample_funds(account, calm, funds := provider.funds()):
+        funds = runway.with_traffic(account, provider.funds(), calm.usd_per_hour, last, started_at)
+        if not outlook.has_ample_funds(account, calm, funds):
             return None
         found = provider.stand_by(calm) if isinstance(provider, FundsEscrows) else []
         is_whole = found is not None and all(each.kind in _NEED_NO_LIST for each in found)
@@ -149,7 +150,8 @@ def assess(
     """Reads the account's funds and judges its runway. Escrows are judged even if that fails."""
     findings = list(runway.low_escrows(account, known, view, utcnow()))
     try:
-        funds = provider.funds()
+        rate = runway.known_rate(known, view)
+        funds = runway.with_traffic(account, provider.funds(), rate, last, started_at)
         findings += runway.low_balance(known.account, account, view, funds, utcnow())
         findings += _unexplained(provider, account, known, view, funds, last)
     except RemoteError as error:

@@ -109,7 +109,7 @@ class Account:
         if instance.is_waiting:
             return False
         instance.contract.set(self.now, "running")
-        instance.generation, instance.stopped_by = instance.generation + 1, None
+        instance.generation, instance.ended_by = instance.generation + 1, None
         if instance.phases.now == "stopped":
             self._begin(instance)
         return True
@@ -120,7 +120,7 @@ class Account:
         if instance.contract.now == "stopped":
             return
         instance.contract.set(self.now, "stopped")
-        instance.generation, instance.stopped_by = instance.generation + 1, by
+        instance.generation, instance.ended_by = instance.generation + 1, by
         if instance.phases.now != "offline":
             self._plan(instance, self.settings.stop_takes, "stopped")
 
@@ -131,7 +131,7 @@ class Account:
             lag = self.settings.status_lag * self.settings.contract_lags
             instance.contract.set(self.now, "stopped")
             instance.shown_running_until = self.now + lag
-            instance.generation, instance.stopped_by = instance.generation + 1, "a higher bid"
+            instance.generation, instance.ended_by = instance.generation + 1, "a higher bid"
             instance.is_waiting = True
             self.enter(instance, "stopped")
 
@@ -149,7 +149,7 @@ class Account:
 
     def destroy(self, instance: Instance, by: str) -> None:
         instance.generation += 1
-        instance.stopped_by = instance.stopped_by if instance.phases.now == "stopped" else by
+        instance.ended_by = by
         self.enter(instance, "gone")
 
     def enter(self, instance: Instance, phase: Phase) -> None:

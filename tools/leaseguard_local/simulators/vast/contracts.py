@@ -81,7 +81,7 @@ class Instance:
     disk_usage: float = 0.05
     is_loaded: bool = False  # Its image is on the host.
     is_waiting: bool = False  # It starts as soon as its GPUs are free.
-    stopped_by: str | None = None
+    ended_by: str | None = None  # This names who last stopped or destroyed it.
     shown_running_until: float = 0  # Its contract shows as running until then, whatever it is.
     generation: int = 0  # A planned change lapses once this has risen.
     phases: History[Phase] = field(default_factory=lambda: History[Phase]("gone"))

@@ -73,7 +73,7 @@ class VastSimulator(Simulator):
 
     def take_offer(self, offer: int) -> None:
         with self._present() as account:
-            del account.offers[offer]
+            account.offers.pop(offer, None)
 
     def create(
         self,

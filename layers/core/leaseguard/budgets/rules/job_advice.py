@@ -9,7 +9,7 @@ from leaseguard.budgets.rules.stakes import RentalLike
 from leaseguard.model.advice import collect, elsewhere, offer, on_job, run, why
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, round_up
-from leaseguard.model.provider import Account
+from leaseguard.model.provider import Account, Traits
 from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import HOUR, SECOND, Clock, format_duration
@@ -60,8 +60,12 @@ def go_on(
     if limit == "runtime" or limits.out_of_runtime(job):
         steps.append(extend(job, now))
     purpose = "Once the cause is fixed" if job.stops.crashed_out else "To go on"
+    if job.has_expired_pod:
+        return on_new_rentals(job, "To go on with a new rental", *steps)
     if can_write and job.stopped_pods:
-        return offer(purpose, *steps, on_job("resume", job))
+        is_waiting = any(pod.may_be_outbid for pod in job.stopped_pods)
+        note = "If it was outbid, it also starts by itself once its bid wins." * is_waiting
+        return offer(purpose, *steps, on_job("resume", job), note=note)
     if can_write and job.has_launch():
         empty = "" if archives.saved_at(job) else f"It {_say_empty(job)}."
         return offer(
@@ -76,6 +80,26 @@ def go_on(
             return offer(f"To go on, start {pods} at {job.traits.title}.")
         return offer("To go on", *steps, note=f"Then start {pods} at {job.traits.title}.")
     return redeploy(purpose, job, *steps, *[allow_crashes(job)] * job.stops.crashed_out)
+
+
+def on_new_rentals(job: Job, purpose: str, *first: Step) -> Remedy:
+    if not job.has_launch():
+        return redeploy(purpose, job, *first)
+    start = "starts from the snapshot" if archives.saved_at(job) else _say_empty(job)
+    note = f"The new rental {start}, and the old disk stays. It asks first if that has newer files."
+    return offer(
+        purpose,
+        *first,
+        run("resume", job.id, "--new-rentals", job=job.id, new_rentals=True),
+        note=note,
+    )
+
+
+def say_expired(traits: Traits) -> str:
+    return (
+        f"Its contract has ended, so it cannot start again, and {traits.title} may soon delete it. "
+        f"Copy its files off now, with {traits.title}'s own tools."
+    )
 
 
 def _waits_for_the_bill(job: Job, clock: Clock, now: datetime) -> bool:
@@ -110,7 +134,7 @@ def can_pause(job: Job, account: Account, now: datetime) -> bool:
 
 
 def after_limit(job: Job, limit: str, clock: Clock, now: datetime) -> list[Remedy]:
-    output = [collect(job)] if job.stopped_pods else []
+    output = [collect(job)] if job.stopped_pods and not job.has_expired_pod else []
     return [go_on(job, clock, now, limit=limit), *output, give_up(job)]
 
 

@@ -15,7 +15,8 @@ from leaseguard.model.times import EPOCH, MINUTE, Clock, format_duration
 WARN_AT = Decimal("0.8")
 _POLICY_WARNS_AHEAD = 60 * MINUTE
 _PAGE_AHEAD = MINUTE
-_PAGE_FOR = 30 * MINUTE  # Once a job is at rest, a second page would change nothing.
+# Once a job is at rest, a second page would change nothing. A running bill is in sooner.
+_PAGE_FOR, _BRIEFLY = 30 * MINUTE, 5 * MINUTE
 
 
 def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) -> bool:
@@ -62,7 +63,9 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
         subject=f"job:{job.id}",
         job=job.id,
         as_of=now,
-        summary=f"Job {job.id} has used {WARN_AT:.0%} of its {what}.",
+        summary=f"Job {job.id} has used {WARN_AT:.0%} of its {what}."
+        + " Its traffic counts against a cap too, and is in no rate, so it may end much sooner."
+        * any(each.traffic and each.traffic.usd for each in job.billing),
         stake=stakes.at_limit(job, now, "runtime" if [s.do for s in more] == ["extend"] else "cap"),
         remedies=(advice.offer("If it needs more", *more),),
         runs_out_at=at,
@@ -127,6 +130,8 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
 
     clock, is_unread = reading.billing_clock, job.traits.can_halt and reading.error is not None
     soon = meters.rate_usd(job) * clock.ticks_in(_PAGE_AHEAD)
+    is_soon = job.traits.bill == "running"
+    wait = "minutes" if is_soon else "hours"
     if ranges.margin(job, clock, now).unbounded:
         most = Decimal("Infinity")
         why = "a pod of it may have run in an outage, at a price that only the bill can tell"
@@ -135,7 +140,7 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         why = "the chain cannot be read. If it has halted, it takes no rent"
     elif ranges.is_wide(job, clock, now):
         most = ranges.most_usd(job, clock, now)
-        why = "some of its runs ended unseen. The provider's bill will settle that, within hours"
+        why = f"some of its runs ended unseen. The provider's bill will settle that, within {wait}"
     else:
         return None
     if most + soon <= cap:
@@ -149,6 +154,9 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         if job.billing
         else ""
     )
+    is_fresh = now - max(job.state_since, job.starts.churned_at or EPOCH) < _PAGE_FOR
+    if is_soon:  # The bill is about to settle it, and `over_cap` then pages if need be.
+        is_fresh = now - job.state_since < _BRIEFLY
     return Finding(
         kind="uncertain_spend",
         account=job.account,
@@ -158,8 +166,7 @@ def uncertain_spend(job: Job, reading: Reading, now: datetime) -> Finding | None
         summary=f"Job {job.id} may have reached its {say_usd(cap)} cap, but that is uncertain: "
         f"{why}.{runs_on}",
         remedies=tuple(remedies),
-        urgent=bool(job.billing)
-        or now - max(job.state_since, job.starts.churned_at or EPOCH) < _PAGE_FOR,
+        urgent=bool(job.billing) or is_fresh,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
     )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.budgets.rules import meters, ranges, traffic
+from leaseguard.budgets.rules import meters, ranges
 from leaseguard.model import workload
 from leaseguard.model.activity import WORKLESS, Limit
 from leaseguard.model.errors import Refused
@@ -13,6 +13,7 @@ from leaseguard.model.job import AtLimit, Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
+from leaseguard.snapshots.rules import traffic
 from leaseguard.workloads.rules import verdicts
 
 DEFAULT_BATCH_RUNTIME = 4 * HOUR
@@ -298,7 +299,7 @@ def check_room(job: Job, clock: Clock, now: datetime) -> None:
     raise Refused(
         f"job {job.id} has spent up to {say_usd(most)} of its {cap} cap, of which "
         f"{say_usd(unsure)} is uncertain until the provider's bill is in; raise its cap first"
-        f"{', or wait some hours for the bill' if ranges.is_wide(job, clock, now) else ''}"
+        f"{', or wait for the bill' if ranges.is_wide(job, clock, now) else ''}"
     )
 
 

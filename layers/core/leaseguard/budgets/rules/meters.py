@@ -150,6 +150,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         can_stop=seen.can_stop,
         stop_keeps_all=seen.stop_keeps_all,
         may_start=seen.may_start,
+        is_expired=seen.is_expired,
         is_prepaid=seen.is_prepaid,
         is_stopping=seen.is_stopping,
         is_queued=old.is_queued and seen.state == "stopped",
@@ -246,12 +247,14 @@ def _follow_runs(
 
 
 def _new_traffic(job: Job, old: JobRental, record: RentalRecord, seen: Rental) -> Decimal:
-    """Traffic from before a rental joined the job is not the job's."""
+    """Earlier traffic is the job's only if the rental's earlier rent is too."""
     if seen.traffic is None or old.state == "ended":
         return ZERO
     if old.traffic:
         return max(seen.traffic.usd - old.traffic.usd, ZERO)
-    return seen.traffic.usd if runs.is_own_to(job, record, seen) else ZERO
+    since = max(old.since, runs.counted_until(record))
+    is_whole = not seen.began_unseen and since <= (seen.created or ZERO) == seen.started
+    return seen.traffic.usd if is_whole or runs.is_own_to(job, record, seen) else ZERO
 
 
 def _charge_for(

@@ -30,12 +30,14 @@ def tell(job: Job, before: Job, clock: Clock, now: datetime) -> Job:
     )
     if is_known or (job.state != "finished" and ranges.is_wide(job, clock, now)):
         return job
+    has_traffic = any(each.traffic and each.traffic.usd for each in job.rentals)
+    traffic = "Its traffic was reported late. Or else a" if has_traffic else "A"
     return excuse(job, clock, now).with_event(
         "over_cap",
         now,
         f"Job {job.id} has spent up to {say_usd(ranges.most_usd(job, clock, now))}, which is over "
-        f"its {say_usd(job.terms.cap_usd)} cap. A rental began too late to be ended in time, or "
-        "the guard could not act. None of its rentals is running now.",
+        f"its {say_usd(job.terms.cap_usd)} cap. {traffic} rental began too late to be ended in "
+        "time, or the guard could not act. None of its rentals is running now.",
         alert="urgent",
         remedies=[advice.offer("To see what happened", advice.why(job))],
         cap_usd=format_usd(job.terms.cap_usd),

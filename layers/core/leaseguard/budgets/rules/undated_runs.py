@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from leaseguard.budgets.rules import runs
 from leaseguard.budgets.rules.runs import Span
+from leaseguard.model.charge import Amount
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO
@@ -40,9 +41,23 @@ def rerun(old: JobRental, seen: Rental, spans: Sequence[Span]) -> JobRental:
         return new
 
     began = max(seen.started or old.since, old.since)
+    if old.state == "stopped" and spans and (last := spans[-1]).is_brief:
+        # The run is dated as early as it can have begun, and many restarts would add that up.
+        early = round(last.until - began - (last.likely - last.start))
+        new = new.replace(earlier_seconds=max(new.earlier_seconds - early, 1))
     return new.replace(
         since=max(new.since, began), running_since=WALL_CLOCK.time_at(began), closed_at=None
     )
+
+
+def retime(job: Job, rental_id: str, counted: Amount, settled: Amount) -> Job:
+    """Corrects a rental's running time by what the bill says of its undated starts and stops."""
+    own, doubt = job.rental(rental_id), counted.margin
+    if not (own and own.earlier_seconds and own.run_rate_usd) or doubt.width_usd > doubt.brief_usd:
+        return job
+    more = min(max(settled.usd - counted.usd, -doubt.below_usd), doubt.above_usd)
+    own = own.replace(earlier_seconds=max(own.earlier_seconds + round(more / own.run_rate_usd), 1))
+    return job.replace(rentals=tuple(own if each.id == own.id else each for each in job.rentals))
 
 
 def _until_first_sight(

@@ -6,17 +6,20 @@ from decimal import Decimal
 
 from leaseguard.budgets.rules import limits, stakes
 from leaseguard.model import advice
-from leaseguard.model.account import Known
+from leaseguard.model.account import Known, Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import USD, ZERO, say_rounded_up
 from leaseguard.model.provider import Account
 from leaseguard.model.rental import Funds, Rental, View, rate_usd_per_hour
-from leaseguard.model.times import HOUR, WALL_CLOCK
+from leaseguard.model.times import HOUR, WALL_CLOCK, seconds
 
 URGENT_UNDER = HOUR
 # A gap of this many dollars an hour is noise, since storage is priced from a list and not from the
 # provider's answer.
 _PRICE_NOISE = Decimal("0.05")
+_TRAFFIC_HOURS = Decimal(
+    "0.5"
+)  # Traffic is averaged over about this long, as one download is no trend.
 
 
 def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
@@ -24,7 +27,25 @@ def account_rate(known_usd_per_hour: Decimal, funds: Funds | None) -> Decimal:
     if funds is None:
         return known_usd_per_hour
     billed = known_usd_per_hour + (funds.other_usd_per_hour or ZERO)
+    if funds.traffic_usd_per_hour > max(_PRICE_NOISE, billed / 4):
+        billed += funds.traffic_usd_per_hour
     return max(billed, funds.spend_usd_per_hour or ZERO)
+
+
+def with_traffic(
+    account: Account, funds: Funds, usd_per_hour: Decimal, last: Reading, now: datetime
+) -> Funds:
+    """Traffic is in no rate, so it is taken from how much faster than that the balance falls."""
+    before, balance = last.funds, funds.balance_usd
+    if not (account.traits.bills_traffic and before and last.read_at and now > last.read_at):
+        return funds
+    if before.balance_usd is None or balance is None:
+        return funds
+    hours, average = seconds(now - last.read_at) / 3600, before.traffic_usd_per_hour
+    if balance <= before.balance_usd:  # A payment hides what was spent meanwhile.
+        beyond = (before.balance_usd - balance) / hours - usd_per_hour
+        average += (beyond - average) * min(hours / _TRAFFIC_HOURS, Decimal(1))
+    return funds.replace(traffic_usd_per_hour=round(average, 4))
 
 
 def paid_from_funds(account: Account, rentals: Iterable[Rental]) -> list[Rental]:

@@ -338,6 +338,8 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
     if rollback := job.snapshots.rollback:
         intact += f" It still goes back to {rollback.snapshot}, unless a resume names another."
     fate = stakes.of_job(job, closed, "past").fate
+    is_stuck = job.stopped_pods and not (job.collection or job.has_expired_pod)
+    can_leave = bool(is_stuck and job.has_launch() and archives.saved_at(job))
     return job.with_event(
         "resume_failed",
         now,
@@ -345,6 +347,7 @@ def _tell_failed_resume(job: Job, closed: list[JobRental], clock: Clock, now: da
         alert="normal",
         remedies=[
             again.replace(purpose="Once the cause is fixed") if again.steps else again,
+            *[job_advice.on_new_rentals(job, "If its host has no room for it")] * can_leave,
             look,
         ],
     )

@@ -37,6 +37,8 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
         job = _after_last_rental(job, before, clock, now)
     elif job.state in ("running", "pausing"):
         job = _tell_losses(job, before, now)
+    elif job.policy and job.state == "lost" and not job.billing:
+        job = _end_with_its_run(job, job.rentals[0], clock, now)
     if job.billing and job.state in ("admitted", *RESTING):
         reason = f"{', '.join(rental.id for rental in job.billing[:5])} began billing"
         job = closes.come_back(job, "billing_seen", reason, is_told_lost(job, now), clock, now)
@@ -53,7 +55,7 @@ def is_told_lost(job: Job, now: datetime) -> bool:
     asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
     waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
     is_stranded = job.state == "paused" and job.starts.is_stranded
-    return (job.state == "lost" and waited and not asked) or is_stranded
+    return (job.state == "lost" and waited and not (asked or job.policy)) or is_stranded
 
 
 def _within_one_run(job: Job, record: RentalRecord) -> RentalRecord:
@@ -61,7 +63,7 @@ def _within_one_run(job: Job, record: RentalRecord) -> RentalRecord:
     own, seen = job.rental(record.id), record.seen
     if not (own and own.started and seen and seen.is_instance and seen.started):
         return record
-    if seen.started == own.started:
+    if seen.started == own.started or own.may_start:
         return record
     ended = seen.replace(state="ended", started=own.started, meter=Meter(), ended_by=None)
     return record.replace(seen=ended, as_of=seen.started - runs.BRIEF, by_call=False)
@@ -120,7 +122,9 @@ def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Jo
 
 
 def _end_with_its_run(job: Job, last: JobRental, clock: Clock, now: datetime) -> Job:
-    """Finishes a policy's job. Nobody expects its rental to run, so the job is never lost."""
+    """Finishes a policy's job, unless its rental may come back with nobody's doing."""
+    if last.may_be_outbid:
+        return _lose(job, last, clock, now)
     if last.ended_by == "provider":
         job = job.with_event(
             "rental_lost",

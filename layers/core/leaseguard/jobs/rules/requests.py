@@ -58,7 +58,7 @@ def check_crashes(job: Job, now: datetime) -> None:
         )
 
 
-def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
+def finish(job: Job, asked: Finish, clock: Clock, now: datetime, *, can_write: bool = True) -> Job:
     current = job.closing
     finishing = current is not None and current.cause == "finish"
     call = job.stops.finishing
@@ -93,6 +93,9 @@ def finish(job: Job, asked: Finish, clock: Clock, now: datetime) -> Job:
         launch_by = job.starts.launch_by
     job = origins.arrive(job.replace(collection=None).with_starts(next_run=None))
     job = job.with_starts(launch_by=launch_by)
+    if job.traits.starts_by_itself and can_write:  # Its owner may have queued a start, too.
+        queued = (each.replace(is_queued=each.state == "stopped") for each in job.rentals)
+        job = job.replace(rentals=tuple(queued))
     job = job.with_stops(finishing=(call or Finishing(at=now)).replace(discard=asked.discard))
     if job.state == "closing":
         job = job.replace(reason=reason).with_event(

@@ -22,7 +22,7 @@ from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
 
 _WAYS = {
-    "start": "the guard starts its stopped pods",
+    "start": "the guard starts its stopped rentals",
     "launch": "the guard launches a new rental",
     "owner": "its owner must call /attempts and deploy",
 }
@@ -37,9 +37,8 @@ def request(
     now: datetime,
     *,
     cause: str = "asked",
-    on_new_rentals: bool = False,
 ) -> Job:
-    """`account` is the one to run in. With `on_new_rentals`, stopped pods are left behind."""
+    """`account` is the one to run in."""
     is_elsewhere = asked.account not in (None, job.account)
     if is_elsewhere and job.state not in RESTING:
         move_it = advice.run("move", job.id, "--account", asked.account).command
@@ -62,7 +61,7 @@ def request(
     if job.state not in RESTING:
         raise Refused(f"job {job.id} is {job.state}; only one at rest can be resumed")
     limits.check_room(job, clock, now)
-    if is_elsewhere or (on_new_rentals and job.stopped_pods):
+    if is_elsewhere or (asked.new_rentals and job.stopped_pods) or job.has_expired_pod:
         job = _depart(job, asked, account)
         limits.check_room(job, clock, now)  # Traffic may cost more there.
     pods = tuple(pod.id for pod in job.stopped_pods) if account.can_write else ()
@@ -94,6 +93,8 @@ def collect(
     if job.state not in RESTING or not job.stopped_pods:
         has = "has no stopped pod" if job.state in RESTING else f"is {job.state}"
         raise Refused(f"job {job.id} {has}; collect is for a job at rest whose disk was kept")
+    if job.has_expired_pod:
+        raise Refused(f"job {job.id} cannot be collected. {job_advice.say_expired(job.traits)}")
     if not account.can_write:
         raise Refused(f"account {job.account} is only watched; start the pod at the provider")
     pods = tuple(pod.id for pod in job.stopped_pods)
@@ -101,7 +102,7 @@ def collect(
     job = _tell_collection(
         job.replace(collection=collection).with_starts(next_run=None), collection, now
     )
-    reason = "its stopped pods are started, so that their output can be collected"
+    reason = "its stopped rentals are started, so that their output can be collected"
     resume = _plan(job, resume_id, pods, account, now, way="start")
     return _begin(job, resume, reason, "asked", clock, now)
 

@@ -153,9 +153,8 @@ def mark_sent(job: Job, now: datetime) -> Job:
         return job
     message = f"The provider is being asked for a rental for job {job.id}."
     if job.traits.starts_by_itself and not resume.sent:
-        # A rental that was outbid may go on waiting for its turn, as it would with no recovery.
-        waits = job.next_run is not None and job.next_run.cause == "loss"
-        asked = {r.id for r in job.rentals if r.id in resume.pods and not (waits and r.may_start)}
+        # One that was outbid gets no stop after a refusal, which could keep it from returning.
+        asked = {r.id for r in job.rentals if r.id in resume.pods and not r.may_be_outbid}
         rentals = (r.replace(is_queued=True) if r.id in asked else r for r in job.rentals)
         job = job.replace(rentals=tuple(rentals))
     resume = resume.replace(sent=resume.sent + 1, sent_at=now)

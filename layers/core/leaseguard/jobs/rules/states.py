@@ -61,7 +61,7 @@ _MOVES: dict[Trigger, tuple[tuple[JobState, ...], JobState]] = {
     "resume_failed": (("resuming",), "closing"),
     "finish": ((*_LIVE, *RESTING, "resuming"), "closing"),
     "closed_to_finish": (("closing",), "finished"),
-    "run_ended": ((*_LIVE, "closing"), "finished"),  # Only a policy's job ends so.
+    "run_ended": ((*_LIVE, "closing", "lost"), "finished"),  # Only a policy's job ends so.
 }
 # After any other move, the job's present workflow goes on.
 _NEW_WORKFLOW: tuple[Trigger, ...] = ("pause", "resume", "resume_failed", "finish")

@@ -74,7 +74,8 @@ def close(record: RentalRecord, drift: Drift, order: CloseOrder, by: str) -> Ren
     if job and (job.state == "resuming" or job.origin) and seen.state in ("billing", "stopped"):
         raise Refused(f"{record.id} belongs to job {job.id}, which is resuming; wait, or finish it")
     if record.id in drift.mounted:
-        raise Refused(f"volume {record.id} is mounted by a pod; close that pod first")
+        noun = drift.account.traits.rental_noun
+        raise Refused(f"volume {record.id} is mounted; close its {noun} first, with discard")
     seen = stakes.as_heard(seen, job)
     if stakes.close_takes_discard(seen, job) and not discard:
         stake = stakes.of_one(seen, "discard", job).say(drift.now)

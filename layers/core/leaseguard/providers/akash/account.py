@@ -75,6 +75,7 @@ class AkashAccount(Account):
         has_services=True,
         can_stop=False,
         stop_keeps_all=False,
+        bills_traffic=False,
         starts_by_itself=False,
         deadline_by="escrow",
         can_halt=True,

@@ -37,6 +37,7 @@ class RunPodAccount(Account):
         has_services=False,
         can_stop=True,
         stop_keeps_all=False,
+        bills_traffic=False,
         starts_by_itself=False,
         deadline_by="agent",
         can_halt=False,

@@ -34,6 +34,7 @@ class VastAccount(Account):
         has_services=False,
         can_stop=True,
         stop_keeps_all=True,
+        bills_traffic=True,
         starts_by_itself=True,
         deadline_by="agent",
         can_halt=False,

@@ -114,6 +114,7 @@ class Instance(Wire):
             stop_keeps_all=True,
             has_disk=True,
             may_start=bool(self.is_bid) and not is_over,
+            is_expired=is_over,
             is_prepaid=is_prepaid,
             is_undated=True,
             is_offline=is_offline,

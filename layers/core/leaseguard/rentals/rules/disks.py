@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from leaseguard.budgets.rules import job_advice
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.finding import Finding
@@ -40,7 +41,14 @@ def changed_mounts(known: Known, now: datetime) -> Iterator[RentalRecord]:
 def _stopped(drift: Drift, record: RentalRecord, seen: Rental) -> Finding:
     hourly, job = drift.clock.hourly(seen.meter.rate_usd or ZERO), drift.known.job_of(record.id)
     copy = advice.offer(f"Start it at {drift.account.traits.title} to copy off what you need.")
-    if job and job.state in RESTING and drift.account.can_write:
+    keep = [advice.protect("To keep it", record)]
+    if seen.is_expired:
+        copy, keep = advice.offer(job_advice.say_expired(drift.account.traits)), []
+    elif seen.may_start and (job is None or job.state == "finished"):
+        # The guard would take the start for a return by itself, and stop the rental again.
+        keep = []
+        copy = advice.protect("To keep it, or to start it", record).replace(note=copy.purpose)
+    elif job and job.state in RESTING and drift.account.can_write and not job.policy:
         is_collected = seen.can_stop and seen.id in job.stops.last_running
         copy = advice.collect(job) if is_collected else advice.start_apart(job, seen.id)
     # A provider may not date a stop, so the count begins when a read first showed it.
@@ -53,7 +61,7 @@ def _stopped(drift: Drift, record: RentalRecord, seen: Rental) -> Finding:
         f", and its disk bills {say_usd(hourly * HOURS_A_MONTH)} a month.",
         [
             copy,
-            advice.protect("To keep it", record),
+            *keep,
             *drift.close("Once nothing on it is needed", record),
         ],
         usd_per_hour=hourly,

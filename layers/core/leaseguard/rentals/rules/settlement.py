@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
 
-from leaseguard.budgets.rules import charges, meters, overruns, ranges
+from leaseguard.budgets.rules import charges, meters, overruns, ranges, undated_runs
 from leaseguard.budgets.rules.runs import Span
 from leaseguard.model import advice
 from leaseguard.model.charge import EXACT, Amount, Billed, Charge, Margin, PodBills
@@ -219,6 +219,8 @@ def _apply_charge(job: Job, rental_id: str, charge: Charge, settled: Amount) -> 
     if charge.use != "counted":
         return job
 
+    if not job.traits.dates_starts:
+        job = undated_runs.retime(job, rental_id, charge.counted, settled)
     job = charges.widen(job, month, charge.counted.margin, -1)
     job = charges.widen(job, month, settled.margin.replace(pending=0))
     return meters.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)

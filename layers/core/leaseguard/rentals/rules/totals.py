@@ -15,7 +15,8 @@ from leaseguard.model.times import MINUTE, WALL_CLOCK, seconds
 from leaseguard.rentals.rules import settlement
 
 LAG = 2 * MINUTE
-_WORTH_ASKING = Decimal("0.005")
+_CENT = Decimal("0.01")
+_WORTH_ASKING = _CENT / 2
 
 
 def is_due(record: RentalRecord, now: datetime) -> bool:
@@ -26,27 +27,30 @@ def is_due(record: RentalRecord, now: datetime) -> bool:
         return True
     if not _is_running(record):
         return now - _end_of(record.charges) >= LAG
-    margins = (charge.counted.margin for charge in record.charges)
-    is_wide = any(each.width_usd - each.brief_usd > _WORTH_ASKING for each in margins)
+    margins = [charge.counted.margin for charge in record.charges]
+    is_blind = any(each.width_usd - each.brief_usd > _WORTH_ASKING for each in margins)
+    # The bill leaves one lag in doubt, so it helps only once several restarts have added up.
+    is_wide = sum(each.width_usd for each in margins) > _rate(record) * seconds(2 * LAG) > 0
     has_left = record.job is None and any(charge.use == "counted" for charge in record.charges)
-    return is_wide or has_left
+    return is_blind or is_wide or has_left
 
 
 def settle(
     record: RentalRecord, total: Billed | None, identity: str, now: datetime
 ) -> RentalRecord:
     """`total` is None if the bill, which the key of `identity` has read, lacks the rental."""
-    waiting, seen = record.charges, record.seen
+    waiting = record.charges
     if any(charge.settled for charge in waiting):
         return record
-    age, rate = now - _end_of(waiting), seen.running_rate_usd if seen and _is_running(record) else 0
+    age, rate = now - _end_of(waiting), _rate(record)
     is_foreign = total is None and record.seen_with not in (None, identity)
     if is_foreign and age > settlement.GIVE_UP_AFTER:
         return record.replace(charges=tuple(c.replace(settled=c.counted) for c in waiting))
 
     grown = _total_usd(record, total) - record.settled_usd
-    least = round(grown - (rate or ZERO) * seconds(age), 8)
-    most = least + round((rate or ZERO) * seconds(LAG), 8)
+    least = round(grown - rate * seconds(age), 8)
+    most = least + round(rate * seconds(LAG), 8)
+    most += _CENT * bool(total and total.traffic_usd and _is_running(record))
     # A bill that is missing, or is less than the reads have proven, has most likely stalled.
     proven = sum(charge.counted.least_usd for charge in waiting)
     is_short = total is None or most + _WORTH_ASKING < proven
@@ -107,16 +111,24 @@ def _total_usd(record: RentalRecord, total: Billed | None) -> Decimal:
         return ZERO
     seen = record.seen
     counted = seen.traffic.usd if seen and seen.traffic else ZERO
-    return settlement.running_usd([total], seen) + total.traffic_usd - counted
+    # While traffic flows, the bill and the reads show it at different times.
+    unseen = ZERO if _is_running(record) else total.traffic_usd - counted
+    return settlement.running_usd([total], seen) + unseen
 
 
 def _has_stranger(record: RentalRecord, billed: Decimal) -> bool:
     """Returns whether the rental has run for no job since its last charge."""
     shown_running = record.ended_between[0] if record.ended_between else ZERO
-    was_seen = shown_running > WALL_CLOCK.tick_at(_end_of(record.charges))
+    # Reads go on showing a run for a while after the guard has ended it.
+    shown_late = LAG * bool(record.job or not record.released_from)
+    was_seen = shown_running > WALL_CLOCK.tick_at(_end_of(record.charges) + shown_late)
     most = sum(each.counted.usd + each.counted.margin.above_usd for each in record.charges)
     has_run_on = _is_running(record) or billed > most + _WORTH_ASKING
     return was_seen or (record.job is None and has_run_on)
+
+
+def _rate(record: RentalRecord) -> Decimal:
+    return (record.seen.running_rate_usd or ZERO) if record.seen and _is_running(record) else ZERO
 
 
 def _is_running(record: RentalRecord) -> bool:

@@ -90,9 +90,12 @@ def say_left(origin: Origin | None) -> str:
     if origin is None or not origin.pods:
         return ""
     ids = say_some([f"{origin.account}/{pod.id}" for pod in origin.pods])
+    started = "it is under no limit, and its agent does not start the workload"
+    if any(pod.may_start for pod in origin.pods):
+        started = "the guard stops it again, unless you protect it first"
     return (
         f" It has left {ids} behind, stopped, and that disk bills until it is closed. If it is "
-        "started, it is under no limit, and its agent does not start the workload."
+        f"started, {started}."
     )
 
 

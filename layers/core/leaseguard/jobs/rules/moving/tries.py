@@ -110,12 +110,10 @@ def make(job: Job, config: Config, resume_id: str, clock: Clock, now: datetime) 
     try:
         if not (this.starts_pods and job.stopped_pods):
             check_way(job, this.account, config, "recover")
-        asked = ResumeRequest(account=this.account, discard=True)
+        is_new = not this.starts_pods  # Only such a try has been judged fit to leave a disk behind.
+        asked = ResumeRequest(account=this.account, new_rentals=is_new, discard=is_new)
         account = config.account(this.account)
-        is_new = not this.starts_pods
-        return resume_requests.request(
-            job, asked, resume_id, account, clock, now, cause=run.cause, on_new_rentals=is_new
-        )
+        return resume_requests.request(job, asked, resume_id, account, clock, now, cause=run.cause)
     except (BadInput, Refused) as error:
         return next_runs.note_failure(job, this.account, str(error), clock, now)
 

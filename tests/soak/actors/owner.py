@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import yaml
 
 from tests.harness.world import HOUR, MINUTE
+from tests.soak.actors.market import HOURLY, USD_A_GB
 from tests.soak.truth import NEVER, Wish
 
 LAUNCH_SECRET = "planted-in-the-launch"
@@ -16,6 +17,7 @@ TENANT_CAP = 14
 MOST_RECOVERIES = 2
 WIDE = 10  # This many pods are read by a list call instead of one by one.
 POD = {"image": "render:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
+INSTANCE = {"image": "train:1", "gpu": "RTX 4090", "disk_gb": 10, "max_usd_per_hour": HOURLY + 1}
 
 
 def sdl_of(services):
@@ -85,7 +87,7 @@ class Owner:
         body |= {"max_runtime": f"{runtime}s"} | ({"tenant": "acme"} if tenant else {})
         if method == "paths":
             wish.revision = chance.choice((1, 2, 4, 4, 4, 4))
-            if account == "render":
+            if account != "agents":
                 wish.pods = chance.choice((1, 1, 2, 3))
             elif chance.random() < 0.5:
                 wish.services = ("web", "db")
@@ -102,8 +104,12 @@ class Owner:
             launch["runpod"] = POD | {"env": {"DB": LAUNCH_SECRET}}
         if "agents" in self.accounts and self.world.console:
             launch["akash"] = {"sdl": sdl_of(wish.services), "max_usd_per_hour": "40"}
+        if "spot" in self.accounts and chance.random() < 0.8:
+            more = {"env": {"DB": LAUNCH_SECRET}, "interruptible": chance.random() < 0.5}
+            launch["vast"] = INSTANCE | more
         body |= {"launch": launch} if launch else {}
-        able = [each for each in self.accounts if each == "agents" or "runpod" in launch]
+        can_launch = {"agents": True, "render": "runpod" in launch, "spot": "vast" in launch}
+        able = [each for each in self.accounts if can_launch[each]]
         if able and wish.pods != WIDE and chance.random() < 0.4:
             wish.recovers, accounts = True, chance.sample(able, chance.randint(1, len(able)))
             body["recover"] = {"max_per_day": MOST_RECOVERIES, "accounts": accounts}
@@ -118,7 +124,7 @@ class Owner:
 
     def retry(self):
         wish = self.chance.choice(self._unfinished())
-        stopped = [r for r in wish.rentals if r.is_open and not r.billing and r.account == "render"]
+        stopped = [r for r in wish.rentals if r.is_open and not r.billing and r.can_stop]
         if stopped and self.chance.random() < 0.5:
             self._start(stopped[0])
             return
@@ -156,7 +162,7 @@ class Owner:
         """Ends a rental or restarts a stopped pod, without going through the guard."""
         self.mishap()
         stopped = [r for w in self._unfinished() for r in w.rentals if r.is_open and not r.billing]
-        if pods := [rented for rented in stopped if rented.account == "render"]:
+        if pods := [rented for rented in stopped if rented.can_stop]:
             self._start(self.chance.choice(pods))
 
     def stop_recovering(self):
@@ -164,6 +170,7 @@ class Owner:
             self.call("PATCH", f"/jobs/{wish.id}", {"recover": "none"})
 
     def end_everything(self):
+        self.world.vast.settings.stop_ends_waiting = True
         for rented in list(self.truth.rentals.values()):
             self._end(rented)
 
@@ -208,7 +215,8 @@ class Owner:
     def move(self):
         able = [w for w in self._unfinished() if w.method and any(r.billing for r in w.rentals)]
         wish = self.chance.choice(able or self._unfinished())
-        self._ask(wish, "move", {"account": next(a for a in self.accounts if a != wish.account)})
+        others = [each for each in self.accounts if each != wish.account]
+        self._ask(wish, "move", {"account": self.chance.choice(others)})
 
     def obey_webhook(self):
         """Deploys when the guard asks for that, as the Node example does."""
@@ -235,7 +243,7 @@ class Owner:
     def mishap(self):
         if billing := [rented for rented in self.truth.rentals.values() if rented.billing]:
             rented = self.chance.choice(billing)
-            if rented.account == "render" or rented.is_reclaimed or self.chance.random() < 0.6:
+            if rented.can_stop or rented.is_reclaimed or self.chance.random() < 0.6:
                 self._end(rented)
                 return
             self.story.tell("reclaim", rented.id)
@@ -309,9 +317,9 @@ class Owner:
 
     def _launch(self, wish):
         path, way = f"/jobs/{wish.id}", self.chance.choice(("named", "expected", "hash"))
-        if wish.account == "render":
+        if wish.account != "agents":
             for _ in range(wish.pods):
-                rented = self._rent("render", wish, told=True)
+                rented = self._rent(wish.account, wish, told=True)
         elif way == "named":
             rented = self._rent("agents", wish)
         else:
@@ -329,7 +337,11 @@ class Owner:
 
     def _rent(self, account, wish, dseq=None, digest=None, *, leased=True, told=False):
         hourly = self.chance.choice((18, 30, 48))
-        if account == "render":
+        if account == "spot":
+            hourly, volume = hourly // 3 // (wish.pods if wish else 1), 1
+            how = {"env": wish and wish.env, "bid": self.chance.random() < 0.6, "per_gb": USD_A_GB}
+            id_ = self.world.vast.create(hourly, **how)
+        elif account == "render":
             hourly, volume = hourly / (wish.pods if wish else 1), self.chance.choice((0, 10))
             id_ = self.world.runpod.create_pod(cost=hourly, volume=volume, env=wish and wish.env)
         else:
@@ -347,22 +359,27 @@ class Owner:
         return self.truth.add(id_, account, wish, hourly / 3600, told=told, has_disk=bool(volume))
 
     def _start(self, rented):
+        vast, is_instance = self.world.vast, rented.account == "spot"
+        if is_instance and not vast.truth(rented.id).offer.is_free:
+            return
         self.story.note(f"owner: starts {rented.id} again")
         rented.wish.calling.append("start")
-        self.world.runpod.start_pod(rented.id)
+        (vast.start if is_instance else self.world.runpod.start_pod)(rented.id)
         self.truth.look()
         rented.wish.calling.remove("start")
 
     def _end(self, rented):
         self.truth.look()
-        if not rented.billing:
+        akash, runpod, vast = self.world.akash, self.world.runpod, self.world.vast
+        if not (rented.billing or (rented.account == "spot" and rented.is_open)):
             return
-        akash, runpod = self.world.akash, self.world.runpod
-        pods, leases = (
-            (runpod.terminate_pod, runpod.stop_pod),
-            (akash.owner_close, akash.owner_close if rented.is_reclaimed else akash.provider_close),
-        )
-        end = self.chance.choice(pods if rented.account == "render" else leases)
+        by_provider = akash.owner_close if rented.is_reclaimed else akash.provider_close
+        ends = {
+            "render": (runpod.terminate_pod, runpod.stop_pod),
+            "spot": (vast.destroy, vast.stop if rented.billing else vast.destroy),
+            "agents": (akash.owner_close, by_provider),
+        }
+        end = self.chance.choice(ends[rented.account])
         self.story.note(f"outside the guard: {end.__name__} {rented.id}")
         end(rented.id)
         self.truth.look()

@@ -1,0 +1,1 @@
+"""Who acts in a seed, apart from the guard and the faults."""
