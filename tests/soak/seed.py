@@ -110,9 +110,11 @@ def _await_the_bill(world, owner, run):
     run(STEP)
     world.disabled |= set(world.deployment.stack.scheduled) - {"ReconcileLeases"}
     owner.end_everything()
-    for hours in (0, 10, 1, 1, 1):
+    for hours in (0, 10, 1, 1):
         world.timeline.skip(hours * HOUR)
-        run(STEP if hours else 3 * MINUTE)
+        run(STEP if hours else MINUTE + STEP)
+    if "spot" in world.settings["accounts"]:  # A stopped instance may have run in each gap.
+        run(5 * MINUTE)
 
 
 def _configure(world, chance, story):

@@ -119,6 +119,12 @@ class Truth:
         created_at = self.world.akash.block_time if account == "agents" else time.time()
         return Rented(rental_id, account, wish, rate, **{"created_at": created_at} | more)
 
+    def has_stopped(self, rented):
+        """Vast may bill for a minute after it has stopped an instance's contract."""
+        if rented.stopped_at or rented.account != "spot":
+            return bool(rented.stopped_at)
+        return not rented.is_open or "stopped" in self.world.vast.truth(rented.id).contract.values
+
     def look(self):
         """Catches up with the simulators, and calls back for each change."""
         self._height = None
@@ -179,9 +185,6 @@ class Truth:
             self.on_guards_close(rented, was_billing)
         if was_billing and not billing:
             rented.stopped_at, rented.was_lost = time.time(), rented.was_lost or not by_guard
-        if rented.account == "spot" and not (rented.runs or rented.stopped_at):
-            is_loading = self.world.vast.phase(rented.id) == "loading"
-            rented.stopped_at = 0 if is_loading else time.time()
         if rented.account == "agents":
             for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
                 rented.deposits += 1

@@ -133,7 +133,9 @@ class Referee:
         if state != was and state == "ended":
             self.require(not rented.is_open, 3, f"{record.id} is open, and is said to have ended")
         elif state != was and was == "billing":
-            self.require(rented.stopped_at, 3, f"{record.id} is billing, and said to be {state}")
+            self.require(
+                self.truth.has_stopped(rented), 3, f"{record.id} is billing, and said to be {state}"
+            )
 
     def _job_stored(self, before, job, events):
         self.truth.glance()
@@ -227,7 +229,11 @@ class Referee:
         for rental in closing.billing:
             if rental.id in closing.closing.rentals:
                 rented = self.truth.rentals[rental.id]
-                self.require(rented.stopped_at, 4, f"{rented.id} bills, and is said to be closed")
+                self.require(
+                    self.truth.has_stopped(rented),
+                    4,
+                    f"{rented.id} bills, and is said to be closed",
+                )
 
     def _check_paged(self, job):
         since = job.closing and job.closing.due_at

@@ -66,12 +66,14 @@ class Spending:
 
     def check_settled(self):
         for wish in self.truth.wishes.values():
-            # The bill does not split an hour, so only the range holds for such a job.
+            # No bill splits an hour, nor Vast's a month, so only the range holds for such a job.
             shares_a_bill = any(r.is_left and r.spent > r.spent_for_job for r in wish.rentals)
+            instances = [r for r in wish.rentals if r.account == "spot"]
+            shares_a_bill |= any(r.spent_last_month or r.spent > r.spent_for_job for r in instances)
             if (job := self.claims.jobs.get(wish.id)) and not shares_a_bill:
                 said, true = float(self._shown(job).spent_usd), self._true_usd(wish)
                 self.require(
-                    abs(said - true) < CENT / 2,
+                    abs(said - true) < CENT / 2 + VAST_ROUNDING * len(instances),
                     3,
                     f"{wish.id} was billed ${true:.4f}, not ${said:.4f}",
                 )

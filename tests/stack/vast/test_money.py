@@ -318,3 +318,17 @@ def test_one_download_is_no_emergency(world, vast):
     vast.transfer(instance, down_gb=100)
     world.run(5 * MINUTE)
     assert not world.emails("URGENT")
+
+
+def test_a_limit_that_wins_says_what_it_would_erase_after_a_move(world, vast):
+    assert "erases all" in world.batch("a", "5", "spot", limit_wins=True)["at_stake"]
+    assert "erases" not in world.batch("b", "5", "spot")["at_stake"]
+
+
+def test_a_run_that_is_stopped_before_it_shows_as_up_stays_within_its_range(world, vast):
+    vast.settings.stop_takes = 50
+    instance = start(world)
+    world.passes()
+    world.call("POST", f"/jobs/train/rentals/{instance}/close")
+    run_checking(world, instance, 6)
+    assert abs(spent(world) - vast.running_cost_of(instance)) <= ROUNDING

@@ -142,10 +142,13 @@ def at_limit(job: Job, now: datetime, limit: str = "cap") -> Stake | None:
     rentals = [each for each in due if each.state == "billing"] or job.stopped_pods
     ends = of_job(job, (rental.replace(state="billing") for rental in rentals), "close")
     fate = _lower(ends.fate) if rentals else _fate_of_any(job)
+    may_move = job.traits.stop_keeps_all and job.terms.limit_wins and not job.policy
+    elsewhere = f" {_ELSEWHERE}" * may_move
     if job.terms.snapshot_method:
-        return ends.replace(fate=_say_pause(job, fate, now), erases=not job.traits.stop_keeps_all)
+        pause = _say_pause(job, fate, now) + elsewhere
+        return ends.replace(fate=pause, erases=not job.traits.stop_keeps_all)
     if job.traits.stop_keeps_all:
-        return ends.replace(fate=f"At its limit, {fate}")
+        return ends.replace(fate=f"At its limit, {fate}{elsewhere}")
     if job.terms.limit_wins:
         later = f" {_LATER_RENTAL}" if limits.at_limit(job) == "stop" and not job.policy else ""
         return ends.replace(fate=f"At its limit, {fate}{later}", erases=True)
@@ -256,6 +259,7 @@ _WAITS_FOR = {
     "audience": "nobody hears the alerts",
 }
 _STOPPED_POD = "a pod with a volume disk will be stopped, which erases only its container disk"
+_ELSEWHERE = "At another provider, its rental may be deleted, which erases all its files."
 _LATER_RENTAL = "A later rental with no volume disk would be deleted, which erases all its files."
 
 

@@ -25,7 +25,8 @@ def over(job: Job, rental: JobRental, record: RentalRecord, seen: Rental) -> Ite
         spans = _until_first_sight(job, rental, record, seen, rate, full, lag)
     else:
         spans = _until_change(job, rental, record, seen, rate, full, lag)
-    yield from (span._replace(lag=lag) for span in spans if span.until > span.start)
+    for span in (each for each in spans if each.until > each.start):
+        yield span._replace(lag=lag + max(span.until - record.as_of, ZERO))
 
 
 def rerun(old: JobRental, seen: Rental, spans: Sequence[Span]) -> JobRental:
@@ -53,9 +54,13 @@ def rerun(old: JobRental, seen: Rental, spans: Sequence[Span]) -> JobRental:
 def retime(job: Job, rental_id: str, counted: Amount, settled: Amount) -> Job:
     """Corrects a rental's running time by what the bill says of its undated starts and stops."""
     own, doubt = job.rental(rental_id), counted.margin
-    if not (own and own.earlier_seconds and own.run_rate_usd) or doubt.width_usd > doubt.brief_usd:
+    is_brief = doubt.width_usd <= doubt.brief_usd
+    if not (own and own.run_rate_usd) or (is_brief and not own.earlier_seconds):
         return job
-    more = min(max(settled.usd - counted.usd, -doubt.below_usd), doubt.above_usd)
+    # Of a long gap, a runtime counts only what is proven.
+    was = counted.usd if is_brief else counted.least_usd + doubt.brief_usd / 2
+    true = settled.usd if is_brief else settled.least_usd
+    more = min(max(true, counted.least_usd), counted.usd + doubt.above_usd) - was
     own = own.replace(earlier_seconds=max(own.earlier_seconds + round(more / own.run_rate_usd), 1))
     return job.replace(rentals=tuple(own if each.id == own.id else each for each in job.rentals))
 
@@ -72,7 +77,8 @@ def _until_first_sight(
     now, created = record.as_of, seen.created or record.as_of
     if runs.is_own_to(job, record, seen):
         share = Decimal(bool(rate)) if seen.state == "billing" else Decimal("0.5")
-        yield Span(created, created, created + (now - created) * share, now, full)
+        until = now + lag * _may_bill_on(seen, created, now, lag)
+        yield Span(created, created, created + (now - created) * share, until, full)
         return
 
     since = max(created, runs.counted_until(record))
@@ -107,6 +113,13 @@ def _until_change(
     elif rental.closed_at and rental.state == "billing" != seen.state:
         until = max(min(now, rental.closed_at + lag), sure)
         likely = min(max(rental.closed_at, sure), until) if old else sure
+    if rental.state == "billing" and (not old or _may_bill_on(seen, rental.started, now, lag)):
+        until = max(until, (rental.closed_at or now) + lag * (seen.state == "stopped"))
     if old:
         yield Span(rental.since, sure, sure, sure, old)
     yield Span(sure, sure, likely, until, most)
+
+
+def _may_bill_on(seen: Rental, began: Decimal | None, now: Decimal, lag: Decimal) -> bool:
+    """A run too young to have shown as up shows as stopped at once, before its billing ends."""
+    return seen.state == "stopped" and now - (began or now) <= runs.BRIEF + lag

@@ -11,7 +11,7 @@ from decimal import Decimal
 from leaseguard.model.charge import Amount, Billed, Charge, Margin
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import MINUTE, WALL_CLOCK, seconds
+from leaseguard.model.times import MINUTE, WALL_CLOCK, month_of, seconds
 from leaseguard.rentals.rules import settlement
 
 LAG = 2 * MINUTE
@@ -60,7 +60,8 @@ def settle(
         return record.replace(charges=tuple(c.replace(billed_usd=least) for c in waiting))
 
     has_stranger, owners = _has_stranger(record, least), {(c.job, c.use) for c in waiting}
-    if owners == {(waiting[0].job, "counted")} and not has_stranger:
+    is_one_month = len({month_of(charge.start) for charge in waiting}) == 1
+    if owners == {(waiting[0].job, "counted")} and is_one_month and not has_stranger:
         amounts, rest = _to_one(waiting, least, most)
     else:
         amounts, rest = _to_several(waiting, least, most, has_stranger)
@@ -90,7 +91,7 @@ def _to_one(
 def _to_several(
     waiting: Sequence[Charge], least: Decimal, most: Decimal, has_stranger: bool
 ) -> tuple[list[Amount], Charge]:
-    """A total that others have a part in only narrows each charge's range."""
+    """A total that several jobs or months have a part in only narrows each charge's range."""
     lows, highs = (
         settlement.share_out(waiting, max(usd, ZERO), has_stranger) for usd in (least, most)
     )
