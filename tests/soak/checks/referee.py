@@ -11,6 +11,7 @@ from tests.soak.faults import IN_AWS, KINDS
 TOP_UP_TO, RESERVE, DAILY_LIMIT = 12 * MINUTE, 5, 40
 RESTING = ("paused", "budget_exceeded", "lost", "finished")
 LOSES_STATE = {"discard", "hard limit", "resume", "call", "orphan", "begun after the finish"}
+LOSES_STATE |= {"returned"}  # It is only stopped, and its job has gone on without it.
 CENT = 0.01
 
 

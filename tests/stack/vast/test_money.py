@@ -322,7 +322,7 @@ def test_one_download_is_no_emergency(world, vast):
 
 def test_a_limit_that_wins_says_what_it_would_erase_after_a_move(world, vast):
     assert "erases all" in world.batch("a", "5", "spot", limit_wins=True)["at_stake"]
-    assert "erases" not in world.batch("b", "5", "spot")["at_stake"]
+    assert "erases" not in world.batch("b", "5", "spot", limit_wins=False)["at_stake"]
 
 
 def test_a_run_that_is_stopped_before_it_shows_as_up_stays_within_its_range(world, vast):
@@ -330,5 +330,5 @@ def test_a_run_that_is_stopped_before_it_shows_as_up_stays_within_its_range(worl
     instance = start(world)
     world.passes()
     world.call("POST", f"/jobs/train/rentals/{instance}/close")
-    run_checking(world, instance, 6)
+    run_checking(world, instance, 8)
     assert abs(spent(world) - vast.running_cost_of(instance)) <= ROUNDING

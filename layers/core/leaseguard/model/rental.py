@@ -258,6 +258,10 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
         return self.ended_at is None
 
     @property
+    def is_undated(self) -> bool:
+        return self.seen is not None and self.seen.is_undated
+
+    @property
     def path(self) -> str:
         """Returns the name by which commands know the rental."""
         return f"{self.account}/{self.id}"

@@ -86,7 +86,7 @@ def note(job: Job, rental_id: str, charges: Sequence[Charge], *, is_billed: bool
 def file(record: RentalRecord, job: Job) -> RentalRecord:
     """Returns the record with the charges that the job has noted since it was last stored."""
     new = [charge for rental_id, charge in job.spend.new_charges if rental_id == record.id]
-    closed_until = record.billed_until if job.traits.bill == "hourly" else None
+    closed_until = None if record.is_undated else record.billed_until
     due = [each for each in new if each.start >= (closed_until or each.start)]
     return record.replace(charges=_merged([*record.charges, *due])) if due else record
 

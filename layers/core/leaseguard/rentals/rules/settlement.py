@@ -128,10 +128,12 @@ def take_over(
     for record in records:
         own = [charge for charge in record.charges if charge.job == job.id and charge.settled]
         for charge in own:
-            job = _apply_charge(job, record.id, charge, charge.settled or charge.counted)
+            settled = charge.settled or charge.counted
+            job = _apply_charge(job, record.id, charge, settled)
+            if record.is_undated and charge.use == "counted":
+                job = undated_runs.retime(job, record.id, charge.counted, settled)
         left = tuple(charge for charge in record.charges if charge not in own)
-        is_hourly = not (record.seen and record.seen.is_undated)
-        ends = [charge.end if is_hourly else charge.ended_at for charge in own]
+        ends = [charge.ended_at if record.is_undated else charge.end for charge in own]
         ends += filter(None, [record.billed_until])
         after.append(record.replace(charges=left, billed_until=max(ends, default=None)))
     job = _tell(job, before, [record.id for record in records], clock, now)
@@ -219,8 +221,6 @@ def _apply_charge(job: Job, rental_id: str, charge: Charge, settled: Amount) -> 
     if charge.use != "counted":
         return job
 
-    if not job.traits.dates_starts:
-        job = undated_runs.retime(job, rental_id, charge.counted, settled)
     job = charges.widen(job, month, charge.counted.margin, -1)
     job = charges.widen(job, month, settled.margin.replace(pending=0))
     return meters.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)

@@ -49,7 +49,7 @@ def settle(
 
     grown = _total_usd(record, total) - record.settled_usd
     least = round(grown - rate * seconds(age), 8)
-    most = least + round(rate * seconds(LAG), 8)
+    most = least + round(rate * seconds(max(LAG, age) if _has_rested(record) else LAG), 8)
     most += _CENT * bool(total and total.traffic_usd and _is_running(record))
     # A bill that is missing, or is less than the reads have proven, has most likely stalled.
     proven = sum(charge.counted.least_usd for charge in waiting)
@@ -126,6 +126,12 @@ def _has_stranger(record: RentalRecord, billed: Decimal) -> bool:
     most = sum(each.counted.usd + each.counted.margin.above_usd for each in record.charges)
     has_run_on = _is_running(record) or billed > most + _WORTH_ASKING
     return was_seen or (record.job is None and has_run_on)
+
+
+def _has_rested(record: RentalRecord) -> bool:
+    """Returns whether its present run began after its charges, so that it has not run all along."""
+    began = record.seen.started if record.seen else None
+    return (began or ZERO) >= WALL_CLOCK.tick_at(_end_of(record.charges))
 
 
 def _rate(record: RentalRecord) -> Decimal:
