@@ -155,3 +155,11 @@ def test_init_never_overwrites():
     assert "exists already" in run("init", 4).err
     assert Path("leaseguard.toml").read_text() == "mine"
     assert "folder that exists" in run("init no/such.toml", 2).err
+
+
+def test_an_id_that_fits_akash_and_vast_needs_an_account_column():
+    providers = {"agents": "akash", "spot": "vast"}
+    with pytest.raises(BadInput, match="could belong to agents or spot; add an account column"):
+        parse_inventory("id\n30000001\n", providers)
+    ids = parse_inventory("Instance ID,account\n30000001,spot\n", providers)
+    assert ids == {"spot": {"30000001"}}

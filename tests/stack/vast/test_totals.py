@@ -1,0 +1,54 @@
+"""Settlement by a running total, in cases that the fault simulation has found."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import SimpleNamespace
+
+from leaseguard.budgets.rules import charges
+from leaseguard.budgets.rules.runs import Span
+from leaseguard.model.charge import Billed
+from leaseguard.model.rental import Meter, Rental, RentalRecord
+from leaseguard.model.times import WALL_CLOCK
+from leaseguard.rentals.rules import totals
+
+RATE = Decimal("0.01")
+FEBRUARY = WALL_CLOCK.tick_at(datetime(2027, 2, 1, tzinfo=UTC))
+at = WALL_CLOCK.time_at
+
+
+def record(span, state="stopped", started=0, **more):
+    meter = Meter(rate=RATE * (state == "billing"))
+    facts = {"is_undated": True, "run_rate_usd": RATE, "started": started}
+    seen = Rental(id="1", kind="instance", state=state, meter=meter, **facts)
+    own = tuple(charges.of("job", span))
+    return RentalRecord(account="spot", id="1", known_since=at(0), seen=seen, charges=own, **more)
+
+
+def settled(record, usd, tick):
+    for _ in range(2):
+        record = totals.settle(record, Billed(compute_usd=usd, disk_usd=0), "key", at(tick))
+    amounts = [charge.settled for charge in record.charges if charge.settled]
+    return [(each.least_usd, each.usd + each.margin.above_usd) for each in amounts]
+
+
+def test_a_total_does_not_say_which_month_the_doubt_was_in():
+    start = FEBRUARY - 100
+    (january, _) = settled(
+        record(Span(start, start, start + 50, start + 200, RATE), job="job"), 1, FEBRUARY + 400
+    )
+    assert january == (0, 1)
+
+
+def test_the_rest_between_two_runs_is_not_taken_off_the_first():
+    start = FEBRUARY + 1000
+    left = record(Span(start, start, start, start + 200, RATE), "billing", start + 500)
+    ((_, most),) = settled(left, Decimal("1.5"), start + 600)
+    assert most >= Decimal("1.5")
+
+
+def test_a_run_is_filed_though_its_job_has_gone_back_to_a_provider_with_an_hourly_bill():
+    start = FEBRUARY + 1000
+    earlier = record(Span(start, start, start, start, RATE), billed_until=at(start))
+    new = [("1", each) for each in charges.of("job", Span(start, start, start, start + 9, RATE))]
+    job = SimpleNamespace(spend=SimpleNamespace(new_charges=new))
+    assert charges.file(earlier, job).charges
