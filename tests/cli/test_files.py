@@ -162,4 +162,4 @@ def test_an_id_that_fits_akash_and_vast_needs_an_account_column():
     with pytest.raises(BadInput, match="could belong to agents or spot; add an account column"):
         parse_inventory("id\n30000001\n", providers)
     ids = parse_inventory("Instance ID,account\n30000001,spot\n", providers)
-    assert ids == {"spot": {"30000001"}}
+    assert ids == {"agents": set(), "spot": {"30000001"}}

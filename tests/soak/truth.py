@@ -76,6 +76,7 @@ class Rented:
     deposits: int = 0
     transfers: list = field(default_factory=list)  # Each is a time and its cost.
     transfers_shown: int = 0
+    traffic_carried: float = 0  # Last month's traffic may be reported, and counted, in this one.
     work: int = 0  # This rises whenever its workload writes.
     has_disk: bool = False
     agents: list = field(default_factory=list)

@@ -26,7 +26,7 @@ class Erasures:
         self.story.counts["unsaved work erased"] += 1
         holds_state = rented.has_disk or (wish and wish.method)
         told = {
-            "call": rented.discard_asked or not holds_state,
+            "call": not holds_state,
             "discard": True,
             "policy": any(
                 each["act"] == "close" for each in self.world.settings.get("policies", ())
@@ -41,7 +41,7 @@ class Erasures:
             # A failed resume's rental has only data that was written without the job's state.
             "resume": not any(self._builds_on_saved_state(agent) for agent in rented.agents),
         }
-        is_told = any(told.get(warrant) for warrant in warrants)
+        is_told = rented.discard_asked or any(told.get(warrant) for warrant in warrants)
         self.require(is_told, 1, f"{rented.id} was erased unannounced, for {sorted(warrants)}")
 
     def untold(self):

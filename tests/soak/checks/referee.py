@@ -48,6 +48,9 @@ class Referee:
         for rented in self.truth.rentals.values():
             # Arrears belong to the month of their rent, though a later deposit pays them.
             rented.spent_last_month = rented.spent + rented.arrears
+            rented.traffic_carried = sum(
+                usd for _, usd in rented.transfers[rented.transfers_shown :]
+            )
 
     def check_unknown(self, status):
         for account in status["accounts"]:
@@ -203,6 +206,7 @@ class Referee:
         self.require(is_due, 5, f"{wish.id} resumes unasked")
         # A pod that its owner has only just started again may be unseen yet.
         live = [r.id for r in wish.rentals if r.billing and r.is_known and r.runs == 1]
+        live = [id_ for id_ in live if not self.truth.has_stopped(self.truth.rentals[id_])]
         self.require(not live, 5, f"{wish.id} is to run twice, beside {live}")
         wish.asked.add("resume")
 

@@ -60,7 +60,8 @@ class Spending:
         shown, true = self._shown(job), self._true_usd(wish)
         least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
         slack = VAST_ROUNDING * sum(r.account == "spot" for r in wish.rentals) + ROUNDING
-        holds = least - slack <= true <= most + slack + self._unreported_usd(wish)
+        carried = sum(r.traffic_carried for r in wish.rentals)
+        holds = least - slack - carried <= true <= most + slack + self._unreported_usd(wish)
         self.require(holds, 3, f"{wish.id} has spent ${true:.4f}, not ${least:.4f} to ${most:.4f}")
         self.story.counts["ranges over $1 wide"] += most - least > 1
 

@@ -74,6 +74,7 @@ class Warrants:
         unsure = wish.caps[1] * UNCERTAIN_SHARE * bool(pods or any(r.ran_dry for r in wish.rentals))
         if all(time.time() - r.started_at < JUST_BEGUN for r in wish.rentals if r.billing):
             unsure = max(unsure, sum(2 * r.runs * r.rate * BETWEEN_LOOKS for r in pods))
+        unsure += sum(r.traffic_carried for r in pods)
         unsure += sum(2 * r.runs * r.rate * UNDATED for r in pods if r.account == "spot")
 
         unseen = (r for r in wish.rentals if self._counts_as_running(r))

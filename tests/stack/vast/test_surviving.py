@@ -271,3 +271,13 @@ def test_a_job_whose_gpus_are_taken_can_leave_its_instance_behind(world):
     world.run(3 * MINUTE)
     assert (app.job["state"], app.agent.data) == ("running", WORK)
     assert world.vast.phase(app.first) == "stopped"
+
+
+def test_a_pause_in_its_first_minute_holds_although_vast_then_shows_it_as_up(world):
+    world.vast.settings.stop_takes = 30
+    app = on_vast(world, recover={}, snapshot={"paths": ["/data"]})
+    world.call("POST", "/jobs/app/pause")
+    for _ in range(20):
+        world.run(10)
+        world.passes()
+    assert (app.job["state"], app.billing) == ("paused", [])

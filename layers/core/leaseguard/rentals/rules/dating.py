@@ -4,16 +4,19 @@ from decimal import Decimal
 
 from leaseguard.budgets.rules import runs
 from leaseguard.model.money import ZERO
-from leaseguard.model.rental import Rental, View
+from leaseguard.model.rental import Rental, RentalRecord, View
 
 
-def date(before: Rental | None, seen: Rental, view: View, shown_at: Decimal) -> Rental:
-    """Returns the rental with the start of its run. It was last shown as `before` at `shown_at`.
+def date(record: RentalRecord, seen: Rental, view: View, shown_at: Decimal) -> Rental:
+    """Returns the rental with the start of its run. It was last shown as recorded at `shown_at`.
 
     A run counts from the earliest time that it can have begun, unless no read saw that time.
     """
+    before = record.seen
     if before and before.traffic and seen.traffic and seen.traffic.usd < before.traffic.usd:
         seen = seen.replace(traffic=seen.traffic.replace(usd=before.traffic.usd))
+    if before and seen.is_stopping and _may_yet_show_as_up(record, before, view):
+        return before.replace(traffic=seen.traffic)
     has_run = before and (before.running_rate_usd or before.state != "billing")
     if has_run and seen.state == "billing" and not seen.is_offline:
         # Compute is free only until the first container is up, and not while one restarts.
@@ -27,6 +30,15 @@ def date(before: Rental | None, seen: Rental, view: View, shown_at: Decimal) -> 
     if view.tick - earliest <= runs.BRIEF + view.lag or has_not_run:
         return _begun_at(seen, earliest, False)
     return _begun_at(seen, view.tick, before is None)
+
+
+def _may_yet_show_as_up(record: RentalRecord, before: Rental, view: View) -> bool:
+    """A run that was stopped before it had shown as up shows so afterwards, and is no new run."""
+    if before.state != "stopped" or record.ended_between is None:
+        return False
+    stopped_at = record.ended_between[1]
+    was_young = stopped_at - (before.started or ZERO) <= runs.BRIEF + view.lag
+    return was_young and view.tick - stopped_at <= 2 * view.lag
 
 
 def _is_new_run(before: Rental, seen: Rental) -> bool:

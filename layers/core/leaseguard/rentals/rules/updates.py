@@ -27,6 +27,7 @@ NO_CREDIT = "the account ran out of credit"
 TIME_TO_APPEAR = 2 * MINUTE
 # Settlements may round away this many micro-units before a meter is reset.
 _ROUNDING = Decimal(1000)
+_RACE_SECONDS = 20
 
 
 def to_ask_directly(known: Known, view: View) -> list[str]:
@@ -85,7 +86,7 @@ def fold(
     if record.seen_with == view.identity and view.tick < record.as_of:
         return record
     if (seen := view.rentals.get(record.id)) and not lacks_its_leases(record, seen):
-        return _saw(record, seen, view, now)
+        return record if _is_overtaken(record, seen, view) else _saw(record, seen, view, now)
     if not record.is_open:
         return record
     if record.seen is None:
@@ -106,6 +107,15 @@ def fold(
     return _saw(
         record, gone.replace(stopped=view.deleted.get(record.id), run_rate_usd=rate), view, now
     )
+
+
+def _is_overtaken(record: RentalRecord, seen: Rental, view: View) -> bool:
+    """A pass that loaded the record before its run ended had no cause to doubt a stale list."""
+    before = record.seen
+    if before is None or seen.is_undated or not seen.is_instance or view.source == "call":
+        return False
+    is_back = before.state != "billing" == seen.state and before.started == seen.started
+    return is_back and view.tick - record.as_of < _RACE_SECONDS
 
 
 def _never_seen(record: RentalRecord, view: View, now: datetime) -> RentalRecord:
@@ -140,7 +150,7 @@ def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> Doubt | Non
 def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
     before = record.seen
     if seen.is_undated:
-        seen = dating.date(before, seen, view, last_shown(record, view))
+        seen = dating.date(record, seen, view, last_shown(record, view))
     if before and before != seen:
         seen = _blame_credit(record, before, seen, view).replace(
             queued_as=seen.queued_as or before.queued_as,
