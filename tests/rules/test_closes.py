@@ -1,11 +1,15 @@
 """A close, from when the guard commits to it until the provider confirms it."""
 
+from decimal import Decimal
+
 import pytest
 
 from leaseguard.budgets.rules import meters
 from leaseguard.jobs.rules import closes, requests
 from leaseguard.model.errors import Refused
-from leaseguard.model.times import HOUR, MINUTE, SECOND
+from leaseguard.model.rental import Rental, RentalRecord, View
+from leaseguard.model.times import EPOCH, HOUR, MINUTE, SECOND, WALL_CLOCK
+from leaseguard.rentals.rules import updates
 from tests.rules.story import batch, service, with_pods
 
 
@@ -177,3 +181,11 @@ def test_accept_counts_when_the_same_request_is_already_under_way(cause):
     under_way = story.begin(cause)
     story.do(requests.save_state, cause, True, story.account)
     assert (story.job.saving.accept, story.job.pending_snapshot.id) == (True, under_way)
+
+
+def test_a_stale_list_from_the_moment_of_a_close_does_not_bring_the_pod_back():
+    pod = Rental(id="pod", kind="pod", state="billing", is_instance=True, started=Decimal(1))
+    ended = {"seen": pod.replace(state="ended"), "as_of": Decimal(100), "seen_with": "key"}
+    record = RentalRecord(account="a", id="pod", known_since=EPOCH, ended_at=EPOCH, **ended)
+    view = View(WALL_CLOCK, Decimal(101), "key", {"pod": pod})
+    assert updates.fold(record, view, EPOCH) is record

@@ -14,7 +14,7 @@ from tests.soak.truth import spent_by
 LOOK_EVERY = 60
 LEAD = {"render": 10, "agents": 40, "spot": 80}
 TRAFFIC_LAG = 150  # Vast shows it up to 105 s late, and a look follows.
-CHARGES_LAG = 600  # Only the charges show the last traffic of a destroyed instance.
+CHARGES_LAG = 600  # Only the charges show the last traffic of an instance that has left its job.
 PAGED_WITHIN = 120
 RECOVERY = 150  # This covers a transaction's life, a retry's longest wait and the close.
 # After a hold, a job needs time to save and then to close.
@@ -134,7 +134,7 @@ class Spending:
         """Returns the traffic that Vast need not have shown to the guard yet."""
         calm = self.faults.calm_for([kind for kind in KINDS if kind not in HARMLESS["spot"]])
         for rented in wish.rentals:
-            lag = TRAFFIC_LAG if rented.is_open else CHARGES_LAG
+            lag = TRAFFIC_LAG if rented.billing else CHARGES_LAG
             if calm > lag:
                 rented.transfers_shown = sum(time.time() - at > lag for at, _ in rented.transfers)
         return sum(usd for r in wish.rentals for _, usd in r.transfers[r.transfers_shown :])

@@ -52,3 +52,9 @@ def test_a_run_is_filed_though_its_job_has_gone_back_to_a_provider_with_an_hourl
     new = [("1", each) for each in charges.of("job", Span(start, start, start, start + 9, RATE))]
     job = SimpleNamespace(spend=SimpleNamespace(new_charges=new))
     assert charges.file(earlier, job).charges
+
+
+def test_a_bill_says_nothing_of_time_that_is_still_to_come():
+    start = FEBRUARY + 1000
+    young = record(Span(start, start, start, start + 200, RATE), "billing", start, job="job")
+    assert settled(young, Decimal("0.5"), start + 150) == []

@@ -243,6 +243,8 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     charges: tuple[Charge, ...] = ()
     billed_until: datetime | None = None
     settled_usd: Decimal = ZERO  # This much of a bill's running total has been shared out.
+    # The last run's traffic showed only after its job had stopped counting. The bill adds it.
+    late_traffic_usd: Decimal = ZERO
     ended_at: datetime | None = None
     doubt: Doubt | None = None
     written_off: bool = False  # A person says that the rental is gone, where no read can prove it.
@@ -265,6 +267,14 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     def path(self) -> str:
         """Returns the name by which commands know the rental."""
         return f"{self.account}/{self.id}"
+
+    def with_late_traffic(self, before: Rental | None) -> "RentalRecord":
+        """Call this for a change that no job's meter follows."""
+        seen = self.seen
+        if not (self.charges and seen and seen.traffic and before and before.traffic):
+            return self
+        more = (seen.traffic.usd - before.traffic.usd) * (seen.state != "billing")
+        return self.replace(late_traffic_usd=self.late_traffic_usd + more) if more else self
 
     def allows(self, activity: Activity | None) -> bool:
         return isinstance(activity, LeakCheck | Closing | None)

@@ -163,7 +163,7 @@ def after_finish(
     if _has_uncounted_run(record, job, clock):
         record = record.replace(job=job.id)
         return meters.follow(job, record, clock, now), record
-    return job, record
+    return job, record.with_late_traffic(before.seen) if record.job == job.id else record
 
 
 def _close_if_left_behind(

@@ -40,7 +40,7 @@ def settle(
 ) -> RentalRecord:
     """`total` is None if the bill, which the key of `identity` has read, lacks the rental."""
     waiting = record.charges
-    if any(charge.settled for charge in waiting):
+    if any(charge.settled for charge in waiting) or now < _end_of(waiting):
         return record
     age, rate = now - _end_of(waiting), _rate(record)
     is_foreign = total is None and record.seen_with not in (None, identity)
@@ -65,6 +65,8 @@ def settle(
         amounts, rest = _to_one(waiting, least, most)
     else:
         amounts, rest = _to_several(waiting, least, most, has_stranger)
+    amounts[-1] = amounts[-1].replace(usd=amounts[-1].usd + record.late_traffic_usd)
+    record = record.replace(late_traffic_usd=ZERO)
     settled = [c.replace(settled=amount) for c, amount in zip(waiting, amounts, strict=True)]
     later = [rest.replace(ended_at=_end_of(waiting))] * (most > least)
     return record.replace(charges=(*settled, *later), settled_usd=record.settled_usd + least)

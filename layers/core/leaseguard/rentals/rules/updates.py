@@ -183,6 +183,7 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         closed=record.closed and seen.state != "billing",
         ended_at=(record.ended_at or now) if seen.state == "ended" else None,
     )
+    record = record if record.job else record.with_late_traffic(before)
     if before and (before.state, before.started) == (seen.state, seen.started):
         return record
     record = record.replace(refund=_refund(before, seen))
