@@ -336,9 +336,8 @@ def test_a_run_that_is_stopped_before_it_shows_as_up_stays_within_its_range(worl
 
 def test_traffic_that_shows_only_after_the_finish_is_still_the_jobs(world, vast):
     instance = start(world)
-    world.run(5 * MINUTE)
+    world.passes()
     vast.transfer(instance, up_gb=100)
     world.call("POST", "/jobs/train/finish")
-    vast.settings.use_lag = 105
     world.run(8 * MINUTE)
     assert abs(spent(world) - vast.running_cost_of(instance)) <= ROUNDING

@@ -284,9 +284,7 @@ def test_a_pause_in_its_first_minute_holds_although_vast_then_shows_it_as_up(wor
 
 
 def test_the_last_traffic_of_an_instance_that_a_move_leaves_behind_is_the_jobs(world):
-    app, vast = on_vast(world), world.vast
-    vast.settings.use_lag = 105
-    world.run(4 * MINUTE)
+    app, vast = on_vast(world, snapshot={"paths": ["/data"]}), world.vast
     vast.transfer(app.first, up_gb=500)
     world.call("POST", "/jobs/app/move", {"account": "render"})
     world.run(9 * MINUTE)
