@@ -336,8 +336,20 @@ def test_a_run_that_is_stopped_before_it_shows_as_up_stays_within_its_range(worl
 
 def test_traffic_that_shows_only_after_the_finish_is_still_the_jobs(world, vast):
     instance = start(world)
-    world.passes()
-    vast.transfer(instance, up_gb=100)
+    world.run(3 * MINUTE)
     world.call("POST", "/jobs/train/finish")
+    world.run(40)
+    vast.transfer(instance, up_gb=100)  # Its host reports this after the stop.
     world.run(8 * MINUTE)
     assert abs(spent(world) - vast.running_cost_of(instance)) <= ROUNDING
+
+
+def test_a_stop_bounds_no_run_if_the_guard_goes_down_before_it_shows(world, vast):
+    instance = start(world, cap="1")
+    while vast.is_billing(instance):
+        world.run(10)
+    vast.start(instance)
+    world.skip(HOUR)
+    vast.destroy(instance)
+    world.passes()
+    check_range(world, vast.running_cost_of(instance))

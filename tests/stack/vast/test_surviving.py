@@ -285,7 +285,8 @@ def test_a_pause_in_its_first_minute_holds_although_vast_then_shows_it_as_up(wor
 
 def test_the_last_traffic_of_an_instance_that_a_move_leaves_behind_is_the_jobs(world):
     app, vast = on_vast(world, snapshot={"paths": ["/data"]}), world.vast
-    vast.transfer(app.first, up_gb=500)
     world.call("POST", "/jobs/app/move", {"account": "render"})
+    app.until(lambda: app.job["account"] == "render")
+    vast.transfer(app.first, up_gb=500)  # Its host reports this after the stop.
     world.run(9 * MINUTE)
     assert (app.job["account"], Decimal(app.job["spent_usd"]) > 5) == ("render", True)

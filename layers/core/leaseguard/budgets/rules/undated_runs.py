@@ -111,7 +111,8 @@ def _until_change(
     if record.id in job.stops.released:  # It runs on.
         likely = now if old else sure
     elif rental.closed_at and rental.state == "billing" != seen.state:
-        until = max(min(now, rental.closed_at + lag), sure)
+        if now - shown <= runs.BRIEF:  # In a longer gap it may have been started again.
+            until = max(min(now, rental.closed_at + lag), sure)
         likely = min(max(rental.closed_at, sure), until) if old else sure
     if rental.state == "billing" and (not old or _may_bill_on(seen, rental.started, now, lag)):
         until = max(until, (rental.closed_at or now) + lag * (seen.state == "stopped"))
