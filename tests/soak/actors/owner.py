@@ -241,6 +241,7 @@ class Owner:
             self._rent(account, None, leased=self.chance.random() < 0.75)
 
     def mishap(self):
+        self.truth.look()
         if billing := [rented for rented in self.truth.rentals.values() if rented.billing]:
             rented = self.chance.choice(billing)
             if rented.can_stop or rented.is_reclaimed or self.chance.random() < 0.6:

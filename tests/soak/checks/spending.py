@@ -55,7 +55,9 @@ class Spending:
                 self.check_limits(wish, seconds)
 
     def check_range(self, wish, job):
-        if wish.was_lied_about:
+        unseen = (r for r in wish.rentals if r.billing and not self.claims.meters(r))
+        has_returned = job.state == "finished" and any(r.account == "spot" for r in unseen)
+        if wish.was_lied_about or has_returned:
             return
         shown, true = self._shown(job), self._true_usd(wish)
         least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
