@@ -94,7 +94,7 @@ def test_local_says_when_it_is_ready_and_leaves_no_process_behind(ending):
             status = httpx.get(f"{ready['api']}/v1/status", headers=headers, timeout=60).json()
         finally:
             os.kill(process.pid, ending)
-    assert [account["readable"] for account in status["accounts"]] == [True, True]
+    assert [account["readable"] for account in status["accounts"]] == [True] * 3
     assert process.returncode == (0 if ending == signal.SIGTERM else -ending)
     until(lambda: not is_listening(ready["aws_endpoint"]), patience=10)
 

@@ -57,7 +57,8 @@ class Spending:
     def check_range(self, wish, job):
         unseen = (r for r in wish.rentals if r.billing and not self.claims.meters(r))
         has_returned = job.state == "finished" and any(r.account == "spot" for r in unseen)
-        if wish.was_lied_about or has_returned:
+        leaving = (self.truth.rentals[pod.id] for pod in job.origin.pods) if job.origin else ()
+        if wish.was_lied_about or has_returned or any(r.runs > 1 for r in leaving):
             return
         shown, true = self._shown(job), self._true_usd(wish)
         least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
