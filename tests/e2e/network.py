@@ -15,21 +15,21 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from leaseguard_local.simulators.server import Response, Simulator
 
 
-class ReportRow(Simulator):
+class Line(Simulator):
     """A proxy that records an agent's calls to the guard."""
 
     def __init__(self, api):
         super().__init__()
-        self.stuck_part = None  # A call about this part hangs until `let_go`.
+        self.is_stuck = False  # Meanwhile a call to upload a pack hangs until `let_go`, and fails.
         self._api, self._freed = api, threading.Event()
 
     def let_go(self):
         self._freed.set()
 
     def serve(self, request):
-        if self.stuck_part and json.loads(request.body).get("number") == self.stuck_part:
+        if self.is_stuck and "/snapshots/" in request.path:
             self._freed.wait(120)
-            if self.stuck_part:
+            if self.is_stuck:
                 return None
         return super().serve(request)
 

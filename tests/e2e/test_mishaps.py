@@ -17,14 +17,14 @@ from leaseguard_local.simulators.runpod import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.agent.helpers import until, write
 from tests.e2e.live import SECONDS_TO_CAP, WORKLOAD, starts
-from tests.e2e.network import ReportRow, https_url
+from tests.e2e.network import Line, https_url
 
 OUT_OF_MEMORY = "echo >> starts; sleep 1; kill -KILL $$"
 
 
 @pytest.fixture
 def line(live):
-    with ReportRow(live.stack.api) as line:
+    with Line(live.stack.api) as line:
         yield line
         line.let_go()
 
@@ -102,8 +102,7 @@ def test_a_silent_agent_is_a_finding_and_closes_nothing(live, tmp_path):
 
 
 def test_neither_a_hung_snapshot_nor_an_older_success_closes_anything(live, line, tmp_path):
-    # Four of the six fit in the first part.
-    data = write(tmp_path / "data", {f"file-{n}": os.urandom(4_000_000) for n in range(6)})
+    data = write(tmp_path / "data", {"state": os.urandom(100_000)})
     dseq, env = service(live, "app", data)
     with container(env | {"LEASEGUARD_API": line.url}, tmp_path, WORKLOAD):
         until(lambda: starts(tmp_path) == 1)
@@ -112,17 +111,18 @@ def test_neither_a_hung_snapshot_nor_an_older_success_closes_anything(live, line
         (older,), success = snapshots(live, "app"), line.report_of(state="uploaded")
         assert json.loads(success.body)["phase"] == "held"
 
-        line.stuck_part = 2
+        write(data, {"newer": os.urandom(100_000)})
+        line.is_stuck = True
         line.requests.clear()
         live.call("POST", "/jobs/app/pause")
-        until(lambda: line.report_of(state="uploading", parts=1))
+        until(lambda: line.report_of(state="uploading"))
         orders = json.loads(line.answer(success).body)  # The network delivers it again, late.
         assert orders["snapshot"]["id"] != older
 
-        line.let_go()  # Each further try of the part fails, until the agent gives up.
+        line.let_go()  # Each further try of the pack fails, until the agent gives up.
         job = live.job_when("app", "running")
         until(lambda: starts(tmp_path) == 3)
-    assert "part 2 failed" in job["snapshot_error"]
+    assert "failed" in job["snapshot_error"]
     assert (live.akash.is_billing(dseq), snapshots(live, "app")) == (True, [older])
     live.stack.invoke("TickBudgets")
     alert = live.email_about("snapshot failed")
@@ -140,7 +140,7 @@ def test_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
     data = write(tmp_path / "data", {"state": b"hours of work"})
     pod = live.runpod.create_pod(env=live.register("render", snapshot={"paths": [str(data)]}))
     live.reconcile()
-    line.stuck_part = 1
+    line.is_stuck = True
     live.runpod.faults.append(Fault("DELETE", Response(503)))
     env = on_runpod(live.runpod, pod) | {"LEASEGUARD_API": line.url}
     with container(env, tmp_path, WORKLOAD):
@@ -148,7 +148,7 @@ def test_a_pause_that_is_aborted_twice_is_carried_on(live, line, tmp_path):
         live.call("POST", "/jobs/render/pause")
         until(lambda: line.report_of(state="uploading"))
         abort()
-        line.stuck_part = None
+        line.is_stuck = False
         line.let_go()
         until(lambda: line.report_of(state="uploaded"))
         assert snapshots(live, "render") == []  # No workflow is left to verify it.
