@@ -38,7 +38,7 @@ TABLE = {
     "resume_failed":     (". . . = . . . > .", "closing"),
     "finish":            ("> > > = > > > > .", "closing"),
     "closed_to_finish":  (". . . > . . . . =", "finished"),
-    "run_ended":         ("> > > > . . . . =", "finished"),
+    "run_ended":         ("> > > > . . > . =", "finished"),
 }  # fmt: skip
 
 

@@ -129,7 +129,7 @@ def truth(world):
     rentals = {id_: runpod.is_billing(id_) for id_ in runpod.pod_ids()}
     rentals |= dict.fromkeys(runpod.volume_ids(), True)
     rentals |= {id_: akash.is_billing(id_) for id_ in akash.dseqs() if akash.is_open(id_)}
-    rentals |= {id_: world.vast.phase(id_) != "stopped" for id_ in world.vast.ids()}
+    rentals |= {id_: world.vast.truth(id_).contract.now == "running" for id_ in world.vast.ids()}
     return {id_: "billing" if bills else "open" for id_, bills in rentals.items()}
 
 
@@ -138,6 +138,7 @@ def stays(finding, remedy):
     steps = [step["do"] for step in remedy["steps"]]
     return (finding["kind"], steps) in (
         ("reclaiming", ["snapshot"]),
+        ("reclaiming", ["amend"]),  # The disk that is left behind will still be deleted.
         ("early_close", ["snapshot"]),
         ("stopped_disk", ["collect"]),
         ("snapshot_failed", ["raise"]),
@@ -156,7 +157,7 @@ def take(step, remedy, scene, before):
     ran = run(step["command"].removeprefix("leaseguard "), typed="y\n")
     if do == "close":
         return check_closed(world, step, remedy, before)
-    if do == "amend":
+    if "--recover" in step["command"]:
         world.run(4 * MINUTE)
         assert (scene.agents[-1].rental in own, scene.agents[-1].data) == (False, WORK)
         return own

@@ -5,7 +5,7 @@ import pytest
 from leaseguard_local.simulators.runpod.api.access import WRITE_KEY
 from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
-from tests.harness.pods import Agent, loopback
+from tests.harness.pods import Agent, loopback, unzipped
 from tests.harness.world import DAY, MINUTE
 
 gateway = pytest.fixture(logged_in, autouse=True)
@@ -45,9 +45,13 @@ def two_pods_of_which_one_is_stopped(world, snapshot_first):
 
 def archives(world):
     return {
-        loopback.get(
-            world.call("GET", f"/jobs/app/snapshots/{each['id']}", member=member["member"])["url"]
-        ).content
+        unzipped(
+            loopback.get(
+                world.call("GET", f"/jobs/app/snapshots/{each['id']}", member=member["member"])[
+                    "url"
+                ]
+            ).content
+        )
         for each in world.call("GET", "/jobs/app/snapshots")["snapshots"]
         for member in each["members"]
     }

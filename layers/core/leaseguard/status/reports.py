@@ -7,7 +7,6 @@ from datetime import date
 from pydantic import ValidationError
 
 from leaseguard.budgets import tenants
-from leaseguard.budgets.rules import reports
 from leaseguard.model.documents import GroupTotal, LineStatus, RentalSpend, Report, TenantTotal
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
@@ -15,7 +14,7 @@ from leaseguard.model.spend import OTHER, Day
 from leaseguard.model.times import utcnow
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard, logger
-from leaseguard.status.rules import rental_spend
+from leaseguard.status.rules import rental_spend, reports
 
 _READS_AT_ONCE = 16
 

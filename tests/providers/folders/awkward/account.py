@@ -22,6 +22,7 @@ class AwkwardAccount(Account):
         has_services=False,
         can_stop=False,
         stop_keeps_all=False,
+        bills_traffic=False,
         starts_by_itself=False,
         deadline_by=None,
         can_halt=False,
