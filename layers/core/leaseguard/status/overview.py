@@ -1,13 +1,13 @@
 """Reading all that the status page shows."""
 
 from leaseguard.budgets import tenants
-from leaseguard.budgets.rules.reports import tenant_totals
 from leaseguard.model.job import Job
 from leaseguard.model.overview import Overview, StackView
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, month_of
 from leaseguard.runtime.guard import Guard
 from leaseguard.status import queries, reports
+from leaseguard.status.rules.reports import tenant_totals
 
 DAYS_SHOWN = 14
 

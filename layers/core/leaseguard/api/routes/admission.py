@@ -6,7 +6,6 @@ from typing import Annotated
 from leaseguard.api.router import Call, Cursor, Route
 from leaseguard.budgets import quotes, tenants
 from leaseguard.budgets.rules import estimates
-from leaseguard.budgets.rules.reports import row_status
 from leaseguard.budgets.rules.tenants import left_usd
 from leaseguard.budgets.tenants import load_tenant
 from leaseguard.model.documents import (
@@ -25,6 +24,7 @@ from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import AccountName, Name, shaped
 from leaseguard.runtime import paging
 from leaseguard.status import reports
+from leaseguard.status.rules.reports import row_status
 
 LabelFilter = Annotated[
     str, shaped(r"[^=]{1,40}=.{1,200}", "give NAME=VALUE, such as team=lighting")
