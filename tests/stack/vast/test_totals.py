@@ -24,9 +24,10 @@ def record(span, state="stopped", started=0, **more):
     return RentalRecord(account="spot", id="1", known_since=at(0), seen=seen, charges=own, **more)
 
 
-def settled(record, usd, tick):
+def settled(record, usd, tick, **more):
+    total = Billed(compute_usd=usd, disk_usd=0, **more)
     for _ in range(2):
-        record = totals.settle(record, Billed(compute_usd=usd, disk_usd=0), "key", at(tick))
+        record = totals.settle(record, total, "key", at(tick))
     amounts = [charge.settled for charge in record.charges if charge.settled]
     return [(each.least_usd, each.usd + each.margin.above_usd) for each in amounts]
 
@@ -58,3 +59,9 @@ def test_a_bill_says_nothing_of_time_that_is_still_to_come():
     start = FEBRUARY + 1000
     young = record(Span(start, start, start, start + 200, RATE), "billing", start, job="job")
     assert settled(young, Decimal("0.5"), start + 150) == []
+
+
+def test_traffic_that_no_read_saw_is_counted_across_a_months_end():
+    start = FEBRUARY - 100
+    ended = record(Span(start, start + 200, start + 200, start + 200, RATE), "ended", job="job")
+    assert settled(ended, 2, FEBRUARY + 400, traffic_usd=5) == [(1, 1), (6, 6)]

@@ -59,17 +59,28 @@ def settle(
     if not _is_running(record) and any(charge.billed_usd != least for charge in waiting):
         return record.replace(charges=tuple(c.replace(billed_usd=least) for c in waiting))
 
-    has_stranger, owners = _has_stranger(record, least), {(c.job, c.use) for c in waiting}
+    # No range has room for traffic that no read saw, so it is not shared out with the rent.
+    unseen = max(min(_unseen_traffic_usd(record, total), least), ZERO)
+    low, high = least - unseen, most - unseen
+    has_stranger, owners = _has_stranger(record, low), {(c.job, c.use) for c in waiting}
     is_one_month = len({month_of(charge.start) for charge in waiting}) == 1
     if owners == {(waiting[0].job, "counted")} and is_one_month and not has_stranger:
-        amounts, rest = _to_one(waiting, least, most)
+        amounts, rest = _to_one(waiting, low, high)
     else:
-        amounts, rest = _to_several(waiting, least, most, has_stranger)
-    amounts[-1] = amounts[-1].replace(usd=amounts[-1].usd + record.late_traffic_usd)
+        amounts, rest = _to_several(waiting, low, high, has_stranger)
+    last = max((n for n, each in enumerate(waiting) if each.use == "counted"), default=-1)
+    amounts[last] = _with_traffic(amounts[last], record.late_traffic_usd, unseen, has_stranger)
     record = record.replace(late_traffic_usd=ZERO)
     settled = [c.replace(settled=amount) for c, amount in zip(waiting, amounts, strict=True)]
     later = [rest.replace(ended_at=_end_of(waiting))] * (most > least)
     return record.replace(charges=(*settled, *later), settled_usd=record.settled_usd + least)
+
+
+def _with_traffic(amount: Amount, late: Decimal, unseen: Decimal, has_stranger: bool) -> Amount:
+    if not has_stranger:
+        return amount.replace(usd=amount.usd + late + unseen)
+    margin = amount.margin.plus(Margin(above_usd=unseen))
+    return Amount(usd=amount.usd + late, margin=margin)
 
 
 def _to_one(
@@ -83,7 +94,7 @@ def _to_one(
     part = max(min((usd - likely) / (sum(rooms) or 1), Decimal(1)), Decimal(-1))
     first = [round(each.usd + part * room, 10) for each, room in zip(counted, rooms, strict=True)]
 
-    # The last charge takes what no range has room for, such as traffic that no read saw.
+    # The last charge takes what no range has room for.
     margin = Margin(below_usd=usd - least, above_usd=most - usd, brief_usd=most - least)
     last = Amount(usd=usd - sum(first[:-1]), margin=margin)
     rest = waiting[-1].replace(counted=last.replace(usd=usd - least), billed_usd=None)
@@ -112,11 +123,15 @@ def _total_usd(record: RentalRecord, total: Billed | None) -> Decimal:
     """Returns the bill less a stopped disk, and less the traffic that jobs count as they see it."""
     if total is None:
         return ZERO
+    return settlement.running_usd([total], record.seen) + _unseen_traffic_usd(record, total)
+
+
+def _unseen_traffic_usd(record: RentalRecord, total: Billed | None) -> Decimal:
+    """While traffic flows, the bill and the reads show it at different times, so it must wait."""
+    if total is None or _is_running(record):
+        return ZERO
     seen = record.seen
-    counted = seen.traffic.usd if seen and seen.traffic else ZERO
-    # While traffic flows, the bill and the reads show it at different times.
-    unseen = ZERO if _is_running(record) else total.traffic_usd - counted
-    return settlement.running_usd([total], seen) + unseen
+    return total.traffic_usd - (seen.traffic.usd if seen and seen.traffic else ZERO)
 
 
 def _has_stranger(record: RentalRecord, billed: Decimal) -> bool:
