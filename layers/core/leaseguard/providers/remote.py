@@ -124,3 +124,17 @@ def without(text: str, secrets: Iterable[object]) -> str:
     for secret in sorted(map(str, secrets), key=len, reverse=True):
         text = text.replace(secret, "[hidden]") if len(secret) >= 6 else text
     return text
+
+
+def read(shape: type[W], get: Callable[[], httpx.Response], pauses: Iterable[float]) -> W:
+    """Asks again after each pause, unless the provider has refused the request itself."""
+    for pause in pauses:
+        try:
+            return parse(shape, get())
+        except Unanswered:
+            time.sleep(pause)
+        except Rejected as error:
+            if error.status < 500:
+                raise
+            time.sleep(pause)
+    return parse(shape, get())

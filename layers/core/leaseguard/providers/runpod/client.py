@@ -57,16 +57,7 @@ class Client:
         return hashlib.sha256(f"{self._endpoint} {self._key}".encode()).hexdigest()[:16]
 
     def get(self, shape: type[remote.W], path: str, **query: Any) -> remote.W:
-        for pause in _PAUSES_SECONDS:
-            try:
-                return remote.parse(shape, self.call("GET", path, params=query))
-            except remote.Unanswered:
-                time.sleep(pause)
-            except Rejected as error:
-                if error.status < 500:
-                    raise
-                time.sleep(pause)
-        return remote.parse(shape, self.call("GET", path, params=query))
+        return remote.read(shape, lambda: self.call("GET", path, params=query), _PAUSES_SECONDS)
 
     def pages(
         self, shape: type[P], path: str, take: Callable[[P], Iterable[T]], **query: Any

@@ -51,16 +51,7 @@ class Client:
 
     def get(self, shape: type[remote.W], path: str, **query: Any) -> remote.W:
         texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in query.items()}
-        for pause in _PAUSES_SECONDS:
-            try:
-                return remote.parse(shape, self.call("GET", path, params=texts))
-            except remote.Unanswered:
-                time.sleep(pause)
-            except Rejected as error:
-                if error.status < 500:
-                    raise
-                time.sleep(pause)
-        return remote.parse(shape, self.call("GET", path, params=texts))
+        return remote.read(shape, lambda: self.call("GET", path, params=texts), _PAUSES_SECONDS)
 
     def pages(self, shape: type[P], path: str, **query: Any) -> Iterator[P]:
         tokens: set[str] = set()
