@@ -24,7 +24,7 @@ ON_MINISTACK := $(addprefix tests/stack/, \
   money/test_keys.py::test_with_the_read_key_dead_the_limits_of_a_named_pod_still_hold \
   money/test_settlement.py::test_one_call_settles_every_pod_and_none_follows \
   money/test_admission.py::test_the_price_comes_from_the_catalogue_unless_it_is_given \
-  guard/test_channels.py::test_a_dead_slack_hook_is_reported_by_email_once \
+  guard/test_chats.py::test_a_dead_chat_is_reported_once_and_catches_up \
   state/test_pause.py::test_the_sweep_keeps_the_newest_snapshots_and_clears_the_rest \
   surviving/test_packs.py::test_a_large_snapshot_is_joined_over_several_calls_and_the_copy_goes_again \
   surviving/test_packs.py::test_the_sweep_keeps_the_old_packs_that_new_snapshots_use_and_no_others \

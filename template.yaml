@@ -85,7 +85,7 @@ Globals:
         SIGNING_KEY: !If [HasSigner, !If [MakesKey, !GetAtt SigningKey.Arn, !Ref ExistingKey], ""]
         ALERTS_TOPIC: !Ref Alerts
         ALARMS_TOPIC: !Ref Alarms
-        SLACK_QUEUE: !GetAtt SlackQueue.Arn
+        CHAT_QUEUE: !GetAtt ChatQueue.Arn
         PASS_MEMORY: !Ref PassMemory
         FUNCTION_MEMORY: !Ref FunctionMemory
         API_URL: !If [MakesApi, !GetAtt Gateway.ApiEndpoint, !Sub "https://${ExistingApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}"]
@@ -346,7 +346,7 @@ Resources:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 minute), State: !Ref Schedules, OmitName: true}
 
-  # Layer 4. Neither this role nor PostSlack's can reach the table.
+  # Layer 4. Neither this role nor PostChats's can reach the table.
   WatchSpend:
     Type: AWS::Serverless::Function
     Properties:
@@ -569,9 +569,9 @@ Resources:
               Action: ssm:GetParameter
               Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/notify/*
             - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
-            # To learn whether anybody hears: the subscribers, and whether Slack is down.
+            # To learn whether anybody hears: the subscribers, and whether a chat is down.
             - {Effect: Allow, Action: sns:ListSubscriptionsByTopic, Resource: [!Ref Alerts, !Ref Alarms]}
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/slack/*"}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/chats/*"}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${BucketArn.Value}/spend/*"}  # for the summary
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
@@ -608,7 +608,7 @@ Resources:
         Statement:
           - Sid: OnlyTheGuardPublishes
             Effect: Allow
-            Principal: {AWS: [!GetAtt NotifyRole.Arn, !GetAtt WatchSpendRole.Arn, !GetAtt PostSlackRole.Arn]}
+            Principal: {AWS: [!GetAtt NotifyRole.Arn, !GetAtt WatchSpendRole.Arn, !GetAtt PostChatsRole.Arn]}
             Action: sns:Publish
             Resource: !Ref Alerts
 
@@ -616,39 +616,42 @@ Resources:
     Type: AWS::SNS::Subscription
     Properties: {TopicArn: !Ref Alerts, Protocol: email, Endpoint: !Ref AlertEmail}
 
-  AlertsForSlack:
+  AlertsForChats:
     Type: AWS::SNS::Subscription
     Properties:
       TopicArn: !Ref Alerts
       Protocol: sqs
-      Endpoint: !GetAtt SlackQueue.Arn
-      FilterPolicy: {slack: ["true"]}
+      Endpoint: !GetAtt ChatQueue.Arn
+      FilterPolicy: {chats: ["true"]}
 
-  # Holds notices while Slack is down.
-  SlackQueue:
+  # Holds notices while a chat is down.
+  ChatQueue:
     Type: AWS::SQS::Queue
     Properties:
       MessageRetentionPeriod: 345600
       VisibilityTimeout: 120
       SqsManagedSseEnabled: true
 
-  SlackQueuePolicy:
+  ChatQueuePolicy:
     Type: AWS::SQS::QueuePolicy
     Properties:
-      Queues: [!Ref SlackQueue]
+      Queues: [!Ref ChatQueue]
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
             Principal: {Service: sns.amazonaws.com}
             Action: sqs:SendMessage
-            Resource: !GetAtt SlackQueue.Arn
+            Resource: !GetAtt ChatQueue.Arn
             Condition: {ArnEquals: {aws:SourceArn: !Ref Alerts}}
 
-  PostSlack:
+  PostChats:
     Type: AWS::Serverless::Function
     Properties:
-      CodeUri: functions/post_slack
+      CodeUri: functions/post_chats
+      Environment:
+        Variables:
+          CHAT_QUEUE_URL: !Ref ChatQueue
       MemorySize: 256
       Timeout: 60
       Policies:
@@ -658,17 +661,17 @@ Resources:
               Action: ssm:GetParameter
               Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/leaseguard/${AWS::StackName}/slack/*
             - Effect: Allow
-              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
-              Resource: !GetAtt SlackQueue.Arn
-            # To report, once a day and by e-mail, that Slack is down.
+              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:SendMessage]
+              Resource: !GetAtt ChatQueue.Arn
+            # To report, once a day, that a chat is down.
             - {Effect: Allow, Action: sns:Publish, Resource: !Ref Alerts}
-            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/slack/*"}
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${BucketArn.Value}/chats/*"}
 
-  PostSlackFromQueue:
+  PostChatsFromQueue:
     Type: AWS::Lambda::EventSourceMapping
     Properties:
-      FunctionName: !Ref PostSlack
-      EventSourceArn: !GetAtt SlackQueue.Arn
+      FunctionName: !Ref PostChats
+      EventSourceArn: !GetAtt ChatQueue.Arn
       BatchSize: 4
       FunctionResponseTypes: [ReportBatchItemFailures]
       ScalingConfig: {MaximumConcurrency: 2}
@@ -880,23 +883,23 @@ Resources:
       TreatMissingData: notBreaching
 
   # Not by the age of the oldest message, which leaves out one that was received three times.
-  SlackIsBehind:
+  ChatIsBehind:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Slack is 15 minutes behind. Run `leaseguard doctor`.
+      AlarmDescription: Slack, ntfy, Discord or Telegram is 15 minutes behind. Run `leaseguard doctor`.
       AlarmActions: [!Ref Alarms]
       Metrics:
         - {Id: undelivered, Expression: waiting + taken}
         - Id: waiting
           ReturnData: false
           MetricStat:
-            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]}
+            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt ChatQueue.QueueName}]}
             Period: 60
             Stat: Minimum
         - Id: taken
           ReturnData: false
           MetricStat:
-            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesNotVisible, Dimensions: [{Name: QueueName, Value: !GetAtt SlackQueue.QueueName}]}
+            Metric: {Namespace: AWS/SQS, MetricName: ApproximateNumberOfMessagesNotVisible, Dimensions: [{Name: QueueName, Value: !GetAtt ChatQueue.QueueName}]}
             Period: 60
             Stat: Minimum
       DatapointsToAlarm: 15
@@ -935,7 +938,7 @@ Resources:
             ["AWS/Lambda", "Duration", "FunctionName", "${WatchSpend}", {"label": "WatchSpend"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {"title": "Late deliveries", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
             ["leaseguard", "ChannelLagSeconds", "service", "${AWS::StackName}", {"label": "E-mail and webhook, in seconds"}],
-            ["AWS/SQS", "ApproximateNumberOfMessagesNotVisible", "QueueName", "${SlackQueue.QueueName}", {"label": "Slack, in notices", "yAxis": "right"}]]}}]}
+            ["AWS/SQS", "ApproximateNumberOfMessagesNotVisible", "QueueName", "${ChatQueue.QueueName}", {"label": "Chats, in notices", "yAxis": "right"}]]}}]}
 
 Outputs:
   ApiUrl:

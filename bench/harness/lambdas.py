@@ -60,7 +60,7 @@ class Lambdas:
         return peak_megabytes(self._workers[function].pid)
 
     def _invoke(self, function, event):
-        if event.get("Records") == [] and function == "PostSlack":
+        if event.get("Records") == [] and function == "PostChats":
             return {}  # The harness calls it after every e-mail, but SQS would not.
         self._server.used = Counter()
         result = self._run(function, event)

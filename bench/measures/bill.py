@@ -175,7 +175,7 @@ def counted(template, use):
         "Lambda GB-seconds": seconds * gigabytes(template, use.function),
         "Lambda requests": 1,
         "API Gateway requests": through_gateway,
-        "SQS requests": 2 * (use.function == "PostSlack"),
+        "SQS requests": 2 * (use.function == "PostChats"),
         "GB of logs, taken in and kept": (use.log_bytes + platform_bytes) / GIGABYTE,
         "GB sent out": (len(use.http) + through_gateway) * BYTES_OUT_A_CALL / GIGABYTE,
     }

@@ -16,7 +16,7 @@ from tests.harness.world import MINUTE
 _STATISTICS = {"Sum": sum, "Maximum": max, "Minimum": min}
 _COMPARISONS = {"LessThanThreshold": operator.lt, "GreaterThanOrEqualToThreshold": operator.ge}
 _FURTHER_PERIODS = 2
-_QUEUE = ("QueueName", "SlackQueue.QueueName")
+_QUEUE = ("QueueName", "ChatQueue.QueueName")
 
 
 class CloudWatch:
@@ -51,7 +51,7 @@ class CloudWatch:
         self._put(("AWS/Lambda", "Errors", "FunctionName", name), errors, began, ended)
 
         left = {each["itemIdentifier"] for each in (answer or {}).get("batchItemFailures", [])}
-        for record in event["Records"] if name == "PostSlack" else ():
+        for record in event["Records"] if name == "PostChats" else ():
             self._in_queue[record["messageId"]] = record["attributes"]
             if answer is not None and record["messageId"] not in left:
                 del self._in_queue[record["messageId"]]

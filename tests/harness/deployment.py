@@ -19,7 +19,7 @@ from leaseguard.services import aws
 from leaseguard_local import packaging
 from leaseguard_local.stack import local_stack
 from tests.harness.memory_table import MemoryTable
-from tests.harness.stand_ins import Bucket, Invoker, Parameters, Topic
+from tests.harness.stand_ins import Bucket, Invoker, Parameters, Queue, Topic
 
 
 class Deployment:
@@ -126,18 +126,19 @@ class Deployment:
             self._empty_table()
         if stand_ins:
             self.stand_ins = {kind.service: kind(self) for kind in (Bucket, Parameters, Topic)}
+        self.stand_ins["sqs"] = Queue(self)
         self.new_emails()
-        self.take_slack_queue()
+        self.take_chat_queue()
         self.calls.clear()
         self.before_call = lambda function, operation, parameters: None
 
     def new_emails(self):
         return self.stand_ins.get("sns", self.stack).new_emails()
 
-    def take_slack_queue(self):
+    def take_chat_queue(self):
         if topic := self.stand_ins.get("sns"):
-            return topic.take_slack_queue()
-        sqs, url, records = aws.client("sqs"), self.stack.resources["SlackQueue"], []
+            return topic.take_chat_queue()
+        sqs, url, records = aws.client("sqs"), self.stack.resources["ChatQueue"], []
         while batch := sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10).get("Messages"):
             for message in batch:
                 records.append({"messageId": message["MessageId"], "body": message["Body"]})

@@ -5,16 +5,18 @@ Each holds a call to boto3's rules for it, and to the template's policies for it
 
 import hashlib
 import io
+import itertools
 import json
 import threading
 import time
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from botocore.validate import validate_parameters
 
 from leaseguard.services import aws, settings
 
-_SMALL_FILES = ("config/", "slack/", "spend/")
+_SMALL_FILES = ("config/", "chats/", "spend/")
 _LISTINGS = {  # the operation of each, and the action that it needs
     "list_objects_v2": ("ListObjectsV2", "ListBucket"),
     "list_multipart_uploads": ("ListMultipartUploads", "ListBucketMultipartUploads"),
@@ -42,7 +44,7 @@ class _StandIn:
 
 
 class Topic(_StandIn):
-    """Both topics, with the mailbox and the Slack queue behind the one for alerts."""
+    """Both topics, with the mailbox and the chats' queue behind the one for alerts."""
 
     service = "sns"
 
@@ -100,7 +102,7 @@ class Topic(_StandIn):
             if key[0] == topic
         ]
         if topic == self._topics["Alerts"]:
-            queue = self._deployment.environment_of("Notify")["SLACK_QUEUE"]
+            queue = self._deployment.environment_of("Notify")["CHAT_QUEUE"]
             rows.append(("sqs", queue, f"{topic}:slack"))
         fields = ("Protocol", "Endpoint", "SubscriptionArn")
         return {"Subscriptions": [dict(zip(fields, row, strict=True)) for row in rows]}
@@ -114,15 +116,18 @@ class Topic(_StandIn):
             raise self._error("NotFound", "Publish")
         if len(call["Message"].encode()) > 256 * 1024:
             raise self._error("InvalidParameter", "Publish")
-        slack = call["MessageAttributes"]["slack"]["StringValue"] == "true"
-        email = SimpleNamespace(subject=call["Subject"], body=call["Message"], slack=slack)
+        marks = {name: {"Value": v["StringValue"]} for name, v in call["MessageAttributes"].items()}
+        for_chats, urgent = (marks[name]["Value"] == "true" for name in ("chats", "urgent"))
+        email = SimpleNamespace(subject=call["Subject"], body=call["Message"], urgent=urgent)
+        email.for_chats = for_chats
         email.at = time.time()
         with self._lock:
             self.emails.append(email)
             if any(self._is_on(key) for key in self._by_email if key[0] == call["TopicArn"]):
                 self._unread.append(email)
-            if slack:
-                body = json.dumps({"Subject": email.subject, "Message": email.body})
+            if for_chats:
+                sent = {"Subject": email.subject, "Message": email.body, "MessageAttributes": marks}
+                body = json.dumps(sent | {"Timestamp": datetime.now(UTC).isoformat()})
                 self._queue.append({"messageId": str(len(self.emails)), "body": body})
 
     def new_emails(self):
@@ -130,10 +135,29 @@ class Topic(_StandIn):
             emails, self._unread = self._unread, []
         return emails
 
-    def take_slack_queue(self):
+    def take_chat_queue(self):
         with self._lock:
             records, self._queue = self._queue, []
         return records
+
+
+class Queue(_StandIn):
+    """What the sender puts back. MiniStack would delay it by the wall clock."""
+
+    service = "sqs"
+
+    def __init__(self, deployment):
+        super().__init__(deployment)
+        self.put_back, self._ids = [], itertools.count()
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+    def send_message(self, **call):
+        assert call["QueueUrl"] == self._deployment.stack.resources["ChatQueue"]
+        self._admit("SendMessage", call, self._deployment.environment_of("Notify")["CHAT_QUEUE"])
+        record = {"messageId": f"copy-{next(self._ids)}", "body": call["MessageBody"]}
+        self.put_back.append((call["DelaySeconds"], record))
 
 
 class Parameters(_StandIn):

@@ -12,11 +12,13 @@ from unittest import mock
 import httpx
 
 from leaseguard.admin import tokens
+from leaseguard.alerts import chats
 from leaseguard.model.errors import RemoteError
 from leaseguard.runtime.config_file import build_config
 from leaseguard.runtime.guard import logger
-from leaseguard.services import alerts
+from leaseguard.services.pace import Pace
 from leaseguard_local.simulated import simulated
+from leaseguard_local.simulators.chats import DiscordHook, NtfyTopic, TelegramBot
 from tests.harness.timeline import Timeline, virtual_time
 from tests.harness.wires import wired
 from tests.harness.workflows import Workflows
@@ -45,7 +47,7 @@ class World:
         self.tolerate_failures = False
         self.cleanup = ExitStack()
         self.disabled = set()  # functions whose schedule is off
-        self._emails, self._slack_queue, self._doorbell = [], [], False
+        self._emails, self._doorbell = [], False
         self._handed_on = []
         deployment.invoke_later = lambda *invocation: self._handed_on.append(invocation)
         self.address = deployment.stack.akash_address
@@ -87,6 +89,21 @@ class World:
         """Makes `spot` the only account, but for `others`."""
         self.settings["accounts"] = self.providers.settings([*others, "spot"])["accounts"]
         self.configure(spot=settings)
+
+    def use_every_chat(self):
+        """Returns the four chats, by their names in the config."""
+        kinds = (NtfyTopic, DiscordHook, TelegramBot)
+        ntfy, discord, telegram = (self.cleanup.enter_context(kind()) for kind in kinds)
+        self.secrets |= {
+            "NTFY_TOPIC": f"{ntfy.url}/secret-topic",
+            "DISCORD_HOOK": f"{discord.url}/api/webhooks/1/secret-token",
+            "TELEGRAM_TOKEN": telegram.TOKEN,
+        }
+        bot = {"token": "env:TELEGRAM_TOKEN", "chat": int(telegram.CHAT), "endpoint": telegram.url}
+        self.settings["alerts"] |= {"ntfy": "env:NTFY_TOPIC", "discord": "env:DISCORD_HOOK"}
+        self.settings["alerts"]["telegram"] = bot
+        self.configure()
+        return {"slack": self.slack, "ntfy": ntfy, "discord": discord, "telegram": telegram}
 
     def endpoint(self, place, simulator):
         """Adds a signed endpoint to the config: ("alerts", "webhook") or ("hooks", its name)."""
@@ -211,24 +228,28 @@ class World:
             self._doorbell = True
             self.timeline.after(3, self._ring)
         if "Publish" in operations:
-            self.timeline.after(0, self._drain_slack_queue)
+            self.timeline.after(0, self._drain_chat_queue)
+        put_back = self.deployment.stand_ins["sqs"].put_back
+        while put_back:
+            delay, record = put_back.pop(0)
+            self.timeline.after(delay, lambda record=record: self._drain_chat_queue([record]))
 
     def _ring(self):
         self._doorbell = False
         if "Notify" not in self.disabled:
             self.invoke("Notify")
 
-    def _drain_slack_queue(self, records=None):
+    def _drain_chat_queue(self, records=None):
         with self.deployment.as_deployer():
-            records = records or self.deployment.take_slack_queue()
+            records = records or self.deployment.take_chat_queue()
         for record in records:
             sent = {"SentTimestamp": str(int(time.time() * 1000))}
             tries = int(record.setdefault("attributes", sent).get("ApproximateReceiveCount", 0))
             record["attributes"]["ApproximateReceiveCount"] = str(tries + 1)
-        answer = self.invoke("PostSlack", {"Records": records})
+        answer = self.invoke("PostChats", {"Records": records})
         failed = {each["itemIdentifier"] for each in (answer or {}).get("batchItemFailures", [])}
         if again := [r for r in records if answer is None or r["messageId"] in failed]:
-            self.timeline.after(120, lambda: self._drain_slack_queue(again))
+            self.timeline.after(120, lambda: self._drain_chat_queue(again))
 
     def _schedule(self, name):
         events = self.deployment.template["Resources"][name]["Properties"]["Events"]
@@ -272,7 +293,7 @@ def new_world(deployment, start=START, in_memory=IN_MEMORY, kind=Timeline, short
         simulated() as providers,
         mock.patch.dict(os.environ),
         # A new world's functions start cold.
-        mock.patch.object(alerts._slack_pace, "_free_at", 0),
+        mock.patch.dict(chats.PACES, {n: Pace(*p._rates) for n, p in chats.PACES.items()}),
         mock.patch.dict(tokens._pod_tokens, clear=True),
     ):
         world = World(deployment, timeline, providers)

@@ -44,7 +44,7 @@ def who_may(words):
 def test_few_roles_have_each_sensitive_permission():
     assert who_may("kms:Sign") == {"Pause", "PollEscrow", "TryKeys"}
     assert who_may("s3:DeleteObject") == {"SweepBucket"}
-    assert not who_may("dynamodb:") & {"WatchSpend", "PostSlack"}
+    assert not who_may("dynamodb:") & {"WatchSpend", "PostChats"}
     assert not who_may('"*"')
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from leaseguard_local.simulators import vast
 from leaseguard_local.simulators.akash import OWNER, AkashSimulator
-from leaseguard_local.simulators.inbox import SlackHook
+from leaseguard_local.simulators.chats import SlackHook
 from leaseguard_local.simulators.runpod import READ_KEY, WRITE_KEY, RunPodSimulator
 from leaseguard_local.simulators.vast import VastSimulator
 

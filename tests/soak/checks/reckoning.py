@@ -53,7 +53,9 @@ def _undelivered(world, claims):
     if delivered != owed:
         yield 7, f"the webhook has {len(delivered)} of {len(owed)} events"
     emails, slack = world.topic.emails, html.unescape("\n".join(world.slack_texts()))
-    yield from ((7, f"Slack lacks {e.subject}") for e in emails if e.slack and e.body not in slack)
+    yield from (
+        (7, f"Slack lacks {e.subject}") for e in emails if e.for_chats and e.body not in slack
+    )
     mailbox = "\n".join(email.body for email in emails)
     latest = {e.evidence.get("finding") or n: e for n, e in enumerate(claims.events)}
     for event in latest.values():

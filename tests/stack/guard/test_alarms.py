@@ -116,12 +116,12 @@ def test_slack_that_falls_behind_rings_until_it_has_caught_up(world, cloudwatch,
     if cause == "Slack is down":
         world.slack.faults.append(Fault("", Response(500)))
     else:
-        fail(world, "PostSlack")
+        fail(world, "PostChats")
     world.forgotten_pod()
     world.run(10 * MINUTE)
     assert cloudwatch.ringing() == set()
     world.run(7 * MINUTE)
-    assert cloudwatch.ringing() == {"SlackIsBehind"}
+    assert cloudwatch.ringing() == {"ChatIsBehind"}
     world.slack.faults.clear()
     fail(world)
     world.run(3 * MINUTE)

@@ -6,7 +6,6 @@ from itertools import pairwise
 import pytest
 
 from leaseguard.model.event import FeedEntry
-from leaseguard.model.finding import Notice
 from leaseguard.store.table import Table
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response
@@ -89,26 +88,6 @@ def test_a_webhook_that_is_gone_is_left_alone_until_a_push(world):
     assert [call["data"] for call in backend.calls] == world.events()
 
 
-def test_a_burst_of_notices_keeps_to_the_pace_that_slack_takes(world):
-    for number in range(8):
-        world.deployment.stack.guard.tell(Notice(subject=f"Notice {number}", body="Text"))
-    world.invoke("PostSlack", {"Records": queued(world)})
-    assert len(world.slack_texts()) == len(world.slack.requests) == 8
-
-
-def test_after_slack_asks_for_a_pause_the_rest_of_the_batch_waits(world):
-    world.slack.faults.append(Fault("", Response(429, headers={"retry-after": "30"}), times=1))
-    for number in range(3):
-        world.deployment.stack.guard.tell(Notice(subject=f"Notice {number}", body="Text"))
-    answer = world.invoke("PostSlack", {"Records": queued(world)})
-    assert (len(answer["batchItemFailures"]), len(world.slack.requests)) == (3, 1)
-
-
-def queued(world):
-    attributes = {"attributes": {"ApproximateReceiveCount": "1"}}
-    return [record | attributes for record in world.deployment.take_slack_queue()]
-
-
 def test_a_new_webhook_is_not_sent_the_past(world):
     world.batch("before")
     world.run(5)
@@ -117,14 +96,6 @@ def test_a_new_webhook_is_not_sent_the_past(world):
     world.run(5)
     assert backend.types() == ["config.pushed", "job.admitted"]
     assert backend.calls[1]["data"]["job"] == "after"
-
-
-def test_a_dead_slack_hook_is_reported_by_email_once(world):
-    world.slack.faults.append(Fault("", Response(404, b"no_service")))
-    world.forgotten_pod()
-    world.run(6 * MINUTE)
-    (email,) = world.emails("Slack")
-    assert ("Slack answered 404" in email.body, "secret-path" in email.body) == (True, False)
 
 
 @pytest.mark.slow

@@ -79,7 +79,7 @@ def test_slack_is_enough_while_it_works(world, sns, slack_works):
     _, orphan = one_orphan(world)
     world.run(15 * MINUTE)
     assert world.akash.is_open(orphan) != slack_works
-    assert any("reach only Slack" in text for text in world.slack_texts()) == slack_works
+    assert any("reach only your chats" in text for text in world.slack_texts()) == slack_works
 
 
 def test_a_spend_alert_for_email_alone_goes_to_slack_instead(world, sns):

@@ -4,7 +4,10 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 
+from leaseguard.alerts import chats
 from leaseguard.alerts.rules import webhooks
+from leaseguard.model import links
+from leaseguard.model.chat import TITLES, Chat
 from leaseguard.model.documents import PublicEvent
 from leaseguard.model.errors import Conflict, RemoteError
 from leaseguard.model.event import Cursor
@@ -18,6 +21,12 @@ from leaseguard_cli.deploying.stack import Stack
 
 _NONE = "The config names none."
 _NOT_TRIED = "It was not tried, since that takes a test alert."
+_FIXES: dict[Chat, str] = {
+    "slack": "Make a new incoming webhook in Slack, export its URL",
+    "ntfy": "Check the topic's URL, with `?auth=` at its end if the topic is protected",
+    "discord": "Make a new webhook in the Discord channel, export its URL",
+    "telegram": "Check the bot's token and the chat's number, and that the bot is in that chat",
+}
 
 
 def email(stack: Stack, alert: bool) -> Iterator[Verdict]:
@@ -41,18 +50,18 @@ def email(stack: Stack, alert: bool) -> Iterator[Verdict]:
         yield ok("test alert", "SNS took it. See that it arrives, and not as spam.")
 
 
-def slack(guard: Guard, alert: bool) -> Iterator[Verdict]:
-    if guard.config.alerts.slack is None or not alert:
-        yield off("Slack", _NOT_TRIED if guard.config.alerts.slack else _NONE)
+def chat(guard: Guard, name: Chat, alert: bool) -> Iterator[Verdict]:
+    is_set = name in guard.config.alerts.chats
+    if not (is_set and alert):
+        yield off(TITLES[name], _NOT_TRIED if is_set else _NONE)
         return
     try:
-        # The test goes directly to Slack, since the queue would hide Slack's answer.
-        alerts.post_to_slack(guard.settings.secret(guard.config.alerts.slack), _notice(guard))
+        chats.post(guard, name, _notice(guard))  # The queue would hide the chat's answer.
     except RemoteError as error:
-        fix = "Make a new incoming webhook in Slack, and run `leaseguard config push` with it."
-        yield failed("Slack", sentence(error), fix if error.lasting else "Try again later.")
+        fix = f"{_FIXES[name]}, and run `leaseguard config push`."
+        yield failed(TITLES[name], sentence(error), fix if error.lasting else "Try again later.")
     else:
-        yield ok("Slack", "It took a test alert.")
+        yield ok(TITLES[name], "It took a test alert.")
 
 
 def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
@@ -77,4 +86,5 @@ def webhook(guard: Guard, alert: bool) -> Iterator[Verdict]:
 
 def _notice(guard: Guard) -> Notice:
     body = f"This tests the alerts of stack {guard.environment['STACK']}. Nothing is wrong."
-    return Notice(subject="[leaseguard] Test alert", body=body, slack=False)
+    body += f"\n\n{links.say(guard.api_url, links.to())}"
+    return Notice(subject="[leaseguard] Test alert", body=body, for_chats=False)

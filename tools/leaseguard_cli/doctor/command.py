@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from leaseguard.model.chat import TITLES
 from leaseguard.model.verdict import Verdict, failed, sentence
 from leaseguard_cli.deploying.stack import DEFAULT, Stack, find_stack
 from leaseguard_cli.doctor import channels, workings
@@ -48,7 +49,7 @@ def _checks(stack: Stack, alert: bool) -> dict[str, Check]:
         checks[name] = guard.provider_of(name).checks
     return checks | {
         "e-mail": partial(channels.email, stack, alert),
-        "Slack": partial(channels.slack, guard, alert),
+        **{title: partial(channels.chat, guard, chat, alert) for chat, title in TITLES.items()},
         "webhook": partial(channels.webhook, guard, alert),
         "API": partial(workings.api, stack),
         "passes": partial(workings.passes, stack),

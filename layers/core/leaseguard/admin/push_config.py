@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -25,7 +26,8 @@ from leaseguard.services.settings import CONFIG_KEY, Settings, read_secret
 
 # A secret's folder decides which roles can read it.
 _FOLDERS = {
-    "slack": "slack",
+    # Configs of format 1 name this folder, so it holds the secrets of every chat.
+    **dict.fromkeys(("slack", "ntfy", "discord", "token"), "slack"),
     "heartbeat": "notify",
     "secret": "notify",
 }
@@ -147,10 +149,17 @@ def _checked(field: str, secret: str) -> str:
         r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}(==)?|[A-Za-z0-9+/]{3}=?)?", secret
     ):
         raise BadInput("must be 24 or more bytes in base64; make one with: openssl rand -base64 32")
+    if field == "token" and not re.fullmatch(r"[0-9]+:[\w-]+", secret):
+        raise BadInput("give the bot's token alone, as BotFather shows it: digits, a colon, a key")
     try:
-        return check_url(secret) if field in ("slack", "heartbeat") else secret
+        url = check_url(secret) if field in ("slack", "ntfy", "discord", "heartbeat") else secret
     except ValueError as error:
         raise BadInput(str(error)) from None
+    if field == "ntfy" and not re.search(r"/[\w-]{1,64}$", urlsplit(url).path):
+        raise BadInput("give the URL with its topic at the end, such as https://ntfy.sh/TOPIC")
+    if field == "discord" and not re.search(r"/webhooks/[0-9]+/[\w-]+$", urlsplit(url).path):
+        raise BadInput("give the webhook's URL as Discord copies it, ending in /webhooks/ID/TOKEN")
+    return url
 
 
 def _stored_config(guard: Guard) -> Config:

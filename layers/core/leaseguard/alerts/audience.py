@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from leaseguard.alerts import slack
+from leaseguard.alerts import chats
 from leaseguard.model.errors import Conflict
 from leaseguard.model.event import Audience
 from leaseguard.model.times import EPOCH, MINUTE, utcnow
@@ -30,8 +30,8 @@ def check(guard: Guard, last: Audience) -> Audience:
         has_alerts=has_subscriber(guard, "ALERTS_TOPIC", if_unknown=last.has_alerts),
         has_alarms=has_subscriber(guard, "ALARMS_TOPIC", if_unknown=last.has_alarms),
     )
-    has_slack = not found.has_alerts and slack.is_working(guard)
-    found = found.replace(has_slack=has_slack)
+    has_chat = not found.has_alerts and chats.any_is_working(guard)
+    found = found.replace(has_chat=has_chat)
     with suppress(Conflict):  # Another run has just checked.
         guard.table.save(found)
     return found
@@ -40,13 +40,13 @@ def check(guard: Guard, last: Audience) -> Audience:
 def can_send(guard: Guard, has_alerts: bool) -> bool:
     """Returns whether a notice that is sent now will reach anybody.
 
-    Slack's queue keeps a notice while Slack is down, but SNS keeps none for an absent reader.
+    The queue keeps a notice while a chat is down, but SNS keeps none for an absent reader.
     """
-    return has_alerts or guard.config.alerts.slack is not None
+    return has_alerts or bool(guard.config.alerts.chats)
 
 
 def has_subscriber(guard: Guard, topic: str, *, if_unknown: bool) -> bool:
-    """Returns whether the topic has a subscriber other than the guard's own queue for Slack.
+    """Returns whether the topic has a subscriber other than the guard's own queue for chats.
 
     Any protocol counts, since owners add pagers.
     """
@@ -55,4 +55,4 @@ def has_subscriber(guard: Guard, topic: str, *, if_unknown: bool) -> bool:
     except (ClientError, BotoCoreError) as error:
         logger.warning("the subscribers cannot be listed", reason=str(error))
         return if_unknown
-    return any(each.arn and each.endpoint != guard.environment["SLACK_QUEUE"] for each in found)
+    return any(each.arn and each.endpoint != guard.environment["CHAT_QUEUE"] for each in found)

@@ -4,7 +4,6 @@ from functools import reduce
 from typing import TypeVar
 
 from leaseguard.alerts import audience, feed
-from leaseguard.alerts.feed import public_event
 from leaseguard.alerts.rules import notices, tallies, webhooks
 from leaseguard.model.errors import Damaged, RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
@@ -56,7 +55,7 @@ def call_webhook(guard: Guard, cursor: Cursor) -> None:
             for entry in entries:
                 if utcnow() >= until:
                     break
-                data = public_event(entry).model_dump(mode="json")
+                data = feed.public_event(guard, entry).model_dump(mode="json")
                 secret = guard.settings.secret(webhook.secret)
                 hooks.send(webhook.url, secret, f"evt_{entry.number}", entry.event.type, data)
                 cursor = well.replace(number=entry.number, revision=cursor.revision)
@@ -121,6 +120,6 @@ def _send(guard: Guard, digest: Digest) -> None:
     # The time is taken before the read, so the notice has every finding opened by then.
     now = utcnow()
     findings = guard.table.under(Finding, digest.account, digest.kind)
-    if notice := notices.compose(digest, findings, utcnow()):
+    if notice := notices.compose(digest, findings, guard.api_url, utcnow()):
         guard.tell(notice)
     guard.table.save(notices.after_sending(digest, findings, now))

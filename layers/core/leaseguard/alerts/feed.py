@@ -1,5 +1,6 @@
 """Reading the numbered events, for a channel or a caller that keeps a cursor."""
 
+from leaseguard.model import links
 from leaseguard.model.documents import PublicEvent
 from leaseguard.model.event import FeedEntry
 from leaseguard.runtime.guard import Guard
@@ -20,5 +21,6 @@ def page(guard: Guard, after: int, limit: int) -> Loaded[FeedEntry]:
     return entries
 
 
-def public_event(entry: FeedEntry) -> PublicEvent:
-    return PublicEvent(id=str(entry.number), **dict(entry.event))
+def public_event(guard: Guard, entry: FeedEntry) -> PublicEvent:
+    link = links.whole(guard.api_url, entry.event.address)
+    return PublicEvent(id=str(entry.number), link=link, **dict(entry.event))

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from leaseguard.model.chat import TITLES, Chat
 from leaseguard.model.errors import BadInput
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.policy import MOST_POLICIES, Policy
@@ -65,11 +66,28 @@ class SignedEndpoint(Value):
     secret: SecretRef
 
 
+class Telegram(Value):
+    token: SecretRef
+    chat: Annotated[
+        str,
+        Field(coerce_numbers_to_str=True),
+        shaped(r"-?[0-9]{1,20}|@\w{4,32}", "give the chat's number, or a public channel's @name"),
+    ]
+    endpoint: Endpoint = "https://api.telegram.org"
+
+
 class Alerts(Value):
     slack: SecretRef | None = None
+    ntfy: SecretRef | None = None
+    discord: SecretRef | None = None
+    telegram: Telegram | None = None
     webhook: SignedEndpoint | None = None
     heartbeat: SecretRef | None = None
     summary: Literal["weekly", "monthly", "off"] = "weekly"
+
+    @property
+    def chats(self) -> list[Chat]:
+        return [chat for chat in TITLES if getattr(self, chat)]
 
 
 class Spend(Value):

@@ -217,6 +217,7 @@ class PublicEvent(Event):
 
     version: Literal[1] = 1
     id: str
+    link: str | None = Field(None, description="Its subject on the status page.")
 
 
 class EventPage(Document):

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue
 
+from leaseguard.model import links
 from leaseguard.model.remedy import Remedy, say_remedies
 from leaseguard.model.values import Value
 
@@ -23,6 +24,17 @@ class Event(Value):
     remedies: tuple[Remedy, ...] = ()
     alert: Alert = "none"
     evidence: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def finding_kind(self) -> str | None:
+        return str(self.evidence.get("kind")) if self.type.startswith("finding.") else None
+
+    @property
+    def address(self) -> str:
+        """Returns the address of the event's subject on the status page."""
+        if self.type.startswith("summary."):
+            return links.to(view="spend")
+        return links.to_subject(self.account, self.job, self.rental, self.finding_kind)
 
     def advising(self, remedies: Sequence[Remedy]) -> Self:
         return self.replace(remedies=tuple(remedies), action=say_remedies(remedies) or None)
@@ -96,8 +108,8 @@ class Audience(Record, key=Key("audience")):
     checked_at: datetime | None = None
     has_alerts: bool = True  # Somebody is subscribed to the alerts.
     has_alarms: bool = True
-    has_slack: bool = False  # Slack is in the config, and has not been reported down.
+    has_chat: bool = False  # A chat is in the config, and has not been reported down.
 
     @property
     def hears(self) -> bool:
-        return self.has_alerts or self.has_slack
+        return self.has_alerts or self.has_chat

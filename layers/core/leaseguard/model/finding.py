@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from leaseguard.model import links
 from leaseguard.model.event import Key, Record
 from leaseguard.model.money import Money, say_usd
 from leaseguard.model.remedy import Remedy, say_remedies
@@ -97,6 +98,10 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
         return f"{self.kind}:{self.account}:{self.subject}"
 
     @property
+    def address(self) -> str:
+        return links.to_subject(self.account, self.job, self.rental, self.kind)
+
+    @property
     def action(self) -> str:
         return say_remedies(self.remedies)
 
@@ -120,6 +125,7 @@ class Item(Value):
     message: str
     action: str | None = None
     finding: str | None = None
+    address: str = links.to()
     overtaken: bool = False  # The finding ended because what it warned of happened.
 
 
@@ -146,7 +152,9 @@ class Notice(Value):
 
     subject: str
     body: str
-    slack: bool = True  # E-mail gets every notice, whatever this says.
+    urgent: bool = False
+    for_chats: bool = True  # E-mail gets every notice, whatever this says.
+    not_for: str | None = None  # The notice says that this chat is down.
 
 
 def cannot_close(

@@ -25,6 +25,7 @@ from leaseguard.providers.registry import connect
 from leaseguard.providers.remote import BUDGET_SECONDS
 from leaseguard.services import alerts, aws
 from leaseguard.services.notes import Notes
+from leaseguard.services.pace import Pace
 from leaseguard.services.settings import Settings
 from leaseguard.services.signing_key import SigningKey
 from leaseguard.services.snapshot_store import SnapshotStore
@@ -44,7 +45,7 @@ class Guard:
     ) -> None:
         self._has_write_keys = has_write_keys
         self.environment = dict(environment)
-        self._pace = alerts.Pace(alerts.EMAILS_APART_SECONDS)
+        self._pace = Pace(alerts.EMAIL_RATE)
 
     @cached_property
     def table(self) -> Table:
@@ -80,6 +81,10 @@ class Guard:
         return SigningKey(self.environment["SIGNING_KEY"])
 
     @property
+    def api_url(self) -> str:
+        return self.environment["API_URL"]
+
+    @property
     def pass_memory(self) -> int:
         return int(self.environment["PASS_MEMORY"])
 
@@ -100,7 +105,7 @@ class Guard:
             )
 
     def tell(self, notice: Notice) -> None:
-        self._pace.wait_for_turn()
+        self._pace.take_turn()
         alerts.publish(self.environment["ALERTS_TOPIC"], notice)
 
     def hold(self) -> Hold:

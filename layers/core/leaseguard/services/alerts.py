@@ -1,37 +1,15 @@
-"""Sends notices to one SNS topic. E-mail takes them all, and Slack takes those marked for it."""
+"""The topic for alerts, and the queue behind it. E-mail takes every notice, and chats most."""
 
-import html
-import threading
-import time
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 
-from leaseguard.model.errors import RemoteError
+from leaseguard.model.chat import Queued
 from leaseguard.model.finding import Notice
-from leaseguard.services import aws, outbound
+from leaseguard.services import aws
+from leaseguard.services.pace import Rate
 
 # SNS suspends an e-mail address that gets over ten messages a second, from all senders.
-EMAILS_APART_SECONDS = 0.25
-_SLACK_CHARACTERS = 39_000
-
-
-class Pace:
-    def __init__(self, apart_seconds: float) -> None:
-        self._apart = apart_seconds
-        self._lock = threading.Lock()
-        self._free_at = 0.0
-
-    def wait_for_turn(self) -> None:
-        with self._lock:
-            now = time.time()
-            turn = max(self._free_at, now)
-            self._free_at = turn + self._apart
-        if turn > now:
-            time.sleep(turn - now)
-
-
-# Slack takes one message a second, and the template allows two senders. The pace is global so that
-# it outlives one invocation.
-_slack_pace = Pace(2)
+EMAIL_RATE = Rate(1, 0.25)
 
 
 class Subscription(NamedTuple):
@@ -51,20 +29,35 @@ def subscriptions(topic: str) -> list[Subscription]:
 
 
 def publish(topic: str, notice: Notice) -> None:
+    """A subscription can filter on the attributes, as the queue's does, and a pager's may."""
+    attributes = {"chats": json.dumps(notice.for_chats), "urgent": json.dumps(notice.urgent)}
+    attributes |= {"not_for": notice.not_for} if notice.not_for else {}
     aws.client("sns").publish(
         TopicArn=topic,
         Subject=notice.subject[:99],
         Message=notice.body,
         MessageAttributes={
-            "slack": {"DataType": "String", "StringValue": str(notice.slack).lower()}
+            name: {"DataType": "String", "StringValue": text} for name, text in attributes.items()
         },
     )
 
 
-def post_to_slack(url: str, notice: Notice) -> None:
-    # Escaping makes a pod named <!channel> plain text, which pings nobody.
-    text = html.escape(f"*{notice.subject}*\n{notice.body}", quote=False)[:_SLACK_CHARACTERS]
-    _slack_pace.wait_for_turn()
-    status = outbound.post(url, json={"text": text, "unfurl_links": False}).status_code
-    if status != 200:
-        raise RemoteError(f"Slack answered {status}", lasting=status in (403, 404, 410))
+def from_queue(body: str) -> Queued:
+    """Opens a message of the queue, which either SNS or `put_back` has sent."""
+    sent: dict[str, Any] = json.loads(body)
+    if "Message" not in sent:
+        return Queued.model_validate(sent)
+    attributes = {name: each["Value"] for name, each in sent["MessageAttributes"].items()}
+    notice = Notice(
+        subject=sent.get("Subject") or "",
+        body=sent["Message"],
+        urgent=attributes.get("urgent") == "true",
+        not_for=attributes.get("not_for"),
+    )
+    return Queued(notice=notice, at=sent["Timestamp"])
+
+
+def put_back(queue_url: str, queued: Queued, seconds: int) -> None:
+    aws.client("sqs").send_message(
+        QueueUrl=queue_url, MessageBody=queued.model_dump_json(), DelaySeconds=seconds
+    )

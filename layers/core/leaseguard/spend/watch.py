@@ -96,8 +96,8 @@ def _store_and_tell(
     day = day.replace(telling_until=utcnow() + _SENDING_TAKES if crossed else None)
     version = guard.notes.write(_key(account), day.model_dump_json(), version)
     for threshold in crossed:
-        notice = daily.notice(account, day, threshold, thresholds, view, funds)
-        guard.tell(notice if by_email else notice.replace(slack=True))
+        notice = daily.notice(account, day, threshold, thresholds, view, funds, guard.api_url)
+        guard.tell(notice if by_email else notice.replace(for_chats=True))
         telling_until = None if threshold == crossed[-1] else day.telling_until
         day = day.replace(told=(*day.told, threshold), telling_until=telling_until)
         version = guard.notes.write(_key(account), day.model_dump_json(), version)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from leaseguard.alerts import feed
-from leaseguard.alerts.feed import public_event
 from leaseguard.model.config import STACK
 from leaseguard.model.documents import (
     EventPage,
@@ -103,7 +102,7 @@ def job_page(
 
 def event_page(guard: Guard, after: int, limit: int) -> EventPage:
     entries = feed.page(guard, after, limit)
-    events = paging.fitting(map(public_event, entries))
+    events = paging.fitting(feed.public_event(guard, entry) for entry in entries)
     passed = [entry.number for entry in entries[: len(events)]]
     if len(events) == len(entries):
         passed += map(int, entries.damaged)

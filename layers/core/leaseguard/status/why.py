@@ -31,7 +31,7 @@ def tell(guard: Guard, name: str, account: str | None, kind: SubjectKind | None)
     ]
     shown = [documents.rental_status(record, guard.reading(record.account), now)] if record else []
     entries = _newest_entries(guard, subject)
-    events = paging.fitting(feed.public_event(entry) for entry in entries[:MOST_EVENTS])
+    events = paging.fitting(feed.public_event(guard, entry) for entry in entries[:MOST_EVENTS])
     return Story(
         at=now,
         job=queries.job_statuses(guard, [job])[0] if job else None,

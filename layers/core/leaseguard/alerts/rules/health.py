@@ -102,8 +102,8 @@ def unheard(audience: Audience, now: datetime) -> Finding | None:
         return None
     if audience.has_alerts:
         summary = "No address has confirmed the alarms, so nobody would hear if the guard stopped."
-    elif audience.has_slack:
-        summary = "No address has confirmed the alerts, so they reach only Slack."
+    elif audience.has_chat:
+        summary = "No address has confirmed the alerts, so they reach only your chats."
     else:
         summary = (
             "No address has confirmed the alerts, so nobody hears them. Until one does, no rule "

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from leaseguard.model import links
 from leaseguard.model.config import STACK
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Digest, Finding, Item, Notice
@@ -24,15 +25,17 @@ def topic_of(event: Event) -> tuple[str, str] | None:
     """Returns the account and kind of the event's digest, or None if people need not hear of it."""
     if event.alert == "none":
         return None
-    kind = event.evidence.get("kind") if event.type.startswith("finding.") else None
-    return event.account or STACK, str(kind or event.type)
+    return event.account or STACK, event.finding_kind or event.type
 
 
 def absorb(digest: Digest, event: Event) -> Digest:
     digest = digest.replace(waiting_since=digest.waiting_since or event.at)
     finding = event.evidence.get("finding")
     item = Item(
-        message=event.message, action=event.action, finding=str(finding) if finding else None
+        message=event.message,
+        action=event.action,
+        finding=str(finding) if finding else None,
+        address=event.address,
     )
     if event.type == "finding.resolved":
         item = item.replace(overtaken=bool(event.evidence.get("overtaken")))
@@ -51,24 +54,35 @@ def is_due(digest: Digest, now: datetime) -> bool:
     return digest.remind_at is not None and now >= digest.remind_at
 
 
-def compose(digest: Digest, findings: Sequence[Finding], now: datetime) -> Notice | None:
+def compose(
+    digest: Digest, findings: Sequence[Finding], api_url: str, now: datetime
+) -> Notice | None:
     """Describes the findings as they stand now, so that a late digest is never out of date."""
     loud = [finding for finding in findings if not finding.quiet and _wakes_at(finding, now) <= now]
     if "." not in digest.kind:  # An event's type has a dot, and a finding's kind has none.
         fresh = {item.finding for item in digest.news}
         loud.sort(key=lambda f: (f.id not in fresh, not f.urgent, f.runs_out_at or now))
-        items = [Item(message=f.message(now), action=f.action) for f in loud[:MOST_ITEMS]]
+        items = [
+            Item(message=each.message(now), action=each.action, address=each.address)
+            for each in loud[:MOST_ITEMS]
+        ]
         count, urgent = len(loud), any(finding.urgent for finding in loud)
     else:
         items, count, urgent = list(digest.news), digest.news_count, digest.urgent
     if not items and not digest.resolved:
         return None
+    addresses = {item.address for item in items or digest.resolved}
+    of_all = links.to(account=digest.account, kind=digest.kind) if loud else links.to()
+    link_each = api_url if len(addresses) > 1 else None
     sections = [
-        *_list(items, count),
+        *_list(items, count, link_each),
         _totals(loud),
-        *_list(digest.resolved, digest.resolved_count),
+        *_list(digest.resolved, digest.resolved_count, None),
+        links.say(api_url, of_all if link_each else addresses.pop()),
     ]
-    return Notice(subject=_subject(digest, count, urgent), body="\n\n".join(filter(None, sections)))
+    body = "\n\n".join(filter(None, sections))
+    is_pressing = urgent and bool(digest.news or not digest.resolved)
+    return Notice(subject=_subject(digest, count, urgent), body=body, urgent=is_pressing)
 
 
 def after_sending(digest: Digest, findings: Sequence[Finding], now: datetime) -> Digest:
@@ -108,10 +122,13 @@ def _subject(digest: Digest, count: int, urgent: bool) -> str:
     return f"[leaseguard] {tone}{title} on {digest.account}{f' ({count})' if count > 1 else ''}"
 
 
-def _list(items: Sequence[Item], count: int) -> list[str]:
+def _list(items: Sequence[Item], count: int, api_url: str | None) -> list[str]:
+    """With `api_url`, each item gets a link of its own."""
     shared = len({item.action for item in items}) == 1
     lines = [
-        f"{item.message}\nWhat to do: {item.action}" if item.action and not shared else item.message
+        item.message
+        + (f"\nWhat to do: {item.action}" if item.action and not shared else "")
+        + (f"\n{links.say(api_url, item.address)}" if api_url else "")
         for item in items
     ]
     if count > len(items):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import ceil
 
 from leaseguard.funds.rules import runway
-from leaseguard.model import advice
+from leaseguard.model import advice, links
 from leaseguard.model.config import Spend
 from leaseguard.model.finding import Notice
 from leaseguard.model.money import ZERO, round_up, say_usd, to_usd
@@ -149,7 +149,13 @@ def crossed(day: Day, limits: Spend) -> list[Threshold]:
 
 
 def notice(
-    account: str, day: Day, threshold: Threshold, limits: Spend, view: View, funds: Funds
+    account: str,
+    day: Day,
+    threshold: Threshold,
+    limits: Spend,
+    view: View,
+    funds: Funds,
+    api_url: str,
 ) -> Notice:
     level = say_usd(limits.slack_usd if threshold == "slack" else limits.email_usd)
     rate = runway.account_rate(rate_usd_per_hour(view.rentals.values(), view.clock), funds)
@@ -161,8 +167,10 @@ def notice(
         body=f"By the provider's own figures, {account} has spent {say_usd(day.total_usd)} on "
         f"{day.day} (UTC){f', and now spends {say_usd(rate)} an hour' if rate else ''}.\n\n"
         f"The biggest spenders:\n{spenders}\n\n"
-        f"{_suggestion(account, day, threshold)}What to do: {say_remedies(_REMEDIES)}",
-        slack=threshold == "slack",
+        f"{_suggestion(account, day, threshold)}What to do: {say_remedies(_REMEDIES)}\n\n"
+        + links.say(api_url, links.to(view="spend")),
+        urgent=threshold == "slack",
+        for_chats=threshold == "slack",
     )
 
 
