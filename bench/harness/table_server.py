@@ -1,6 +1,7 @@
 """The harness's table, workflows and Lambda queue over HTTP, metered as DynamoDB bills."""
 
 import json
+import operator
 from base64 import b64decode, b64encode
 from collections import Counter
 from math import ceil
@@ -86,7 +87,9 @@ class TableServer(Simulator):
         after = call.pop("ExclusiveStartKey", {}).get(keys[-1], {"S": ""})["S"]
         pages = self._table.get_paginator("query").paginate(**call)
         items, size, more = [], 0, {}
-        for item in (i for page in pages for i in page["Items"] if i[keys[-1]]["S"] > after):
+        is_next = operator.gt if call.get("ScanIndexForward", True) else operator.lt
+        found = (item for page in pages for item in page["Items"])
+        for item in (each for each in found if not after or is_next(each[keys[-1]]["S"], after)):
             items.append(item)
             size += size_of(item)
             if size >= PAGE_BYTES or len(items) == call.get("Limit"):

@@ -142,7 +142,9 @@ def job_in_format_2(job):
 def test_every_kind_of_record_has_a_sample():
     assert set(map(kind_of, ITEMS)) == KINDS.keys() - {
         "audience",
+        "recap",
         "runtime-limit",
+        "sign-in",
         "tally",
     }  # These kinds were added later.
 
@@ -152,7 +154,9 @@ def test_a_table_item_means_what_it_meant_and_is_found_where_it_was(sample):
     record = opened(sample)
     assert holds(record.model_dump(mode="json"), in_format_2(sample))
     assert record.revision == int(sample["item"]["revision"]["N"])
-    for attribute in ("pk", "sk", *["shelf", "place"] * (kind_of(sample) != "tenant")):
+    # Format 1 had these in no index. The first pass stores each finding again, with new remedies.
+    was_indexed = kind_of(sample) not in ("tenant", "finding")
+    for attribute in ("pk", "sk", *["shelf", "place"] * was_indexed):
         assert layout.to_item(record).get(attribute) == sample["item"].get(attribute)
 
 

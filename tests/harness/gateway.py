@@ -1,5 +1,7 @@
 """The world's API on loopback, under a path as on the local stack."""
 
+from base64 import b64decode
+
 from leaseguard_local.simulators.server import Response, Simulator
 
 PREFIX = "/_aws/execute-api/id/$default"
@@ -25,4 +27,8 @@ class Gateway(Simulator):
             "body": request.body.decode(errors="replace"),
         }
         answer = self.world.invoke("Api", event)
-        return Response(answer["statusCode"], answer["body"].encode(), answer["headers"])
+        return Response(answer["statusCode"], body_of(answer), answer["headers"])
+
+
+def body_of(answer):
+    return b64decode(answer["body"]) if answer.get("isBase64Encoded") else answer["body"].encode()

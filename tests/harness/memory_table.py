@@ -62,7 +62,8 @@ class MemoryTable:
             source = self._shelves if self._frozen_shelves is None else self._frozen_shelves
         with self._lock:
             found = sorted(pair for pair in source.get(name, {}).items() if start <= pair[0] <= end)
-        return [{"Items": [item for _, item in found]}]
+        order = 1 if call.get("ScanIndexForward", True) else -1
+        return [{"Items": [item for _, item in found[::order]]}]
 
     def _get(self, key):
         return self._partitions[key["pk"]["S"]].get(key["sk"]["S"])

@@ -19,6 +19,7 @@ from leaseguard.runtime.guard import logger
 from leaseguard.services.pace import Pace
 from leaseguard_local.simulated import simulated
 from leaseguard_local.simulators.chats import DiscordHook, NtfyTopic, TelegramBot
+from tests.harness.gateway import body_of
 from tests.harness.timeline import Timeline, virtual_time
 from tests.harness.wires import wired
 from tests.harness.workflows import Workflows
@@ -279,7 +280,8 @@ class World:
             "isBase64Encoded": False,
         }
         answer = self.invoke("Api", event) or {"statusCode": 502, "headers": {}, "body": ""}
-        return httpx.Response(answer["statusCode"], headers=answer["headers"], text=answer["body"])
+        body = body_of(answer)
+        return httpx.Response(answer["statusCode"], headers=answer["headers"], content=body)
 
 
 @contextmanager

@@ -146,7 +146,7 @@ def bare_python(tmp_path_factory):
 def test_each_built_handler_runs_under_lambdas_runtime(build, functions, bare_python, path):
     name = path.name.split(".")[0].title().replace("_", "")
     variables = functions[name]["Environment"]["Variables"]
-    token = tokens.issue(Guard(variables), "test", "read")[1]
+    token = tokens.issue(Guard(variables), "test", "read").token
     event = json.loads(path.read_text().replace("TOKEN", token))
     with RuntimeApi(event) as runtime:
         environment = {k: v for k, v in os.environ.items() if k.startswith("AWS_")} | variables

@@ -40,6 +40,7 @@ def _group(summary: str, **commands: Command) -> typer.Typer:
 _PANELS: dict[str, dict[str, Command | typer.Typer]] = {
     "Try it, with no AWS": {"check": check.check, "demo": local.demo, "local": local.local},
     "Look": {
+        "open": tokens.open_page,
         "status": watching.status,
         "findings": watching.findings,
         "why": watching.why,

@@ -22,10 +22,9 @@ from leaseguard.model.documents import (
     Story,
 )
 from leaseguard.model.money import say_usd
-from leaseguard.model.overview import Overview
 from leaseguard.model.times import DAY, HOUR, MINUTE, format_duration, say_span, say_time, utcnow
 from leaseguard.model.values import say_some
-from leaseguard.status.rules.headline import judge
+from leaseguard.status.rules.headline import doubts
 from leaseguard_cli.terminal import Prose, WholeTable
 from leaseguard_cli.wording import for_people
 
@@ -46,12 +45,11 @@ def status(document: Status) -> RenderableType:
         parts.append(Prose(f"{said}\n", "yellow"))
     if document.findings:
         parts.append(findings(document.findings))
-    # The status page uses the same verdict, so the two never disagree.
-    verdict = judge(Overview(document))
-    if verdict.tone == "well":
+    # The status page has the same doubts, so the two never disagree.
+    if unsure := " ".join(doubts(document)):
+        parts.append(Prose("\n" * bool(document.findings) + unsure, "yellow"))
+    elif not document.findings:
         parts.append(Text("No findings.", "green"))
-    elif verdict.details:
-        parts.append(Prose("\n" * bool(document.findings) + " ".join(verdict.details), "yellow"))
     return Group(*parts)
 
 

@@ -30,6 +30,7 @@ from leaseguard.model.documents import (
     QuoteStatus,
     RentalStatus,
     Report,
+    SignInLink,
     SnapshotDownload,
     SnapshotList,
     SnapshotStatus,
@@ -54,7 +55,7 @@ from leaseguard.model.launch import (
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.tenant import TenantTerms
-from leaseguard.model.token import Scope, TokenRequest
+from leaseguard.model.token import Scope, SignInRequest, TokenRequest
 from leaseguard.model.workload import OnExit
 from leaseguard_client.arguments import checked, duration, route
 from leaseguard_client.connection import Connection, from_environment
@@ -165,6 +166,7 @@ class Client:
         ended: Sequence[str] = (),
         by_hand: bool = False,
         discard: bool = False,
+        raise_only: bool = False,
         preview: bool = False,
     ) -> ChangedJob:
         """None leaves a field as it is. "none" removes a limit, `snapshot` or `recover`."""
@@ -187,6 +189,7 @@ class Client:
             ended=ended,
             by_hand=by_hand,
             discard=discard,
+            raise_only=raise_only,
             preview=preview,
         )
         return self._call(ChangedJob, "PATCH", route("jobs", job), body)
@@ -273,8 +276,7 @@ class Client:
         """Returns the job once no pause, resume, move, snapshot or close is under way."""
         for _ in polls(duration("timeout", timeout)):
             latest = self.job(job)
-            is_busy = latest.snapshotting or latest.next_run == "move"
-            if latest.state not in ("pausing", "closing", "resuming") and not is_busy:
+            if latest.is_settled:
                 return latest
             progress(latest)
         doing = "taking a snapshot" if latest.snapshotting else latest.state
@@ -484,6 +486,12 @@ class Client:
     def create_token(self, name: str, scope: Scope) -> IssuedToken:
         body = checked(TokenRequest, name=name, scope=scope)
         return self._call(IssuedToken, "POST", "/tokens", body, repeatable=False)
+
+    def sign_in_link(
+        self, name: str = "a device", *, scope: Scope | None = None, lasts: Span = "30d"
+    ) -> SignInLink:
+        body = checked(SignInRequest, name=name, scope=scope, lasts=lasts)
+        return self._call(SignInLink, "POST", "/sign-ins", body)
 
     def tokens(self) -> list[TokenStatus]:
         return self._whole(TokenList, "/tokens", ["tokens"]).tokens

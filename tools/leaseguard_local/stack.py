@@ -76,7 +76,7 @@ class LocalStack:
             push_config(self.guard, config)
 
     def issue_token(self) -> str:
-        return tokens.issue(self.guard, "local", "admin")[1]
+        return tokens.issue(self.guard, "local", "admin").token
 
     def invoke(self, name: str) -> None:
         """Runs a scheduled function now, under its own role."""

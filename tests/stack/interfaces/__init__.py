@@ -1,1 +1,1 @@
-"""The API, the client, the command and the page."""
+"""The API, the client and the command."""

@@ -17,6 +17,7 @@ import pytest
 import leaseguard
 from leaseguard.model.finding import FindingKind
 from tests.cli.driver import logged_in, run
+from tests.harness import pages
 from tests.harness.world import GAS, MINUTE
 from tests.stack.situations import SITUATIONS, WORK, Scene
 
@@ -44,14 +45,20 @@ NOT_IN_USE = {
     "close_failing",
     "brake",
 }
-CASES = [(each, n) for each in SITUATIONS for n in range(len(each.offers) or 1)]
+CASES = [(each, n, "command") for each in SITUATIONS for n in range(len(each.offers) or 1)]
+CASES += [
+    (each, n, "button")
+    for each in SITUATIONS
+    for n, steps in enumerate(each.offers)
+    if set(steps.split("+")) - {"by_hand", "attempt"}
+]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("situation", "choice"), CASES, ids=[f"{each.name}-{n}" for each, n in CASES]
+    ("situation", "choice", "by"), CASES, ids=[f"{each.name}-{n}-{by}" for each, n, by in CASES]
 )
-def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
+def test_a_remedy_works_and_ends_nothing_else(world, situation, choice, by):
     bystanders = start_bystanders(world)
     scene = Scene(world)
     fix = situation.enter(scene)
@@ -65,9 +72,12 @@ def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
         for e in world.emails()
     )
 
+    if told:
+        pages.check_offered(world, told, acting)
+
     before = truth(world)
     looks = [step for r in remedies for step in r["steps"] if step["do"] in LOOKS]
-    for step in looks if choice == 0 else ():
+    for step in looks if (choice, by) == (0, "command") else ():
         assert run(step["command"].removeprefix("leaseguard "), LOOKS[step["do"]]).said
     if not acting:
         assert truth(world) == before
@@ -77,7 +87,7 @@ def test_a_remedy_works_and_ends_nothing_else(world, situation, choice):
         fix()
     may_end = set()
     for step in remedy["steps"]:
-        may_end |= take(step, remedy, scene, before)
+        may_end |= take(step, remedy, scene, before, by)
     world.passes()
     after = truth(world)
     ended = {id_ for id_, state in before.items() if RANK[after.get(id_)] < RANK[state]}
@@ -146,7 +156,7 @@ def stays(finding, remedy):
     )
 
 
-def take(step, remedy, scene, before):
+def take(step, remedy, scene, before, by):
     """Takes one step, checks what it promises, and returns the rentals that it may end."""
     world, do = scene.world, step["do"]
     if do == "by_hand":
@@ -154,7 +164,8 @@ def take(step, remedy, scene, before):
         return check_closed(world, step, remedy, before) if step["account"] else set()
     own = set(world.job(step["job"])["rentals"]) if step["job"] else set()
     snapshots = own and world.call("GET", f"/jobs/{step['job']}/snapshots")["snapshots"]
-    ran = run(step["command"].removeprefix("leaseguard "), typed="y\n")
+    if by == "command" or not pages.press(world, step):
+        ran = run(step["command"].removeprefix("leaseguard "), typed="y\n")
     if do == "close":
         return check_closed(world, step, remedy, before)
     if "--recover" in step["command"]:

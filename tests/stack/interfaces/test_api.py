@@ -205,9 +205,9 @@ def test_bad_input_names_the_field_and_stores_nothing(world):
 
 def test_every_route_wants_a_token_of_its_scope_before_it_looks_at_anything_else(world):
     guard = world.deployment.stack.guard
-    held = {scope: tokens.issue(guard, scope, scope)[1] for scope in ("read", "jobs")}
+    held = {scope: tokens.issue(guard, scope, scope).token for scope in ("read", "jobs")}
     too_weak = {"read": [], "jobs": ["read"], "admin": ["read", "jobs"], "pod": ["read", "jobs"]}
-    assert [route.path for route in ROUTES if route.scope == "public"] == ["/"]
+    assert {r.path for r in ROUTES if r.scope == "public"} == {"/", "/v1/sign-ins/redeem"}
     for route in (route for route in ROUTES if route.scope != "public"):
         attempts = {"": 401, "Bearer wrong": 401, f"Basic {world.token}": 401}
         attempts |= {f"Bearer {held[scope]}": 403 for scope in too_weak[route.scope]}

@@ -1,5 +1,6 @@
 """The commands that need the deployer's AWS credentials."""
 
+import io
 import json
 import re
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import segno
 
 from leaseguard.admin.push_config import review
 from leaseguard.model.errors import BadInput
@@ -176,6 +178,20 @@ def test_a_stored_config_that_cannot_be_read_is_one_line_and_a_push_fixes_it(wor
 
 def test_a_missing_stack_is_named():
     assert "no stack other in us-east-1" in run("doctor --stack other", 5).err
+
+
+def test_open_prints_a_link_whose_device_is_listed_and_can_be_revoked(gateway):
+    printed = run("open phone --scope jobs --for 7d").out
+    (url,) = re.findall(r"http\S+", printed)
+    drawing = io.StringIO()
+    segno.make(url, error="l", micro=False).terminal(drawing, compact=True)
+    assert all(line.rstrip() in printed for line in drawing.getvalue().splitlines())
+
+    device = gateway.world.call("POST", "/sign-ins/redeem", {"code": url.partition("#")[2]})
+    assert re.search(r"phone +jobs .* 2027-01-19", run("tokens list").out, flags=re.S)
+    run(f"tokens revoke {device['id']} --yes")
+    assert "phone" not in run("tokens list").out
+    assert "90d at most" in run("open --for 91d", 2).err
 
 
 def test_the_first_token_is_saved_privately_and_then_just_works(gateway, monkeypatch):

@@ -44,6 +44,8 @@ def test_a_lost_answer_registers_once_and_a_refusal_says_why(world, gateway):
 
 
 def test_the_client_knows_every_route_that_a_token_can_reach():
-    words = set(re.findall(r'"/?([a-z]+)"', Path(source.__file__).read_text()))
-    routes = [r for r in ROUTES if r.scope in ("read", "jobs", "admin") and r.path != "/v1/page"]
-    assert {word for r in routes for word in re.findall(r"/([a-z]+)\b", r.path)} <= words
+    words = set(re.findall(r'"/?([a-z-]+)"', Path(source.__file__).read_text()))
+    of_the_page = re.compile(r"/v1/(page.*|sign-out|tenants/.*/raise)")
+    routes = [r for r in ROUTES if r.scope in ("read", "jobs", "admin")]
+    paths = [r.path for r in routes if not of_the_page.fullmatch(r.path)]
+    assert {word for path in paths for word in re.findall(r"/([a-z-]+)\b", path)} <= words

@@ -43,3 +43,48 @@ def test_the_deployer_lists_and_revokes_with_no_token(world):
     (only,) = tokens.list_all(guard)
     assert tokens.revoke(guard, only.id) == only
     assert (tokens.list_all(guard), world.api.get("/v1/status").status_code) == ([], 401)
+
+
+def code_of(link):
+    return {"code": link["url"].partition("#")[2]}
+
+
+def as_holder(world, token, method, path, body=None):
+    headers = {"authorization": f"Bearer {token}"} if token else {"authorization": ""}
+    return world.api.request(method, f"/v1{path}", json=body, headers=headers)
+
+
+def test_a_link_works_once_within_five_minutes(world):
+    used, late = (code_of(world.call("POST", "/sign-ins")) for _ in range(2))
+    assert as_holder(world, used["code"], "GET", "/status").status_code == 401
+    world.skip(299)
+    answers = [as_holder(world, None, "POST", "/sign-ins/redeem", used) for _ in range(2)]
+    world.skip(1)
+    answers.append(as_holder(world, None, "POST", "/sign-ins/redeem", late))
+    assert [each.status_code for each in answers] == [201, 404, 404]
+    assert used["code"] not in json.dumps([world.events(), str(world.deployment.calls)])
+
+
+def test_a_device_gets_no_more_than_its_maker_has_and_goes_with_it(world):
+    maker = world.call("POST", "/tokens", {"name": "laptop", "scope": "jobs"})
+    assert as_holder(world, maker["token"], "POST", "/sign-ins", {"scope": "admin"}).is_error
+    used, unused = (as_holder(world, maker["token"], "POST", "/sign-ins").json() for _ in range(2))
+    device = world.call("POST", "/sign-ins/redeem", code_of(used))
+    assert (device["scope"], device["expires_at"]) == ("jobs", "2027-02-11T09:00:00Z")
+
+    world.call("DELETE", f"/tokens/{maker['id']}")
+    assert as_holder(world, device["token"], "GET", "/status").status_code == 401
+    assert as_holder(world, None, "POST", "/sign-ins/redeem", code_of(unused)).status_code == 404
+
+
+def test_a_device_cannot_outlive_its_token_by_making_another(world):
+    device = world.call("POST", "/sign-ins/redeem", code_of(world.call("POST", "/sign-ins")))
+    for path, body in [("/sign-ins", {}), ("/tokens", {"name": "x", "scope": "admin"})]:
+        assert as_holder(world, device["token"], "POST", path, body).status_code == 403
+
+
+def test_a_tenants_raise_never_lowers_its_cap_or_changes_its_other_terms(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "100", "require_quote": True})
+    for usd in ("300", "200"):
+        tenant = world.call("POST", "/tenants/acme/raise", {"monthly_cap_usd": usd})
+        assert (tenant["monthly_cap_usd"], tenant["require_quote"]) == ("300.00", True)

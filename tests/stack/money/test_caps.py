@@ -116,7 +116,7 @@ def test_people_are_warned_at_80_percent(world):
     world.run(MINUTE + 5)
 
     (warning,) = world.findings("near_limit")
-    assert "80% of its $50.00 cap" in warning["message"]
+    assert "running out of its $50.00 cap" in warning["message"]
     assert "12 minutes left" in warning["message"]
     assert world.job()["health"] == "at_risk"
     assert "leaseguard raise render-1 75" in world.emails("near limit")[0].body

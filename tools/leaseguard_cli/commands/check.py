@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.api.page import render_standalone
+from leaseguard.api.page import of_one_look
 from leaseguard.model.config import Config
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
@@ -55,7 +55,7 @@ def check(
 
 def _write_page(status: Status, file: Path) -> None:
     try:
-        file.write_text(render_standalone(status), encoding="utf-8")
+        file.write_text(of_one_look(status), encoding="utf-8")
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give a file in a folder that exists") from None
     err.print(f"Wrote {file}.", soft_wrap=True)

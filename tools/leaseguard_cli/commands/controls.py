@@ -7,7 +7,8 @@ import typer
 from leaseguard.model.documents import RentalStatus
 from leaseguard.model.errors import BadInput
 from leaseguard.model.times import say_time
-from leaseguard_cli import login, losses, options, waiting
+from leaseguard.status.rules import losses, outcomes
+from leaseguard_cli import login, options, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import Json, RentalPath, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm
@@ -59,13 +60,12 @@ def close(
     if write_off:
         confirm("This closes nothing.", [f"If {rental} still runs, it will bill unwatched."], yes)
     elif history.rental and history.rental.state != "ended":
-        lost = losses.of_closing([history.rental], discard, history.job)
+        lost = losses.of_closing([history.rental], discard, history.job, history.at)
         confirm("This closes a rental, with no snapshot.", lost, yes)
     after = guard.close_rental(account, rental_id, discard=discard, write_off=write_off)
     if wait:
         after = waiting.for_close(guard, after, patience)
-    closed = ("ended",) if discard else ("ended", "stopped")
-    if not after.closing and after.state not in closed:
+    if not after.closing and not outcomes.is_closed(after, discard):
         raise Failed(f"{rental} is {after.state or 'unknown'}; see `leaseguard why {rental}`")
     answer(after, json, _say_closed(rental, after))
 
@@ -93,7 +93,7 @@ def release_brake(
     account: Annotated[str, typer.Argument(metavar="ACCOUNT")], yes: Yes = False, json: Json = False
 ) -> None:
     """Let an account's rules and policies go on ending rentals."""
-    guard, kinds = login.connect(), ("orphan", "locked_deposit", "over_limit", "unused")
+    guard, kinds = login.connect(), losses.BEHIND_THE_BRAKE
     if due := [finding for finding in guard.findings(account) if finding.kind in kinds]:
         what = f"This lets the rules and policies of {account} end these, where they are set to:"
         confirm(what, [finding.message for finding in due], yes)

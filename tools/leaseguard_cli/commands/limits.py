@@ -37,7 +37,7 @@ def raise_cap(
     if before.cap_usd is None or cap < before.cap_usd:
         has = f"a cap of {say_usd(before.cap_usd)}" if before.cap_usd else "no cap"
         _check_lowering(before, has, say_usd(cap), lower)
-    _change(guard, before, yes, json, cap_usd=cap)
+    _change(guard, before, yes, json, cap_usd=cap, raise_only=not lower)
 
 
 def extend(
@@ -57,7 +57,7 @@ def extend(
     if before.max_runtime is None or span < before.max_runtime:
         has = f"a runtime of {format_duration(before.max_runtime)}" if before.max_runtime else ""
         _check_lowering(before, has or "no runtime", format_duration(span), lower)
-    _change(guard, before, yes, json, max_runtime=span)
+    _change(guard, before, yes, json, max_runtime=span, raise_only=not lower)
 
 
 def amend(

@@ -7,12 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from leaseguard.budgets.rules import stakes
 from leaseguard.model.documents import JobStatus, SnapshotStatus
 from leaseguard.model.provider import traits_of
-from leaseguard.model.times import say_span
-from leaseguard.snapshots.rules.retention import AFTER_FINISH
-from leaseguard_cli import binding, login, losses, options, tables, waiting
+from leaseguard.model.times import utcnow
+from leaseguard.status.rules import losses, outcomes
+from leaseguard_cli import binding, login, options, tables, waiting
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json, Timeout, Wait, Yes
 from leaseguard_cli.terminal import answer, confirm, print_json, show
@@ -33,7 +32,7 @@ def pause(
 ) -> None:
     """Snapshot a job, verify that, then close its rentals. If the snapshot fails, it runs on."""
     guard, patience = login.connect(), _patience(wait, timeout)
-    _follow(guard, guard.pause(job, accept=accept), patience, json, _why_not_paused)
+    _follow(guard, guard.pause(job, accept=accept), patience, json, outcomes.why_not_paused)
 
 
 def resume(
@@ -71,7 +70,14 @@ def resume(
             state = f"It gets snapshot {asked.snapshot}, of {tables.when(asked.snapshot_at)}."
         answer(asked, json, f"Job {job} waits for a rental from you. {deploy} {state}")
         return
-    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"), _say_where(guard))
+    _follow(
+        guard,
+        asked,
+        patience,
+        json,
+        lambda now: outcomes.why_not(now, "running"),
+        _say_where(guard),
+    )
 
 
 def move(
@@ -83,12 +89,7 @@ def move(
 ) -> None:
     """Pause a job, then resume it in another account. If that fails, it stays paused."""
     guard, patience = login.connect(), _patience(wait, timeout)
-
-    def why_not(now: JobStatus) -> str | None:
-        if now.state == "running" and now.account != account:
-            return _why_not_paused(now)
-        return _why_not(now, "running")
-
+    why_not = functools.partial(outcomes.why_not_moved, account=account)
     _follow(guard, guard.move(job, account), patience, json, why_not, _say_where(guard))
 
 
@@ -132,7 +133,7 @@ def collect(
         )
 
     asked = guard.collect(job, duration("--for", span))
-    _follow(guard, asked, patience, json, lambda now: _why_not(now, "running"), say)
+    _follow(guard, asked, patience, json, lambda now: outcomes.why_not(now, "running"), say)
 
 
 def snapshot(
@@ -198,7 +199,7 @@ def finish(
             map(_say_disk, disks)
         )
 
-    _follow(guard, asked, patience, json, lambda now: _why_not(now, "finished"), say)
+    _follow(guard, asked, patience, json, lambda now: outcomes.why_not(now, "finished"), say)
 
 
 def _patience(wait: bool, timeout: str) -> timedelta | None:
@@ -227,23 +228,8 @@ def _follow(
         show(say(job))
 
 
-def _why_not(job: JobStatus, state: str) -> str | None:
-    return None if job.state == state else f"job {job.id} is {job.state}: {job.reason}"
-
-
-def _why_not_paused(job: JobStatus) -> str | None:
-    if job.state == "running" and job.snapshot_error:
-        return f"job {job.id} still runs and bills, as its snapshot failed: {job.snapshot_error}"
-    return _why_not(job, "paused")
-
-
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
     status = guard.status(job.account)
     rentals = [each for each in status.rentals if each.job == job.id]
-    traits = [traits_of(each.provider) for each in status.accounts if each.name == job.account]
-    lost = losses.of_closing([each for each in rentals if each.kind != "volume"], discard, job)
-    only_stops = not discard and bool(traits) and all(each.stop_keeps_all for each in traits)
-    if job.state != "paused" and not only_stops:
-        lost.append(stakes.UNSEEN_AT_DISCARD if discard else stakes.UNSEEN_AT_FINISH)
-    kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
-    return [*lost, kept] if job.snapshot else lost
+    traits = (traits_of(each.provider) for each in status.accounts if each.name == job.account)
+    return losses.of_finish(job, rentals, next(traits, None), discard, utcnow())

@@ -1,21 +1,25 @@
-"""`leaseguard tokens`: by the API, or by the deployer's AWS credentials where there is no token."""
+"""`leaseguard tokens` and `open`: by the API, or else by the deployer's AWS credentials."""
 
+import io
 import os
+from datetime import timedelta
 from typing import Annotated
 
+import segno
 import typer
+from rich.text import Text
 
-from leaseguard.admin import tokens
-from leaseguard.model.documents import IssuedToken, TokenStatus
+from leaseguard.admin import sign_ins, tokens
+from leaseguard.model.documents import IssuedToken, SignInLink, TokenStatus
 from leaseguard.model.errors import BadInput, NotFound
-from leaseguard.model.times import say_time
-from leaseguard.model.token import Scope, TokenRequest
+from leaseguard.model.times import say_span, say_time
+from leaseguard.model.token import Scope, SignInRequest, TokenRequest
 from leaseguard_cli import login, tables
 from leaseguard_cli.deploying import stack
 from leaseguard_cli.options import Json, Yes
 from leaseguard_cli.terminal import answer, confirm, err, print_json, show
 from leaseguard_client import Client, Denied, RemoteError
-from leaseguard_client.arguments import checked
+from leaseguard_client.arguments import checked, duration
 from leaseguard_client.connection import from_environment
 
 ByStack = Annotated[
@@ -36,8 +40,11 @@ class _Deployer:
         self.url = self._guard.environment["API_URL"]
 
     def create_token(self, name: str, scope: Scope) -> IssuedToken:
-        token, secret = tokens.issue(self._guard, name, scope)
-        return IssuedToken(**dict(tokens.status_of(token)), token=secret)
+        return tokens.issue(self._guard, name, scope)
+
+    def sign_in_link(self, name: str, *, scope: Scope | None, lasts: timedelta) -> SignInLink:
+        asked = checked(SignInRequest, name=name, scope=scope, lasts=lasts)
+        return sign_ins.begin(self._guard, asked, None)
 
     def tokens(self) -> list[TokenStatus]:
         return tokens.list_all(self._guard)
@@ -83,12 +90,43 @@ def create(
         print(f"export LEASEGUARD_URL='{issuer.url}'\nexport LEASEGUARD_TOKEN={issued.token}")
 
 
+def open_page(
+    name: Annotated[
+        str, typer.Argument(metavar="[NAME]", help="The device, for the list of tokens.")
+    ] = "a device",
+    scope: Annotated[Scope | None, typer.Option(help="Default: that of your token.")] = None,
+    span: Annotated[
+        str, typer.Option("--for", metavar="DURATION", help="How long it stays signed in.")
+    ] = "30d",
+    by_stack: ByStack = None,
+    json: Json = False,
+) -> None:
+    """Show a link and a QR code that sign one phone or browser in to the status page."""
+    lasts = duration("--for", span)
+    link = _issuer(by_stack).sign_in_link(name, scope=scope, lasts=lasts)
+    may = "only look" if link.scope == "read" else f"look and act, with scope {link.scope}"
+    said = (
+        f"Scan or open this within five minutes, and press the page's button. It works once. "
+        f"That device can then {may}, for {say_span(lasts)}. To end that sooner, find it with "
+        "`leaseguard tokens list`, and revoke it."
+    )
+    answer(link, json, _qr_code(link.url), link.url, "", said)
+
+
+def _qr_code(url: str) -> Text:
+    drawing = io.StringIO()
+    segno.make(url, error="l", micro=False).terminal(drawing, compact=True)
+    # The blocks are the light modules, so the colours are set whatever the terminal's are.
+    return Text(drawing.getvalue(), "bright_white on black", no_wrap=True, overflow="ignore")
+
+
 def list_tokens(by_stack: ByStack = None, json: Json = False) -> None:
     """List the tokens that work, without their secrets."""
     found = _issuer(by_stack).tokens()
-    rows = tables.table(["Id", "Name", "Scope", "Issued"])
+    rows = tables.table(["Id", "Name", "Scope", "Issued", "Expires"])
     for token in found:
-        rows.add_row(token.id, token.name, token.scope, say_time(token.created_at))
+        expires = say_time(token.expires_at) if token.expires_at else "never"
+        rows.add_row(token.id, token.name, token.scope, say_time(token.created_at), expires)
     answer({"tokens": found}, json, rows if found else "No tokens.")
 
 
@@ -104,6 +142,7 @@ def revoke(
     if token is None:  # The error omits the id, which may be a secret that was pasted by mistake.
         raise NotFound("there is no token with that id; copy one from `leaseguard tokens list`")
     lost = f"Whatever uses {token.name} (scope {token.scope}) is locked out at once."
+    lost += "" if token.expires_at else " So is each device that it has signed in."
     confirm(f"This revokes token {token.id} for good.", [lost], yes)
     answer(issuer.revoke_token(token.id), json, f"Token {token.id} ({token.name}) is revoked.")
 

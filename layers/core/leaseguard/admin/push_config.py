@@ -107,7 +107,7 @@ def move_secrets(config: Config, stack: str) -> tuple[Config, dict[str, str]]:
     for place, reference in secret_references(config).items():
         name = f"/leaseguard/{stack}/{_folder(config, place)}/{'.'.join(place)}"
         try:
-            values[name] = _checked(place[-1], read_secret(reference))
+            values[name] = _checked(place, read_secret(reference))
         except BadInput as error:
             raise BadInput(f"{'.'.join(place)}: {error}") from None
         reduce(getitem, place[:-1], settings)[place[-1]] = f"ssm:{name}"
@@ -142,7 +142,8 @@ def _settings(config: Config) -> dict[Place, Any]:
     return dict(walk(tables, ()))
 
 
-def _checked(field: str, secret: str) -> str:
+def _checked(place: tuple[str, ...], secret: str) -> str:
+    field = "" if place[0] == "accounts" else place[-1]  # A provider may call its key anything.
     if len(secret) > _MOST_SECRET_BYTES:
         raise BadInput(f"is over {_MOST_SECRET_BYTES} bytes; check that it is the secret alone")
     if field == "secret" and not re.fullmatch(

@@ -1,8 +1,9 @@
 """Issuing, listing, revoking and checking bearer tokens."""
 
 import secrets
+from typing import Any
 
-from leaseguard.model.documents import TokenStatus
+from leaseguard.model.documents import IssuedToken, TokenStatus
 from leaseguard.model.errors import NotFound
 from leaseguard.model.event import Event
 from leaseguard.model.times import utcnow
@@ -15,25 +16,36 @@ DEPLOYER = "the holder of AWS credentials"  # This caller needs no token.
 _pod_tokens: dict[str, PodToken] = {}
 
 
-def issue(guard: Guard, name: str, scope: Scope, by: str = DEPLOYER) -> tuple[Token, str]:
-    """Returns the token's record and its secret, which is stored nowhere."""
+def issue(guard: Guard, name: str, scope: Scope, by: str = DEPLOYER) -> IssuedToken:
+    token, issued = new_token(name, scope, by)
+    guard.table.save(token)
+    return issued
+
+
+def new_token(name: str, scope: Scope, by: str, **fields: Any) -> tuple[Token, IssuedToken]:
+    """Returns the record to store, and the answer with its secret, which is stored nowhere."""
     secret = f"lg_{secrets.token_urlsafe(32)}"
-    token = Token(hash=token_hash(secret), name=name, scope=scope, created_at=utcnow())
-    return guard.table.save(_with_event("issued", token, by)), secret
+    token = Token(hash=token_hash(secret), name=name, scope=scope, created_at=utcnow(), **fields)
+    return _with_event("issued", token, by), IssuedToken(**dict(status_of(token)), token=secret)
 
 
 def list_all(guard: Guard) -> list[TokenStatus]:
     """Returns the tokens, oldest first. Pods' tokens belong to their jobs, and are left out."""
-    return sorted(map(status_of, guard.table.under(Token)), key=lambda token: token.created_at)
+    working = (token for token in guard.table.under(Token) if token.works_at(utcnow()))
+    return sorted(map(status_of, working), key=lambda token: token.created_at)
 
 
 def revoke(guard: Guard, token_id: str, by: str = DEPLOYER) -> TokenStatus:
+    """Also revokes the devices that the token has signed in, since a thief may have done that."""
+
     def try_once() -> TokenStatus:
-        token = next((each for each in guard.table.under(Token) if each.id == token_id), None)
+        stored = guard.table.under(Token)
+        token = next((each for each in stored if each.id == token_id), None)
         if token is None:
             # The message leaves the id out, since it may be a secret that was pasted by mistake.
             raise NotFound("there is no token with that id; list the tokens, and copy its id")
-        guard.table.commit(delete=[_with_event("revoked", token, by)])
+        gone = [token, *(each for each in stored if each.parent == token_id)]
+        guard.table.commit(delete=[_with_event("revoked", each, by) for each in gone])
         return status_of(token)
 
     return until_committed(try_once)
@@ -42,7 +54,8 @@ def revoke(guard: Guard, token_id: str, by: str = DEPLOYER) -> TokenStatus:
 def find(guard: Guard, secret: str) -> Token | PodToken | None:
     if secret.startswith(POD_PREFIX):
         return _find_pod_token(guard, token_hash(secret))
-    return guard.table.get(Token, token_hash(secret))
+    token = guard.table.get(Token, token_hash(secret))
+    return token if token and token.works_at(utcnow()) else None
 
 
 def _find_pod_token(guard: Guard, digest: str) -> PodToken | None:
@@ -53,7 +66,7 @@ def _find_pod_token(guard: Guard, digest: str) -> PodToken | None:
 
 
 def status_of(token: Token) -> TokenStatus:
-    return TokenStatus(id=token.id, name=token.name, scope=token.scope, created_at=token.created_at)
+    return TokenStatus(id=token.id, **dict(token))
 
 
 def _with_event(what: str, token: Token, by: str) -> Token:

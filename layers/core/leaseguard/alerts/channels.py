@@ -4,18 +4,18 @@ from functools import reduce
 from typing import TypeVar
 
 from leaseguard.alerts import audience, feed
-from leaseguard.alerts.rules import notices, tallies, webhooks
+from leaseguard.alerts.rules import notices, recaps, tallies, webhooks
 from leaseguard.model.errors import Damaged, RemoteError
 from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
-from leaseguard.model.summary import Tally
+from leaseguard.model.summary import Recap, Tally
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import hooks
 from leaseguard.store.table import MOST_RECORDS_A_COMMIT, Loaded
 
-R = TypeVar("R", Digest, Tally)
+R = TypeVar("R", Digest, Tally, Recap)
 
 WORK_FOR = 40 * SECOND  # A run stops after this long, and the next run goes on.
 
@@ -88,8 +88,10 @@ def _gather(guard: Guard, cursor: Cursor, entries: Loaded[FeedEntry]) -> Cursor:
             digests[topic] = notices.absorb(digest, entry.event)
     counted = [entry.event for entry in entries if tallies.counts(entry.event)]
     tally = [reduce(tallies.absorb, counted, load_tally(guard))] if counted else []
+    told = [entry for entry in entries if entry.event.type in recaps.TOLD]
+    recap = [reduce(recaps.absorb, told, _load_or_replace(guard, Recap()))] if told else []
     cursor = cursor.replace(number=_last(entries))
-    guard.table.commit([*digests.values(), *tally, cursor])
+    guard.table.commit([*digests.values(), *tally, *recap, cursor])
     return cursor.stored()
 
 

@@ -52,7 +52,7 @@ class HookCall(Document):
 
 
 _FAILURES = {
-    401: "The token is missing, wrong or revoked.",
+    401: "The token is missing, wrong, expired or revoked.",
     403: "The token's scope is too narrow.",
     404: "The request names something that does not exist.",
     409: "The request is not possible in the present state, and `detail` says why.",

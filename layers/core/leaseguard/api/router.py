@@ -5,13 +5,14 @@ writes money through floats.
 """
 
 import base64
+import gzip
 import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
-from typing import Annotated, Any, Literal, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 from urllib.parse import unquote
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -28,7 +29,7 @@ from leaseguard.model.errors import (
     RemoteError,
     explain,
 )
-from leaseguard.model.token import PodToken, Scope
+from leaseguard.model.token import PodToken, Scope, Token, includes
 from leaseguard.runtime.guard import Guard, logger
 
 Cursor = Annotated[str, Field(max_length=600)]
@@ -60,6 +61,7 @@ class Call:
     secret: str = field(repr=False)
     job: str = ""  # Only a pod's token names a job.
     account: str | None = None  # The pod's token has this account.
+    token: Token | None = None  # A pod's call has none.
 
 
 @dataclass(frozen=True)
@@ -117,10 +119,7 @@ def resolve(routes: Sequence[Route], guard: Guard, event: dict[str, Any]) -> dic
     if isinstance(answer, Created):
         return _respond(201, answer.document.model_dump_json(), {})
     if isinstance(answer, Html):
-        # Only a header can set `frame-ancestors`.
-        policy = f"{answer.security_policy}; frame-ancestors 'none'"
-        headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": policy}
-        return _respond(route.status, answer.text, headers)
+        return _html(answer, event.get("headers") or {})
     return _respond(route.status, answer.model_dump_json(), {})
 
 
@@ -143,7 +142,7 @@ def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
     if token is None:
         raise Rejection(
             401,
-            "Authorization: the token is missing, wrong or revoked; send `Bearer <token>`",
+            "Authorization: the token is missing, wrong, expired or revoked; send `Bearer <token>`",
             www_authenticate="Bearer",
         )
     if isinstance(token, PodToken) and route.scope == "pod":
@@ -153,16 +152,16 @@ def _authorize(guard: Guard, route: Route, headers: dict[str, str]) -> Call:
             403,
             "Authorization: use a pod's token under /v1/agent/, and any other token elsewhere",
         )
-    rank = get_args(Scope).index
-    if rank(token.scope) < rank(route.scope):
+    if not includes(token.scope, route.scope):
         raise Rejection(
             403, f"Authorization: this token's scope is {token.scope}; use one with {route.scope}"
         )
-    return Call(guard, f"token {token.id} ({token.name})", secret.strip())
+    return Call(guard, f"token {token.id} ({token.name})", secret.strip(), token=token)
 
 
 def _arguments(route: Route, in_path: dict[str, str], event: dict[str, Any]) -> dict[str, Any]:
-    query = event.get("queryStringParameters") or {}
+    # The page's script reads its query, to which a mail program may have added anything.
+    query = {} if route.path == "/" else event.get("queryStringParameters") or {}
     takes = route.parameters.keys() - in_path.keys() - {"body"}
     if unknown := sorted(query.keys() - takes):
         known = ", ".join(sorted(takes)) or "none"
@@ -188,6 +187,16 @@ def _body(event: dict[str, Any]) -> bytes:
     if len(body) > MOST_BODY_BYTES:
         raise Rejection(413, f"body: is over {MOST_BODY_BYTES} bytes; send less")
     return body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
+
+
+def _html(page: Html, asked: dict[str, str]) -> dict[str, Any]:
+    policy = f"{page.security_policy}; frame-ancestors 'none'"  # Only a header can set that.
+    headers = {"content-type": "text/html; charset=utf-8", "content-security-policy": policy}
+    if "gzip" not in asked.get("accept-encoding", ""):
+        return _respond(200, page.text, headers)
+    # An HTTP API compresses nothing itself, and a list of rows shrinks to a twentieth.
+    body = base64.b64encode(gzip.compress(page.text.encode(), 5)).decode()
+    return _respond(200, body, headers | {"content-encoding": "gzip"}) | {"isBase64Encoded": True}
 
 
 def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> dict[str, Any]:

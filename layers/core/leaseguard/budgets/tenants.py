@@ -1,6 +1,7 @@
 """A tenant's terms, and what jobs have spent in a month."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from leaseguard.budgets.rules import tenants
 from leaseguard.model.errors import NotFound
@@ -13,6 +14,16 @@ from leaseguard.runtime.guard import Guard, until_committed
 def set_terms(guard: Guard, tenant_id: str, terms: TenantTerms) -> Tenant:
     def try_once() -> Tenant:
         before = guard.table.get(Tenant, tenant_id)
+        after = tenants.set_terms(before, tenant_id, terms, utcnow())
+        return after if after is before else guard.table.save(after)
+
+    return until_committed(try_once)
+
+
+def raise_cap(guard: Guard, tenant_id: str, usd: Decimal) -> Tenant:
+    def try_once() -> Tenant:
+        before = load_tenant(guard, tenant_id)
+        terms = before.terms.replace(monthly_cap_usd=max(usd, before.terms.monthly_cap_usd))
         after = tenants.set_terms(before, tenant_id, terms, utcnow())
         return after if after is before else guard.table.save(after)
 

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, Field
 from leaseguard.model.event import Key, Record
 from leaseguard.model.finding import Finding, Pass
 from leaseguard.model.job import Job
+from leaseguard.model.money import ZERO
 from leaseguard.model.policy import Policy
 from leaseguard.model.rental import Funds, Rental, RentalRecord
 from leaseguard.model.times import MINUTE, WALL_CLOCK, Clock
@@ -30,6 +31,26 @@ class Outlook(Value):
     usd_per_hour: Decimal
     paid_usd_per_hour: Decimal  # The account's own funds pay this part of the rate.
     attention_at: datetime | None = None  # The first escrow or reclaim needs a closer look then.
+
+
+class Census(Value):
+    """The sums of an account's open records, so that the status page need not read them all."""
+
+    rentals: int = 0
+    unknown: int = 0  # The state of this many is unknown.
+    is_whole: bool = True  # The rates leave nothing out.
+    usd_per_hour: Decimal = ZERO
+    paid_usd_per_hour: Decimal = ZERO  # The account's own funds pay this part of the rate.
+    foremost: tuple[str, ...] = ()  # These are the costliest, and the first to run dry.
+
+
+class Roll(Value):
+    """The same for an account's unfinished jobs."""
+
+    jobs: int = 0
+    damaged: int = 0
+    setbacks: int = 0  # This many were lost, or ended at a limit, within a day and still are.
+    latest: tuple[str, ...] = ()  # These are the latest of those.
 
 
 class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
@@ -60,6 +81,8 @@ class Reading(Record, key=Key("reading", ("account",), ("judged_by",))):
     rentals: int = 0  # The pass had this many rentals in memory.
     jobs: int = 0
     outlook: Outlook | None = None
+    census: Census = Census()
+    roll: Roll = Roll()
     unexplained: bool = False  # The account spent more than its rentals explain.
     telemetry: Telemetry = NO_TELEMETRY
 

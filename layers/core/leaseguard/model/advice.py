@@ -59,12 +59,16 @@ def protect(purpose: str, record: RentalRecord) -> Remedy:
     return offer(purpose, on_rental("protect", record, "--note", "ours"))
 
 
-def snooze(kind: str, record: RentalRecord) -> Step:
-    return run("snooze", f"{kind}:{record.account}:{record.id}", account=record.account)
+def snooze(finding_id: str) -> Step:
+    return run("snooze", finding_id, finding=finding_id)
+
+
+def hold(*, on: bool) -> Step:
+    return run("hold", "on" if on else "off", on=on)
 
 
 def say_lift_the_hold() -> str:
-    return f"the hold is on; lift it with `{run('hold', 'off').command}`"
+    return f"the hold is on; lift it with `{hold(on=False).command}`"
 
 
 def watch() -> Remedy:

@@ -81,6 +81,10 @@ class FindingStatus(Document):
     opened_at: datetime | None
     snoozed_until: datetime | None
     message: str
+    summary: str = Field("", description="The message without the figures that follow here.")
+    runs_out_at: datetime | None = None
+    usd_per_hour: Usd | None = None
+    cost_usd: Usd | None = None
     action: str
     remedies: tuple[Remedy, ...] = ()
 
@@ -197,6 +201,12 @@ class JobStatus(Document):
     attempts: int
     rentals: list[str]
     meters: list[JobRentalStatus]
+
+    @property
+    def is_settled(self) -> bool:
+        """Returns whether no pause, resume, move, snapshot or close is under way."""
+        is_busy = self.snapshotting or self.next_run == "move"
+        return self.state not in ("pausing", "closing", "resuming") and not is_busy
 
 
 class ChangedJob(JobStatus):
@@ -412,10 +422,17 @@ class TokenStatus(Document):
     name: str
     scope: Scope
     created_at: datetime
+    expires_at: datetime | None = Field(None, description="Only a device's token expires.")
 
 
 class IssuedToken(TokenStatus):
     token: str = Field(repr=False)  # This is the secret itself.
+
+
+class SignInLink(Document):
+    url: str = Field(repr=False)  # Its fragment is the code.
+    scope: Scope
+    expires_at: datetime
 
 
 class TokenList(Document):

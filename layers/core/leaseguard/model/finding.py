@@ -105,8 +105,16 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
     def action(self) -> str:
         return say_remedies(self.remedies)
 
+    def cost_at(self, now: datetime) -> Decimal | None:
+        if self.cost_usd is None:
+            return None
+        return self.cost_usd + (self.usd_per_hour or 0) * seconds(now - self.as_of) / seconds(HOUR)
+
+    def without_figures(self, now: datetime) -> str:
+        return f"{self.summary} {self.stake.say(now)}" if self.stake else self.summary
+
     def message(self, now: datetime) -> str:
-        parts = [self.summary, self.stake.say(now)] if self.stake else [self.summary]
+        parts = [self.without_figures(now)]
         if self.runs_out_at and self.runs_out_at > now:
             left = say_span(self.runs_out_at - now)
             parts.append(f"{left} left, until {say_time(self.runs_out_at)}.")
@@ -114,9 +122,8 @@ class Finding(Record, key=Key("finding", ("account",), ("kind", "subject"), is_t
             parts.append(f"No time left since {say_time(self.runs_out_at)}.")
         if self.usd_per_hour:
             cost = f"It costs {say_usd(self.usd_per_hour)} an hour"
-            if self.cost_usd is not None:
-                since = self.usd_per_hour * seconds(now - self.as_of) / seconds(HOUR)
-                cost += f", {say_usd(self.cost_usd + since)} so far"
+            if (so_far := self.cost_at(now)) is not None:
+                cost += f", {say_usd(so_far)} so far"
             parts.append(f"{cost}.")
         return " ".join(parts) + say_labels(self.labels)
 

@@ -33,6 +33,17 @@ JobState = Literal[
     "finished",
 ]
 RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
+STATE_WORDS: dict[JobState, str] = {
+    "admitted": "waits for its first rental",
+    "running": "is running",
+    "pausing": "is being paused",
+    "closing": "is being closed",
+    "paused": "is paused",
+    "resuming": "is resuming",
+    "budget_exceeded": "has ended at its limit",
+    "lost": "is lost",
+    "finished": "has finished",
+}
 
 AtLimit = Literal["pause", "stop", "erase", "page"]
 

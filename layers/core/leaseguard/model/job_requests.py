@@ -102,6 +102,9 @@ class Amendment(Naming):
     unused_after: Annotated[UnusedAfter | Off | None, or_none(UnusedAfter)] = None
     release: Rentals = ()
     ended: Rentals = Field((), description="You have just ended these, so they are read now.")
+    raise_only: StrictBool = Field(
+        False, description="Refuse a cap or a runtime that is below the job's present one."
+    )
     preview: StrictBool = Field(False, description="Answer as if it were done, and store nothing.")
 
     @model_validator(mode="after")

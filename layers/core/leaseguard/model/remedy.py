@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.money import Usd
 from leaseguard.model.times import Duration
@@ -20,11 +20,14 @@ class Step(Value):
     account: str | None = None
     rental: str | None = None
     tenant: str | None = None
+    finding: str | None = None
     usd: Usd | None = None
     runtime: Duration | None = None
     discard: bool = False
     accept: bool = False
     new_rentals: bool = False
+    on: bool | None = Field(None, description="For `hold`.")
+    changes: dict[str, JsonValue] | None = Field(None, description="For `amend`: its body.")
 
 
 class Remedy(Value):

@@ -1,6 +1,6 @@
 """What the next summary will say, apart from the figures that are read when it is sent."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 from pydantic import Field
@@ -13,6 +13,13 @@ from leaseguard.model.values import Value
 class Waste(Value):
     hours: Decimal = ZERO
     usd: Decimal = ZERO
+
+
+class Recap(Record, key=Key("recap")):
+    """What happened in the last day, by the type of event, so that nothing scans the feed."""
+
+    latest: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # These are events' numbers.
+    counts: dict[str, dict[datetime, int]] = Field(default_factory=dict)  # Each is of one hour.
 
 
 class Tally(Record, key=Key("tally")):

@@ -18,6 +18,12 @@ class TenantTerms(Value):
     require_quote: StrictBool = False
 
 
+class TenantRaise(Value):
+    """The body of `POST /v1/tenants/{id}/raise`."""
+
+    monthly_cap_usd: UsdOrZero
+
+
 class Totals(Value):
     """One job's share of its tenant's totals, or the sum of all the shares."""
 

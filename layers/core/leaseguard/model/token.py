@@ -2,11 +2,12 @@
 
 import hashlib
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from leaseguard.model.event import Key, Record
+from leaseguard.model.times import DAY, Duration
 from leaseguard.model.values import Note, Value, shaped
 
 POD_PREFIX = "lgp_"
@@ -16,6 +17,10 @@ TokenId = Annotated[
     shaped("[0-9a-f]{12}", "give the 12 characters of its id from the list, never the secret"),
     Field(json_schema_extra={"pattern": "^[0-9a-f]{12}$"}),
 ]
+
+
+def includes(scope: Scope, needed: Scope) -> bool:
+    return get_args(Scope).index(scope) >= get_args(Scope).index(needed)
 
 
 def token_hash(secret: str) -> str:
@@ -30,11 +35,41 @@ class TokenRequest(Value):
     scope: Scope
 
 
+class SignInRequest(Value):
+    """The body of `POST /v1/sign-ins`."""
+
+    name: Note = Field("a device", description="The list of tokens shows it.")
+    scope: Scope | None = Field(None, description="Default: that of the caller's token.")
+    lasts: Duration = Field(30 * DAY, description="The device's token expires after this long.")
+
+
+class Redemption(Value):
+    """The body of `POST /v1/sign-ins/redeem`."""
+
+    code: Annotated[str, Field(max_length=200, repr=False)]
+
+
+class SignIn(Record, key=Key("sign-in", sort=("hash",), is_transient=True)):
+    """A code that one device can trade for a token of its own, once."""
+
+    hash: str
+    name: str
+    scope: Scope
+    lasts: Duration
+    expires_at: datetime
+    parent: str | None
+
+
 class Token(Record, key=Key("token", sort=("hash",))):
     hash: str
     name: str
     scope: Scope
     created_at: datetime
+    expires_at: datetime | None = None  # Only a device's token expires.
+    parent: str | None = None  # Revoking the token with this id revokes this one too.
+
+    def works_at(self, now: datetime) -> bool:
+        return self.expires_at is None or now < self.expires_at
 
     @property
     def id(self) -> str:

@@ -23,7 +23,7 @@ from leaseguard.rentals import bills, reads, sampling
 from leaseguard.rentals.rules import all_findings, unreadable, updates
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard
-from leaseguard.status.rules import documents
+from leaseguard.status.rules import census, documents
 from leaseguard.workloads.rules import samples
 
 _MOST_SAMPLES = 30  # Each takes a call.
@@ -152,11 +152,11 @@ def _document(
     findings: list[Finding],
     policies: list[PolicyStatus],
 ) -> Check:
-    now = utcnow()
+    now, sums = utcnow(), census.of_rentals(account, records, reading.clock)
     return Check(
         policies=policies,
         at=now,
-        accounts=[documents.account_status(account, reading, money, records, now)],
+        accounts=[documents.account_status(account, reading, money, sums, now)],
         rentals=[documents.rental_status(record, reading, now) for record in records],
         findings=[
             documents.finding_status(

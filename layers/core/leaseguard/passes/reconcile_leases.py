@@ -7,7 +7,7 @@ from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import churn
 from leaseguard.funds.rules import outlook
 from leaseguard.jobs.storage import within_tenants
-from leaseguard.model.account import Known, Reading
+from leaseguard.model.account import Census, Known, Reading
 from leaseguard.model.finding import Finding
 from leaseguard.model.provider import FASTEST_LOOK
 from leaseguard.model.rental import View
@@ -19,6 +19,7 @@ from leaseguard.rentals import bills, intake, looks, reads, reclaims, returns, s
 from leaseguard.rentals.rules import all_findings, settlement, unreadable
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard, until_committed
+from leaseguard.status.rules import census
 
 
 def reconcile_leases(guard: Guard, account: str) -> None:
@@ -69,6 +70,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
         rentals=max(len(view.rentals), len(known.rentals), len(known.jobs)),
         jobs=len(known.jobs),
         outlook=outlook.of(guard.config.account(name), known, view, utcnow()),
+        census=_census(guard, known, view),
         listed_until=last.listed_until if any(changes) else view.tick,
         billed_at=started_at if is_bill_due else last.billed_at,
         passed_at=last.passed_at if is_extra else started_at,
@@ -80,7 +82,7 @@ def _reconcile(guard: Guard, name: str, started_at: datetime, *, is_extra: bool)
 
     try:
         if intake.take_in(guard, known, view, changes) and any(changes) and reading:
-            reading = _note_listed(guard, reading)
+            reading = _note_listed(guard, reading, _census(guard, known, view))
     finally:  # A job that cannot be stored must not hide any finding.
         if reading:
             _judge(guard, known, view, reading)
@@ -109,7 +111,12 @@ def _take_over_from_looks(guard: Guard, overtaken: Reading) -> bool:
     return until_committed(try_once)
 
 
-def _note_listed(guard: Guard, own: Reading) -> Reading | None:
+def _census(guard: Guard, known: Known, view: View) -> Census:
+    account = guard.config.account(known.account)
+    return census.of_rentals(account, known.rentals.values(), view.clock)
+
+
+def _note_listed(guard: Guard, own: Reading, sums: Census) -> Reading | None:
     """Notes that the whole list is stored.
 
     Returns None if a later read is stored, since that read's findings then stand.
@@ -118,7 +125,8 @@ def _note_listed(guard: Guard, own: Reading) -> Reading | None:
     def try_once() -> Reading | None:
         stored = guard.reading(own.account)
         if stored.identity == own.identity and stored.listed_until < own.tick:
-            stored = guard.table.save(stored.replace(listed_until=own.tick))
+            latest = sums if stored.tried_at == own.tried_at else stored.census
+            stored = guard.table.save(stored.replace(listed_until=own.tick, census=latest))
         return stored if stored.tried_at == own.tried_at else None
 
     return until_committed(try_once)

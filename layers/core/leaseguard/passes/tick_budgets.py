@@ -21,6 +21,7 @@ from leaseguard.rentals import reads, recording
 from leaseguard.rentals.rules import stuck_closes
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard
+from leaseguard.status.rules import census
 from leaseguard.workflows import steps
 
 
@@ -80,7 +81,7 @@ def tick_budgets(guard: Guard, account: str) -> None:
     if any(finding.will_close for finding in findings):
         reporting.note_notices_sent(guard, account, "near_limit")
     ticked = Reading(account=account, judged_by="tick_budgets", tried_at=now, read_at=now)
-    reads.record_reading(guard, ticked)
+    reads.record_reading(guard, ticked.replace(roll=census.of_jobs(jobs, len(jobs.damaged), now)))
 
 
 def _stuck_closes(

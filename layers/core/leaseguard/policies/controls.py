@@ -47,13 +47,10 @@ def close_rental(
             raise controls.unread(rental_id, error) from None
 
     def try_once() -> RentalRecord:
-        record, known = _load_rental(guard, account, rental_id), guard.known(account)
+        record = _load_rental(guard, account, rental_id)
         if of_job not in (None, record.job):
             raise NotFound(f"job {of_job} has no rental {rental_id}; see the job's `rentals`")
-        known.rentals[record.id] = record
-        known.jobs.pop(record.job or "", None)  # The index may lag, so the job is read directly.
-        if record.job and (job := guard.table.get(Job, record.job)) and job.state != "finished":
-            known.jobs[job.id] = job
+        known = guard.known_around(record, guard.table.get(Job, record.job) if record.job else None)
         drift = Drift(guard.config.account(account), known, guard.clock(account), utcnow())
         return save_rental(guard, record, controls.close(record, drift, order, by))
 

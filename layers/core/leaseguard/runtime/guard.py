@@ -147,12 +147,8 @@ class Guard:
         jobs = self.table.indexed(Job, "jobs", account)
         rentals = self.table.indexed(RentalRecord, "rentals", account)
         closing = self.table.indexed(RentalRecord, "closing-rentals", account)
-        damaged = {*jobs.damaged, *rentals.damaged, *closing.damaged}
-        try:
-            inventory = self.table.get(Inventory, account)
-        except Damaged:
-            inventory = None
-            damaged.add("the inventory")
+        inventory, damaged = self._inventory(account)
+        damaged |= {*jobs.damaged, *rentals.damaged, *closing.damaged}
         return Known(
             account=account,
             jobs={job.id: job for job in jobs},
@@ -161,6 +157,35 @@ class Guard:
             damaged=frozenset(damaged),
             policies=self.config.policies_of(account),
         )
+
+    def known_around(self, subject: Job | RentalRecord, job: Job | None) -> Known:
+        """Returns only what it takes to judge one job or rental. `job` is the subject's job."""
+        account, record = subject.account, subject if isinstance(subject, RentalRecord) else None
+        if record and record.seen and record.seen.is_storage:  # Any pod may mount a volume.
+            known = self.known(account)
+        else:
+            ids = [(account, each.id) for each in job.open_rentals] if job else []
+            records = self.table.get_many(RentalRecord, ids)
+            is_claimed = job and job.state != "finished" and not job.policy
+            known = Known(
+                account=account,
+                rentals={each.id: each for each in records},
+                inventory=None if is_claimed else self._inventory(account)[0],
+                damaged=frozenset(records.damaged),
+                policies=self.config.policies_of(account),
+            )
+        # The index may lag, so what was read directly replaces its copy.
+        known.rentals.update({record.id: record} if record else {})
+        if job:
+            known.note(job)
+        return known
+
+    def _inventory(self, account: str) -> tuple[Inventory | None, set[str]]:
+        """Returns the inventory, and its name if it cannot be opened."""
+        try:
+            return self.table.get(Inventory, account), set()
+        except Damaged:
+            return None, {"the inventory"}
 
 
 def until_committed(try_once: Callable[[], T]) -> T:

@@ -1,6 +1,6 @@
 """Reading the table for people and programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from leaseguard.alerts import feed
@@ -21,7 +21,8 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard
-from leaseguard.status.rules import documents
+from leaseguard.status.rules import census, documents
+from leaseguard.store.layout import NOBODY, findings_index
 
 STATUS_ROWS_A_PAGE = 4000
 
@@ -37,7 +38,8 @@ def whole_status(guard: Guard, only: str | None = None) -> Status:
             *guard.table.indexed(RentalRecord, "rentals", name),
             *guard.table.indexed(RentalRecord, "closing-rentals", name),
         ]
-        accounts.append(documents.account_status(account, reading, money, records, now))
+        sums = census.of_rentals(account, records, reading.clock)
+        accounts.append(documents.account_status(account, reading, money, sums, now))
         rentals += [documents.rental_status(record, reading, now) for record in records]
     findings = _open_findings(guard, only)
     rentals = documents.as_found(rentals, findings)
@@ -65,15 +67,32 @@ def finding_page(guard: Guard, account: str | None, after: str | None, limit: in
 
 
 def _open_findings(guard: Guard, account: str | None = None) -> list[FindingStatus]:
-    names, now = [account] if account else [*guard.config.accounts, STACK], utcnow()
-    return [documents.finding_status(f, now) for n in names for f in guard.table.under(Finding, n)]
+    now = utcnow()
+    return [documents.finding_status(each, now) for each in findings_of(guard, account)]
 
 
-def job_statuses(guard: Guard, jobs: list[Job]) -> list[JobStatus]:
-    now, accounts = utcnow(), {job.account for job in jobs}
+def findings_of(guard: Guard, account: str | None = None) -> list[Finding]:
+    names = [account] if account else [*guard.config.accounts, STACK]
+    return [finding for name in names for finding in guard.table.under(Finding, name)]
+
+
+def findings_about(
+    guard: Guard, account: str, job: str | None, rental: str | None
+) -> list[Finding]:
+    """Returns a job's findings, or else a rental's that name no job, or else the account's own."""
+    prefix = (job,) if job else (NOBODY, rental or NOBODY)
+    return guard.table.indexed(Finding, findings_index(account), *prefix)
+
+
+def job_statuses(guard: Guard, jobs: Sequence[Job]) -> list[JobStatus]:
+    accounts = {job.account for job in jobs}
+    if len(jobs) == 1:
+        about = (findings_about(guard, jobs[0].account, id_, None) for id_ in (jobs[0].id, None))
+        findings = [finding for found in about for finding in found]
+    else:
+        findings = [finding for name in accounts for finding in guard.table.under(Finding, name)]
     readings = {name: guard.reading(name) for name in accounts}
-    findings = {name: guard.table.under(Finding, name) for name in accounts}
-    return [documents.job_status(j, readings[j.account], findings[j.account], now) for j in jobs]
+    return documents.job_statuses(jobs, readings, findings, utcnow())
 
 
 def job_page(

@@ -5,7 +5,7 @@ from leaseguard.model.documents import Story, SubjectKind
 from leaseguard.model.errors import BadInput, Damaged, NotFound
 from leaseguard.model.event import FeedEntry
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job
+from leaseguard.model.job import FEW_RENTALS, Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.policies import braking
@@ -20,15 +20,14 @@ MOST_EVENTS = 200
 
 
 def tell(guard: Guard, name: str, account: str | None, kind: SubjectKind | None) -> Story:
-    subject = _find(guard, name, account, kind)
+    return story_of(guard, find(guard, name, account, kind))
+
+
+def story_of(guard: Guard, subject: Job | RentalRecord) -> Story:
     record = subject if isinstance(subject, RentalRecord) else None
-    job = subject if isinstance(subject, Job) else None
-    if record and record.job:
-        job = guard.table.get(Job, record.job)
-    findings, now = guard.table.under(Finding, subject.account), utcnow()
-    own = [
-        documents.finding_status(f, now) for f in findings if _concerns(subject, f.job, f.rental)
-    ]
+    job = job_of(guard, subject)
+    findings, now = findings_around(guard, subject, job), utcnow()
+    own = [documents.finding_status(f, now) for f in findings if concerns(subject, f.job, f.rental)]
     shown = [documents.rental_status(record, guard.reading(record.account), now)] if record else []
     entries = _newest_entries(guard, subject)
     events = paging.fitting(feed.public_event(guard, entry) for entry in entries[:MOST_EVENTS])
@@ -39,11 +38,17 @@ def tell(guard: Guard, name: str, account: str | None, kind: SubjectKind | None)
         findings=paging.fitting(iter(own)),
         events=events[::-1],
         earlier_events=len(entries) > len(events),
-        next=next_steps.next_steps(subject, _facts(guard, subject.account, job, findings)),
+        next=next_steps.next_steps(subject, _facts(guard, subject, job, findings)),
     )
 
 
-def _find(
+def job_of(guard: Guard, subject: Job | RentalRecord) -> Job | None:
+    if isinstance(subject, Job):
+        return subject
+    return guard.table.get(Job, subject.job) if subject.job else None
+
+
+def find(
     guard: Guard, name: str, account: str | None, kind: SubjectKind | None
 ) -> Job | RentalRecord:
     if account:
@@ -70,7 +75,15 @@ def _find(
     return found[0]
 
 
-def _concerns(subject: Job | RentalRecord, job: str | None, rental: str | None) -> bool:
+def findings_around(guard: Guard, subject: Job | RentalRecord, job: Job | None) -> list[Finding]:
+    ids = [each.id for each in subject.rentals] if isinstance(subject, Job) else [subject.id]
+    if len(ids) > FEW_RENTALS:
+        return guard.table.under(Finding, subject.account)
+    about = [*([(job.id, None)] if job else []), *((None, id_) for id_ in ids)]
+    return [f for each in about for f in queries.findings_about(guard, subject.account, *each)]
+
+
+def concerns(subject: Job | RentalRecord, job: str | None, rental: str | None) -> bool:
     if isinstance(subject, Job):
         return job == subject.id or (rental is not None and subject.rental(rental) is not None)
     return rental == subject.id or (rental is None and job is not None and job == subject.job)
@@ -91,14 +104,11 @@ def _newest_entries(guard: Guard, subject: Job | RentalRecord) -> list[FeedEntry
 
 
 def _facts(
-    guard: Guard, account: str, job: Job | None, findings: list[Finding]
+    guard: Guard, subject: Job | RentalRecord, job: Job | None, findings: list[Finding]
 ) -> next_steps.Facts | None:
-    if account not in guard.config.accounts:
+    if (account := subject.account) not in guard.config.accounts:
         return None
     reading = guard.reading(account)
-    known = guard.known(account).with_reading(reading)
-    if job:  # The index may lag, so the job that was read directly replaces its copy.
-        known.jobs.pop(job.id, None)
-        known.jobs.update({} if job.state == "finished" else {job.id: job})
+    known = guard.known_around(subject, job).with_reading(reading)
     drift = Drift(guard.config.account(account), known, reading.billing_clock, utcnow())
     return next_steps.Facts(drift, reading, guard.hold(), braking.load(guard, account), findings)

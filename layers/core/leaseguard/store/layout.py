@@ -2,8 +2,8 @@
 
 An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
 reads four times faster than a map. The sparse index `shelves` lists what passes need, so that they
-never read what has finished. It also lists the events of each job and rental, so that nothing scans
-the feed.
+never read what has finished. It also lists the events and findings of each job and rental, so that
+a call about one reads no others.
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any
 
 from leaseguard.model.errors import Damaged
 from leaseguard.model.event import KEYS, FeedEntry, Record
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
@@ -20,6 +21,7 @@ from leaseguard.store import packing
 from leaseguard.store.upgrades import FORMAT, upgrade
 
 LAST_NUMBER = 10**12 - 1  # This is the largest number that fits a key.
+NOBODY = "-"  # In an index, this stands for no job or no rental. No id begins with it.
 _COMPRESS_FROM = 100_000  # DynamoDB allows 400 KB in an item.
 Item = dict[str, Any]
 Part = str | int
@@ -52,12 +54,22 @@ def _feed_index(entry: FeedEntry) -> tuple[str, str] | None:
     return (index, join(LAST_NUMBER - entry.number)) if index else None
 
 
+def findings_index(account: str) -> str:
+    return join("findings", account)
+
+
+def _finding_index(finding: Finding) -> tuple[str, str]:
+    about = (finding.job or NOBODY, finding.rental or NOBODY)
+    return findings_index(finding.account), join(*about, finding.kind, finding.subject)
+
+
 # Each function gives a record's index, and its place there.
 _INDEXES: dict[type[Record], Callable[[Any], tuple[str, str] | None]] = {
     Job: _job_index,
     RentalRecord: _rental_index,
     Tenant: lambda tenant: ("tenants", join(tenant.id)),
     FeedEntry: _feed_index,
+    Finding: _finding_index,
 }
 
 
@@ -99,6 +111,10 @@ def to_item(record: Record) -> Item:
     if (index_of := _INDEXES.get(type(record))) and (indexed := index_of(record)):
         item |= {"shelf": {"S": indexed[0]}, "place": {"S": indexed[1]}}
     return item
+
+
+def place_of(record: Record) -> str:
+    return (_INDEXES[type(record)](record) or ("", ""))[1]
 
 
 def text_of(item: Item) -> str:

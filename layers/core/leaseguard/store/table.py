@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Record)
 MOST_RECORDS_A_COMMIT = 90  # DynamoDB allows 100 actions, and events and checks need the rest.
 EVENTS_AN_OUTBOX = 90  # This limit lets one transaction number a whole outbox.
 _LOST_RACE = {"ConditionalCheckFailed", "TransactionConflict"}
+_LAST = "~~"  # This sorts after every character that a key may have.
 _order = itertools.count()
 
 
@@ -57,7 +58,9 @@ class Table:
         """Returns the records whose key starts with `prefix`, in key order, as they are now."""
         partition, sort = layout.split_key(kind, prefix)
         start = sort if after is None else f"{sort}{layout.join(after)}~"
-        items = self._query(("pk", partition), ("sk", start, sort), limit, ConsistentRead=True)
+        items = self._query(
+            ("pk", partition), ("sk", start, sort + _LAST), limit, ConsistentRead=True
+        )
         return Loaded(kind, items)
 
     def indexed(
@@ -66,13 +69,27 @@ class Table:
         """Returns an index's records. The index may lag, but a commit of a stale record fails."""
         place = layout.join(*prefix)
         start = f"{after}~" if after else place or "#"
-        items = self._query(("shelf", index), ("place", start, place), limit, IndexName="shelves")
+        items = self._query(
+            ("shelf", index), ("place", start, place + _LAST), limit, IndexName="shelves"
+        )
+        return Loaded(kind, items)
+
+    def latest(self, kind: type[R], index: str, *, before: str = "", limit: int) -> Loaded[R]:
+        """Returns an index's records from its end backwards."""
+        end = before.removesuffix("#") or _LAST
+        items = self._query(
+            ("shelf", index),
+            ("place", "#", end),
+            limit,
+            IndexName="shelves",
+            ScanIndexForward=False,
+        )
         return Loaded(kind, items)
 
     @staticmethod
     def place_of(record: Record) -> str:
         """Returns the value to pass as `after` to go on from this record."""
-        return str(layout.to_item(record)["place"]["S"])
+        return layout.place_of(record)
 
     def save(self, record: R) -> R:
         """Commits one record, and returns it as it is now stored."""
@@ -141,15 +158,14 @@ class Table:
         limit: int | None,
         **options: Any,
     ) -> Iterator[Item]:
-        sort_name, start, prefix = sort
+        sort_name, start, end = sort
         pages = self._client.get_paginator("query").paginate(
             TableName=self._name,
             KeyConditionExpression=f"{partition[0]} = :in AND {sort_name} BETWEEN :start AND :end",
             ExpressionAttributeValues={
                 ":in": {"S": partition[1]},
                 ":start": {"S": start},
-                # "~" sorts after every character that a key may have.
-                ":end": {"S": f"{prefix}~~"},
+                ":end": {"S": end},
             },
             PaginationConfig={"PageSize": limit} if limit else {},
             **options,

@@ -151,6 +151,6 @@ def hold_finding(hold: Hold, now: datetime) -> Finding | None:
         as_of=now,
         summary=f"The hold has been on since {say_time(hold.since)}{note}. The guard closes, "
         "funds and launches nothing, so no limit is kept.",
-        remedies=(advice.offer("To lift it", advice.run("hold", "off")),),
+        remedies=(advice.offer("To lift it", advice.hold(on=False)),),
         urgent=True,
     )

@@ -1,94 +1,85 @@
-"""The status page, which is one self-contained file, whether it is served or saved."""
+"""The status page. A stack serves its views one by one, and a saved file holds them all."""
 
-import base64
-import functools
-import hashlib
-from decimal import Decimal
-from importlib.resources import files
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 
-from leaseguard.api.page import bars
+from leaseguard.api.page.rendering import render
+from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.documents import Status
-from leaseguard.model.money import say_usd
-from leaseguard.model.overview import Overview
-from leaseguard.model.times import say_span, say_time
-from leaseguard.status.rules import headline
-
-if TYPE_CHECKING:
-    from jinja2 import Template
-
-MOST_ROWS = 50  # Each section shows at most this many rows, and the CLI lists the rest.
+from leaseguard.model.overview import Overview, Profile, Spending
+from leaseguard.model.token import Token
+from leaseguard.status.rules import headline, rows, troubles
+from leaseguard.status.rules.rows import Row
 
 
-def render_standalone(status: Status) -> str:
-    """Returns the page for one look at the providers, with no stack."""
-    return render(Overview(status))
+def shell() -> str:
+    """Returns the page with no figures, which fetches its views once it has a token."""
+    return render("page", viewer=None, overview=None)
 
 
-def render(overview: Overview) -> str:
-    status, stack = overview.status, overview.stack
-    return _template().render(
-        status=status,
-        stack=stack,
-        verdict=headline.judge(overview),
-        findings=sorted(status.findings, key=lambda f: (not f.urgent, bool(f.snoozed_until), f.id)),
-        runways=bars.runways(overview),
-        caps=bars.caps(stack, status.at) if stack else [],
-        charts={name: list(bars.columns(stack, name)) for name in stack.spend} if stack else {},
-        rentals=sorted(status.rentals, key=lambda r: (bool(r.state), -(r.rate_usd_per_hour or 0))),
-        read_at={account.name: account.read_at for account in status.accounts},
+def first_view(overview: Overview, viewer: Token) -> str:
+    verdict = headline.judge(overview)
+    return _view(
+        "now", viewer, overview.status.at, verdict.good_until, overview=overview, verdict=verdict
     )
 
 
-def render_sign_in() -> str:
-    """Returns the page with no figures, which fetches them once it is given a token."""
-    return _template().render(status=None)
+def kind_view(overview: Overview, account: str | None, kind: str, viewer: Token) -> str:
+    at = overview.status.at
+    alike = (t for t in overview.troubles if t.kind == kind and account in (None, t.account))
+    group = next(iter(troubles.grouped(alike, at)), None)
+    return _view("kind", viewer, at, headline.judge(overview).good_until, group=group)
 
 
-@functools.cache
-def security_policy() -> str:
-    """Returns a policy that allows only the page's style and script, and calls to its stack."""
-    return (
-        f"default-src 'none'; style-src {_hash('page.css')}; script-src {_hash('page.js')}; "
-        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+def subject_view(profile: Profile, viewer: Token) -> str:
+    at, read_at = profile.story.at, profile.read_at
+    is_read = read_at is not None and at - read_at <= FRESH_FOR
+    until = read_at + FRESH_FOR if read_at and is_read else None
+    return _view("subject", viewer, at, until, profile=profile, is_read=is_read)
+
+
+def spend_view(spending: Spending, viewer: Token) -> str:
+    return _view("spend", viewer, spending.at, None, spending=spending)
+
+
+def find_view(accounts: Sequence[str], now: datetime, viewer: Token) -> str:
+    return _view("find", viewer, now, None, accounts=accounts, lists={})
+
+
+def list_page(name: str, found: Sequence[Row], cursor: str | None, viewer: Token) -> str:
+    return render("list", viewer=viewer, name=name, found=found, cursor=cursor)
+
+
+def saved(
+    overview: Overview,
+    lists: Mapping[str, tuple[Sequence[Row], str | None]],
+    spending: Spending | None = None,
+) -> str:
+    """Returns one file that needs no stack, with no button that would call one."""
+    verdict = headline.judge(overview)
+    return render(
+        "page",
+        viewer=None,
+        at=overview.status.at,
+        good_until=verdict.good_until,
+        overview=overview,
+        verdict=verdict,
+        accounts=[account.name for account in overview.status.accounts],
+        lists=lists,
+        spending=spending,
     )
 
 
-@functools.cache
-def _template() -> "Template":
-    # The import is late, so that no other route pays for it.
-    from jinja2 import Environment, StrictUndefined
-
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {
-        "usd": say_usd,
-        "short": _short,
-        "span": say_span,
-        "time": say_time,
-        "percent": lambda share: f"{min(max(share, 0), 1):.1%}",
+def of_one_look(status: Status) -> str:
+    """Returns the page of `check`, with every row."""
+    found = troubles.ranked(troubles.of_status(status), status.at)
+    lists = {
+        "findings": ([*map(rows.of_trouble, found)], None),
+        "rentals": ([*map(rows.of_rental, status.rentals)], None),
     }
-    constants = {
-        "policy": security_policy(),
-        "style": _read("page.css"),
-        "script": _read("page.js"),
-        "most_rows": MOST_ROWS,
-        "full_runway": bars.FULL_RUNWAY,
-    }
-    return environment.from_string(_read("page.html.jinja"), constants)
+    return saved(Overview(status, found), lists)
 
 
-def _short(usd: Decimal) -> str:
-    """Formats dollars in at most four characters, to fit a column on a phone."""
-    if usd >= 1000:
-        return f"{usd / 1000:.{int(usd < 9950)}f}k"
-    return f"{usd:.{int(0 < usd < 10)}f}"
-
-
-def _read(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _hash(name: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(_read(name).encode()).digest()).decode()}'"
+def _view(name: str, viewer: Token, at: datetime, until: datetime | None, **context: object) -> str:
+    until = until or at + FRESH_FOR
+    return render("view", view=name, viewer=viewer, at=at, good_until=until, **context)

@@ -19,7 +19,7 @@ from leaseguard.model.documents import (
 )
 from leaseguard.model.money import ZERO
 from leaseguard.model.quote import Baseline, QuoteRequest
-from leaseguard.model.tenant import ReportRow, Tenant, TenantTerms
+from leaseguard.model.tenant import ReportRow, Tenant, TenantRaise, TenantTerms
 from leaseguard.model.times import SECOND, Month, month_of, utcnow
 from leaseguard.model.values import AccountName, Name, shaped
 from leaseguard.runtime import paging
@@ -90,6 +90,12 @@ def put_tenant(call: Call, tenant_id: Name, body: TenantTerms) -> TenantStatus:
     return _tenant(call, tenants.set_terms(call.guard, tenant_id, body), month_of(utcnow()))
 
 
+def raise_tenant(call: Call, tenant_id: Name, body: TenantRaise) -> TenantStatus:
+    """Make a tenant's monthly cap at least this much, and change nothing else."""
+    tenant = tenants.raise_cap(call.guard, tenant_id, body.monthly_cap_usd)
+    return _tenant(call, tenant, month_of(utcnow()))
+
+
 def get_tenant(
     call: Call, tenant_id: Name, month: Month | None = None, after: Cursor | None = None
 ) -> TenantStatus:
@@ -133,5 +139,6 @@ ROUTES = [
     Route("GET", "/v1/report", "read", report_month),
     Route("GET", "/v1/tenants", "read", list_tenants),
     Route("PUT", "/v1/tenants/{tenant_id}", "admin", put_tenant),
+    Route("POST", "/v1/tenants/{tenant_id}/raise", "admin", raise_tenant),
     Route("GET", "/v1/tenants/{tenant_id}", "read", get_tenant),
 ]

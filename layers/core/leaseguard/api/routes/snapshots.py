@@ -56,8 +56,7 @@ def sign_packs(call: Call, job_id: Name, body: PackNames) -> PackUrls:
 
 
 def _kept(call: Call, job_id: str) -> list[Snapshot]:
-    job = load_job(call.guard, job_id)
-    return [] if retention.has_expired(job, utcnow()) else list(reversed(job.snapshots.kept))
+    return retention.listed(load_job(call.guard, job_id), utcnow())
 
 
 ROUTES = [

@@ -44,7 +44,13 @@ def _name(job: Job) -> str:
 
 
 def allow_crashes(job: Job) -> Step:
-    return run("amend", job.id, "--max-crashes", job.terms.max_crashes or "none", job=job.id)
+    most = job.terms.max_crashes or "none"
+    return run("amend", job.id, "--max-crashes", most, job=job.id, changes={"max_crashes": most})
+
+
+def recover(job: Job) -> Step:
+    terms = job.terms.recover.model_dump(mode="json") if job.terms.recover else {}
+    return run("amend", job.id, "--recover", job=job.id, changes={"recover": terms})
 
 
 def go_on(
@@ -133,7 +139,7 @@ def can_pause(job: Job, account: Account, now: datetime) -> bool:
     return account.can_write and not members.gap(job, now)
 
 
-def after_limit(job: Job, limit: str, clock: Clock, now: datetime) -> list[Remedy]:
+def after_limit(job: Job, limit: str | None, clock: Clock, now: datetime) -> list[Remedy]:
     output = [collect(job)] if job.stopped_pods and not job.has_expired_pod else []
     return [go_on(job, clock, now, limit=limit), *output, give_up(job)]
 
@@ -155,7 +161,7 @@ def close_in_use(purpose: str, account: str, rental: RentalLike, job: Job | None
 def _save_first(purpose: str) -> Remedy:
     return offer(
         f"{purpose}, copy its files off first, since it may be at work and ending it may erase "
-        "them. Then use leaseguard's close command, or end it at its provider."
+        "them. Then close it through leaseguard, or end it at its provider."
     )
 
 

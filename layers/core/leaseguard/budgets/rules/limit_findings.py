@@ -63,16 +63,17 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
         subject=f"job:{job.id}",
         job=job.id,
         as_of=now,
-        summary=f"Job {job.id} has used {WARN_AT:.0%} of its {what}."
+        summary=f"Job {job.id} is running out of its {what}."
         + " Its traffic counts against a cap too, and is in no rate, so it may end much sooner."
         * any(each.traffic and each.traffic.usd for each in job.billing),
         stake=stakes.at_limit(job, now, "runtime" if [s.do for s in more] == ["extend"] else "cap"),
         remedies=(advice.offer("If it needs more", *more),),
         runs_out_at=at,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),
+        cost_usd=meters.spent_usd(job, clock, now),
     )
     if job.policy:
-        return _of_a_policy(finding, job, what, at, clock, now)
+        return _of_a_policy(finding, job, what, at, now)
     if at > now or limits.at_limit(job) != "page":
         return finding
     return finding.replace(
@@ -83,13 +84,10 @@ def limit_finding(job: Job, clock: Clock, now: datetime) -> Finding | None:
         remedies=(advice.offer("To allow it more", *more), job_advice.give_up(job, "To end it")),
         urgent=True,
         runs_out_at=None,
-        cost_usd=meters.spent_usd(job, clock, now),
     )
 
 
-def _of_a_policy(
-    near: Finding, job: Job, what: str, at: datetime, clock: Clock, now: datetime
-) -> Finding | None:
+def _of_a_policy(near: Finding, job: Job, what: str, at: datetime, now: datetime) -> Finding | None:
     """Warns only of an end that is near and will come, since a policy covers everyday work."""
     rental, name = job.billing[0], job.policy.terms.name if job.policy else ""
     title = f"{(rental.kind or 'rental').capitalize()} {stakes.label_of(rental)} of job {job.id}"
@@ -116,7 +114,6 @@ def _of_a_policy(
         remedies=(*remedies, end),
         urgent=is_held_back,
         runs_out_at=None,
-        cost_usd=meters.spent_usd(job, clock, now),
     )
 
 

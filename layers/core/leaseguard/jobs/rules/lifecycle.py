@@ -46,16 +46,17 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     return snapshots.check(job, clock, now)
 
 
-def is_told_lost(job: Job, now: datetime) -> bool:
-    """Returns whether to report the job as lost.
-
-    Rentals that the owner closed through the guard are no loss.
-    """
+def is_loss(job: Job) -> bool:
+    """Rentals that the owner closed through the guard are no loss."""
     last = [rental for rental in job.rentals if rental.id in job.stops.last_running]
     asked = bool(last) and all(rental.ended_by == "guard" for rental in last)
+    return job.state == "lost" and not (asked or job.policy)
+
+
+def is_told_lost(job: Job, now: datetime) -> bool:
+    """Returns whether to report the job as lost."""
     waited = job.kind == "service" or now - job.state_since >= BATCH_LOST_AFTER
-    is_stranded = job.state == "paused" and job.starts.is_stranded
-    return (job.state == "lost" and waited and not (asked or job.policy)) or is_stranded
+    return (waited and is_loss(job)) or (job.state == "paused" and job.starts.is_stranded)
 
 
 def _within_one_run(job: Job, record: RentalRecord) -> RentalRecord:

@@ -213,7 +213,7 @@ def _paths(snapshot: Snapshot) -> set[str]:
 
 def _tell_collection(job: Job, collection: Collection, now: datetime) -> Job:
     message = (
-        f"Job {job.id} may run past its limits until {collection.until:%H:%M:%S} UTC, so that its "
+        f"Job {job.id} may run past its limits until {say_time(collection.until)}, so that its "
         "output can be collected."
     )
     return job.with_event("collecting", now, message, until=collection.until.isoformat())

@@ -13,7 +13,7 @@ from leaseguard.budgets.rules import meters, ranges, stakes
 from leaseguard.model.activity import Activity
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Alert
-from leaseguard.model.job import RESTING, Job, JobState
+from leaseguard.model.job import RESTING, STATE_WORDS, Job, JobState
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.snapshot import PendingSnapshot
@@ -146,7 +146,7 @@ def move(
     return moved.with_event(
         target,
         now,
-        f"Job {job.id} {_WORDS[target]}: {reason}. {has_spent}{told}",
+        f"Job {job.id} {STATE_WORDS[target]}: {reason}. {has_spent}{told}",
         alert=alert,
         remedies=remedies,
         **{"from": job.state},
@@ -155,15 +155,3 @@ def move(
         cap_usd=format_usd(job.terms.cap_usd) if job.terms.cap_usd else None,
         **evidence,
     )
-
-
-_WORDS: dict[JobState, str] = {
-    "running": "is running",
-    "pausing": "is being paused",
-    "closing": "is being closed",
-    "paused": "is paused",
-    "resuming": "is resuming",
-    "budget_exceeded": "has ended at its limit",
-    "lost": "is lost",
-    "finished": "has finished",
-}

@@ -1,6 +1,7 @@
 """A job's terms: whether the guard can keep them, and the owner's changes to them."""
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from leaseguard.budgets.rules import limits, stakes
@@ -20,12 +21,16 @@ from leaseguard.model.values import say_some
 from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
 
-_FOR_ANY_JOB = {"cap_usd", "max_runtime", "unused_after", "labels", "preview", "discard", "ended"}
+_FOR_ANY_JOB = {
+    *("cap_usd", "max_runtime", "unused_after", "labels"),
+    *("raise_only", "preview", "discard", "ended"),
+}
 
 
 def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
     for field in asked.model_dump(exclude_defaults=True).keys() - _FOR_ANY_JOB:
         requests.check_not_a_policys(job, field)
+    _check_raises(job, asked)
     given = {
         "cap_usd": asked.cap_usd,
         "max_runtime": asked.max_runtime,
@@ -83,6 +88,20 @@ def amend(job: Job, asked: Amendment, config: Config, now: datetime) -> Job:
         before=dict(evidence(job)),
         **evidence(amended),
     )
+
+
+def _check_raises(job: Job, asked: Amendment) -> None:
+    """Keeps a raise that was offered some time ago from undoing a higher one made since."""
+    if not asked.raise_only:
+        return
+    cap, runtime = job.terms.cap_usd, job.runtime
+    if isinstance(asked.cap_usd, Decimal) and (cap is None or asked.cap_usd < cap):
+        has = f"a cap of {say_usd(cap)}" if cap else "no cap"
+        raise Refused(f"job {job.id} has {has} by now, so {say_usd(asked.cap_usd)} would be less")
+    new = asked.max_runtime
+    if isinstance(new, timedelta) and (runtime is None or new < runtime):
+        has = f"a runtime of {format_duration(runtime)}" if runtime else "no runtime"
+        raise Refused(f"job {job.id} has {has} by now, so {format_duration(new)} would be less")
 
 
 def check(job: Job, launch: Launch | None, config: Config) -> None:

@@ -142,7 +142,7 @@ def _set_timer(job: Job, wanted: Timer, now: datetime) -> Job:
     return job.with_event(
         "armed",
         now,
-        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%H:%M:%S} UTC, "
+        f"The guard acts on job {job.id} at {max(wanted.due_at, now):%Y-%m-%d %H:%M:%S} UTC, "
         f"{why}.{f' {stake.say(now)}' if stake else ''}",
         due_at=wanted.due_at.isoformat(),
         limit=wanted.cause,

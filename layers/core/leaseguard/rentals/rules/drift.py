@@ -328,7 +328,7 @@ class Drift:
             if can_move and limits.has_room(job, self.clock, self.now):
                 steps = [advice.on_job("pause", job), advice.on_job("resume", job)]
                 if seen.can_stop:  # A resume would start it again where it is.
-                    steps = [advice.run("amend", job.id, "--recover", job=job.id)]
+                    steps = [job_advice.recover(job)]
                 remedies.append(advice.offer("To move it", *steps))
             else:
                 remedies.append(advice.offer("Deploy a replacement in the same job before then."))

@@ -50,10 +50,16 @@ def failed(reading: Reading, error: RemoteError, started_at: datetime) -> Readin
 def unreadable(reading: Reading, account: Account, now: datetime) -> Finding:
     funds = reading.judged_by == "poll_escrow"
     unknown = "Its runway is unknown." if funds else _say_blindness(reading, account)
+    title = account.traits.title
     remedies: tuple[Remedy, ...] = (
-        advice.offer("Check the account's key and endpoints in the config."),
-        advice.offer("To try them", advice.run("doctor")),
+        advice.offer(f"The guard keeps trying. If this lasts, see whether {title} has an outage."),
+        advice.offer("To try the account's endpoints yourself", advice.run("doctor")),
     )
+    if reading.refused:
+        remedies = (
+            advice.offer("Check the account's key and endpoints in the config."),
+            advice.offer("To try them", advice.run("doctor")),
+        )
     if reading.is_too_large:
         remedies = (advice.offer("To see how to make room for them", advice.run("doctor")),)
     return Finding(

@@ -161,7 +161,9 @@ def _unused(drift: Drift, job: Job | None, judged: Sequence[Judged]) -> Finding 
 
     records = [record for record, _ in judged]
     others = f", as on {say_some([each.id for each in records[1:]])}" * (len(records) > 1)
-    keep = advice.offer("If it is meant to wait", advice.snooze("unused", records[0]))
+    keep = advice.offer(
+        "If it is meant to wait", advice.snooze(f"unused:{records[0].account}:{records[0].id}")
+    )
     end = _end(drift, job, records[0], "If nobody needs it", is_whole=len(records) == 1)
     return drift.finding(
         "unused",

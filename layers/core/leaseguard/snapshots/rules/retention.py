@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from leaseguard.model.job import Job
+from leaseguard.model.snapshot import Snapshot
 from leaseguard.model.times import DAY, SECOND
 
 AFTER_FINISH = 30 * DAY
@@ -43,3 +44,8 @@ def taken_at(stored_id: str) -> datetime | None:
         return datetime.strptime(stored_id.partition("-")[0], "%Y%m%dT%H%M%S%z")
     except ValueError:
         return None
+
+
+def listed(job: Job, now: datetime) -> list[Snapshot]:
+    """Returns the snapshots that can still be had, the newest first."""
+    return [] if has_expired(job, now) else list(reversed(job.snapshots.kept))

@@ -1,13 +1,14 @@
 """The public documents, built from stored records. A stale figure is shown as unknown."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 
 from leaseguard.budgets.rules import estimates, limits, meters, ranges, stakes
 from leaseguard.funds.rules import runway
 from leaseguard.jobs.rules import resumes
-from leaseguard.model.account import Reading
+from leaseguard.model.account import Census, Reading
 from leaseguard.model.documents import (
     AccountStatus,
     FindingStatus,
@@ -23,9 +24,10 @@ from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.provider import Account
-from leaseguard.model.rental import RentalRecord, rate_usd_per_hour
+from leaseguard.model.rental import RentalRecord
 from leaseguard.model.stake import NOTHING_SAVED
 from leaseguard.model.times import SECOND, Clock
+from leaseguard.model.values import say_labels
 from leaseguard.model.workload import Workload
 from leaseguard.rentals.rules import costs
 from leaseguard.snapshots.rules import archives, members
@@ -36,18 +38,15 @@ _SHOWN_BY: dict[str, Workload] = {"unused": "unused", "exited": "exited", "crash
 
 
 def account_status(
-    account: Account, rentals: Reading, money: Reading, records: list[RentalRecord], now: datetime
+    account: Account, rentals: Reading, money: Reading, census: Census, now: datetime
 ) -> AccountStatus:
     readable = rentals.is_fresh(now)
     funds = money.funds if money.is_fresh(now) else None
-    seen = [record.seen for record in records if record.seen and record.is_open]
-    rate = runway.account_rate(rate_usd_per_hour(seen, rentals.clock), funds)
-    whole = not any(r.doubt for r in records) and all(s.meter.rate_usd is not None for s in seen)
-    whole = whole and not (money.funds and money.funds.other_usd_per_hour is None)
+    rate = runway.account_rate(census.usd_per_hour, funds)
+    whole = census.is_whole and not (money.funds and money.funds.other_usd_per_hour is None)
     known = readable and (whole or (funds is not None and funds.spend_usd_per_hour is not None))
-    draining = rate_usd_per_hour(runway.paid_from_funds(account, seen), rentals.clock)
     left = (
-        runway.account_runway(funds, runway.account_rate(draining, funds))
+        runway.account_runway(funds, runway.account_rate(census.paid_usd_per_hour, funds))
         if funds and known
         else None
     )
@@ -131,9 +130,25 @@ def finding_status(finding: Finding, now: datetime) -> FindingStatus:
         opened_at=finding.opened_at,
         snoozed_until=finding.snoozed_until,
         message=finding.message(now),
+        summary=finding.without_figures(now) + say_labels(finding.labels),
+        runs_out_at=finding.runs_out_at,
+        usd_per_hour=finding.usd_per_hour,
+        cost_usd=finding.cost_at(now),
         action=finding.action,
         remedies=finding.remedies,
     )
+
+
+def job_statuses(
+    jobs: Iterable[Job], readings: Mapping[str, Reading], findings: Iterable[Finding], now: datetime
+) -> list[JobStatus]:
+    about = defaultdict(list)
+    for finding in (each for each in findings if each.job or not each.rental):
+        about[finding.account, finding.job].append(finding)
+    return [
+        job_status(j, readings[j.account], about[j.account, j.id] + about[j.account, None], now)
+        for j in jobs
+    ]
 
 
 def job_status(job: Job, reading: Reading, findings: Iterable[Finding], now: datetime) -> JobStatus:

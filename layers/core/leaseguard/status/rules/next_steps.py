@@ -13,7 +13,7 @@ from leaseguard.model.activity import WORKLESS, Closing
 from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.documents import NextStep
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import RESTING, STATE_WORDS, Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.provider import Refills
 from leaseguard.model.rental import Rental, RentalRecord
@@ -58,11 +58,19 @@ def next_steps(subject: Job | RentalRecord, facts: Facts | None) -> list[NextSte
     return [*_caveats(facts), *(ordered or [idle])][:MOST_STEPS]
 
 
+def without(step: NextStep, said: Iterable[str]) -> NextStep:
+    """Leaves out what a view says elsewhere, unless that is all that the step says."""
+    what = step.what
+    for each in said:
+        what = what.replace(f" {each}", "")
+    return step.replace(what=what)
+
+
 def _caveats(facts: Facts) -> Iterator[NextStep]:
     if facts.hold.on:
         yield NextStep(
             what="Close, fund and launch nothing while the hold is on, whatever is due below. "
-            f"Lift it with `{advice.run('hold', 'off').command}`."
+            f"Lift it with `{advice.hold(on=False).command}`."
         )
     if not facts.reading.is_fresh(facts.drift.now):
         read_at = facts.reading.read_at
@@ -79,7 +87,7 @@ def _for_job(job: Job, facts: Facts) -> Iterator[NextStep]:
         yield NextStep(what=what, at=max(job.next_run.at, now))
     elif job.state in RESTING:
         remedy = job_advice.go_on(job, clock, now, can_write=facts.drift.account.can_write)
-        yield NextStep(what=f"Start nothing: job {job.id} is {job.state}. {remedy}")
+        yield NextStep(what=f"Start nothing: job {job.id} {STATE_WORDS[job.state]}. {remedy}")
     elif job.state == "admitted":
         what = f"Call job {job.id} lost, unless a rental of it is seen billing first."
         yield NextStep(what=what, at=job.starts.launch_by)

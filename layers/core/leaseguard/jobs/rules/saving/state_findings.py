@@ -56,7 +56,8 @@ def _snapshot_failed(
     if run := failure.next_run:
         again, why = "snapshot", f" It {run.what}."
         if run.cause == "move":
-            steps = [advice.run("move", job.id, "--account", run.tries[0].account, job=job.id)]
+            to = run.tries[0].account
+            steps = [advice.run("move", job.id, "--account", to, job=job.id, account=to)]
         else:
             why += " The guard tries again to move it."
     remedies = [advice.offer("Once the cause is fixed", *steps or [advice.on_job(again, job)])]
