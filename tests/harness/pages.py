@@ -24,6 +24,11 @@ def buttons(page):
     return [json.loads(each) for each in re.findall(r"data-act='([^']*)'", page)]
 
 
+def calls(button):
+    """Leaves the amounts out, since the page works them out afresh."""
+    return [(each["method"], each["path"], list(each.get("body", ()))) for each in button]
+
+
 def check_offered(world, finding, remedies):
     """The first view counts the finding, and its own view has each remedy that acts."""
     assert "All is well" not in view(world)
@@ -31,7 +36,7 @@ def check_offered(world, finding, remedies):
     for remedy in remedies:
         for offer in offers([Step(**step) for step in remedy["steps"]]):
             if offer.requests:
-                assert offer.script in buttons(own)
+                assert calls(offer.script) in map(calls, buttons(own))
             elif not offer.link:
                 assert f"{offer.steps[0].command}Copy" in words(own)
 

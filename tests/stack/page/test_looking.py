@@ -10,7 +10,6 @@ from leaseguard.api.page import of_one_look
 from leaseguard.model.documents import Status
 from leaseguard.passes.check import check
 from leaseguard.runtime.config_file import build_config
-from leaseguard.runtime.guard import Guard
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import DAY, HOUR, MINUTE, START, new_world
 from tests.stack.page import fleets
@@ -103,8 +102,8 @@ def test_a_job_has_a_view_of_its_own_in_local_time_and_back_and_reload_work(worl
     owner.sees("All is well")
 
 
-def test_anything_is_found_among_ten_thousand_rentals(world, owner, monkeypatch):
-    monkeypatch.setattr(Guard, "pass_memory", 512)
+def test_anything_is_found_among_ten_thousand_rentals(world, owner):
+    world.cleanup.enter_context(world.deployment.with_variables(PASS_MEMORY=512))
     fleets.crowd(world, 10_000)
     world.batch("long-done")
     world.call("POST", "/jobs/long-done/finish")

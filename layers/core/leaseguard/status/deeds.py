@@ -12,6 +12,10 @@ from leaseguard.status import queries, why
 from leaseguard.status.rules import documents, losses, outcomes, titles
 
 _MOST_LINES = 20
+_ACCEPTED = (
+    "Its files are saved as they are, even if they look wiped. A restore then starts from them, "
+    "and its older snapshots are deleted in their turn."
+)
 
 
 def before_closing(guard: Guard, record: RentalRecord, discard: bool) -> Question:
@@ -28,15 +32,15 @@ def before_closing(guard: Guard, record: RentalRecord, discard: bool) -> Questio
     )
 
 
-def before_changing(guard: Guard, job: Job, do: Deed, discard: bool, to: str | None) -> Question:
+def before_changing(
+    guard: Guard, job: Job, do: Deed, to: str | None, *, discard: bool, accept: bool
+) -> Question:
     basis = " ".join([job.state, *(f"{each.id} {each.state}" for each in job.open_rentals)])
     if do == "snapshot":
-        kept = "Its files are saved as they are, even if they look wiped. A restore then starts "
-        kept += "from them, and its older snapshots are deleted in their turn."
-        return Question(title=f"Accept the files of job {job.id}?", lines=[kept])
+        return Question(title=f"Accept the files of job {job.id}?", lines=[_ACCEPTED])
     if do in ("pause", "move"):
         lines = [stakes.of_unused(job).fate, "If the snapshot fails, it keeps running."]
-        lines = lines if job.billing else ["It is not running now."]
+        lines = [_ACCEPTED] * accept + lines if job.billing else ["It is not running now."]
         return Question(
             title=f"Move job {job.id} to {to}?" if to else f"Pause job {job.id}?",
             lines=lines,

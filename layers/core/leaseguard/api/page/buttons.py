@@ -117,10 +117,11 @@ def _change(step: Step) -> Request | None:
 
 def _order(step: Step) -> Request | None:
     deed = links.to(do=step.do, job=step.job, discard=_flag(step.discard), to=step.account)
+    ask = deed + "&accept=true" * step.accept
 
     def order(label: str, *, asks: bool = False, **body: object) -> Request:
         path, follow = f"jobs/{step.job}/{step.do}", deed + "&earlier={snapshot}"
-        return Request(label, "POST", path, body, ask=deed * asks, follow=follow)
+        return Request(label, "POST", path, body, ask=ask * asks, follow=follow)
 
     match step.do:
         case "resume":
@@ -132,7 +133,8 @@ def _order(step: Step) -> Request | None:
             label = "Accept its files" if step.accept else "Take a snapshot"
             return order(label, asks=step.accept, accept=step.accept)
         case "pause":
-            return order("Pause", asks=True)
+            label = "Accept its files and pause" if step.accept else "Pause"
+            return order(label, asks=True, accept=step.accept)
         case "move":
             return order(f"Move to {step.account}", asks=True, account=step.account)
         case "finish":

@@ -71,6 +71,7 @@ def get_question(
     rental: Name | None = None,
     to: AccountName | None = None,
     discard: bool = False,
+    accept: bool = False,
     on: bool = False,
 ) -> Question:
     """What the status page asks before something that may erase data. It changes nothing."""
@@ -80,7 +81,7 @@ def get_question(
         return deeds.before_releasing(call.guard, account)
     subject = _subject(call, job, account, rental)
     if isinstance(subject, Job):
-        return deeds.before_changing(call.guard, subject, do, discard, to)
+        return deeds.before_changing(call.guard, subject, do, to, discard=discard, accept=accept)
     return deeds.before_closing(call.guard, subject, discard)
 
 

@@ -33,7 +33,7 @@ def of_finish(
     discard: bool,
     now: datetime,
 ) -> list[str]:
-    lost = of_closing([each for each in rentals if each.kind != "volume"], discard, job, now)
+    lost = of_closing([each for each in rentals if not each.is_storage], discard, job, now)
     only_stops = not discard and traits is not None and traits.stop_keeps_all
     if job.state != "paused" and not only_stops:
         lost.append(stakes.UNSEEN_AT_DISCARD if discard else stakes.UNSEEN_AT_FINISH)
