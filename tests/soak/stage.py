@@ -13,6 +13,7 @@ from leaseguard_local.simulators.server import Simulator
 from tests.harness import pods
 from tests.harness.timeline import thread_pools
 from tests.harness.world import new_world
+from tests.soak import shortcuts
 from tests.soak.overlap import Overlapping
 
 
@@ -43,6 +44,7 @@ def staged(deployment, seed, start):
         world.log, world.topic = log, deployment.stand_ins["sns"]
         world.tolerate_failures = True
         world.overlap_invocations()
+        stack.enter_context(shortcuts.taken(world))
         world.timeline.while_asleep = deployment.as_deployer
         stack.callback(world.timeline.close)
         yield world

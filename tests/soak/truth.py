@@ -106,7 +106,7 @@ class Truth:
         self.world, self.story = world, story
         self.wishes, self.rentals = {}, {}
         self.on_launch = self.on_start = self.on_deposit = None
-        self.on_guards_close = self._height = None
+        self.on_guards_close = self._height = self._glanced_at = None
         self.is_list_stale = False
 
     def add(self, rental_id, account, wish, rate, **more):
@@ -128,11 +128,14 @@ class Truth:
 
     def look(self):
         """Catches up with the simulators, and calls back for each change."""
-        self._height = None
+        self._height = self._glanced_at = None
         self.glance()
 
     def glance(self):
         """Does a cheaper `look` when nobody has written, as only new blocks matter then."""
+        if self._glanced_at == time.time():
+            return
+        self._glanced_at = time.time()
         seen, self._height = self._height, self.world.akash.height
         if seen is None:
             self._find_launches()

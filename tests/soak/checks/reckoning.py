@@ -82,9 +82,8 @@ def check_the_record(world, truth, claims, owner, faults, story):
     for function, error in world.failures:
         injected = isinstance(error, ClientError) and "Throttling" in str(error)
         expected = injected or isinstance(error, Crash | RemoteError)
-        story.require(
-            expected, 7, f"{function} raised {''.join(traceback.format_exception(error))}"
-        )
+        trace = "" if expected else "".join(traceback.format_exception(error))
+        story.require(expected, 7, f"{function} raised {trace}")
     story.require(("WatchSpend", "table") not in faults.callers, 8, "watch_spend used the table")
     reached = {what for function, what in faults.callers if function == "TickBudgets"}
     story.require(reached == {"table"}, 8, "tick_budgets called a provider")

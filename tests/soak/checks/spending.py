@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from leaseguard.budgets.rules import ranges
 from leaseguard.model.account import Reading
 from leaseguard.status.rules.documents import job_status
 from tests.soak.actors.owner import SNAPSHOT_SECONDS
@@ -60,8 +61,8 @@ class Spending:
         leaving = (self.truth.rentals[pod.id] for pod in job.origin.pods) if job.origin else ()
         if wish.was_lied_about or has_returned or any(r.runs > 1 for r in leaving):
             return
-        shown, true = self._shown(job), self._true_usd(wish)
-        least, most = float(shown.spent_min_usd), float(shown.spent_max_usd or "inf")
+        shown, true = ranges.of(job, self._reading(job), datetime.now(UTC)), self._true_usd(wish)
+        least, most = float(shown.least_usd), float(shown.most_usd or "inf")
         slack = VAST_ROUNDING * sum(r.account == "spot" for r in wish.rentals) + ROUNDING
         carried = sum(r.traffic_carried for r in wish.rentals)
         holds = least - slack - carried <= true <= most + slack + self._unreported_usd(wish)
@@ -75,7 +76,8 @@ class Spending:
             instances = [r for r in wish.rentals if r.account == "spot"]
             shares_a_bill |= any(r.spent_last_month or r.spent > r.spent_for_job for r in instances)
             if (job := self.claims.jobs.get(wish.id)) and not shares_a_bill:
-                said, true = float(self._shown(job).spent_usd), self._true_usd(wish)
+                shown = job_status(job, self._reading(job), (), datetime.now(UTC))
+                said, true = float(shown.spent_usd), self._true_usd(wish)
                 self.require(
                     abs(said - true) < CENT / 2 + VAST_ROUNDING * len(instances),
                     3,
@@ -125,10 +127,9 @@ class Spending:
             is_late = waited > 2 * LOOK_EVERY + 10 and job.state != "finished"
             self.require(not is_late, 6, f"{rented.id} bills, and {wish.id} has not taken it in")
 
-    def _shown(self, job):
-        blank = Reading(account=job.account, judged_by="reconcile_leases")
-        reading = self.claims.readings.get((job.account, blank.judged_by), blank)
-        return job_status(job, reading, (), datetime.now(UTC))
+    def _reading(self, job):
+        stored = self.claims.readings.get((job.account, "reconcile_leases"))
+        return stored or Reading(account=job.account, judged_by="reconcile_leases")
 
     def _true_usd(self, wish):
         return spent_by(wish, (rented for rented in wish.rentals if rented.is_known))

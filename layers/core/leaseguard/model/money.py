@@ -25,7 +25,8 @@ def to_usd(amount: Decimal, denom: str) -> Decimal | None:
 
 def format_usd(amount: Decimal) -> str:
     """Formats dollars for programs, with two to six decimals and never an exponent."""
-    whole, fraction = f"{amount:z.6f}".split(".")
+    # The format's `z` would drop a zero's sign too, but it runs in pure Python.
+    whole, fraction = f"{amount:.6f}".replace("-0.000000", "0.000000").split(".")
     return f"{whole}.{fraction.rstrip('0'):0<2}"
 
 

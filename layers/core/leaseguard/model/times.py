@@ -1,5 +1,6 @@
 """Instants, durations, UTC months, and the clock that a provider bills by."""
 
+import functools
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -28,14 +29,18 @@ def utcnow() -> datetime:
 
 
 def seconds(span: timedelta) -> Decimal:
-    return Decimal(span // timedelta(microseconds=1)) / 1_000_000
+    return Decimal(span // timedelta.resolution) / 1_000_000
 
 
 def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     # A bare number is refused: 4 could be hours or seconds, and a wrong guess stops a job.
-    text = value.strip().lower() if isinstance(value, str) else ""
+    return _parse_duration(value.strip().lower() if isinstance(value, str) else "")
+
+
+@functools.lru_cache(256)  # Thousands of stored jobs have the same few durations.
+def _parse_duration(text: str) -> timedelta:
     if not re.fullmatch(f"(?:{_PART}){{1,4}}", text):
         raise ValueError('give a duration with its unit, such as "90s", "30m", "4h" or "2d"')
     total = sum(float(n) * _UNITS[unit].total_seconds() for n, unit in re.findall(_PART, text))
@@ -83,7 +88,8 @@ Month = Annotated[str, shaped(r"[0-9]{4}-(0[1-9]|1[0-2])", "give a UTC month, su
 
 
 def month_of(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m}"
+    at = at.astimezone(UTC)
+    return f"{at.year:04}-{at.month:02}"
 
 
 def next_month(at: datetime) -> datetime:

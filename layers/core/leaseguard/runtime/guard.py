@@ -41,10 +41,10 @@ logging.getLogger("httpx").setLevel(logging.WARNING)
 
 class Guard:
     def __init__(
-        self, environment: Mapping[str, str] = os.environ, *, has_write_keys: bool = False
+        self, environment: Mapping[str, str] | None = None, *, has_write_keys: bool = False
     ) -> None:
         self._has_write_keys = has_write_keys
-        self.environment = dict(environment)
+        self.environment = dict(os.environ if environment is None else environment)
         self._pace = Pace(alerts.EMAIL_RATE)
 
     @cached_property
