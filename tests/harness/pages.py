@@ -26,7 +26,7 @@ def buttons(page):
 
 def calls(button):
     """Leaves the amounts out, since the page works them out afresh."""
-    return [(each["method"], each["path"], list(each.get("body", ()))) for each in button]
+    return [(each["method"], each["path"], sorted(each.get("body", ()))) for each in button]
 
 
 def check_offered(world, finding, remedies):

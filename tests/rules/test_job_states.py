@@ -138,7 +138,7 @@ def test_no_other_file_has_a_way_round_the_state_transitions():
         r"\b(model_copy|model_construct|__setattr__|(?<!class )(?<!case )Job)\((?!\))"
     )
     found = {file.name for file in source.rglob("*.py") if ways.search(file.read_text())}
-    assert found == {"states.py", "values.py"}
+    assert found == {"states.py"}
 
 
 def test_a_job_has_at_most_20_fields_of_its_own():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 NEVER = float("inf")
+_UNSEEN_STOP = 130
 _NOT_THE_GUARD = (None, "owner", "credit", "a higher bid")
 
 
@@ -76,6 +77,7 @@ class Rented:
     deposits: int = 0
     transfers: list = field(default_factory=list)  # Each is a time and its cost.
     transfers_shown: int = 0
+    unseen_stops: float = 0  # These seconds may have passed between two looks.
     traffic_carried: float = 0  # Last month's traffic may be reported, and counted, in this one.
     work: int = 0  # This rises whenever its workload writes.
     has_disk: bool = False
@@ -183,6 +185,8 @@ class Truth:
         if billing != was_billing and rented.wish and rented.account == "render":
             rented.wish.was_lied_about |= self.is_list_stale
         if billing and not was_billing:
+            if rented.account == "spot" and time.time() - (rented.stopped_at or 0) < _UNSEEN_STOP:
+                rented.unseen_stops += time.time() - rented.stopped_at
             rented.started_at, rented.runs = time.time(), rented.runs + 1
             self.on_start(rented)
         if by_guard and (not is_open or (was_billing and not billing)):

@@ -13,6 +13,7 @@ _INSTEAD = {
     "PUT /v1/tenants": "`leaseguard tenants set`",
     "POST /v1/quotes": "`leaseguard quote`",
     "set it to true": "add --limit-wins",
+    "lasts: ": "--for: ",
     "as_of: ": "--as-of: ",
     "monthly_cap_usd: ": "--monthly-cap: ",
     "cap_usd: a ": "--cap: a ",

@@ -97,9 +97,14 @@ class Workloads:
             agent.is_forked = bool(old and old.is_forked)
             rented.agents.append(agent)
 
+    def _is_stopping(self, rented):
+        return (
+            rented.account == "spot" and self.world.vast.truth(rented.id).contract.now == "stopped"
+        )
+
     def restart_a_container(self):
-        agents = [agent for r in self.truth.rentals.values() if r.billing for agent in r.agents]
-        if not agents:
+        live = (r for r in self.truth.rentals.values() if r.billing and not self._is_stopping(r))
+        if not (agents := [agent for rented in live for agent in rented.agents]):
             return
         # A restart matters most for an agent that is being saved.
         agent = self.chance.choice([a for a in agents if a.phase == "held"] or agents)

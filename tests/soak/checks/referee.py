@@ -73,7 +73,7 @@ class Referee:
             pass  # Its bid has won again.
         elif rented.wish and rented.stopped_at and "start" not in rented.wish.calling:
             if rented.is_returning and self.faults.calm_for(KINDS) > RECOVERY:
-                is_wanted = self.claims.jobs[rented.wish.id].state == "resuming"
+                is_wanted = self.claims.jobs[rented.wish.id].state not in RESTING
                 self.require(is_wanted, 5, f"a start of {rented.id} was left in the queue")
             # The pods that were stopped together are started as one launch, each once.
             others = rented.wish.started_again

@@ -64,7 +64,7 @@ class Spending:
         shown, true = ranges.of(job, self._reading(job), datetime.now(UTC)), self._true_usd(wish)
         least, most = float(shown.least_usd), float(shown.most_usd or "inf")
         slack = VAST_ROUNDING * sum(r.account == "spot" for r in wish.rentals) + ROUNDING
-        carried = sum(r.traffic_carried for r in wish.rentals)
+        carried = sum(r.traffic_carried + r.unseen_stops * r.rate for r in wish.rentals)
         holds = least - slack - carried <= true <= most + slack + self._unreported_usd(wish)
         self.require(holds, 3, f"{wish.id} has spent ${true:.4f}, not ${least:.4f} to ${most:.4f}")
         self.story.counts["ranges over $1 wide"] += most - least > 1
@@ -115,7 +115,8 @@ class Spending:
         )
 
         if not (wish.was_lied_about or self._was_paged(wish, overrun.since - 20 * 60)):
-            overrun.unpaged_for += seconds * self._could_page(wish)
+            is_shown = over > self._unreported_usd(wish)
+            overrun.unpaged_for += seconds * (is_shown and self._could_page(wish))
             self.require(
                 overrun.unpaged_for <= PAGED_WITHIN, 6, f"{wish.id} is over its cap unpaged"
             )

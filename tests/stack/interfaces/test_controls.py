@@ -137,3 +137,12 @@ def test_each_control_leaves_one_event_that_names_whose_token_it_was(world):
         ("hold.on", None),
         ("hold.off", None),
     ]
+
+
+def test_a_stopped_disk_is_not_erased_if_its_pod_has_just_been_started(world):
+    pod = world.runpod.create_pod(status="EXITED", volume=10)
+    world.passes()
+    world.runpod.start_pod(pod)
+    answer = world.api.post(f"/v1/accounts/render/rentals/{pod}/close", json={"discard": True})
+    world.run(60)
+    assert (answer.status_code, world.runpod.is_billing(pod)) == (409, True)

@@ -57,26 +57,46 @@ def test_of_two_people_the_later_cannot_undo_the_earlier(world, visitors):
     for each in (first, second, third):
         each.sees("is running")
     first.presses("Raise cap to $75")
-    second.page.get_by_label("New cap").fill(" 200 ")
+    second.page.get_by_label("New cap").fill(" $200 ")
     first.is_told("has a cap of $75.00")
     second.page.keyboard.press("Enter")
     second.is_told("has a cap of $200.00")
     third.presses("Raise cap to $75")
-    third.is_told("has a cap of $200.00 by now, so $75.00 would be less", "urgent")
+    third.is_told("has a cap of $200.00, so $75.00 would be less", "urgent")
     expect(third.page.locator("#spend")).to_contain_text("of $200.00")
     assert world.job()["cap_usd"] == "200.00"
 
 
-def test_a_runtime_is_extended_and_a_mistyped_one_is_refused(world, owner):
+def test_only_a_figure_that_was_typed_is_sent_and_only_once(world, owner):
     near_its_cap(world)
-    field = owner.signs_in("?job=render-1").page.get_by_label("New runtime")
-    field.fill("9")
+    page = owner.signs_in("?job=render-1").page
+    cap, runtime = page.get_by_label("New cap"), page.get_by_label("New runtime")
+    for mistyped in ("75,5", "none", ""):
+        cap.fill(mistyped)
+        page.keyboard.press("Enter")
+    runtime.fill("24h")
+    cap.fill("40")
+    page.keyboard.press("Enter")
+    owner.is_told("$40.00 would be less", "urgent")
+    expect(cap).to_have_value("40")
+    expect(page.locator("#controls [aria-disabled]")).to_have_count(0)
+    cap.fill("110")
+    page.keyboard.press("Enter")
+    expect(page.locator("#spend")).to_contain_text("of $110.00")
+    page.keyboard.press("Enter")
+    owner.waits(MINUTE)
     owner.presses("Extend")
-    owner.is_told("such as", "urgent")
-    expect(field).to_have_value("8h")
-    owner.presses("Extend")
-    owner.is_told("has a runtime of 8h")
-    assert world.job()["max_runtime"] == "8h"
+    owner.is_told("has a runtime of 24h")
+    assert (world.job()["cap_usd"], len(changes(owner))) == ("110.00", 3)
+
+
+def test_a_raise_that_comes_too_late_says_that_the_job_is_down(world, owner):
+    near_its_cap(world)
+    owner.signs_in("?job=render-1").sees("is running")
+    with owner.gateway.lock:
+        world.run(10 * MINUTE)
+    owner.presses("Raise cap to $75")
+    owner.is_told("has a cap of $75.00. It is not running", "warning")
 
 
 def test_what_erases_data_names_it_and_asks_first(world, owner):
@@ -100,13 +120,11 @@ def test_it_asks_again_if_somebody_else_has_started_the_pod_meanwhile(world, own
     pod = fleets.stopped_at_its_cap(world)
     owner.signs_in("?job=render-1").presses("Close and erase")
     owner.is_asked("shot-0420")
-    with owner.gateway.lock:
-        world.call("PATCH", "/jobs/render-1", {"cap_usd": "99"})
-        world.call("POST", "/jobs/render-1/resume")
-        world.run(90)
+    world.runpod.start_pod(pod)  # No pass has seen this.
     owner.agrees()
     owner.is_asked("This has changed while you were reading", "It is running now")
-    owner.presses("Cancel")
+    owner.page.evaluate("history.pushState(null, '', '?'), history.back()")
+    expect(owner.page.get_by_role("dialog")).to_be_hidden()
     assert (changes(owner), world.runpod.is_billing(pod)) == ([], True)
 
 
@@ -143,7 +161,7 @@ def test_an_orphan_is_snoozed_and_protected_by_keyboard_alone(world, owner):
     world.runpod.create_pod(name="scratch", age_seconds=HOUR)
     world.passes()
     owner.signs_in().sees("Pod scratch bills")
-    for control, result in [("Snooze", "snoozed for a day"), ("Protect", "No rule will close")]:
+    for control, result in [("Snooze", "reminders stop"), ("Protect", "protected from the rules")]:
         owner.tabs_to(control)
         owner.page.keyboard.press("Enter")
         owner.is_told(result)

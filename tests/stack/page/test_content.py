@@ -227,3 +227,72 @@ def test_the_open_page_reads_nothing_and_allows_nothing_from_outside(world):
 def test_no_other_route_pays_for_the_template_engine():
     script = "import sys, leaseguard.api.routes; sys.exit('jinja2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_lifting_the_hold_names_each_close_that_waits(world):
+    alone, of_job = (world.akash.deploy(deposit=10**8) for _ in range(2))
+    world.service(rentals=[of_job])
+    world.passes()
+    world.call("PUT", "/hold", {"on": True})
+    asked = world.call("GET", "/page/question", do="finish", job="agent-1")
+    assert "happens once it is lifted" in asked["lines"][-1]
+    world.call("POST", f"/accounts/agents/rentals/{alone}/close")
+    world.call("POST", "/jobs/agent-1/finish")
+    assert world.call("GET", "/page/outcome", do="finish", job="agent-1")["state"] == "waiting"
+    said = " ".join(world.call("GET", "/page/question", do="hold")["lines"])
+    assert all(f"{dseq} will be closed, which erases all" in said for dseq in (alone, of_job))
+
+
+def test_an_orphan_that_a_rule_will_close_counts_down_and_its_end_is_admitted(world):
+    world.configure(render={"orphans": "close"})
+    world.batch()
+    world.pod(cost="1")
+    world.runpod.create_pod(age_seconds=HOUR)
+    world.run(2 * MINUTE)
+    page = view(world)
+    assert ('data-as="left"' in page, "Snooze" in page) == (True, False)
+    world.run(12 * MINUTE)
+    assert verdict(view(world)) == ("well", "Nothing needs you now")
+
+
+def test_a_jobs_view_shows_what_threatens_its_whole_account(world):
+    world.batch()
+    world.pod(cost="10")
+    world.runpod.set_balance(5)
+    world.passes()
+    assert "Account render is running out of funds" in words(view(world, "?job=render-1"))
+    world.skip(10 * MINUTE)
+    assert "are not checked" in view(world, "?job=render-1")
+
+
+def test_a_brief_start_names_its_price_and_the_pod_is_then_not_called_stopped(world):
+    fleets.stopped_at_its_cap(world)
+    assert "It costs about $8.00, even past its cap" in view(world)
+    world.call("POST", "/jobs/render-1/collect")
+    world.run(2 * MINUTE)
+    assert "is stopped, and" not in view(world)
+
+
+def test_a_link_to_what_is_no_longer_open_shows_what_came_of_it(world):
+    fleets.stopped_at_its_cap(world)
+    assert "has ended at its limit" in verdict(view(world, "?account=render&kind=near_limit"))[1]
+
+
+def test_a_full_wallet_does_not_hide_a_low_escrow(world):
+    world.configure(agents={"signer": None})
+    world.akash.deploy(deposit=2_400_000)
+    world.passes()
+    assert "first escrow ends in 4 hours" in words(view(world))
+
+
+def test_a_pause_says_first_if_only_a_deploy_can_resume_it(world):
+    fleets.saved_service(world, account="agents")
+    lines = world.call("GET", "/page/question", do="pause", job="app")["lines"]
+    assert "you must deploy a new rental yourself" in lines[-1]
+
+
+def test_a_policys_job_goes_by_its_pods_name(world):
+    world.set_policies({"match": ["dev-*"], "max_runtime": "30m", "act": "stop"})
+    world.runpod.create_pod(name="dev-anna", volume=10)
+    world.run(26 * MINUTE)
+    assert verdict(view(world))[1] == "Pod dev-anna is near its limit"

@@ -49,6 +49,7 @@ def test_an_expired_token_does_nothing_and_takes_the_figures_away(world, owner):
     world.batch()
     owner.signs_in("?job=render-1", owner.link(lasts="1d")).sees("Job render-1")
     world.skip(DAY)
+    owner.page.get_by_label("New cap").fill("75")
     owner.presses("Raise")
     expect(owner.page.get_by_role("alert")).to_contain_text("expired")
     assert "render" not in owner.page.locator("body").inner_text()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from leaseguard.model.documents import RentalStatus
-from leaseguard.model.errors import BadInput
+from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.times import say_time
 from leaseguard.status.rules import losses, outcomes
 from leaseguard_cli import login, options, waiting
@@ -62,6 +62,9 @@ def close(
     elif history.rental and history.rental.state != "ended":
         lost = losses.of_closing([history.rental], discard, history.job, history.at)
         confirm("This closes a rental, with no snapshot.", lost, yes)
+        now = history.rental if yes else guard.why(rental_id, account=account, kind="rental").rental
+        if now and (history.rental.state, now.state) == ("stopped", "billing"):
+            raise Refused(f"{rental} has just been started, so nothing was done")
     after = guard.close_rental(account, rental_id, discard=discard, write_off=write_off)
     if wait:
         after = waiting.for_close(guard, after, patience)
@@ -86,6 +89,8 @@ def snooze(
     said = f"{finding} is snoozed until {until}, unless it gets worse."
     if snoozed.kind == "near_limit":
         said += f" The limit still applies. {snoozed.action}"
+    elif snoozed.kind in ("orphan", "locked_deposit"):
+        said += " A rule may still close it; only `leaseguard protect` stops that."
     answer(snoozed, json, said)
 
 

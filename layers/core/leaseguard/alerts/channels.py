@@ -124,4 +124,4 @@ def _send(guard: Guard, digest: Digest) -> None:
     findings = guard.table.under(Finding, digest.account, digest.kind)
     if notice := notices.compose(digest, findings, guard.api_url, utcnow()):
         guard.tell(notice)
-    guard.table.save(notices.after_sending(digest, findings, now))
+    guard.table.save(notices.after_sending(digest, findings, now).replace(delivered_at=utcnow()))

@@ -51,4 +51,4 @@ def note_notices_sent(guard: Guard, account: str, kind: FindingKind) -> list[Fin
 def note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
     """Starts a notice's period from when it was sent, not from when it was written."""
     if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
-        guard.table.save(finding.replace(told_at=digest.sent_at))
+        guard.table.save(finding.replace(told_at=digest.delivered_at or digest.sent_at))

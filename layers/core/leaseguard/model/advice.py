@@ -9,9 +9,10 @@ from typing import Any
 
 from leaseguard.model.job import Job
 from leaseguard.model.launch import COLLECT_FOR
+from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.remedy import Remedy, Step
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.times import say_span
+from leaseguard.model.times import say_span, seconds
 
 
 def offer(purpose: str, *steps: Step, note: str = "") -> Remedy:
@@ -45,7 +46,12 @@ def bind(job_id: str, rental_id: str) -> Step:
 
 
 def collect(job: Job) -> Remedy:
+    rate = sum((pod.run_rate_usd or ZERO for pod in job.stopped_pods), ZERO)
+    cost = f" It costs about {say_usd(rate * seconds(COLLECT_FOR))}, even past its cap." * bool(
+        rate
+    )
     note = f"That starts it for {say_span(COLLECT_FOR)}, and its command too unless that is done."
+    note += cost
     return offer("To copy its output off", on_job("collect", job), note=note)
 
 

@@ -150,7 +150,8 @@ class Digest(Record, key=Key("digest", sort=("account", "kind"))):
     # Each digest that is sent moves this time on, which spaces digests out. See
     # alerts/rules/notices.py.
     paid_until: datetime | None = None
-    sent_at: datetime | None = None
+    sent_at: datetime | None = None  # The last notice has all that was found by then.
+    delivered_at: datetime | None = None
     remind_at: datetime | None = None
 
 

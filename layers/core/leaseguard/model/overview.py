@@ -23,7 +23,16 @@ from leaseguard.model.spend import Day
 
 Tone = Literal["well", "unknown", "warning", "urgent"]
 Deed = Literal[
-    "pause", "resume", "move", "collect", "snapshot", "finish", "close", "hold", "release-brake"
+    "pause",
+    "resume",
+    "move",
+    "collect",
+    "snapshot",
+    "finish",
+    "close",
+    "unprotect",
+    "hold",
+    "release-brake",
 ]
 
 
@@ -45,6 +54,7 @@ class Trouble:
     usd_per_hour: Decimal | None = None
     cost_usd: Decimal | None = None
     snoozed_until: datetime | None = None
+    will_close: bool = False  # The guard itself is about to end it.
 
     @property
     def tone(self) -> Tone:
@@ -132,5 +142,5 @@ class Question(Document):
 
 
 class Outcome(Document):
-    state: Literal["busy", "done", "failed"]
+    state: Literal["busy", "done", "waiting", "failed"]
     message: str

@@ -44,7 +44,9 @@ def close_rental(
         try:
             recording.refresh(guard, account, guard.table.get(Job, stored.job or ""), [rental_id])
         except RemoteError as error:
-            raise controls.unread(rental_id, error) from None
+            if not order.discard:
+                raise controls.unread(rental_id, error) from None
+        controls.check_still_stopped(stored, _load_rental(guard, account, rental_id))
 
     def try_once() -> RentalRecord:
         record = _load_rental(guard, account, rental_id)

@@ -51,8 +51,10 @@ def observe(
         stored, now = load_records(guard, account, ids), utcnow()
         folded = [binding.settle(updates.fold(r, view, now, patience), now) for r in stored]
         # A pod that its job may go back to stays as recorded, so that the job misses no change.
-        for place, old in enumerate(stored if job and job.origin else ()):
-            folded[place] = old if job and job.may_go_back_to(account, old.id) else folded[place]
+        waiting = {old.id for old in stored if job and job.may_go_back_to(account, old.id)}
+        for place, old in enumerate(stored):
+            if old.id in waiting and folded[place] is not old:
+                folded[place] = updates.as_last_shown(old, view)
         if job is None or job.account != account:
             return None, list(map(partial(_save_alone, guard, job_id), stored, folded))
         after = job
@@ -71,7 +73,7 @@ def observe(
             if new is not old
             and (job.id in (new.job, old.job, new.released_from) or new.activity or old.activity)
         ]
-        own = [record for record in changed if record.job == job.id]
+        own = [record for record in changed if record.job == job.id and record.id not in waiting]
         after = stagger.start_earlier(lifecycle.observe(after, own, view.clock, now), head_start)
         saved = save_job(guard, job, after, view.clock, now, changed)
         written = {record.id: charges.file(record, after).stored() for record in changed}

@@ -1,13 +1,14 @@
 """Reading all that the status page shows of one job or rental."""
 
 from leaseguard.jobs.rules.saving import saves
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.overview import Profile
 from leaseguard.model.remedy import Step
 from leaseguard.model.rental import RentalRecord
 from leaseguard.runtime.guard import Guard
 from leaseguard.snapshots.rules import retention
-from leaseguard.status import overview, why
+from leaseguard.status import overview, queries, why
 from leaseguard.status.rules import controls, documents, next_steps, present, troubles
 
 MOST_RENTALS = 30  # A job's other rentals are found by searching for its id.
@@ -26,7 +27,13 @@ def profile(guard: Guard, subject: Job | RentalRecord) -> Profile:
     )
     around, now = why.findings_around(guard, subject, job), records.now
     own = (each for each in around if why.concerns(subject, each.job, each.rental))
-    found = troubles.ranked(present.all_troubles(own, records, guard.hold()), now)
+    is_live = bool(subject.open_rentals) if isinstance(subject, Job) else subject.is_open
+    shared = _of_the_account(guard, subject.account) if is_live else []
+    ticked = (
+        {subject.account: guard.reading(subject.account, "tick_budgets").read_at} if is_live else {}
+    )
+    found = present.all_troubles([*own, *shared], records, guard.hold())
+    found = troubles.ranked([*found, *present.unchecked(ticked, now)], now)
     is_advised = any(each.kind in ("lost", "setback") for each in found)
 
     steps: list[Step] = []
@@ -48,3 +55,9 @@ def profile(guard: Guard, subject: Job | RentalRecord) -> Profile:
         snapshots=[*map(saves.status_of, retention.listed(job, now) if job else ())],
         rentals=[documents.rental_status(each, reading, now) for each in rentals],
     )
+
+
+def _of_the_account(guard: Guard, account: str) -> list[Finding]:
+    """Returns the account's own findings that threaten each of its rentals."""
+    found = queries.findings_about(guard, account, None, None)
+    return [each for each in found if each.urgent or each.kind in ("low_runway", "cannot_close")]

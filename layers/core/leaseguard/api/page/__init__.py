@@ -17,17 +17,18 @@ def shell() -> str:
     return render("page", viewer=None, overview=None)
 
 
-def first_view(overview: Overview, viewer: Token) -> str:
+def first_view(overview: Overview, viewer: Token, *, is_instead: bool = False) -> str:
     verdict = headline.judge(overview)
-    return _view(
-        "now", viewer, overview.status.at, verdict.good_until, overview=overview, verdict=verdict
-    )
+    shown = {"overview": overview, "verdict": verdict, "is_instead": is_instead}
+    return _view("now", viewer, overview.status.at, verdict.good_until, **shown)
 
 
 def kind_view(overview: Overview, account: str | None, kind: str, viewer: Token) -> str:
     at = overview.status.at
     alike = (t for t in overview.troubles if t.kind == kind and account in (None, t.account))
     group = next(iter(troubles.grouped(alike, at)), None)
+    if group is None:  # It may have been fixed, or it may have happened.
+        return first_view(overview, viewer, is_instead=True)
     return _view("kind", viewer, at, headline.judge(overview).good_until, group=group)
 
 

@@ -11,6 +11,8 @@ from leaseguard.model.remedy import Step
 from leaseguard.model.times import format_duration
 from leaseguard.model.token import Scope
 
+_USD, _SPAN = r" *\$?[0-9]+(\.[0-9]{1,6})? *", r" *[0-9][0-9. dhmsDHMS]*[dhmsDHMS] *"
+
 
 class Entry(NamedTuple):
     """A field of the body that a person may type over."""
@@ -18,6 +20,8 @@ class Entry(NamedTuple):
     name: str
     label: str
     verb: str
+    example: str  # The field is empty, so that no second tap can send a figure that nobody typed.
+    pattern: str = ".*"
 
 
 @dataclass(frozen=True)
@@ -90,16 +94,17 @@ def _change(step: Step) -> Request | None:
             return change(
                 f"Raise cap to {say_usd(step.usd).removesuffix('.00')}",
                 "has a cap of ${cap_usd}",
-                Entry("cap_usd", "New cap, in dollars", "Raise"),
+                Entry("cap_usd", "New cap in all", "Raise", f"Dollars, such as {step.usd:f}", _USD),
                 cap_usd=format_usd(step.usd),
                 raise_only=True,
             )
         case "extend" if step.runtime:
+            span = format_duration(step.runtime)
             return change(
-                f"Extend to {format_duration(step.runtime)}",
+                f"Extend to {span}",
                 "has a runtime of {max_runtime}",
-                Entry("max_runtime", "New runtime in all, such as 8h", "Extend"),
-                max_runtime=format_duration(step.runtime),
+                Entry("max_runtime", "New runtime in all", "Extend", f"Such as {span}", _SPAN),
+                max_runtime=span,
                 raise_only=True,
             )
         case "amend" if step.changes and "recover" in step.changes:
@@ -152,8 +157,14 @@ def _of_rental(step: Step) -> Request:
         return Request(label, "POST", f"{path}/close", body, "admin", ask=deed, follow=deed)
     if step.do == "unprotect":
         done = f"{name} is no longer protected, unless the config names it."
-        return Request("Unprotect", "DELETE", f"{path}/protection", scope="admin", done=done)
-    done, entry = f"No rule will close {name}.", Entry("note", "What it is for", "Protect")
+        ask = links.to(do="unprotect", account=step.account, rental=step.rental)
+        return Request(
+            "Unprotect", "DELETE", f"{path}/protection", scope="admin", done=done, ask=ask
+        )
+    done, entry = (
+        f"{name} is protected from the rules.",
+        Entry("note", "Keep it, as", "Protect", "What it is for"),
+    )
     note = {"note": "ours"}
     return Request("Protect", "PUT", f"{path}/protection", note, "admin", done, entry=entry)
 
@@ -161,7 +172,7 @@ def _of_rental(step: Step) -> Request:
 def _of_guard(step: Step) -> Request | None:
     match step.do:
         case "snooze":
-            done = "It is snoozed for a day, unless it gets worse. Limits still apply."
+            done = "Its reminders stop for a day, unless it gets worse. Limits still apply."
             return Request("Snooze", "POST", f"findings/{step.finding}/snooze", {}, "admin", done)
         case "hold":
             label, done = "Lift the hold", "The hold is off."
@@ -174,7 +185,7 @@ def _of_guard(step: Step) -> Request | None:
             ask = links.to(do="release-brake", account=step.account)
             return Request("Release the brake", "DELETE", path, {}, "admin", done, ask)
         case "tenants set" if step.usd:
-            label = f"Raise {step.tenant}'s month to {say_usd(step.usd).removesuffix('.00')}"
+            label = f"Raise {step.tenant}'s monthly cap to {say_usd(step.usd).removesuffix('.00')}"
             done = f"Tenant {step.tenant} has a monthly cap of ${{monthly_cap_usd}}."
             body = {"monthly_cap_usd": format_usd(step.usd)}
             return Request(label, "POST", f"tenants/{step.tenant}/raise", body, "admin", done)

@@ -7,10 +7,10 @@ from decimal import Decimal
 
 from leaseguard.budgets.rules.limit_findings import WARN_AT
 from leaseguard.model import links
-from leaseguard.model.documents import JobStatus, PublicEvent, RentalStatus
+from leaseguard.model.documents import AccountStatus, JobStatus, PublicEvent, RentalStatus
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.overview import Overview, Spending, Tone
-from leaseguard.model.times import HOUR, month_start
+from leaseguard.model.times import DAY, HOUR, SECOND, month_start, say_span
 
 _FOREMOST = 5
 Point = tuple[datetime, Decimal]
@@ -46,9 +46,24 @@ def total(amounts: Sequence[Decimal | None]) -> str:
     return say_usd(sum(known, ZERO)) + " or more" * (len(known) < len(amounts))
 
 
+def runways(account: AccountStatus, overview: Overview) -> Iterator[str]:
+    """A full wallet keeps no lease alive by itself, so the first escrow to run out is named too."""
+    own = (r for r in overview.status.rentals if r.account == account.name and r.billing)
+    escrows = [each.runway_seconds for each in own if each.runway_seconds is not None]
+    if escrows:
+        yield f"first escrow ends in {say_span(min(escrows) * SECOND)}"
+    if (left := account.runway_seconds) is not None:
+        span = "over a year" if left * SECOND > 365 * DAY else say_span(left * SECOND)
+        yield f"balance covers {span}"
+
+
 def is_unsure(job: JobStatus) -> bool:
     """Returns whether the range of a job's spend is wide enough to mention."""
     least, most = job.spent_min_usd, job.spent_max_usd
+    if any(each.state == "idle" for each in job.meters):
+        return (
+            False  # The top of that range is a whole deposit, which only a new lease could spend.
+        )
     return least is not None and (most is None or most - least > max(most / 50, Decimal("0.1")))
 
 

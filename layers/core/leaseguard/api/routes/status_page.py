@@ -74,15 +74,19 @@ def get_question(
     accept: bool = False,
     on: bool = False,
 ) -> Question:
-    """What the status page asks before something that may erase data. It changes nothing."""
+    """What the status page asks before something that may erase data."""
     if do == "hold":
         return deeds.before_holding(call.guard, on)
     if do == "release-brake" and account:
         return deeds.before_releasing(call.guard, account)
     subject = _subject(call, job, account, rental)
-    if isinstance(subject, Job):
-        return deeds.before_changing(call.guard, subject, do, to, discard=discard, accept=accept)
-    return deeds.before_closing(call.guard, subject, discard)
+    if isinstance(subject, RentalRecord):
+        if do == "unprotect":
+            return deeds.before_unprotecting(subject)
+        return deeds.before_closing(call.guard, subject, discard)
+    if do == "finish":
+        return deeds.before_finishing(call.guard, subject, discard)
+    return deeds.before_saving(subject, do, to, accept)
 
 
 def get_outcome(
@@ -122,6 +126,6 @@ ROUTES = [
     Route("GET", "/v1/page", "read", get_page),
     Route("GET", "/v1/page/view", "read", get_view),
     Route("GET", "/v1/page/rows/{list_name}", "read", get_rows),
-    Route("GET", "/v1/page/question", "read", get_question),
+    Route("GET", "/v1/page/question", "jobs", get_question),
     Route("GET", "/v1/page/outcome", "read", get_outcome),
 ]

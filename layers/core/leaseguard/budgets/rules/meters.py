@@ -226,6 +226,10 @@ def correct(job: Job, rental_id: str, month: str, usd: Decimal, *, is_priced: bo
     if (rental := job.rental(rental_id)) is None:
         return job.with_spend(banked_usd=add(job.spend.banked_usd, [(month, usd)]))
 
+    if rental.left_in not in (None, job.account):  # That account's report must get the change.
+        left = job.spend.left_usd.get(month, {})
+        by_account = add(left, [(str(rental.left_in), usd)])
+        job = job.with_spend(left_usd=job.spend.left_usd | {month: by_account})
     priced = rental.priced or (is_priced and rental.state != "billing")
     rental = rental.replace(banked_usd=round(rental.banked_usd + usd, 10), priced=priced)
     return _with(job, rental, [(month, usd)])

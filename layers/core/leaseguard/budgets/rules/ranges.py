@@ -11,7 +11,7 @@ from typing import NamedTuple
 from leaseguard.budgets.rules import meters, runs
 from leaseguard.model.account import Reading
 from leaseguard.model.charge import EXACT, Margin
-from leaseguard.model.job import Job
+from leaseguard.model.job import RESTING, Job
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of
 
@@ -118,6 +118,10 @@ def of(job: Job, reading: Reading, now: datetime) -> Range:
         and now < job.starts.launch_by + _TIME_TO_CLOSE
     ):
         is_bounded = False  # The job was finished during a resume, so a rental may yet start.
+    is_stopped = any(rental.state == "stopped" for rental in job.rentals)
+    has_turned_back = job.state in RESTING and any(rental.left_in for rental in job.rentals)
+    if has_turned_back and is_stopped and reading.listed_until < clock.tick_at(job.state_since):
+        is_bounded = False  # No list has been compared with the pods that waited for the job.
     return Range(max(least, ZERO), most if is_bounded and not unsure.unpriced else None)
 
 

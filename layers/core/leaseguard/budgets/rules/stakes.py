@@ -248,11 +248,6 @@ def close_takes_discard(rental: RentalLike, job: Job | None) -> bool:
     return rental.state == "billing" and not rental.can_stop and has_state
 
 
-UNSEEN_AT_DISCARD = (
-    "A pod that has just been launched for it, and is not listed here, is ended too. That erases "
-    "all its files but those on a volume."
-)
-UNSEEN_AT_FINISH = f"{UNSEEN_AT_DISCARD} One that may hold state to save is left running instead."
 _WAITS_FOR = {
     "brake": "the brake is on",
     "read": "it cannot be read, and may have been started afresh",

@@ -97,11 +97,11 @@ def _check_raises(job: Job, asked: Amendment) -> None:
     cap, runtime = job.terms.cap_usd, job.runtime
     if isinstance(asked.cap_usd, Decimal) and (cap is None or asked.cap_usd < cap):
         has = f"a cap of {say_usd(cap)}" if cap else "no cap"
-        raise Refused(f"job {job.id} has {has} by now, so {say_usd(asked.cap_usd)} would be less")
+        raise Refused(f"job {job.id} has {has}, so {say_usd(asked.cap_usd)} would be less")
     new = asked.max_runtime
     if isinstance(new, timedelta) and (runtime is None or new < runtime):
         has = f"a runtime of {format_duration(runtime)}" if runtime else "no runtime"
-        raise Refused(f"job {job.id} has {has} by now, so {format_duration(new)} would be less")
+        raise Refused(f"job {job.id} has {has}, so {format_duration(new)} would be less")
 
 
 def check(job: Job, launch: Launch | None, config: Config) -> None:

@@ -44,11 +44,17 @@ def caveat(record: RentalRecord, job: Job | None, now: datetime) -> str | None:
 
 
 def rests_on_a_read(record: RentalRecord, order: CloseOrder) -> bool:
-    """Returns whether the close needs a fresh read: an empty rental may have started since."""
-    was_empty = record.seen is None or record.seen.state in ("waiting", "idle")
-    return (
-        was_empty and record.is_open and not (order.discard or order.write_off or record.activity)
-    )
+    """Returns whether the close needs a fresh read, since the rental may have started since."""
+    if not record.is_open or order.write_off or record.activity:
+        return False
+    state = record.seen.state if record.seen else "waiting"
+    return state == "stopped" if order.discard else state in ("waiting", "idle")
+
+
+def check_still_stopped(before: RentalRecord, now: RentalRecord) -> None:
+    """Whoever erases a stopped disk has not agreed to end the work that has since begun on it."""
+    if before.seen and now.seen and (before.seen.state, now.seen.state) == ("stopped", "billing"):
+        raise Refused(f"{now.id} has just been started, so nothing was done; see who is using it")
 
 
 def unread(rental_id: str, error: Exception) -> Refused:

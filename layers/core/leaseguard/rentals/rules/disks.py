@@ -54,11 +54,15 @@ def _stopped(drift: Drift, record: RentalRecord, seen: Rental) -> Finding:
     # A provider may not date a stop, so the count begins when a read first showed it.
     since = drift.clock.time_at(record.ended_between[1] if record.ended_between else record.as_of)
     is_forgotten = drift.now - since >= TELL_STOPPED_AFTER
+    own = job.rental(seen.id) if job else None
+    is_waiting = own is not None and own.may_be_outbid
     return drift.finding(
         "stopped_disk",
         record,
         f"{f'has been stopped since {since:%Y-%m-%d} or before' if is_forgotten else 'is stopped'}"
-        f", and its disk bills {say_usd(hourly * HOURS_A_MONTH)} a month.",
+        f", and its disk bills {say_usd(hourly * HOURS_A_MONTH)} a month."
+        + " If it was outbid, it starts again by itself once its bid wins."
+        * is_waiting,
         [
             copy,
             *keep,

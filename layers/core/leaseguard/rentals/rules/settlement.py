@@ -78,7 +78,7 @@ def by_bill(record: RentalRecord, bill: Bill, now: datetime) -> RentalRecord:
         agrees = is_in_order and all(charge.billed_usd == billed for charge in group)
 
         if first >= bill.start and agrees and _is_whole(bill, record, group, billed, now):
-            shares = share_out(group, max(billed, ZERO), _ran_for_nobody(record, group))
+            shares = _share_hour(group, max(billed, ZERO), _ran_for_nobody(record, group))
             after += [c.replace(settled=share) for c, share in zip(group, shares, strict=True)]
         elif first < bill.start or (
             now - ended_at > GIVE_UP_AFTER and group[0].billed_usd is not None
@@ -176,6 +176,14 @@ def _ran_for_nobody(record: RentalRecord, group: Sequence[Charge]) -> bool:
     if seen is None or seen.state == "billing" or seen.started is None or last not in group:
         return False
     return WALL_CLOCK.time_at(seen.started) > max(charge.ended_at for charge in group)
+
+
+def _share_hour(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list[Amount]:
+    """The bill also overrules what reads have proven, since a stale list shows an ended pod."""
+    proven = sum((charge.counted.least_usd for charge in group), ZERO)
+    if billed < proven:
+        return [Amount(usd=round(billed * c.counted.least_usd / proven, 10)) for c in group]
+    return share_out(group, billed, has_stranger)
 
 
 def share_out(group: Sequence[Charge], billed: Decimal, has_stranger: bool) -> list[Amount]:

@@ -66,6 +66,9 @@ def settle(
     is_one_month = len({month_of(charge.start) for charge in waiting}) == 1
     if owners == {(waiting[0].job, "counted")} and is_one_month and not has_stranger:
         amounts, rest = _to_one(waiting, low, high)
+        if record.job is None:  # Between two reads it may have run for somebody else.
+            unproven = Margin(below_usd=max(low - proven, ZERO), brief_usd=max(low - proven, ZERO))
+            amounts[-1] = amounts[-1].replace(margin=amounts[-1].margin.plus(unproven))
     else:
         amounts, rest = _to_several(waiting, low, high, has_stranger)
     last = max((n for n, each in enumerate(waiting) if each.use == "counted"), default=-1)
@@ -138,7 +141,7 @@ def _has_stranger(record: RentalRecord, billed: Decimal) -> bool:
     """Returns whether the rental has run for no job since its last charge."""
     shown_running = record.ended_between[0] if record.ended_between else ZERO
     # Reads go on showing a run for a while after the guard has ended it.
-    shown_late = LAG * bool(record.job or not record.released_from)
+    shown_late = LAG * bool(record.job or record.is_left or not record.released_from)
     was_seen = shown_running > WALL_CLOCK.tick_at(_end_of(record.charges) + shown_late)
     most = sum(each.counted.usd + each.counted.margin.above_usd for each in record.charges)
     has_run_on = _is_running(record) or billed > most + _WORTH_ASKING
@@ -152,7 +155,9 @@ def _has_rested(record: RentalRecord) -> bool:
 
 
 def _rate(record: RentalRecord) -> Decimal:
-    return (record.seen.running_rate_usd or ZERO) if record.seen and _is_running(record) else ZERO
+    """An instance that shows no container yet may already bill at its full rate."""
+    seen = record.seen if _is_running(record) else None
+    return (seen.run_rate_usd or seen.running_rate_usd or ZERO) if seen else ZERO
 
 
 def _is_running(record: RentalRecord) -> bool:

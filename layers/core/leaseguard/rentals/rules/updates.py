@@ -56,6 +56,13 @@ def last_shown(record: RentalRecord, view: View) -> Decimal:
     return max(record.as_of, view.listed_until or ZERO) if record.is_listed else record.as_of
 
 
+def as_last_shown(record: RentalRecord, view: View) -> RentalRecord:
+    """Leaves the change in this view for later, and lets no further list vouch for the record."""
+    if record.doubt or not record.is_listed:
+        return record
+    return record.replace(is_listed=False, as_of=last_shown(record, view))
+
+
 def lacks_its_leases(record: RentalRecord | None, shown: Rental) -> bool:
     """Returns whether the read has wrongly left out an open deployment's leases.
 

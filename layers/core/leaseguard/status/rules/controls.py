@@ -33,7 +33,8 @@ def of_rental(record: RentalRecord, job: Job | None, account: Account) -> Iterat
     if record.protected is not None:
         yield advice.on_rental("unprotect", record)
         return
-    yield from advice.protect("", record).steps
+    if job is None or job.policy or not job.has_limit:  # Protection does not lift a job's limits.
+        yield from advice.protect("", record).steps
     if account.can_write and not record.closing:
         yield from job_advice.close(
             "", record.account, stakes.as_heard(record.seen, job), job

@@ -10,10 +10,9 @@ from leaseguard.model.overview import Overview, StackView, Tone
 from leaseguard.model.spend import SPEND_FRESH_FOR
 from leaseguard.status.rules import troubles
 
-# After one of these, the guard has done its job, but somebody's work has been cut short.
-_ENDINGS = frozenset(
-    ("job.budget_exceeded", "job.ended_by_policy", "job.over_cap", "job.lost", "rental.lost")
-)
+# After one of these, nothing may be left to do, but somebody's work may be gone.
+_ENDINGS = {"job.budget_exceeded", "job.ended_by_policy", "job.over_cap", "job.lost"}
+_ENDINGS |= {"rental.lost", "rental.closed"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def judge(overview: Overview) -> Verdict:
         return Verdict("unknown", headline, unsure, [], until)
     seen = f"{count(len(status.accounts), 'account')} and {count(overview.rentals, 'rental')}"
     if stack and not _ENDINGS.isdisjoint(stack.last_day.counts):
-        details = [f"No findings in {seen}, but some work was cut short in the last day."]
+        details = [f"No findings in {seen}, but something was ended or lost in the last day."]
         return Verdict("well", "Nothing needs you now", details, [], until)
     return Verdict("well", "All is well", [f"No findings in {seen}."], [], until)
 

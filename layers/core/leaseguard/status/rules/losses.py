@@ -12,6 +12,11 @@ from leaseguard.snapshots.rules.retention import AFTER_FINISH
 
 # The rules end the subjects of these findings once the brake is released.
 BEHIND_THE_BRAKE = ("orphan", "locked_deposit", "over_limit", "unused")
+_UNSEEN = (
+    "A rental that has just been launched for it, and is not listed here, is ended too, which may "
+    "erase its files."
+)
+_UNSEEN_WITH_STATE = "One that may hold state to save is left running instead."
 
 
 def of_closing(
@@ -36,7 +41,7 @@ def of_finish(
     lost = of_closing([each for each in rentals if not each.is_storage], discard, job, now)
     only_stops = not discard and traits is not None and traits.stop_keeps_all
     if job.state != "paused" and not only_stops:
-        lost.append(stakes.UNSEEN_AT_DISCARD if discard else stakes.UNSEEN_AT_FINISH)
+        lost.append(_UNSEEN if discard else f"{_UNSEEN} {_UNSEEN_WITH_STATE}")
     kept = f"Its snapshots are deleted after {say_span(AFTER_FINISH)}."
     return [*lost, kept] if job.snapshot else lost
 

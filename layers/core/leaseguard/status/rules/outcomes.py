@@ -6,7 +6,7 @@ from leaseguard.model.overview import Deed, Outcome
 
 
 def why_not(job: JobStatus, state: JobState) -> str | None:
-    return None if job.state == state else f"job {job.id} is {job.state}: {job.reason}"
+    return None if job.state == state else f"job {job.id} {STATE_WORDS[job.state]}: {job.reason}"
 
 
 def why_not_paused(job: JobStatus) -> str | None:

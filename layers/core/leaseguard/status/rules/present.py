@@ -21,6 +21,7 @@ from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import MINUTE, Clock, say_time
+from leaseguard.policies.rules import leaks
 from leaseguard.status.rules import census, documents, titles, troubles
 
 OF_A_LIMIT = ("near_limit", "over_limit")
@@ -97,11 +98,13 @@ def is_overdue(job: Job, records: Records) -> bool:
 def ways_on(job: Job, records: Records) -> tuple[Remedy, ...]:
     """Returns what can be done with a job at rest."""
     clock, now, account = records.clock(job), records.now, records.accounts.get(job.account)
-    if job.state not in RESTING or job.policy or job.next_run or account is None:
+    if job.state not in RESTING or job.next_run or account is None:
         return ()
     if job.state != "budget_exceeded" or not account.can_write:
         remedies = [job_advice.go_on(job, clock, now, can_write=account.can_write)]
-        return records.within_tenant(job, [*remedies, job_advice.give_up(job)])
+        return records.within_tenant(
+            job, [*remedies, *[job_advice.give_up(job)] * (not job.policy)]
+        )
     # Once the cap has been raised well above the spend, no further raise is offered.
     is_tight = meters.spent_usd(job, clock, now) >= (job.limit_usd or 0) * limit_findings.WARN_AT
     at_cap = job.stops.stopped_by is not None and job.stops.stopped_by.limit == "cap" and is_tight
@@ -120,6 +123,8 @@ def _refreshed(finding: Finding, records: Records) -> Finding | None:
         return fresh.replace(remedies=records.within_tenant(job, fresh.remedies), **kept)
     if job and finding.kind == "lost" and finding.subject == f"job:{job.id}":
         return finding if job.state in RESTING or job.next_run else None
+    if record and record.seen and finding.kind == "stopped_disk" and record.seen.state == "billing":
+        return None
     if record and finding.kind in (*_LEAKS, *_WHILE_IT_RUNS):
         has_stopped = record.seen is not None and record.seen.state == "stopped"
         is_kept = finding.kind in _LEAKS and record.protected is not None
@@ -129,13 +134,27 @@ def _refreshed(finding: Finding, records: Records) -> Finding | None:
 
 
 def _of_finding(finding: Finding, records: Records) -> Trouble:
+    job, now = records.jobs.get(finding.job or ""), records.now
     record = records.rentals.get((finding.account, finding.rental or ""))
     seen = record.seen if record else None
     name = titles.of_rental(seen.kind, seen.name, seen.id) if seen else None
-    trouble = troubles.of_finding(documents.finding_status(finding, records.now), records.now, name)
-    if (job := records.jobs.get(finding.job or "")) and trouble.usd_per_hour is None:
-        return replace(trouble, usd_per_hour=records.clock(job).hourly(meters.rate_usd(job)))
+    trouble = troubles.of_finding(documents.finding_status(finding, now), now, name)
+    if finding.will_close and finding.kind in _LEAKS:
+        ends_at = (finding.told_at or now) + leaks.notice_period(records.accounts[finding.account])
+        trouble = replace(trouble, runs_out_at=ends_at, will_close=True)
+    if job and job.policy:
+        trouble = replace(trouble, title=_title(finding.kind, job))
+    if job and trouble.usd_per_hour is None:
+        trouble = replace(trouble, usd_per_hour=records.clock(job).hourly(meters.rate_usd(job)))
     return trouble
+
+
+def _title(kind: str, job: Job) -> str:
+    """People know a policy's job only by its rental."""
+    if job.policy and (rental := job.rentals[0]):
+        name = titles.of_rental(rental.kind, rental.name, rental.id)
+        return titles.of_one(kind, job.account, None, name)
+    return titles.of_one(kind, job.account, job.id, None)
 
 
 def _overdue(job: Job, own: Sequence[Trouble], records: Records) -> Trouble:
@@ -167,7 +186,7 @@ def _of_job(kind: str, job: Job, text: str, records: Records) -> Trouble:
     return Trouble(
         kind=kind,
         account=job.account,
-        title=titles.of_one(kind, job.account, job.id, None),
+        title=_title(kind, job),
         text=text,
         job=job.id,
         usd_per_hour=clock.hourly(meters.rate_usd(job)),

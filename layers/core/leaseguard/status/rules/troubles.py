@@ -78,8 +78,9 @@ def of_status(status: Status) -> list[Trouble]:
 def ranked(troubles: Iterable[Trouble], now: datetime) -> list[Trouble]:
     def rank(each: Trouble) -> tuple[object, ...]:
         first = _FIRST.index(each.kind) if each.kind in _FIRST else len(_FIRST)
+        is_snoozed = each.snoozed_until is not None and not each.will_close
         hours, rate = _hours_left(each, now), each.usd_per_hour or ZERO
-        return first, each.snoozed_until is not None, not each.urgent, hours, -rate, each.title
+        return first, is_snoozed, not each.urgent, hours, -rate, each.title
 
     return sorted(troubles, key=rank)
 

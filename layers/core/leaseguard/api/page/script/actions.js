@@ -80,10 +80,10 @@ async function send({ method, path, body, label }) {
 async function outcomeOf(address, tell) {
   for (let turn = 0; token() !== null; turn += 1) {
     try {
-      const { state, message } = await fetchJson("GET", `page/outcome${address}`);
-      if (state === "done") return message;
-      if (state === "failed") throw new Failure(message, 409);
-      tell(message);
+      const outcome = await fetchJson("GET", `page/outcome${address}`);
+      if (outcome.state === "failed") throw new Failure(outcome.message, 409);
+      if (outcome.state !== "busy") return outcome;
+      tell(outcome.message);
     } catch (error) {
       if (error.status >= 400 && error.status < 500 && error.status !== 429) throw error;
       tell(`The guard has the request. ${error.message} Still trying to learn the result…`);
@@ -91,27 +91,49 @@ async function outcomeOf(address, tell) {
     if (turn === 0) refresh({ isAsked: true });
     await sleep(Math.min(1 + turn / 2, 5) * SECOND);
   }
-  return "";
+  throw new Failure("You are signed out.");
 }
 
+// The call has worked, but these say that it may not have done what was hoped.
+function cautions(answer, isLast) {
+  const isDown = isLast && ["lost", "budget_exceeded", "paused"].includes(answer.state);
+  const said = [isDown && "It is not running.", answer.caveat, ...(answer.warnings ?? [])];
+  return said.filter(Boolean).map((text) => text.replaceAll("`", ""));
+}
+
+// This returns whether all was done.
 async function carryOut(requests, say) {
   const done = [];
-  const tell = (progress) => say("busy", ...done, inLocalTime(progress));
+  const report = (tone, ...more) => say(tone, ...[...done, ...more].map(inLocalTime));
+  const warn = (event) => event.preventDefault();
+  let tone = "well";
   try {
     // Every question comes first, so that a Cancel leaves nothing half done.
     for (const request of requests.filter((each) => each.ask)) {
       if (!(await isAgreed(request))) return say(null);
     }
+    addEventListener("beforeunload", warn); // Only this tab knows of the steps that are left.
     for (const request of requests) {
-      tell(`${request.label}…`);
+      const isLast = request === requests.at(-1);
+      report("busy", `${request.label}…`);
       const answer = await send(request);
-      if (answer === null) return say(done.length && "unknown", ...done, "Nothing more was done.");
-      const result = request.follow ? await outcomeOf(fill(request.follow, answer), tell) : fill(request.done, answer);
-      done.push(...[result, answer.caveat, ...(answer.warnings ?? [])].filter(Boolean).map(inLocalTime));
+      if (answer === null) return report(done.length && "warning", "Nothing more was done.");
+      if (isLast) removeEventListener("beforeunload", warn);
+      if (request.follow) {
+        const outcome = await outcomeOf(fill(request.follow, answer), (step) => report("busy", step));
+        done.push(outcome.message);
+        if (outcome.state === "waiting") tone = "warning";
+      } else {
+        done.push(fill(request.done, answer), ...cautions(answer, isLast));
+        if (cautions(answer, isLast).length) tone = "warning";
+      }
     }
-    say("well", ...done);
+    report(tone);
+    return true;
   } catch (error) {
-    say("urgent", ...done, inLocalTime(error.message.replace(/^\w+: (.)/, (_, first) => first.toUpperCase())));
+    report("urgent", error.message.replace(/^\w+: (.)/, (_, first) => first.toUpperCase()));
+  } finally {
+    removeEventListener("beforeunload", warn);
   }
 }
 
@@ -119,12 +141,16 @@ async function act(control) {
   const key = control.dataset.act;
   if (running.has(key)) return;
   const requests = JSON.parse(key);
-  for (const field of findAll("input", control)) requests[0].body[field.name] = field.value.trim();
-  if (control.matches("form")) requests[0].label = control.querySelector("button").textContent;
+  const field = control.querySelector("input");
+  if (field) {
+    requests[0].body[field.name] = field.value.trim().replace(/^\$(?=\d)/, "");
+    requests[0].label = control.querySelector("button").textContent;
+  }
   running.add(key);
   showRunning();
   // The button stays in its place for a moment, or a double tap could press its successor.
-  await Promise.all([carryOut(requests, newResult()), sleep(600)]);
+  const [isDone] = await Promise.all([carryOut(requests, newResult()), sleep(600)]);
+  if (field && isDone) document.getElementById(field.id)?.form.reset();
   index = null;
   await refresh({ isAsked: true });
   running.delete(key);

@@ -79,7 +79,6 @@ function showDoor() {
 function forgetToken(why) {
   (sessionStorage.getItem(TOKEN) === null ? localStorage : sessionStorage).removeItem(TOKEN);
   clearView();
-  find("dialog").close();
   find("#tray").replaceChildren();
   showDoor();
   showTrouble(why);

@@ -13,12 +13,13 @@ function clearView() {
   latest += 1;
   fetched = index = null;
   find("#loading").hidden = true;
+  find("dialog").close();
   swap(Object.assign(document.createElement("main"), { tabIndex: -1 }));
 }
 
 // A refresh must not take away what somebody is reading, selecting or typing.
 function isInUse() {
-  const isEdited = (field) => field.value !== field.defaultValue && field === document.activeElement;
+  const isEdited = (field) => field.value && field === document.activeElement;
   const isSelecting = !getSelection().isCollapsed && find("main").contains(getSelection().anchorNode);
   return find("dialog").open || isSelecting || findAll("[data-act] input").some(isEdited);
 }
@@ -29,6 +30,10 @@ function swap(main) {
   const focused = old.contains(document.activeElement) && document.activeElement;
   const opened = new Map(findAll("details", old).map((each) => [each.id, each.open]));
   old.replaceWith(main);
+  for (const typed of findAll("[data-act] input", old)) {
+    const same = document.getElementById(typed.id);
+    if (same) same.value = typed.value;
+  }
   for (const each of findAll("details", main)) each.open = opened.get(each.id) ?? each.open;
   if (focused) {
     const same = findAll("a, button, input, select, summary", main).find((each) => keyOf(each) === keyOf(focused));
