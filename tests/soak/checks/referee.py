@@ -191,10 +191,12 @@ class Referee:
             line = job.rental(rented.id)
             if line and line.left_in and not (job.origin or rented.is_left):
                 rented.is_left, rented.told = True, False
+                # Only the bill shows a rental that no read saw, and it shows all of its cost.
+                is_counted = rented.is_open and line.kind is not None
                 # A run that its owner has begun since the job departed is not the job's.
                 is_later = rented.billing and rented.runs > 1
                 later = rented.rate * (time.time() - rented.started_at) * is_later
-                rented.spent_when_released = rented.spent - later if rented.is_open else None
+                rented.spent_when_released = rented.spent - later if is_counted else None
         recovered = (e for e in self.claims.events if (e.type, e.job) == ("job.recovered", job.id))
         if any(event.type == "job.recovered" for event in events):
             self.require(len(list(recovered)) <= MOST_RECOVERIES, 5, f"{job.id} recovers too often")

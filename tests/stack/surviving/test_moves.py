@@ -78,6 +78,23 @@ def test_the_bill_for_the_old_pod_still_reaches_the_job(world):
         world.skip(9 * HOUR)
         world.passes()
     assert abs(Decimal(app.job["spent_usd"]) - true_spend(app)) < CENT
+    gaps = {each["account"]: each for each in world.call("GET", "/report")["accounts"]}
+    assert abs(Decimal(gaps["render"]["jobs_usd"]) - world.runpod.running_cost_of(app.first)) < CENT
+
+
+def test_the_bill_overrules_a_stale_list_for_a_pod_that_was_left_behind(world):
+    app = App(world, volume=10, cap_usd="50")
+    world.runpod.freeze_list()
+    world.runpod.stop_pod(app.first)
+    world.run(5 * MINUTE)
+    world.runpod.thaw_list()
+    world.run(MINUTE)
+    app.ask("resume", 60, account="agents", discard=True)
+    app.ask("finish", discard=True)
+    for _ in range(3):
+        world.skip(9 * HOUR)
+        world.passes()
+    assert abs(Decimal(app.job["spent_usd"]) - true_spend(app)) < CENT / 2
 
 
 def test_the_job_does_not_pay_for_a_later_run_of_a_pod_that_it_left(world):

@@ -65,3 +65,17 @@ def test_traffic_that_no_read_saw_is_counted_across_a_months_end():
     start = FEBRUARY - 100
     ended = record(Span(start, start + 200, start + 200, start + 200, RATE), "ended", job="job")
     assert settled(ended, 2, FEBRUARY + 400, traffic_usd=5) == [(1, 1), (6, 6)]
+
+
+def test_an_instance_that_was_left_behind_may_have_run_for_somebody_else():
+    start = FEBRUARY + 1000
+    span = Span(start, start + 20, start + 100, start + 200, RATE)
+    ((least, most),) = settled(record(span, is_left=True, released_from="job"), 1, start + 600)
+    assert (least, most) == (Decimal("0.2"), 1)
+
+
+def test_nor_has_it_run_all_along_if_it_is_found_running():
+    start = FEBRUARY + 1000
+    left = record(Span(start, start, start, start + 200, RATE), "billing", start, is_left=True)
+    ((_, most),) = settled(left, Decimal("1.5"), start + 400)
+    assert most >= Decimal("1.5")

@@ -150,6 +150,8 @@ def _has_stranger(record: RentalRecord, billed: Decimal) -> bool:
 
 def _has_rested(record: RentalRecord) -> bool:
     """Returns whether its present run began after its charges, so that it has not run all along."""
+    if record.is_left and record.job is None:  # It was stopped when its job left it.
+        return True
     began = record.seen.started if record.seen else None
     return (began or ZERO) >= WALL_CLOCK.tick_at(_end_of(record.charges))
 
