@@ -17,11 +17,11 @@ def write(rows, source, keep_others):
 
 
 def merge(old, new):
-    """Replaces the row that has the same title, or else appends the new row."""
+    """Replaces the row or the table that has the same title, or else appends the new one."""
     (old_table, *old_rest), (new_table, *details, source) = old.split("\n\n"), new.split("\n\n")
     lines = {line.split(" | ")[0]: line for line in f"{old_table}\n{new_table}".splitlines()}
-    # Only the bill has details, so new ones replace all the old.
-    details = details or [each for each in old_rest if not each.startswith(_SOURCE)]
+    tables = (each for each in (*old_rest, *details) if not each.startswith(_SOURCE))
+    details = {each.partition(" | ")[0][:20]: each for each in tables}.values()
     command = source.split("`")[1]
     sources = [s for s in old_rest if s.startswith(_SOURCE) and s.split("`")[1] != command]
     return "\n\n".join(["\n".join(lines.values()), *details, *sources, source])

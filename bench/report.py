@@ -25,7 +25,8 @@ def table(heading, lines):
 
 def render(rows):
     lines = [
-        [r.measure, r.ours, r.baseline, r.target, "met" if r.met else "**missed**"] for r in rows
+        [r.measure, r.ours, r.baseline, r.target, "met" * bool(r.target) if r.met else "**missed**"]
+        for r in rows
     ]
     results = table(["Measure", "Ours", "Baseline", "Target", "Result"], lines)
     return "\n\n".join([results, *(row.details for row in rows if row.details)])

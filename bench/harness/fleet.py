@@ -1,13 +1,16 @@
 """A healthy fleet that the guard knows: half on each provider, and a capped job for each rental."""
 
+import json
 import math
 import random
 from unittest import mock
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import Job
+from leaseguard.model.record import Cursor, FeedEntry
 from leaseguard.rentals import intake, recording
 from leaseguard.runtime.guard import Guard
+from leaseguard.store import layout
 from leaseguard.workloads.rules import samples
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
@@ -15,6 +18,7 @@ from tests.harness.world import DAY, HOUR, MINUTE
 PASSES = ("ReconcileLeases", "PollEscrow", "TickBudgets")
 TERMS = {"cap_usd": "1000"}
 BLOCKS_AN_HOUR = 600
+FINISHED = "finished-job"
 
 
 class SettledAgent(Agent):
@@ -38,6 +42,28 @@ def build(world, rentals, agents=False, has_akash=True):
     _see_pods_come_up(world)
     world.run(MINUTE)
     world.deployment.calls.clear()
+
+
+def add_finished_jobs(world, count):
+    """One job really runs and finishes. The rest are copies of its items and of its last event."""
+    world.batch(FINISHED)
+    pod = world.pod(FINISHED, age_seconds=MINUTE)
+    world.passes()
+    world.call("POST", f"/jobs/{FINISHED}/finish", {"outcome": "succeeded"})
+    world.run(2 * MINUTE)
+    if world.job(FINISHED)["state"] != "finished":
+        raise RuntimeError("the job that is to be copied did not finish")
+    memory, table = world.deployment.table, world.deployment.stack.guard.table
+    name = world.deployment.stack.resources["Table"]
+    own = [i for i in memory.items() if any(id_ in i["pk"]["S"] for id_ in (FINISHED, pod))]
+    own = [item | {"data": {"S": layout.text_of(item)}} for item in own]
+    text, last = json.dumps(own), table.under(FeedEntry)[-1]
+    for number in range(1, count):
+        copy = text.replace(FINISHED, f"{FINISHED}-{number}").replace(pod, f"{pod}x{number}")
+        for item in (*json.loads(copy), layout.to_item(last.replace(number=last.number + number))):
+            memory.put_item(TableName=name, Item=item)
+    for cursor in table.under(Cursor):
+        table.save(cursor.replace(number=cursor.number + count - 1))
 
 
 def _see_pods_come_up(world):

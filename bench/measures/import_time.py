@@ -23,6 +23,7 @@ def measure(quick):
         folders = [folder for folder in folders if folder.name in ("api", "pause")]
     with tempfile.TemporaryDirectory() as bytecode:
         environment = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        environment["AWS_LAMBDA_FUNCTION_NAME"] = "any"
         deployed = packaging.load_template()["Globals"]["Function"]["Environment"]["Variables"]
         environment |= {name: value for name, value in deployed.items() if isinstance(value, str)}
 

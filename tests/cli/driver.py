@@ -1,5 +1,6 @@
 """The real command, run in this process as a person at an 80-column terminal would run it."""
 
+import functools
 import io
 import json
 import os
@@ -57,10 +58,16 @@ def run(line, code=0, typed=None):
     return ran
 
 
-def commands(group=COMMAND, path=()):
+@functools.cache
+def commands():
+    return list(_commands(COMMAND, ()))
+
+
+def _commands(group, path):
     for name, command in group.commands.items():
+        command = command if path else group.load(name)
         if hasattr(command, "commands"):
-            yield from commands(command, (*path, name))
+            yield from _commands(command, (*path, name))
         else:
             yield " ".join((*path, name)), command
 

@@ -12,10 +12,10 @@ import pytest
 from leaseguard.api.openapi import HookCall
 from leaseguard.model.config import Config
 from leaseguard.model.finding import FindingKind
-from leaseguard.model.job import JobState
 from leaseguard.model.launch import Launch
 from leaseguard.model.quote import QuoteRequest
 from leaseguard.model.rental import RentalState
+from leaseguard.model.words import JobState
 from leaseguard.runtime.config_file import parse_config
 from leaseguard.services.hooks import HookAnswer
 from leaseguard_cli.exits import Exit

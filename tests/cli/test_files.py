@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput
 from leaseguard.runtime.config_file import parse_config
-from leaseguard_cli.files import read_config
+from leaseguard_cli.deploying.config_file import read_config
 from leaseguard_cli.inventory_file import parse_inventory, read_inventory
 from leaseguard_local.simulators.akash import OWNER
 from tests.cli.driver import run

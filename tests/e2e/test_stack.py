@@ -23,7 +23,7 @@ from leaseguard_local.demo.stage import expect
 from tests.agent.helpers import until
 from tests.e2e.live import SECONDS_TO_CAP, live_stack
 
-LEASEGUARD = [sys.executable, "-c", "from leaseguard_cli.main import app; app()"]
+LEASEGUARD = [sys.executable, "-m", "leaseguard_cli"]
 
 
 def test_a_handler_that_lacks_a_permission_fails():

@@ -65,7 +65,7 @@ class Agent:
         self.env = env
         self.headers = {"authorization": f"Bearer {env['LEASEGUARD_POD_TOKEN']}"}
         self.alive, self.orders, self.restores = True, None, []
-        self.has_gpu, self.starts = False, 0
+        self.has_gpu, self.starts, self.untold_empty = False, 0, None
         self._lives = itertools.count()
         self.restart()
 
@@ -96,6 +96,7 @@ class Agent:
         """A boot on a wiped disk, which does not reach the guard before its workload starts."""
         self.restart()
         self.data, self.phase, self.empty_at_start = data, "running", self.orders["paths"]
+        self.untold_empty = self.empty_at_start if self.revision > 3 else None
 
     def report(self, **changes):
         body = {
@@ -107,7 +108,8 @@ class Agent:
             "restore": self.restore,
         }
         if self.revision > 1:
-            body |= {"revision": 2, "volumes": self.volumes, "empty_at_start": self.empty_at_start}
+            empty = self.untold_empty or self.empty_at_start
+            body |= {"revision": 2, "volumes": self.volumes, "empty_at_start": empty}
         if self.revision > 2:
             quiet = int(time.time() - (self.quiet_since or time.time())) if self.has_gpu else None
             body |= {"revision": self.revision, "exit_code": self.exit_code, "quiet_seconds": quiet}
@@ -134,6 +136,7 @@ class Agent:
         answer, before = self.report(), (self.phase, self.snapshot, self.restore)
         if answer.is_success and life == self._life:
             self.orders = answer.json()
+            self.untold_empty = None if self.phase == "running" else self.untold_empty
             self._obey(self.orders)
         changed = before != (self.phase, self.snapshot, self.restore)
         pause = self.orders["interval_seconds"] if answer.is_success and self.orders else 10

@@ -12,10 +12,11 @@ from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.states import Trigger, move
 from leaseguard.model.activity import Closing, HookCall, LeakCheck, Resuming, Saving, Timer
 from leaseguard.model.errors import Refused
-from leaseguard.model.event import Record
-from leaseguard.model.job import Job, JobState
+from leaseguard.model.job import Job
 from leaseguard.model.launch import Resume
+from leaseguard.model.record import Record
 from leaseguard.model.times import MINUTE
+from leaseguard.model.words import JobState
 from leaseguard.store import layout
 from tests.rules.story import START, batch
 

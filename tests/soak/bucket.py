@@ -10,6 +10,7 @@ class Bucket:
     def __init__(self, world, claims, story):
         self.world, self.claims, self.story = world, claims, story
         self._where = {"Bucket": world.deployment.stack.resources["Bucket"]}
+        self.ever_kept = set()  # Later snapshots may have displaced some of this data.
         self._read = {}  # No key is written twice with other bytes.
 
     def archives(self, wish, folder=""):
@@ -23,6 +24,7 @@ class Bucket:
         for manifest in _manifests(job, snapshot):
             is_whole = manifest in keys and self._needs(manifest) <= keys
             self.story.require(is_whole, 2, f"{manifest} is kept, and is not whole")
+            self.ever_kept.add(is_whole and self._data(manifest, keys))
 
     def check_removal(self, key):
         job = self.claims.jobs.get(key.split("/")[1])

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from leaseguard.model.account import Reading
-from leaseguard.model.event import Outbox
 from leaseguard.model.job import Job
+from leaseguard.model.record import Outbox
 from leaseguard.model.rental import RentalRecord
 from leaseguard.store import layout
 

@@ -128,6 +128,10 @@ class Truth:
             return bool(rented.stopped_at)
         return not rented.is_open or "stopped" in self.world.vast.truth(rented.id).contract.values
 
+    def is_stopping(self, rented):
+        is_instance = rented.account == "spot" and rented.billing
+        return is_instance and self.world.vast.truth(rented.id).contract.now == "stopped"
+
     def look(self):
         """Catches up with the simulators, and calls back for each change."""
         self._height = self._glanced_at = None

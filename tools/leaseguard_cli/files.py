@@ -4,11 +4,7 @@ import io
 import json
 from pathlib import Path
 
-from leaseguard.model.config import MOST_CONFIG_BYTES, Config
 from leaseguard.model.errors import BadInput
-from leaseguard.runtime.config_file import parse_config
-
-DEFAULT_CONFIG = Path("leaseguard.toml")
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -27,15 +23,3 @@ def check_decoded(path: Path, used: str) -> None:
     """A pattern that has lost a letter would silently protect nothing."""
     if "\N{REPLACEMENT CHARACTER}" in used:
         raise BadInput(f"{path}: has a value with letters in an unknown encoding; save it as UTF-8")
-
-
-def read_config(path: Path) -> Config:
-    text = read_text(path, MOST_CONFIG_BYTES)
-    try:
-        config = parse_config(text)
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from None
-    check_decoded(path, config.model_dump_json())
-    if not config.accounts:
-        raise BadInput(f"{path}: accounts: there are none; add an [accounts.NAME] table")
-    return config

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 
+import leaseguard.providers.registry  # noqa: F401 - This loads the traits.
 from leaseguard.model.account import MOST_INVENTORY_IDS
 from leaseguard.model.errors import BadInput
 from leaseguard.model.provider import ACCOUNTS, traits_of

@@ -2,134 +2,112 @@
 
 import io
 import sys
-from collections.abc import Callable
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from leaseguard_cli.commands import (
-    agent,
-    check,
-    controls,
-    inventory,
-    jobs,
-    limits,
-    local,
-    money,
-    operations,
-    report,
-    snapshots,
-    tokens,
-    watching,
-)
-from leaseguard_cli.deploying import config, grants, reuse, subscriptions, table_restore
-from leaseguard_cli.doctor.command import doctor
-from leaseguard_cli.exits import Commands
+from leaseguard_cli.lazy import Group, LazyCommands
 
-Command = Callable[..., None]
-
-
-def _group(summary: str, **commands: Command) -> typer.Typer:
-    group = typer.Typer(help=summary, no_args_is_help=True)
-    for name, command in commands.items():
-        group.command(name)(command)
-    return group
-
-
-_PANELS: dict[str, dict[str, Command | typer.Typer]] = {
-    "Try it, with no AWS": {"check": check.check, "demo": local.demo, "local": local.local},
+_PANELS: dict[str, dict[str, str | Group]] = {
+    "Try it, with no AWS": {
+        "check": "commands.check:check",
+        "demo": "commands.local:demo",
+        "local": "commands.local:local",
+    },
     "Look": {
-        "open": tokens.open_page,
-        "status": watching.status,
-        "findings": watching.findings,
-        "why": watching.why,
-        "jobs": jobs.jobs,
-        "job": jobs.job,
-        "events": watching.events,
+        "open": "commands.tokens:open_page",
+        "status": "commands.watching:status",
+        "findings": "commands.watching:findings",
+        "why": "commands.watching:why",
+        "jobs": "commands.watching:jobs",
+        "job": "commands.watching:job",
+        "events": "commands.watching:events",
     },
     "Jobs": {
-        "register": jobs.register,
-        "attempt": jobs.attempt,
-        "bind": jobs.bind,
-        "release": jobs.release,
-        "amend": limits.amend,
-        "raise": limits.raise_cap,
-        "extend": limits.extend,
-        "pause": operations.pause,
-        "resume": operations.resume,
-        "move": operations.move,
-        "collect": operations.collect,
-        "snapshot": operations.snapshot,
-        "finish": operations.finish,
-        "snapshots": _group(
+        "register": "commands.jobs:register",
+        "attempt": "commands.jobs:attempt",
+        "bind": "commands.jobs:bind",
+        "release": "commands.jobs:release",
+        "amend": "commands.limits:amend",
+        "raise": "commands.limits:raise_cap",
+        "extend": "commands.limits:extend",
+        "pause": "commands.operations:pause",
+        "resume": "commands.operations:resume",
+        "move": "commands.operations:move",
+        "collect": "commands.operations:collect",
+        "snapshot": "commands.operations:snapshot",
+        "finish": "commands.operations:finish",
+        "snapshots": Group(
             "List, download and verify snapshots.",
-            list=snapshots.list_snapshots,
-            download=snapshots.download,
-            verify=snapshots.verify,
+            list="commands.snapshots:list_snapshots",
+            download="commands.snapshots:download",
+            verify="commands.snapshots:verify",
         ),
     },
     "Rentals and findings": {
-        "protect": controls.protect,
-        "unprotect": controls.unprotect,
-        "close": controls.close,
-        "snooze": controls.snooze,
-        "release-brake": controls.release_brake,
-        "hold": controls.hold,
-        "inventory": _group("Say which rentals should be running.", push=inventory.push),
+        "protect": "commands.controls:protect",
+        "unprotect": "commands.controls:unprotect",
+        "close": "commands.controls:close",
+        "snooze": "commands.controls:snooze",
+        "release-brake": "commands.controls:release_brake",
+        "hold": "commands.controls:hold",
+        "inventory": Group("Say which rentals should be running.", push="commands.inventory:push"),
     },
     "Money": {
-        "quote": money.quote,
-        "estimates": money.estimates,
-        "report": report.report,
-        "tenants": _group(
+        "quote": "commands.money:quote",
+        "estimates": "commands.money:estimates",
+        "report": "commands.report:report",
+        "tenants": Group(
             "Your customers' caps.",
-            list=money.list_tenants,
-            show=money.show_tenant,
-            set=money.set_tenant,
+            list="commands.money:list_tenants",
+            show="commands.money:show_tenant",
+            set="commands.money:set_tenant",
         ),
     },
     "Set up": {
-        "init": config.init,
-        "doctor": doctor,
-        "pod-agent": agent.pod_agent,
-        "config": _group("Give the stack its config.", push=config.push),
-        "email": _group(
+        "init": "deploying.config:init",
+        "doctor": "doctor.command:doctor",
+        "pod-agent": "commands.agent:pod_agent",
+        "config": Group("Give the stack its config.", push="deploying.config:push"),
+        "email": Group(
             "Subscribe an address to alerts and alarms.",
-            subscribe=subscriptions.subscribe,
-            confirm=subscriptions.confirm,
+            subscribe="deploying.subscriptions:subscribe",
+            confirm="deploying.subscriptions:confirm",
         ),
-        "tokens": _group(
+        "tokens": Group(
             "Create, list and revoke tokens.",
-            create=tokens.create,
-            list=tokens.list_tokens,
-            revoke=tokens.revoke,
+            create="commands.tokens:create",
+            list="commands.tokens:list_tokens",
+            revoke="commands.tokens:revoke",
         ),
-        "stack": _group(
+        "stack": Group(
             "Recover a lost stack, or a damaged table.",
-            reuse=reuse.reuse,
-            restore=table_restore.restore,
+            reuse="deploying.reuse:reuse",
+            restore="deploying.table_restore:restore",
         ),
-        "akash": _group("Let the stack's key act for your wallet.", grants=grants.grants),
+        "akash": Group(
+            "Let the stack's key act for your wallet.", grants="deploying.grants:grants"
+        ),
     },
 }
 
+
+class _Commands(LazyCommands):
+    panels = _PANELS
+
+
 app = typer.Typer(
-    cls=Commands,
+    cls=_Commands,
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,  # These would print local variables, secrets among them.
 )
-for _panel, _commands in _PANELS.items():
-    for _name, _command in _commands.items():
-        if isinstance(_command, typer.Typer):
-            app.add_typer(_command, name=_name, rich_help_panel=_panel)
-        else:
-            app.command(_name, rich_help_panel=_panel)(_command)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"leaseguard {version('leaseguard')}")
         raise typer.Exit
 

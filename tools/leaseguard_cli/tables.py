@@ -24,7 +24,7 @@ from leaseguard.model.documents import (
 from leaseguard.model.money import say_usd
 from leaseguard.model.times import DAY, HOUR, MINUTE, format_duration, say_span, say_time, utcnow
 from leaseguard.model.values import say_some
-from leaseguard.status.rules.headline import doubts
+from leaseguard.status.rules.doubts import doubts
 from leaseguard_cli.terminal import Prose, WholeTable
 from leaseguard_cli.wording import for_people
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from leaseguard.model import workload
+from leaseguard.model import words
 from leaseguard.model.errors import BadInput
 from leaseguard.model.launch import MOST_LAUNCH_BYTES
 from leaseguard_cli import files, options
@@ -75,7 +75,7 @@ MaxCrashes = Annotated[
     typer.Option(metavar="N", help="End it as at a limit once its workload has failed N times."),
 ]
 OnExit = Annotated[
-    workload.OnExit | None,
+    words.OnExit | None,
     typer.Option(help="What follows when a batch's command succeeds. Default: tell."),
 ]
 UnusedAfter = Annotated[

@@ -1,4 +1,7 @@
-"""One method for each route of the API."""
+"""One method for each route of the API.
+
+A method imports the model of its body itself. Together they would double a command's start.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,9 +12,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import JsonValue
 
-from leaseguard.model.account import InventoryReport
-from leaseguard.model.agent import PackNames, PackUrls
-from leaseguard.model.controls import CloseOrder, HoldRequest, Protection, Snooze
 from leaseguard.model.documents import (
     AccuracyReport,
     Admission,
@@ -43,20 +43,7 @@ from leaseguard.model.documents import (
     TokenStatus,
 )
 from leaseguard.model.errors import BadInput
-from leaseguard.model.job import JobState
-from leaseguard.model.job_requests import Amendment, Finish, JobKind, Registration
-from leaseguard.model.launch import (
-    COLLECT_FOR,
-    AttemptRequest,
-    CollectRequest,
-    MoveRequest,
-    ResumeRequest,
-)
-from leaseguard.model.quote import QuoteRequest
-from leaseguard.model.snapshot import SaveRequest
-from leaseguard.model.tenant import TenantTerms
-from leaseguard.model.token import Scope, SignInRequest, TokenRequest
-from leaseguard.model.workload import OnExit
+from leaseguard.model.words import JobKind, JobState, OnExit, Scope
 from leaseguard_client.arguments import checked, duration, route
 from leaseguard_client.connection import Connection, from_environment
 from leaseguard_client.polling import Unsettled, polls, rest
@@ -122,6 +109,8 @@ class Client:
         discard: bool = False,
     ) -> Admission:
         """Works before or after a launch. Give the pod the answer's `pod_env`; read `at_stake`."""
+        from leaseguard.model.job_requests import Registration
+
         body = checked(
             Registration,
             account=account,
@@ -170,6 +159,8 @@ class Client:
         preview: bool = False,
     ) -> ChangedJob:
         """None leaves a field as it is. "none" removes a limit, `snapshot` or `recover`."""
+        from leaseguard.model.job_requests import Amendment
+
         body = checked(
             Amendment,
             cap_usd=cap_usd,
@@ -200,6 +191,8 @@ class Client:
 
     def close_job_rental(self, job: str, rental: str, *, discard: bool = False) -> RentalStatus:
         """Closes one rental of the job, with no snapshot. The job's other rentals run on."""
+        from leaseguard.model.controls import CloseOrder
+
         path = route("jobs", job, "rentals", rental, "close")
         return self._call(RentalStatus, "POST", path, checked(CloseOrder, discard=discard))
 
@@ -208,6 +201,8 @@ class Client:
 
         A job that has moved needs `account`, the one in which you will deploy.
         """
+        from leaseguard.model.launch import AttemptRequest
+
         body = checked(AttemptRequest, account=account)
         return self._call(Admission, "POST", route("jobs", job, "attempts"), body, repeatable=False)
 
@@ -216,6 +211,8 @@ class Client:
 
         `wait` gives the outcome, as it does for `resume`, `collect`, `snapshot` and `finish`.
         """
+        from leaseguard.model.snapshot import SaveRequest
+
         body = checked(SaveRequest, accept=accept)
         return self._call(JobStatus, "POST", route("jobs", job, "pause"), body)
 
@@ -228,6 +225,8 @@ class Client:
         snapshot: str | None = None,
         discard: bool = False,
     ) -> JobStatus:
+        from leaseguard.model.launch import ResumeRequest
+
         body = checked(
             ResumeRequest,
             account=account,
@@ -239,16 +238,22 @@ class Client:
 
     def move(self, job: str, account: str) -> JobStatus:
         """Pauses the job, and resumes it in the account. If that fails, it stays paused."""
+        from leaseguard.model.launch import MoveRequest
+
         body = checked(MoveRequest, account=account)
         return self._call(JobStatus, "POST", route("jobs", job, "move"), body)
 
-    def collect(self, job: str, span: Span = COLLECT_FOR) -> JobStatus:
-        """Starts the job's stopped pods for `span`, even past the job's limits."""
-        body = checked(CollectRequest, **{"for": span})
+    def collect(self, job: str, span: Span | None = None) -> JobStatus:
+        """Starts the job's stopped pods for `span`, or ten minutes, even past the job's limits."""
+        from leaseguard.model.launch import CollectRequest
+
+        body = checked(CollectRequest, **({} if span is None else {"for": span}))
         return self._call(JobStatus, "POST", route("jobs", job, "collect"), body)
 
     def snapshot(self, job: str, *, accept: bool = False) -> JobStatus:
         """With `accept`, what is on disk becomes the job's state, even if it looks wiped."""
+        from leaseguard.model.snapshot import SaveRequest
+
         body = checked(SaveRequest, accept=accept)
         return self._call(JobStatus, "POST", route("jobs", job, "snapshot"), body)
 
@@ -262,6 +267,8 @@ class Client:
         startup_seconds: Amount | None = None,
     ) -> JobStatus:
         """Closes the job's rentals for good. Estimates learn from the outcome "succeeded"."""
+        from leaseguard.model.job_requests import Finish
+
         body = checked(
             Finish, discard=discard, outcome=outcome, work=work, startup_seconds=startup_seconds
         )
@@ -334,6 +341,7 @@ class Client:
     def _source(
         self, job: str, snapshot: str, member: str | None, progress: Callable[[int], object]
     ) -> "Source":
+        from leaseguard.model.agent import PackNames, PackUrls
         from leaseguard_client.downloads import Source
 
         def links() -> SnapshotDownload:
@@ -367,6 +375,8 @@ class Client:
         startup_seconds: Amount | None = None,
     ) -> QuoteStatus:
         """Returns an estimate. To confirm it, give its id to `register`."""
+        from leaseguard.model.quote import QuoteRequest
+
         body = checked(
             QuoteRequest,
             account=account,
@@ -389,6 +399,8 @@ class Client:
     def set_tenant(
         self, tenant: str, *, monthly_cap_usd: Amount, require_quote: bool = False
     ) -> TenantStatus:
+        from leaseguard.model.tenant import TenantTerms
+
         body = checked(TenantTerms, monthly_cap_usd=monthly_cap_usd, require_quote=require_quote)
         answer = self._call(TenantStatus, "PUT", route("tenants", tenant), body)
         return self.tenant(tenant) if answer.next else answer
@@ -445,12 +457,16 @@ class Client:
         self, account: str, rentals: Sequence[str], *, as_of: datetime
     ) -> InventoryStatus:
         """`as_of` is when you began to read your database, not now."""
+        from leaseguard.model.account import InventoryReport
+
         body = checked(InventoryReport, as_of=as_of, rentals=rentals)
         return self._call(InventoryStatus, "PUT", route("accounts", account, "inventory"), body)
 
     # Controls
 
     def protect(self, account: str, rental: str, note: str) -> ProtectedRental:
+        from leaseguard.model.controls import Protection
+
         path = route("accounts", account, "rentals", rental, "protection")
         return self._call(ProtectedRental, "PUT", path, checked(Protection, note=note))
 
@@ -461,12 +477,16 @@ class Client:
     def close_rental(
         self, account: str, rental: str, *, discard: bool = False, write_off: bool = False
     ) -> RentalStatus:
+        from leaseguard.model.controls import CloseOrder
+
         path = route("accounts", account, "rentals", rental, "close")
         return self._call(
             RentalStatus, "POST", path, checked(CloseOrder, discard=discard, write_off=write_off)
         )
 
     def snooze(self, finding: str, span: Span) -> FindingStatus:
+        from leaseguard.model.controls import Snooze
+
         body = checked(Snooze, **{"for": span})
         return self._call(FindingStatus, "POST", route("findings", finding, "snooze"), body)
 
@@ -479,17 +499,23 @@ class Client:
         return self._call(HoldStatus, "GET", "/hold")
 
     def set_hold(self, on: bool, note: str | None = None) -> HoldStatus:
+        from leaseguard.model.controls import HoldRequest
+
         return self._call(HoldStatus, "PUT", "/hold", checked(HoldRequest, on=on, note=note))
 
     # Tokens
 
     def create_token(self, name: str, scope: Scope) -> IssuedToken:
+        from leaseguard.model.token import TokenRequest
+
         body = checked(TokenRequest, name=name, scope=scope)
         return self._call(IssuedToken, "POST", "/tokens", body, repeatable=False)
 
     def sign_in_link(
         self, name: str = "a device", *, scope: Scope | None = None, lasts: Span = "30d"
     ) -> SignInLink:
+        from leaseguard.model.token import SignInRequest
+
         body = checked(SignInRequest, name=name, scope=scope, lasts=lasts)
         return self._call(SignInLink, "POST", "/sign-ins", body)
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from leaseguard.model.config import check_url, is_loopback
 from leaseguard.model.documents import Problem
 from leaseguard.model.errors import BadInput, GuardError, NotFound, Refused, RemoteError, explain
+from leaseguard.model.urls import check_url, is_loopback
 
 D = TypeVar("D", bound=BaseModel)
 

@@ -62,6 +62,13 @@ class AsksFirst:
     is_so: bool
 
 
+@dataclass(frozen=True)
+class UntoldStart:
+    """The paths that were empty when the workload started, until the guard has heard of it."""
+
+    empty: List[str]
+
+
 class Guard:
     def __init__(
         self, settings: Settings, phase: Phase, state: State, complaints: Complaints
@@ -95,6 +102,10 @@ class Guard:
     @property
     def must_be_asked(self) -> bool:
         return self._state.get(AsksFirst) == AsksFirst(is_so=True)
+
+    @property
+    def untold_empty(self) -> List[str]:
+        return (self._state.get(UntoldStart) or UntoldStart([])).empty
 
     def job_paths(self) -> Optional[List[str]]:
         """Returns None if neither the guard nor the environment has given the paths."""
@@ -159,6 +170,8 @@ class Guard:
             number, status = self._sent, self._status
         try:
             self._accept(number, parse(Orders, self._post("report", self._body(status)), "answer"))
+            if status.phase == "running" and self.untold_empty:
+                self._state.put(UntoldStart([]))
         finally:
             with self._lock:
                 self._last_tried = status

@@ -9,7 +9,7 @@ from typing import Deque, List, Optional
 from leaseguard_pod.boot import Boot
 from leaseguard_pod.deadline import Deadline
 from leaseguard_pod.exits import Exits, Leftovers, Success
-from leaseguard_pod.guard import Guard, JobPaths
+from leaseguard_pod.guard import Guard, JobPaths, UntoldStart
 from leaseguard_pod.protocol import SnapshotOrder, SnapshotResult
 from leaseguard_pod.snapshots.restore import Restored, Restorer
 from leaseguard_pod.snapshots.saver import Saver
@@ -90,7 +90,8 @@ class Supervisor:
     def _prepare(self) -> None:
         """Returns when the workload may start for the first time."""
         # The deadline is not recalled, since it may belong to the previous run.
-        self._state.recall(Freeze, Restored, JobPaths, Unclean, Success)
+        self._state.recall(Freeze, Restored, JobPaths, Unclean, Success, UntoldStart)
+        self._guard.tell(empty_at_start=self._guard.untold_empty or None)
         self._deadline.await_facts()
         self._boot.await_guard(self._was_frozen(), self._tick)
         while True:
@@ -113,7 +114,11 @@ class Supervisor:
 
     def _is_fit_to_start(self) -> bool:
         findings = self._boot.inspect(self._tick)
-        self._empty_at_start = findings.empty if findings else None
+        # What an earlier boot has written to empty paths is not the job's saved state either.
+        empty = sorted({*self._guard.untold_empty, *findings.empty}) if findings else None
+        if empty and self._guard.orders is None:
+            self._state.put(UntoldStart(empty))
+        self._empty_at_start = empty
         self._restorer.note_half_restored(findings.half_restored if findings else [])
         self._state.sync()  # The workload may take the container down at once.
         # The checks above took time, in which new orders may have come.

@@ -159,3 +159,24 @@ def test_a_state_file_that_missed_a_restores_end_costs_no_work(container, guard,
     write(data, {"model.bin": b"newer"})
     run_once(container)
     assert contents(data)["model.bin"] == b"newer"
+
+
+def test_an_empty_start_is_remembered_until_the_guard_has_heard_of_it(container, guard, data):
+    container.boot()
+    result = take_snapshot(guard, data)
+    guard.order(hold=False, snapshot=None)
+    until(lambda: guard.last["phase"] == "running")
+    container.kill()
+    shutil.rmtree(data)
+    launch_with(container, data)
+    container.env["LEASEGUARD_WAIT_SECONDS"] = "1"
+    silence(guard)
+    container.boot(["sh", "-c", 'mkdir "$0"; echo new > "$0/x"', str(data)], patched(IMPATIENT))
+    assert container.exit_code() == 0
+
+    guard.faults.clear()
+    assert restore_from(result, guard, container, "fill") == []
+    told = next(each for each in guard.reports if each["restore"])
+    assert told["empty_at_start"] == [str(data)]
+    run_once(container)
+    assert guard.last["empty_at_start"] == []

@@ -68,7 +68,7 @@ class Member(Agent):
 class Workloads:
     def __init__(self, world, truth, bucket, chance, story):
         self.world, self.truth, self.chance, self.story = world, truth, chance, story
-        self.archives = bucket.archives
+        self.archives, self.ever_kept = bucket.archives, bucket.ever_kept
         self.hook = world.endpoint(("hooks", "backup"), Hook(truth, chance))
         self.on_restore = self.has_snapshot = None
 
@@ -97,13 +97,10 @@ class Workloads:
             agent.is_forked = bool(old and old.is_forked)
             rented.agents.append(agent)
 
-    def _is_stopping(self, rented):
-        return (
-            rented.account == "spot" and self.world.vast.truth(rented.id).contract.now == "stopped"
-        )
-
     def restart_a_container(self):
-        live = (r for r in self.truth.rentals.values() if r.billing and not self._is_stopping(r))
+        live = (
+            r for r in self.truth.rentals.values() if r.billing and not self.truth.is_stopping(r)
+        )
         if not (agents := [agent for rented in live for agent in rented.agents]):
             return
         # A restart matters most for an agent that is being saved.

@@ -78,7 +78,8 @@ class Erasures:
         self.require(
             (job, member) == (wish.id, agent.member), 2, f"{agent.rental} got another's state"
         )
-        is_kept = not before or before in self.workloads.archives(wish) or written(before)[-1]
+        was_saved = before in self.workloads.ever_kept or before in self.workloads.archives(wish)
+        is_kept = not before or was_saved or written(before)[-1]
         self.require(is_kept, 1, f"a restore erased unsaved work in {agent.rental}")
         is_twin = agent.revision == 1 and len(wish.services) > 1
         self.require(

@@ -32,6 +32,8 @@ def _rental_ends(job, rented, claims):
         yield 3, f"{rented.id} has stopped, and {job.id} still meters it"
     if not (rented.billing and rented.told) or claims.meters(rented):
         return
+    if rented.account != job.account and not rented.is_known:
+        return  # It was deployed where its job is not, so it is an orphan.
     if job.state != "finished":
         yield 6, f"{rented.id} bills, and {job.id} does not meter it"
     elif claims.told("rental.left_running", rented.id):

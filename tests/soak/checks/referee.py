@@ -205,7 +205,7 @@ class Referee:
         """Unasked, the guard resumes only for a move, a reclaim or a loss, and never twice."""
         if wish.wants("resume"):
             return
-        is_lost = any(r.was_lost for r in wish.rentals)
+        is_lost = any(r.was_lost or self.truth.is_stopping(r) for r in wish.rentals)
         is_reclaimed = any(r.is_reclaimed for r in wish.rentals)
         is_due = wish.wants("move") or (wish.recovers and (is_lost or is_reclaimed))
         self.require(is_due, 5, f"{wish.id} resumes unasked")

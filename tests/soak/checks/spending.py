@@ -123,7 +123,8 @@ class Spending:
 
     def _check_taken_in(self, wish, job):
         """Checks that each rental becomes known, since an unknown one escapes the checks above."""
-        for rented in (r for r in wish.rentals if r.billing and r.told and not r.is_known):
+        unknown = (r for r in wish.rentals if r.billing and r.told and not r.is_known)
+        for rented in (each for each in unknown if each.account == job.account):
             waited = min(time.time() - rented.started_at, self._calm_for(wish))
             is_late = waited > 2 * LOOK_EVERY + 10 and job.state != "finished"
             self.require(not is_late, 6, f"{rented.id} bills, and {wish.id} has not taken it in")

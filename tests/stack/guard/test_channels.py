@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from leaseguard.model.event import FeedEntry
+from leaseguard.model.record import FeedEntry
 from leaseguard.store.table import Table
 from leaseguard_local.simulators.inbox import Inbox
 from leaseguard_local.simulators.server import Fault, Response

@@ -3,7 +3,8 @@
 import pytest
 
 from leaseguard.model.errors import Conflict
-from leaseguard.model.event import Cursor, Event, FeedEntry, Outbox
+from leaseguard.model.event import Event
+from leaseguard.model.record import Cursor, FeedEntry, Outbox
 from leaseguard.model.rental import RentalRecord
 from tests.harness.world import START, new_world
 

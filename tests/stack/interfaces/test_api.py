@@ -7,7 +7,7 @@ import pytest
 from leaseguard.admin import tokens
 from leaseguard.admin.rules.recovery import skip_numbers
 from leaseguard.api.routes import ROUTES
-from leaseguard.model.event import Cursor
+from leaseguard.model.record import Cursor
 from tests.harness.world import HOUR, MINUTE
 
 BATCH = {"account": "render", "kind": "batch", "cap_usd": "50"}

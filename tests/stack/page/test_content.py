@@ -11,7 +11,7 @@ from leaseguard.api.page import of_one_look
 from leaseguard.model.documents import Status
 from leaseguard.model.finding import FindingKind
 from leaseguard.status import lists
-from leaseguard.status.rules.titles import TITLES
+from leaseguard.status.rules.page.titles import TITLES
 from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pages import buttons, view, words
 from tests.harness.world import DAY, HOUR, MINUTE, START

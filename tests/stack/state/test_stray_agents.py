@@ -61,7 +61,7 @@ def test_a_pod_that_no_read_has_shown_is_told_to_stop_and_so_keeps_any_disk(worl
 def test_a_finish_warns_of_a_pod_that_no_pass_has_seen_and_tells_of_its_end(world):
     pod = world.runpod.create_pod(cost="1", env=world.batch()["pod_env"], age_seconds=30)
     said = " ".join(run("finish render-1 --yes").said.split())
-    assert "is not listed here, is ended too. That erases" in said
+    assert "is not listed here, is ended too, which may erase" in said
     world.run(130)
     assert not world.runpod.is_billing(pod)
     assert any(pod in email.body for email in world.emails())

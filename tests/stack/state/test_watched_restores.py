@@ -80,6 +80,16 @@ def test_an_empty_start_is_a_finding_and_never_becomes_the_state_to_restore(worl
     assert (redeployed(world).data, len(snapshots(world))) == (WORK, 4)
 
 
+def test_so_is_one_whose_container_restarts_before_the_guard_has_heard_of_it(world):
+    _, agent = saved(world)
+    agent.start_unrestored(b"fresh install")
+    agent.restart()
+    world.run(MINUTE + 5)
+    assert world.emails("URGENT: empty start")
+    run("pause app")
+    assert redeployed(world).data == WORK
+
+
 def test_the_owner_can_keep_what_an_empty_start_has_written(world):
     _, agent = saved(world)
     agent.start_unrestored(b"a new beginning")

@@ -13,7 +13,8 @@ from leaseguard.passes.check import check as look
 from leaseguard.providers.akash.account import AKASH_MAINNET, check_address
 from leaseguard.runtime.config_file import build_config
 from leaseguard.services.settings import read_secret
-from leaseguard_cli import files, tables
+from leaseguard_cli import tables
+from leaseguard_cli.deploying.config_file import DEFAULT_CONFIG, read_config
 from leaseguard_cli.exits import exit_code
 from leaseguard_cli.inventory_file import read_inventory
 from leaseguard_cli.terminal import Prose, answer, err, show
@@ -65,15 +66,15 @@ def _accounts(path: Path | None, address: str | None, endpoints: list[str] | Non
     if address is None:
         if endpoints:
             raise BadInput("--endpoint: goes with --akash; in a config, set `endpoints`")
-        if path is None and not files.DEFAULT_CONFIG.exists():
+        if path is None and not DEFAULT_CONFIG.exists():
             raise BadInput("nothing to check; give --akash ADDRESS, or --config FILE")
-        return files.read_config(path or files.DEFAULT_CONFIG)
+        return read_config(path or DEFAULT_CONFIG)
     try:
         owner = check_address(address)
     except ValueError as error:
         raise BadInput(f"--akash: {error}") from None
     wallet = {"provider": "akash", "owner": owner, "endpoints": endpoints or AKASH_MAINNET}
-    others = files.read_config(path) if path else Config()
+    others = read_config(path) if path else Config()
     name = "wallet" if "akash" in others.accounts else "akash"
     return build_config(
         {"accounts": {**others.accounts, name: wallet}, "policies": others.policies}

@@ -1,4 +1,4 @@
-"""Registering jobs, and looking at them."""
+"""Registering jobs, and saying which rentals are theirs."""
 
 import shlex
 from typing import Annotated
@@ -8,10 +8,9 @@ from rich.console import Console
 
 from leaseguard.model.documents import Admission, ChangedJob
 from leaseguard.model.errors import BadInput
-from leaseguard.model.job import JobState
-from leaseguard.model.job_requests import JobKind
+from leaseguard.model.words import JobKind
 from leaseguard_cli import binding, login, options, tables, terms
-from leaseguard_cli.options import JobId, Json, OnlyAccount, Yes
+from leaseguard_cli.options import JobId, Json, Yes
 from leaseguard_cli.terminal import answer, err, out, print_json, show
 
 Rentals = Annotated[
@@ -25,30 +24,6 @@ ExpectManifest = Annotated[
     str | None,
     typer.Option(metavar="HASH", help="The SHA-256 of the manifest that you will deploy."),
 ]
-
-
-def jobs(
-    account: OnlyAccount = None,
-    state: Annotated[JobState | None, typer.Option(help="Only jobs in this state.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Finished jobs too.")] = False,
-    json: Json = False,
-) -> None:
-    """List the jobs that have not finished."""
-    guard = login.connect()
-    if state or everything:
-        found = guard.jobs(account=account, state=state)
-    else:
-        found = guard.unfinished_jobs(account=account)
-    if account and not found:
-        guard.status(account)  # This fails if the config has no such account.
-    none = "No jobs." if everything and not state else f"No {state or 'unfinished'} jobs."
-    answer({"jobs": found}, json, tables.jobs(found) if found else none)
-
-
-def job(job: JobId, json: Json = False) -> None:
-    """Show one job: its state, spend, limits and rentals."""
-    found = login.connect().job(job)
-    answer(found, json, tables.job(found))
 
 
 def register(

@@ -8,9 +8,9 @@ import typer
 
 from leaseguard.model.documents import ChangedJob, JobStatus
 from leaseguard.model.errors import BadInput, NotFound, Refused
-from leaseguard.model.job import RESTING
 from leaseguard.model.money import say_usd
 from leaseguard.model.times import format_duration, utcnow
+from leaseguard.model.words import RESTING
 from leaseguard_cli import login, options, tables, terms
 from leaseguard_cli.options import JobId, Json, Yes
 from leaseguard_cli.terminal import answer, confirm

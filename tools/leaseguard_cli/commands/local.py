@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.model.config import Config, is_loopback
+from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput
-from leaseguard_cli import files
+from leaseguard.model.urls import is_loopback
+from leaseguard_cli.deploying.config_file import read_config
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.terminal import err, out, show
 from leaseguard_client.arguments import duration
@@ -32,7 +33,7 @@ def local(
     from leaseguard_local import serve
 
     period = duration("--every", every)
-    accounts = files.read_config(config) if config else None
+    accounts = read_config(config) if config else None
     if accounts and not allow_writes:
         accounts = without_remote_writes(accounts)
 

@@ -231,5 +231,7 @@ def _follow(
 def _losses(guard: Client, job: JobStatus, discard: bool) -> list[str]:
     status = guard.status(job.account)
     rentals = [each for each in status.rentals if each.job == job.id]
+    import leaseguard.providers.registry  # noqa: F401 - This loads the traits, which is slow.
+
     traits = (traits_of(each.provider) for each in status.accounts if each.name == job.account)
     return losses.of_finish(job, rentals, next(traits, None), discard, utcnow())

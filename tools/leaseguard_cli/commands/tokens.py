@@ -13,7 +13,8 @@ from leaseguard.admin import sign_ins, tokens
 from leaseguard.model.documents import IssuedToken, SignInLink, TokenStatus
 from leaseguard.model.errors import BadInput, NotFound
 from leaseguard.model.times import say_span, say_time
-from leaseguard.model.token import Scope, SignInRequest, TokenRequest
+from leaseguard.model.token import SignInRequest, TokenRequest
+from leaseguard.model.words import Scope
 from leaseguard_cli import login, tables
 from leaseguard_cli.deploying import stack
 from leaseguard_cli.options import Json, Yes

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.model.config import STACK
 from leaseguard.model.documents import SubjectKind
 from leaseguard.model.errors import BadInput, Refused
+from leaseguard.model.words import STACK, JobState
 from leaseguard_cli import login, options, tables
 from leaseguard_cli.exits import Exit, exit_code
-from leaseguard_cli.options import Json, OnlyAccount
+from leaseguard_cli.options import JobId, Json, OnlyAccount
 from leaseguard_cli.terminal import Prose, answer, err, print_json, show
 
 
@@ -57,6 +57,30 @@ def why(
         (account, name), kind = options.rental_path(name), "rental"
     history = login.connect().why(name, account=account, kind=kind)
     answer(history, json, tables.story(history))
+
+
+def jobs(
+    account: OnlyAccount = None,
+    state: Annotated[JobState | None, typer.Option(help="Only jobs in this state.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Finished jobs too.")] = False,
+    json: Json = False,
+) -> None:
+    """List the jobs that have not finished."""
+    guard = login.connect()
+    if state or everything:
+        found = guard.jobs(account=account, state=state)
+    else:
+        found = guard.unfinished_jobs(account=account)
+    if account and not found:
+        guard.status(account)  # This fails if the config has no such account.
+    none = "No jobs." if everything and not state else f"No {state or 'unfinished'} jobs."
+    answer({"jobs": found}, json, tables.jobs(found) if found else none)
+
+
+def job(job: JobId, json: Json = False) -> None:
+    """Show one job: its state, spend, limits and rentals."""
+    found = login.connect().job(job)
+    answer(found, json, tables.job(found))
 
 
 def events(

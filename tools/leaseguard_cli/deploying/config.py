@@ -14,8 +14,9 @@ from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.passes.check import preview
 from leaseguard.services.settings import read_secret
-from leaseguard_cli import files, tables
+from leaseguard_cli import tables
 from leaseguard_cli.commands.local import without_remote_writes
+from leaseguard_cli.deploying.config_file import DEFAULT_CONFIG, read_config
 from leaseguard_cli.deploying.stack import DEFAULT, find_stack
 from leaseguard_cli.options import Json, StackName, Yes
 from leaseguard_cli.terminal import Prose, answer, confirm, show
@@ -28,7 +29,7 @@ _ACTS = {
 ConfigFile = Annotated[Path, typer.Argument(metavar="[FILE]")]
 
 
-def init(file: ConfigFile = files.DEFAULT_CONFIG) -> None:
+def init(file: ConfigFile = DEFAULT_CONFIG) -> None:
     """Write a commented config to fill in. It never overwrites."""
     starter = resources.files(__package__).joinpath("starter.toml").read_bytes()
     try:
@@ -45,14 +46,14 @@ def init(file: ConfigFile = files.DEFAULT_CONFIG) -> None:
 
 
 def push(
-    file: ConfigFile = files.DEFAULT_CONFIG,
+    file: ConfigFile = DEFAULT_CONFIG,
     stack: StackName = DEFAULT,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what changes.")] = False,
     yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Check a config, show what it changes and would do, and store it, with its secrets in SSM."""
-    config, found = files.read_config(file), find_stack(stack)
+    config, found = read_config(file), find_stack(stack)
     if found.loopback_only:
         config = without_remote_writes(config)
     guard = found.guard

@@ -10,8 +10,8 @@ from leaseguard.model import links
 from leaseguard.model.chat import TITLES, Chat
 from leaseguard.model.documents import PublicEvent
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.event import Cursor
 from leaseguard.model.finding import Notice
+from leaseguard.model.record import Cursor
 from leaseguard.model.times import utcnow
 from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
 from leaseguard.runtime.guard import Guard

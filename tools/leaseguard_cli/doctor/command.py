@@ -12,7 +12,7 @@ from leaseguard.model.chat import TITLES
 from leaseguard.model.verdict import Verdict, failed, sentence
 from leaseguard_cli.deploying.stack import DEFAULT, Stack, find_stack
 from leaseguard_cli.doctor import channels, workings
-from leaseguard_cli.exits import EXPECTED, Exit, as_guard_error
+from leaseguard_cli.exits import Exit, as_guard_error
 from leaseguard_cli.options import Json, StackName
 from leaseguard_cli.terminal import Prose, err, print_json, show
 
@@ -66,7 +66,7 @@ def _run(named: tuple[str, Check]) -> list[Verdict]:
     try:
         for verdict in check():
             verdicts.append(verdict)  # Adding them one by one keeps those before a failure.
-    except EXPECTED as error:
+    except Exception as error:  # noqa: BLE001 - An unexpected one is raised again.
         fix = "Fix that (`leaseguard config push` stores secrets again), and run this again."
         why = sentence(f"it could not be checked: {as_guard_error(error)}")
         verdicts.append(failed(subject, why, fix))

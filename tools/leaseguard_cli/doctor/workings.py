@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 
 from leaseguard.alerts import guard_health
 from leaseguard.alerts.rules import health
-from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.event import Cursor, FeedEntry, Outbox
+from leaseguard.model.record import Cursor, FeedEntry, Outbox
 from leaseguard.model.spend import SPEND_FRESH_FOR, Day
-from leaseguard.model.times import say_span, utcnow
+from leaseguard.model.times import FRESH_FOR, say_span, utcnow
 from leaseguard.model.verdict import Verdict, failed, ok, sentence, warning
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws

@@ -13,12 +13,13 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from leaseguard.model.config import Config, check_url
+from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
 from leaseguard.model.event import Event
 from leaseguard.model.job import Job
 from leaseguard.model.provider import Account
 from leaseguard.model.times import utcnow
+from leaseguard.model.urls import check_url
 from leaseguard.policies import policy_jobs
 from leaseguard.runtime.guard import Guard
 from leaseguard.services import aws

@@ -17,8 +17,8 @@ from leaseguard.jobs.rules import lifecycle
 from leaseguard.jobs.storage import change_job, load_job, save_job
 from leaseguard.model.controls import Hold, HoldRequest
 from leaseguard.model.errors import Damaged, Refused
-from leaseguard.model.event import KEYS, Cursor, FeedEntry, Record
 from leaseguard.model.job import Job
+from leaseguard.model.record import KEYS, Cursor, FeedEntry, Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import say_time, utcnow

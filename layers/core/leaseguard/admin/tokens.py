@@ -7,7 +7,8 @@ from leaseguard.model.documents import IssuedToken, TokenStatus
 from leaseguard.model.errors import NotFound
 from leaseguard.model.event import Event
 from leaseguard.model.times import utcnow
-from leaseguard.model.token import POD_PREFIX, PodToken, Scope, Token, token_hash
+from leaseguard.model.token import POD_PREFIX, PodToken, Token, token_hash
+from leaseguard.model.words import Scope
 from leaseguard.runtime.guard import Guard, until_committed
 
 DEPLOYER = "the holder of AWS credentials"  # This caller needs no token.

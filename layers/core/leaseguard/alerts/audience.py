@@ -6,7 +6,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from leaseguard.alerts import chats
 from leaseguard.model.errors import Conflict
-from leaseguard.model.event import Audience
+from leaseguard.model.record import Audience
 from leaseguard.model.times import EPOCH, MINUTE, utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import alerts

@@ -6,8 +6,8 @@ from typing import TypeVar
 from leaseguard.alerts import audience, feed
 from leaseguard.alerts.rules import notices, recaps, tallies, webhooks
 from leaseguard.model.errors import Damaged, RemoteError
-from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.record import Cursor, FeedEntry
 from leaseguard.model.summary import Recap, Tally
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.runtime import parallel

@@ -2,7 +2,7 @@
 
 from leaseguard.model import links
 from leaseguard.model.documents import PublicEvent
-from leaseguard.model.event import FeedEntry
+from leaseguard.model.record import FeedEntry
 from leaseguard.runtime.guard import Guard
 from leaseguard.store.table import Loaded
 

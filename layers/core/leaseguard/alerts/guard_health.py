@@ -5,12 +5,12 @@ from contextlib import suppress
 from leaseguard.alerts import audience, reporting
 from leaseguard.alerts.rules import health
 from leaseguard.alerts.rules.findings import dropped
-from leaseguard.model.account import FRESH_FOR, Reading
-from leaseguard.model.config import STACK
+from leaseguard.model.account import Reading
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.event import Audience, Cursor, FeedEntry
 from leaseguard.model.finding import Digest, Finding, Pass
-from leaseguard.model.times import SECOND, utcnow
+from leaseguard.model.record import Audience, Cursor, FeedEntry
+from leaseguard.model.times import FRESH_FOR, SECOND, utcnow
+from leaseguard.model.words import STACK
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.services import outbound

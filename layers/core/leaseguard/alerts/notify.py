@@ -5,7 +5,7 @@ from contextlib import suppress
 from leaseguard.alerts import channels
 from leaseguard.alerts.channels import WORK_FOR
 from leaseguard.model.errors import Conflict
-from leaseguard.model.event import Cursor, FeedEntry, Outbox, Record
+from leaseguard.model.record import Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.runtime import parallel
 from leaseguard.runtime.guard import Guard, logger

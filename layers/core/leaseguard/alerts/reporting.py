@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from leaseguard.alerts.rules import findings
 from leaseguard.model.errors import Conflict
-from leaseguard.model.event import Record
 from leaseguard.model.finding import Digest, Finding, FindingKind, Pass
+from leaseguard.model.record import Record
 from leaseguard.model.times import utcnow
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.runtime.parallel import chunks

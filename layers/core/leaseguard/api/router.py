@@ -29,7 +29,8 @@ from leaseguard.model.errors import (
     RemoteError,
     explain,
 )
-from leaseguard.model.token import PodToken, Scope, Token, includes
+from leaseguard.model.token import PodToken, Token, includes
+from leaseguard.model.words import Scope
 from leaseguard.runtime.guard import Guard, logger
 
 Cursor = Annotated[str, Field(max_length=600)]

@@ -20,14 +20,15 @@ from leaseguard.jobs.rules.moving import next_runs, origins, tries
 from leaseguard.jobs.storage import change_job, load_baseline, load_job, save_job
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused, RemoteError
-from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_requests import Amendment, Finish, Naming, Registration
 from leaseguard.model.launch import Launch, ResumeRequest
 from leaseguard.model.quote import Quote
+from leaseguard.model.record import Record
 from leaseguard.model.rental import RentalRecord, View
 from leaseguard.model.times import MINUTE, Clock, utcnow
+from leaseguard.model.words import RESTING
 from leaseguard.policies.rules import controls
 from leaseguard.rentals import looks, recording
 from leaseguard.rentals.rules import updates

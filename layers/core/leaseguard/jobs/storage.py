@@ -8,10 +8,10 @@ from leaseguard.budgets.tenants import load_tenant
 from leaseguard.jobs.rules import parking, timers
 from leaseguard.jobs.rules.moving import origins
 from leaseguard.model.errors import NotFound
-from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.quote import Baseline, Quote
+from leaseguard.model.record import Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import ReportRow, Tenant
 from leaseguard.model.times import Clock, utcnow

@@ -8,17 +8,16 @@ from typing import Self
 
 from pydantic import AwareDatetime, Field
 
-from leaseguard.model.event import Key, Record
 from leaseguard.model.finding import Finding, Pass
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO
 from leaseguard.model.policy import Policy
+from leaseguard.model.record import Key, Record
 from leaseguard.model.rental import Funds, Rental, RentalRecord
-from leaseguard.model.times import MINUTE, WALL_CLOCK, Clock
+from leaseguard.model.times import FRESH_FOR, MINUTE, WALL_CLOCK, Clock
 from leaseguard.model.values import RentalId, Value
 from leaseguard.model.workload import NO_TELEMETRY, Telemetry
 
-FRESH_FOR = 5 * MINUTE
 HALTED_AFTER = 2 * MINUTE
 MOST_INVENTORY_IDS = 15_000
 MOST_INVENTORY_BYTES = 350_000  # An inventory must fit one table item.

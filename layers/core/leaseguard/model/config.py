@@ -1,11 +1,9 @@
 """The contents of leaseguard.toml."""
 
-import ipaddress
 import json
 from collections import Counter
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -21,33 +19,12 @@ from leaseguard.model.errors import BadInput
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.policy import MOST_POLICIES, Policy
 from leaseguard.model.provider import ACCOUNTS, Account
+from leaseguard.model.urls import check_url
 from leaseguard.model.values import AccountName, Value, shaped
+from leaseguard.model.words import STACK
 
-STACK = "guard"  # This name takes the account's place in whatever concerns the whole stack.
 MOST_ACCOUNTS = 20
 MOST_CONFIG_BYTES = 256 * 1024
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def check_url(url: str) -> str:
-    fix = "give a URL that starts with https:// (http:// is for loopback addresses only)"
-    try:
-        parts = urlsplit(url)
-        whole = parts.hostname and parts.port != 0 and url.isprintable() and " " not in url
-    except ValueError:
-        raise ValueError(fix) from None
-    if not whole or not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(url))):
-        raise ValueError(fix)
-    if parts.username or parts.password:
-        raise ValueError("take the user name and password out of the URL: the config is no secret")
-    return url
 
 
 Url = Annotated[str, AfterValidator(check_url)]

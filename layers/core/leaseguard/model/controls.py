@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from leaseguard.model.event import Key, Record
+from leaseguard.model.record import Key, Record
 from leaseguard.model.times import DAY, Duration
 from leaseguard.model.values import Note, Value
 

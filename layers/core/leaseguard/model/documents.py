@@ -6,15 +6,11 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from leaseguard.model.event import Event
-from leaseguard.model.job import AtLimit, JobState
-from leaseguard.model.job_requests import JobKind
 from leaseguard.model.money import ZERO, Money, Usd
-from leaseguard.model.policy import Act
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.times import Duration
-from leaseguard.model.token import Scope
 from leaseguard.model.values import Value
-from leaseguard.model.workload import OnExit, Workload
+from leaseguard.model.words import Act, AtLimit, JobKind, JobState, OnExit, Scope, Workload
 
 Health = Literal["ok", "at_risk", "down", "unknown"]
 SubjectKind = Literal["job", "rental"]

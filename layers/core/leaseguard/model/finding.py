@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import Field
 
 from leaseguard.model import links
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import Money, say_usd
+from leaseguard.model.record import Key, Record
 from leaseguard.model.remedy import Remedy, say_remedies
 from leaseguard.model.stake import Stake
 from leaseguard.model.times import HOUR, say_span, say_time, seconds

@@ -2,50 +2,24 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from leaseguard.model.activity import Activity, Closing, HookCall, Resuming, Saving, Timer
 from leaseguard.model.agent import AgentSeen
-from leaseguard.model.event import Key
 from leaseguard.model.job_parts import Admission, Snapshots, Spend, Starts, Stops, Terms
 from leaseguard.model.job_rental import JobRental, Origin
-from leaseguard.model.job_requests import JobKind
 from leaseguard.model.launch import Collection, NextRun, Resume
 from leaseguard.model.policy import UnderPolicy
 from leaseguard.model.provider import Traits, traits_of
+from leaseguard.model.record import Key
 from leaseguard.model.snapshot import (
     PendingSnapshot,
 )
 from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import format_duration
-
-JobState = Literal[
-    "admitted",
-    "running",
-    "pausing",
-    "closing",
-    "paused",
-    "budget_exceeded",
-    "lost",
-    "resuming",
-    "finished",
-]
-RESTING: tuple[JobState, ...] = ("paused", "budget_exceeded", "lost")
-STATE_WORDS: dict[JobState, str] = {
-    "admitted": "waits for its first rental",
-    "running": "is running",
-    "pausing": "is being paused",
-    "closing": "is being closed",
-    "paused": "is paused",
-    "resuming": "is resuming",
-    "budget_exceeded": "has ended at its limit",
-    "lost": "is lost",
-    "finished": "has finished",
-}
-
-AtLimit = Literal["pause", "stop", "erase", "page"]
+from leaseguard.model.words import RESTING, JobKind, JobState
 
 MARKER = "LEASEGUARD_JOB"
 MEMBER = "LEASEGUARD_MEMBER"

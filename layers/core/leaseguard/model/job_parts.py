@@ -22,7 +22,8 @@ from leaseguard.model.snapshot import (
 from leaseguard.model.tenant import StoppedBy, Totals
 from leaseguard.model.times import Duration
 from leaseguard.model.values import Value
-from leaseguard.model.workload import NO_FAILURES, Failures, OnExit, UnusedOrder
+from leaseguard.model.words import OnExit
+from leaseguard.model.workload import NO_FAILURES, Failures, UnusedOrder
 
 
 class Admission(Value):

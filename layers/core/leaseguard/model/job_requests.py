@@ -13,9 +13,8 @@ from leaseguard.model.snapshot import (
 )
 from leaseguard.model.times import Duration
 from leaseguard.model.values import AccountName, Labels, Name, RentalId, Value, or_none
-from leaseguard.model.workload import MaxCrashes, OnExit, UnusedAfter
-
-JobKind = Literal["batch", "service"]
+from leaseguard.model.words import JobKind, OnExit
+from leaseguard.model.workload import MaxCrashes, UnusedAfter
 
 MOST_RENTALS_A_CALL = 64  # A call's rentals are bound in one transaction with the job.
 

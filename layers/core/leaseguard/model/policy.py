@@ -10,11 +10,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from leaseguard.model.money import UsdLimit
 from leaseguard.model.times import Duration
 from leaseguard.model.values import AccountName, Labels, Note, PolicyName, Value
+from leaseguard.model.words import Act
 from leaseguard.model.workload import UnusedAfter
 
 MOST_POLICIES = 50
-
-Act = Literal["tell", "stop", "close"]
 
 
 def _check_pattern(pattern: str) -> str:

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import NOT_A_LIST, UsdLimit
+from leaseguard.model.record import Key, Record
 from leaseguard.model.values import AccountName, Name, Note, Value
 
 MOST_SIGNATURE_BYTES = 8192

@@ -8,8 +8,8 @@ from typing import Literal
 
 from leaseguard.model.activity import Activity, Closing, LeakCheck
 from leaseguard.model.charge import Charge
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import USD, ZERO, Money, to_usd
+from leaseguard.model.record import Key, Record
 from leaseguard.model.subject import About, Subject
 from leaseguard.model.times import Clock
 from leaseguard.model.values import Value

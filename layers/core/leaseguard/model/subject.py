@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 from pydantic import JsonValue
 
 from leaseguard.model.activity import Activity, Closing
-from leaseguard.model.event import Alert, Event, Record
+from leaseguard.model.event import Alert, Event
+from leaseguard.model.record import Record
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.values import say_labels
 

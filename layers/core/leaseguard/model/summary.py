@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from pydantic import Field
 
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import ZERO
+from leaseguard.model.record import Key, Record
 from leaseguard.model.values import Value
 
 

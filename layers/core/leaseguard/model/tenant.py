@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field, StrictBool
 
 from leaseguard.model.charge import EXACT, Margin
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import ZERO, UsdOrZero
+from leaseguard.model.record import Key, Record
 from leaseguard.model.values import Value
 
 

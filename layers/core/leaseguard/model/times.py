@@ -14,6 +14,7 @@ SECOND = timedelta(seconds=1)
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
+FRESH_FOR = 5 * MINUTE  # An older read of an account shows nothing.
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}

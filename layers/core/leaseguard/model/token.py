@@ -2,16 +2,16 @@
 
 import hashlib
 from datetime import datetime
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 from pydantic import Field
 
-from leaseguard.model.event import Key, Record
+from leaseguard.model.record import Key, Record
 from leaseguard.model.times import DAY, Duration
 from leaseguard.model.values import Note, Value, shaped
+from leaseguard.model.words import Scope
 
 POD_PREFIX = "lgp_"
-Scope = Literal["read", "jobs", "admin"]  # Each scope includes those before it.
 TokenId = Annotated[
     str,
     shaped("[0-9a-f]{12}", "give the 12 characters of its id from the list, never the secret"),

@@ -63,6 +63,10 @@ def say_some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def say_count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def say_labels(labels: Mapping[str, str]) -> str:
     """Returns a sentence that goes after a message, or nothing."""
     pairs = ", ".join(f"{name}={text}" for name, text in labels.items())

@@ -2,15 +2,12 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from leaseguard.model.times import HOUR, MINUTE, Duration
 from leaseguard.model.values import Value
-
-Workload = Literal["starting", "working", "unused", "exited", "crashing", "silent", "unknown"]
-OnExit = Literal["tell", "stop", "close", "restart"]
 
 # A warning comes this long before an unused job is ended, or a policy erases a rental.
 NOTICE = 15 * MINUTE

@@ -8,9 +8,9 @@ from typing import TypeVar
 from leaseguard.jobs.storage import change_job, save_rental
 from leaseguard.model.controls import Brake, CloseOrder, Hold, HoldRequest
 from leaseguard.model.errors import Damaged, NotFound, RemoteError
-from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
+from leaseguard.model.record import Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.policies import braking, policy_jobs

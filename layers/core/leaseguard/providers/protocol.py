@@ -17,8 +17,8 @@ from leaseguard.model.account import Outlook, Reading
 from leaseguard.model.charge import Billed, PodBills
 from leaseguard.model.config import Config
 from leaseguard.model.errors import GuardError
-from leaseguard.model.event import Record
 from leaseguard.model.finding import Finding
+from leaseguard.model.record import Record
 from leaseguard.model.rental import Escrow, Funds, RentalRecord, View
 from leaseguard.model.spend import Bill
 from leaseguard.model.times import Clock

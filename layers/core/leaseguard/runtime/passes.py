@@ -1,6 +1,5 @@
 """Gives each account a Lambda invocation of its own, so that none can take another down."""
 
-import gc
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -22,8 +21,6 @@ def run_pass(guard: Guard, event: Event, run: Run) -> None:
 
     A caller that must wait for the outcome sends `{"together": true}`, and all accounts run here.
     """
-    # A pass keeps all that it reads, so frequent garbage collections would free little.
-    gc.set_threshold(30_000)
     names, event = list(guard.config.accounts), event or {}
 
     if event.get("together"):

@@ -7,9 +7,9 @@ from typing import Any
 
 import httpx
 
-from leaseguard.model.config import check_url
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import SECOND, utcnow
+from leaseguard.model.urls import check_url
 
 
 @functools.cache

@@ -15,7 +15,8 @@ from leaseguard.model.times import utcnow
 from leaseguard.rentals import recording
 from leaseguard.runtime.guard import Guard
 from leaseguard.status import queries, why
-from leaseguard.status.rules import documents, losses, outcomes, titles
+from leaseguard.status.rules import documents, losses, outcomes
+from leaseguard.status.rules.page import titles
 
 _MOST_LINES = 20
 _STUCK = "close_failing"

@@ -9,8 +9,9 @@ from leaseguard.model.times import utcnow
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard
 from leaseguard.status.overview import overview
-from leaseguard.status.rules import documents, rows, troubles
-from leaseguard.status.rules.rows import Row
+from leaseguard.status.rules import documents
+from leaseguard.status.rules.page import rows, troubles
+from leaseguard.status.rules.page.rows import Row
 from leaseguard.store.table import Loaded
 
 ListName = Literal["findings", "jobs", "rentals", "finished"]

@@ -6,20 +6,21 @@ from datetime import datetime
 
 from leaseguard.alerts import feed
 from leaseguard.alerts.rules import recaps
-from leaseguard.model.account import FRESH_FOR, Reading
+from leaseguard.model.account import Reading
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import Damaged, Refused
-from leaseguard.model.event import FeedEntry
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.overview import LastDay, Overview, StackView, Trouble, Watch
+from leaseguard.model.record import FeedEntry
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.summary import Recap
 from leaseguard.model.tenant import Tenant
-from leaseguard.model.times import DAY, utcnow
+from leaseguard.model.times import DAY, FRESH_FOR, utcnow
 from leaseguard.runtime.guard import Guard
 from leaseguard.status import queries, reports
-from leaseguard.status.rules import census, documents, present, troubles
+from leaseguard.status.rules import census, documents
+from leaseguard.status.rules.page import present, troubles
 
 _READ_OF_A_KIND = 8  # The subjects of this many of the worst findings of each kind are read.
 

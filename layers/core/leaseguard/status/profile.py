@@ -9,7 +9,8 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.runtime.guard import Guard
 from leaseguard.snapshots.rules import retention
 from leaseguard.status import overview, queries, why
-from leaseguard.status.rules import controls, documents, next_steps, present, troubles
+from leaseguard.status.rules import documents, next_steps
+from leaseguard.status.rules.page import controls, present, troubles
 
 MOST_RENTALS = 30  # A job's other rentals are found by searching for its id.
 

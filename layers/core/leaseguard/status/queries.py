@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from leaseguard.alerts import feed
-from leaseguard.model.config import STACK
 from leaseguard.model.documents import (
     EventPage,
     FindingPage,
@@ -14,11 +13,12 @@ from leaseguard.model.documents import (
     RentalStatus,
     Status,
 )
-from leaseguard.model.event import Cursor, FeedEntry
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import Job, JobState
+from leaseguard.model.job import Job
+from leaseguard.model.record import Cursor, FeedEntry
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
+from leaseguard.model.words import STACK, JobState
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard
 from leaseguard.status.rules import census, documents

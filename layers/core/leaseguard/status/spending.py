@@ -8,9 +8,9 @@ from leaseguard.model.errors import Refused
 from leaseguard.model.overview import Spending
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, month_of, utcnow
+from leaseguard.model.values import say_count
 from leaseguard.runtime.guard import Guard
 from leaseguard.status import reports
-from leaseguard.status.rules.headline import count
 from leaseguard.status.rules.reports import row_status, tenant_totals
 
 DAYS_SHOWN = 14
@@ -32,5 +32,6 @@ def spending(guard: Guard) -> Spending:
         by_day,
         tenants=[(totals[tenant.id], tenant.terms.monthly_cap_usd) for tenant in capped],
         jobs=[*map(row_status, heapq.nlargest(MOST_ROWS, rows, key=lambda row: row.spent_usd))],
-        left_out=f"The records of {count(len(damaged), 'job')} cannot be opened." * bool(damaged),
+        left_out=f"The records of {say_count(len(damaged), 'job')} cannot be opened."
+        * bool(damaged),
     )

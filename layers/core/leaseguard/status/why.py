@@ -3,9 +3,9 @@
 from leaseguard.alerts import feed
 from leaseguard.model.documents import Story, SubjectKind
 from leaseguard.model.errors import BadInput, Damaged, NotFound
-from leaseguard.model.event import FeedEntry
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import FEW_RENTALS, Job
+from leaseguard.model.record import FeedEntry
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
 from leaseguard.policies import braking

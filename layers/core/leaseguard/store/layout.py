@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from leaseguard.model.errors import Damaged
-from leaseguard.model.event import KEYS, FeedEntry, Record
 from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
+from leaseguard.model.record import KEYS, FeedEntry, Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
 from leaseguard.store import packing

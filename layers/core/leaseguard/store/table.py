@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from botocore.exceptions import ClientError
 
 from leaseguard.model.errors import Conflict, Damaged
-from leaseguard.model.event import Event, Outbox, Record
+from leaseguard.model.event import Event
+from leaseguard.model.record import Outbox, Record
 from leaseguard.store import layout
 from leaseguard.store.layout import Item, Part
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from leaseguard.jobs.rules import states
-from leaseguard.model.event import KEYS, Cursor, Event, FeedEntry, Outbox, Record
+from leaseguard.model.event import Event
 from leaseguard.model.job import Job
+from leaseguard.model.record import KEYS, Cursor, FeedEntry, Outbox, Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND
 from leaseguard.model.token import Token

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from leaseguard.model import advice, capacity
-from leaseguard.model.account import FRESH_FOR, Reading
-from leaseguard.model.config import STACK, Config
+from leaseguard.model.account import Reading
+from leaseguard.model.config import Config
 from leaseguard.model.controls import Hold
-from leaseguard.model.event import Audience, Cursor
 from leaseguard.model.finding import Finding
-from leaseguard.model.times import MINUTE, say_time
+from leaseguard.model.record import Audience, Cursor
+from leaseguard.model.times import FRESH_FOR, MINUTE, say_time
+from leaseguard.model.words import STACK
 
 CHANNEL_DOWN_AFTER = 10 * MINUTE
 

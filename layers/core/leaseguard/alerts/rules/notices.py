@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from leaseguard.model import links
-from leaseguard.model.config import STACK
 from leaseguard.model.event import Event
 from leaseguard.model.finding import Digest, Finding, Item, Notice
 from leaseguard.model.money import ZERO, Money, say_usd
 from leaseguard.model.times import DAY, EPOCH, HOUR, MINUTE
+from leaseguard.model.words import STACK
 
 MOST_ITEMS = 40
 BURST = 3  # This many digests of one kind may go out at once.

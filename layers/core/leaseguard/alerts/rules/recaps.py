@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from leaseguard.model.event import FeedEntry
+from leaseguard.model.record import FeedEntry
 from leaseguard.model.summary import Recap
 from leaseguard.model.times import DAY, HOUR
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from leaseguard.model.errors import RemoteError
-from leaseguard.model.event import Cursor
+from leaseguard.model.record import Cursor
 from leaseguard.model.times import HOUR, SECOND
 
 _SHORTEST_WAIT = 30 * SECOND

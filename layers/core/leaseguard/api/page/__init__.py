@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from leaseguard.api.page.rendering import render
-from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.documents import Status
 from leaseguard.model.overview import Overview, Profile, Spending
+from leaseguard.model.times import FRESH_FOR
 from leaseguard.model.token import Token
-from leaseguard.status.rules import headline, rows, troubles
-from leaseguard.status.rules.rows import Row
+from leaseguard.status.rules.page import headline, rows, troubles
+from leaseguard.status.rules.page.rows import Row
 
 
 def shell() -> str:

@@ -9,7 +9,7 @@ from leaseguard.model import links
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.remedy import Step
 from leaseguard.model.times import format_duration
-from leaseguard.model.token import Scope
+from leaseguard.model.words import Scope
 
 _USD, _SPAN = r" *\$?[0-9]+(\.[0-9]{1,6})? *", r" *[0-9][0-9. dhmsDHMS]*[dhmsDHMS] *"
 

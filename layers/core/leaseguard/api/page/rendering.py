@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 from leaseguard.alerts.rules import recaps
 from leaseguard.api.page import buttons, figures
 from leaseguard.model import advice, links
-from leaseguard.model.job import STATE_WORDS
 from leaseguard.model.money import say_usd
 from leaseguard.model.times import SECOND, format_duration, say_span, say_time
 from leaseguard.model.token import includes
-from leaseguard.status.rules import headline, rows
+from leaseguard.model.values import say_count
+from leaseguard.model.words import STATE_WORDS
+from leaseguard.status.rules.page import rows
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -71,7 +72,7 @@ def _environment() -> "Environment":
         "style": Markup(_read("page.css")),
         "script": Markup(_script()),
         "advice": advice,
-        "count": headline.count,
+        "count": say_count,
         "figures": figures,
         "includes": includes,
         "links": links,

@@ -9,11 +9,12 @@ from leaseguard.model.documents import (
     JobPage,
     JobStatus,
 )
-from leaseguard.model.job import Job, JobState
+from leaseguard.model.job import Job
 from leaseguard.model.job_requests import Amendment, Finish, Registration
 from leaseguard.model.launch import AttemptRequest, CollectRequest, MoveRequest, ResumeRequest
 from leaseguard.model.snapshot import SaveRequest
 from leaseguard.model.values import AccountName, Name
+from leaseguard.model.words import JobState
 from leaseguard.status import queries
 
 

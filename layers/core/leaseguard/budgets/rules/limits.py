@@ -9,10 +9,11 @@ from leaseguard.budgets.rules import meters, ranges
 from leaseguard.model import workload
 from leaseguard.model.activity import WORKLESS, Limit
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import AtLimit, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import HOUR, MINUTE, SECOND, WALL_CLOCK, Clock, next_month, seconds
+from leaseguard.model.words import AtLimit
 from leaseguard.snapshots.rules import traffic
 from leaseguard.workloads.rules import verdicts
 

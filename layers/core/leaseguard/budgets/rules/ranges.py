@@ -11,9 +11,10 @@ from typing import NamedTuple
 from leaseguard.budgets.rules import meters, runs
 from leaseguard.model.account import Reading
 from leaseguard.model.charge import EXACT, Margin
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import MINUTE, SECOND, Clock, month_of
+from leaseguard.model.words import RESTING
 
 UNCERTAIN_SHARE = Decimal("0.05")  # No more of a cap than this is ever taken on trust.
 _JUST_BEGUN = 30 * SECOND

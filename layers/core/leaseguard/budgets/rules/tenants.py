@@ -10,12 +10,13 @@ from leaseguard.model import advice
 from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Event
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.launch import COLLECT_FOR, Collection
 from leaseguard.model.money import ZERO, format_usd, round_up, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.tenant import ReportRow, Tenant, TenantTerms, Totals
 from leaseguard.model.times import Clock, month_of, seconds
+from leaseguard.model.words import RESTING
 
 SPENDING_STEPS = ("raise", "resume", "attempt", "collect")
 

@@ -10,10 +10,11 @@ from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
 from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import CloseCause
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import Meter, RentalRecord
 from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.model.words import RESTING
 from leaseguard.snapshots.rules import members
 
 # An orchestrator may delete its own pod to retry or to finish, so the alert waits.

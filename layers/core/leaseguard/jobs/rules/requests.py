@@ -13,7 +13,7 @@ from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Closing, Saving
 from leaseguard.model.errors import Refused
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_parts import Finishing
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.job_requests import Finish
@@ -21,6 +21,7 @@ from leaseguard.model.provider import Account
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.snapshots.rules import members
 from leaseguard.workloads.rules import failures
 

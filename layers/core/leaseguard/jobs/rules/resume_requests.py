@@ -11,13 +11,14 @@ from leaseguard.jobs.rules.states import move
 from leaseguard.model import advice
 from leaseguard.model.activity import Resuming
 from leaseguard.model.errors import NotFound, Refused
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_requests import MOST_RENTALS_A_CALL
 from leaseguard.model.launch import Collection, Rest, Resume, ResumeRequest, Way
 from leaseguard.model.provider import Account
 from leaseguard.model.snapshot import COMPANIONS, Rollback, Snapshot
 from leaseguard.model.times import MINUTE, Clock, say_time
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
 

@@ -13,13 +13,14 @@ from leaseguard.budgets.rules import meters, ranges, stakes
 from leaseguard.model.activity import Activity
 from leaseguard.model.errors import Refused
 from leaseguard.model.event import Alert
-from leaseguard.model.job import RESTING, STATE_WORDS, Job, JobState
+from leaseguard.model.job import Job
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.snapshot import PendingSnapshot
 from leaseguard.model.stake import Stake
 from leaseguard.model.subject import Subject
 from leaseguard.model.times import Clock
+from leaseguard.model.words import RESTING, STATE_WORDS, JobState
 
 S = TypeVar("S", bound=Subject)
 

@@ -11,13 +11,14 @@ from leaseguard.jobs.rules.saving import restores, routines, saves, snapshots
 from leaseguard.model import advice
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_requests import Amendment
 from leaseguard.model.launch import Launch
 from leaseguard.model.money import format_usd, say_usd
 from leaseguard.model.provider import Account
 from leaseguard.model.times import format_duration, say_time
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.model.workload import NO_FAILURES
 from leaseguard.snapshots.rules import archives, members
 

@@ -8,8 +8,9 @@ from leaseguard.budgets.rules.limits import Plan
 from leaseguard.jobs.rules import states
 from leaseguard.jobs.rules.saving import routines, snapshots
 from leaseguard.model.activity import LIMITS, WORKLESS, HookCall, Timer, Warrant
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.times import MINUTE, SECOND, Clock
+from leaseguard.model.words import RESTING
 from leaseguard.snapshots.rules import members
 
 ARM_AHEAD = 3 * MINUTE  # This spans three ticks, so two of them may fail.

@@ -7,11 +7,11 @@ from leaseguard.budgets.rules import job_advice
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import RESTING
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import DAY
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.rentals.rules.drift import Drift
 
 TELL_STOPPED_AFTER = 3 * DAY  # This is longer than a weekend.

@@ -54,7 +54,9 @@ def settle(
     # A bill that is missing, or is less than the reads have proven, has most likely stalled.
     proven = sum(charge.counted.least_usd for charge in waiting)
     is_short = total is None or most + _WORTH_ASKING < proven
-    if is_foreign or (is_short and age < settlement.HISTORY_LAG):
+    proven_until = max((c.end for c in waiting if c.counted.least_usd), default=now)
+    waited = max(age, now - proven_until)
+    if is_foreign or (is_short and waited < settlement.HISTORY_LAG):
         return record
     if not _is_running(record) and any(charge.billed_usd != least for charge in waiting):
         return record.replace(charges=tuple(c.replace(billed_usd=least) for c in waiting))

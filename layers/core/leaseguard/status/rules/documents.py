@@ -28,7 +28,7 @@ from leaseguard.model.rental import RentalRecord
 from leaseguard.model.stake import NOTHING_SAVED
 from leaseguard.model.times import SECOND, Clock
 from leaseguard.model.values import say_labels
-from leaseguard.model.workload import Workload
+from leaseguard.model.words import Workload
 from leaseguard.rentals.rules import costs
 from leaseguard.snapshots.rules import archives, members
 from leaseguard.workloads.rules import verdicts

@@ -13,11 +13,12 @@ from leaseguard.model.activity import WORKLESS, Closing
 from leaseguard.model.controls import Brake, Hold
 from leaseguard.model.documents import NextStep
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import RESTING, STATE_WORDS, Job
+from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.provider import Refills
 from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import format_duration, say_span, say_time
+from leaseguard.model.words import RESTING, STATE_WORDS
 from leaseguard.policies.rules import leaks, policy_jobs, unused
 from leaseguard.rentals.rules.drift import Drift
 

@@ -1,8 +1,8 @@
 """Whether what a person asked for has happened."""
 
 from leaseguard.model.documents import JobStatus, RentalStatus
-from leaseguard.model.job import STATE_WORDS, JobState
 from leaseguard.model.overview import Deed, Outcome
+from leaseguard.model.words import STATE_WORDS, JobState
 
 
 def why_not(job: JobStatus, state: JobState) -> str | None:

@@ -11,13 +11,8 @@ from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import MINUTE
-from leaseguard.model.workload import (
-    NO_FAILURES,
-    TELL_UNUSED_AFTER,
-    Failures,
-    Telemetry,
-    Workload,
-)
+from leaseguard.model.words import Workload
+from leaseguard.model.workload import NO_FAILURES, TELL_UNUSED_AFTER, Failures, Telemetry
 from leaseguard.snapshots.rules import members
 from leaseguard.workloads.rules import failures, reports, samples
 

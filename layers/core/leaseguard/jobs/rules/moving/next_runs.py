@@ -8,12 +8,13 @@ from leaseguard.budgets.rules import job_advice
 from leaseguard.jobs.rules.moving import origins
 from leaseguard.jobs.rules.saving import saves
 from leaseguard.model import advice
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.launch import NextRun
 from leaseguard.model.snapshot import name_of
 from leaseguard.model.times import DAY, HOUR, MINUTE, SECOND, Clock, say_span, say_time
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.snapshots.rules import archives, members
 
 # An owner who has ended a rental to retry or to finish gets this long to say so.

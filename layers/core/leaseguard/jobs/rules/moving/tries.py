@@ -9,10 +9,11 @@ from leaseguard.jobs.rules.moving import next_runs
 from leaseguard.jobs.rules.saving import snapshots
 from leaseguard.model.config import Config
 from leaseguard.model.errors import BadInput, Refused
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.launch import NextRun, ResumeRequest, Try
 from leaseguard.model.times import Clock, say_time
 from leaseguard.model.values import say_some
+from leaseguard.model.words import RESTING
 from leaseguard.snapshots.rules import archives, members
 
 

@@ -116,7 +116,7 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
     if is_new and result and result.state == "failed":
         job = job.with_agent(agent.replace(restore_error=f"the restore failed ({result.error})"))
     elif is_new and result and source:
-        job = _restored(job, agent, report.boot, result, source, now)
+        job = _restored(job, agent, report, result, source, now)
     elif is_new and report.phase == "running":
         job = _started(job, agent, report, source, began, now)
     agent = job.agents[report.key]
@@ -165,7 +165,7 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
 
 
 def _restored(
-    job: Job, agent: AgentSeen, boot: str, result: RestoreReport, source: Source, now: datetime
+    job: Job, agent: AgentSeen, report: Report, result: RestoreReport, source: Source, now: datetime
 ) -> Job:
     snapshot = next((s for s in job.snapshots.kept if result.id.startswith(s.id)), source.snapshot)
     source, is_awaited = (
@@ -177,8 +177,10 @@ def _restored(
     # An agent of the first release does not say which paths it has filled.
     unwritten = source.archive.filled & set(job.paths) - set(written or ())
     kept = [] if is_replaced and written is None else sorted(unwritten)
-    is_unrestored = bool(kept) and _is_foreign(job, agent, source)
-    if is_unrestored and _is_added(job, agent):
+    is_foreign, boot = bool(kept) and _is_foreign(job, agent, source), report.boot
+    # An earlier boot, of which the guard never heard, may have filled paths that were empty.
+    is_unrestored = is_foreign or not set(kept).isdisjoint(report.empty_at_start or ())
+    if is_foreign and _is_added(job, agent):
         return _add_member(job, agent.replace(started_boot=boot), now)
     started_empty = is_unrestored or (agent.started_empty and not is_replaced)
     job = _arrive(job, agent.replace(started_boot=boot, started_empty=started_empty), source)

@@ -11,8 +11,8 @@ from math import ceil
 
 from leaseguard.model import advice
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.event import Key, Record
 from leaseguard.model.finding import Finding
+from leaseguard.model.record import Key, Record
 from leaseguard.model.times import HOUR, MINUTE, utcnow
 from leaseguard.providers.akash.console.client import Console
 from leaseguard.providers.protocol import Access, Endings

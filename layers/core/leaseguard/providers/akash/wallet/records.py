@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from leaseguard.model.event import Key, Record
 from leaseguard.model.money import ZERO
+from leaseguard.model.record import Key, Record
 from leaseguard.model.values import Value
 
 

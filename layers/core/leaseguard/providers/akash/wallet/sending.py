@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.event import Record
 from leaseguard.model.money import ZERO
+from leaseguard.model.record import Record
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import SECOND, utcnow
 from leaseguard.providers.akash.account import AkashAccount

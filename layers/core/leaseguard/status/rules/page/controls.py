@@ -5,11 +5,12 @@ from datetime import datetime
 
 from leaseguard.budgets.rules import job_advice, meters, stakes
 from leaseguard.model import advice
-from leaseguard.model.job import RESTING, Job
+from leaseguard.model.job import Job
 from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Step
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import Clock
+from leaseguard.model.words import RESTING
 
 
 def of_job(job: Job, account: Account, clock: Clock, now: datetime) -> Iterator[Step]:

@@ -10,7 +10,7 @@ from leaseguard.model.documents import FindingStatus, Status
 from leaseguard.model.money import ZERO
 from leaseguard.model.overview import Trouble
 from leaseguard.model.times import DAY, HOUR
-from leaseguard.status.rules import titles
+from leaseguard.status.rules.page import titles
 
 _FIRST = ("hold", "overdue", "unchecked")  # With these, the guard itself is not doing its job.
 # These have no deadline, since the work has stopped already. A limit was at least meant to.

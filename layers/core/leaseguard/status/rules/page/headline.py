@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from leaseguard.model.account import FRESH_FOR
 from leaseguard.model.documents import Status
 from leaseguard.model.overview import Overview, StackView, Tone
 from leaseguard.model.spend import SPEND_FRESH_FOR
-from leaseguard.status.rules import troubles
+from leaseguard.model.times import FRESH_FOR
+from leaseguard.model.values import say_count
+from leaseguard.status.rules.doubts import doubts
+from leaseguard.status.rules.page import troubles
 
 # After one of these, nothing may be left to do, but somebody's work may be gone.
 _ENDINGS = {"job.budget_exceeded", "job.ended_by_policy", "job.over_cap", "job.lost"}
@@ -35,31 +37,13 @@ def judge(overview: Overview) -> Verdict:
     if unsure:
         headline = "Not everything is known" if status.accounts else "Nothing is watched"
         return Verdict("unknown", headline, unsure, [], until)
-    seen = f"{count(len(status.accounts), 'account')} and {count(overview.rentals, 'rental')}"
+    seen = (
+        f"{say_count(len(status.accounts), 'account')} and {say_count(overview.rentals, 'rental')}"
+    )
     if stack and not _ENDINGS.isdisjoint(stack.last_day.counts):
         details = [f"No findings in {seen}, but something was ended or lost in the last day."]
         return Verdict("well", "Nothing needs you now", details, [], until)
     return Verdict("well", "All is well", [f"No findings in {seen}."], [], until)
-
-
-def doubts(status: Status) -> Iterator[str]:
-    if not status.accounts:
-        yield "The config has no accounts."
-    for account in status.accounts:
-        if not account.readable or not account.read_at or status.at - account.read_at > FRESH_FOR:
-            yield f"There is no fresh read of {account.name}."
-        elif account.balance_usd is None or account.rate_usd_per_hour is None:
-            figure = "balance" if account.balance_usd is None else "rate"
-            yield f"The {figure} of {account.name} is unknown."
-    readable = {account.name for account in status.accounts if account.readable}
-    if unseen := sum(r.state is None and r.account in readable for r in status.rentals):
-        yield f"The state of {count(unseen, 'rental')} is unknown."
-    if status.next:
-        yield "This is only the first page of the status."
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _expiries(overview: Overview) -> Iterator[datetime]:
@@ -77,8 +61,8 @@ def _doubts_in_stack(status: Status, stack: StackView) -> Iterator[str]:
         if watch.sampled_at is None or status.at - watch.sampled_at > SPEND_FRESH_FOR:
             yield f"There is no fresh figure of what {name} has spent today."
     if unseen := sum(watch.census.unknown for watch in readable.values()):
-        yield f"The state of {count(unseen, 'rental')} is unknown."
+        yield f"The state of {say_count(unseen, 'rental')} is unknown."
     if not all(watch.ticked_at for watch in stack.watches.values()):
         yield "The guard has not checked the limits yet."
     if damaged := sum(watch.roll.damaged for watch in stack.watches.values()):
-        yield f"The records of {count(damaged, 'job')} cannot be opened."
+        yield f"The records of {say_count(damaged, 'job')} cannot be opened."

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from leaseguard.budgets.rules import meters
 from leaseguard.model import links
 from leaseguard.model.documents import RentalStatus
-from leaseguard.model.job import RESTING, STATE_WORDS, Job
+from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Trouble
 from leaseguard.model.times import SECOND, Clock, say_span
+from leaseguard.model.words import RESTING, STATE_WORDS
 
 RENTAL_WORDS = {
     "billing": "is running",

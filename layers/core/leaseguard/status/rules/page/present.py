@@ -10,19 +10,21 @@ from datetime import datetime
 from leaseguard.alerts.rules import health
 from leaseguard.budgets.rules import job_advice, limit_findings, limits, meters, stakes, tenants
 from leaseguard.model import advice
-from leaseguard.model.account import FRESH_FOR, Reading
+from leaseguard.model.account import Reading
 from leaseguard.model.controls import Hold
 from leaseguard.model.finding import Finding
-from leaseguard.model.job import RESTING, STATE_WORDS, Job
+from leaseguard.model.job import Job
 from leaseguard.model.money import say_usd
 from leaseguard.model.overview import Trouble
 from leaseguard.model.provider import Account
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.tenant import Tenant
-from leaseguard.model.times import MINUTE, Clock, say_time
+from leaseguard.model.times import FRESH_FOR, MINUTE, Clock, say_time
+from leaseguard.model.words import RESTING, STATE_WORDS
 from leaseguard.policies.rules import leaks
-from leaseguard.status.rules import census, documents, titles, troubles
+from leaseguard.status.rules import census, documents
+from leaseguard.status.rules.page import titles, troubles
 
 OF_A_LIMIT = ("near_limit", "over_limit")
 _LEAKS = ("orphan", "locked_deposit", "stopped_disk", "unmounted_volume")

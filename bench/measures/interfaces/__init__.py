@@ -1,0 +1,1 @@
+"""The time of each thing that users call."""
