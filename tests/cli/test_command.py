@@ -15,8 +15,7 @@ from leaseguard.model.values import Value
 from leaseguard.services import aws
 from leaseguard_cli import login
 from leaseguard_cli.commands.report import cell
-from leaseguard_cli.tables import table
-from leaseguard_cli.terminal import Prose, out, print_json, show
+from leaseguard_cli.terminal import Prose, Table, out, print_json, show
 from leaseguard_cli.wording import for_people
 from tests.cli.driver import run
 
@@ -141,7 +140,7 @@ def test_no_fix_shown_at_the_terminal_uses_http_terms():
 
 @pytest.mark.parametrize("width", [30, 80])
 def test_a_table_cuts_no_id_or_figure_short(width):
-    rows = table(["Rental", "Name", "State"], ["Escrow"])
+    rows = Table(["Rental", "Name", "State"], ["Escrow"])
     rows.add_row(path := f"{'a' * 40}/1798712345678", "long " * 30, "budget_exceeded", "$1,234.56")
     with mock.patch.object(out, "_width", width), out.capture() as captured:
         show(rows)

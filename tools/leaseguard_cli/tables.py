@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from rich import box
 from rich.console import Group, RenderableType
-from rich.table import Column, Table
 from rich.text import Text
 
 from leaseguard.model.documents import (
@@ -25,7 +23,7 @@ from leaseguard.model.money import say_usd
 from leaseguard.model.times import DAY, HOUR, MINUTE, format_duration, say_span, say_time, utcnow
 from leaseguard.model.values import say_some
 from leaseguard.status.rules.doubts import doubts
-from leaseguard_cli.terminal import Prose, WholeTable
+from leaseguard_cli.terminal import Prose, Table
 from leaseguard_cli.wording import for_people
 
 _HEALTH = {"ok": "green", "at_risk": "yellow", "down": "red", "unknown": "yellow"}
@@ -81,7 +79,7 @@ def findings(found: Iterable[FindingStatus]) -> RenderableType:
 
 
 def jobs(found: Iterable[JobStatus]) -> RenderableType:
-    rows = table(["Job", "State", "Health", "Workload"], ["Spent", "Cap", "Limit in"])
+    rows = Table(["Job", "State", "Health", "Workload"], ["Spent", "Cap", "Limit in"])
     for each in found:
         due = each.pauses_at or each.stops_at
         rows.add_row(
@@ -147,7 +145,7 @@ def event(event: PublicEvent) -> RenderableType:
 
 
 def lines(found: Iterable[LineStatus]) -> RenderableType:
-    rows = table(["Job", "State", "Stopped by"], ["Estimate", "Cap", "Spent"])
+    rows = Table(["Job", "State", "Stopped by"], ["Estimate", "Cap", "Spent"])
     for line in found:
         limits = (say_usd(usd) if usd else "" for usd in (line.estimate_usd, line.cap_usd))
         rows.add_row(line.job, line.state, line.stopped_by, *limits, dollars(line.spent_usd))
@@ -175,17 +173,6 @@ def cautions(job: ChangedJob) -> list[Prose]:
     """Returns the warnings for whoever sets a limit."""
     texts = filter(None, (job.at_stake, *job.warnings))
     return [Prose(for_people(text), "yellow") for text in texts]
-
-
-def table(left: Iterable[str], right: Iterable[str] = ()) -> Table:
-    """Makes a table with an id first, then other text, and figures aligned to the right."""
-    return WholeTable(
-        *(Column(name, overflow="fold", no_wrap=not place) for place, name in enumerate(left)),
-        *(Column(name, justify="right", no_wrap=True) for name in right),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-    )
 
 
 def _range(job: JobStatus) -> str | None:
@@ -237,7 +224,7 @@ def _rental(rental: RentalStatus) -> RenderableType:
 
 
 def _accounts(accounts: list[AccountStatus]) -> RenderableType:
-    rows = table(["Account", "Provider", "Read"], ["An hour", "Balance", "Runway"])
+    rows = Table(["Account", "Provider", "Read"], ["An hour", "Balance", "Runway"])
     for account in accounts:
         rows.add_row(
             account.name,
@@ -254,7 +241,7 @@ def _rentals(rentals: list[RentalStatus], found: list[FindingStatus]) -> Rendera
     colours = {(f.account, f.rental): _colour(f) for f in sorted(found, key=lambda f: f.urgent)}
     label = "Job" if any(_called(each) == each.job for each in rentals) else "Name"
     escrow = ["Escrow", "Runway"] * any(rental.holds_deposit for rental in rentals)
-    rows = table(["Rental", label, "State"], ["Age", "An hour", "So far", *escrow])
+    rows = Table(["Rental", label, "State"], ["Age", "An hour", "So far", *escrow])
     for rental in sorted(rentals, key=_most_pressing_first):
         known = rental.state is not None
         money = (

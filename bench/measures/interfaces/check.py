@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from bench.report import Row
@@ -24,11 +25,12 @@ def measure(quick):
     for rentals in (10, 100 if quick else 10_000):
         ours, as_json, plain = time_check(rentals, 1 if quick else 3)
         yield Row(
-            f"CPU of `check`: {rentals:,} rentals",
-            f"{ours:.2f} s, {ours / plain:.1f} times; with `--json` {as_json / plain:.1f} times",
-            f"Fetch and parse: {plain:.2f} s",
+            f"Time of `check`: {rentals:,} rentals",
+            f"{ours[0]:.2f} s, {ours[0] / plain[0]:.1f} times; with `--json` "
+            f"{as_json[0] / plain[0]:.1f} times. Its own CPU: {ours[1]:.2f} s",
+            f"Fetch and parse: {plain[0]:.2f} s. Its own CPU: {plain[1]:.2f} s",
             "At most 1.8 times" if rentals > 10 else "",
-            max(ours, as_json) <= 1.8 * plain or rentals == 10,
+            max(ours[0], as_json[0]) <= 1.8 * plain[0] or rentals == 10,
         )
 
 
@@ -44,21 +46,22 @@ def time_check(rentals, rounds):
         environment = os.environ | providers.secrets() | {"PYTHONDONTWRITEBYTECODE": ""}
         both = (providers.runpod, providers.akash)
 
-        def cpu_of(*arguments, typed=""):
+        def seconds_of(*arguments, typed=""):
             for simulator in both:
                 simulator.requests.clear()
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
             command, options = [sys.executable, *arguments], {"env": environment, "cwd": home}
             ran = subprocess.run(
                 command, input=typed.encode(), capture_output=True, check=False, **options
             )
             if ran.returncode > 1 or b"Traceback" in ran.stderr:
                 raise RuntimeError(ran.stderr.decode() + ran.stdout.decode()[-2000:])
-            return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+            cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+            return time.perf_counter() - start, cpu
 
         def one_round():
-            ours = [cpu_of("-m", "leaseguard_cli", "check", *flag) for flag in ([], ["--json"])]
+            ours = [seconds_of("-m", "leaseguard_cli", "check", *flag) for flag in ([], ["--json"])]
             asked = [(s.url + r.path, r.query, r.headers) for s in both for r in s.requests]
-            return *ours, cpu_of("-c", BASELINE, typed=json.dumps(asked))
+            return *ours, seconds_of("-c", BASELINE, typed=json.dumps(asked))
 
         return map(min, zip(*(one_round() for _ in range(rounds)), strict=True))

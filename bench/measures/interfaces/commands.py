@@ -1,5 +1,7 @@
 """One run of every command, in the order of a job's life."""
 
+from datetime import UTC, datetime
+
 from bench.measures.interfaces import routes
 
 # These wait for AWS, or run until they are stopped, so only their start is timed.
@@ -72,7 +74,10 @@ def run_all(world, name, run):
         ("quote", quote),
         ("tenants set", "acme --monthly-cap 100"),
         ("tenants show", "acme"),
-        ("inventory push", "ids.txt --account render --as-of now --yes"),
+        (
+            "inventory push",
+            f"ids.txt --account render --as-of {datetime.now(UTC).isoformat()} --yes",
+        ),
         ("snooze", routes.a_finding(world)),
         ("release-brake", "render --yes"),
         ("tokens create", "any"),

@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -97,7 +97,9 @@ def ms(seconds):
 
 def time_all(deployment, rentals, finished, quick):
     figures = Figures(rentals)
-    with new_world(deployment, datetime.now(UTC), in_memory=True, shortcuts=False) as world:
+    with new_world(
+        deployment, datetime.now(UTC) - timedelta(hours=6), in_memory=True, shortcuts=False
+    ) as world:
         fleet.build(world, rentals)
         routes.add_a_finding(world)
         if finished:

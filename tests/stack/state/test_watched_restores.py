@@ -81,7 +81,7 @@ def test_an_empty_start_is_a_finding_and_never_becomes_the_state_to_restore(worl
 
 
 def test_so_is_one_whose_container_restarts_before_the_guard_has_heard_of_it(world):
-    _, agent = saved(world)
+    _, agent = saved(world, revision=4)
     agent.start_unrestored(b"fresh install")
     agent.restart()
     world.run(MINUTE + 5)

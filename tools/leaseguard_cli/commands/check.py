@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from leaseguard.api.page import of_one_look
 from leaseguard.model.config import Config
 from leaseguard.model.documents import Status
 from leaseguard.model.errors import BadInput
@@ -48,13 +47,17 @@ def check(
         show(Prose(f"{inventory} has no ids, so every rental is an orphan.", "yellow"), to=err)
     with err.status(f"Reading {', '.join(accounts.accounts)}"):
         status = look(accounts, ids, read_secret)
-    answer(status, json, tables.status(status), *tables.policies(status.policies))
+    answer(
+        status, json, *() if json else (tables.status(status), *tables.policies(status.policies))
+    )
     if html:
         _write_page(status, html)
     raise typer.Exit(exit_code(status))
 
 
 def _write_page(status: Status, file: Path) -> None:
+    from leaseguard.api.page import of_one_look
+
     try:
         file.write_text(of_one_look(status), encoding="utf-8")
     except OSError as error:

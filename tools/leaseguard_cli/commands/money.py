@@ -12,7 +12,7 @@ from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.times import say_time
 from leaseguard_cli import login, options, tables
 from leaseguard_cli.options import Json, Month
-from leaseguard_cli.terminal import Prose, answer
+from leaseguard_cli.terminal import Prose, Table, answer
 
 TenantId = Annotated[str, typer.Argument(metavar="TENANT")]
 
@@ -74,7 +74,7 @@ def quote(
 def estimates(json: Json = False) -> None:
     """Show how close past estimates came, for each signature and GPU."""
     report = login.connect().estimates()
-    rows = tables.table(["GPU", "Signature"], ["Jobs", "Estimated", "Actual", "Median error"])
+    rows = Table(["GPU", "Signature"], ["Jobs", "Estimated", "Actual", "Median error"])
     for each in report.signatures:
         error = each.median_error_percent
         rows.add_row(
@@ -91,7 +91,7 @@ def estimates(json: Json = False) -> None:
 def list_tenants(json: Json = False) -> None:
     """List the tenants, with what each has spent, reserved and left this month."""
     listed = login.connect().tenants()
-    rows = tables.table(["Tenant"], ["Monthly cap", "Spent", "Held", "Left"])
+    rows = Table(["Tenant"], ["Monthly cap", "Spent", "Held", "Left"])
     for each in listed.tenants:
         amounts = (each.monthly_cap_usd, each.spent_usd, each.held_usd, each.left_usd)
         rows.add_row(each.id, *map(tables.dollars, amounts))

@@ -18,7 +18,7 @@ from leaseguard.model.spend import OTHER
 from leaseguard.model.values import say_some
 from leaseguard_cli import login, tables
 from leaseguard_cli.options import Json, Month
-from leaseguard_cli.terminal import Prose, answer, err, show
+from leaseguard_cli.terminal import Prose, Table, answer, err, show
 
 # Columns are only ever added at the end, since a spreadsheet finds them by their place.
 _COLUMNS = (
@@ -141,7 +141,7 @@ def cell(value: object) -> str:
 
 def _rental_tables(report: Report, is_whole: bool) -> Iterator[RenderableType]:
     yield Prose(f"{report.month}, in UTC, by the providers' own figures", "bold")
-    rows = tables.table(["Rental", "Name", "Labels"], ["Age", "Spent"])
+    rows = Table(["Rental", "Name", "Labels"], ["Age", "Spent"])
     for each in report.rentals:
         labels = " ".join(f"{name}={value}" for name, value in each.labels.items())
         id_, name = (each.id, each.name or each.job or "") if each.id != OTHER else ("other", OTHER)
@@ -167,7 +167,7 @@ def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[Renderable
         yield Prose(f"Total: {say_usd(total.spent_usd)}", "bold")
     else:
         loose = ["Rentals with no job"] * bool(total.rentals)
-        rows = tables.table([str(report.by).capitalize()], ["Jobs", *loose, "Spent"])
+        rows = Table([str(report.by).capitalize()], ["Jobs", *loose, "Spent"])
         for name, group in (*((g.value or "(none)", g) for g in report.groups), ("Total", total)):
             counts = map(str, (group.jobs, group.rentals)[: 1 + len(loose)])
             rows.add_row(name, *counts, say_usd(group.spent_usd))
@@ -177,7 +177,7 @@ def _tables(report: Report, by_job: bool, is_whole: bool) -> Iterator[Renderable
     if not is_whole:
         return
 
-    gaps = tables.table(["Account"], ["Jobs", "Provider", "Gap", "Days covered"])
+    gaps = Table(["Account"], ["Jobs", "Provider", "Gap", "Days covered"])
     for each in report.accounts:
         amounts = map(tables.dollars, (each.jobs_usd, each.provider_usd, each.gap_usd))
         gaps.add_row(each.account, *amounts, f"{each.days_covered} of {each.days}")

@@ -13,10 +13,10 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 from leaseguard.model.documents import ArchiveStatus, SnapshotStatus
 from leaseguard.model.errors import BadInput, NotFound
 from leaseguard.model.times import say_time
-from leaseguard_cli import login, tables
+from leaseguard_cli import login
 from leaseguard_cli.exits import Failed
 from leaseguard_cli.options import JobId, Json
-from leaseguard_cli.terminal import Prose, answer, err, show
+from leaseguard_cli.terminal import Prose, Table, answer, err, show
 from leaseguard_client import Client
 
 SnapshotId = Annotated[
@@ -27,7 +27,7 @@ SnapshotId = Annotated[
 def list_snapshots(job: JobId, json: Json = False) -> None:
     """List a job's verified snapshots, newest first."""
     found = login.connect().snapshots(job)
-    rows = tables.table(["Snapshot", "Taken", "Cause", "Clean", "Kept by"], ["Size"])
+    rows = Table(["Snapshot", "Taken", "Cause", "Clean", "Kept by"], ["Size"])
     notes = []
     for each in found:
         keeper = f"your hook: {each.reference}" if each.reference else "the guard"

@@ -15,10 +15,10 @@ from leaseguard.model.errors import BadInput, NotFound
 from leaseguard.model.times import say_span, say_time
 from leaseguard.model.token import SignInRequest, TokenRequest
 from leaseguard.model.words import Scope
-from leaseguard_cli import login, tables
+from leaseguard_cli import login
 from leaseguard_cli.deploying import stack
 from leaseguard_cli.options import Json, Yes
-from leaseguard_cli.terminal import answer, confirm, err, print_json, show
+from leaseguard_cli.terminal import Table, answer, confirm, err, print_json, show
 from leaseguard_client import Client, Denied, RemoteError
 from leaseguard_client.arguments import checked, duration
 from leaseguard_client.connection import from_environment
@@ -124,7 +124,7 @@ def _qr_code(url: str) -> Text:
 def list_tokens(by_stack: ByStack = None, json: Json = False) -> None:
     """List the tokens that work, without their secrets."""
     found = _issuer(by_stack).tokens()
-    rows = tables.table(["Id", "Name", "Scope", "Issued", "Expires"])
+    rows = Table(["Id", "Name", "Scope", "Issued", "Expires"])
     for token in found:
         expires = say_time(token.expires_at) if token.expires_at else "never"
         rows.add_row(token.id, token.name, token.scope, say_time(token.created_at), expires)

@@ -21,11 +21,11 @@ from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard.providers.akash.wallet import deposits
 from leaseguard.providers.akash.wallet.grants import LOW_GAS_UAKT
 from leaseguard.providers.akash.wallet.records import Grant, Grants
-from leaseguard_cli import options, tables
+from leaseguard_cli import options
 from leaseguard_cli.deploying.stack import DEFAULT, find_stack
 from leaseguard_cli.exits import Exit
 from leaseguard_cli.options import Json, OnlyAccount, StackName
-from leaseguard_cli.terminal import Prose, answer
+from leaseguard_cli.terminal import Prose, Table, answer
 
 _DAYS_OF_TOP_UPS = 30
 _FEE_LIMIT_UAKT = 5_000_000
@@ -153,7 +153,7 @@ def _command(text: str) -> RenderableType:
 
 
 def _granted(now: Grants) -> RenderableType:
-    rows = tables.table(["Grant", "Now", "Expires"], ["Left"])
+    rows = Table(["Grant", "Now", "Expires"], ["Left"])
 
     def add(name: str, grant: Grant | None, denom: str) -> None:
         if grant is None:
