@@ -12,19 +12,19 @@ import time
 from contextlib import redirect_stdout
 from datetime import UTC
 
-sys.modules["awscrt"] = None  # The layer lacks it, so boto3 must not load it here.
+sys.modules["awscrt"] = None  # The layer lacks it, so botocore must not load it here.
 
-import boto3  # noqa: E402
 import botocore.auth  # noqa: E402
 import httpx  # noqa: E402
+
+from leaseguard.services import aws  # noqa: E402
 
 
 class Recorder:
     def __init__(self):
         self.aws, self.http = [], []
         self.on_call = lambda operation: None
-        boto3.setup_default_session()
-        boto3.DEFAULT_SESSION.events.register("before-parameter-build", self._note_call)
+        aws.session().register("before-parameter-build", self._note_call)
         send = httpx.HTTPTransport.handle_request
 
         def note_request(transport, request):
@@ -62,7 +62,7 @@ class RunningClock:
 def plain_reader():
     from leaseguard.store.packing import unpack
 
-    table, client = boto3.client("dynamodb"), httpx.Client(trust_env=False)
+    table, client = aws.client("dynamodb"), httpx.Client(trust_env=False)
     reads = {"GetItem": table.get_item, "BatchGetItem": table.batch_get_item, "Query": table.query}
 
     def read(calls, _context):

@@ -9,10 +9,12 @@ from bench.report import Row
 from leaseguard_local import packaging
 
 LIBRARIES = (
-    "import boto3, httpx; from pydantic import BaseModel; from aws_lambda_powertools import Logger"
+    "import botocore.session, httpx; from pydantic import BaseModel; "
+    "from aws_lambda_powertools import Logger"
 )
 TIMED = (
-    "import sys, time; sys.modules['awscrt'] = None; "  # The layer lacks it.
+    # The layer lacks these, and the libraries would load them here.
+    "import sys, time; sys.modules.update(dict.fromkeys(['awscrt', 'click', 'pygments', 'rich'])); "
     "start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 )
 

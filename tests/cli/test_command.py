@@ -7,7 +7,6 @@ from decimal import Decimal
 from pathlib import Path
 from unittest import mock
 
-import boto3
 import pytest
 
 import leaseguard
@@ -24,11 +23,10 @@ DEAD = "http://127.0.0.1:9"
 
 @pytest.fixture
 def fresh_aws(monkeypatch):
-    monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
     monkeypatch.setenv("AWS_ENDPOINT_URL", DEAD)
-    aws.client.cache_clear()
+    aws.forget()
     yield
-    aws.client.cache_clear()
+    aws.forget()
 
 
 @pytest.fixture

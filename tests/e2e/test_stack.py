@@ -9,7 +9,6 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-import boto3
 import httpx
 import pytest
 from botocore.exceptions import ClientError
@@ -39,7 +38,7 @@ def test_only_the_roles_that_close_launch_or_try_keys_can_read_a_write_key(share
     def may_read(role):
         arn = aws.client("iam").get_role(RoleName=shared.stack.resources[role])["Role"]["Arn"]
         keys = aws.client("sts").assume_role(RoleArn=arn, RoleSessionName="test")["Credentials"]
-        ssm = boto3.client(
+        ssm = aws.session().create_client(
             "ssm",
             aws_access_key_id=keys["AccessKeyId"],
             aws_secret_access_key=keys["SecretAccessKey"],

@@ -10,8 +10,6 @@ from fnmatch import fnmatchcase
 from types import SimpleNamespace
 from unittest import mock
 
-import boto3
-import botocore.session
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
@@ -50,7 +48,7 @@ class Deployment:
         lambdas = aws.client("lambda")
         for mapping in lambdas.list_event_source_mappings()["EventSourceMappings"]:
             lambdas.delete_event_source_mapping(UUID=mapping["UUID"])  # the world plays their part
-        self._take_over_boto3()
+        self._take_over_botocore()
 
     def invoke(self, name, event):
         with self.acting_as(name):
@@ -194,7 +192,7 @@ class Deployment:
         ]
         return [each for document in documents for each in document["Statement"]]
 
-    def _take_over_boto3(self):
+    def _take_over_botocore(self):
         self._iam = aws.client("iam")
         table = aws.client("dynamodb").describe_table(TableName=self.stack.resources["Table"])
         self._table_arn = table["Table"]["TableArn"]
@@ -204,12 +202,11 @@ class Deployment:
             def __getattr__(self, name):
                 return getattr(deployment._running.keys if deployment._running else deployer, name)
 
-        session = botocore.session.get_session()
+        aws.forget()
+        session = aws.session()
         session._credentials = WhoeverIsRunning()
         session.register("before-parameter-build", self._note_call)
         session.register("before-call.sfn", self._play_step_functions)
-        boto3.setup_default_session(botocore_session=session)
-        aws.client.cache_clear()
 
     def _note_call(self, params, model, **_):
         if self._running:

@@ -1,6 +1,6 @@
 """SNS, SSM and S3's small files in memory, since a round trip to MiniStack costs milliseconds.
 
-Each holds a call to boto3's rules for it, and to the template's policies for its caller.
+Each holds a call to botocore's rules for it, and to the template's policies for its caller.
 """
 
 import hashlib

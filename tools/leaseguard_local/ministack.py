@@ -18,7 +18,7 @@ REGION = "us-east-1"
 
 
 def credentials(endpoint: str) -> dict[str, str]:
-    """Returns an environment in which boto3 can reach this endpoint and nothing else."""
+    """Returns an environment in which botocore can reach this endpoint and nothing else."""
     return {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": "test",

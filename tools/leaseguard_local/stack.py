@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import boto3
 from botocore.config import Config as BotoConfig
 
 from leaseguard.admin import tokens
@@ -40,7 +39,7 @@ class LocalStack:
         self._schedules = "ENABLED" if schedules else "DISABLED"
         # A pass may take minutes, or find every Lambda busy, and a timeout would run it twice.
         patient = BotoConfig(read_timeout=200, retries={"mode": "standard", "max_attempts": 10})
-        self._lambdas = boto3.client("lambda", config=patient)
+        self._lambdas: Any = aws.session().create_client("lambda", config=patient)
         self.deploy(template, checkout)
 
     def deploy(self, template: dict[str, Any], checkout: Path | None = None, **more: str) -> None:
@@ -130,13 +129,12 @@ def local_aws(**settings: str) -> Iterator[tuple[str, Path]]:
     with (
         ministack(**settings) as (endpoint, log),
         mock.patch.dict(os.environ, own | credentials(endpoint), clear=True),
-        mock.patch.object(boto3, "DEFAULT_SESSION", None),
     ):
-        aws.client.cache_clear()
+        aws.forget()
         try:
             yield endpoint, log
         finally:
-            aws.client.cache_clear()
+            aws.forget()
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import boto3
 from botocore.exceptions import ClientError
 
 from leaseguard.model.errors import BadInput, NotFound
@@ -43,7 +42,7 @@ def find_stack(name: str) -> Stack:
         if "does not exist" not in str(error):
             raise
         raise NotFound(
-            f"there is no stack {name} in {boto3.Session().region_name}; check --stack and "
+            f"there is no stack {name} in {cloudformation.meta.region_name}; check --stack and "
             "AWS_DEFAULT_REGION, or deploy it with `sam build && sam deploy --guided`"
         ) from None
     outputs = {each["OutputKey"]: each["OutputValue"] for each in stack.get("Outputs", [])}

@@ -1,9 +1,9 @@
 """How a record becomes an item of the one table, and back.
 
-An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which boto3
-reads four times faster than a map. The sparse index `shelves` lists what passes need, so that they
-never read what has finished. It also lists the events and findings of each job and rental, so that
-a call about one reads no others.
+An item is its key, `format`, `revision`, and the record as one JSON string in `data`, which
+botocore reads four times faster than a map. The sparse index `shelves` lists what passes need, so
+that they never read what has finished. It also lists the events and findings of each job and
+rental, so that a call about one reads no others.
 """
 
 import json
