@@ -1,6 +1,6 @@
 """`leaseguard check`: the passes' rules on one read and an inventory file, with no AWS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NoReturn
@@ -95,12 +95,18 @@ def _look(provider: Provider, known: Known) -> tuple[Known, View]:
     blank = {id_: RentalRecord(account=known.account, id=id_, known_since=EPOCH) for id_ in ids}
     known = replace(known, rentals=known.rentals | blank)
     view = reads.complete(provider, known, view)
-    return _fold(known, view), view
+    return _fold(known, view, known.rentals), view
 
 
-def _fold(known: Known, view: View) -> Known:
-    now = utcnow()
-    return replace(known, rentals={i: updates.fold(r, view, now) for i, r in known.rentals.items()})
+def _fold(known: Known, view: View, ids: Iterable[str]) -> Known:
+    """Nothing is stored, so a rental that is seen for the first time needs no event."""
+    records, now = dict(known.rentals), utcnow()
+    for id_ in ids:
+        if records[id_].seen is None and (seen := view.rentals.get(id_)):
+            records[id_] = updates.noted(records[id_], seen, view, now)
+        else:
+            records[id_] = updates.fold(records[id_], view, now)
+    return replace(known, rentals=records)
 
 
 def _sample(provider: Provider, drift: Drift, view: View) -> Known:
@@ -118,7 +124,7 @@ def _sample(provider: Provider, drift: Drift, view: View) -> Known:
         for i, s in telemetry.suspects.items()
     }
     known = replace(known, telemetry=telemetry.replace(suspects=suspects))
-    return _fold(known, replace(view, samples=taken))
+    return _fold(known, replace(view, samples=taken), taken)
 
 
 def _check(account: Account, known: Known, access: Access) -> Check:

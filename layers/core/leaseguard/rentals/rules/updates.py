@@ -154,7 +154,8 @@ def _why_not_gone(record: RentalRecord, seen: Rental, view: View) -> Doubt | Non
     return "no_record" if seen.holds_deposit else None
 
 
-def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
+def noted(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
+    """Returns the record with what the view shows of its rental, and with no event about that."""
     before = record.seen
     if seen.is_undated:
         seen = dating.date(record, seen, view, last_shown(record, view))
@@ -190,7 +191,12 @@ def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> Renta
         closed=record.closed and seen.state != "billing",
         ended_at=(record.ended_at or now) if seen.state == "ended" else None,
     )
-    record = record if record.job else record.with_late_traffic(before)
+    return record if record.job else record.with_late_traffic(before)
+
+
+def _saw(record: RentalRecord, seen: Rental, view: View, now: datetime) -> RentalRecord:
+    before, record = record.seen, noted(record, seen, view, now)
+    seen = record.seen or seen
     if before and (before.state, before.started) == (seen.state, seen.started):
         return record
     record = record.replace(refund=_refund(before, seen))
