@@ -48,4 +48,8 @@ def test_check_works_and_with_the_extra_so_does_the_demo(tmp_path, source, pytho
     extra = f"leaseguard[local] @ {url}"
     run(UV, "pip", "install", "--compile-bytecode", "--python", venv, extra, cwd=tmp_path)
     if (source, python) == ("wheel", "3.11"):  # It takes a minute.
-        assert "WRONG" not in run(leaseguard, "demo", cwd=tmp_path)
+        shown = run(leaseguard, "demo", cwd=tmp_path)
+        assert "WRONG" not in shown
+        assert "Alerts, as sent" not in shown
+        last_screen = shown.partition("What leaseguard did")[2].splitlines()
+        assert 15 < len(last_screen) < 24

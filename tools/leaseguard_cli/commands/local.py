@@ -48,12 +48,16 @@ def local(
             err.print(f"\n{news}", soft_wrap=True)  # A wrapped command could not be pasted.
 
 
-def demo() -> None:
-    """Run the whole stack and both simulators through the incidents that it exists for."""
+def demo(
+    alerts: Annotated[
+        bool, typer.Option("--alerts", help="Also show each event, and each alert as it was sent.")
+    ] = False,
+) -> None:
+    """Run the whole stack and the simulators through the incidents that it exists for."""
     _need_extra()
     from leaseguard_local.demo.show import run_demo
 
-    raise typer.Exit(Exit.WELL if run_demo(out) else Exit.TROUBLE)
+    raise typer.Exit(Exit.WELL if run_demo(out, alerts=alerts) else Exit.TROUBLE)
 
 
 def without_remote_writes(config: Config) -> Config:

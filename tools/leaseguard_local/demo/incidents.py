@@ -1,6 +1,7 @@
 """The demo's incidents. Each starts with its past already staged, so no clock is faked.
 
-Each returns its outcome, in the simulators' figures, or raises WrongOutcome.
+Each returns its outcome, in the simulators' figures, or raises WrongOutcome. The demo shows its
+name and its docstring.
 """
 
 import os
@@ -16,7 +17,7 @@ from leaseguard.model.times import SECOND, utcnow
 from leaseguard.spend.rules.daily import midnight
 from leaseguard_local.containers import container, crash_loop, on_akash, on_runpod
 from leaseguard_local.demo.losses import instance_is_outbid, pod_is_lost
-from leaseguard_local.demo.stage import Stage, WrongOutcome, expect
+from leaseguard_local.demo.stage import Outcome, Stage, WrongOutcome, expect
 
 PLENTY = 100_000_000
 BATCH = {"account": "render", "kind": "batch", "cap_usd": "50"}
@@ -32,7 +33,7 @@ def with_rules(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def escrow_runs_dry(stage: Stage) -> str:
+def escrow_runs_dry(stage: Stage) -> Outcome:
     """An escrow runs dry in a wallet that is only watched, while its database says running."""
     chain = stage.providers.akash
     chain.set_wallet(PLENTY, owner=NEIGHBOUR)
@@ -43,10 +44,12 @@ def escrow_runs_dry(stage: Stage) -> str:
     chain.withdraw(dseq, owner=NEIGHBOUR)
     job = stage.job_when("agent-7", "lost")
     stage.email_about("lost", "ran dry")
-    return f"Warned first, then reported lost: {job['reason']}."
+    return Outcome(
+        "A warning came first, then the loss", f"Warned first, then reported lost: {job['reason']}."
+    )
 
 
-def escrow_is_topped_up(stage: Stage) -> str:
+def escrow_is_topped_up(stage: Stage) -> Outcome:
     """The same with top-ups on: $6 shows in the escrow, but only an hour's rent is left."""
     chain = stage.providers.akash
     dseq = chain.deploy(deposit=6_000_000, settled_blocks_ago=5400)
@@ -54,28 +57,37 @@ def escrow_is_topped_up(stage: Stage) -> str:
     deposits = stage.until(lambda: chain.deposits(dseq), "nothing was deposited")
     hours = chain.remaining(dseq) / 600_000
     expect(len(deposits) == 1 and 47 < hours < 49, f"{deposits} gave it {hours:.1f} hours")
-    return f"One deposit of {say_usd(deposits[0] * MICRO)} gave it {hours:.0f} hours."
+    return Outcome(
+        f"One deposit gave it {hours:.0f} hours",
+        f"One deposit of {say_usd(deposits[0] * MICRO)} gave it {hours:.0f} hours.",
+    )
 
 
-def deploy_times_out(stage: Stage) -> str:
+def deploy_times_out(stage: Stage) -> Outcome:
     """A deploy call timed out 45 minutes ago, and nobody stored its lease."""
     dseq = stage.providers.akash.deploy(deposit=PLENTY, price=2000, age_blocks=450)
     stage.email_about("orphan", dseq)
     expect(stage.providers.akash.is_open(dseq), "it was closed, though nobody asked")
-    return f"Deployment {dseq} was reported as an orphan, and left open."
+    return Outcome(
+        "Reported as an orphan, and left open",
+        f"Deployment {dseq} was reported as an orphan, and left open.",
+    )
 
 
-def deposit_is_locked(stage: Stage) -> str:
+def deposit_is_locked(stage: Stage) -> Outcome:
     """A deployment never got a lease, and still holds its deposit."""
     chain = stage.providers.akash
     dseq = chain.deploy("28370359", deposit=500_000, price=None, age_blocks=900)
     stage.email_about("locked deposit", "will close it")
     stage.until(lambda: not chain.is_open(dseq), "it was never closed")
     stage.email_about("rental closed", "$0.50 was refunded")
-    return f"After a notice, deployment {dseq} was closed, and its $0.50 came back."
+    return Outcome(
+        "Closed after a notice; $0.50 came back",
+        f"After a notice, deployment {dseq} was closed, and its $0.50 came back.",
+    )
 
 
-def pause_and_resume(stage: Stage) -> str:
+def pause_and_resume(stage: Stage) -> Outcome:
     """A customer pauses an agent, and later resumes it."""
     chain, disk, memory = stage.providers.akash, stage.folder / "agent-9", os.urandom(300_000)
     data = disk / "data"
@@ -97,10 +109,13 @@ def pause_and_resume(stage: Stage) -> str:
     with container(on_akash(pod_env, second), disk):
         stage.job_when("agent-9", "running")
     expect((data / "memory").read_bytes() == memory, "its bytes differ")
-    return f"{first} was saved and closed; {second} runs with the same {len(memory):,} bytes."
+    return Outcome(
+        f"Came back with the same {len(memory):,} bytes",
+        f"{first} was saved and closed; {second} runs with the same {len(memory):,} bytes.",
+    )
 
 
-def pause_is_refused(stage: Stage) -> str:
+def pause_is_refused(stage: Stage) -> Outcome:
     """Another pause, but the job's state is not where it should be."""
     chain, disk = stage.providers.akash, stage.folder / "agent-10"
     dseq = chain.deploy(deposit=PLENTY)
@@ -110,10 +125,13 @@ def pause_is_refused(stage: Stage) -> str:
         stage.call("POST", "/jobs/agent-10/pause")
         stage.email_about("snapshot failed", "agent-10")
     expect(chain.is_billing(dseq), "it was closed without a snapshot")
-    return "The snapshot failed, so the lease stayed open and a person was paged."
+    return Outcome(
+        "No snapshot, so no close; a person was paged",
+        "The snapshot failed, so the lease stayed open and a person was paged.",
+    )
 
 
-def render_runs_away(stage: Stage) -> str:
+def render_runs_away(stage: Stage) -> Outcome:
     """A render has crash-looped for 62 minutes at $0.80 a minute; its orchestrator is dead."""
     runpod = stage.providers.runpod
     pod_env = stage.call("PUT", "/jobs/render-42", BATCH)["pod_env"]
@@ -126,10 +144,13 @@ def render_runs_away(stage: Stage) -> str:
     expect(runpod.status(pod) == "EXITED", "its disk was not kept")
     expect(stage.api.post("/v1/jobs/render-42/attempts").status_code == 409, "a retry was allowed")
     stage.email_about("budget exceeded", "render-42")
-    return f"Stopped at {say_usd(cost)} of $50.00. Its disk is kept, and a retry is refused."
+    return Outcome(
+        f"Stopped at {say_usd(cost)} of $50, disk kept",
+        f"Stopped at {say_usd(cost)} of $50.00. Its disk is kept, and a retry is refused.",
+    )
 
 
-def render_keeps_crashing(stage: Stage) -> str:
+def render_keeps_crashing(stage: Stage) -> Outcome:
     """The same render runs out of memory at each start, and its owner allows three failures."""
     runpod = stage.providers.runpod
     pod_env = stage.call("PUT", "/jobs/render-47", BATCH | {"max_crashes": 3})["pod_env"]
@@ -139,10 +160,13 @@ def render_keeps_crashing(stage: Stage) -> str:
     cost = runpod.running_cost_of(pod)
     expect(cost < 5, f"RunPod billed {say_usd(cost)}")
     expect(runpod.status(pod) == "EXITED", "its disk was not kept")
-    return f"Stopped at {say_usd(cost)} of $50.00, with its disk kept: {job['reason']}."
+    return Outcome(
+        f"Stopped at {say_usd(cost)} of $50, disk kept",
+        f"Stopped at {say_usd(cost)} of $50.00, with its disk kept: {job['reason']}.",
+    )
 
 
-def pod_is_forgotten(stage: Stage) -> str:
+def pod_is_forgotten(stage: Stage) -> Outcome:
     """Two pods were started by hand: one three days ago, and one with a limit in its name."""
     runpod = stage.providers.runpod
     old = runpod.create_pod(name="dev-notebook", cost="0.69", volume=20, age_seconds=3 * 86400)
@@ -154,10 +178,13 @@ def pod_is_forgotten(stage: Stage) -> str:
     cost = runpod.running_cost_of(new)
     expect(cost <= 1, f"RunPod billed {say_usd(cost)}")
     stopped = f"The policy stopped the other at {say_usd(cost)}, and its disk is kept."
-    return f"{email.body.splitlines()[0]} {stopped}"
+    return Outcome(
+        f"One reported; one stopped at {say_usd(cost)} of $1",
+        f"{email.body.splitlines()[0]} {stopped}",
+    )
 
 
-def job_is_too_dear(stage: Stage) -> str:
+def job_is_too_dear(stage: Stage) -> Outcome:
     """A customer with a $100 cap asks for a render that would cost more."""
     stage.call("PUT", "/tenants/studio", {"monthly_cap_usd": "100"})
     work = {"samples": 512, "tiles": 16, "frames": 240}
@@ -170,10 +197,12 @@ def job_is_too_dear(stage: Stage) -> str:
     job = {"account": "render", "kind": "batch", "tenant": "studio", "quote": quote["id"]}
     answer = stage.api.put("/v1/jobs/render-43", json=job)
     expect(answer.status_code == 409 and "left of" in answer.text, f"it answered {answer.text}")
-    return f"Refused at admission. {answer.json()['detail']}."
+    return Outcome(
+        "Refused before it had spent anything", f"Refused at admission. {answer.json()['detail']}."
+    )
 
 
-def render_needs_longer(stage: Stage) -> str:
+def render_needs_longer(stage: Stage) -> Outcome:
     """A sound render takes 90 minutes, and its owner allowed it 60."""
     runpod, one_hour = stage.providers.runpod, BATCH | {"max_runtime": "1h"}
     asked = {"account": "render", "work": {"frames": 90}, "signature": "long", "gpu": "any"}
@@ -197,13 +226,14 @@ def render_needs_longer(stage: Stage) -> str:
     stage.job_when("render-45", "running")
     stage.until(lambda: time.monotonic() > hour_ends, "its hour never passed")
     expect(runpod.is_billing(pod), "it was ended at its old limit")
-    return (
+    return Outcome(
+        "Extended in its last minute, and ran on",
         f"With a quote, 60 minutes were refused at admission, and the default is {default}. "
-        "With none, it was extended in its last minute, and ran on past the hour."
+        "With none, it was extended in its last minute, and ran on past the hour.",
     )
 
 
-def spend_is_reported(stage: Stage) -> str:
+def spend_is_reported(stage: Stage) -> Outcome:
     """Somebody started a costly pod by hand, where no job and no cap knows of it."""
     # Spend counts from midnight UTC, so the day must not end during the incident. Early in the day,
     # the pod needs a higher price.
@@ -217,10 +247,13 @@ def spend_is_reported(stage: Stage) -> str:
     slack = stage.providers.slack.received
     stage.until(lambda: any(b"over $200" in each.body for each in slack), "Slack heard nothing")
     expect(not any(b"over $50" in each.body for each in slack), "Slack got the $50 alert")
-    return f"E-mail at $50, and Slack too at $200. {email.body.splitlines()[0]}"
+    return Outcome(
+        "E-mail at $50, and Slack too at $200",
+        f"E-mail at $50, and Slack too at $200. {email.body.splitlines()[0]}",
+    )
 
 
-def guard_is_dead(stage: Stage) -> str:
+def guard_is_dead(stage: Stage) -> Outcome:
     """A render crash-loops up to its $50 cap again, and this time the guard is dead too."""
     runpod = stage.providers.runpod
     pod_env = stage.call("PUT", "/jobs/render-46", BATCH)["pod_env"]
@@ -233,10 +266,13 @@ def guard_is_dead(stage: Stage) -> str:
     expect(runpod.ended_by(pod) == env["RUNPOD_API_KEY"], "it was not its agent that ended it")
     expect(50 <= cost < 51, f"RunPod billed {say_usd(cost)}")
     expect(runpod.status(pod) == "EXITED", "its disk was not kept")
-    return f"With all of AWS gone, its agent stopped the pod at {say_usd(cost)}. Its disk is kept."
+    return Outcome(
+        f"The pod stopped itself at {say_usd(cost)} of $50",
+        f"With all of AWS gone, its agent stopped the pod at {say_usd(cost)}. Its disk is kept.",
+    )
 
 
-INCIDENTS: list[Callable[[Stage], str]] = [
+INCIDENTS: list[Callable[[Stage], Outcome]] = [
     escrow_runs_dry,
     escrow_is_topped_up,
     deploy_times_out,

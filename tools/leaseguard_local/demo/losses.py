@@ -7,34 +7,33 @@ from typing import Any
 
 from leaseguard.model.job import MARKER
 from leaseguard_local.containers import container, on_runpod
-from leaseguard_local.demo.stage import Stage, expect
+from leaseguard_local.demo.stage import Outcome, Stage, expect
 
 _POD = {"image": "train:1", "gpu": {"id": "NVIDIA GeForce RTX 4090", "count": 1}}
 
 
-def pod_is_lost(stage: Stage) -> str:
+def pod_is_lost(stage: Stage) -> Outcome:
     """A training run is saved while it works, and then its host goes away."""
     runpod = stage.providers.runpod
     pod = runpod.create_pod(env=_register(stage, "train-5", "render"))
-    said = _lose(stage, "train-5", on_runpod(runpod, pod), lambda: runpod.terminate_pod(pod))
-    return f"{pod} was lost {said}"
+    lost = _lose(stage, "train-5", on_runpod(runpod, pod), lambda: runpod.terminate_pod(pod))
+    return Outcome(lost.brief, f"{pod} was lost {lost.told}")
 
 
-def instance_is_outbid(stage: Stage) -> str:
+def instance_is_outbid(stage: Stage) -> Outcome:
     """The same run on an interruptible instance at Vast.ai is outbid, and later wins again."""
     vast = stage.providers.vast
     env = _register(stage, "train-6", "spot")
     instance = vast.create(env=env, bid=True, disk=40, age_seconds=10)
-    said = _lose(stage, "train-6", vast.env_of(instance), lambda: vast.outbid(instance))
+    lost = _lose(stage, "train-6", vast.env_of(instance), lambda: vast.outbid(instance))
 
     vast.free_gpus(instance)
     disk = stage.folder / "train-6-again"
     with container(vast.env_of(instance), disk, f"touch '{disk}/worked'; cat"):
         stage.until(lambda: not vast.is_billing(instance), "it billed on beside the new pod")
     expect(not (disk / "worked").exists(), "two copies have worked")
-    return (
-        f"Instance {instance} was outbid {said} When it came back, it was stopped before any work."
-    )
+    again = "When it came back, it was stopped before any work."
+    return Outcome(lost.brief, f"Instance {instance} was outbid {lost.told} {again}")
 
 
 def _register(stage: Stage, job_id: str, account: str) -> Any:
@@ -49,7 +48,7 @@ def _register(stage: Stage, job_id: str, account: str) -> Any:
     return stage.call("PUT", f"/jobs/{job_id}", terms)["pod_env"]
 
 
-def _lose(stage: Stage, job_id: str, env: dict[str, str], lose: Callable[[], None]) -> str:
+def _lose(stage: Stage, job_id: str, env: dict[str, str], lose: Callable[[], None]) -> Outcome:
     runpod, disk = stage.providers.runpod, stage.folder / job_id
     log = disk / "data" / "steps.log"
     log.parent.mkdir(parents=True)
@@ -67,7 +66,8 @@ def _lose(stage: Stage, job_id: str, env: dict[str, str], lose: Callable[[], Non
         stage.email_about("recovered", job_id)
     kept = log.read_text().count("step")
     expect(0 < kept <= done, f"it has {kept} of its {done} steps")
-    return (
+    return Outcome(
+        f"Went on in a new pod from step {kept} of {done}",
         f"after step {done}. Within {time.monotonic() - lost_at:.0f} seconds, the guard had the "
-        f"job running on RunPod's {pod} from step {kept}, and sent a notice."
+        f"job running on RunPod's {pod} from step {kept}, and sent a notice.",
     )

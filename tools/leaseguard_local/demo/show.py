@@ -16,7 +16,7 @@ from rich.text import Text
 from leaseguard.model.documents import EventPage, PublicEvent
 from leaseguard.runtime.config_file import build_config
 from leaseguard_local.demo.incidents import FINALE, INCIDENTS, with_rules
-from leaseguard_local.demo.stage import Stage, WrongOutcome
+from leaseguard_local.demo.stage import Outcome, Stage, WrongOutcome
 from leaseguard_local.simulated import ALL_ACCOUNTS, simulated
 from leaseguard_local.stack import LocalStack, local_stack
 
@@ -35,11 +35,16 @@ _TOLD = {
     "job.snapshot_failed",
     "job.snapshot_verified",
 }
-Incident = Callable[[Stage], str]
+Incident = Callable[[Stage], Outcome]
+Feed = Iterator[list[PublicEvent]]
 
 
 def run_demo(
-    out: Console, incidents: Sequence[Incident] = INCIDENTS, finale: Incident = FINALE
+    out: Console,
+    incidents: Sequence[Incident] = INCIDENTS,
+    finale: Incident = FINALE,
+    *,
+    alerts: bool = False,
 ) -> bool:
     """Returns whether every outcome was right."""
     started = time.monotonic()
@@ -63,55 +68,72 @@ def run_demo(
         stage = Stage(providers, api, emails=[], folder=Path(folder), kill_guard=aws.close)
 
         out.print(f"Its passes run every {PASS_SECONDS} seconds here, and each minute on AWS.")
-        outcomes = _play(out, stack, stage, incidents, finale)
-        out.rule("Alerts, as sent")
-        for email in stage.emails:
-            out.print(Text(email.subject, "bold"), Padding(Text(email.body), (0, 0, 1, 2)))
-        out.print(f"Slack received {len(providers.slack.received)} of them.\n")
+        outcomes = _play(out, stack, stage, incidents, finale, _feed(stage) if alerts else None)
+        if alerts:
+            out.rule("Alerts, as sent")
+            for email in stage.emails:
+                out.print(Text(email.subject, "bold"), Padding(Text(email.body), (0, 0, 1, 2)))
 
-    out.rule("Outcomes")
-    verdicts = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2, 1, 0))
-    for incident, outcome in zip([*incidents, finale], outcomes, strict=True):
-        verdict = Text("WRONG", "bold red") if outcome.exception() else Text("right", "green")
-        said = outcome.exception() or outcome.result()
-        verdicts.add_row(verdict, Text.assemble((f"{incident.__doc__}\n", "dim"), str(said)))
-    out.print(verdicts)
+    out.rule("What leaseguard did")
+    verdicts = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 2))
+    for outcome, incident in outcomes.items():
+        error = outcome.exception()
+        verdict = Text("WRONG", "bold red") if error else Text("right", "green")
+        verdicts.add_row(verdict, _title(incident), Text(str(error or outcome.result().brief)))
     right = sum(outcome.exception() is None for outcome in outcomes)
-    out.print(f"{right} of {len(outcomes)} right, in {time.monotonic() - started:.0f} seconds.")
+    sent = f"{len(stage.emails)} e-mails and {len(providers.slack.received)} Slack messages"
+    out.print(verdicts)
+    out.print(f"\n{right} of {len(outcomes)} right, in {time.monotonic() - started:.0f} seconds.")
+    out.print(f"It sent {sent}." + " `leaseguard demo --alerts` shows them." * (not alerts))
     return right == len(outcomes)
 
 
+def _title(incident: Incident) -> str:
+    return incident.__name__.replace("_", " ").capitalize()
+
+
 def _play(
-    out: Console, stack: LocalStack, stage: Stage, incidents: Sequence[Incident], finale: Incident
-) -> list[Future[str]]:
-    out.rule("Timeline, from the stack's own events")
-    pool, feed = ThreadPoolExecutor(len(incidents)), _feed(stage)
-    outcomes = [pool.submit(incident, stage) for incident in incidents]
+    out: Console,
+    stack: LocalStack,
+    stage: Stage,
+    incidents: Sequence[Incident],
+    finale: Incident,
+    feed: Feed | None,
+) -> dict[Future[Outcome], Incident]:
+    out.rule("Incidents, as each ends")
+    pool = ThreadPoolExecutor(len(incidents))
+    outcomes = {pool.submit(incident, stage): incident for incident in incidents}
     try:
         with out.status("") as status:
-            while pending := wait(outcomes, timeout=PASS_SECONDS).not_done:
+            pending = set(outcomes)
+            while pending:
                 status.update(f"{len(pending)} incidents under way")
+                ended, pending = wait(pending, timeout=PASS_SECONDS)
                 _advance(out, stack, stage, feed)
-            _advance(out, stack, stage, feed)
+                for outcome in ended:
+                    _tell(out, outcomes[outcome], outcome)
             status.update("One last incident, with the guard shut down")
-            outcomes.append(pool.submit(finale, stage))
-            wait(outcomes)
+            outcomes[last := pool.submit(finale, stage)] = finale
+            _tell(out, finale, last)
     finally:
         stage.over.set()
         pool.shutdown()
-    for error in (outcome.exception() for outcome in outcomes):
-        if error and not isinstance(error, WrongOutcome):
-            raise error
     return outcomes
 
 
-def _advance(
-    out: Console, stack: LocalStack, stage: Stage, feed: Iterator[list[PublicEvent]]
-) -> None:
+def _tell(out: Console, incident: Incident, outcome: Future[Outcome]) -> None:
+    try:
+        told = Text(outcome.result().told)
+    except WrongOutcome as error:
+        told = Text(f"WRONG: {error}", "bold red")
+    out.print(Text(str(incident.__doc__), "bold"), Padding(told, (0, 0, 1, 2), expand=False))
+
+
+def _advance(out: Console, stack: LocalStack, stage: Stage, feed: Feed | None) -> None:
     stack.run_passes()
     stage.emails.extend(stack.new_emails())
     lines = Table.grid(Column(no_wrap=True, style="dim"), Column(), padding=(0, 2))
-    for event in next(feed):
+    for event in next(feed) if feed else ():
         if event.type in _TOLD or (event.alert != "none" and event.type != "finding.resolved"):
             style = {"urgent": "red", "normal": "yellow", "none": ""}[event.alert]
             lines.add_row(f"{event.at:%H:%M:%S}", Text(event.message, style))
@@ -119,7 +141,7 @@ def _advance(
         out.print(lines)
 
 
-def _feed(stage: Stage) -> Iterator[list[PublicEvent]]:
+def _feed(stage: Stage) -> Feed:
     after = "0"
     while True:
         page = EventPage.model_validate(stage.call("GET", "/events", after=after))

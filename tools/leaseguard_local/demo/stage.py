@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
@@ -19,6 +19,11 @@ PATIENCE_SECONDS = 75
 
 class WrongOutcome(Exception):
     pass
+
+
+class Outcome(NamedTuple):
+    brief: str  # This fits on the last screen, beside the incident's name.
+    told: str
 
 
 @dataclass(frozen=True)
