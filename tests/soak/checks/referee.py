@@ -246,12 +246,23 @@ class Referee:
                 )
 
     def _check_paged(self, job):
-        since = job.closing and job.closing.due_at
+        since = job.closing and self._closing_since(job)
         calm = self.faults.calm_for((*IN_AWS, "lagging index"))
         if since and time.time() - since.timestamp() > 200 and calm > 70:
             told = [e for e in self.claims.events if e.evidence.get("kind") == "close_failing"]
             paged = any(event.job == job.id and event.alert == "urgent" for event in told)
             self.require(paged, 4, f"{job.id} will not close, and nobody is told")
+
+    def _closing_since(self, job):
+        """A rental that was added to the close counts from then."""
+        added = {
+            id_: event.at
+            for event in self.claims.events
+            if (event.type, event.job) == ("job.closing_more", job.id)
+            for id_ in event.evidence["rentals"]
+        }
+        due_at, left = job.closing.due_at, {r.id for r in job.billing} & {*job.closing.rentals}
+        return min((max(added.get(id_, due_at), due_at) for id_ in left), default=due_at)
 
     def _check_dead_key(self):
         """The key was pushed, so it is tried within a minute."""

@@ -175,6 +175,22 @@ def test_an_outbid_instance_of_a_finished_job_is_stopped_when_it_comes_back(worl
     assert world.vast.phase(app.first) == "stopped"
 
 
+def test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_look(world):
+    app, vast = on_vast(world, instance={"bid": True}), world.vast
+    vast.outbid(app.first)
+    world.run(2 * MINUTE)
+    app.ask("finish", 10 * MINUTE)
+    world.disabled |= {"ReconcileLeases"}
+    vast.free_gpus(app.first)
+    world.run(70)
+    vast.stop(app.first)
+    world.disabled.clear()
+    world.passes()
+    world.run(70)
+    most = app.job["spent_max_usd"] or app.job["spent_usd"]
+    assert Decimal(most) >= vast.running_cost_of(app.first)
+
+
 def test_the_end_of_a_contract_becomes_a_clean_move(world):
     app = on_vast(world, instance={"days": 2}, recover={})
     world.vast.add_offer()

@@ -176,7 +176,9 @@ def _close_if_left_behind(
     seen = record.seen
     if seen is None or record.protected or not _is_left_behind(record, job):
         return record
-    has_returned = seen.may_start and record.job == job.id and not seen.is_stopping
+    # A run that somebody is stopping already needs the close only so that the job counts it.
+    is_counted = (known := job.rental(record.id)) is None or known.started == seen.started
+    has_returned = seen.may_start and record.job == job.id and not (seen.is_stopping and is_counted)
     if not (has_returned or _began_before_finish(record, seen, job, clock)):
         return record
     return close(record.replace(job=job.id), "finish", f"its job {job.id} has finished", now)
