@@ -1,4 +1,4 @@
-"""The real local stack on the wall clock, with both simulators behind it."""
+"""The real local stack on the wall clock, with the simulators behind it."""
 
 import time
 from contextlib import contextmanager

@@ -100,6 +100,7 @@ def time_all(deployment, rentals, finished, quick):
     with new_world(
         deployment, datetime.now(UTC) - timedelta(hours=6), in_memory=True, shortcuts=False
     ) as world:
+        world.runpod.spend_limit = 10**6  # The default would refuse each resume in a large fleet.
         fleet.build(world, rentals)
         routes.add_a_finding(world)
         if finished:

@@ -44,11 +44,11 @@ def note_notices_sent(guard: Guard, account: str, kind: FindingKind) -> list[Fin
     stored = guard.table.under(Finding, account, kind)
     for finding in (each for each in stored if each.will_close and each.told_at is None):
         with suppress(Conflict):
-            note_notice_sent(guard, finding, digest)
+            _note_notice_sent(guard, finding, digest)
     return list(stored)
 
 
-def note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
+def _note_notice_sent(guard: Guard, finding: Finding, digest: Digest | None) -> None:
     """Starts a notice's period from when it was sent, not from when it was written."""
     if digest and digest.sent_at and finding.noticed_at and digest.sent_at >= finding.noticed_at:
         guard.table.save(finding.replace(told_at=digest.delivered_at or digest.sent_at))

@@ -93,7 +93,8 @@ class Account(Value):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        ACCOUNTS[cls.traits.name] = cls
+        if "traits" in vars(cls):  # A base that several providers share has none.
+            ACCOUNTS[cls.traits.name] = cls
 
     # Every provider must implement the methods that follow.
 

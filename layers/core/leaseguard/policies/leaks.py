@@ -8,7 +8,7 @@ from leaseguard.jobs.storage import save_rental
 from leaseguard.model.account import Inventory
 from leaseguard.model.activity import LeakCheck
 from leaseguard.model.errors import Conflict, RemoteError
-from leaseguard.model.finding import Digest, Finding
+from leaseguard.model.finding import Finding
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import utcnow
@@ -39,15 +39,12 @@ def give_notice(guard: Guard, drift: Drift, findings: list[Finding]) -> list[Fin
 def close_when_due(guard: Guard, drift: Drift) -> None:
     name, started = drift.known.account, 0
     for kind in ("orphan", "locked_deposit"):
-        digest = guard.table.get(Digest, name, kind)
-        for finding in guard.table.under(Finding, name, kind):
+        for finding in reporting.note_notices_sent(guard, name, kind):
             record = drift.known.rentals.get(finding.subject)
-            if not finding.will_close or record is None or record.activity:
+            if not (finding.will_close and finding.told_at) or record is None or record.activity:
                 continue
-            with suppress(Conflict):
-                if finding.told_at is None:
-                    reporting.note_notice_sent(guard, finding, digest)
-                elif started < CLOSES_A_PASS and leaks.is_due(finding, drift.account, utcnow()):
+            if started < CLOSES_A_PASS and leaks.is_due(finding, drift.account, utcnow()):
+                with suppress(Conflict):
                     save_rental(guard, record, binding.schedule_close(record, kind, utcnow()))
                     started += 1
 

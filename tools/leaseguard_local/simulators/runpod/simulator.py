@@ -149,12 +149,6 @@ class RunPodSimulator(Simulator, Settings):
             pod = account.all_pods[pod_id]
             pod.gpu_use, pod.cpu_use, pod.shows_runtime = gpus or pod.gpu_use, cpu, is_shown
 
-    def set_crashing(self, pod_id: str, every: float | None) -> None:
-        """Restarts the container now, and then after each `every` seconds."""
-        with self._present() as account:
-            account.pods[pod_id].crash_every = millis(every) if every else None
-            account.restart_container(account.pods[pod_id])
-
     def create_cluster(
         self,
         size: int,

@@ -37,8 +37,9 @@ def may_need_attention(job: Job, clock: Clock, now: datetime, ahead: timedelta) 
         return True
 
     if (cap := job.limit_usd) is not None:
-        soon = ranges.most_usd(job, clock, now) + meters.rate_usd(job) * clock.ticks_in(ahead)
-        if soon >= cap * WARN_AT or ranges.margin(job, clock, now).unbounded:
+        unsure, more = ranges.margin(job, clock, now), meters.rate_usd(job) * clock.ticks_in(ahead)
+        soon = meters.spent_usd(job, clock, now) + unsure.above_usd + more
+        if soon >= cap * WARN_AT or unsure.unbounded:
             return True
     ends_at = limits.runtime_reached_at(job)
     return bool(

@@ -1,27 +1,27 @@
 """A RunPod account in the config, and what the guard tells its owner to do."""
 
 import shlex
-from collections.abc import Hashable
 from decimal import Decimal
-from typing import ClassVar, Literal, Self
+from typing import ClassVar
 
-from pydantic import JsonValue, model_validator
+from pydantic import JsonValue
 
 from leaseguard.model import advice
-from leaseguard.model.config import Endpoint, SecretRef
+from leaseguard.model.config import Endpoint
 from leaseguard.model.errors import BadInput
 from leaseguard.model.money import UsdOrZero
-from leaseguard.model.provider import Account, Power, Traits
+from leaseguard.model.provider import Traits
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import SECOND
+from leaseguard.providers.key_pairs import KeyPairAccount
 
 PATHS = {"pod": "/pods", "queued_pod": "/queued-pods", "volume": "/network-volumes"}
 _CONSOLE = "https://console.runpod.io"
 _MOST_VARIABLES = 40  # RunPod takes 50, and `pod_env` needs the rest.
 
 
-class RunPodAccount(Account):
+class RunPodAccount(KeyPairAccount):
     traits: ClassVar[Traits] = Traits(
         name="runpod",
         title="RunPod",
@@ -51,32 +51,13 @@ class RunPodAccount(Account):
         finds_by_manifest=False,
         launches_in_two_steps=False,
     )
-    secrets: ClassVar[dict[str, Literal["read", "write"]]] = {"key": "read", "write_key": "write"}
 
     endpoint: Endpoint = "https://api.runpod.io/v2"
-    key: SecretRef
-    write_key: SecretRef | None = None
     other_usd_per_hour: UsdOrZero = Decimal(0)  # This is expected spend, such as serverless.
-
-    def same_as(self) -> Hashable:
-        return self.endpoint, self.key
-
-    def lacks(self, power: Power) -> str | None:
-        return None if self.write_key else "write_key"
-
-    @property
-    def write_endpoints(self) -> tuple[str, ...]:
-        return (self.endpoint,)
 
     @property
     def expected_other_usd_per_hour(self) -> Decimal:
         return self.other_usd_per_hour
-
-    def only_watched(self) -> Self:
-        return self.replace(write_key=None, orphans="report")
-
-    def reading_with_write_key(self) -> Self | None:
-        return self.replace(key=self.write_key) if self.write_key else None
 
     def check_launch(self, spec: JsonValue, job_id: str) -> None:
         pod = spec if isinstance(spec, dict) else {}
@@ -102,11 +83,6 @@ class RunPodAccount(Account):
             calls.append(self._curl("DELETE", path))
         return " && ".join(calls)
 
-    def renew_key(self) -> Remedy:
-        return advice.offer(
-            "Make a new write_key in RunPod's console, and run `leaseguard config push`."
-        )
-
     def low_funds(self, name: str, needed: str, is_spent: bool) -> tuple[str, tuple[Remedy, ...]]:
         add = advice.offer(f"Add {needed} or more of credit at {_CONSOLE}/user/billing.")
         return super().low_funds(name, needed, is_spent)[0], (add, advice.watch())
@@ -119,9 +95,3 @@ class RunPodAccount(Account):
         data = f" -H 'Content-Type: application/json' -d '{body}'" if body else ""
         url = shlex.quote(self.endpoint + path)
         return f'curl -X {method} -H "Authorization: Bearer $RUNPOD_WRITE_KEY"{data} {url}'
-
-    @model_validator(mode="after")
-    def _can_do_what_it_asks(self) -> Self:
-        if self.orphans == "close" and not self.can_write:
-            raise ValueError('orphans: "close" needs a way to close; add write_key')
-        return self

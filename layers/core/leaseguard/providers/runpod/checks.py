@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import HOUR, utcnow
-from leaseguard.model.verdict import Verdict, failed, off, ok, sentence, warning
+from leaseguard.model.verdict import Verdict, failed, ok, sentence, warning
+from leaseguard.providers import key_pairs
 from leaseguard.providers.remote import Rejected
 from leaseguard.providers.runpod.client import Client
 from leaseguard.providers.runpod.keys import are_of_one_account, try_delete
@@ -17,15 +18,9 @@ _FIX = (
 
 
 def keys(name: str, reader: Client, writer: Client | None) -> Iterator[Verdict]:
-    read = _read_key(f"{name} key", reader)
-    yield read
-    if writer is None:
-        yield off(f"{name} write_key", "There is none, so the account is only watched.")
-        return
-    write = _write_key(f"{name} write_key", writer)
-    yield write
-    if "failed" not in (read.result, write.result):
-        yield _same_account(f"{name} keys", reader, writer)
+    return key_pairs.verdicts(
+        name, reader, writer, of_reader=_read_key, of_writer=_write_key, of_both=_same_account
+    )
 
 
 def _read_key(subject: str, client: Client) -> Verdict:

@@ -1,19 +1,17 @@
 """All that the guard can do at RunPod."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 
 from pydantic import JsonValue
 
 from leaseguard.model.account import Reading
-from leaseguard.model.errors import RemoteError
 from leaseguard.model.job import FEW_RENTALS
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import WALL_CLOCK, utcnow
 from leaseguard.model.verdict import Verdict
-from leaseguard.providers import remote
+from leaseguard.providers import key_pairs, remote
 from leaseguard.providers.protocol import Access, CloseBatch, Closes, Provider, Restarts
 from leaseguard.providers.runpod import checks, keys
 from leaseguard.providers.runpod.account import RunPodAccount
@@ -58,16 +56,8 @@ class RunPodProvider(RunPod, Provider, Closes, Restarts):
     def try_key(self, last: Reading) -> Reading:
         writer = self._write_client(_TRY_SECONDS)
         keys.try_delete(writer)
-        if last.identity != writer.fingerprint:
-            last = last.replace(identity=writer.fingerprint, same_account_as=None)
-
-        reader, is_same = self._client_for(self._account.key, _TRY_SECONDS), None
-        with suppress(RemoteError):  # Another finding reports a failing read key.
-            if last.same_account_as != reader.fingerprint:
-                is_same = keys.are_of_one_account(reader, writer)
-        if is_same is False:
-            raise RemoteError("it is of another RunPod account than the read key", lasting=True)
-        return last.replace(same_account_as=reader.fingerprint) if is_same else last
+        reader = self._client_for(self._account.key, _TRY_SECONDS)
+        return key_pairs.compared(last, "RunPod", reader, writer, keys.are_of_one_account)
 
     def get_ready(self) -> None:
         self._writer = RunPodWriter(self._write_client())

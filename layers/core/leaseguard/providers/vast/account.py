@@ -1,24 +1,24 @@
 """A Vast.ai account in the config, and what the guard tells its owner to do."""
 
 import shlex
-from collections.abc import Hashable
 from decimal import Decimal
-from typing import ClassVar, Literal, Self
+from typing import ClassVar
 
-from pydantic import JsonValue, model_validator
+from pydantic import JsonValue
 
 from leaseguard.model import advice
-from leaseguard.model.config import Endpoint, SecretRef
-from leaseguard.model.provider import Account, Power, Traits
+from leaseguard.model.config import Endpoint
+from leaseguard.model.provider import Traits
 from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import Rental
 from leaseguard.model.times import SECOND
+from leaseguard.providers.key_pairs import KeyPairAccount
 from leaseguard.providers.vast.launch import VastLaunch
 
 _CONSOLE = "https://cloud.vast.ai"
 
 
-class VastAccount(Account):
+class VastAccount(KeyPairAccount):
     traits: ClassVar[Traits] = Traits(
         name="vast",
         title="Vast.ai",
@@ -48,27 +48,8 @@ class VastAccount(Account):
         finds_by_manifest=False,
         launches_in_two_steps=False,
     )
-    secrets: ClassVar[dict[str, Literal["read", "write"]]] = {"key": "read", "write_key": "write"}
 
     endpoint: Endpoint = "https://console.vast.ai"
-    key: SecretRef
-    write_key: SecretRef | None = None
-
-    def same_as(self) -> Hashable:
-        return self.endpoint, self.key
-
-    def lacks(self, power: Power) -> str | None:
-        return None if self.write_key else "write_key"
-
-    @property
-    def write_endpoints(self) -> tuple[str, ...]:
-        return (self.endpoint,)
-
-    def only_watched(self) -> Self:
-        return self.replace(write_key=None, orphans="report")
-
-    def reading_with_write_key(self) -> Self | None:
-        return self.replace(key=self.write_key) if self.write_key else None
 
     def check_launch(self, spec: JsonValue, job_id: str) -> None:
         VastLaunch.of(spec)
@@ -96,17 +77,6 @@ class VastAccount(Account):
             f"{body} {shlex.quote(f'{self.endpoint}/api/v0/{path}')}"
         )
 
-    def renew_key(self) -> Remedy:
-        return advice.offer(
-            "Make a new write_key in Vast.ai's console, and run `leaseguard config push`."
-        )
-
     def low_funds(self, name: str, needed: str, is_spent: bool) -> tuple[str, tuple[Remedy, ...]]:
         add = advice.offer(f"Add {needed} or more of credit at {_CONSOLE}/billing.")
         return super().low_funds(name, needed, is_spent)[0], (add, advice.watch())
-
-    @model_validator(mode="after")
-    def _can_do_what_it_asks(self) -> Self:
-        if self.orphans == "close" and not self.can_write:
-            raise ValueError('orphans: "close" needs a way to close; add write_key')
-        return self

@@ -1,17 +1,15 @@
 """All that the guard can do at Vast.ai."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 
 from pydantic import JsonValue
 
 from leaseguard.model.account import Reading
-from leaseguard.model.errors import RemoteError
 from leaseguard.model.times import WALL_CLOCK, utcnow
 from leaseguard.model.verdict import Verdict
-from leaseguard.providers import remote
+from leaseguard.providers import key_pairs, remote
 from leaseguard.providers.protocol import Access, CloseBatch, Closes, Provider, Restarts
 from leaseguard.providers.vast import checks
 from leaseguard.providers.vast.account import VastAccount
@@ -48,16 +46,7 @@ class VastProvider(Vast, Provider, Closes, Restarts):
     def try_key(self, last: Reading) -> Reading:
         writer, reader = self._write_client(_TRY_SECONDS), self._client_for(self._account.key)
         VastWriter(writer).try_key()
-        if last.identity != writer.fingerprint:
-            last = last.replace(identity=writer.fingerprint, same_account_as=None)
-
-        is_same = None
-        with suppress(RemoteError):  # Another finding reports a failing read key.
-            if last.same_account_as != reader.fingerprint:
-                is_same = checks.are_of_one_account(reader, writer)
-        if is_same is False:
-            raise RemoteError("it is of another Vast.ai account than the read key", lasting=True)
-        return last.replace(same_account_as=reader.fingerprint) if is_same else last
+        return key_pairs.compared(last, "Vast.ai", reader, writer, checks.are_of_one_account)
 
     def get_ready(self) -> None:
         self._writer = VastWriter(self._write_client())
