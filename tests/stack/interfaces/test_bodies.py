@@ -21,6 +21,13 @@ BODIES = {
         "kind": "service",
         "expect": {"manifest_hash": "0" * 64},
     },
+    "PUT /jobs/kept-{n}": JOB
+    | {"snapshot": {"paths": ["/a"], "every": "5m", "before": ["sync"]}, "labels": {"a": "b"}}
+    | {"launch": {"runpod": POD}, "recover": {"accounts": ["render"], "max_per_day": 2}}
+    | {"max_crashes": 3, "on_exit": "stop", "unused_after": "30m"},
+    "POST /jobs/render-1/move": {"account": "agents"},
+    "POST /sign-ins": {"name": "phone", "scope": "read"},
+    "POST /sign-ins/redeem": {"code": "lg_a_b"},
     "POST /quotes": QUOTE | {"rate_usd_per_hour": "2", "fallback_seconds_per_unit": "3"},
     "PUT /tenants/acme": {"monthly_cap_usd": "5", "require_quote": True},
     "PUT /accounts/agents/inventory": {"as_of": "2027-01-12T09:00:00Z", "rentals": ["7"]},
@@ -33,7 +40,7 @@ BODIES = {
 def test_a_mangled_body_is_never_a_server_error(world):
     pod_token, numbers = world.batch()["pod_env"]["LEASEGUARD_POD_TOKEN"], itertools.count()
 
-    @settings(max_examples=500, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=700, suppress_health_check=list(HealthCheck))
     @given(st.data())
     def send(data):
         request = data.draw(st.sampled_from(list(BODIES)))
