@@ -78,7 +78,8 @@ build: $(UV)
 	$(SAM) build
 
 soak: $(READY)
-	$(BIN)/python -m tests.soak --seeds 1000 --jobs 2
+	$(BIN)/python -m tests.soak --seeds 3000 --jobs 2
+	$(BIN)/python -m tests.e2e.agent_seeds
 	$(BIN)/python -m tests.soak.mutants
 
 bench: $(READY)

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.soak.mutants import MUTANTS, ROOT, SOURCE
+from tests.soak.mutants.__main__ import ROOT
+from tests.soak.mutants.listed import MUTANTS
 
 
 @pytest.mark.slow
@@ -17,6 +18,6 @@ def test_a_few_seeds_keep_every_promise_and_one_of_them_replays_exactly():
     assert first == again != other
 
 
-def test_every_mutant_still_applies():
-    stale = [m.name for m in MUTANTS if (ROOT / SOURCE / m.file).read_text().count(m.check) != 1]
-    assert not stale
+def test_each_mutant_applies_to_the_source():
+    stale = [each.name for each in MUTANTS if (ROOT / each.path).read_text().count(each.check) != 1]
+    assert (stale, {each.promise for each in MUTANTS}) == ([], set(range(1, 11)))

@@ -12,6 +12,11 @@ TOLD_BY = {
 }
 
 
+def _are_twins(rented):
+    """Several agents of the first release in one rental cannot be told apart."""
+    return len(rented.agents) > 1 and rented.wish.revision == 1
+
+
 class Erasures:
     def __init__(self, world, truth, claims, workloads, story):
         self.world, self.truth, self.claims, self.workloads = world, truth, claims, workloads
@@ -39,7 +44,8 @@ class Erasures:
                 for line in email.body.splitlines()
             ),
             # A failed resume's rental has only data that was written without the job's state.
-            "resume": not any(self._builds_on_saved_state(agent) for agent in rented.agents),
+            "resume": _are_twins(rented)
+            or not any(map(self._builds_on_saved_state, rented.agents)),
         }
         is_told = rented.discard_asked or any(told.get(warrant) for warrant in warrants)
         self.require(is_told, 1, f"{rented.id} was erased unannounced, for {sorted(warrants)}")
@@ -59,7 +65,7 @@ class Erasures:
 
     def _is_told(self, agent, kind):
         job = self.claims.jobs[agent.rented.wish.id]
-        if agent.revision == 1 and len(agent.rented.agents) > 1:  # They cannot be told apart.
+        if _are_twins(agent.rented):
             return any(e.evidence.get("kind") == "cannot_save" for e in self.claims.events)
         since = agent.booted if kind == "rollback" else 0
         return any(

@@ -89,7 +89,13 @@ class Spending:
         if not wish.hard or wish.wants("finish"):  # Promise 4 covers a job that is being finished.
             return
         overrun, now = self._overruns[wish.id], time.time()
-        over = spent_by(wish, (r for r in wish.rentals if r.is_known)) - wish.caps[1]
+        # A pod that its job is leaving is under no limit, unless the job turns back.
+        origin = (job := self.claims.jobs.get(wish.id)) and job.origin
+        leaving = [self.truth.rentals[pod.id] for pod in origin.pods] if origin else []
+        counted = [r for r in wish.rentals if r.is_known and not (r in leaving and r.runs > 1)]
+        if len(counted) < sum(r.is_known for r in wish.rentals):
+            self._allow_a_close(wish, origin.account)
+        over = spent_by(wish, counted) - wish.caps[1]
         if self._unreported_usd(wish):
             self._allow_a_close(wish, "spot")
         can_act = self._calm_for(wish) >= RECOVERY and now > overrun.excused_until
@@ -97,7 +103,7 @@ class Spending:
         if wish.method:
             can_act = can_act and self.faults.calm_for(["hold"]) >= TIME_TO_SAVE
 
-        own = (r for r in wish.rentals if r.is_known and not r.is_left)
+        own = (r for r in counted if not r.is_left)
         for rented in (r for r in own if r.billing and can_act):
             ran = rented.seconds_billed - LOOK_EVERY * (rented.runs - 1)
             if self._was_paged(wish, 0, ["uncertain_spend"]):  # Its earlier runs ended unseen.

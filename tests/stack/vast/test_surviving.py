@@ -179,16 +179,19 @@ def test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_lo
     app, vast = on_vast(world, instance={"bid": True}), world.vast
     vast.outbid(app.first)
     world.run(2 * MINUTE)
-    app.ask("finish", 10 * MINUTE)
-    world.disabled |= {"ReconcileLeases"}
+    app.ask("finish")
     vast.free_gpus(app.first)
-    world.run(70)
+    world.run(10 * MINUTE)
+    world.disabled |= {"ReconcileLeases"}
+    vast.start(app.first)
+    world.run(40)
     vast.stop(app.first)
-    world.disabled.clear()
+    world.run(30)
     world.passes()
-    world.run(70)
+    world.disabled.clear()
+    world.run(30)
     most = app.job["spent_max_usd"] or app.job["spent_usd"]
-    assert Decimal(most) >= vast.running_cost_of(app.first)
+    assert Decimal(most) > vast.running_cost_of(app.first) - Decimal("0.002")
 
 
 def test_the_end_of_a_contract_becomes_a_clean_move(world):

@@ -1,25 +1,25 @@
-"""Removes checks behind the promises, each in a copy of the source. A named test must notice."""
+"""The checks behind the promises, each with the test that must fail without it."""
 
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
-
-ROOT = Path(__file__).parents[2]
-SOURCE = "layers/core/leaseguard"
-COPIED = ("layers", "functions", "tools", "tests", "events", "template.yaml", "pyproject.toml")
 
 
 class Mutant(NamedTuple):
     promise: int
     name: str
-    file: str
+    file: str  # This is in the core package, unless it begins with the agent's.
     check: str
     without: str
-    test: str
+    test: str  # This is in tests/stack, unless it begins with another folder of tests.
+
+    @property
+    def path(self):
+        is_agents = self.file.startswith("leaseguard_pod/")
+        return f"{'tools' if is_agents else 'layers/core/leaseguard'}/{self.file}"
+
+    @property
+    def test_id(self):
+        is_outside = self.test.startswith(("agent/", "unit/"))
+        return f"{'tests' if is_outside else 'tests/stack'}/{self.test}"
 
 
 MUTANTS = (
@@ -338,53 +338,137 @@ MUTANTS = (
         "if False:",
         "interfaces/test_advice.py::test_a_remedy_works_and_ends_nothing_else",
     ),
+    Mutant(
+        1,
+        "a stopped disk is erased though its pod has just been started",
+        "policies/controls.py",
+        "        controls.check_still_stopped(stored, _load_rental(guard, account, rental_id))\n",
+        "",
+        "interfaces/test_controls.py::"
+        "test_a_stopped_disk_is_not_erased_if_its_pod_has_just_been_started",
+    ),
+    Mutant(
+        3,
+        "a finished job does not count a return that is stopping",
+        "jobs/rules/binding.py",
+        "seen.is_stopping and is_counted",
+        "seen.is_stopping",
+        "vast/test_surviving.py::"
+        "test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_look",
+    ),
+    Mutant(
+        6,
+        "the two keys may be of two accounts",
+        "providers/key_pairs.py",
+        "if is_same is False:",
+        "if False:",
+        "money/test_keys.py::"
+        "test_a_key_that_lacks_the_scope_or_is_of_another_account_is_found_at_the_push",
+    ),
+    Mutant(
+        7,
+        "a chat that missed a notice never gets it",
+        "alerts/chats.py",
+        "missed += [] if is_taken else [id_]",
+        "pass",
+        "guard/test_chats.py::test_a_dead_chat_is_reported_once_and_catches_up",
+    ),
+    Mutant(
+        7,
+        "the agent forgets an empty start that the guard has not heard of",
+        "leaseguard_pod/supervisor.py",
+        "self._state.put(UntoldStart(empty))",
+        "pass",
+        "agent/files/test_empty_paths.py::"
+        "test_an_empty_start_is_remembered_until_the_guard_has_heard_of_it",
+    ),
+    Mutant(
+        8,
+        "top-ups fund an escrow past its job's limit",
+        "funds/rules/ceilings.py",
+        "return _allowed_by(job, rental, known, view, now)",
+        "return None",
+        "rentals/test_top_ups.py::test_with_the_guard_dead_the_escrow_ends_the_job_at_its_limit",
+    ),
+    Mutant(
+        8,
+        "the agent has no deadline until the guard gives one",
+        "leaseguard_pod/limits.py",
+        "return _start(facts) + min(allowances) if allowances else None",
+        "return None",
+        "agent/test_deadline.py::test_with_the_guard_dead_a_running_pod_ends_itself",
+    ),
+    Mutant(
+        8,
+        "a damaged note stops the spend alert",
+        "spend/watch.py",
+        "except ValidationError:",
+        "except KeyError:",
+        "money/test_spend.py::test_a_damaged_note_of_the_day_stops_no_alert",
+    ),
+    Mutant(
+        9,
+        "a provider's error may quote a secret",
+        "providers/remote.py",
+        'text.replace(secret, "[hidden]")',
+        "text",
+        "unit/test_runpod_adapter.py::"
+        "test_a_long_error_of_a_launch_shows_no_part_of_a_secret_and_keeps_its_fix",
+    ),
+    Mutant(
+        9,
+        "a chat's error may quote its address",
+        "alerts/chats.py",
+        'answered {status}"',
+        'answered {status} {answer.text}"',
+        "guard/test_secrets.py",
+    ),
+    Mutant(
+        9,
+        "a sign-in link works twice",
+        "admin/sign_ins.py",
+        "delete=[sign_in], ",
+        "",
+        "interfaces/test_tokens.py::test_a_link_works_once_within_five_minutes",
+    ),
+    Mutant(
+        9,
+        "a sign-in link never expires",
+        "admin/sign_ins.py",
+        " or utcnow() >= sign_in.expires_at",
+        "",
+        "interfaces/test_tokens.py::test_a_link_works_once_within_five_minutes",
+    ),
+    Mutant(
+        9,
+        "a device gets more than its maker has",
+        "admin/sign_ins.py",
+        "if not includes(most, scope):",
+        "if False:",
+        "interfaces/test_tokens.py::test_a_device_gets_no_more_than_its_maker_has_and_goes_with_it",
+    ),
+    Mutant(
+        9,
+        "a revoked token's devices go on",
+        "admin/tokens.py",
+        "if each.parent == token_id",
+        "if False",
+        "interfaces/test_tokens.py::test_a_device_gets_no_more_than_its_maker_has_and_goes_with_it",
+    ),
+    Mutant(
+        9,
+        "a name may call a whole Discord server",
+        "alerts/rules/posts.py",
+        '"allowed_mentions": {"parse": []}, ',
+        "",
+        "guard/test_chats.py::test_an_alert_reaches_every_channel_as_text_and_links_to_its_subject",
+    ),
+    Mutant(
+        10,
+        "a warning that came true is called resolved",
+        "alerts/rules/findings.py",
+        "    if overtaken:\n        message",
+        "    if False:\n        message",
+        "interfaces/test_controls.py::test_a_warning_that_came_true_is_no_all_clear",
+    ),
 )
-
-
-def run_tests(copy, tests):
-    paths = os.pathsep.join(str(copy / folder) for folder in ("layers/core", "tools", "."))
-    # Stale bytecode could hide a mutant whose file has the same size and second.
-    environment = os.environ | {"PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, "-m", "pytest", "-qx", *(f"tests/stack/{test}" for test in tests)]
-    return subprocess.run(
-        command, cwd=copy, env=environment, capture_output=True, text=True, check=False
-    )
-
-
-def fate_of(mutant, copy):
-    file = copy / SOURCE / mutant.file
-    original = file.read_text()
-    if original.count(mutant.check) != 1:
-        return "NO LONGER APPLIES"
-    mutated = original.replace(mutant.check, mutant.without)
-    compile(mutated, file, "exec")
-    file.write_text(mutated)
-    run = run_tests(copy, [mutant.test])
-    file.write_text(original)
-    if run.returncode == 0:
-        return "SURVIVED"
-    return "caught" if f"FAILED tests/stack/{mutant.test}" in run.stdout else "BROKE THE RUN"
-
-
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder)
-        for name in COPIED:
-            if (ROOT / name).is_dir():
-                shutil.copytree(ROOT / name, copy / name, ignore=lambda *_: ["__pycache__"])
-            else:
-                shutil.copy(ROOT / name, copy / name)
-        untouched = run_tests(copy, [mutant.test for mutant in MUTANTS])
-        if untouched.returncode:
-            print(f"The tests fail with no mutant:\n{untouched.stdout}{untouched.stderr}")
-            return 1
-        fates = []
-        for mutant in MUTANTS:
-            fates.append(fate_of(mutant, copy))
-            print(f"promise {mutant.promise}: {mutant.name}: {fates[-1]}", flush=True)
-    print(f"{fates.count('caught')} of {len(fates)} caught")
-    return int(set(fates) != {"caught"})
-
-
-if __name__ == "__main__":
-    sys.exit(main())
