@@ -64,6 +64,8 @@ def test_each_boot_reports_under_a_new_name(container, guard):
         "volumes": None,
         "empty_at_start": None,
         "complaints": [],
+        "found": None,
+        "changed": [],
     }
     assert guard.last["phase"] == "running"
     assert len({report["boot"] for report in guard.reports}) == 2

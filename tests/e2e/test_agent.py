@@ -96,6 +96,34 @@ def test_a_wiped_disk_fails_the_pause_and_the_workload_starts_again(shared, tmp_
     assert (data / "state").read_text() == "good"
 
 
+def test_the_files_of_an_image_do_not_pass_for_state_after_a_wipe(shared, tmp_path):
+    disk = tmp_path / "disk"
+    data, method = disk / "data", {"paths": [str(disk / "data")]}
+    pod = shared.runpod.create_pod(env=shared.register("seeded", snapshot=method))
+
+    def boot_from_the_image():
+        shutil.rmtree(disk, ignore_errors=True)
+        data.mkdir(parents=True)
+        (data / "state").write_text("as the image ships it")
+        os.utime(data / "state", (0, 0))
+        return container(on_runpod(shared.runpod, pod), disk, WORKLOAD)
+
+    with boot_from_the_image():
+        shared.reconcile()
+        until(lambda: starts(disk) == 1)
+        (data / "state").write_text("hours of work")
+        shared.call("POST", "/jobs/seeded/snapshot")
+        until(lambda: starts(disk) == 2 and not shared.job("seeded")["snapshotting"])
+    with boot_from_the_image():
+        until(lambda: starts(disk) == 1)
+    assert (data / "state").read_text() == "hours of work"
+
+    (data / "state").write_text("newer work")
+    with container(on_runpod(shared.runpod, pod), disk, WORKLOAD):
+        until(lambda: starts(disk) == 2)
+    assert (data / "state").read_text() == "newer work"
+
+
 def test_an_extension_outlives_a_restart_with_the_old_environment(shared, tmp_path):
     env = shared.register("longer", max_runtime="1h")
     pod = shared.runpod.create_pod(env=env, age_seconds=3601)

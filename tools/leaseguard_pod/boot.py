@@ -5,8 +5,9 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Callable, List, Optional, TypeVar
+from typing import Callable, Dict, List, Optional, Tuple, TypeVar
 
+from leaseguard_pod.archive.listings import listings
 from leaseguard_pod.archive.paths import Root, is_empty, is_half_restored, resolve
 from leaseguard_pod.guard import BRIEF_SECONDS, Guard
 from leaseguard_pod.snapshots.restore import Restorer
@@ -34,6 +35,8 @@ class Boot:
         self._restorer = restorer
         self._wait_seconds = wait_seconds
         self._began = time.monotonic()
+        self._found: Optional[Dict[str, str]] = None
+        self._changed: Tuple[str, ...] = ()
 
     def await_guard(self, was_frozen: bool, tick: Callable[[], None]) -> None:
         if self._guard.is_configured and self._await_answer(BRIEF_SECONDS, tick):
@@ -55,6 +58,19 @@ class Boot:
         """Returns None if the paths, or what is in them, cannot be known."""
         paths = self._guard.job_paths()
         return None if paths is None else _look(lambda: _findings(resolve(paths)), tick)
+
+    def note_found(self, tick: Callable[[], None]) -> None:
+        """Lists the paths once, before anything in this boot has written to them."""
+        if self._found is None and (paths := self._guard.job_paths()):
+            self._found = _look(lambda: listings(paths), tick) or {}
+            self._guard.tell(found=self._found)
+
+    def note_changes(self, tick: Callable[[], None]) -> None:
+        found = {p: digest for p, digest in (self._found or {}).items() if p not in self._changed}
+        paths = self._guard.job_paths() or []
+        if found and (now := _look(lambda: listings(paths), tick)) is not None:
+            self._changed += tuple(path for path in found if now.get(path) != found[path])
+            self._guard.tell(changed=self._changed)
 
     def _await_answer(self, seconds: float, tick: Callable[[], None]) -> bool:
         while self._guard.orders is None and time.monotonic() < self._began + seconds:

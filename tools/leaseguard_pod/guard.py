@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import wait
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 from urllib.parse import quote
 
 from leaseguard_pod import protocol
@@ -44,6 +44,8 @@ class Status:
     restore: Optional[RestoreResult] = None
     volumes: Optional[int] = None
     empty_at_start: Optional[List[str]] = None
+    found: Optional[Dict[str, str]] = None  # The paths had these listings at boot.
+    changed: Tuple[str, ...] = ()  # These have had another since.
     exit_code: Optional[int] = None  # The command has ended by itself, with this code.
     leaving: bool = False  # A signal has told the agent to leave.
 
@@ -187,6 +189,8 @@ class Guard:
             "restore": status.restore and asdict(status.restore),
             "volumes": status.volumes,
             "empty_at_start": status.empty_at_start,
+            "found": status.found,
+            "changed": status.changed,
             "exit_code": status.exit_code,
             "leaving": status.leaving,
             "quiet_seconds": self.monitor.quiet_seconds(),

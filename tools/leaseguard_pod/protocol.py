@@ -47,6 +47,7 @@ class RestoreOrder:
     manifest_sha256: str
     url: Optional[str] = None  # Only a snapshot of format 1 has one.
     empty: Optional[List[str]] = None
+    as_shipped: Optional[Dict[str, str]] = None  # A path with this listing counts as empty.
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class Supervisor:
         while True:
             self._leave_if_asked()
             orders = self._guard.orders
+            self._boot.note_found(self._tick)
             if self._deadline.is_due():
                 pass  # Nothing begins on a pod that is ending.
             elif self._restorer.is_due(orders):
@@ -113,6 +114,8 @@ class Supervisor:
             self._tick()
 
     def _is_fit_to_start(self) -> bool:
+        if self._restorer.has_finished:
+            self._boot.note_changes(self._tick)
         findings = self._boot.inspect(self._tick)
         # What an earlier boot has written to empty paths is not the job's saved state either.
         empty = sorted({*self._guard.untold_empty, *findings.empty}) if findings else None
@@ -220,6 +223,7 @@ class Supervisor:
             return False
         self._remember(Freeze(after_upload=True))
         log.info("snapshot %s: uploaded %d files in %d bytes", order.id, result.files, result.bytes)
+        self._boot.note_changes(self._leave_if_asked)
         self._guard.tell(snapshot=result)
         return True
 
@@ -232,6 +236,7 @@ class Supervisor:
                 raise Failure("the workload ended meanwhile")
 
         if result := self._saver.save(order, check):
+            self._boot.note_changes(check)
             self._guard.tell(snapshot=result)
 
     def _refuse_snapshot(self, reason: str) -> None:

@@ -18,7 +18,7 @@ class Mutant(NamedTuple):
 
     @property
     def test_id(self):
-        is_outside = self.test.startswith(("agent/", "unit/"))
+        is_outside = self.test.startswith(("agent/", "rules/", "unit/"))
         return f"{'tests' if is_outside else 'tests/stack'}/{self.test}"
 
 
@@ -346,6 +346,15 @@ MUTANTS = (
         "",
         "interfaces/test_controls.py::"
         "test_a_stopped_disk_is_not_erased_if_its_pod_has_just_been_started",
+    ),
+    Mutant(
+        1,
+        "work that a restore has spared passes for the image's files",
+        "jobs/rules/saving/images.py",
+        " if p in _written(report) or not is_saved",
+        "",
+        "rules/saving/test_images.py::"
+        "test_files_that_a_restore_has_spared_are_never_taken_for_the_images",
     ),
     Mutant(
         3,

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Dict, List, Optional, Set, Tuple
 
+from leaseguard_pod.archive.listings import listing
 from leaseguard_pod.archive.paths import (
     SIDE_FILES,
     Root,
@@ -53,6 +54,10 @@ class Restorer:
         self._space: Dict[str, SpaceCheck] = {}
         self._retry_at = 0.0
         self._pauses = backoff(1, 300)
+
+    @property
+    def has_finished(self) -> bool:
+        return self._done is not None
 
     def is_due(self, orders: Optional[Orders]) -> bool:
         if self._under_way or self._pending(orders) or (self._half_restored and not self._done):
@@ -115,14 +120,14 @@ class Restorer:
         record, roots = self._state.get(Restored), resolve(order.paths)
         # If the guard missed our "restored", it repeats the order after the workload has written.
         replaces = order.mode == "replace" and not (record and record.id == order.id)
-        empty, companions = order.empty or [], _companions(roots)
+        companions = _companions(roots)
         wanted = [
             root.path
             for root in roots
-            if root.path not in companions and (replaces or _is_lacking(root, root.path in empty))
+            if root.path not in companions and (replaces or _is_lacking(root, order))
         ]
         written = self._replace(order, wanted) if wanted else []
-        passing = _companions(roots).union(empty)
+        passing = _companions(roots).union(order.empty or [])
         lasting = [root.path for root in roots if root.path not in passing]
         self._remember(Restored(order.id, lasting, unfinished=[]))
         return written
@@ -152,9 +157,13 @@ def _companions(roots: List[Root]) -> Set[str]:
     return {side.path for side in sides if not is_folder(side.real)}
 
 
-def _is_lacking(root: Root, was_empty: bool) -> bool:
+def _is_lacking(root: Root, order: RestoreOrder) -> bool:
     # Only the marks count, since a full disk can leave "unfinished" in the state file for good.
-    return is_half_restored(root) or (not exists(root) if was_empty else is_empty(root))
+    if is_half_restored(root):
+        return True
+    if (shipped := (order.as_shipped or {}).get(root.path)) and listing(root) == shipped:
+        return True
+    return not exists(root) if root.path in (order.empty or []) else is_empty(root)
 
 
 def _has_something_to_lose(root: Root) -> bool:

@@ -10,7 +10,7 @@ from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import limits
 from leaseguard.jobs.rules import agents, naming
 from leaseguard.jobs.rules.moving import origins
-from leaseguard.jobs.rules.saving import restores, saves
+from leaseguard.jobs.rules.saving import images, restores, saves
 from leaseguard.jobs.storage import change_job
 from leaseguard.model.account import Known
 from leaseguard.model.agent import (
@@ -158,6 +158,7 @@ def _with_restore(guard: Guard, job: Job, said: Report, orders: Orders) -> Order
         id=restore.id,
         paths=restore.paths,
         empty=archive.empty,
+        as_shipped=images.as_shipped(job.agents[said.key]),
         mode=restore.mode,
         **links._asdict(),
     )

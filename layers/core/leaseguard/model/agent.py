@@ -16,7 +16,9 @@ Id = Annotated[str, Field(max_length=64)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-Paths = Annotated[tuple[Annotated[str, Field(max_length=320)], ...], Field(max_length=64)]
+Path = Annotated[str, Field(max_length=320)]
+Paths = Annotated[tuple[Path, ...], Field(max_length=64)]
+Listings = Annotated[dict[Path, Id], Field(max_length=16)]
 
 
 class _Message(Value):
@@ -65,6 +67,8 @@ class Report(Sender):
     revision: Count = 1
     volumes: Count | None = None
     empty_at_start: Paths | None = None
+    found: Listings | None = None
+    changed: Paths = ()
     uptime_seconds: Count = 0
     phase: Literal["booting", "restoring", "running", "held", "beside", "ending"]
     snapshot: SnapshotReport | None = None
@@ -100,6 +104,7 @@ class RestoreOrder(_Message):
     id: str
     paths: tuple[str, ...]
     empty: tuple[str, ...]
+    as_shipped: dict[str, str] = Field(default_factory=dict)
     mode: Literal["replace", "fill"]
     url: str | None  # An archive in packs has none.
     manifest_url: str
@@ -179,6 +184,9 @@ class AgentSeen(Value):
     restored: bool = False  # This is reset when the job comes to rest.
     restore_error: str | None = None
     started_empty: bool = False
+    # The paths had these listings before the workload's first start, and some have changed since.
+    first_found: dict[str, str] = Field(default_factory=dict)
+    changed: tuple[str, ...] = ()
     # People were last warned at this time that a restart had cost work.
     warned_at: datetime | None = None
 

@@ -5,7 +5,7 @@ An agent asks for its archive whenever it boots. `hook_restores` has the rules f
 
 from datetime import datetime, timedelta
 
-from leaseguard.jobs.rules.saving import saves
+from leaseguard.jobs.rules.saving import images, saves
 from leaseguard.model import advice
 from leaseguard.model.account import Reading
 from leaseguard.model.agent import AgentSeen, Report, RestoreReport
@@ -107,6 +107,9 @@ def may_hold_other_work(record: RentalRecord | None, reading: Reading, now: date
 def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> Job:
     agent, result = job.agents[report.key], report.restore
     source = source_of(job, agent)
+    if report.boot == agent.boot and not members.has_twin(agent, now):
+        report = images.with_wiped_as_empty(report, agent)
+        job = job.with_agent(agent := images.note(agent, report, is_saved=source is not None))
     is_new = agent.started_boot != report.boot == agent.boot and not members.has_twin(agent, now)
     began = now - min(report.uptime_seconds, 10**9) * SECOND
     # The first release stored no boot ids, so a boot that it has already heard is not new.
