@@ -1,1 +1,1 @@
-"""Benchmarks, each with a baseline. docs/benchmarks.md gives the methods."""
+"""Benchmarks, each with a baseline. docs/internals/benchmarks.md gives the methods."""

@@ -35,7 +35,9 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MEASURES))
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that they work")
-    parser.add_argument("--write", action="store_true", help="put the rows in docs/benchmarks.md")
+    parser.add_argument(
+        "--write", action="store_true", help="put the rows in docs/internals/benchmarks.md"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in MEASURES]:
         parser.error(f"no measure is called {unknown[0]}; choose from {', '.join(MEASURES)}")

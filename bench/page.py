@@ -1,10 +1,10 @@
-"""Puts results into docs/benchmarks.md."""
+"""Puts results into docs/internals/benchmarks.md."""
 
 from pathlib import Path
 
 from bench.report import render
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs" / "internals" / "benchmarks.md"
 BEGIN, END = "<!-- results: begin -->\n", "\n<!-- results: end -->"
 _SOURCE = "From `"
 

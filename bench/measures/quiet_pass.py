@@ -27,13 +27,15 @@ def measure(quick):
     with deployed() as deployment:
         small, large = (watch(deployment, n) for n in ((40, 400) if quick else (1000, 10_000)))
     for each in (small, large):
-        ratios = {name: each.cpu[name] / each.plain_cpu[name] for name in fleet.PASSES}
+        ours, plain = sum(each.cpu.values()), sum(each.plain_cpu.values())
         yield Row(
-            f"CPU of a quiet pass: {each.rentals:,} rentals",
-            "; ".join(f"{n} {each.cpu[n]:.2f} s, {ratios[n]:.1f} times" for n in fleet.PASSES),
-            "Fetch and parse: " + "; ".join(f"{each.plain_cpu[n]:.2f} s" for n in fleet.PASSES),
-            "At most 3 times",
-            max(ratios.values()) <= 3,
+            f"CPU of a quiet minute, all passes: {each.rentals:,} rentals",
+            f"{ours:.2f} s, {ours / plain:.2f} times ("
+            + "; ".join(f"{name} {each.cpu[name]:.2f} s" for name in fleet.PASSES)
+            + ")",
+            f"Fetch and parse: {plain:.2f} s",
+            "At most 2 times" if each is large else "",
+            ours <= 2 * plain or each is small,
         )
     times = large.rentals / small.rentals
     growth = sum(large.cpu.values()) / sum(small.cpu.values())

@@ -28,7 +28,7 @@ class FakeStore(Simulator):
         return f"{self.url}{path}?signature={self.signature}"
 
     def index_of(self, result):
-        """Returns the packs and the chunks of a snapshot, as docs/agent-protocol.md describes."""
+        """Returns the packs and the chunks of a snapshot, as the protocol describes them."""
         line, _, records = self.objects["/" + result["index"]].partition(b"\n")
         return json.loads(line), list(struct.iter_unpack("<20sHHII", records))
 

@@ -22,9 +22,10 @@ from leaseguard_cli.exits import Exit
 from tests.cli.driver import COMMAND, commands, parse
 
 ROOT = Path(__file__).parents[2]
-CLI, INTEGRATING = (ROOT.joinpath("docs", n).read_text() for n in ("cli.md", "integrating.md"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+REFERENCE = ROOT / "docs" / "reference"
+CLI, EVENTS = (REFERENCE.joinpath(name).read_text() for name in ("cli.md", "events.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 SOURCES = [*ROOT.glob("layers/core/leaseguard/**/*.py"), *ROOT.glob("tools/leaseguard_cli/**/*.py")]
 
 
@@ -59,7 +60,7 @@ def test_every_toml_block_is_a_valid_config():
     [("cost-layers.md", [QuoteRequest]), ("pausing.md", [Launch, Launch, HookCall, HookAnswer])],
 )
 def test_json_examples_fit_their_models(name, models):
-    for block, model in zip(blocks_of("json", ROOT / "docs" / name), models, strict=True):
+    for block, model in zip(blocks_of("json", REFERENCE / name), models, strict=True):
         assert model.model_validate_json(block).model_fields_set == json.loads(block).keys()
 
 
@@ -75,16 +76,23 @@ def test_every_relative_link_and_anchor_resolves(page):
             assert anchor in anchors, link
 
 
+def test_the_guide_is_short_and_the_contents_list_every_page():
+    assert sum(len(page.read_text().split()) for page in ROOT.glob("docs/guide/*.md")) <= 5000
+    contents = ROOT.joinpath("docs/README.md").read_text()
+    pages = (page.relative_to(ROOT / "docs") for page in ROOT.glob("docs/*/*.md"))
+    assert [page for page in pages if f"({page})" not in contents] == []
+
+
 def test_the_configuration_has_every_key():
     schema = Config.model_json_schema()
     keys = {key for table in schema["$defs"].values() for key in table.get("properties", ())}
     keys |= schema["properties"].keys() - {"format", "accounts"}
-    named = re.findall(r"`([\w.]+)`", prose_of(ROOT / "docs/configuration.md"))
+    named = re.findall(r"`([\w.]+)`", prose_of(ROOT / "docs/reference/configuration.md"))
     assert keys <= {word for name in named for word in name.split(".")}
 
 
-def test_the_runbook_has_each_kind_of_finding_once():
-    rows = re.findall(r"^\| `(\w+)` \|", prose_of(ROOT / "docs/runbook.md"), flags=re.M)
+def test_the_reference_has_each_kind_of_finding_once():
+    rows = re.findall(r"^\| `(\w+)` \|", prose_of(ROOT / "docs/reference/findings.md"), flags=re.M)
     assert sorted(rows) == sorted(get_args(FindingKind))
 
 
@@ -114,15 +122,15 @@ def test_code_in_the_guide_is_from_the_examples(language, folder):
         return "\n".join(line.strip() for line in textwrap.dedent(code).splitlines())
 
     files = [*ROOT.glob(f"examples/{folder}/*.py"), *ROOT.glob(f"examples/{folder}/*.js")]
-    blocks = re.findall(rf"```{language}\n(.*?)```", INTEGRATING, flags=re.S)
+    blocks = [block for page in PAGES for block in blocks_of(language, page)]
     assert blocks
     for block in blocks:
         assert any(bare(block) in bare(file.read_text()) for file in files), block
 
 
-def test_the_guide_has_every_job_state_and_event_type():
-    assert all(f"\n| `{state}` |" in INTEGRATING for state in get_args(JobState))
-    listed = set(re.findall(r"`([a-z]+\.[a-z_]+)`", INTEGRATING.partition("### Event types")[2]))
+def test_the_reference_has_every_job_state_and_event_type():
+    assert all(f"\n| `{state}` |" in EVENTS for state in get_args(JobState))
+    listed = set(re.findall(r"`([a-z]+\.[a-z_]+)`", EVENTS.partition("### Event types")[2]))
     assert listed >= {f"job.{state}" for state in get_args(JobState)}
     assert listed >= {f"rental.{state}" for state in get_args(RentalState)}
     for file in SOURCES:

@@ -1,4 +1,4 @@
-"""The procedures of docs/recovery.md for a lost stack, with real Lambdas and the real agent."""
+"""The manual's procedures for a lost stack, with real Lambdas and the real agent."""
 
 import shlex
 import shutil

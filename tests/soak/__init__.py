@@ -1,1 +1,1 @@
-"""The seeded fault simulation. docs/promises.md states its checks and their allowances."""
+"""The seeded fault simulation. docs/internals/promises.md states its checks."""

@@ -1,4 +1,4 @@
-"""What the agent and the guard say to each other. See docs/agent-protocol.md."""
+"""What the agent and the guard say to each other. See docs/internals/agent-protocol.md."""
 
 import base64
 import hashlib

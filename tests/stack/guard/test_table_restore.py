@@ -1,4 +1,4 @@
-"""The procedure of docs/recovery.md for a damaged table, on MiniStack's DynamoDB."""
+"""The procedure of docs/reference/recovery.md for a damaged table, on MiniStack's DynamoDB."""
 
 import time
 from datetime import UTC, datetime

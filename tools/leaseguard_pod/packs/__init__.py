@@ -1,1 +1,1 @@
-"""A tar as chunks that are stored once each, in packs. See docs/agent-protocol.md."""
+"""A tar as chunks that are stored once each, in packs. See docs/internals/agent-protocol.md."""

@@ -1,4 +1,4 @@
-"""The pure rule for how long a container has been quiet. docs/workloads.md gives its reasons."""
+"""How long a container has been quiet. docs/reference/workloads.md gives its reasons."""
 
 from collections import deque
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Archives that are stored in packs, which is format 2. See docs/agent-protocol.md."""
+"""Archives that are stored in packs, which is format 2. See docs/internals/agent-protocol.md."""
 
 import struct
 from collections.abc import Iterator

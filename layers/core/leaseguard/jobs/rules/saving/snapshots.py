@@ -1,6 +1,6 @@
 """The pending snapshot, from its start until it is verified or fails.
 
-These rules keep promise 2 of docs/promises.md.
+These rules keep promise 2 of docs/internals/promises.md.
 """
 
 from datetime import datetime, timedelta
