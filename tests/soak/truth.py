@@ -69,6 +69,7 @@ class Rented:
     stopped_at: float = 0
     spent: float = 0
     spent_when_released: float | None = None  # Its job keeps the cost up to then.
+    is_released_at_stop: bool = False  # Its job has left it while a stop was still billing.
     runs: int = 0
     arrears: float = 0
     last_arrears: float = 0  # It owed this when it last billed.
@@ -197,6 +198,8 @@ class Truth:
             self.on_guards_close(rented, was_billing)
         if was_billing and not billing:
             rented.stopped_at, rented.was_lost = time.time(), rented.was_lost or not by_guard
+            if rented.is_released_at_stop and rented.spent_when_released is None:
+                rented.spent_when_released = spent
         if rented.account == "agents":
             for uact in self.world.akash.deposits(rented.id)[rented.deposits :]:
                 rented.deposits += 1

@@ -197,6 +197,8 @@ class Referee:
                 is_later = rented.billing and rented.runs > 1
                 later = rented.rate * (time.time() - rented.started_at) * is_later
                 rented.spent_when_released = rented.spent - later if is_counted else None
+                if self.truth.is_stopping(rented) and not is_later:
+                    rented.spent_when_released, rented.is_released_at_stop = None, True
         recovered = (e for e in self.claims.events if (e.type, e.job) == ("job.recovered", job.id))
         if any(event.type == "job.recovered" for event in events):
             self.require(len(list(recovered)) <= MOST_RECOVERIES, 5, f"{job.id} recovers too often")

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from leaseguard_local.simulators.server import Fault, Response
 from tests.cli.driver import logged_in, run
 from tests.harness.pods import Agent
 from tests.harness.world import HOUR, MINUTE
@@ -130,6 +131,21 @@ def test_a_failed_move_leaves_the_job_paused_where_it_was(world, failure, volume
     app.ask("resume", 60)
     assert (app.job["state"], app.agent.data) == ("running", WORK)
     assert (app.agent.rental == app.first) == bool(volume)
+
+
+def test_a_rental_that_comes_while_a_move_is_failing_stays_under_the_jobs_limits(world):
+    app = App(world, "agents", cap_usd="50")
+    app.flaw = "restore"
+    world.runpod.faults.append(Fault("DELETE /v2/pods/pod", Response(503)))
+    app.ask("move", 0, account="render")
+    app.until(lambda: (app.job["account"], app.job["state"]) == ("render", "closing"))
+    app.flaw = None
+    late = world.runpod.create_pod(cost="1", env=world.runpod.env_of(app.agent.rental))
+    world.run(2 * MINUTE)
+    world.runpod.faults.clear()
+    world.run(3 * MINUTE)
+    assert (app.job["account"], app.job["state"], app.billing) == ("render", "running", [late])
+    assert abs(Decimal(app.job["spent_usd"]) - true_spend(app)) < 5 * CENT
 
 
 def test_a_move_whose_snapshot_fails_closes_and_launches_nothing(world):

@@ -316,7 +316,8 @@ def _undo_resume(
 ) -> tuple[Job, str]:
     """Returns the job as it was before the resume, and why it is at rest."""
     account, resume, run = job.account, job.resume, job.next_run
-    job = origins.turn_back(job)
+    # A rental that came too late for the close would be under no limit if the job left it.
+    job = origins.arrive(job) if job.billing else origins.turn_back(job)
     if run is None or resume is None:
         return _tell_failed_resume(job, closed, clock, now), reason
     # The owner's backend may have paid for rentals that no read has shown.
