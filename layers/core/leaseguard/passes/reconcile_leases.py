@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from leaseguard.alerts import reporting
 from leaseguard.budgets.rules import churn
@@ -16,7 +17,7 @@ from leaseguard.model.workflow import Next, then
 from leaseguard.policies import leaks, policy_jobs, unused
 from leaseguard.providers.protocol import Provider
 from leaseguard.rentals import bills, intake, looks, reads, reclaims, returns, sampling
-from leaseguard.rentals.rules import all_findings, settlement, unreadable
+from leaseguard.rentals.rules import all_findings, drift_findings, settlement, unreadable
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.guard import Guard, until_committed
 from leaseguard.status.rules import census
@@ -169,7 +170,7 @@ def _report(guard: Guard, drift: Drift, reading: Reading) -> list[Finding]:
         reading.judged_by,
         known.with_labels(findings),
         undecided=lambda finding: _is_undecided(finding, known, reading),
-        overtaken=drift.is_overtaken,
+        overtaken=partial(drift_findings.is_overtaken, drift),
         unless_replaced=[reading],
     )
     return findings

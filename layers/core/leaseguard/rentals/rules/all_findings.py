@@ -1,10 +1,15 @@
 """All that one good read of an account's rentals can find."""
 
 from leaseguard.model.finding import Finding
-from leaseguard.rentals.rules import disks, unreadable, work_findings
+from leaseguard.rentals.rules import disks, drift_findings, unreadable, work_findings
 from leaseguard.rentals.rules.drift import Drift
 
 
 def of(drift: Drift) -> list[Finding]:
     doubts = unreadable.doubts(drift.known, drift.clock, drift.now)
-    return [*drift.findings(), *disks.findings(drift), *work_findings.findings(drift), *doubts]
+    return [
+        *drift_findings.findings(drift),
+        *disks.findings(drift),
+        *work_findings.findings(drift),
+        *doubts,
+    ]
