@@ -56,10 +56,10 @@ function register(agent) {
   });
 }
 
-// An older job may have none. One that its operator has changed must stay as it is.
+// An older job may have none. It needs one once it has a cap, or gets a lease with the pod agent.
 function giveSnapshotMethod(job) {
-  const mayLackOne = job.cap_usd && job.at_limit !== "pause";
-  if (!mayLackOne || isEnding(job) || job.state === "resuming") return job;
+  const needsOne = !job.snapshot_method && (job.cap_usd || !isLive(job));
+  if (!needsOne || isEnding(job) || job.state === "resuming") return job;
   return guard(job.id, "PATCH", "", { snapshot: TERMS.snapshot });
 }
 

@@ -53,6 +53,9 @@ def is_delivered(guard: Client, job_id: str, pod: str, frames: int, folder: Path
 
 
 def main(job_id: str, tenant: str, frames: str, folder: str) -> int:
+    if any(Path(folder).glob("*.png")):  # they would pass for this job's, and end it at once
+        print(f"{job_id}: {folder} has frames already; give an empty folder", file=sys.stderr)
+        return 1
     try:
         with Client.from_environment() as guard:
             delivered = render(guard, job_id, tenant, int(frames), Path(folder))

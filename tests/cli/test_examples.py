@@ -127,3 +127,6 @@ def test_the_render_farm_retries_a_lost_pod_within_the_tenants_cap(owner, tmp_pa
     assert (process.returncode, "is finished after 2 attempts" in said) == (0, True)
     assert runpod.pod_ids() == []
     assert owner.guard.tenant("acme").spent_usd == owner.guard.job("shot-1").spent_usd > 0
+
+    said, code = owner.run(*farm, "shot-2", "acme", "30", tmp_path)
+    assert (code, "has frames already" in said) == (1, True)

@@ -10,6 +10,7 @@ from leaseguard.model.errors import BadInput
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.times import DAY, WALL_CLOCK
 from leaseguard.policies.rules import brakes, leaks
+from leaseguard.rentals.rules import drift_findings
 from leaseguard.rentals.rules.drift import Drift
 from leaseguard.runtime.config_file import build_config
 from tests.rules import story
@@ -41,6 +42,6 @@ def test_the_brake_at_3000_rentals(left_out, is_set):
     inventory = Inventory(account="a0", as_of=NOW, rentals=frozenset(ids[left_out:]))
     known = Known("a0", rentals=records, inventory=inventory)
     drift = Drift(config(1).account("a0"), known, WALL_CLOCK, NOW)
-    closable = leaks.closable(drift.findings(), drift)
+    closable = leaks.closable(drift_findings.findings(drift), drift)
     brake = brakes.for_leaks(Brake(account="a0"), closable, drift)
     assert (len(closable), brake.since is not None) == (left_out, is_set)

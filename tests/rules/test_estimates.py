@@ -10,11 +10,13 @@ from leaseguard.budgets.rules import estimates
 from leaseguard.model.quote import Baseline, QuoteRequest, Sample
 
 
-def quoted(jobs, startup=None, frames=100):
+def quoted(jobs, startup=None, frames=100, **more):
     """Returns the quote for a history given as pairs of frames and seconds."""
     rest = {"job": "a", "startup_seconds": startup, "estimated_usd": 0, "actual_usd": 0}
     samples = [Sample(units_per_pod=n, seconds_per_pod=seconds, **rest) for n, seconds in jobs]
-    asked = QuoteRequest(account="render", work={"frames": frames}, signature=None, gpu="gpu")
+    asked = QuoteRequest(
+        account="render", work={"frames": frames}, signature=None, gpu="gpu", **more
+    )
     return estimates.estimate(
         asked, Baseline(id="b", signature=None, gpu="gpu", samples=samples), Decimal(3)
     )
@@ -31,6 +33,15 @@ def test_start_up_is_fitted_from_jobs_of_different_sizes_despite_a_slow_host():
         estimate = quoted([*jobs, (200, 6000)])
         assert float(estimate.startup_seconds) == pytest.approx(startup, rel=0.3)
         assert float(estimate.seconds) == pytest.approx(startup + 1000, rel=0.05)
+
+
+def test_one_job_that_did_no_work_does_not_shrink_the_next_cap():
+    def pace(*seconds):
+        return quoted(
+            [(10, each) for each in seconds], fallback_seconds_per_unit=60
+        ).seconds_per_unit
+
+    assert [pace(1), pace(1, 300), pace(1, 300, 300), pace(20, 20, 20)] == [60, 30, 30, 2]
 
 
 def test_jobs_of_one_size_say_nothing_of_start_up():

@@ -480,4 +480,48 @@ MUTANTS = (
         "    if False:\n        message",
         "interfaces/test_controls.py::test_a_warning_that_came_true_is_no_all_clear",
     ),
+    Mutant(
+        1,
+        "one job that did no work sets the next cap",
+        "budgets/rules/estimates.py",
+        "if fallback is None or len(samples) >= 3:",
+        "if True:",
+        "rules/test_estimates.py::test_one_job_that_did_no_work_does_not_shrink_the_next_cap",
+    ),
+    Mutant(
+        3,
+        "a job that was finished in an outage misses a last run",
+        "jobs/rules/binding.py",
+        "if unseen > runs.BRIEF and",
+        "if False and",
+        "money/test_uncertain_money.py::"
+        "test_a_job_that_is_finished_in_an_outage_counts_the_last_run_of_a_stopped_pod",
+    ),
+    Mutant(
+        5,
+        "a recovery does not wait for its owner's launch",
+        "jobs/rules/moving/next_runs.py",
+        "(job.starts.attempt_at and job.starts.launch_by) or now",
+        "now",
+        "surviving/test_recovery.py::"
+        "test_a_recovery_waits_for_the_launch_that_an_attempt_has_announced",
+    ),
+    Mutant(
+        5,
+        "refunds loosen a daily limit that the owner has set",
+        "providers/akash/wallet/top_ups.py",
+        "if rule.daily_limit_usd is None and left",
+        "if left",
+        "rentals/test_top_ups.py::"
+        "test_deposits_that_came_back_do_not_use_up_the_default_daily_limit",
+    ),
+    Mutant(
+        6,
+        "a failed move leaves a late rental under no limit",
+        "jobs/rules/closes.py",
+        "origins.arrive(job) if job.billing else ",
+        "",
+        "surviving/test_moves.py::"
+        "test_a_rental_that_comes_while_a_move_is_failing_stays_under_the_jobs_limits",
+    ),
 )

@@ -41,7 +41,8 @@ def test_the_committed_file_is_current(committed):
 
 
 def test_the_page_of_routes_lists_each_with_its_scope():
-    rows = re.findall(r"^\| `([A-Z]+) (\S+)` \| (\w+) \|", (DOCS / "api.md").read_text(), re.M)
+    page = (DOCS / "reference/api.md").read_text()
+    rows = re.findall(r"^\| `([A-Z]+) (\S+)` \| (\w+) \|", page, re.M)
     assert sorted(rows) == sorted((route.method, route.path, route.scope) for route in ROUTES)
 
 

@@ -172,6 +172,7 @@ def test_collect_runs_a_stopped_pod_for_a_while_and_tells_nobody(world):
         True,
         True,
     )
+    assert "runs until" in world.findings("stopped_disk")[0]["message"]
     world.run(3 * MINUTE)
     assert (world.runpod.status(pod), world.job()["state"]) == ("EXITED", "budget_exceeded")
     assert 57 < world.runpod.running_cost_of(pod) <= 58

@@ -32,6 +32,24 @@ def test_pods_that_ended_in_an_outage_do_not_end_the_one_that_works(world, first
     assert "$36.00 is uncertain" in refusal
 
 
+def test_a_job_that_is_finished_in_an_outage_counts_the_last_run_of_a_stopped_pod(world):
+    world.batch(cap="20")
+    pod = world.pod(cost="6", volume=10)
+    world.passes()
+    world.runpod.stop_pod(pod)
+    world.passes()
+    world.runpod.faults.append(Fault("", Response(503)))
+    world.run(3 * MINUTE)
+    world.runpod.start_pod(pod)
+    world.run(5 * MINUTE)
+    world.runpod.terminate_pod(pod)
+    world.call("POST", "/jobs/render-1/finish", {})
+    world.runpod.faults.clear()
+    world.run(3 * MINUTE)
+    await_the_bill(world)
+    assert abs(Decimal(world.job()["spent_usd"]) - world.runpod.running_cost_of(pod)) < 0.005
+
+
 def test_uncertain_money_ends_work_by_5_percent_of_the_cap_and_no_more(world):
     world.batch(cap="20", max_runtime="none")
     gone, works = world.pod(cost="48"), world.pod(cost="6")

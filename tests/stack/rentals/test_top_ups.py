@@ -37,6 +37,18 @@ def test_the_first_pass_funds_a_low_escrow_up_to_its_target(world):
     assert (len(world.akash.deposits(dseq)), world.job("agent-1")["health"]) == (2, "ok")
 
 
+@pytest.mark.parametrize(("rule", "funded"), [({"to": "48h"}, 6), ({"daily_limit_usd": 100}, 3)])
+def test_deposits_that_came_back_do_not_use_up_the_default_daily_limit(world, rule, funded):
+    deposited = []
+    for number in range(6):
+        dseq = low_lease(world, f"agent-{number}", **rule)
+        world.passes()
+        deposited.append(sum(world.akash.deposits(dseq)))
+        world.akash.owner_close(dseq)
+        world.run(10)
+    assert sum(uact > 28_000_000 for uact in deposited) == funded
+
+
 def test_arrears_are_paid_on_top(world):
     world.akash.providers_settle = False
     dseq = low_lease(world)

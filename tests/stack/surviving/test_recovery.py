@@ -127,14 +127,12 @@ def test_silence_alone_starts_no_second_copy(world, how):
     assert (app.billing, len(app.agents)) == ([app.first], 1)
 
 
-@pytest.mark.parametrize("how", ["ended", "attempt", "attempt first", "finish", "pause", "close"])
+@pytest.mark.parametrize("how", ["ended", "attempt", "finish", "pause", "close"])
 def test_an_end_that_the_owner_meant_is_not_undone(world, how):
     app = saved(world)
     if how == "close":
         app.ask(f"rentals/{app.first}/close", discard=True)
-    elif how == "attempt first":
-        app.ask("attempts", 0)
-    if how != "close":
+    else:
         app.lose()
     if how == "ended":
         world.call("PATCH", "/jobs/app", {"ended": [app.first]})
@@ -142,6 +140,32 @@ def test_an_end_that_the_owner_meant_is_not_undone(world, how):
         world.passes()
         app.ask("attempts" if how == "attempt" else how)
     assert stays_down(app)
+
+
+@pytest.mark.parametrize("launches", [False, True])
+def test_a_recovery_waits_for_the_launch_that_an_attempt_has_announced(world, launches):
+    app = saved(world)
+    env = app.ask("attempts", 0)["pod_env"]
+    app.lose()
+    world.run(3 * MINUTE)
+    assert app.billing == []
+    if launches:
+        world.runpod.create_pod(env=env)
+        world.run(2 * MINUTE)
+    world.skip(27 * MINUTE)
+    world.run(3 * MINUTE)
+    assert (app.job["state"], len(app.billing), app.agent.data) == ("running", 1, WORK)
+    assert len(world.events("job.recovered")) == (not launches)
+
+
+def test_a_lease_whose_block_bears_a_time_before_its_attempt_ends_the_wait_for_it(world):
+    app = saved(world, "agents")
+    app.ask("attempts", 0)
+    second = world.akash.deploy(deposit=10**8, age_blocks=1)
+    world.call("PATCH", "/jobs/app", {"rentals": [second]})
+    for dseq in (app.first, second):
+        world.akash.provider_close(dseq)
+    app.until_running_anew()
 
 
 def test_a_deployment_that_its_owner_closes_is_not_recovered(world):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -136,9 +136,15 @@ def _job_of(guard: Client, name: str) -> JobStatus:
         return guard.job(name)
     except NotFound:
         with suppress(NotFound):
-            if job := guard.why(name, kind="rental").job:
-                return job
+            return guard.why(name, kind="rental").job or _refuse_without_a_job(name)
         raise
+
+
+def _refuse_without_a_job(rental: str) -> NoReturn:
+    raise Refused(
+        f"{rental} is in no job, so it has no limit to change; if a policy matches it, try again "
+        "in three minutes"
+    )
 
 
 def _change(guard: Client, before: JobStatus, yes: bool, json: bool, **changes: Any) -> None:

@@ -65,6 +65,8 @@ def resume(
         )
         attempt = f"leaseguard attempt {job}{f' --account {asked.account}' * bool(has_moved)}"
         deploy = f"Run `{attempt}`, and deploy with the variables that it prints."
+        if asked.recover:
+            deploy = f"Your webhook has been asked for it. If that does not deploy: {deploy}"
         state = "There is no snapshot."
         if asked.snapshot_at:
             state = f"It gets snapshot {asked.snapshot}, of {tables.when(asked.snapshot_at)}."

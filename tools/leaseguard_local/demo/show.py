@@ -78,12 +78,13 @@ def run_demo(
     verdicts = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 2))
     for outcome, incident in outcomes.items():
         error = outcome.exception()
-        verdict = Text("WRONG", "bold red") if error else Text("right", "green")
+        verdict = Text("WRONG", "bold red") if error else Text("ok", "green")
         verdicts.add_row(verdict, _title(incident), Text(str(error or outcome.result().brief)))
     right = sum(outcome.exception() is None for outcome in outcomes)
     sent = f"{len(stage.emails)} e-mails and {len(providers.slack.received)} Slack messages"
+    seconds = time.monotonic() - started
     out.print(verdicts)
-    out.print(f"\n{right} of {len(outcomes)} right, in {time.monotonic() - started:.0f} seconds.")
+    out.print(f"\n{right} of {len(outcomes)} ended as they should, in {seconds:.0f} seconds.")
     out.print(f"It sent {sent}." + " `leaseguard demo --alerts` shows them." * (not alerts))
     return right == len(outcomes)
 

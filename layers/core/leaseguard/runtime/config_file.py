@@ -19,7 +19,9 @@ def parse_config(text: str) -> Config:
     try:
         return build_config(_in_lower_case(tomllib.loads(text, parse_float=Decimal)))
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"not valid TOML: {error}; text values need straight quotes") from None
+        is_twice = "twice" in str(error) or "overwrite" in str(error)
+        fix = "give each section and key once" if is_twice else "text values need straight quotes"
+        raise BadInput(f"not valid TOML: {error}; {fix}") from None
     except RecursionError:
         raise BadInput("nested too deeply; a config has three levels at most") from None
 

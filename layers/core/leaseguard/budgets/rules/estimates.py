@@ -19,6 +19,7 @@ QUOTE_LIFE = HOUR
 DEFAULT_STARTUP = 180  # With no history, a pod is given this many seconds to pull its image.
 SAMPLES_KEPT = 30
 _OUTLIER = 1.5  # An outlier is more than this many times slower or faster than the median.
+_TOO_FAST = 10
 _LONGEST_STARTUP = 900  # A fitted start-up of more seconds than this is noise, and not a boot.
 _CENT = Decimal("0.01")
 
@@ -26,6 +27,7 @@ _CENT = Decimal("0.01")
 def estimate(asked: QuoteRequest, baseline: Baseline | None, rate: Decimal) -> Estimate:
     samples, cut_short = (baseline.samples, baseline.cut_short) if baseline else ((), None)
     given = None if asked.startup_seconds is None else float(asked.startup_seconds)
+    samples = _believable(samples, asked.fallback_seconds_per_unit)
     if samples:
         startup = _startup(samples) if given is None else given
         per_unit = Decimal(_pace(samples, startup))
@@ -55,6 +57,17 @@ def estimate(asked: QuoteRequest, baseline: Baseline | None, rate: Decimal) -> E
     if result.base_usd > 10**8:
         raise BadInput("work: comes to over $100,000,000; check the factors and their units")
     return result
+
+
+def _believable(samples: tuple[Sample, ...], fallback: Decimal | None) -> tuple[Sample, ...]:
+    """A job that was far faster than expected may have done no work, and would set a tiny cap.
+
+    From three samples on, the median tells such a job from the others.
+    """
+    if fallback is None or len(samples) >= 3:
+        return samples
+    least = fallback / _TOO_FAST
+    return tuple(each for each in samples if each.seconds_per_pod / each.units_per_pod >= least)
 
 
 def _pace(samples: Sequence[Sample], startup: float) -> float:

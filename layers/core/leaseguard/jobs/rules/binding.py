@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from leaseguard.budgets.rules import job_advice, meters, stakes
+from leaseguard.budgets.rules import job_advice, meters, runs, stakes
 from leaseguard.jobs.rules import closes, states
 from leaseguard.model import advice
 from leaseguard.model.account import Inventory
@@ -26,7 +26,10 @@ def bind(
     if current and current.policy and current.closing:
         raise Refused(f"rentals: a policy is ending {record.id}; wait until that is done")
     if current and current.state != "finished":
-        raise Refused(f"rentals: {record.id} belongs to job {current.id}; finish that job first")
+        raise Refused(
+            f"rentals: {record.id} belongs to job {current.id}; release it from that job first, "
+            "which leaves it running"
+        )
     if record.closing:
         raise Refused(f"rentals: {record.id} is being closed; start a new rental")
     if job.is_full:
@@ -187,6 +190,16 @@ def _close_if_left_behind(
 def _has_uncounted_run(record: RentalRecord, job: Job, clock: Clock) -> bool:
     """Returns whether a finished job has yet to count a run that has ended, or is being closed."""
     seen, known = record.seen, job.rental(record.id)
+    if (
+        seen
+        and known
+        and record.job == job.id
+        and (known.state, seen.state) == ("stopped", "ended")
+    ):
+        # If the job was finished in an outage, the pod may have run once more before that.
+        unseen = clock.tick_at(job.state_since) - (record.sure_until or record.as_of)
+        if unseen > runs.BRIEF and not (job.policy or seen.is_undated):
+            return True
     if seen is None or seen.started is None or (known and known.started == seen.started):
         return False
     is_free = record.job in (None, job.id) and record.released_from != job.id

@@ -20,6 +20,7 @@ from leaseguard.snapshots.rules import members
 # An orchestrator may delete its own pod to retry or to finish, so the alert waits.
 BATCH_LOST_AFTER = 5 * MINUTE
 _CLOCK_SKEW = 2 * SECOND
+_BLOCK_SKEW = 15 * SECOND  # A block bears the time of the votes on the block before it.
 
 
 def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: datetime) -> Job:
@@ -75,7 +76,8 @@ def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     old = job.rental(record.id) or JobRental(id=record.id)
     if job.starts.expected and job.rental(record.id) is None:
         job = job.with_starts(expected=None)  # The expected launch has arrived.
-    if job.starts.attempt_at and _began_since(job.starts.attempt_at, record, clock):
+    skew = _BLOCK_SKEW if job.traits.can_halt and old.started is None else _CLOCK_SKEW
+    if job.starts.attempt_at and _began_since(job.starts.attempt_at - skew, record, clock):
         job = job.with_starts(attempt_at=None)
     if old.state == "billing" and (record.closing or record.closed):
         # Its owner has asked for this end, though the provider may get there first.
@@ -89,7 +91,7 @@ def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
 
 def _began_since(at: datetime, record: RentalRecord, clock: Clock) -> bool:
     started = record.seen.started if record.seen else None
-    return started is not None and clock.time_at(started) >= at - _CLOCK_SKEW
+    return started is not None and clock.time_at(started) >= at
 
 
 def _after_last_rental(job: Job, before: Job, clock: Clock, now: datetime) -> Job:

@@ -72,6 +72,11 @@ def uncounted(job: Job, records: Iterable[RentalRecord]) -> list[str]:
                 "What it cost before does not count against the cap. The report shows that, once "
                 "it is billed."
             )
+        elif (own := job.rental(record.id)) and own.prior_usd:
+            said.append(
+                f"{record} was in another job or under a policy, so this job counts only what it "
+                "has cost since."
+            )
     return said
 
 

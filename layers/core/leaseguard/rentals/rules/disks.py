@@ -9,7 +9,7 @@ from leaseguard.model.account import Known
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import ZERO, say_usd
 from leaseguard.model.rental import Rental, RentalRecord
-from leaseguard.model.times import DAY
+from leaseguard.model.times import DAY, say_time
 from leaseguard.model.values import say_some
 from leaseguard.model.words import RESTING
 from leaseguard.rentals.rules.drift import Drift
@@ -28,6 +28,11 @@ def findings(drift: Drift) -> Iterator[Finding]:
             yield _unmounted(drift, record, seen)
         elif seen.state == "stopped" and not drift.is_protected(record):
             yield _stopped(drift, record, seen)
+        elif (job := drift.known.job_of(record.id)) and job.collection and job.is_billing(seen.id):
+            until = say_time(job.collection.until)
+            what = f"runs until {until}, so that its files can be copied. Its disk then bills on."
+            follow = advice.offer("To follow it", advice.why(job))
+            yield drift.finding("stopped_disk", record, what, [follow], quiet=True)
 
 
 def changed_mounts(known: Known, now: datetime) -> Iterator[RentalRecord]:

@@ -31,7 +31,6 @@ def after_loss(job: Job, lost: Sequence[JobRental], now: datetime) -> Job:
     is_meant = (
         any(rental.ended_by in ("guard", "owner") for rental in lost)
         or ids & {*job.stops.released, *job.stops.given_up}
-        or (job.starts.attempt_at and now < (job.starts.launch_by or now))
         or is_done(job, ids)
         or (job.state == "pausing" and job.next_run is None)
         or job.collection
@@ -40,9 +39,9 @@ def after_loss(job: Job, lost: Sequence[JobRental], now: datetime) -> Job:
         return job.with_starts(next_run=None)
     why = lost[-1].reason or "it was stopped"
     what = f"lost {say_some(sorted(ids))} by {say_time(now)}, because {why}"
-    return job.with_starts(
-        next_run=NextRun(cause="loss", since=now, what=what, at=now + TIME_TO_SAY_SO)
-    )
+    # An owner who has called /attempts may be launching, and gets its time to do so.
+    at = max(now + TIME_TO_SAY_SO, (job.starts.attempt_at and job.starts.launch_by) or now)
+    return job.with_starts(next_run=NextRun(cause="loss", since=now, what=what, at=at))
 
 
 def is_done(job: Job, ids: Collection[str]) -> bool:

@@ -1,12 +1,14 @@
 """What is recorded when a transaction of the stack's key is stored, and when it ends."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from decimal import Decimal
+from math import floor
 
 from leaseguard.model import advice
 from leaseguard.model.event import Event
 from leaseguard.model.money import UACT, Money
+from leaseguard.model.rental import Rental
 from leaseguard.providers.akash.account import GAS_MARGIN
 from leaseguard.providers.akash.wallet.records import (
     Intent,
@@ -16,6 +18,7 @@ from leaseguard.providers.akash.wallet.records import (
     Transaction,
 )
 
+_LATEST_KEPT = 20  # Each may take a read, in a minute in which the daily limit is in the way.
 _AFTER_A_FAILED_DEPOSIT = (
     advice.offer("The guard will try again."),
     advice.offer("To check its grants", advice.run("akash grants")),
@@ -33,7 +36,18 @@ def submit(signer: Signer, transaction: Transaction, now: datetime) -> Signer:
 
 def reserve(ledger: Ledger, transaction: Transaction, now: datetime) -> Ledger:
     uact = ledger.uact_on(now.date()) + sum(intent.uact for intent in transaction.intents)
-    return ledger.replace(day=now.date(), uact=uact, in_flight=True)
+    latest = ledger.latest if ledger.day == now.date() else ()
+    return ledger.replace(day=now.date(), uact=uact, latest=latest, in_flight=True)
+
+
+def refunded(ledger: Ledger, rentals: Mapping[str, Rental]) -> int:
+    """Returns how much of the latest deposits has come back, as their deployments closed."""
+    ended = {id_: each.meter.spent for id_, each in rentals.items() if each.state == "ended"}
+    return sum(
+        min(max(floor(each.funded_before + each.uact - ended[each.dseq]), 0), each.uact)
+        for each in ledger.latest
+        if each.dseq in ended
+    )
 
 
 def conclude(
@@ -66,8 +80,12 @@ def conclude(
     if not uact:
         return signer, ledger
     given_back = uact if outcome.result in ("failed", "expired") else 0
+    landed = (each for each in transaction.intents if each.dseq in took_effect and not given_back)
     return signer, ledger.replace(
-        uact=max(ledger.uact - given_back, 0), in_flight=False, settled_height=outcome.height
+        uact=max(ledger.uact - given_back, 0),
+        latest=(*ledger.latest, *landed)[-_LATEST_KEPT:],
+        in_flight=False,
+        settled_height=outcome.height,
     )
 
 

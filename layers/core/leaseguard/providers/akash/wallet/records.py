@@ -67,6 +67,7 @@ class Ledger(Record, key=Key("ledger", ("account",))):
     account: str
     day: date | None = None
     uact: int = 0  # This much was deposited on that UTC day.
+    latest: tuple[Intent, ...] = ()  # These are that day's last few deposits that have landed.
     in_flight: bool = False
     settled_height: int = 0  # A read below this height may not show the last deposit.
 

@@ -1,16 +1,18 @@
 """Keeping claimed escrows funded, and watching the grants that this takes."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from leaseguard.model.errors import RemoteError
 from leaseguard.model.finding import Finding
 from leaseguard.model.money import UACT, ZERO
-from leaseguard.model.rental import Escrow, RentalRecord, View, rate_usd_per_hour
+from leaseguard.model.rental import Escrow, Rental, RentalRecord, View, rate_usd_per_hour
 from leaseguard.model.times import utcnow
 from leaseguard.providers.akash.account import AkashAccount, TopUp
 from leaseguard.providers.akash.chain.reader import Akash
 from leaseguard.providers.akash.wallet import deposits, sending
 from leaseguard.providers.akash.wallet import grants as grant_rules
+from leaseguard.providers.akash.wallet import ledger as ledger_rules
 from leaseguard.providers.akash.wallet.deposits import Means, Need
 from leaseguard.providers.akash.wallet.records import Grants, Intent, Ledger
 from leaseguard.providers.protocol import Access, Ceilings, Upkeep
@@ -77,8 +79,21 @@ class TopUps:
         view, wallet_usd = chain.look(earlier.only), chain.funds().balance_usd or ZERO
         self.ceilings.refresh([need.dseq for need in self._needs(rule, self._escrows(view), view)])
         escrows = self._escrows(view)
-        have = deposits.means(rule, wallet_usd, _left_today(rule, escrows, ledger, view), grants)
-        return view, self._needs(rule, escrows, view), have
+        needs, left = self._needs(rule, escrows, view), _left_today(rule, escrows, ledger, view)
+        if rule.daily_limit_usd is None and left < sum(need.wanted for need in needs):
+            left += self._refunded_today(ledger, view)
+        return view, needs, deposits.means(rule, wallet_usd, left, grants)
+
+    def _refunded_today(self, ledger: Ledger, view: View) -> int:
+        """Each pause and resume makes a deposit, which the default limit must not add up."""
+        gone = {each.dseq for each in ledger.latest} - view.rentals.keys()
+        if not gone or ledger.day != utcnow().date():
+            return 0
+        return ledger_rules.refunded(ledger, self._find(gone, view))
+
+    def _find(self, dseqs: Iterable[str], view: View) -> Mapping[str, Rental]:
+        records = [RentalRecord(account=self.name, id=id_, known_since=utcnow()) for id_ in dseqs]
+        return Akash(self.account, int(view.tick)).find(records).rentals
 
     def _escrows(self, view: View) -> list[Escrow]:
         return [each for each in self.ceilings.escrows(view) if each.rental.meter.denom == UACT]
@@ -101,10 +116,7 @@ class TopUps:
         """Reads again, since a deposit into an overdrawn escrow succeeds but revives nothing."""
         if not intents:
             return []
-        records = [
-            RentalRecord(account=self.name, id=i.dseq, known_since=utcnow()) for i in intents
-        ]
-        rentals = Akash(self.account, int(view.tick)).find(records).rentals
+        rentals = self._find((intent.dseq for intent in intents), view)
         return [
             intent
             for intent in intents
