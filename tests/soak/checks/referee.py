@@ -195,7 +195,8 @@ class Referee:
                 is_counted = rented.is_open and line.kind is not None
                 # A run that its owner has begun since the job departed is not the job's.
                 is_later = rented.billing and rented.runs > 1
-                later = rented.rate * (time.time() - rented.started_at) * is_later
+                traffic = sum(usd for at, usd in rented.transfers if at >= rented.started_at)
+                later = (rented.rate * (time.time() - rented.started_at) + traffic) * is_later
                 rented.spent_when_released = rented.spent - later if is_counted else None
                 if self.truth.is_stopping(rented) and not is_later:
                     rented.spent_when_released, rented.is_released_at_stop = None, True
