@@ -175,6 +175,17 @@ def test_an_outbid_instance_of_a_finished_job_is_stopped_when_it_comes_back(worl
     assert world.vast.phase(app.first) == "stopped"
 
 
+def test_an_instance_that_returns_just_as_its_job_is_finished_is_not_left_running(world):
+    app = on_vast(world, instance={"bid": True})
+    world.vast.settings.stop_ends_waiting = False
+    world.vast.outbid(app.first)
+    world.run(3 * MINUTE)
+    app.ask("finish", 10)
+    world.vast.free_gpus(app.first)
+    world.run(5 * MINUTE)
+    assert (world.vast.phase(app.first), world.events("rental.left_running")) == ("stopped", [])
+
+
 def test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_look(world):
     app, vast = on_vast(world, instance={"bid": True}), world.vast
     vast.outbid(app.first)

@@ -128,6 +128,9 @@ def spare_if_unsaved(
         return job, record
     if seen.started is not None and clock.time_at(seen.started) >= call.at:
         return job, record
+    # No read can date a return after an outbid, and a stop erases nothing of it.
+    if (own := job.rental(record.id)) and own.may_be_outbid:
+        return job, record
 
     # The job pays for the run until now.
     call = call.replace(left_running=(*call.left_running, record.id))
