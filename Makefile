@@ -41,16 +41,18 @@ setup: $(READY)
 
 # Bytecode is compiled only once.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
-COMPUTING := tests/stack tests/soak tests/release/test_sam.py
+COMPUTING := tests/stack tests/soak tests/release/test_sam.py tests/release/test_benchmarks.py
+DEMO := tests/release/test_install.py
 
 test: $(READY)
 	$(PYTEST) -n 2 --dist worksteal -m "not slow"
 
 test-slow: test-wall-clock test-large test-seeds
 
-# These tests mostly wait, so there are more workers than cores.
+# These tests mostly wait, so there are more workers than cores. The demo needs both to itself.
 test-wall-clock: $(READY) $(VASTAI)
-	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING))
+	$(PYTEST) -n 3 --dist loadfile -m slow $(addprefix --ignore ,$(COMPUTING) $(DEMO))
+	$(PYTEST) -m slow $(DEMO)
 
 test-large: $(READY)
 	$(PYTEST) -m slow $(filter-out tests/soak,$(COMPUTING))

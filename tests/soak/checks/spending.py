@@ -35,6 +35,12 @@ class Overrun:
     since: float = 0  # The job was last within its cap at this time.
 
 
+def _is_undated_at_a_months_end(rented, job):
+    """No read saw the instance, so nothing shows on which side of midnight it ran."""
+    line = job.rental(rented.id)
+    return bool(line and line.kind is None) and (job.created_at.day, job.created_at.hour) == (1, 0)
+
+
 class Spending:
     def __init__(self, truth, claims, faults, story):
         self.truth, self.claims, self.faults, self.story = truth, claims, faults, story
@@ -75,7 +81,9 @@ class Spending:
             shares_a_bill = any(r.is_left and r.spent > r.spent_for_job for r in wish.rentals)
             instances = [r for r in wish.rentals if r.account == "spot"]
             shares_a_bill |= any(r.spent_last_month or r.spent > r.spent_for_job for r in instances)
-            if (job := self.claims.jobs.get(wish.id)) and not shares_a_bill:
+            job = self.claims.jobs.get(wish.id)
+            shares_a_bill |= job and any(_is_undated_at_a_months_end(r, job) for r in instances)
+            if job and not shares_a_bill:
                 shown = job_status(job, self._reading(job), (), datetime.now(UTC))
                 said, true = float(shown.spent_usd), self._true_usd(wish)
                 self.require(
