@@ -82,7 +82,7 @@ class Spending:
             instances = [r for r in wish.rentals if r.account == "spot"]
             shares_a_bill |= any(r.spent_last_month or r.spent > r.spent_for_job for r in instances)
             job = self.claims.jobs.get(wish.id)
-            shares_a_bill |= job and any(_is_undated_at_a_months_end(r, job) for r in instances)
+            shares_a_bill |= any(job and _is_undated_at_a_months_end(r, job) for r in instances)
             if job and not shares_a_bill:
                 shown = job_status(job, self._reading(job), (), datetime.now(UTC))
                 said, true = float(shown.spent_usd), self._true_usd(wish)

@@ -36,6 +36,13 @@ BODIES = {
 }
 
 
+def test_an_agent_may_report_any_uptime(world):
+    token = world.batch(snapshot={"paths": ["/a"]})["pod_env"]["LEASEGUARD_POD_TOKEN"]
+    body = REPORT | {"uptime_seconds": 2**62, "quiet_seconds": 2**62}
+    headers = {"authorization": f"Bearer {token}"}
+    assert world.api.post("/v1/agent/report", json=body, headers=headers).status_code == 200
+
+
 @pytest.mark.slow
 def test_a_mangled_body_is_never_a_server_error(world):
     pod_token, numbers = world.batch()["pod_env"]["LEASEGUARD_POD_TOKEN"], itertools.count()

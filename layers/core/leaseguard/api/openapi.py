@@ -182,7 +182,7 @@ def _successes(route: Route, returned: Any, schemas: _Schemas) -> Json:
 
 
 def _failures(route: Route) -> list[int]:
-    names_something = bool(route.pattern.groupindex)
+    names_something = bool(route.pattern.groupindex) or {"job", "rental"} <= route.parameters.keys()
     writes = route.method != "GET"
     possible = {
         401: route.scope != "public",

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from leaseguard.model.packs import MOST_PACK_BYTES, PackName
 from leaseguard.model.snapshot import MOST_PARTS
@@ -14,6 +14,8 @@ REVISION = 4  # From this revision on, an agent uploads packs, and can save a ru
 
 Id = Annotated[str, Field(max_length=64)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+# More than this would overflow a date.
+Seconds = Annotated[Count, AfterValidator(lambda seconds: min(seconds, 10**9))]
 
 
 Path = Annotated[str, Field(max_length=320)]
@@ -69,7 +71,7 @@ class Report(Sender):
     empty_at_start: Paths | None = None
     found: Listings | None = None
     changed: Paths = ()
-    uptime_seconds: Count = 0
+    uptime_seconds: Seconds = 0
     phase: Literal["booting", "restoring", "running", "held", "beside", "ending"]
     snapshot: SnapshotReport | None = None
     restore: RestoreReport | None = None
@@ -77,7 +79,7 @@ class Report(Sender):
     # The command ended by itself with this code.
     exit_code: Annotated[int, Field(ge=0, le=1000)] | None = None
     leaving: bool = False  # The agent was told to leave, so its end is no failure.
-    quiet_seconds: Count | None = None  # None means that the agent cannot tell.
+    quiet_seconds: Seconds | None = None  # None means that the agent cannot tell.
 
 
 class Deadline(_Message):

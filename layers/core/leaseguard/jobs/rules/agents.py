@@ -154,7 +154,7 @@ def _is_barred(job: Job, report: Report, clock: Clock, now: datetime) -> bool:
 
 
 def _awaits_a_look(job: Job, report: Report) -> bool:
-    uptime = min(report.uptime_seconds, 10**9) * SECOND
+    uptime = report.uptime_seconds * SECOND
     has_started = report.phase in ("running", "beside")
     return not has_started and restores.awaits_a_look(job, job.agents[report.key], uptime)
 

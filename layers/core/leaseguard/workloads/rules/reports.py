@@ -18,7 +18,7 @@ _BOOTS_KEPT = 4
 
 def hear(job: Job, report: Report, now: datetime) -> AgentWork:
     work, rental = job.agents[report.key].work, job.rental(report.rental)
-    booted_at = now - min(report.uptime_seconds, 10**9) * SECOND
+    booted_at = now - report.uptime_seconds * SECOND
     run, boot = rental.started if rental else None, report.boot[-8:]
     is_dated = job.traits.restarts_under_same_id and job.traits.dates_starts
     if run and is_dated and booted_at < WALL_CLOCK.time_at(run) - _SKEW:
@@ -73,7 +73,7 @@ def _follow_boot(work: AgentWork, boot: str, booted_at: datetime, now: datetime)
 
 
 def _follow_quiet(work: AgentWork, report: Report, now: datetime) -> AgentWork:
-    quiet, since = min(report.quiet_seconds or 0, 10**9) * SECOND, None
+    quiet, since = (report.quiet_seconds or 0) * SECOND, None
     if quiet >= _WORTH_STORING and not has_twin(work, now):
         # The two clocks drift apart, which is no reason for a write.
         is_same = work.quiet_since and now - quiet < work.quiet_since + _WORTH_STORING / 2

@@ -111,7 +111,7 @@ def hear(job: Job, report: Report, before: AgentSeen | None, now: datetime) -> J
         report = images.with_wiped_as_empty(report, agent)
         job = job.with_agent(agent := images.note(agent, report, is_saved=source is not None))
     is_new = agent.started_boot != report.boot == agent.boot and not members.has_twin(agent, now)
-    began = now - min(report.uptime_seconds, 10**9) * SECOND
+    began = now - report.uptime_seconds * SECOND
     # The first release stored no boot ids, so a boot that it has already heard is not new.
     if is_new and before and before.boot is None and before.has_run and began < before.heard_at:
         is_new = bool(job.snapshots.awaited)
