@@ -62,8 +62,9 @@ class Spending:
                 self.check_limits(wish, seconds)
 
     def check_range(self, wish, job):
-        unseen = (r for r in wish.rentals if r.billing and not self.claims.meters(r))
-        has_returned = job.state == "finished" and any(r.account == "spot" for r in unseen)
+        has_returned = job.state == "finished" and any(
+            self._is_unseen(r, job) for r in wish.rentals
+        )
         leaving = (self.truth.rentals[pod.id] for pod in job.origin.pods) if job.origin else ()
         if wish.was_lied_about or has_returned or any(r.runs > 1 for r in leaving):
             return
@@ -74,6 +75,15 @@ class Spending:
         holds = least - slack - carried <= true <= most + slack + self._unreported_usd(wish)
         self.require(holds, 3, f"{wish.id} has spent ${true:.4f}, not ${least:.4f} to ${most:.4f}")
         self.story.counts["ranges over $1 wide"] += most - least > 1
+
+    def _is_unseen(self, rented, job):
+        """Says whether the instance has returned, and neither a read nor the bill has shown it."""
+        if rented.account != "spot" or self.claims.meters(rented):
+            return False
+        record, read_at = self.claims.records.get(rented.id), self._reading(job).read_at
+        is_unread = read_at is None or read_at.timestamp() < rented.stopped_at
+        is_pending = is_unread or bool(record and record.charges)
+        return rented.billing or (rented.started_at > job.state_since.timestamp() and is_pending)
 
     def check_settled(self):
         for wish in self.truth.wishes.values():

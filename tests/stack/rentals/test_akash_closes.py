@@ -153,3 +153,16 @@ def test_an_ambiguous_hash_binds_nothing_and_closes_nothing(world, jobs, deploym
     assert world.job("agent-0")["rentals"] == []
     assert len(world.findings("orphan")) == deployments
     assert not any("will close" in finding["message"] for finding in world.findings())
+
+
+def test_a_node_that_lags_does_not_prove_that_a_named_deployment_never_came(world):
+    world.service()
+    world.skip(2 * MINUTE)
+    world.akash.lag_blocks = 15
+    dseq = world.akash.deploy(deposit=10**8)
+    world.call("PATCH", "/jobs/agent-1", {"rentals": [dseq]})
+    world.call("POST", "/jobs/agent-1/finish", {"discard": True})
+    world.run(30)
+    assert (world.job("agent-1")["state"], world.events("rental.unknown")) == ("closing", [])
+    world.run(4 * MINUTE)
+    assert (world.job("agent-1")["state"], world.akash.is_open(dseq)) == ("finished", False)

@@ -186,6 +186,22 @@ def test_an_instance_that_returns_just_as_its_job_is_finished_is_not_left_runnin
     assert (world.vast.phase(app.first), world.events("rental.left_running")) == ("stopped", [])
 
 
+def test_a_finished_job_does_not_count_an_outage_in_which_its_instance_was_stopped(world):
+    app, vast = on_vast(world, instance={"bid": True}), world.vast
+    vast.settings.stop_ends_waiting = False
+    vast.outbid(app.first)
+    world.run(3 * MINUTE)
+    app.ask("finish", 3 * MINUTE)
+    vast.faults.append(Fault("PUT", Response(503)))
+    vast.free_gpus(app.first)
+    world.run(3 * MINUTE)
+    vast.outbid(app.first)
+    world.skip(3 * HOUR)
+    vast.free_gpus(app.first)
+    world.run(2 * MINUTE)
+    assert Decimal(app.job["spent_min_usd"]) <= vast.running_cost_of(app.first)
+
+
 def test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_look(world):
     app, vast = on_vast(world, instance={"bid": True}), world.vast
     vast.outbid(app.first)

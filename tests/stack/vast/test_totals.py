@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from leaseguard.budgets.rules import charges
 from leaseguard.budgets.rules.runs import Span
 from leaseguard.model.charge import Billed
-from leaseguard.model.rental import Meter, Rental, RentalRecord
+from leaseguard.model.rental import Meter, Rental, RentalRecord, Traffic
 from leaseguard.model.times import WALL_CLOCK
 from leaseguard.rentals.rules import totals
 
@@ -79,3 +79,13 @@ def test_nor_has_it_run_all_along_if_it_is_found_running():
     left = record(Span(start, start, start, start + 200, RATE), "billing", start, is_left=True)
     ((_, most),) = settled(left, Decimal("1.5"), start + 400)
     assert most >= Decimal("1.5")
+
+
+def test_traffic_that_first_shows_in_a_later_run_may_be_the_jobs():
+    start = FEBRUARY + 1000
+    left = record(Span(start, start, start, start + 20, RATE), "billing", start + 500, is_left=True)
+    free, paid = (Traffic(usd=usd, usd_per_gb=1, used_gb=0) for usd in (0, 5))
+    stopped = left.seen.replace(state="stopped", traffic=free)
+    left = left.replace(seen=left.seen.replace(traffic=paid)).with_late_traffic(stopped)
+    ((least, most),) = settled(left, Decimal("1.2"), start + 600, traffic_usd=5)
+    assert least < 1 < 5 < most

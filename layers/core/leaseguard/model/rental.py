@@ -245,6 +245,8 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     settled_usd: Decimal = ZERO  # This much of a bill's running total has been shared out.
     # The last run's traffic showed only after its job had stopped counting. The bill adds it.
     late_traffic_usd: Decimal = ZERO
+    # This traffic first showed during a later run, and may belong to either.
+    undated_traffic_usd: Decimal = ZERO
     ended_at: datetime | None = None
     doubt: Doubt | None = None
     written_off: bool = False  # A person says that the rental is gone, where no read can prove it.
@@ -273,8 +275,13 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
         seen = self.seen
         if not (self.charges and seen and seen.traffic and before and before.traffic):
             return self
-        more = (seen.traffic.usd - before.traffic.usd) * (seen.state != "billing")
-        return self.replace(late_traffic_usd=self.late_traffic_usd + more) if more else self
+        if not (more := seen.traffic.usd - before.traffic.usd):
+            return self
+        if seen.state != "billing":
+            return self.replace(late_traffic_usd=self.late_traffic_usd + more)
+        if before.state != "billing":
+            return self.replace(undated_traffic_usd=self.undated_traffic_usd + more)
+        return self
 
     def allows(self, activity: Activity | None) -> bool:
         return isinstance(activity, LeakCheck | Closing | None)

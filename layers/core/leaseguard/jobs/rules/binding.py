@@ -166,7 +166,8 @@ def after_finish(
     record = _close_if_left_behind(record, job, clock, now)
     if was_left_behind(before, record, job):
         return meters.follow(meters.follow(job, before, clock, now), record, clock, now), record
-    if _has_uncounted_run(record, job, clock):
+    is_metered = record.job == job.id and job.is_billing(record.id)
+    if is_metered or _has_uncounted_run(record, job, clock):
         record = record.replace(job=job.id)
         return meters.follow(job, record, clock, now), record
     return job, record.with_late_traffic(before.seen) if record.job == job.id else record

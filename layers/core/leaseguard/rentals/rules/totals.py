@@ -74,18 +74,21 @@ def settle(
     else:
         amounts, rest = _to_several(waiting, low, high, has_stranger)
     last = max((n for n, each in enumerate(waiting) if each.use == "counted"), default=-1)
-    amounts[last] = _with_traffic(amounts[last], record.late_traffic_usd, unseen, has_stranger)
-    record = record.replace(late_traffic_usd=ZERO)
+    amounts[last] = _with_traffic(amounts[last], record, unseen, has_stranger)
+    record = record.replace(late_traffic_usd=ZERO, undated_traffic_usd=ZERO)
     settled = [c.replace(settled=amount) for c, amount in zip(waiting, amounts, strict=True)]
     later = [rest.replace(ended_at=_end_of(waiting))] * (most > least)
     return record.replace(charges=(*settled, *later), settled_usd=record.settled_usd + least)
 
 
-def _with_traffic(amount: Amount, late: Decimal, unseen: Decimal, has_stranger: bool) -> Amount:
+def _with_traffic(
+    amount: Amount, record: RentalRecord, unseen: Decimal, has_stranger: bool
+) -> Amount:
+    usd = amount.usd + record.late_traffic_usd
     if not has_stranger:
-        return amount.replace(usd=amount.usd + late + unseen)
-    margin = amount.margin.plus(Margin(above_usd=unseen))
-    return Amount(usd=amount.usd + late, margin=margin)
+        return amount.replace(usd=usd + unseen)
+    unsure = Margin(above_usd=unseen + record.undated_traffic_usd)
+    return Amount(usd=usd, margin=amount.margin.plus(unsure))
 
 
 def _to_one(

@@ -97,7 +97,9 @@ def fold(
     if not record.is_open:
         return record
     if record.seen is None:
-        young = record.job is not None and now - record.known_since < patience
+        # A node may lag, so the time of its block counts, and not that of the read.
+        shown_at = min(now, view.clock.time_at(view.tick))
+        young = record.job is not None and shown_at - record.known_since < patience
         if young or record.id not in view.absent:
             return record
         return _never_seen(record.replace(ended_at=now), view, now)
