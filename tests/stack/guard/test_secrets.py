@@ -16,6 +16,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", FAILURES)
 def test_no_secret_is_in_a_log_record_alert_or_answer(world, failure, caplog, capsys):
     channels = world.use_every_chat() | {"hook": world.endpoint(("alerts", "webhook"), Backend())}
