@@ -202,6 +202,21 @@ def test_a_finished_job_does_not_count_an_outage_in_which_its_instance_was_stopp
     assert Decimal(app.job["spent_min_usd"]) <= vast.running_cost_of(app.first)
 
 
+def test_late_traffic_is_counted_once_though_the_instance_returns(world):
+    app, vast = on_vast(world, instance={"bid": True}), world.vast
+    vast.settings.stop_ends_waiting = False
+    vast.outbid(app.first)
+    world.run(2 * MINUTE)
+    app.ask("finish", 0)
+    vast.free_gpus(app.first)
+    vast.transfer(app.first, up_gb=10)
+    vast.outbid(app.first)
+    world.run(10 * MINUTE)
+    vast.free_gpus(app.first)
+    world.run(10 * MINUTE)
+    assert abs(Decimal(app.job["spent_usd"]) - vast.running_cost_of(app.first)) < Decimal("0.005")
+
+
 def test_a_finished_job_counts_a_return_that_its_owner_has_stopped_before_any_look(world):
     app, vast = on_vast(world, instance={"bid": True}), world.vast
     vast.outbid(app.first)

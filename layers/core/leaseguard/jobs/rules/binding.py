@@ -170,7 +170,13 @@ def after_finish(
     if is_metered or _has_uncounted_run(record, job, clock):
         record = record.replace(job=job.id)
         return meters.follow(job, record, clock, now), record
-    return job, record.with_late_traffic(before.seen) if record.job == job.id else record
+    noted = record.with_late_traffic(before.seen) if record.job == job.id else record
+    if noted.seen and noted.late_traffic_usd != record.late_traffic_usd:
+        # The bill adds this traffic, so the meter of a later run must not count it again.
+        traffic = noted.seen.traffic
+        rentals = (r.replace(traffic=traffic) if r.id == record.id else r for r in job.rentals)
+        job = job.replace(rentals=tuple(rentals))
+    return job, noted
 
 
 def _close_if_left_behind(
