@@ -126,9 +126,11 @@ class Referee:
         self._note_claim(before, record)
         for event in events:
             if (event.type, event.rental) == ("rental.left_running", record.id):
-                # A slow write stores the release some seconds after the time that it names.
-                late = (time.time() - event.at.timestamp()) * rented.can_stop
-                rented.spent_when_released = rented.spent - late * rented.rate * rented.billing
+                # The release is stored some time after the second, or the block, that it names.
+                blocks = self.world.akash.height - float(record.as_of)
+                late = time.time() - event.at.timestamp() if rented.can_stop else blocks * 6
+                paid_since = max(late * rented.rate - rented.arrears, 0) * rented.billing
+                rented.spent_when_released = rented.spent - paid_since
         was, state = (r.seen.state if r and r.seen else None for r in (before, record))
         if state != was:
             self.truth.look()  # Console closes at a runtime limit, with no call and no new block.

@@ -242,6 +242,30 @@ def test_a_named_lease_with_state_that_a_lagging_node_hid_from_the_finish_is_lef
     assert (world.job("agent-1")["state"], world.akash.is_billing(lease)) == ("finished", True)
 
 
+@pytest.mark.parametrize("how", ["finish", "release"])
+def test_a_lease_that_leaves_its_job_during_a_halt_has_not_paid_for_blocks_never_made(world, how):
+    world.service()
+    world.run(2 * MINUTE)
+    world.skip(30)
+    lease = world.akash.deploy(price=30_000, deposit=10**8, persistent=True)
+    world.skip(20)
+    world.akash.lag_blocks = 6 * (how == "finish")
+    world.call("PATCH", "/jobs/agent-1", {"rentals": [lease]})
+    world.akash.halt_now(10 * MINUTE)
+    world.skip(50)
+    if how == "finish":
+        world.call("POST", "/jobs/agent-1/finish", {})
+        world.akash.lag_blocks = 0
+        world.passes()
+    else:
+        world.call("PATCH", "/jobs/agent-1", {"release": [lease]})
+
+    job, true = world.job("agent-1"), float(world.akash.spent(lease)) / 1e6
+    assert world.events("rental.left_running" if how == "finish" else "rental.released")
+    assert float(job["spent_min_usd"]) - 0.001 <= true <= float(job["spent_max_usd"]) + 0.001
+    assert how == "release" or float(job["spent_usd"]) == pytest.approx(true, abs=0.005)
+
+
 def test_the_range_of_a_finished_job_covers_its_pod_that_was_started_again(world):
     world.batch()
     pod = world.pod(volume=20)

@@ -164,6 +164,16 @@ def test_a_released_instance_costs_its_job_nothing_more(world, vast, then):
     assert abs(spent(world) - true) < Decimal("0.2")
 
 
+def test_traffic_that_shows_only_after_a_release_is_in_the_jobs_range(world, vast):
+    instance = start(world, cap="50")
+    world.run(5 * MINUTE)
+    vast.transfer(instance, up_gb=500)
+    world.call("PATCH", "/jobs/train", {"release": [instance]})
+    true = vast.running_cost_of(instance)
+    world.run(6 * MINUTE)
+    check_range(world, true)
+
+
 def test_nothing_counts_while_its_host_is_offline_and_no_copy_is_started(world, vast):
     instance = start(world)
     world.run(3 * MINUTE)

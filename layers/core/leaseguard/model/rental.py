@@ -245,7 +245,7 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
     settled_usd: Decimal = ZERO  # This much of a bill's running total has been shared out.
     # The last run's traffic showed only after its job had stopped counting. The bill adds it.
     late_traffic_usd: Decimal = ZERO
-    # This traffic first showed during a later run, and may belong to either.
+    # This traffic first showed in a later run, or just after a release, so it may be the job's.
     undated_traffic_usd: Decimal = ZERO
     ended_at: datetime | None = None
     doubt: Doubt | None = None
@@ -266,6 +266,11 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
         return self.seen is not None and self.seen.is_undated
 
     @property
+    def has_left_a_job(self) -> bool:
+        """Returns whether it is in no job, and the bill has yet to settle its time in one."""
+        return self.job is None and any(charge.use == "counted" for charge in self.charges)
+
+    @property
     def path(self) -> str:
         """Returns the name by which commands know the rental."""
         return f"{self.account}/{self.id}"
@@ -279,7 +284,7 @@ class RentalRecord(Subject, key=Key("rental", ("account", "id"))):
             return self
         if seen.state != "billing":
             return self.replace(late_traffic_usd=self.late_traffic_usd + more)
-        if before.state != "billing":
+        if before.state != "billing" or self.has_left_a_job:
             return self.replace(undated_traffic_usd=self.undated_traffic_usd + more)
         return self
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from math import floor
 
 from leaseguard.budgets.rules import charges, runs, undated_runs
+from leaseguard.model.charge import Margin
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
 from leaseguard.model.money import ZERO, to_usd
@@ -136,6 +137,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     else:
         boundary = _boundary(old, seen, tick)
         banked, new = list(_split(old, clock, boundary)), _rerun(old, seen, boundary, clock)
+        if seen.id in job.stops.released and seen.state == "ended":
+            job = _doubt_unread_blocks(job, old, boundary, clock)
     if seen.debt and old.state != "ended" and (debt := to_usd(seen.debt, seen.meter.denom)):
         job = charges.note(job, seen.id, [charges.for_debt(job.id, debt, now)])
 
@@ -307,6 +310,13 @@ def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
     else:
         tick = min(tick, seen.meter.since)
     return max(tick, old.since)
+
+
+def _doubt_unread_blocks(job: Job, old: JobRental, until: Decimal, clock: Clock) -> Job:
+    """A release counts blocks that no read has shown, and a halted chain never makes them."""
+    for month, usd in _split(old.replace(since=max(old.since, clock.tick)), clock, until):
+        job = charges.widen(job, month, Margin(below_usd=round(usd, 10)))
+    return job
 
 
 def _rerun(old: JobRental, seen: Rental, boundary: Decimal, clock: Clock) -> JobRental:

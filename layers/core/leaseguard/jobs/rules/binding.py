@@ -132,10 +132,11 @@ def spare_if_unsaved(
     if (own := job.rental(record.id)) and own.may_be_outbid:
         return job, record
 
-    # The job pays for the run until now.
+    # The job pays for the run until now, or on a chain until the block that was just read.
+    until = min(now, clock.at) if seen.holds_deposit else now
     call = call.replace(left_running=(*call.left_running, record.id))
     job = with_released(job, record.id).with_stops(finishing=call)
-    for each in (record, meters.as_ended(record, clock, now)):
+    for each in (record, meters.as_ended(record, clock, until)):
         job = meters.follow(job, each, clock, now)
 
     end = job_advice.close_in_use("To stop paying for it", record.account, seen, job)

@@ -25,14 +25,13 @@ def is_due(record: RentalRecord, now: datetime) -> bool:
         return False
     if any(charge.settled for charge in record.charges):
         return True
-    if not _is_running(record):
+    if not _is_running(record) or record.has_left_a_job:  # Its last traffic shows that late.
         return now - _end_of(record.charges) >= LAG
     margins = [charge.counted.margin for charge in record.charges]
     is_blind = any(each.width_usd - each.brief_usd > _WORTH_ASKING for each in margins)
     # The bill leaves one lag in doubt, so it helps only once several restarts have added up.
     is_wide = sum(each.width_usd for each in margins) > _rate(record) * seconds(2 * LAG) > 0
-    has_left = record.job is None and any(charge.use == "counted" for charge in record.charges)
-    return is_blind or is_wide or has_left
+    return is_blind or is_wide
 
 
 def settle(
