@@ -69,6 +69,7 @@ class Rented:
     stopped_at: float = 0
     spent: float = 0
     spent_when_released: float | None = None  # Its job keeps the cost up to then.
+    spent_at_departure: float | None = None  # It was at rest when its job began to move.
     is_released_at_stop: bool = False  # Its job has left it while a stop was still billing.
     runs: int = 0
     arrears: float = 0

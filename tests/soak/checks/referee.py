@@ -191,6 +191,11 @@ class Referee:
             wish.asked.discard("move")
         for rented in wish.rentals:
             line = job.rental(rented.id)
+            is_leaving = line and line.left_in and job.origin and not rented.billing
+            if is_leaving and rented.spent_at_departure is None:
+                rented.spent_at_departure = rented.spent
+            elif not (line and line.left_in):  # The job has turned back.
+                rented.spent_at_departure = None
             if line and line.left_in and not (job.origin or rented.is_left):
                 rented.is_left, rented.told = True, False
                 # Only the bill shows a rental that no read saw, and it shows all of its cost.
@@ -199,6 +204,8 @@ class Referee:
                 is_later = rented.billing and rented.runs > 1
                 traffic = sum(usd for at, usd in rented.transfers if at >= rented.started_at)
                 later = (rented.rate * (time.time() - rented.started_at) + traffic) * is_later
+                if rented.runs > 1 and rented.spent_at_departure is not None:
+                    later = rented.spent - rented.spent_at_departure
                 rented.spent_when_released = rented.spent - later if is_counted else None
                 if self.truth.is_stopping(rented) and not is_later:
                     rented.spent_when_released, rented.is_released_at_stop = None, True
