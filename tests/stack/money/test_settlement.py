@@ -374,3 +374,25 @@ def test_another_accounts_bill_settles_nothing(world):
     world.configure()
     await_the_bill(world)
     assert spent(world) == before
+
+
+@pytest.mark.parametrize("then", ["is terminated", "runs once more"])
+def test_a_pod_whose_stop_no_read_confirmed_may_have_run_again(world, then):
+    pod, _ = running(world, volume=20, cost="6")
+    runpod = world.runpod
+    runpod.faults.append(Fault("GET", Response(503)))
+    world.call("PATCH", "/jobs/render-1", {"max_runtime": "2m"})
+    world.run(3 * MINUTE)
+    assert (world.job()["state"], runpod.is_billing(pod)) == ("closing", False)
+
+    runpod.start_pod(pod)
+    world.skip(HOUR)
+    if then == "is terminated":
+        runpod.terminate_pod(pod)
+    else:
+        runpod.stop_pod(pod)
+        world.skip(MINUTE)
+        runpod.start_pod(pod)
+    runpod.faults.clear()
+    world.passes()
+    assert Decimal(world.job()["spent_max_usd"]) >= runpod.running_cost_of(pod) > 6

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from leaseguard_local.simulators.server import Fault
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
 
@@ -172,6 +173,20 @@ def test_traffic_that_shows_only_after_a_release_is_in_the_jobs_range(world, vas
     true = vast.running_cost_of(instance)
     world.run(6 * MINUTE)
     check_range(world, true)
+
+
+def test_the_range_covers_an_instance_that_is_destroyed_during_a_slow_read(world, vast):
+    instance = start(world, cap="50", hourly="60")
+    world.run(5 * MINUTE + 30)
+
+    def destroy_later():
+        world.skip(10)
+        vast.destroy(instance)
+
+    vast.faults.append(Fault("GET /api/v1/instances", before=destroy_later, times=1))
+    world.run(MINUTE)
+    assert world.job("train")["state"] == "lost"
+    check_range(world, vast.running_cost_of(instance))
 
 
 def test_nothing_counts_while_its_host_is_offline_and_no_copy_is_started(world, vast):

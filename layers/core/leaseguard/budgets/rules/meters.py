@@ -137,8 +137,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     else:
         boundary = _boundary(old, seen, tick)
         banked, new = list(_split(old, clock, boundary)), _rerun(old, seen, boundary, clock)
-        if seen.id in job.stops.released and seen.state == "ended":
-            job = _doubt_unread_blocks(job, old, boundary, clock)
+        job = _doubt_unread_blocks(job, old, boundary, clock)
     if seen.debt and old.state != "ended" and (debt := to_usd(seen.debt, seen.meter.denom)):
         job = charges.note(job, seen.id, [charges.for_debt(job.id, debt, now)])
 
@@ -242,10 +241,11 @@ def _follow_runs(
     job: Job, old: JobRental, record: RentalRecord, seen: Rental, clock: Clock, now: datetime
 ) -> tuple[Job, JobRental, list[tuple[str, Decimal]]]:
     """Returns the job with an instance's new charges, its meter, and what to bank by month."""
+    tick = clock.tick_at(now)
     if seen.is_undated:
-        spans = list(undated_runs.over(job, old, record, seen))
+        spans = list(undated_runs.over(job, old, record, seen, tick))
     else:
-        spans = list(runs.over(job, old, record, clock.tick_at(now)))
+        spans = list(runs.over(job, old, record, tick))
     counted = [span for span in spans if span.use == "counted"]
     rerun = undated_runs.rerun if seen.is_undated else _rerun_pod
     traffic = [(month_of(now), usd)] if (usd := _new_traffic(job, old, record, seen)) else []
@@ -314,6 +314,8 @@ def _boundary(old: JobRental, seen: Rental, tick: Decimal) -> Decimal:
 
 def _doubt_unread_blocks(job: Job, old: JobRental, until: Decimal, clock: Clock) -> Job:
     """A release counts blocks that no read has shown, and a halted chain never makes them."""
+    if old.id not in job.stops.released:
+        return job
     for month, usd in _split(old.replace(since=max(old.since, clock.tick)), clock, until):
         job = charges.widen(job, month, Margin(below_usd=round(usd, 10)))
     return job

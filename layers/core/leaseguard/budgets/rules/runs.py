@@ -72,9 +72,10 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
     if not rental.is_instance:
         yield from _until_first_sight(job, rental, record, seen, rate, latest)
     elif rental.state == "billing":
-        yield _ended(
-            job, rental, record, rental.since, seen.started if has_restarted else latest, rate
-        )
+        until = seen.started if has_restarted else latest
+        yield (run := _ended(job, rental, record, rental.since, until, rate))
+        if _was_stopped(job, rental) and (has_restarted or seen.state == "ended"):
+            yield possible(run.until, until, rate)  # No read saw it stopped, so it may have run.
     elif rental.state == "stopped" and (has_restarted or seen.state == "ended"):
         until = seen.started if has_restarted else latest
         yield possible(max(min(record.sure_until or ZERO, until), rental.since), until, rate)
@@ -83,6 +84,12 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
         yield _ended(job, rental, record, max(seen.started, rental.since), latest, rate)
     if record.id in job.stops.released and rental.state != "ended":
         yield rest_of_hour(tick, rate)
+
+
+def _was_stopped(job: Job, rental: JobRental) -> bool:
+    """Returns whether the provider has accepted a close that kept the pod."""
+    is_kept = job.closing is None or job.closing.keeps_disk(rental.can_stop)
+    return bool(rental.closed_at) and rental.can_stop and is_kept
 
 
 def rest_of_hour(tick: Decimal, rate: Decimal) -> Span:

@@ -17,8 +17,12 @@ from leaseguard.model.rental import Rental, RentalRecord
 from leaseguard.model.times import WALL_CLOCK, seconds
 
 
-def over(job: Job, rental: JobRental, record: RentalRecord, seen: Rental) -> Iterator[Span]:
+def over(
+    job: Job, rental: JobRental, record: RentalRecord, seen: Rental, tick: Decimal
+) -> Iterator[Span]:
     """Yields the spans of time that this change completes."""
+    if seen.state == "ended":  # A read is dated by its start, and shows an end without any lag.
+        record = record.replace(as_of=max(record.as_of, min(tick, record.as_of + runs.BRIEF)))
     lag, full = seconds(job.traits.shows_after), seen.run_rate_usd or rental.run_rate_usd or ZERO
     rate = (seen.running_rate_usd or ZERO) if seen.state == "billing" else ZERO
     if not rental.is_instance or rental.state == "ended" != seen.state:
