@@ -205,7 +205,7 @@ class Referee:
                 traffic = sum(usd for at, usd in rented.transfers if at >= rented.started_at)
                 later = (rented.rate * (time.time() - rented.started_at) + traffic) * is_later
                 if rented.runs > 1 and rented.spent_at_departure is not None:
-                    later = rented.spent - rented.spent_at_departure
+                    later, is_counted = rented.spent - rented.spent_at_departure, bool(line.kind)
                 rented.spent_when_released = rented.spent - later if is_counted else None
                 if self.truth.is_stopping(rented) and not is_later:
                     rented.spent_when_released, rented.is_released_at_stop = None, True

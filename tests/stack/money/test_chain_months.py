@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.world import HOUR, MINUTE, new_world
 
 
@@ -58,3 +59,23 @@ def test_a_first_read_after_a_halt_leaves_the_last_months_rent_there(deployment)
         world.skip(11 * MINUTE)
         world.passes()
         assert abs(reported(world, "2027-01") - january) <= Decimal("0.002")
+
+
+def test_a_lease_that_no_list_has_shown_is_split_at_the_months_end(deployment):
+    with new_world(deployment, start=datetime(2027, 1, 31, 23, 55, tzinfo=UTC)) as world:
+        akash = world.akash
+        world.service(cap_usd="50")
+        akash.faults.append(Fault("", Response(503)))
+        dseq = akash.deploy(price=30_000, deposit=20_000_000)
+        world.call("PATCH", "/jobs/agent-1", {"rentals": [dseq]})
+        world.skip(5 * MINUTE)
+        january = Decimal(akash.spent(dseq)) / 10**6
+        world.skip(5 * MINUTE)
+        akash.provider_close(dseq)
+
+        no_leases = Response(200, {"leases": [], "pagination": {"next_key": None}})
+        for faults in ([Fault("leases/list", no_leases)], []):
+            akash.faults[:] = faults
+            world.passes()
+            assert abs(reported(world, "2027-01") - january) <= Decimal("0.002")
+            world.skip(MINUTE)

@@ -178,9 +178,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         reason = "its owner released it" if seen.id in job.stops.released else "the guard closed it"
         new = new.replace(reason=reason, ended_by="guard")
     if old.started is None and seen.created and not (old.earlier_seconds or record.counted):
-        # An earlier read lacked the leases, so their rent was put in the month of the creation.
-        dated = _ran_unseen(seen, old.banked_usd, clock)
-        banked += dated and [(month_of(clock.month_at(seen.created)), -old.banked_usd), *dated]
+        banked += _redated(old, seen, clock)
     if correction := _correction(new, seen):
         # What a rental spent before the guard first saw it belongs to the month that it began in.
         first_sight = old.started is None and seen.created is not None and not record.counted
@@ -188,7 +186,7 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         if correction < 0 < old.rate_usd:
             banked += _unpaid(old, new.since, -correction, clock)
         elif old.started is None and not record.counted:
-            banked += _ran_unseen(seen, correction, clock) or [(month, correction)]
+            banked += _ran_unseen(_dated(seen), correction, clock) or [(month, correction)]
         else:
             banked.append((month, correction))
         new = new.replace(banked_usd=new.banked_usd + correction)
@@ -406,6 +404,21 @@ def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Dec
     owed = usd + (to_usd(seen.debt, seen.meter.denom) or ZERO)
     run = JobRental(id=seen.id, since=seen.started, rate_usd=owed / (seen.stopped - seen.started))
     return list(_split(run, clock, run.since + usd / run.rate_usd))
+
+
+def _dated(seen: Rental) -> Rental:
+    """An idle escrow last settled when its lease ended, so a read that lacks the lease dates it."""
+    return seen.replace(started=seen.started or seen.created) if seen.state == "idle" else seen
+
+
+def _redated(old: JobRental, seen: Rental, clock: Clock) -> list[tuple[str, Decimal]]:
+    """Returns what to move between months, once a read has the leases that an earlier lacked."""
+    usd, earlier = old.banked_usd, seen.replace(state=old.state, started=None)
+    if not (dated := _ran_unseen(seen, usd, clock)):
+        return []
+    created = month_of(clock.month_at(seen.created or ZERO))
+    guessed = _ran_unseen(_dated(earlier), usd, clock) or [(created, usd)]
+    return [*((month, -part) for month, part in guessed), *dated]
 
 
 def _follow_escrow(
