@@ -396,3 +396,25 @@ def test_a_pod_whose_stop_no_read_confirmed_may_have_run_again(world, then):
     runpod.faults.clear()
     world.passes()
     assert Decimal(world.job()["spent_max_usd"]) >= runpod.running_cost_of(pod) > 6
+
+
+def test_a_pod_that_came_and_went_in_an_outage_holds_its_jobs_cap_until_the_bill(world):
+    world.call("PUT", "/tenants/acme", {"monthly_cap_usd": "60"})
+    world.batch(cap="50", tenant="acme")
+    world.runpod.faults.append(Fault("", Response(503)))
+    pod = world.runpod.create_pod(cost="30")
+    world.call("PATCH", "/jobs/render-1", {"rentals": [pod]})
+    world.skip(HOUR)
+    world.runpod.terminate_pod(pod)
+    world.call("POST", "/jobs/render-1/finish", {"discard": True})
+    world.runpod.faults.clear()
+    world.run(5 * MINUTE)
+    assert world.job()["state"] == "finished"
+
+    def admitted(cap):
+        terms = {"account": "render", "kind": "batch", "cap_usd": cap, "tenant": "acme"}
+        return world.api.put("/v1/jobs/next", json=terms).is_success
+
+    assert not admitted("25")
+    await_the_bill(world)
+    assert (admitted("35"), admitted("25")) == (False, True)

@@ -202,6 +202,19 @@ def test_a_finished_job_does_not_count_an_outage_in_which_its_instance_was_stopp
     assert Decimal(app.job["spent_min_usd"]) <= vast.running_cost_of(app.first)
 
 
+def test_a_pause_does_not_stop_a_run_that_began_after_its_stop_and_in_an_outage(world):
+    app, vast = on_vast(world), world.vast
+    outage = Fault("GET", Response(503))
+    vast.faults.append(Fault("PUT", before=lambda: vast.faults.append(outage), times=1))
+    app.ask("pause", MINUTE)
+    assert (app.job["state"], vast.phase(app.first)) == ("closing", "stopped")
+    vast.start(app.first)
+    world.skip(HOUR)
+    vast.faults.clear()
+    world.run(5 * MINUTE)
+    assert (app.job["state"], vast.phase(app.first)) == ("running", "running")
+
+
 def test_late_traffic_is_counted_once_though_the_instance_returns(world):
     app, vast = on_vast(world, instance={"bid": True}), world.vast
     vast.settings.stop_ends_waiting = False

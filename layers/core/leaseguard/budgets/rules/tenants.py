@@ -69,7 +69,13 @@ def share_of(job: Job, clock: Clock, now: datetime, *, as_if_running: bool = Fal
     months = meters.add(
         likely, ((name, -each.below_usd) for name, each in job.spend.margins.items())
     )
-    unsure = {name: each.width_usd for name, each in job.spend.margins.items()}
+    unsure = {
+        # Where nothing hints at a price, all that the cap had left may have been spent.
+        name: max(
+            each.width_usd, (job.limit_usd or ZERO) - months[name] if each.unbounded else ZERO
+        )
+        for name, each in job.spend.margins.items()
+    }
     if not (as_if_running or _may_spend(job)):
         return Totals(spent_usd=months, unsure_usd=unsure)
 
@@ -82,7 +88,8 @@ def share_of(job: Job, clock: Clock, now: datetime, *, as_if_running: bool = Fal
     if job.collection:  # A collection may pass the job's own cap, but not its tenant's.
         reserved = max(reserved, banked + _cost_of(job.collection, job))
 
-    width = unsure.pop(month, ZERO)
+    unsure.pop(month, None)
+    width = job.spend.margins.get(month, EXACT).width_usd
     if (beyond := max(this_month + width - reserved, width - ranges.allowance_usd(job))) > 0:
         unsure[month] = beyond
     return Totals(reserved_usd=reserved, spent_usd=months, unsure_usd=unsure)

@@ -21,7 +21,7 @@ from leaseguard.model.remedy import Remedy
 from leaseguard.model.rental import RentalRecord
 from leaseguard.model.stake import Stake
 from leaseguard.model.tenant import StoppedBy
-from leaseguard.model.times import Clock, say_span, say_time
+from leaseguard.model.times import Clock, say_span, say_time, seconds
 from leaseguard.model.values import say_some
 from leaseguard.snapshots.rules import archives
 
@@ -138,15 +138,26 @@ def _widen(job: Job, closing: Closing, clock: Clock, now: datetime) -> Job:
     )
 
 
-def spare_new_runs(job: Job, before: Job) -> Job:
+def spare_new_runs(job: Job, before: Job, records: Iterable[RentalRecord]) -> Job:
     """Takes restarted pods out of the close, since no snapshot covers their new runs."""
     closing = job.closing
     if closing is None or closing.warrant != "verified" or not job.traits.restarts_under_same_id:
         return job
     saved = {rental.id: rental.started for rental in before.rentals}
     anew = {r.id for r in job.billing if r.started != saved.get(r.id, r.started)}
+    anew |= {record.id for record in records if _has_outlived_its_stop(job, record)}
     left = tuple(rental_id for rental_id in closing.rentals if rental_id not in anew)
-    return states.update(job, closing.replace(rentals=left))
+    rentals = (r.replace(closed_at=None) if r.id in anew else r for r in job.rentals)
+    return states.update(job.replace(rentals=tuple(rentals)), closing.replace(rentals=left))
+
+
+def _has_outlived_its_stop(job: Job, record: RentalRecord) -> bool:
+    """Where runs have no date, only this shows a new one whose stop no read saw."""
+    own = job.rental(record.id)
+    if not (record.is_undated and own and own.closed_at) or record.doubt:
+        return False
+    is_read_since = record.as_of > own.closed_at + seconds(job.traits.shows_after)
+    return is_read_since and own.state == "billing" and not own.is_stopping
 
 
 def left_to_close(job: Job) -> list[JobRental]:

@@ -29,7 +29,7 @@ def observe(job: Job, records: Sequence[RentalRecord], clock: Clock, now: dateti
     for record in records:
         job = _follow(job, _within_one_run(job, record) if job.policy else record, clock, now)
     if job.state == "closing":
-        job = closes.settle(closes.spare_new_runs(job, before), clock, now)
+        job = closes.settle(closes.spare_new_runs(job, before, records), clock, now)
     elif job.state == "resuming":
         job = resumes.check(job, clock, now)
     elif job.state in ("admitted", "running", "pausing") and not job.billing:
