@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 NEVER = float("inf")
-_UNSEEN_STOP = 130
+_UNSEEN_STOP = 130 + 60  # Two looks may be 130 s apart, and the first shows a stop 60 s late.
 _NOT_THE_GUARD = (None, "owner", "credit", "a higher bid")
 
 

@@ -55,10 +55,11 @@ def of(job_id: str, span: Span) -> Iterator[Charge]:
         )
 
 
-def for_debt(job_id: str, usd: Decimal, at: datetime) -> Charge:
+def for_debt(job_id: str, month: str, usd: Decimal, at: datetime) -> Charge:
     """Returns a charge for the arrears that a dry escrow pays if anybody deposits into it later."""
     counted = Amount(margin=Margin(above_usd=round(usd, _PLACES), pending=1))
-    return Charge(job=job_id, start=at, ended_at=at, counted=counted)
+    start = at if month == month_of(at) else datetime.fromisoformat(f"{month}-01T00:00Z")
+    return Charge(job=job_id, start=start, ended_at=at, counted=counted)
 
 
 def widen(job: Job, month: str, margin: Margin, times: int = 1) -> Job:

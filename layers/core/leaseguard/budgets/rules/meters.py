@@ -139,7 +139,8 @@ def follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
         banked, new = list(_split(old, clock, boundary)), _rerun(old, seen, boundary, clock)
         job = _doubt_unread_blocks(job, old, boundary, clock)
     if seen.debt and old.state != "ended" and (debt := to_usd(seen.debt, seen.meter.denom)):
-        job = charges.note(job, seen.id, [charges.for_debt(job.id, debt, now)])
+        owed = _arrears(old, seen, debt, clock) or [(month_of(now), debt)]
+        job = charges.note(job, seen.id, [charges.for_debt(job.id, *each, now) for each in owed])
 
     new = _with_rate(_with_sighting(new, record), seen).replace(
         kind=seen.kind,
@@ -395,6 +396,16 @@ def _unpaid(
     """Takes rent that an escrow never paid off its last blocks, in whichever months they fell."""
     last_blocks = rental.replace(since=until - usd / rental.rate_usd)
     return [(month, -part) for month, part in _split(last_blocks, clock, until)]
+
+
+def _arrears(old: JobRental, seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Decimal]]:
+    """Returns a closed escrow's debt by the months of the blocks that it is owed for."""
+    blocks = seen.stopped - seen.started if seen.stopped and seen.started else ZERO
+    paid = to_usd(seen.meter.spent, seen.meter.denom) or ZERO
+    if not (seen.stopped and (rate := old.rate_usd or (blocks and (paid + usd) / blocks))):
+        return []
+    unpaid = _unpaid(old.replace(rate_usd=rate), seen.stopped, usd, clock)
+    return [(month, -part) for month, part in unpaid]
 
 
 def _ran_unseen(seen: Rental, usd: Decimal, clock: Clock) -> list[tuple[str, Decimal]]:

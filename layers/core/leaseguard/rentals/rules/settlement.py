@@ -1,6 +1,6 @@
 """Settlement: the provider's bill corrects the cost of every ended run, up as well as down."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -109,15 +109,22 @@ def _is_whole(
 
 def by_escrow(record: RentalRecord, shown: Rental | None, now: datetime) -> RentalRecord:
     """Settles the debt of a deployment that ran dry, which a late deposit may have paid."""
-    (debt, *_), seen = record.charges, record.seen
+    debts, seen = record.charges, record.seen
     if seen and shown and shown.meter.spent > seen.meter.spent:
         paid = to_usd(shown.meter.spent - seen.meter.spent, seen.meter.denom) or ZERO
-        left = Margin(above_usd=max(debt.counted.margin.above_usd - round(paid, 10), ZERO))
-        settled = Amount(usd=paid, margin=left)
-        return record.replace(seen=shown, charges=(debt.replace(settled=settled),))
-    if now - debt.ended_at > _DEBTS_WATCHED_FOR:
-        return record.replace(charges=(debt.replace(settled=debt.counted),))
+        return record.replace(seen=shown, charges=tuple(_pay_oldest_first(debts, paid)))
+    if now - debts[0].ended_at > _DEBTS_WATCHED_FOR:
+        return record.replace(charges=tuple(debt.replace(settled=debt.counted) for debt in debts))
     return record
+
+
+def _pay_oldest_first(debts: Sequence[Charge], usd: Decimal) -> Iterator[Charge]:
+    for debt in debts:
+        owed = debt.counted.margin.above_usd
+        paid = usd if debt is debts[-1] else min(usd, owed)
+        left = Margin(above_usd=max(owed - round(paid, 10), ZERO))
+        yield debt.replace(settled=Amount(usd=paid, margin=left))
+        usd -= paid
 
 
 def take_over(
