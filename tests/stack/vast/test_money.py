@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from leaseguard_local.simulators.server import Fault
+from leaseguard_local.simulators.server import Fault, Response
 from tests.harness.pods import Agent
 from tests.harness.world import DAY, HOUR, MINUTE
 
@@ -187,6 +187,17 @@ def test_the_range_covers_an_instance_that_is_destroyed_during_a_slow_read(world
     world.run(MINUTE)
     assert world.job("train")["state"] == "lost"
     check_range(world, vast.running_cost_of(instance))
+
+
+def test_an_instance_with_state_that_an_outage_hid_from_the_finish_is_left_running(world, vast):
+    vast.faults.append(Fault("", Response(503)))
+    instance = start(world, snapshot={"paths": ["/data"]})
+    world.run(2 * MINUTE)
+    world.call("POST", "/jobs/train/finish", {})
+    world.run(5 * MINUTE)
+    vast.faults.clear()
+    world.run(4 * MINUTE)
+    assert (vast.phase(instance), len(world.events("rental.left_running"))) == ("running", 1)
 
 
 def test_nothing_counts_while_its_host_is_offline_and_no_copy_is_started(world, vast):

@@ -126,7 +126,8 @@ def spare_if_unsaved(
         or not stakes.holds_state(seen, job)
     ):
         return job, record
-    if seen.started is not None and clock.time_at(seen.started) >= call.at:
+    began = seen.created if seen.began_unseen else seen.started
+    if began is not None and clock.time_at(began) >= call.at:
         return job, record
     # No read can date a return after an outbid, and a stop erases nothing of it.
     if (own := job.rental(record.id)) and own.may_be_outbid:
