@@ -31,7 +31,8 @@ class Hook(Backend):
             self.holding.pop(attempt, None)
         elif type_ == "snapshot.start" and attempt not in self.saved:
             rentals = [self.truth.rentals[id_] for id_ in data["rentals"]]
-            self.holding[attempt] = {(r.id, r.started_at) for r in rentals if data["hold"]}
+            # An instance that is still loading is held in its first run.
+            self.holding[attempt] = {(r.id, r.runs or 1) for r in rentals if data["hold"]}
             self.saved[attempt] = {r.id: r.work for r in rentals if self.chance.random() < 0.8}
             reply = {"state": "running"}
         elif type_.startswith("snapshot"):
@@ -41,7 +42,7 @@ class Hook(Backend):
         return Response(200, {"attempt": attempt} | reply)
 
     def holds(self, rented):
-        return any((rented.id, rented.started_at) in runs for runs in self.holding.values())
+        return any((rented.id, rented.runs) in runs for runs in self.holding.values())
 
 
 class Member(Agent):
