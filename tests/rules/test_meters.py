@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from leaseguard.budgets.rules import meters, ranges
+from leaseguard.budgets.rules.metering import following
 from leaseguard.model.account import Reading
 from leaseguard.model.money import Money
 from leaseguard.model.rental import Meter
@@ -178,7 +179,7 @@ def test_a_lease_that_is_released_in_arrears_has_cost_only_what_its_escrow_held(
     escrow = Meter(denom="uact", rate=60_000, since=CHAIN.tick, funded=6 * 10**6)
     story.starts("1", meter=escrow)
     story.wait(HOUR)
-    story.sees(meters.as_ended(story.shown("1", meter=escrow), story.clock, story.now))
+    story.sees(following.as_ended(story.shown("1", meter=escrow), story.clock, story.now))
     assert story.ask(meters.spent_usd) == 6
 
 

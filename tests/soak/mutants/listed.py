@@ -317,7 +317,7 @@ MUTANTS = (
     Mutant(
         6,
         "traffic does not count",
-        "budgets/rules/meters.py",
+        "budgets/rules/metering/following.py",
         "[*banked, *traffic]",
         "banked",
         "vast/test_money.py::test_a_policys_cap_counts_the_first_download",

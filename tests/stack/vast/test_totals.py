@@ -5,7 +5,7 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 from leaseguard.budgets.rules import charges
-from leaseguard.budgets.rules.runs import Span
+from leaseguard.budgets.rules.metering.runs import Span
 from leaseguard.model.charge import Billed
 from leaseguard.model.rental import Meter, Rental, RentalRecord, Traffic
 from leaseguard.model.times import WALL_CLOCK

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import pairwise
 from math import ceil, floor
 
-from leaseguard.budgets.rules.runs import HOUR, Span
+from leaseguard.budgets.rules.metering.runs import HOUR, Span
 from leaseguard.model.charge import EXACT, Amount, Charge, Margin
 from leaseguard.model.job import Job
 from leaseguard.model.money import ZERO

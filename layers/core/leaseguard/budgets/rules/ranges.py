@@ -8,7 +8,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from leaseguard.budgets.rules import meters, runs
+from leaseguard.budgets.rules import meters
+from leaseguard.budgets.rules.metering import runs
 from leaseguard.model.account import Reading
 from leaseguard.model.charge import EXACT, Margin
 from leaseguard.model.job import Job

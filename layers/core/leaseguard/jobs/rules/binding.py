@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from leaseguard.budgets.rules import job_advice, meters, runs, stakes
+from leaseguard.budgets.rules import job_advice, stakes
+from leaseguard.budgets.rules.metering import following, runs
 from leaseguard.jobs.rules import closes, states
 from leaseguard.model import advice
 from leaseguard.model.account import Inventory
@@ -50,7 +51,7 @@ def with_released(job: Job, rental_id: str) -> Job:
 def unbind(record: RentalRecord, job: Job) -> RentalRecord:
     """Takes the rental from the job, whose meter has ended. A later job counts on from there."""
     if record.seen and (rental := job.rental(record.id)):
-        record = record.replace(counted=meters.counted(rental))
+        record = record.replace(counted=following.counted(rental))
     return record.replace(job=None, released_from=job.id, unchecked=False)
 
 
@@ -137,8 +138,8 @@ def spare_if_unsaved(
     until = min(now, clock.at) if seen.holds_deposit else now
     call = call.replace(left_running=(*call.left_running, record.id))
     job = with_released(job, record.id).with_stops(finishing=call)
-    for each in (record, meters.as_ended(record, clock, until)):
-        job = meters.follow(job, each, clock, now)
+    for each in (record, following.as_ended(record, clock, until)):
+        job = following.follow(job, each, clock, now)
 
     end = job_advice.close_in_use("To stop paying for it", record.account, seen, job)
     told = record.with_event(
@@ -167,11 +168,13 @@ def after_finish(
     """Applies a change of a rental to its finished job, whose meter counts any run that it owes."""
     record = _close_if_left_behind(record, job, clock, now)
     if was_left_behind(before, record, job):
-        return meters.follow(meters.follow(job, before, clock, now), record, clock, now), record
+        return following.follow(
+            following.follow(job, before, clock, now), record, clock, now
+        ), record
     is_metered = record.job == job.id and job.is_billing(record.id)
     if is_metered or _has_uncounted_run(record, job, clock):
         record = record.replace(job=job.id)
-        return meters.follow(job, record, clock, now), record
+        return following.follow(job, record, clock, now), record
     noted = record.with_late_traffic(before.seen) if record.job == job.id else record
     if noted.seen and noted.late_traffic_usd != record.late_traffic_usd:
         # The bill adds this traffic, so the meter of a later run must not count it again.

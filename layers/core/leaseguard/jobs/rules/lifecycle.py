@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from leaseguard.budgets.rules import churn, limits, meters, overruns, ranges, runs, stakes
+from leaseguard.budgets.rules import churn, limits, meters, overruns, ranges, stakes
+from leaseguard.budgets.rules.metering import following, runs
 from leaseguard.jobs.rules import closes, resumes
 from leaseguard.jobs.rules.moving import next_runs
 from leaseguard.jobs.rules.saving import hook_restores, restores, snapshots
@@ -82,7 +83,7 @@ def _follow(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> Job:
     if old.state == "billing" and (record.closing or record.closed):
         # Its owner has asked for this end, though the provider may get there first.
         job = next_runs.note_ended(job, [record.id], now)
-    job = meters.follow(job, record, clock, now)
+    job = following.follow(job, record, clock, now)
     if job.terms.snapshot_method is None or (new := job.rental(record.id)) is None:
         return job
     job = restores.follow_rental(members.follow_rental(job, old, new), old, new)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from leaseguard.budgets.rules import limits, meters, overruns, stakes
+from leaseguard.budgets.rules.metering import following
 from leaseguard.jobs.rules import binding, lifecycle, requests
 from leaseguard.model import advice
 from leaseguard.model.errors import BadInput, Refused
@@ -136,7 +137,7 @@ def _with_hand_started(job: Job, pod_id: str) -> Job:
 
 def let_go(job: Job, record: RentalRecord, clock: Clock, now: datetime) -> tuple[Job, RentalRecord]:
     job = binding.with_released(job, record.id)
-    job = lifecycle.observe(job, [meters.as_ended(record, clock, now)], clock, now)
+    job = lifecycle.observe(job, [following.as_ended(record, clock, now)], clock, now)
     message = f"{record} no longer belongs to job {job.id}, and is under no limit."
     if job.policy:
         message = f"{record} no longer belongs to job {job.id}, which has finished."
@@ -165,7 +166,7 @@ def _used_up(
 ) -> str | None:
     """Returns why the rentals' earlier running would end the job at once, or None if not."""
     for record in records:
-        job = meters.follow(job, record, clock, at)
+        job = following.follow(job, record, clock, at)
     ids = {record.id for record in records}
     joining = [rental for rental in job.billing if rental.id in ids and rental.running_since]
     by_hand = any(rental.by_hand for rental in joining)

@@ -4,7 +4,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from leaseguard.budgets.rules import charges, limits, runs, stakes
+from leaseguard.budgets.rules import charges, limits, stakes
+from leaseguard.budgets.rules.metering import runs
 from leaseguard.jobs.rules import binding, lifecycle, naming, states, terms
 from leaseguard.model import advice
 from leaseguard.model.job import Job

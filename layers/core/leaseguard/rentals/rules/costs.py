@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from leaseguard.budgets.rules import runs
+from leaseguard.budgets.rules.metering import runs
 from leaseguard.model.money import ZERO, to_usd
 from leaseguard.model.rental import Cost, Rental, RentalRecord
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from leaseguard.budgets.rules import runs
+from leaseguard.budgets.rules.metering import runs
 from leaseguard.model.money import ZERO
 from leaseguard.model.rental import Rental, RentalRecord, View
 

@@ -7,8 +7,9 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
 
-from leaseguard.budgets.rules import charges, meters, overruns, ranges, undated_runs
-from leaseguard.budgets.rules.runs import Span
+from leaseguard.budgets.rules import charges, meters, overruns, ranges
+from leaseguard.budgets.rules.metering import following, undated_runs
+from leaseguard.budgets.rules.metering.runs import Span
 from leaseguard.model import advice
 from leaseguard.model.charge import EXACT, Amount, Billed, Charge, Margin, PodBills
 from leaseguard.model.job import Job
@@ -238,7 +239,7 @@ def _apply_charge(job: Job, rental_id: str, charge: Charge, settled: Amount) -> 
 
     job = charges.widen(job, month, charge.counted.margin, -1)
     job = charges.widen(job, month, settled.margin.replace(pending=0))
-    return meters.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)
+    return following.correct(job, rental_id, month, more, is_priced=not settled.margin.unpriced)
 
 
 def _tell(job: Job, before: Job, ids: list[str], clock: Clock, now: datetime) -> Job:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from leaseguard.budgets.rules import runs, stakes
+from leaseguard.budgets.rules import stakes
+from leaseguard.budgets.rules.metering import runs
 from leaseguard.model import advice
 from leaseguard.model.account import Known
 from leaseguard.model.money import ZERO, Money, to_usd

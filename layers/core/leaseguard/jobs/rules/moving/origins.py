@@ -7,7 +7,8 @@ job's spend. Only stopped pods wait for the outcome, since a failed resume goes 
 from collections.abc import Iterable
 from datetime import datetime
 
-from leaseguard.budgets.rules import charges, job_advice, meters, runs
+from leaseguard.budgets.rules import charges, job_advice
+from leaseguard.budgets.rules.metering import following, runs
 from leaseguard.model import advice
 from leaseguard.model.errors import Refused
 from leaseguard.model.job import Job
@@ -117,7 +118,7 @@ def _enter(job: Job, account: str, provider: str) -> Job:
 
 
 def _free(job: Job, account: str, rentals: Iterable[JobRental]) -> Job:
-    left = (LeftBehind(account=account, rental=r.id, counted=meters.counted(r)) for r in rentals)
+    left = (LeftBehind(account=account, rental=r.id, counted=following.counted(r)) for r in rentals)
     return job.with_starts(leaving=(*job.starts.leaving, *left))
 
 

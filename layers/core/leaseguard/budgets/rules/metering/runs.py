@@ -4,7 +4,7 @@ The provider dates the start of a pod's last run, and nothing else. So each end 
 between two reads, and before each start there may have been runs that no read saw.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -84,6 +84,25 @@ def over(job: Job, rental: JobRental, record: RentalRecord, tick: Decimal) -> It
         yield _ended(job, rental, record, max(seen.started, rental.since), latest, rate)
     if record.id in job.stops.released and rental.state != "ended":
         yield rest_of_hour(tick, rate)
+
+
+def rerun(old: JobRental, seen: Rental, spans: Sequence[Span]) -> JobRental:
+    """Returns a pod's meter and running time after these spans."""
+    since = max([old.since, *(span.until for span in spans)])
+    if seen.state == "billing" and not is_new(old, seen):
+        return old.replace(since=since)
+
+    ran = sum((span.seconds for span in spans), ZERO)
+    if old.running_since:  # A change of price moves `since`, but not `running_since`.
+        ran += old.since - WALL_CLOCK.tick_at(old.running_since)
+    new = old.replace(
+        earlier_seconds=old.earlier_seconds + round(ran), running_since=None, since=since
+    )
+    if seen.state != "billing":
+        return new
+
+    since = max(since, seen.started or since)
+    return new.replace(since=since, running_since=WALL_CLOCK.time_at(since), closed_at=None)
 
 
 def _was_stopped(job: Job, rental: JobRental) -> bool:

@@ -7,8 +7,8 @@ there to the read that shows a change, it ran for an unknown share of the time.
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from leaseguard.budgets.rules import runs
-from leaseguard.budgets.rules.runs import Span
+from leaseguard.budgets.rules.metering import runs
+from leaseguard.budgets.rules.metering.runs import Span
 from leaseguard.model.charge import Amount
 from leaseguard.model.job import Job
 from leaseguard.model.job_rental import JobRental
