@@ -37,6 +37,8 @@ def rerun(old: JobRental, seen: Rental, since: Decimal, clock: Clock) -> JobRent
     new = old.replace(since=since if old.state == "billing" or is_billing else old.since)
     if is_billing:
         return new.replace(running_since=old.running_since or at)
+    if seen.state == "idle" and seen.stopped and not (seen.started or old.started):
+        new = new.replace(since=max(old.since, seen.stopped))  # `redated` needs this end.
 
     ran = max((at - (old.running_since or at)) // SECOND, 0)
     return new.replace(running_since=None, earlier_seconds=old.earlier_seconds + ran)
@@ -92,7 +94,7 @@ def dated(seen: Rental) -> Rental:
 
 def redated(old: JobRental, seen: Rental, clock: Clock) -> list[tuple[str, Decimal]]:
     """Returns what to move between months, once a read has the leases that an earlier lacked."""
-    usd, earlier = old.banked_usd, seen.replace(state=old.state, started=None)
+    usd, earlier = old.banked_usd, seen.replace(state=old.state, started=None, stopped=old.since)
     if not (parts := ran_unseen(seen, usd, clock)):
         return []
     created = month_of(clock.month_at(seen.created or ZERO))
