@@ -41,6 +41,12 @@ def _is_undated_at_a_months_end(rented, job):
     return bool(line and line.kind is None) and (job.created_at.day, job.created_at.hour) == (1, 0)
 
 
+def _ran_between_looks(rented, job):
+    """The instance returned after its job's finish, and was stopped before a look could see it."""
+    has_returned = job.state == "finished" and rented.started_at > job.state_since.timestamp()
+    return has_returned and 0 <= rented.stopped_at - rented.started_at < LOOK_EVERY
+
+
 class Spending:
     def __init__(self, truth, claims, faults, story):
         self.truth, self.claims, self.faults, self.story = truth, claims, faults, story
@@ -82,7 +88,7 @@ class Spending:
             return False
         record, read_at = self.claims.records.get(rented.id), self._reading(job).read_at
         is_unread = read_at is None or read_at.timestamp() < rented.stopped_at
-        is_pending = is_unread or bool(record and record.charges)
+        is_pending = is_unread or bool(record and record.charges) or _ran_between_looks(rented, job)
         return rented.billing or (rented.started_at > job.state_since.timestamp() and is_pending)
 
     def check_settled(self):
@@ -93,6 +99,7 @@ class Spending:
             shares_a_bill |= any(r.spent_last_month or r.spent > r.spent_for_job for r in instances)
             job = self.claims.jobs.get(wish.id)
             shares_a_bill |= any(job and _is_undated_at_a_months_end(r, job) for r in instances)
+            shares_a_bill |= any(job and _ran_between_looks(r, job) for r in instances)
             if job and not shares_a_bill:
                 shown = job_status(job, self._reading(job), (), datetime.now(UTC))
                 said, true = float(shown.spent_usd), self._true_usd(wish)
