@@ -8,6 +8,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from botocore.exceptions import ClientError
+from botocore.hooks import HierarchicalEmitter
 
 _ACTIONS = {"Put": "PutItem", "Delete": "DeleteItem", "ConditionCheck": "ConditionCheckItem"}
 
@@ -15,6 +16,7 @@ _ACTIONS = {"Put": "PutItem", "Delete": "DeleteItem", "ConditionCheck": "Conditi
 class MemoryTable:
     def __init__(self, on_call):
         self._on_call = on_call  # (operation, parameters, the IAM actions that it needs, index)
+        self.meta = SimpleNamespace(events=HierarchicalEmitter())
         self._partitions = defaultdict(dict)
         self._shelves = defaultdict(dict)
         self._frozen_shelves = None

@@ -1,6 +1,8 @@
 """Typed reads, and transactions that fail when anything in them changed after it was read."""
 
+import base64
 import itertools
+import json
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,6 +45,7 @@ class Table:
     def __init__(self, client: "DynamoDBClient", name: str) -> None:
         self._client = client
         self._name = name
+        client.meta.events.register("before-parse.dynamodb.Query", _take_items, "take-items")
 
     def get(self, kind: type[R], *key: Part) -> R | None:
         answer = self._client.get_item(
@@ -180,6 +183,22 @@ class Table:
             yield from answer["Responses"].get(self._name, [])
             left = answer.get("UnprocessedKeys", {}).get(self._name, {}).get("Keys", [])
             keys = left + keys[100:]
+
+
+def _take_items(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    """Keeps a page's items from botocore, whose walk through each takes a third of a pass."""
+    try:
+        page = json.loads(response_dict["body"])
+        items = page.pop("Items")
+        for item in items:
+            if "B" in item.get("data", ()):
+                item["data"]["B"] = base64.b64decode(item["data"]["B"])
+    except (KeyError, ValueError):
+        return  # botocore reports an error, and retries an answer that was damaged on its way.
+    response_dict["body"] = json.dumps(page).encode()
+    customized_response_dict["Items"] = items
 
 
 def _outboxes(events: list[Event]) -> Iterator[Outbox]:
