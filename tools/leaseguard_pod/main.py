@@ -26,12 +26,12 @@ from leaseguard_pod.supervisor import BESIDE, Supervisor
 from leaseguard_pod.support.background import in_background
 from leaseguard_pod.support.failure import Complaints
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def main() -> NoReturn:
     command = _command(sys.argv[1:])
-    _return_large_buffers_when_freed()
+    limit_kept_memory()
     with _logging_to_stderr():
         exit_code = _run(command)
     sys.exit(exit_code)
@@ -78,9 +78,10 @@ def _run(command: Sequence[str]) -> int:
     return supervisor.run() if command else supervisor.run_beside()
 
 
-def _return_large_buffers_when_freed() -> None:
+def limit_kept_memory() -> None:
     """By default, glibc learns to keep freed packs in the heap of each thread that had one."""
     with suppress(AttributeError, OSError):  # Another libc may lack mallopt.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 4 << 20)
         # Otherwise the memory of each chunk would go back to the kernel, and be cleared again.
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 6 << 20)
