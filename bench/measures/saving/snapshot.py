@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from s3transfer.manager import TransferManager
+
 from bench.harness import local
 from bench.harness.agents import agent
 from bench.harness.trees import digest
@@ -78,7 +80,7 @@ def resume(here, home):
 def tar_to_s3(home, bucket):
     command = ["bash", "-o", "pipefail", "-c", "tar c data | gzip -1"]
     with subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE) as tar:
-        aws.client("s3").upload_fileobj(tar.stdout, bucket, PLAIN_KEY)
+        TransferManager(aws.client("s3")).upload(tar.stdout, bucket, PLAIN_KEY).result()
 
 
 def tar_from_s3(home, bucket):
