@@ -3,9 +3,9 @@
 import heapq
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from leaseguard.model.money import ZERO
 from leaseguard.model.times import MINUTE
@@ -43,23 +43,16 @@ class Streak(Value):
     highest_usd: Decimal
 
 
-class Day(Value):
+class DayTotal(Value):
+    """The part of a day whose size does not grow with the rentals."""
+
+    model_config = ConfigDict(extra="ignore")
+
     format: Literal[1, 2] = 2  # Format 2 only adds fields.
     day: date
     sampled_at: datetime | None = None
-    # These amounts are worked out from rates.
-    by_hour: dict[int, Decimal] = Field(default_factory=dict)
-    by_rental: dict[str, Decimal] = Field(default_factory=dict)
-    # Each escrow had paid this total at `sampled_at`.
-    paid: dict[str, Decimal] = Field(default_factory=dict)
-    # The account spent this much beyond all its rentals at `sampled_at`.
-    other_usd_per_hour: Decimal = ZERO
+    by_hour: dict[int, Decimal] = Field(default_factory=dict)  # This is worked out from rates.
     billed_by_hour: dict[int, Decimal] = Field(default_factory=dict)
-    spenders: dict[str, Spender] = Field(default_factory=dict)
-    streaks: dict[Threshold, Streak] = Field(default_factory=dict)
-    told: tuple[Threshold, ...] = ()
-    # One run is sending an alert, so other runs wait until this time.
-    telling_until: datetime | None = None
 
     @property
     def total_usd(self) -> Decimal:
@@ -69,7 +62,25 @@ class Day(Value):
             ZERO,
         )
 
-    def summary(self) -> "Day":
+    def summary(self) -> Self:
+        return self
+
+
+class Day(DayTotal):
+    model_config = ConfigDict(extra="forbid")
+
+    by_rental: dict[str, Decimal] = Field(default_factory=dict)  # This is worked out from rates.
+    # Each escrow had paid this total at `sampled_at`.
+    paid: dict[str, Decimal] = Field(default_factory=dict)
+    # The account spent this much beyond all its rentals at `sampled_at`.
+    other_usd_per_hour: Decimal = ZERO
+    spenders: dict[str, Spender] = Field(default_factory=dict)
+    streaks: dict[Threshold, Streak] = Field(default_factory=dict)
+    told: tuple[Threshold, ...] = ()
+    # One run is sending an alert, so other runs wait until this time.
+    telling_until: datetime | None = None
+
+    def summary(self) -> Self:
         """Returns the day with only its costliest rentals, so that its size has a bound."""
         kept = {id_: self.by_rental[id_] for id_ in self.costliest()}
         return self.replace(by_rental=kept, paid={})

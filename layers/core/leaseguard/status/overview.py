@@ -14,6 +14,7 @@ from leaseguard.model.job import Job
 from leaseguard.model.overview import LastDay, Overview, StackView, Trouble, Watch
 from leaseguard.model.record import FeedEntry
 from leaseguard.model.rental import RentalRecord
+from leaseguard.model.spend import DayTotal
 from leaseguard.model.summary import Recap
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, FRESH_FOR, utcnow
@@ -79,7 +80,8 @@ def read_records(
 def _watches(
     guard: Guard, readings: dict[str, Reading], money: dict[str, Reading], now: datetime
 ) -> dict[str, Watch]:
-    spend, watches = reports.spend_by_day(guard, readings, [now.date() - DAY, now.date()]), {}
+    days, watches = [now.date() - DAY, now.date()], {}
+    spend = reports.spend_by_day(guard, readings, days, DayTotal)
     for name, reading in readings.items():
         ticked, today = guard.reading(name, "tick_budgets"), spend[name].get(now.date())
         samples = (day.sampled_at for day in spend[name].values() if day.sampled_at)

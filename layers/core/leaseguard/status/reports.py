@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -10,11 +11,13 @@ from leaseguard.budgets import tenants
 from leaseguard.model.documents import GroupTotal, LineStatus, RentalSpend, Report, TenantTotal
 from leaseguard.model.job import Job
 from leaseguard.model.rental import RentalRecord
-from leaseguard.model.spend import OTHER, Day
+from leaseguard.model.spend import OTHER, Day, DayTotal
 from leaseguard.model.times import utcnow
 from leaseguard.runtime import paging
 from leaseguard.runtime.guard import Guard, logger
 from leaseguard.status.rules import rental_spend, reports
+
+D = TypeVar("D", bound=DayTotal)
 
 _READS_AT_ONCE = 16
 
@@ -30,7 +33,7 @@ def month_report(
     found, damaged = tenants.month_rows(guard, month)
     accounts = sorted({*guard.config.accounts, *(own.account for own in found)})
     days = reports.days_of(month, now)
-    known = spend_by_day(guard, accounts, days)
+    known = spend_by_day(guard, accounts, days, Day)
     rentals = spend_by_rental(guard, known, {row.job: row.labels for row in found})
     found = rental_spend.with_rental_labels(found, rentals)
 
@@ -83,25 +86,25 @@ def spend_by_rental(
 
 
 def spend_by_day(
-    guard: Guard, accounts: Collection[str], days: Sequence[date]
-) -> dict[str, dict[date, Day]]:
+    guard: Guard, accounts: Collection[str], days: Sequence[date], kind: type[D]
+) -> dict[str, dict[date, D]]:
     """Returns, for each account, those of the days for which the provider gave a figure."""
     # The latest day, which is not always today, has no date in its key.
     names = ["", *(f"/{day}" for day in days if day < utcnow().date())]
     keys = [(account, f"spend/{account}{name}.json") for name in names for account in accounts]
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        stored = list(pool.map(lambda pair: _read_day(guard, pair[1]), keys))
-    known: dict[str, dict[date, Day]] = {account: {} for account in accounts}
+        stored = list(pool.map(lambda pair: _read_day(guard, pair[1], kind), keys))
+    known: dict[str, dict[date, D]] = {account: {} for account in accounts}
     for (account, _), day in zip(keys, stored, strict=True):
         if day and day.day in days and (day.sampled_at or day.billed_by_hour):
             known[account][day.day] = day
     return known
 
 
-def _read_day(guard: Guard, key: str) -> Day | None:
+def _read_day(guard: Guard, key: str, kind: type[D]) -> D | None:
     stored = guard.notes.read(key)
     try:
-        return Day.model_validate_json(stored[0]).summary() if stored else None
+        return kind.model_validate_json(stored[0]).summary() if stored else None
     except ValidationError:
         logger.error("a day's spend cannot be opened, and counts as unknown", key=key)
         return None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from leaseguard.budgets import tenants
 from leaseguard.model.errors import Refused
 from leaseguard.model.overview import Spending
+from leaseguard.model.spend import Day
 from leaseguard.model.tenant import Tenant
 from leaseguard.model.times import DAY, month_of, utcnow
 from leaseguard.model.values import say_count
@@ -21,7 +22,7 @@ def spending(guard: Guard) -> Spending:
     accounts, now = guard.config.accounts, utcnow()
     days = [now.date() - ago * DAY for ago in range(DAYS_SHOWN)]
     alert_usd = {name: guard.config.spend_of(name).email_usd for name in accounts}
-    by_day = Spending(now, days, reports.spend_by_day(guard, accounts, days), alert_usd)
+    by_day = Spending(now, days, reports.spend_by_day(guard, accounts, days, Day), alert_usd)
     try:
         rows, damaged = tenants.month_rows(guard, month_of(now))
     except Refused as refusal:

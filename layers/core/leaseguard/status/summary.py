@@ -5,6 +5,7 @@ from contextlib import suppress
 from leaseguard.alerts.channels import load_tally
 from leaseguard.model.errors import Conflict
 from leaseguard.model.finding import Finding
+from leaseguard.model.spend import Day
 from leaseguard.model.summary import Tally
 from leaseguard.model.times import DAY, utcnow
 from leaseguard.runtime.guard import Guard
@@ -31,7 +32,7 @@ def announce_if_due(guard: Guard) -> None:
     if tally.reported_until is None:  # The stack is new, so that period was before its time.
         after = tally.replace(reported_until=after.reported_until)
     elif every != "off" and accounts:
-        spend = reports.spend_by_day(guard, accounts, days)
+        spend = reports.spend_by_day(guard, accounts, days, Day)
         rentals = reports.spend_by_rental(guard, spend)
         findings = [each for name in accounts for each in guard.table.under(Finding, name)]
         after = after.with_unsaved(
