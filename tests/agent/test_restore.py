@@ -54,6 +54,25 @@ def test_fill_restores_only_what_is_missing_or_empty(container, guard, store, da
     assert (store.requests, guard.last["restore"]["written"]) == ([], [])
 
 
+def test_each_later_boot_says_what_was_restored(container, guard, data, parts, tmp_path):
+    guard.order_restore("s1", parts, data)
+    guard.order(paths=[str(data)])
+    shutil.rmtree(data)
+    image = write(tmp_path / "image", {"defaults": b"none"})
+    shutil.copytree(image, data)
+    run_once(container)
+    first = guard.last["restore"]
+    assert (first["written"], guard.last["restored_before"]) == ([str(data)], None)
+    for _ in range(2):
+        run_once(container)
+        assert (guard.last["restore"]["written"], guard.last["restored_before"]) == ([], first)
+
+    shutil.rmtree(data)
+    shutil.copytree(image, data)
+    run_once(container)
+    assert guard.last["restored_before"]["written"] == []
+
+
 def test_a_repeated_replace_does_not_undo_the_workloads_writes(container, guard, data, parts):
     guard.order_restore("s1", parts, data)
     run_once(container)

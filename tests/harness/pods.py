@@ -66,6 +66,7 @@ class Agent:
         self.headers = {"authorization": f"Bearer {env['LEASEGUARD_POD_TOKEN']}"}
         self.alive, self.orders, self.restores = True, None, []
         self.has_gpu, self.starts, self.untold_empty = False, 0, None
+        self.restored_before = None
         self._lives = itertools.count()
         self.restart()
 
@@ -98,6 +99,13 @@ class Agent:
         self.data, self.phase, self.empty_at_start = data, "running", self.orders["paths"]
         self.untold_empty = self.empty_at_start if self.revision > 3 else None
 
+    def restart_with_restore_untold(self):
+        """The restore that is due is done, and the container restarts before it can say so."""
+        self.orders = self.report().json()
+        self._restore(order := self.orders["restore"])
+        self.restart()
+        self.restored_before = {"id": order["id"], "state": "restored", "written": order["paths"]}
+
     def report(self, **changes):
         body = {
             "protocol": 1,
@@ -113,6 +121,8 @@ class Agent:
         if self.revision > 2:
             quiet = int(time.time() - (self.quiet_since or time.time())) if self.has_gpu else None
             body |= {"revision": self.revision, "exit_code": self.exit_code, "quiet_seconds": quiet}
+        if self.restored_before:
+            body["restored_before"] = self.restored_before
         return self.world.api.post("/v1/agent/report", json=body | changes, headers=self.headers)
 
     def sign(self, attempt, data, number=1):
@@ -173,7 +183,8 @@ class Agent:
             return False
         if (archive := self._download(order)) is None:
             return False
-        writes = order["mode"] == "replace" or not self.data
+        is_repeated = self.restored_before and self.restored_before["id"] == order["id"]
+        writes = (order["mode"] == "replace" and not is_repeated) or not self.data
         if writes:
             self.data = archive
         self.restore = {"id": order["id"], "state": "restored"}

@@ -59,11 +59,13 @@ class Boot:
         paths = self._guard.job_paths()
         return None if paths is None else _look(lambda: _findings(resolve(paths)), tick)
 
-    def note_found(self, tick: Callable[[], None]) -> None:
-        """Lists the paths once, before anything in this boot has written to them."""
-        if self._found is None and (paths := self._guard.job_paths()):
-            self._found = _look(lambda: listings(paths), tick) or {}
-            self._guard.tell(found=self._found)
+    def note_found(self, tick: Callable[[], None]) -> Optional[Dict[str, str]]:
+        """Lists the paths, before this boot has written to them. Only one call returns that."""
+        if self._found is not None or not (paths := self._guard.job_paths()):
+            return None
+        self._found = _look(lambda: listings(paths), tick) or {}
+        self._guard.tell(found=self._found)
+        return self._found
 
     def note_changes(self, tick: Callable[[], None]) -> None:
         found = {p: digest for p, digest in (self._found or {}).items() if p not in self._changed}

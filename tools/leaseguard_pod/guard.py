@@ -42,6 +42,7 @@ class Status:
     ending: bool = False  # "ending" is then reported in place of the phase, which is kept.
     snapshot: Optional[SnapshotResult] = None
     restore: Optional[RestoreResult] = None
+    restored_before: Optional[RestoreResult] = None
     volumes: Optional[int] = None
     empty_at_start: Optional[List[str]] = None
     found: Optional[Dict[str, str]] = None  # The paths had these listings at boot.
@@ -187,6 +188,7 @@ class Guard:
             "phase": "ending" if status.ending else status.phase,
             "snapshot": status.snapshot and asdict(status.snapshot),
             "restore": status.restore and asdict(status.restore),
+            "restored_before": status.restored_before and asdict(status.restored_before),
             "volumes": status.volumes,
             "empty_at_start": status.empty_at_start,
             "found": status.found,

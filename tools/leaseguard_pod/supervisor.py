@@ -97,7 +97,8 @@ class Supervisor:
         while True:
             self._leave_if_asked()
             orders = self._guard.orders
-            self._boot.note_found(self._tick)
+            if (found := self._boot.note_found(self._tick)) is not None:
+                self._restorer.note_found(found)
             if self._deadline.is_due():
                 pass  # Nothing begins on a pod that is ending.
             elif self._restorer.is_due(orders):

@@ -90,6 +90,43 @@ def test_so_is_one_whose_container_restarts_before_the_guard_has_heard_of_it(wor
     assert redeployed(world).data == WORK
 
 
+def restored_untold(world, volume):
+    saved(world, revision=4)
+    run("pause app")
+    world.call("POST", "/jobs/app/resume")
+    env = world.call("POST", "/jobs/app/attempts")["pod_env"]
+    pod = world.runpod.create_pod(cost="2", env=env, volume=volume)
+    world.passes()
+    agent = Agent(world, env, pod, b"")
+    agent.restart_with_restore_untold()
+    assert agent.data == WORK
+    return agent
+
+
+@pytest.mark.parametrize("volume", [0, 20], ids=["replace", "fill"])
+@pytest.mark.parametrize("hears_orders", [True, False])
+def test_a_restore_that_the_guard_never_heard_of_counts(world, volume, hears_orders):
+    agent = restored_untold(world, volume)
+    if not hears_orders:
+        agent.phase, agent.empty_at_start = "running", []
+    world.run(2 * MINUTE)
+    assert (world.job("app")["state"], world.findings()) == ("running", [])
+    agent.data = b"newer work"
+    run("pause app")
+    if volume:
+        world.runpod.terminate_pod(agent.rental)
+    world.passes()
+    assert redeployed(world).data == b"newer work"
+
+
+def test_it_does_not_count_for_a_path_that_was_wiped_since(world):
+    agent = restored_untold(world, 20)
+    agent.start_unrestored(b"fresh install")
+    agent.restart()
+    world.run(2 * MINUTE)
+    assert world.emails("URGENT: empty start")
+
+
 def test_the_owner_can_keep_what_an_empty_start_has_written(world):
     _, agent = saved(world)
     agent.start_unrestored(b"a new beginning")

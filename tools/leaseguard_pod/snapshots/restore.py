@@ -38,6 +38,8 @@ class Restored:
     id: str
     paths: List[str]  # These paths must have content from now on.
     unfinished: List[str]
+    # Some boot has written or marked these paths, which until then had these listings, or "".
+    written: Optional[Dict[str, str]] = None
 
 
 class Restorer:
@@ -51,6 +53,7 @@ class Restorer:
         self._under_way: Optional[Tuple[str, Future[List[str]]]] = None
         self._done: Optional[str] = None  # This is the id of the restore that this boot finished.
         self._half_restored: List[str] = []
+        self._found: Dict[str, str] = {}
         self._space: Dict[str, SpaceCheck] = {}
         self._retry_at = 0.0
         self._pauses = backoff(1, 300)
@@ -58,6 +61,14 @@ class Restorer:
     @property
     def has_finished(self) -> bool:
         return self._done is not None
+
+    def note_found(self, listings: Dict[str, str]) -> None:
+        """Tells of an earlier boot's restore. A guard that missed it would doubt its files."""
+        self._found = listings
+        if (record := self._state.get(Restored)) and record.written:
+            # A path that is as it was before that restore has been wiped since.
+            intact = [path for path, was in record.written.items() if listings.get(path) != was]
+            self._guard.tell(restored_before=RestoreResult(record.id, "restored", None, intact))
 
     def is_due(self, orders: Optional[Orders]) -> bool:
         if self._under_way or self._pending(orders) or (self._half_restored and not self._done):
@@ -129,7 +140,7 @@ class Restorer:
         written = self._replace(order, wanted) if wanted else []
         passing = _companions(roots).union(order.empty or [])
         lasting = [root.path for root in roots if root.path not in passing]
-        self._remember(Restored(order.id, lasting, unfinished=[]))
+        self._remember(Restored(order.id, lasting, [], self._all_written(order, written)))
         return written
 
     def _replace(self, order: RestoreOrder, wanted: List[str]) -> List[str]:
@@ -142,8 +153,13 @@ class Restorer:
             if any(map(_has_something_to_lose, targets)):
                 space = self._space.setdefault(order.manifest_sha256, SpaceCheck())
                 space.run(download.tar(manifest), roots, targets)
-            begun = Restored(order.id, [], unfinished=wanted)
+            begun = Restored(order.id, [], wanted, self._all_written(order, wanted))
             return unpack(download.tar(manifest), roots, targets, lambda: self._remember(begun))
+
+    def _all_written(self, order: RestoreOrder, paths: List[str]) -> Dict[str, str]:
+        record = self._state.get(Restored)
+        earlier = record.written if record and record.id == order.id else None
+        return {**{path: self._found.get(path, "") for path in paths}, **(earlier or {})}
 
     def _remember(self, record: Restored) -> None:
         self._state.put(record)

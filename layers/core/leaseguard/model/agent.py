@@ -75,6 +75,7 @@ class Report(Sender):
     phase: Literal["booting", "restoring", "running", "held", "beside", "ending"]
     snapshot: SnapshotReport | None = None
     restore: RestoreReport | None = None
+    restored_before: RestoreReport | None = None  # An earlier boot did this.
     complaints: tuple[Foreign, ...] = Field(default=(), max_length=5)
     # The command ended by itself with this code.
     exit_code: Annotated[int, Field(ge=0, le=1000)] | None = None

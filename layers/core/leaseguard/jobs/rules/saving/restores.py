@@ -167,6 +167,16 @@ def _is_foreign(job: Job, agent: AgentSeen, source: Source) -> bool:
     return all(each.started_boot is None for each in renamed)
 
 
+def _unrestored(job: Job, agent: AgentSeen, report: Report, source: Source) -> set[str]:
+    """Returns the saved paths that no earlier boot has restored, or that were wiped since."""
+    saved, earlier = source.archive.filled & set(job.paths), report.restored_before
+    # A pod that is started again may be due for a rollback to the snapshot that it once had.
+    is_reused = job.resume is not None and agent.rental in job.resume.pods
+    if earlier is None or earlier.id != source.snapshot.id or is_reused:
+        return saved
+    return saved - set(earlier.written or ()).difference(report.empty_at_start or ())
+
+
 def _restored(
     job: Job, agent: AgentSeen, report: Report, result: RestoreReport, source: Source, now: datetime
 ) -> Job:
@@ -178,7 +188,7 @@ def _restored(
     is_replaced, written = replaces(job, agent, now), result.written
     is_whole = is_awaited and job.snapshots.closed_over == snapshot.id
     # An agent of the first release does not say which paths it has filled.
-    unwritten = source.archive.filled & set(job.paths) - set(written or ())
+    unwritten = _unrestored(job, agent, report, source) - set(written or ())
     kept = [] if is_replaced and written is None else sorted(unwritten)
     is_foreign, boot = bool(kept) and _is_foreign(job, agent, source), report.boot
     # An earlier boot, of which the guard never heard, may have filled paths that were empty.
@@ -225,6 +235,8 @@ def _started(
     if source is None:
         return _started_unsaved(job.with_agent(agent), agent, empty, now)
     is_intact = empty is not None and not set(empty) & source.archive.filled
+    if is_intact and report.restored_before and not _unrestored(job, agent, report, source):
+        return _arrive(job, agent, source)
     if is_intact and is_foreign and _is_added(job, agent):
         return _add_member(job, agent, now)
     if began < source.snapshot.created_at or (
