@@ -61,6 +61,7 @@ def test_each_boot_reports_under_a_new_name(container, guard):
         "phase": "booting",
         "snapshot": None,
         "restore": None,
+        "restored_before": None,
         "volumes": None,
         "empty_at_start": None,
         "complaints": [],
