@@ -37,27 +37,26 @@ def test_each_month_keeps_the_rent_of_its_own_blocks(deployment, halts_after):
         assert world.akash.is_open(dseq)
 
 
+def closed_in_arrears(world):
+    world.akash.providers_settle = False
+    dseq = world.akash.deploy(deposit=500_000, price=1000)
+    world.service(rentals=[dseq])
+    world.passes()
+    world.skip(2 * HOUR)
+    world.akash.owner_close(dseq)
+    world.passes()
+    return dseq
+
+
 def test_rent_that_a_dry_escrow_never_paid_comes_off_the_month_that_had_counted_it(deployment):
     with new_world(deployment, start=datetime(2027, 1, 31, 23, tzinfo=UTC)) as world:
-        world.akash.providers_settle = False
-        dseq = world.akash.deploy(deposit=500_000, price=1000)
-        world.service(rentals=[dseq])
-        world.passes()
-        world.skip(2 * HOUR)
-        world.akash.owner_close(dseq)
-        world.passes()
+        closed_in_arrears(world)
         assert (reported(world, "2027-01"), reported(world, "2027-02")) == (Decimal("0.5"), 0)
 
 
 def test_arrears_that_a_late_deposit_pays_go_to_the_months_of_their_blocks(deployment):
     with new_world(deployment, start=datetime(2027, 1, 31, 23, tzinfo=UTC)) as world:
-        world.akash.providers_settle = False
-        dseq = world.akash.deploy(deposit=500_000, price=1000)
-        world.service(rentals=[dseq])
-        world.passes()
-        world.skip(2 * HOUR)
-        world.akash.owner_close(dseq)
-        world.passes()
+        dseq = closed_in_arrears(world)
         world.akash.owner_deposit(dseq, 5_000_000)
         world.skip(2 * HOUR)
         world.run(2 * MINUTE)
