@@ -127,6 +127,20 @@ def test_it_does_not_count_for_a_path_that_was_wiped_since(world):
     assert world.emails("URGENT: empty start")
 
 
+def test_nor_does_it_stand_for_a_rollback_to_the_same_snapshot(world):
+    _, agent = saved(world, volume=20, revision=4)
+    first = snapshots(world)[0]["id"]
+    agent.data = b"a bad migration"
+    run("pause app")
+    world.call("POST", "/jobs/app/resume", {"snapshot": first})
+    world.run(5)
+    agent.start_unrestored(agent.data)
+    agent.empty_at_start, agent.untold_empty = [], None
+    agent.restored_before = {"id": first, "state": "restored", "written": ["/data"]}
+    world.run(2 * MINUTE)
+    assert world.job("app")["state"] == "paused"
+
+
 def test_the_owner_can_keep_what_an_empty_start_has_written(world):
     _, agent = saved(world)
     agent.start_unrestored(b"a new beginning")
